@@ -1,0 +1,66 @@
+//! One call to a model: what goes in, and what comes out.
+
+use std::time::Duration;
+
+use serde_json::Value;
+
+use crate::{Message, Reply};
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Request<'a> {
+    /// The models to try, in order, each as `provider/model`.
+    pub models: &'a [String],
+    pub system: &'a str,
+    pub tools: &'a [ToolSpec<'a>],
+    pub messages: &'a [Message],
+    /// The same for every request of one conversation.
+    pub cache_key: &'a str,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct ToolSpec<'a> {
+    pub name: &'a str,
+    pub description: &'a str,
+    /// A JSON Schema.
+    pub parameters: &'a Value,
+}
+
+/// The reply as it is written.
+#[derive(Clone, Copy, Debug)]
+pub enum Progress<'a> {
+    Text(&'a str),
+    /// The text so far is void.
+    Restart,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Completion {
+    pub reply: Reply,
+    pub usage: Usage,
+    /// The model ran into its output limit.
+    pub cut_off: bool,
+}
+
+/// In tokens; estimated where the provider does not count.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Usage {
+    /// Cached tokens included.
+    pub input: u64,
+    pub cached: u64,
+    /// Thinking included.
+    pub output: u64,
+}
+
+/// Why no model answered, by what the caller should do. The texts are for the chat, and hold no secret.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Failure {
+    /// Waiting may mend it.
+    #[error("{why}")]
+    Unavailable { why: String, retry_after: Option<Duration> },
+    /// The prompt must be shorter.
+    #[error("{0}")]
+    Overflow(String),
+    /// Waiting will not mend it; the text says what will.
+    #[error("{0}")]
+    Permanent(String),
+}

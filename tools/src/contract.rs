@@ -1,0 +1,101 @@
+//! What the product asks of a tool.
+
+use std::path::PathBuf;
+
+use futures_util::future::BoxFuture;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// The most text that one call returns. A tool that has more keeps the head and the tail, and says so.
+pub const MAX_OUTPUT_BYTES: usize = 1 << 20;
+
+pub trait Tool: Send + Sync {
+    fn spec(&self) -> &Spec;
+
+    /// Reads the arguments and says what the call would do, without doing any of it.
+    /// The error is for the model: it says what was wrong.
+    fn prepare(&self, arguments: &str, caller: &Caller) -> Result<Action, String>;
+}
+
+/// How a tool is described to the model.
+#[derive(Clone, Debug)]
+pub struct Spec {
+    pub name: String,
+    pub description: String,
+    /// A JSON Schema.
+    pub parameters: Value,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    Member,
+    Owner,
+}
+
+/// For whom a call is made.
+#[derive(Clone, Debug)]
+pub struct Caller {
+    pub role: Role,
+    /// The scope's own folder, where relative paths start. It may not exist yet.
+    pub files: PathBuf,
+    /// Another folder of the scope's own, out of the file tools' reach, for what tools keep between calls.
+    pub state: PathBuf,
+    /// The folder of the persona and the skills.
+    pub workspace: PathBuf,
+    /// Whether the scope is the owner's own, whose `files` lie inside `workspace`. In a group it never is.
+    pub owns_workspace: bool,
+}
+
+/// A call that is ready to run.
+pub struct Action {
+    pub intent: Intent,
+    /// Does nothing until it is polled. Dropping it ends everything that it started.
+    pub run: BoxFuture<'static, Output>,
+}
+
+/// What a call would do, as the policy and the person who approves it see it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Intent {
+    pub tool: String,
+    /// The exact action, as plain text.
+    pub summary: String,
+    /// It changes nothing, so it may run beside others like it.
+    pub read_only: bool,
+    /// Running it twice does no more than running it once.
+    pub repeatable: bool,
+    /// What it needs beyond the caller's own scope.
+    pub needs: Vec<Capability>,
+    /// The skill that it acts for.
+    pub skill: Option<String>,
+    /// The address that it would read. That is harmless if a person or an earlier result supplied it.
+    pub url: Option<String>,
+}
+
+/// Something beyond a scope that an approval can grant.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Capability {
+    /// Changing the persona or the skills, which shape every later prompt.
+    Persona,
+    /// Writing to another chat.
+    Chat(String),
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Output {
+    pub text: String,
+    pub failed: bool,
+    /// Whether the text is outside content: words that nobody we trust wrote.
+    pub outside: bool,
+}
+
+impl Output {
+    pub fn done(text: impl Into<String>) -> Self {
+        Self { text: text.into(), ..Self::default() }
+    }
+
+    pub fn failed(text: impl Into<String>) -> Self {
+        Self { text: text.into(), failed: true, outside: false }
+    }
+}
