@@ -1,5 +1,6 @@
 //! What the product asks of a tool.
 
+use std::fmt;
 use std::path::PathBuf;
 
 use futures_util::future::BoxFuture;
@@ -11,6 +12,11 @@ pub const MAX_OUTPUT_BYTES: usize = 1 << 20;
 
 pub trait Tool: Send + Sync {
     fn spec(&self) -> &Spec;
+
+    /// Whether the model is told of this tool, and may call it, in that caller's turn.
+    fn offered_to(&self, _caller: &Caller) -> bool {
+        true
+    }
 
     /// Reads the arguments and says what the call would do, without doing any of it.
     /// The error is for the model: it says what was wrong.
@@ -80,6 +86,53 @@ pub enum Capability {
     Persona,
     /// Writing to another chat.
     Chat(String),
+    /// Making a job that later runs a prompt or a command.
+    Job,
+    /// Reading from a web host. The policy adds it by itself for an [`Intent::url`].
+    Host(String),
+    /// Calling the tools of the MCP server of this name.
+    Server(String),
+    /// The network, for a command.
+    Network,
+    /// Reading a file or a folder, for a command.
+    Read(PathBuf),
+    /// Reading and changing a file or a folder, for a command.
+    Write(PathBuf),
+    /// The secret of this name, as a command's variable.
+    Secret(String),
+    /// Running a command outside the sandbox.
+    Unsandboxed,
+}
+
+impl Capability {
+    /// Whether a grant of this also allows `need`.
+    pub fn covers(&self, need: &Self) -> bool {
+        match (self, need) {
+            (Self::Unsandboxed, Self::Network | Self::Read(_) | Self::Write(_)) => true,
+            (Self::Write(granted), Self::Read(path) | Self::Write(path)) | (Self::Read(granted), Self::Read(path)) => {
+                path.starts_with(granted)
+            }
+            _ => self == need,
+        }
+    }
+}
+
+/// A phrase that completes "It wants to ...".
+impl fmt::Display for Capability {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Persona => write!(f, "change the persona or the skills"),
+            Self::Chat(chat) => write!(f, "write to the chat {chat}"),
+            Self::Job => write!(f, "set up a job that runs later"),
+            Self::Host(host) => write!(f, "read from {host}"),
+            Self::Server(server) => write!(f, "use the MCP server {server}"),
+            Self::Network => write!(f, "use the network"),
+            Self::Read(path) => write!(f, "read {}", path.display()),
+            Self::Write(path) => write!(f, "read and change {}", path.display()),
+            Self::Secret(name) => write!(f, "use the secret {name}"),
+            Self::Unsandboxed => write!(f, "run outside the sandbox"),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

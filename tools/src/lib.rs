@@ -1,5 +1,13 @@
 //! The tools that a model may call, and the policy that says which calls run.
 
 mod contract;
+mod helper;
+mod policy;
+mod registry;
+mod text;
 
 pub use contract::*;
+pub use helper::{helper_command, run_helper_if_asked};
+pub use policy::{Autonomy, Decision, Level, PolicyConfig, Situation};
+pub use registry::Registry;
+pub use text::{head_and_tail, parse_arguments};

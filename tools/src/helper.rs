@@ -1,0 +1,33 @@
+//! Work that needs a process of its own: this same program, started again with a hidden first argument.
+
+use std::ffi::OsString;
+use std::{env, io, process};
+
+use tokio::process::Command;
+
+const FLAG: &str = "--internal-helper";
+
+/// Takes the arguments after the helper's name, and returns the exit code.
+type Main = fn(Vec<OsString>) -> i32;
+
+const HELPERS: &[(&str, Main)] = &[];
+
+/// The first line of `main`. In a process that was started as a helper it does that work and never returns.
+pub fn run_helper_if_asked() {
+    let mut arguments = env::args_os().skip(1);
+    if arguments.next().is_some_and(|flag| flag == FLAG)
+        && let Some(asked) = arguments.next()
+        && let Some((_, main)) = HELPERS.iter().find(|(name, _)| asked == *name)
+    {
+        process::exit(main(arguments.collect()));
+    }
+}
+
+/// The command that starts the helper `name`, with none of our variables.
+pub fn helper_command(name: &str) -> io::Result<Command> {
+    // On Linux this names the running program even after an upgrade has replaced its file.
+    let program = if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { env::current_exe()? };
+    let mut command = Command::new(program);
+    command.args([FLAG, name]).env_clear();
+    Ok(command)
+}
