@@ -2,6 +2,9 @@
 //!
 //! Each rule that matches gives a level, and the strictest wins. Confining a command is the sandbox's job, not this one's.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::BTreeMap;
 
 use reqwest::Url;

@@ -1,0 +1,76 @@
+//! The file tools. [`place`] confines them to the caller's scope.
+
+mod change;
+mod place;
+mod read;
+mod search;
+#[cfg(test)]
+mod tests;
+
+use std::io;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use crate::{Action, Caller, Intent, Output, Spec, Tool};
+
+/// The largest file that is written, edited or searched. One of any size can be read in pages.
+const MAX_FILE_BYTES: usize = 16 << 20;
+
+const BOM: char = '\u{feff}';
+
+/// `read_file`, `write_file`, `edit_file` and `search_files`.
+pub fn file_tools() -> Vec<Arc<dyn Tool>> {
+    vec![read::tool(), change::write_tool(), change::edit_tool(), search::tool()]
+}
+
+type Prepare = fn(&str, &Caller) -> Result<Action, String>;
+
+struct FileTool {
+    spec: Spec,
+    prepare: Prepare,
+}
+
+impl Tool for FileTool {
+    fn spec(&self) -> &Spec {
+        &self.spec
+    }
+
+    fn prepare(&self, arguments: &str, caller: &Caller) -> Result<Action, String> {
+        let mut action = (self.prepare)(arguments, caller)?;
+        action.intent.tool.clone_from(&self.spec.name);
+        Ok(action)
+    }
+}
+
+fn file_tool(name: &str, description: &str, parameters: Value, prepare: Prepare) -> Arc<dyn Tool> {
+    Arc::new(FileTool { spec: Spec { name: name.into(), description: description.into(), parameters }, prepare })
+}
+
+/// An action that does `work` off the runtime's thread. `attempt` completes "Could not ...".
+fn blocking(intent: Intent, attempt: String, work: impl FnOnce() -> io::Result<String> + Send + 'static) -> Action {
+    let run = async move {
+        match tokio::task::spawn_blocking(work).await.unwrap_or_else(|panic| Err(panic.into())) {
+            Ok(text) => Output::done(text),
+            Err(error) => Output::failed(format!("Could not {attempt}: {error}.")),
+        }
+    };
+    Action { intent, run: Box::pin(run) }
+}
+
+fn looking(summary: String) -> Intent {
+    Intent { summary, read_only: true, repeatable: true, ..Intent::default() }
+}
+
+/// Refuses bytes that are plainly not UTF-8 text, and names what they are.
+fn expect_text(bytes: &[u8]) -> io::Result<()> {
+    match bytes {
+        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => Err(io::Error::other("it is UTF-16 text, and must be saved as UTF-8")),
+        _ if bytes.contains(&0) => Err(io::Error::other("it is a binary file, not text")),
+        _ => Ok(()),
+    }
+}
+
+fn too_large() -> io::Error {
+    io::Error::other(format!("the limit for a file is {} MiB", MAX_FILE_BYTES >> 20))
+}

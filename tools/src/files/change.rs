@@ -1,0 +1,157 @@
+//! `write_file` and `edit_file`. A change is on disk before it is reported, and a crash never leaves half a rewrite.
+
+use std::io::{self, Write};
+use std::path::Path;
+use std::sync::Arc;
+
+use cap_std::fs::{Dir, OpenOptions};
+use cap_tempfile::TempFile;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::place::{Place, expect_regular, open_regular, read_whole};
+use super::{MAX_FILE_BYTES, blocking, expect_text, file_tool, too_large};
+use crate::{Action, Caller, Intent, Tool, parse_arguments};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Writing {
+    path: String,
+    content: String,
+    append: Option<bool>,
+}
+
+/// The aliases are the names that models know from other assistants.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Edit {
+    path: String,
+    #[serde(alias = "old_string", alias = "old_text")]
+    old: String,
+    #[serde(alias = "new_string", alias = "new_text")]
+    new: String,
+    #[serde(alias = "replace_all")]
+    all: Option<bool>,
+}
+
+pub(super) fn write_tool() -> Arc<dyn Tool> {
+    let properties = json!({"path": {"type": "string"}, "content": {"type": "string"}, "append": {"type": "boolean"}});
+    let parameters = json!({"type": "object", "properties": properties, "required": ["path", "content"]});
+    file_tool("write_file", "Create or replace a file, or append to it.", parameters, prepare_write)
+}
+
+pub(super) fn edit_tool() -> Arc<dyn Tool> {
+    let text = json!({"type": "string"});
+    let properties = json!({"path": text, "old": text, "new": text, "all": {"type": "boolean"}});
+    let parameters = json!({"type": "object", "properties": properties, "required": ["path", "old", "new"]});
+    file_tool("edit_file", "Replace exact text that occurs once in a file, or all of it.", parameters, prepare_edit)
+}
+
+fn prepare_write(arguments: &str, caller: &Caller) -> Result<Action, String> {
+    let Writing { path, content, append } = parse_arguments(arguments)?;
+    let place = Place::find(&path, caller)?;
+    let (name, append) = (place.name(), append.unwrap_or(false));
+    let (verb, done) = if append { ("Append to", "Appended") } else { ("Write", "Wrote") };
+    let intent = Intent {
+        summary: format!("{verb} {name}:\n{content}"),
+        repeatable: !append,
+        needs: place.needs_to_change()?,
+        ..Intent::default()
+    };
+    let mut report = format!("{done} {} bytes to {name}.", content.len());
+    if let Some(twin) = place.workspace_twin(caller) {
+        report.push_str(&format!(" The workspace's own {twin} is another file, and is unchanged."));
+    }
+    Ok(blocking(intent, format!("write {name}"), move || {
+        save(&place, &content, if append { append_to } else { replace })?;
+        Ok(report)
+    }))
+}
+
+fn prepare_edit(arguments: &str, caller: &Caller) -> Result<Action, String> {
+    let Edit { path, old, new, all } = parse_arguments(arguments)?;
+    if old.is_empty() {
+        return Err("`old` is empty. To create a file or to append to one, use write_file.".into());
+    }
+    let place = Place::find(&path, caller)?;
+    let (name, all) = (place.name(), all.unwrap_or(false));
+    let summary = format!("In {name}, replace{}:\n{old}\nwith:\n{new}", if all { " every" } else { "" });
+    let intent = Intent { summary, needs: place.needs_to_change()?, ..Intent::default() };
+    Ok(blocking(intent, format!("edit {name}"), move || {
+        let bytes = read_whole(&place.open_root()?, &place.relative)?;
+        expect_text(&bytes)?;
+        let text = String::from_utf8(bytes).map_err(|_| io::Error::other("it is not UTF-8 text"))?;
+        let (edited, count) = substitute(&text, &old, &new, all)?;
+        save(&place, &edited, replace)?;
+        Ok(format!("Replaced {count} in {name}."))
+    }))
+}
+
+/// Replaces `old`, and counts how often. Models write LF whatever they read, so LF matches CRLF too, the new text
+/// takes the endings of the line that it lands in, and every other byte stays as it was.
+fn substitute(text: &str, old: &str, new: &str, all: bool) -> io::Result<(String, usize)> {
+    let [plain, old, new] = [text, old, new].map(|text| text.replace("\r\n", "\n"));
+    let count = plain.matches(&old).count();
+    if count == 0 {
+        return Err(io::Error::other("`old` is not in the file. Read it, and copy the text exactly"));
+    } else if count > 1 && !all {
+        return Err(io::Error::other(format!("`old` occurs {count} times. Add the text around it, or set `all`")));
+    }
+    let new_crlf = new.replace('\n', "\r\n");
+    let (mut edited, mut rest, mut passed) = (String::new(), text, 0);
+    let (mut line_end, mut is_crlf) = (0, text.contains("\r\n"));
+    for (start, _) in plain.match_indices(&old) {
+        let (before, found) = split_as_plain(rest, start - passed);
+        if start >= line_end {
+            let newline = found.find('\n');
+            is_crlf = newline.map_or(is_crlf, |newline| found[..newline].ends_with('\r'));
+            line_end = newline.map_or(usize::MAX, |newline| start + newline);
+        }
+        edited.extend([before, if is_crlf { &new_crlf } else { &new }]);
+        if edited.len() > MAX_FILE_BYTES {
+            return Err(too_large());
+        }
+        (rest, passed) = (split_as_plain(found, old.len()).1, start + old.len());
+    }
+    Ok((edited + rest, count))
+}
+
+/// Splits after `length` bytes, counting CRLF as one.
+fn split_as_plain(text: &str, length: usize) -> (&str, &str) {
+    text.split_at((0..length).fold(0, |at, _| at + 1 + usize::from(text.as_bytes()[at..].starts_with(b"\r\n"))))
+}
+
+fn save(place: &Place, content: &str, write: fn(&Dir, &Path, &str) -> io::Result<()>) -> io::Result<()> {
+    if content.len() > MAX_FILE_BYTES {
+        return Err(too_large());
+    }
+    let (Some(parent), Some(name)) = (place.relative.parent(), place.relative.file_name()) else {
+        return Err(io::Error::other("it is a folder"));
+    };
+    let root = place.open_root()?;
+    root.create_dir_all(parent)?;
+    let folder = root.open_dir(Path::new(".").join(parent))?;
+    write(&folder, name.as_ref(), content)?;
+    folder.open(".")?.sync_all()
+}
+
+fn append_to(folder: &Dir, name: &Path, content: &str) -> io::Result<()> {
+    let mut file = open_regular(folder, name, OpenOptions::new().append(true).create(true))?;
+    file.write_all(content.as_bytes())?;
+    file.sync_all()
+}
+
+fn replace(folder: &Dir, name: &Path, content: &str) -> io::Result<()> {
+    let mut draft = TempFile::new(folder)?;
+    match folder.symlink_metadata(name) {
+        Ok(existing) => {
+            expect_regular(&existing)?;
+            draft.as_file().set_permissions(existing.permissions())?;
+        }
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+        Err(error) => return Err(error),
+    }
+    draft.write_all(content.as_bytes())?;
+    draft.as_file().sync_all()?;
+    draft.replace(name)
+}

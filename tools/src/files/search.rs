@@ -1,0 +1,169 @@
+//! `search_files`: lists files, or finds names and lines. It follows no link.
+
+use std::collections::VecDeque;
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+
+use cap_std::fs::Dir;
+use regex::{Regex, RegexBuilder};
+use serde::Deserialize;
+use serde_json::json;
+
+use super::place::{Place, read_whole};
+use super::read::PAGE_BYTES;
+use super::{BOM, blocking, expect_text, file_tool, looking};
+use crate::{Action, Caller, Tool, parse_arguments};
+
+const MAX_ENTRIES: usize = 100_000;
+const MAX_SEARCHED_BYTES: usize = 256 << 20;
+const MAX_PATTERN_BYTES: usize = 1000;
+const EXCERPT_BYTES: usize = 240;
+
+/// Folders that programs fill, and that would drown the results. They are searched when they are named.
+const GENERATED: [&str; 4] = [".git", ".venv", "__pycache__", "node_modules"];
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Arguments {
+    #[serde(alias = "query")]
+    pattern: Option<String>,
+    path: Option<String>,
+}
+
+pub(super) fn tool() -> Arc<dyn Tool> {
+    let description = "Find file names and lines by regex, ignoring case. With no pattern, list the files.";
+    let parameters =
+        json!({"type": "object", "properties": {"pattern": {"type": "string"}, "path": {"type": "string"}}});
+    file_tool("search_files", description, parameters, prepare)
+}
+
+fn prepare(arguments: &str, caller: &Caller) -> Result<Action, String> {
+    let Arguments { pattern, path } = parse_arguments(arguments)?;
+    let place = Place::find(&path.unwrap_or_default(), caller)?;
+    let (name, pattern) = (place.name(), pattern.filter(|pattern| !pattern.is_empty()));
+    let summary = match &pattern {
+        Some(long) if long.len() > MAX_PATTERN_BYTES => {
+            return Err(format!("The limit for a pattern is {MAX_PATTERN_BYTES} bytes."));
+        }
+        Some(pattern) => format!("Search {name} for {pattern}"),
+        None => format!("List {name}"),
+    };
+    Ok(blocking(looking(summary), format!("search {name}"), move || {
+        let compile = |pattern: String| RegexBuilder::new(&pattern).case_insensitive(true).build();
+        let pattern = pattern.map(compile).transpose().map_err(io::Error::other)?;
+        let root = place.open_root()?;
+        Search { root, place: &place, pattern, found: String::new(), entries: 0, searched_bytes: 0, skipped: 0 }.run()
+    }))
+}
+
+struct Search<'a> {
+    root: Dir,
+    place: &'a Place,
+    pattern: Option<Regex>,
+    found: String,
+    entries: usize,
+    searched_bytes: usize,
+    /// Files and folders that could not be read as text.
+    skipped: usize,
+}
+
+impl Search<'_> {
+    fn run(mut self) -> io::Result<String> {
+        let start = &self.place.relative;
+        if self.root.metadata(Path::new(".").join(start))?.is_dir() {
+            self.walk(start);
+        } else {
+            self.visit_file(start)?;
+        }
+        if self.found.is_empty() {
+            self.found.push_str("Nothing was found.\n");
+        }
+        if self.is_spent() {
+            self.found.push_str("[The search stopped at its limit. Narrow the path or the pattern.]\n");
+        }
+        if self.skipped > 0 {
+            self.found += &format!("[Not searched, as binary, too large or unreadable: {}.]\n", self.skipped);
+        }
+        Ok(self.found)
+    }
+
+    fn is_spent(&self) -> bool {
+        self.found.len() > PAGE_BYTES || self.entries > MAX_ENTRIES || self.searched_bytes > MAX_SEARCHED_BYTES
+    }
+
+    /// Breadth first, so that what is cut off is what lies deepest.
+    fn walk(&mut self, start: &Path) {
+        let mut folders = VecDeque::from([start.to_owned()]);
+        while let Some(folder) = folders.pop_front().filter(|_| !self.is_spent()) {
+            let Ok(entries) = self.list(&folder) else {
+                self.skipped += 1;
+                continue;
+            };
+            let count = entries.len();
+            for (name, is_folder) in entries {
+                let path = folder.join(&name);
+                if self.is_spent() {
+                    return;
+                } else if !is_folder {
+                    self.skipped += usize::from(self.visit_file(&path).is_err());
+                } else if GENERATED.iter().any(|generated| name == *generated) {
+                    self.report_name(&path, "/ (not searched)");
+                } else {
+                    folders.push_back(path);
+                }
+            }
+            if count == 0 && folder != start {
+                self.report_name(&folder, "/");
+            }
+            self.entries += count;
+        }
+    }
+
+    /// A folder's files and folders in order, with whether each is a folder.
+    fn list(&self, folder: &Path) -> io::Result<Vec<(std::ffi::OsString, bool)>> {
+        let mut entries = Vec::new();
+        for entry in self.root.read_dir(Path::new(".").join(folder))?.take(MAX_ENTRIES + 1) {
+            let entry = entry?;
+            let kind = entry.file_type()?;
+            if kind.is_dir() || kind.is_file() {
+                entries.push((entry.file_name(), kind.is_dir()));
+            }
+        }
+        entries.sort();
+        Ok(entries)
+    }
+
+    fn report_name(&mut self, path: &Path, suffix: &str) {
+        let name = self.place.name_of(path);
+        if self.pattern.as_ref().is_none_or(|pattern| pattern.is_match(&name)) {
+            self.found += &format!("{name}{suffix}\n");
+        }
+    }
+
+    fn visit_file(&mut self, path: &Path) -> io::Result<()> {
+        self.report_name(path, "");
+        let Some(pattern) = &self.pattern else { return Ok(()) };
+        let bytes = read_whole(&self.root, path)?;
+        self.searched_bytes += bytes.len();
+        expect_text(&bytes)?;
+        let (name, text) = (self.place.name_of(path), String::from_utf8_lossy(&bytes));
+        for (line, number) in text.trim_start_matches(BOM).lines().zip(1..) {
+            if let Some(hit) = pattern.find(line) {
+                self.found += &format!("{name}:{number}: {}\n", excerpt(line, hit.start()));
+                if self.found.len() > PAGE_BYTES {
+                    break;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The line, or in a long one the part around `hit`.
+fn excerpt(line: &str, hit: usize) -> String {
+    let start = hit.saturating_sub(EXCERPT_BYTES / 3).min(line.len().saturating_sub(EXCERPT_BYTES));
+    let (start, end) = (line.floor_char_boundary(start), line.ceil_char_boundary(start + EXCERPT_BYTES));
+    let mark = |is_cut| if is_cut { "…" } else { "" };
+    format!("{}{}{}", mark(start > 0), &line[start..end], mark(end < line.len()))
+}

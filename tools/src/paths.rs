@@ -1,0 +1,38 @@
+//! Where a path really leads.
+
+use std::fs;
+use std::path::{Component, Path, PathBuf};
+
+/// As many as the kernel follows.
+const MAX_LINKS: usize = 40;
+const MAX_PATH_BYTES: usize = 4096;
+
+/// The absolute `path` with no `..` and no symbolic link in it. Unlike `canonicalize` it works for a file that does not
+/// exist yet, or a link to one. `None` for a loop of links or a path that no system accepts.
+pub(crate) fn real_path(path: &Path) -> Option<PathBuf> {
+    let mut real = PathBuf::new();
+    let mut links_left = MAX_LINKS;
+    if path.as_os_str().len() > MAX_PATH_BYTES {
+        return None;
+    }
+    follow(&mut real, &std::path::absolute(path).ok()?, &mut links_left)?;
+    Some(real)
+}
+
+fn follow(real: &mut PathBuf, path: &Path, links_left: &mut usize) -> Option<()> {
+    for component in path.components() {
+        match component {
+            Component::CurDir => {}
+            Component::ParentDir => _ = real.pop(),
+            _ => {
+                real.push(component);
+                if let Ok(target) = fs::read_link(&real) {
+                    *links_left = links_left.checked_sub(1)?;
+                    real.pop();
+                    follow(real, &target, links_left)?;
+                }
+            }
+        }
+    }
+    Some(())
+}
