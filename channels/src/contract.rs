@@ -13,6 +13,9 @@ pub trait Channel: Send + Sync {
     /// [`Sink::accept`] has returned `Ok`. `cursor` is the last one that was accepted.
     async fn listen(&self, cursor: Option<String>, sink: &dyn Sink) -> Result<Infallible, Error>;
 
+    /// Tries the credentials, and returns the name that the platform knows us by, such as `@my_bot`.
+    async fn identify(&self) -> Result<String, Error>;
+
     /// Cuts Markdown into messages that the platform accepts. The same text always gives the same chunks.
     fn render(&self, markdown: &str) -> Vec<Chunk>;
 

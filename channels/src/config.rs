@@ -1,0 +1,129 @@
+//! One `[channels.NAME]` table.
+
+use std::fmt;
+
+use secrecy::SecretString;
+use serde::Deserialize;
+use serde::de::{self, Deserializer, Visitor};
+
+/// The keys of every kind in one struct, since `#[serde(flatten)]` would cost errors their line.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ChannelConfig {
+    /// The platform; by default the table's name.
+    pub kind: Option<String>,
+    pub token: Option<SecretString>,
+    pub api_url: Option<String>,
+    pub proxy: Option<String>,
+    #[serde(deserialize_with = "ids")]
+    pub owners: Vec<String>,
+    /// Members; `"*"` is everyone.
+    #[serde(deserialize_with = "ids")]
+    pub allow_from: Vec<String>,
+    /// Groups in which everyone is a member.
+    #[serde(deserialize_with = "ids")]
+    pub groups: Vec<String>,
+    /// Whether a group's message is answered only when it is addressed to the bot.
+    pub require_mention: bool,
+    /// Whether to keep the gaps between sends that the platform asks for.
+    pub pacing: bool,
+}
+
+impl Default for ChannelConfig {
+    fn default() -> Self {
+        Self {
+            kind: None,
+            token: None,
+            api_url: None,
+            proxy: None,
+            owners: Vec::new(),
+            allow_from: Vec::new(),
+            groups: Vec::new(),
+            require_mention: true,
+            pacing: true,
+        }
+    }
+}
+
+impl ChannelConfig {
+    /// What must appear in no log, transcript or chat.
+    pub fn secrets(&self) -> Vec<SecretString> {
+        let proxy = self.proxy.as_deref().and_then(|proxy| reqwest::Url::parse(proxy).ok());
+        let password = proxy.as_ref().and_then(reqwest::Url::password);
+        self.token().into_iter().chain(password).map(SecretString::from).collect()
+    }
+
+    /// The token, less the spaces that come with pasting it.
+    pub(crate) fn token(&self) -> Option<&str> {
+        let token = secrecy::ExposeSecret::expose_secret(self.token.as_ref()?).trim();
+        (!token.is_empty()).then_some(token)
+    }
+}
+
+fn ids<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+    Ok(Vec::<Id>::deserialize(deserializer)?.into_iter().map(|id| id.0).collect())
+}
+
+struct Id(String);
+
+impl<'de> Deserialize<'de> for Id {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(IdVisitor)
+    }
+}
+
+struct IdVisitor;
+
+impl Visitor<'_> for IdVisitor {
+    type Value = Id;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("an id, as a number or a string")
+    }
+
+    fn visit_i64<E>(self, id: i64) -> Result<Id, E> {
+        Ok(Id(id.to_string()))
+    }
+
+    fn visit_u64<E>(self, id: u64) -> Result<Id, E> {
+        Ok(Id(id.to_string()))
+    }
+
+    fn visit_str<E: de::Error>(self, id: &str) -> Result<Id, E> {
+        match id.trim() {
+            "" => Err(E::custom("an id cannot be empty")),
+            name if name.starts_with('@') => Err(E::custom(format!(
+                "{name} is a username, which can pass to someone else; use the numeric id, which /whoami shows"
+            ))),
+            id => Ok(Id(id.to_owned())),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use secrecy::ExposeSecret;
+    use serde_json::{from_value, json};
+
+    use super::*;
+
+    #[test]
+    fn ids_are_numbers_or_trimmed_strings() {
+        let config: ChannelConfig = from_value(json!({"owners": [7, " 8 "], "groups": [-100]})).unwrap();
+        assert_eq!(config.owners, ["7", "8"]);
+        assert_eq!(config.groups, ["-100"]);
+        assert!(config.require_mention && config.pacing);
+    }
+
+    #[test]
+    fn a_username_is_refused_with_advice() {
+        let error = from_value::<ChannelConfig>(json!({"allow_from": ["@ann"]})).unwrap_err();
+        assert!(error.to_string().contains("use the numeric id"), "{error}");
+    }
+
+    #[test]
+    fn the_token_and_the_proxy_password_are_secrets() {
+        let config: ChannelConfig = from_value(json!({"token": " 1:a\n", "proxy": "socks5://me:pw@host"})).unwrap();
+        assert_eq!(config.secrets().iter().map(ExposeSecret::expose_secret).collect::<Vec<_>>(), ["1:a", "pw"]);
+    }
+}

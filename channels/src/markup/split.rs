@@ -1,0 +1,136 @@
+//! Cuts marked text into messages. Marks that are open at a cut are closed before it and opened again after it.
+
+use std::ops::Range;
+
+use unicode_width::UnicodeWidthChar;
+
+use super::{Dialect, Document, Mark, is_blank};
+use crate::Chunk;
+
+pub(super) fn split(document: &Document, dialect: &Dialect) -> Vec<Chunk> {
+    let mut chunks = Vec::new();
+    let mut start = 0;
+    while start < document.text.len() {
+        let end = cut(document, start, dialect);
+        let text = &document.text[start..end];
+        if !is_blank(text) {
+            // Leading spaces stay, since they may be indentation.
+            let span = end - text.trim_start_matches('\n').len()..start + text.trim_end().len();
+            chunks.push(write(document, span, dialect));
+        }
+        start = end;
+    }
+    chunks
+}
+
+/// Places to cut, worst first.
+#[derive(Clone, Copy)]
+enum Place {
+    WithinCharacter,
+    WithinWord,
+    Word,
+    Sentence,
+    CodeLine,
+    Line,
+    Paragraph,
+}
+
+/// Where the message that begins at `start` ends.
+fn cut(document: &Document, start: usize, dialect: &Dialect) -> usize {
+    let text = &document.text;
+    let (mut units, mut bytes, mut marks_opened) = (0, 0, 0);
+    let mut latest = [start; Place::Paragraph as usize + 1];
+    let mut open: &[Mark] = &[];
+    let mut previous = '\n';
+    for (span, marks) in document.runs(start..text.len()) {
+        for mark in &marks[shared(open, marks)..] {
+            let (opening, closing) = (dialect.tags)(mark);
+            marks_opened += 1;
+            bytes += opening.len() + closing.len();
+            units += plain_suffix(mark).encode_utf16().count();
+        }
+        open = marks;
+        let in_block = matches!(marks.last(), Some(Mark::Block(_)));
+        for (offset, c) in text[span.clone()].char_indices() {
+            let at = span.start + offset;
+            latest[place(previous, c, &text[at..], in_block) as usize] = at;
+            previous = c;
+            units += c.len_utf16();
+            bytes += (dialect.escape)(c).map_or(c.len_utf8(), str::len);
+            let full = units > dialect.max_units || bytes > dialect.max_bytes || marks_opened > dialect.max_marks;
+            if !full || at == start {
+                continue;
+            }
+            if in_block && span.start > start {
+                return span.start;
+            }
+            // Only the second half counts, so that messages are not short and no text is scanned often.
+            return latest.into_iter().rev().find(|place| *place > start.midpoint(at)).unwrap_or(at);
+        }
+    }
+    text.len()
+}
+
+/// How good a cut between `previous` and `next` is. `rest` begins with `next`.
+fn place(previous: char, next: char, rest: &str, in_block: bool) -> Place {
+    const JOINER: char = '\u{200d}';
+    match (previous, next) {
+        (_, '\n') if in_block => Place::CodeLine,
+        (_, '\n') if rest.starts_with("\n\n") => Place::Paragraph,
+        (_, '\n') => Place::Line,
+        ('。' | '！' | '？', _) => Place::Sentence,
+        ('.' | '!' | '?', ' ') => Place::Sentence,
+        (' ', _) => Place::Word,
+        (JOINER, _) | (_, '🏻'..='🏿') => Place::WithinCharacter,
+        _ if next.width() == Some(0) => Place::WithinCharacter,
+        _ => Place::WithinWord,
+    }
+}
+
+fn write(document: &Document, span: Range<usize>, dialect: &Dialect) -> Chunk {
+    let mut chunk = Chunk { markup: String::with_capacity(span.len()), plain: String::with_capacity(span.len()) };
+    let mut open: &[Mark] = &[];
+    let mut endings: Vec<(&str, String)> = Vec::new();
+    // The empty run at the end closes what is still open.
+    for (span, marks) in document.runs(span).chain([(0..0, &[][..])]) {
+        let text = &document.text[span];
+        let kept = shared(open, marks);
+        for (closing, suffix) in endings.drain(kept..).rev() {
+            chunk.markup.push_str(closing);
+            chunk.plain.push_str(&suffix);
+        }
+        for mark in &marks[kept..] {
+            let (opening, closing) = (dialect.tags)(mark);
+            chunk.markup.push_str(&opening);
+            endings.push((closing, plain_suffix(mark)));
+        }
+        open = marks;
+        dialect.write(text, &mut chunk.markup);
+        chunk.plain.push_str(text);
+    }
+    chunk
+}
+
+impl Dialect {
+    pub(crate) fn write(&self, text: &str, markup: &mut String) {
+        for c in text.chars() {
+            match (self.escape)(c) {
+                Some(escaped) => markup.push_str(escaped),
+                None => markup.push(c),
+            }
+        }
+    }
+}
+
+/// How many marks stay open from one run to the next.
+fn shared(before: &[Mark], after: &[Mark]) -> usize {
+    before.iter().zip(after).take_while(|(a, b)| a == b).count()
+}
+
+/// What the plain form adds after marked text: a link's address.
+fn plain_suffix(mark: &Mark) -> String {
+    match mark {
+        Mark::Link(address) => format!(" ({address})"),
+        _ => String::new(),
+    }
+}

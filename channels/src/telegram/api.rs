@@ -1,0 +1,157 @@
+//! Bot API calls. The payloads are teloxide's and the transport is ours, because teloxide's sleeps for ten seconds on
+//! every 5xx, drops the status, and puts the token in its errors.
+
+use std::error::Error as _;
+use std::time::Duration;
+
+use reqwest::Url;
+use secrecy::{ExposeSecret, SecretString};
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::{Deserialize, Serialize};
+use teloxide_core::requests::Payload;
+
+use crate::{ChannelConfig, Error};
+
+const DEFAULT_URL: &str = "https://api.telegram.org";
+/// How long a call may take, beyond the time that a long poll asks for.
+const TIMEOUT: Duration = Duration::from_secs(30);
+/// Several times the size of a hundred of the largest updates.
+const MAX_RESPONSE_BYTES: usize = 32 << 20;
+/// The pause after a 429 that names none.
+const DEFAULT_PAUSE: Duration = Duration::from_secs(5);
+const MAX_PAUSE: Duration = Duration::from_secs(24 * 60 * 60);
+
+#[derive(Clone)]
+pub(super) struct Api {
+    http: reqwest::Client,
+    url: String,
+    token: SecretString,
+    /// The config table, for errors to name.
+    table: String,
+}
+
+/// Why a call failed.
+pub(super) struct Failure {
+    /// Telegram's own error code; `None` if the answer was not Telegram's.
+    pub code: Option<u16>,
+    pub error: Error,
+}
+
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Self {
+        failure.error
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self { code: None, error }
+    }
+}
+
+#[derive(Deserialize)]
+struct Success<T> {
+    result: T,
+}
+
+#[derive(Default, Deserialize)]
+struct Refusal {
+    error_code: Option<u16>,
+    description: Option<String>,
+    #[serde(default)]
+    parameters: Parameters,
+}
+
+#[derive(Default, Deserialize)]
+struct Parameters {
+    retry_after: Option<u64>,
+    migrate_to_chat_id: Option<i64>,
+}
+
+impl Api {
+    pub fn new(name: &str, config: &ChannelConfig, http: reqwest::Client) -> Result<Self, Error> {
+        let table = format!("channels.{name}");
+        let is_token = |token: &&str| token.chars().all(|c| c.is_ascii_alphanumeric() || ":_-".contains(c));
+        let token = config.token().filter(is_token).ok_or_else(|| {
+            Error::Account(format!("set {table}.token to the token that @BotFather gave you, such as 123456:ABC-def"))
+        })?;
+        let url = config.api_url.as_deref().unwrap_or(DEFAULT_URL).trim().trim_end_matches('/');
+        if !Url::parse(url).is_ok_and(|url| matches!(url.scheme(), "http" | "https")) {
+            return Err(Error::Account(format!("set {table}.api_url to an address such as {DEFAULT_URL}")));
+        }
+        Ok(Self { http, url: url.to_owned(), token: token.into(), table })
+    }
+
+    /// Makes a call whose result is of no use to us.
+    pub async fn run<P: Payload + Serialize>(&self, payload: &P) -> Result<(), Failure> {
+        self.call(payload).await.map(|IgnoredAny| ())
+    }
+
+    pub async fn call<P: Payload + Serialize, T: DeserializeOwned>(&self, payload: &P) -> Result<T, Failure> {
+        // Telegram ignores the case of a method's name, but its documents, and so its proxies, begin in lower case.
+        let (initial, rest) = P::NAME.split_at(1);
+        let url = format!("{}/bot{}/{}{rest}", self.url, self.token.expose_secret(), initial.to_ascii_lowercase());
+        let timeout = TIMEOUT + payload.timeout_hint().unwrap_or_default();
+        let (status, body) = self.exchange(self.http.post(url).timeout(timeout).json(payload)).await?;
+        let body = String::from_utf8_lossy(&body);
+        match serde_json::from_str(&body) {
+            Ok(Success { result }) if status == 200 => Ok(result),
+            _ => {
+                let refusal: Refusal = serde_json::from_str(&body).unwrap_or_default();
+                Err(Failure { code: refusal.error_code, error: self.classify(status, refusal) })
+            }
+        }
+    }
+
+    async fn exchange(&self, request: reqwest::RequestBuilder) -> Result<(u16, Vec<u8>), Error> {
+        let mut response = request.send().await.map_err(|error| self.broken(error))?;
+        let mut body = Vec::new();
+        while let Some(bytes) = response.chunk().await.map_err(|error| self.broken(error))? {
+            if body.len() + bytes.len() > MAX_RESPONSE_BYTES {
+                return Err(Error::Uncertain(format!("Telegram's answer is over {MAX_RESPONSE_BYTES} bytes long")));
+            }
+            body.extend_from_slice(&bytes);
+        }
+        Ok((response.status().as_u16(), body))
+    }
+
+    fn broken(&self, error: reqwest::Error) -> Error {
+        let error = error.without_url();
+        let root = std::iter::successors(error.source(), |cause| (*cause).source()).last();
+        let cause = self.redact(&root.unwrap_or(&error).to_string());
+        if error.is_connect() || error.is_builder() {
+            Error::Unavailable(format!("cannot reach Telegram: {cause}"))
+        } else {
+            Error::Uncertain(format!("Telegram did not answer: {cause}"))
+        }
+    }
+
+    fn classify(&self, status: u16, refusal: Refusal) -> Error {
+        let Refusal { error_code, description, parameters } = refusal;
+        let code = error_code.unwrap_or(status);
+        let said =
+            description.map_or_else(|| format!("HTTP {code}"), |text| format!("{} ({code})", self.redact(&text)));
+        let table = &self.table;
+        if let Some(chat) = parameters.migrate_to_chat_id {
+            return Error::Moved { chat: chat.to_string() };
+        }
+        match code {
+            429 => Error::RateLimited(parameters.retry_after.map_or(DEFAULT_PAUSE, Duration::from_secs).min(MAX_PAUSE)),
+            401 | 404 => Error::Account(format!(
+                "Telegram does not know this bot: {said}; check {table}.token against @BotFather, and api_url if it is set"
+            )),
+            // A gateway gave up waiting, but Telegram may have gone on.
+            504 => Error::Uncertain(format!("Telegram did not answer in time: {said}")),
+            408 | 409 | 500.. => Error::Unavailable(format!("Telegram is unavailable: {said}")),
+            _ if error_code.is_some() => Error::Refused(format!("Telegram refused: {said}")),
+            _ => {
+                Error::Unavailable(format!("the answer is not Telegram's: {said}; check {table}.api_url and any proxy"))
+            }
+        }
+    }
+
+    /// A proxy's error may quote the path, which holds the token.
+    fn redact(&self, text: &str) -> String {
+        text.replace(self.token.expose_secret(), "[token]").chars().take(300).collect()
+    }
+}

@@ -1,0 +1,131 @@
+//! Telegram, by long polling.
+
+mod api;
+pub(crate) mod html;
+mod poll;
+mod update;
+mod words;
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use teloxide_core::payloads::{GetMe, SendChatAction, SendMessage};
+use teloxide_core::types::{
+    ChatAction, ChatId, InlineKeyboardButton, InlineKeyboardMarkup, LinkPreviewOptions, MessageId, ParseMode,
+    ReplyParameters, ThreadId, User,
+};
+use tokio::sync::OnceCell;
+
+use self::api::{Api, Failure};
+use crate::{Address, Channel, ChannelConfig, Chunk, Command, Error, Outgoing, Pace, Sink, markup};
+
+/// Telegram would fetch a link to preview it, which lets a model that has read a hostile page send data out.
+const NO_PREVIEW: LinkPreviewOptions = LinkPreviewOptions {
+    is_disabled: true,
+    url: None,
+    prefer_small_media: false,
+    prefer_large_media: false,
+    show_above_text: false,
+};
+
+pub(crate) struct Telegram {
+    api: Api,
+    commands: &'static [Command],
+    /// Set once Telegram has the command menu.
+    menu: OnceCell<()>,
+    pacing: bool,
+}
+
+/// The bot itself.
+struct Me {
+    id: u64,
+    /// Its username, with the `@`.
+    handle: String,
+}
+
+impl Telegram {
+    pub fn new(
+        name: &str,
+        config: &ChannelConfig,
+        http: reqwest::Client,
+        commands: &'static [Command],
+    ) -> Result<Self, Error> {
+        Ok(Self { api: Api::new(name, config, http)?, commands, menu: OnceCell::new(), pacing: config.pacing })
+    }
+
+    async fn me(&self) -> Result<Me, Error> {
+        let user: User = self.api.call(&GetMe::new()).await?;
+        Ok(Me { id: user.id.0, handle: format!("@{}", user.username.unwrap_or(user.first_name)) })
+    }
+}
+
+#[async_trait]
+impl Channel for Telegram {
+    async fn listen(&self, _cursor: Option<String>, sink: &dyn Sink) -> Result<Infallible, Error> {
+        self.poll(sink).await
+    }
+
+    async fn identify(&self) -> Result<String, Error> {
+        Ok(self.me().await?.handle)
+    }
+
+    fn render(&self, markdown: &str) -> Vec<Chunk> {
+        markup::render(markdown, &html::HTML)
+    }
+
+    async fn send(&self, message: &Outgoing<'_>) -> Result<(), Error> {
+        match self.api.run(&payload(message)?).await {
+            // Telegram has many wordings for markup that it dislikes. Any other cause comes up again in plain text.
+            Err(Failure { code: Some(400), error: Error::Refused(why) }) if !message.plain => {
+                Err(Error::BadMarkup(why))
+            }
+            outcome => Ok(outcome?),
+        }
+    }
+
+    async fn typing(&self, to: &Address) -> Result<(), Error> {
+        let (chat, message_thread_id) = locate(to)?;
+        let action = SendChatAction { message_thread_id, ..SendChatAction::new(chat, ChatAction::Typing) };
+        Ok(self.api.run(&action).await?)
+    }
+
+    /// One message a second in a private chat, 20 a minute in a group, and 30 a second in all.
+    fn pace(&self, to: &Address) -> Pace {
+        if !self.pacing {
+            return Pace::default();
+        }
+        let within_chat = Duration::from_secs(if is_group(to) { 3 } else { 1 });
+        Pace { within_chat, within_account: Duration::from_secs(1) / 30 }
+    }
+}
+
+fn payload(message: &Outgoing) -> Result<SendMessage, Error> {
+    let (chat, message_thread_id) = locate(message.to)?;
+    let text = if message.plain { &message.chunk.plain } else { &message.chunk.markup };
+    let mark = if message.maybe_sent { html::REPEAT_MARK } else { "" };
+    // In a private chat it is plain what is being answered.
+    let question = message.reply_to.filter(|_| is_group(message.to)).map(number).transpose()?;
+    let buttons = message.buttons.iter().map(|button| InlineKeyboardButton::callback(&button.label, &button.command));
+    Ok(SendMessage {
+        message_thread_id,
+        parse_mode: (!message.plain).then_some(ParseMode::Html),
+        link_preview_options: Some(NO_PREVIEW),
+        reply_parameters: question.map(|id| ReplyParameters::new(MessageId(id)).allow_sending_without_reply()),
+        reply_markup: (!message.buttons.is_empty()).then(|| InlineKeyboardMarkup::new([buttons]).into()),
+        ..SendMessage::new(chat, format!("{text}{mark}"))
+    })
+}
+
+fn is_group(address: &Address) -> bool {
+    address.chat.starts_with('-')
+}
+
+fn locate(address: &Address) -> Result<(ChatId, Option<ThreadId>), Error> {
+    let topic = (!address.thread.is_empty()).then(|| number(&address.thread)).transpose()?;
+    Ok((ChatId(number(&address.chat)?), topic.map(|id| ThreadId(MessageId(id)))))
+}
+
+fn number<T: std::str::FromStr>(id: &str) -> Result<T, Error> {
+    id.parse().map_err(|_| Error::Refused(format!("{id:?} is not a Telegram id, which is a number")))
+}

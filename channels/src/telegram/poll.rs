@@ -1,0 +1,118 @@
+//! The poll loop. Asking for updates from an offset acknowledges all before it, so that follows the commit.
+//!
+//! An offset is used once and never stored. Update ids start anew with another token or after a quiet week, and an old
+//! offset would then throw new messages away. Without one Telegram repeats what was not acknowledged, and the events'
+//! keys make that harmless.
+
+use std::convert::Infallible;
+
+use futures_util::future::try_join;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use teloxide_core::payloads::{AnswerCallbackQuery, DeleteWebhook, GetUpdates, SetMyCommands};
+use teloxide_core::types::{AllowedUpdate, BotCommand, CallbackQueryId};
+use tracing::{debug, info, warn};
+
+use super::api::Failure;
+use super::{Me, Telegram, update};
+use crate::{Error, Sink};
+
+/// The longest that Telegram holds a poll.
+const LONG_POLL_SECONDS: u32 = 50;
+
+/// Each update stays unparsed until its turn, so that one cannot spoil the others.
+type Batch = Vec<Box<RawValue>>;
+
+#[derive(Deserialize)]
+struct Numbered {
+    update_id: i32,
+}
+
+impl Telegram {
+    pub(super) async fn poll(&self, sink: &dyn Sink) -> Result<Infallible, Error> {
+        // The first poll does not wait for updates, so we learn at once whether the account works.
+        let (backlog, me) = try_join(self.first_batch(), self.me()).await?;
+        let offset = self.hand_over(backlog, &me, sink).await?;
+        sink.connected(&me.handle).await;
+        let menu = async {
+            self.publish_menu().await;
+            Ok(())
+        };
+        try_join(self.follow(offset, &me, sink), menu).await.map(|(never, ())| never)
+    }
+
+    async fn follow(&self, mut offset: Option<i32>, me: &Me, sink: &dyn Sink) -> Result<Infallible, Error> {
+        loop {
+            let batch = self.batch(offset, LONG_POLL_SECONDS).await.map_err(name_the_rival)?;
+            offset = self.hand_over(batch, me, sink).await?;
+        }
+    }
+
+    async fn first_batch(&self) -> Result<Batch, Error> {
+        match self.batch(None, 0).await {
+            Err(failure) if is_webhook(&failure) => {
+                info!("removing the bot's webhook, which keeps us from polling; waiting updates are kept");
+                self.api.run(&DeleteWebhook::new()).await?;
+                self.batch(None, 0).await
+            }
+            outcome => outcome,
+        }
+        .map_err(name_the_rival)
+    }
+
+    async fn batch(&self, offset: Option<i32>, seconds: u32) -> Result<Batch, Failure> {
+        // Telegram remembers this list from whichever program polled last.
+        let allowed_updates = Some(vec![AllowedUpdate::Message, AllowedUpdate::CallbackQuery]);
+        self.api.call(&GetUpdates { offset, limit: None, timeout: Some(seconds), allowed_updates }).await
+    }
+
+    /// Stores a batch, and returns the offset that acknowledges it.
+    async fn hand_over(&self, batch: Batch, me: &Me, sink: &dyn Sink) -> Result<Option<i32>, Error> {
+        if batch.is_empty() {
+            return Ok(None);
+        }
+        let last = batch.iter().rev().find_map(|raw| serde_json::from_str::<Numbered>(raw.get()).ok());
+        let last = last.ok_or_else(|| Error::Unavailable("Telegram sent updates that have no ids".into()))?;
+        let (mut events, mut presses) = (Vec::new(), Vec::new());
+        for raw in batch {
+            let heard = update::read(raw.get(), me);
+            events.extend(heard.event);
+            presses.extend(heard.press);
+        }
+        if !events.is_empty() {
+            sink.accept(events, None).await?;
+        }
+        presses.into_iter().for_each(|press| self.release_button(press));
+        Ok(Some(last.update_id.saturating_add(1)))
+    }
+
+    /// Stops the spinner on a pressed button. Nothing depends on that, so nothing waits for it.
+    fn release_button(&self, press: CallbackQueryId) {
+        let api = self.api.clone();
+        tokio::spawn(async move {
+            if let Err(Failure { error, .. }) = api.run(&AnswerCallbackQuery::new(press)).await {
+                debug!(%error, "cannot answer a button press");
+            }
+        });
+    }
+
+    async fn publish_menu(&self) {
+        let menu = SetMyCommands::new(self.commands.iter().map(|entry| BotCommand::new(entry.name, entry.description)));
+        if let Err(Failure { error, .. }) = self.menu.get_or_try_init(|| self.api.run(&menu)).await {
+            warn!(%error, "cannot set the command menu; commands work without it");
+        }
+    }
+}
+
+fn is_webhook(failure: &Failure) -> bool {
+    failure.code == Some(409) && failure.error.to_string().to_ascii_lowercase().contains("webhook")
+}
+
+fn name_the_rival(failure: Failure) -> Error {
+    if failure.code != Some(409) || is_webhook(&failure) {
+        return failure.error;
+    }
+    Error::Unavailable(
+        "another program is polling with this bot's token; stop it, or give each a bot of its own".into(),
+    )
+}
