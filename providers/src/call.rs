@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{Message, Reply};
@@ -15,6 +16,18 @@ pub struct Request<'a> {
     pub messages: &'a [Message],
     /// The same for every request of one conversation.
     pub cache_key: &'a str,
+    /// `None` leaves it to the model.
+    pub thinking: Option<Thinking>,
+}
+
+/// How hard a model should think. One that cannot follow the level answers without it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Thinking {
+    Off,
+    Low,
+    Medium,
+    High,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -39,6 +52,10 @@ pub struct Completion {
     pub usage: Usage,
     /// The model ran into its output limit.
     pub cut_off: bool,
+    /// In millionths of a dollar; `None` if the price is unknown.
+    pub cost: Option<u64>,
+    /// Why the first model did not answer, if another did.
+    pub fallback: Option<String>,
 }
 
 /// In tokens; estimated where the provider does not count.
@@ -46,7 +63,10 @@ pub struct Completion {
 pub struct Usage {
     /// Cached tokens included.
     pub input: u64,
+    /// Read from the provider's cache.
     pub cached: u64,
+    /// Written to the cache, where that has a price of its own.
+    pub cache_written: u64,
     /// Thinking included.
     pub output: u64,
 }
@@ -57,6 +77,9 @@ pub enum Failure {
     /// Waiting may mend it.
     #[error("{why}")]
     Unavailable { why: String, retry_after: Option<Duration> },
+    /// The provider has all the requests that it may have. [`crate::Router::vacancy`] tells when to ask again.
+    #[error("{provider} is busy with other requests")]
+    Busy { provider: String },
     /// The prompt must be shorter.
     #[error("{0}")]
     Overflow(String),

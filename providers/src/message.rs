@@ -12,13 +12,22 @@ pub enum Message {
 
 impl Message {
     pub fn user(text: impl Into<String>) -> Self {
-        Self::User(UserMessage { text: text.into() })
+        Self::User(UserMessage { text: text.into(), images: Vec::new() })
     }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct UserMessage {
     pub text: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub images: Vec<Image>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Image {
+    /// `image/png`, `image/jpeg`, `image/webp` or `image/gif`.
+    pub media_type: String,
+    pub base64: String,
 }
 
 /// What a model said in one response.
@@ -29,6 +38,33 @@ pub struct Reply {
     pub text: String,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub calls: Vec<ToolCall>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub thinking: Vec<Thought>,
+}
+
+/// A piece of a model's reasoning. It goes back to its author only, and only if it is sealed.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Thought {
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub text: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seal: Option<Seal>,
+}
+
+/// The form in which an author wants a thought back.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Seal {
+    /// Chat Completions: the text, as `reasoning_content`.
+    ReasoningContent,
+    /// Chat Completions: one entry of `reasoning_details`, less its text.
+    Detail(serde_json::Map<String, serde_json::Value>),
+    /// Responses: a reasoning item.
+    Item { id: String, encrypted: String },
+    /// Anthropic and Gemini.
+    Signature(String),
+    /// Anthropic: a thought that we may not read.
+    Redacted(String),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -37,6 +73,9 @@ pub struct ToolCall {
     pub name: String,
     /// As the model wrote them, so not always valid JSON.
     pub arguments: String,
+    /// Gemini's proof of the thinking behind the call.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub signature: Option<String>,
 }
 
 /// A reply's calls are followed by one result each, in the same order.
@@ -46,4 +85,6 @@ pub struct ToolResult {
     pub text: String,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub failed: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub images: Vec<Image>,
 }

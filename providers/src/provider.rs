@@ -1,0 +1,292 @@
+//! One configured service: its address, its keys, and one attempt at one of its models.
+
+use std::net::IpAddr;
+use std::num::{NonZeroU32, NonZeroU64};
+use std::time::Duration;
+
+use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
+use reqwest::{Client, Method, RequestBuilder, Url};
+use secrecy::{ExposeSecret, SecretString};
+use tokio::sync::Semaphore;
+
+use crate::adapt::{Target, adapt, digest, tool_name};
+use crate::draft::{Draft, End};
+use crate::fault::{Fault, Kind};
+use crate::presets::COMPATIBLE;
+use crate::stream::{Deadlines, OnProgress, exchange};
+use crate::wire::{Ask, Body};
+use crate::{Completion, Format, PRESETS, Preset, Price, ProviderConfig, Request, SetupError, Usage, tokens};
+
+const DEFAULT_CONCURRENCY: u32 = 1024;
+/// Seconds to the first token, and between later ones. A model nearby may have to load, and may read on a CPU.
+const HOSTED_DEADLINES: (u32, u32) = (180, 60);
+const NEARBY_DEADLINES: (u32, u32) = (900, 180);
+const MAX_DETAIL_CHARS: usize = 400;
+
+pub(crate) type Http<'a> = &'a dyn Fn(Option<&str>) -> Result<Client, String>;
+
+pub(crate) struct Provider {
+    pub name: String,
+    pub preset: &'static Preset,
+    pub format: Format,
+    pub config: ProviderConfig,
+    pub base_url: Url,
+    /// On this machine or its network, and so perhaps slow, with a small window.
+    pub nearby: bool,
+    pub slots: Semaphore,
+    pub deadlines: Deadlines,
+    keys: Vec<SecretString>,
+    /// One set for each key, or a single one with no key.
+    headers: Vec<HeaderMap>,
+    client: Client,
+}
+
+/// What an attempt leaves out, after the model has refused it.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Without {
+    pub thinking: bool,
+    pub images: bool,
+}
+
+impl Provider {
+    pub fn new(name: &str, config: &ProviderConfig, http: Http) -> Result<Self, SetupError> {
+        let mistake = |what: String| SetupError(format!("[providers.{name}]: {what}"));
+        if name.contains('/') {
+            return Err(mistake("a provider's name cannot hold a slash".to_owned()));
+        }
+        let prices = config.models.values().map(|model| model.price).chain([config.price]);
+        if !prices.flatten().all(|price| price.is_valid()) {
+            return Err(mistake("a price is in dollars per million tokens, and cannot be negative".to_owned()));
+        }
+        let preset = preset(name, config).map_err(mistake)?;
+        let format = config.format.unwrap_or(preset.format);
+        let base_url = base_url(config, preset, format).map_err(mistake)?;
+        let keys = keys(config, preset);
+        let each_key = keys.iter().map(Some).chain(keys.is_empty().then_some(None));
+        let headers = each_key.map(|key| headers(config, preset, format, key)).collect::<Result<_, _>>();
+        let nearby = preset.local || (preset.name == COMPATIBLE.name && is_private(&base_url));
+        let (first_token, stall) = if nearby { NEARBY_DEADLINES } else { HOSTED_DEADLINES };
+        let or = |set: Option<NonZeroU32>, default| set.map_or(default, NonZeroU32::get);
+        let slots = or(config.max_concurrent_requests, DEFAULT_CONCURRENCY) as usize;
+        Ok(Self {
+            name: name.to_owned(),
+            preset,
+            format,
+            config: config.clone(),
+            base_url,
+            nearby,
+            slots: Semaphore::new(slots.min(Semaphore::MAX_PERMITS)),
+            deadlines: Deadlines {
+                first_token: Duration::from_secs(or(config.first_token_seconds, first_token).into()),
+                stall: Duration::from_secs(or(config.stall_seconds, stall).into()),
+            },
+            headers: headers.map_err(mistake)?,
+            keys,
+            client: http(config.proxy.as_deref()).map_err(mistake)?,
+        })
+    }
+
+    /// At its own address a hosted service is of no use without a key. A relay may need none.
+    pub fn check_key(&self) -> Result<(), SetupError> {
+        match self.preset.key_variables.first() {
+            Some(variable) if self.keys.is_empty() && !self.preset.local && self.config.base_url.is_none() => {
+                Err(SetupError(format!("[providers.{}] has no key: set {variable}, or give it an api_key", self.name)))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// At least 1.
+    pub fn key_count(&self) -> usize {
+        self.headers.len()
+    }
+
+    pub fn secrets(&self) -> impl Iterator<Item = SecretString> {
+        let headers = self.config.headers.iter().filter(|(name, _)| {
+            let name = name.to_ascii_lowercase();
+            ["auth", "key", "token", "secret", "cookie"].iter().any(|word| name.contains(word))
+        });
+        // A server that repeats a credential leaves out its scheme.
+        let headers = headers.filter_map(|(_, value)| value.expose_secret().split_whitespace().last());
+        self.keys.iter().cloned().chain(headers.chain(self.base_url.password()).map(SecretString::from))
+    }
+
+    pub fn price(&self, model: &str) -> Option<Price> {
+        self.config.model(model).price.or(self.preset.local.then(Price::default))
+    }
+
+    /// `path` may carry a query, and is taken below the base URL, whose own query is kept.
+    pub fn request(&self, method: Method, path: &str, key: usize) -> RequestBuilder {
+        let (path, query) = path.split_once('?').unwrap_or((path, ""));
+        let mut url = self.base_url.clone();
+        url.set_path(&format!("{}/{path}", self.base_url.path().trim_end_matches('/')));
+        if !query.is_empty() {
+            url.set_query(Some(&self.base_url.query().map_or(query.to_owned(), |own| format!("{own}&{query}"))));
+        }
+        self.client.request(method, url).headers(self.headers[key].clone())
+    }
+
+    pub async fn attempt(
+        &self,
+        model: Model<'_>,
+        key: usize,
+        request: &Request<'_>,
+        without: Without,
+        on_progress: OnProgress<'_>,
+    ) -> Result<Completion, Fault> {
+        let wire = self.format.wire();
+        // Wrapped, the body cannot be kept for a replay, so it is freed once sent and a waiting request stays small.
+        let body = reqwest::Body::wrap(reqwest::Body::from(self.body(model, request, without)?));
+        let post = self.request(Method::POST, &wire.path(model.name), key).body(body);
+        let draft = exchange(post, wire, self.deadlines, on_progress).await?;
+        Ok(self.completion(model, request, draft))
+    }
+
+    pub fn body(&self, model: Model, request: &Request, without: Without) -> serde_json::Result<Vec<u8>> {
+        let quirks = self.preset.quirks;
+        let target = Target {
+            model: model.id,
+            thinking: !without.thinking,
+            images: !without.images,
+            // Many open models' chat templates insist on it.
+            alternating_roles: quirks.alternating_roles || self.preset.local,
+        };
+        let ask = Ask {
+            model: model.name,
+            system: request.system,
+            prompt: adapt(request, target),
+            thinking: request.thinking.filter(|_| !without.thinking),
+            max_output_tokens: self.config.model(model.name).max_output_tokens.map(NonZeroU64::get),
+            cache_key: (!request.cache_key.is_empty()).then(|| digest(request.cache_key)),
+            quirks,
+        };
+        let mut body = Body::new(&self.config.body);
+        self.format.wire().write(&ask, &mut body)?;
+        body.finish()
+    }
+
+    fn completion(&self, model: Model, request: &Request, draft: Draft) -> Completion {
+        let mut reply = draft.reply;
+        reply.author = model.id.to_owned();
+        for call in &mut reply.calls {
+            if let Some(tool) = request.tools.iter().find(|tool| tool_name(tool.name) == call.name) {
+                tool.name.clone_into(&mut call.name);
+            }
+        }
+        let usage = draft.usage.unwrap_or_else(|| {
+            let thinking: u64 = reply.thinking.iter().map(|thought| tokens::estimate_tokens(&thought.text)).sum();
+            Usage { input: tokens::in_prompt(request), output: tokens::in_reply(&reply) + thinking, ..Usage::default() }
+        });
+        // The user's own price outranks the provider's bill, which outranks our table.
+        let billed = draft.cost.filter(|_| self.config.model(model.name).price.is_none());
+        let cost = billed.or_else(|| self.price(model.name).map(|price| price.of(&usage)));
+        Completion { reply, usage, cut_off: draft.end != Some(End::Done), cost, fallback: None }
+    }
+
+    /// A sentence for the chat: what happened and what to do, with no secret in it.
+    pub fn explain(&self, subject: &str, fault: &Fault) -> String {
+        let mut secrets: Vec<_> = self.secrets().collect();
+        // Longest first, in case one key is the start of another.
+        secrets.sort_by_key(|secret| std::cmp::Reverse(secret.expose_secret().len()));
+        // A stand-in such as "x" is no secret, and blanking it would garble the text.
+        let secrets = secrets.iter().map(ExposeSecret::expose_secret).filter(|secret| secret.len() >= 4);
+        let detail = secrets.fold(fault.detail.clone(), |detail, secret| detail.replace(secret, "[secret]"));
+        let detail = detail.chars().map(|c| if c.is_control() { ' ' } else { c }).take(MAX_DETAIL_CHARS);
+        let detail: String = detail.collect();
+        let table = format!("[providers.{}]", self.name);
+        let advice = match fault.kind {
+            Kind::BadKey => match self.preset.key_variables.first().filter(|_| self.config.api_key.0.is_empty()) {
+                Some(variable) => format!(" Check {variable}, or set api_key in {table}."),
+                None => format!(" Check api_key in {table}."),
+            },
+            Kind::OutOfQuota => " Add credit, or raise the limit at the provider.".to_owned(),
+            Kind::NotFound => format!(" Check the model's name, and base_url in {table}."),
+            _ => String::new(),
+        };
+        let detail = if detail.is_empty() { detail } else { format!(" ({})", detail.trim_end_matches('.')) };
+        format!("{subject} {}{detail}.{advice}", fault.kind)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Model<'a> {
+    /// As `provider/model`.
+    pub id: &'a str,
+    /// As the provider knows it.
+    pub name: &'a str,
+}
+
+fn preset(name: &str, config: &ProviderConfig) -> Result<&'static Preset, String> {
+    let kind = config.kind.as_deref().unwrap_or(name);
+    let is_custom = config.kind.is_none() && config.base_url.is_some();
+    Preset::named(kind).or(is_custom.then_some(&COMPATIBLE)).ok_or_else(|| {
+        let names: Vec<_> = PRESETS.iter().map(|preset| preset.name).collect();
+        format!("no preset is called \"{kind}\". Set kind to \"openai-compatible\" or one of: {}", names.join(", "))
+    })
+}
+
+/// Takes the address as people copy it: with or without its version, and with or without an endpoint.
+fn base_url(config: &ProviderConfig, preset: &Preset, format: Format) -> Result<Url, String> {
+    let written = config.base_url.as_deref().unwrap_or(preset.base_url).trim();
+    let url = Url::parse(written).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    let mut url = url.ok_or("base_url must be the API's address, starting with http:// or https://")?;
+    let path = url.path().trim_end_matches('/');
+    let endpoints = ["/chat/completions", "/responses", "/messages"];
+    let path = endpoints.iter().find_map(|endpoint| path.strip_suffix(endpoint)).unwrap_or(path);
+    let path = match Url::parse(preset.base_url) {
+        Ok(usual) if path.is_empty() => usual.path().to_owned(),
+        _ if format == Format::Anthropic && !path.ends_with("/v1") => format!("{path}/v1"),
+        _ => path.to_owned(),
+    };
+    url.set_path(&path);
+    Ok(url)
+}
+
+fn is_private(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default();
+    match host.trim_matches(['[', ']']).parse() {
+        Ok(IpAddr::V4(address)) => address.is_loopback() || address.is_private() || address.is_unspecified(),
+        Ok(IpAddr::V6(address)) => address.is_loopback() || address.is_unique_local(),
+        Err(_) => !host.contains('.') || [".local", ".lan", ".internal"].iter().any(|end| host.ends_with(end)),
+    }
+}
+
+fn keys(config: &ProviderConfig, preset: &Preset) -> Vec<SecretString> {
+    let tidy = |key: &str| Some(key.trim()).filter(|key| !key.is_empty()).map(SecretString::from);
+    if config.api_key.0.is_empty() {
+        Vec::from_iter(preset.key_variables.iter().find_map(|variable| tidy(&std::env::var(variable).ok()?)))
+    } else {
+        config.api_key.0.iter().filter_map(|key| tidy(key.expose_secret())).collect()
+    }
+}
+
+fn headers(
+    config: &ProviderConfig,
+    preset: &Preset,
+    format: Format,
+    key: Option<&SecretString>,
+) -> Result<HeaderMap, String> {
+    let sensitive = |setting: &str, text: &str| {
+        let value = HeaderValue::from_str(text.trim()).ok().filter(|_| text.is_ascii());
+        let mut value = value.ok_or_else(|| format!("{setting} holds a line break or a character outside ASCII"))?;
+        value.set_sensitive(true);
+        Ok::<_, String>(value)
+    };
+    let wire = format.wire();
+    let mut headers = HeaderMap::new();
+    headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    for &(name, value) in wire.headers() {
+        headers.insert(name, HeaderValue::from_static(value));
+    }
+    if let Some(key) = key.map(ExposeSecret::expose_secret) {
+        match preset.quirks.key_header.or(wire.key_header()) {
+            Some(name) => headers.insert(name, sensitive("the key", key)?),
+            None => headers.insert(AUTHORIZATION, sensitive("the key", &format!("Bearer {key}"))?),
+        };
+    }
+    for (name, value) in &config.headers {
+        let header = HeaderName::try_from(name).map_err(|_| format!("\"{name}\" cannot be a header's name"))?;
+        headers.insert(header, sensitive(&format!("the header {name}"), value.expose_secret())?);
+    }
+    Ok(headers)
+}

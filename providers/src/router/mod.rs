@@ -1,0 +1,288 @@
+//! Chooses a model and a key for each request, and moves on when one fails.
+//!
+//! The router never waits for a provider to mend. It tries whatever is ready, then whatever is resting, and if nothing
+//! answers it tells the caller whether waiting can help.
+
+mod health;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, HashMap};
+use std::num::NonZeroU64;
+use std::sync::{Mutex, PoisonError};
+
+use secrecy::SecretString;
+use tokio::time::Instant;
+
+use self::health::{Health, Trouble};
+use crate::fault::{Fault, Kind};
+use crate::provider::{Http, Model, Provider, Without};
+use crate::stream::OnProgress;
+use crate::{Completion, Failure, Message, ModelInfo, Price, ProviderConfig, Request, SetupError, catalog, tokens};
+
+/// People can name any model, so the record of them has a bound. On reaching it, it starts afresh.
+const MAX_MODELS_KNOWN: usize = 1024;
+
+pub struct Router {
+    providers: Vec<Provider>,
+    health: Mutex<HashMap<String, Health>>,
+}
+
+/// One model with one of its provider's keys.
+#[derive(Clone, Copy)]
+struct Route<'a> {
+    provider: &'a Provider,
+    model: Model<'a>,
+    key: usize,
+}
+
+/// A route, and what has come of it for the request at hand.
+struct Candidate<'a> {
+    route: Route<'a>,
+    is_spent: bool,
+    trouble: Option<Trouble>,
+}
+
+impl Router {
+    /// Does no I/O. `http` gives the client for a proxy setting.
+    pub fn new(providers: &BTreeMap<String, ProviderConfig>, http: Http) -> Result<Self, SetupError> {
+        let providers = providers.iter().map(|(name, config)| Provider::new(name, config, http));
+        Ok(Self { providers: providers.collect::<Result<_, _>>()?, health: Mutex::default() })
+    }
+
+    /// Every key and credential in use, those from the environment included.
+    pub fn secrets(&self) -> Vec<SecretString> {
+        self.providers.iter().flat_map(Provider::secrets).collect()
+    }
+
+    /// Whether `model` reads `provider/model`, and its provider is configured and has a key.
+    pub fn check(&self, model: &str) -> Result<(), SetupError> {
+        self.route(model).map(drop)
+    }
+
+    /// The context window, in tokens, of the model that would be asked now.
+    pub fn window(&self, models: &[String]) -> u64 {
+        let now = Instant::now();
+        let mut routes = models.iter().filter_map(|model| self.route(model).ok());
+        let ready = routes.clone().find(|route| self.with_health(route, |health| health.is_ready(now)));
+        ready.or_else(|| routes.next()).map_or_else(|| catalog::window(""), |route| self.window_of(&route))
+    }
+
+    /// What `provider/model` costs, where that is known before a call.
+    pub fn price(&self, model: &str) -> Option<Price> {
+        self.route(model).ok().and_then(|route| route.provider.price(route.model.name))
+    }
+
+    /// Returns once the provider named in a [`Failure::Busy`] has room. It reserves nothing.
+    pub async fn vacancy(&self, provider: &str) {
+        if let Ok(provider) = self.provider(provider) {
+            drop(provider.slots.acquire().await);
+        }
+    }
+
+    pub async fn list_models(&self, provider: &str) -> Result<Vec<ModelInfo>, Failure> {
+        let provider = self.provider(provider)?;
+        let mut key = 0;
+        loop {
+            match provider.list_models(key).await {
+                Ok(models) => return Ok(models),
+                Err(fault) if fault.kind.is_about_the_key() && key + 1 < provider.key_count() => key += 1,
+                Err(fault) => {
+                    let now = Instant::now();
+                    return Err(verdict(&[&Trouble::new(&fault, provider.explain(&provider.name, &fault), now)], now));
+                }
+            }
+        }
+    }
+
+    /// Asks the request's models in order until one answers. Dropping the future cancels the request.
+    pub async fn complete(&self, request: Request<'_>, on_progress: OnProgress<'_>) -> Result<Completion, Failure> {
+        let mut candidates = self.candidates(request.models)?;
+        for last_resort in [false, true] {
+            for at in 0..candidates.len() {
+                let Candidate { route, is_spent: false, .. } = candidates[at] else { continue };
+                let now = Instant::now();
+                if let Err(trouble) = self.with_health(&route, |health| health.admit(route.key, last_resort, now)) {
+                    candidates[at].trouble = Some(trouble);
+                    continue;
+                }
+                let Ok(_slot) = route.provider.slots.try_acquire() else {
+                    return Err(Failure::Busy { provider: route.provider.name.clone() });
+                };
+                let trouble = match self.ask(route, &request, on_progress).await {
+                    Ok(completion) => {
+                        let first = candidates.first().filter(|first| first.route.model.id != route.model.id);
+                        let fallback = first.and_then(|first| first.trouble.clone()).map(|trouble| trouble.why);
+                        return Ok(Completion { fallback, ..completion });
+                    }
+                    Err(trouble) if trouble.kind == Kind::Overflow => return Err(Failure::Overflow(trouble.why)),
+                    Err(trouble) => trouble,
+                };
+                let shares_it = |other: &Route| {
+                    other.model.id == route.model.id && (other.key == route.key || !trouble.kind.is_about_the_key())
+                };
+                for candidate in candidates.iter_mut().filter(|candidate| shares_it(&candidate.route)) {
+                    (candidate.is_spent, candidate.trouble) = (true, Some(trouble.clone()));
+                }
+            }
+        }
+        let troubles: Vec<_> = candidates.iter().filter_map(|candidate| candidate.trouble.as_ref()).collect();
+        Err(verdict(&troubles, Instant::now()))
+    }
+
+    /// Asks by one route, and remembers how it went.
+    async fn ask(
+        &self,
+        route: Route<'_>,
+        request: &Request<'_>,
+        on_progress: OnProgress<'_>,
+    ) -> Result<Completion, Trouble> {
+        let outcome = match self.check_fit(route, request).await {
+            Ok(()) => persist(route, request, on_progress).await,
+            Err(fault) => Err(fault),
+        };
+        let now = Instant::now();
+        let fault = match outcome {
+            Ok(completion) => {
+                self.with_health(&route, |health| health.succeeded(route.key, now));
+                return Ok(completion);
+            }
+            Err(fault) => fault,
+        };
+        // The server's words may quote the prompt, so they stay out of the log.
+        tracing::warn!(model = route.model.id, key = route.key + 1, "the model {}", fault.kind);
+        let trouble = Trouble::new(&fault, route.provider.explain(route.model.id, &fault), now);
+        let named_window = fault.window().filter(|_| fault.kind == Kind::Overflow);
+        self.with_health(&route, |health| {
+            health.window = named_window.or(health.window);
+            health.failed(route.key, &trouble, now);
+        });
+        Err(trouble)
+    }
+
+    /// A nearby server may cut a long prompt short without a word, so we learn its window and refuse for it.
+    async fn check_fit(&self, route: Route<'_>, request: &Request<'_>) -> Result<(), Fault> {
+        if !route.provider.nearby {
+            return Ok(());
+        }
+        if self.with_health(&route, |health| health.needs_survey(Instant::now())) {
+            // Boxed, because it is rare and would double the size of every waiting request.
+            let window = match Box::pin(route.provider.loaded_window(route.model.name, route.key)).await {
+                Ok(window) => window,
+                Err(fault) if fault.kind == Kind::Unreachable => return Err(fault),
+                Err(fault) if fault.kind.mends_by_waiting() && route.provider.preset.local => return Err(fault),
+                // Not every server can say. If it is in real trouble, the request will find out.
+                Err(_) => None,
+            };
+            self.with_health(&route, |health| health.surveyed(window, Instant::now()));
+        }
+        let Some(window) = self.with_health(&route, |health| health.window) else { return Ok(()) };
+        let prompt = tokens::in_prompt(request);
+        // The last eighth is for the answer, and for the error of the estimate.
+        if prompt > window - window / 8 {
+            return Err(Fault::new(Kind::Overflow, format!("about {prompt} tokens, and its window is {window}")));
+        }
+        Ok(())
+    }
+
+    fn window_of(&self, route: &Route) -> u64 {
+        let configured = route.provider.config.model(route.model.name).window.map(NonZeroU64::get);
+        let learnt = self.with_health(route, |health| health.window);
+        configured.into_iter().chain(learnt).min().unwrap_or_else(|| catalog::window(route.model.name))
+    }
+
+    fn candidates<'a>(&'a self, models: &'a [String]) -> Result<Vec<Candidate<'a>>, SetupError> {
+        if models.is_empty() {
+            return Err(SetupError("no model is configured: set model in [agent]".to_owned()));
+        }
+        let mut candidates = Vec::with_capacity(models.len());
+        for model in models {
+            let route = self.route(model)?;
+            let routes = (0..route.provider.key_count()).map(|key| Route { key, ..route });
+            candidates.extend(routes.map(|route| Candidate { route, is_spent: false, trouble: None }));
+        }
+        Ok(candidates)
+    }
+
+    fn route<'a>(&'a self, id: &'a str) -> Result<Route<'a>, SetupError> {
+        let parts = id.split_once('/').map(|(provider, name)| (provider.trim(), name.trim()));
+        let (provider, name) =
+            parts.filter(|(provider, name)| !provider.is_empty() && !name.is_empty()).ok_or_else(|| {
+                let example = self.providers.first().map_or("openai", |provider| &provider.name);
+                SetupError(format!("write the model \"{id}\" as provider/model, such as \"{example}/MODEL\""))
+            })?;
+        Ok(Route { provider: self.provider(provider)?, model: Model { id, name }, key: 0 })
+    }
+
+    fn provider(&self, name: &str) -> Result<&Provider, SetupError> {
+        let exact = self.providers.iter().find(|provider| provider.name == name);
+        let found = exact.or_else(|| self.providers.iter().find(|provider| provider.name.eq_ignore_ascii_case(name)));
+        let provider = found.ok_or_else(|| {
+            let names: Vec<_> = self.providers.iter().map(|provider| provider.name.as_str()).collect();
+            let others = if names.is_empty() { String::new() } else { format!(", or use {}", names.join(" or ")) };
+            SetupError(format!("there is no provider \"{name}\": add a [providers.{name}] table{others}"))
+        })?;
+        provider.check_key().map(|()| provider)
+    }
+
+    fn with_health<T>(&self, route: &Route, work: impl FnOnce(&mut Health) -> T) -> T {
+        let mut known = self.health.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(health) = known.get_mut(route.model.id) {
+            return work(health);
+        }
+        if known.len() == MAX_MODELS_KNOWN {
+            known.clear();
+        }
+        work(known.entry(route.model.id.to_owned()).or_insert(Health::new(route.provider.key_count())))
+    }
+}
+
+/// Tries one route again at once where that can help: less what the model refused, or after a fluke.
+async fn persist(route: Route<'_>, request: &Request<'_>, on_progress: OnProgress<'_>) -> Result<Completion, Fault> {
+    let mut without = Without::default();
+    let mut had_fluke = false;
+    loop {
+        let fault = match route.provider.attempt(route.model, route.key, request, without, on_progress).await {
+            Ok(completion) => return Ok(completion),
+            Err(fault) => fault,
+        };
+        let remedy = match fault.kind {
+            Kind::Dropped | Kind::Garbled => &mut had_fluke,
+            Kind::Rejected if fault.mentions(&["signature", "think", "reasoning", "encrypted", "effort"]) => {
+                &mut without.thinking
+            }
+            // Models word their blindness in too many ways to list.
+            Kind::Rejected | Kind::NotFound if request.messages.iter().any(has_images) => &mut without.images,
+            _ => return Err(fault),
+        };
+        if std::mem::replace(remedy, true) {
+            return Err(fault);
+        }
+    }
+}
+
+fn has_images(message: &Message) -> bool {
+    match message {
+        Message::User(user) => !user.images.is_empty(),
+        Message::Result(result) => !result.images.is_empty(),
+        Message::Assistant(_) => false,
+    }
+}
+
+/// Waiting is worth it if it may mend any one route, and need last only until the first is free.
+fn verdict(troubles: &[&Trouble], now: Instant) -> Failure {
+    let mut reasons: Vec<_> = troubles.iter().map(|trouble| trouble.why.as_str()).collect();
+    reasons.dedup();
+    let why = reasons.join(" ");
+    let passing = troubles.iter().filter(|trouble| trouble.kind.mends_by_waiting());
+    match passing.map(|trouble| trouble.wait(now)).min() {
+        Some(retry_after) => Failure::Unavailable { why, retry_after },
+        None => Failure::Permanent(why),
+    }
+}
+
+impl From<SetupError> for Failure {
+    fn from(error: SetupError) -> Self {
+        Self::Permanent(error.0)
+    }
+}

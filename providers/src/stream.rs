@@ -1,0 +1,182 @@
+//! Sends one request and reads its response, under deadlines and limits.
+
+use std::time::Duration;
+
+use reqwest::{RequestBuilder, Response};
+use tokio::time::{Instant, timeout, timeout_at};
+
+use crate::Progress;
+use crate::draft::Draft;
+use crate::fault::{Fault, Kind};
+use crate::sse::Events;
+use crate::wire::Wire;
+
+/// Of a reply, or of one event. The longest outputs of today's models are under 1 MiB.
+pub(crate) const MAX_REPLY_BYTES: usize = 8 << 20;
+const MAX_ERROR_BYTES: usize = 64 << 10;
+/// How long we wait for an error's text, or for the usage that follows a finished answer.
+const TRAILER: Duration = Duration::from_secs(5);
+/// How long we wait for the response to end after its last event. A connection is reused only if it does.
+const DRAIN: Duration = Duration::from_millis(100);
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Deadlines {
+    /// The silence allowed before the answer begins, and so during thinking too.
+    pub first_token: Duration,
+    pub stall: Duration,
+}
+
+pub(crate) type OnProgress<'a> = &'a mut (dyn FnMut(Progress<'_>) + Send);
+
+/// Text that was shown is taken back if the reply fails.
+pub(crate) async fn exchange(
+    request: RequestBuilder,
+    wire: &'static dyn Wire,
+    deadlines: Deadlines,
+    on_progress: OnProgress<'_>,
+) -> Result<Draft, Fault> {
+    let deadline = Instant::now() + deadlines.first_token;
+    let response = timeout_at(deadline, send(request)).await.map_err(|_| silence(deadlines.first_token))??;
+    let mut reader = Reader::new(wire);
+    let outcome = read(response, &mut reader, deadline, deadlines, on_progress).await;
+    match outcome {
+        Ok(()) => reader.show(on_progress),
+        Err(_) if reader.shown > 0 => on_progress(Progress::Restart),
+        Err(_) => {}
+    }
+    outcome.map(|()| reader.draft)
+}
+
+/// A status other than success becomes a fault.
+pub(crate) async fn send(request: RequestBuilder) -> Result<Response, Fault> {
+    let mut response = request.send().await.map_err(|error| Fault::from_network(error, Kind::Dropped))?;
+    if response.status().is_success() {
+        return Ok(response);
+    }
+    let text = match timeout(TRAILER, collect(&mut response, MAX_ERROR_BYTES)).await {
+        Ok(Ok(body)) => String::from_utf8_lossy(&body).into_owned(),
+        Ok(Err(_)) | Err(_) => "the error's text could not be read".to_owned(),
+    };
+    Err(Fault::from_response(response.status().as_u16(), response.headers(), &text))
+}
+
+pub(crate) async fn collect(response: &mut Response, limit: usize) -> Result<Vec<u8>, Fault> {
+    let mut body = Vec::new();
+    while let Some(bytes) = response.chunk().await.map_err(|error| Fault::from_network(error, Kind::Broken))? {
+        body.extend_from_slice(&bytes);
+        if body.len() > limit {
+            return Err(too_large(limit));
+        }
+    }
+    Ok(body)
+}
+
+async fn read(
+    mut response: Response,
+    reader: &mut Reader,
+    mut deadline: Instant,
+    deadlines: Deadlines,
+    on_progress: OnProgress<'_>,
+) -> Result<(), Fault> {
+    let mut allowed = deadlines.first_token;
+    loop {
+        let bytes = match timeout_at(deadline, response.chunk()).await {
+            Ok(Ok(Some(bytes))) => bytes,
+            Ok(Ok(None)) => return reader.finish(),
+            Ok(Err(_)) | Err(_) if reader.draft.end.is_some() => return reader.draft.finish(),
+            Ok(Err(error)) => return Err(Fault::from_network(error, Kind::Broken)),
+            Err(_) => return Err(silence(allowed)),
+        };
+        let before = reader.progress();
+        reader.feed(&bytes)?;
+        reader.show(on_progress);
+        // Only the model's own output moves the deadline: a server can send pings for ever.
+        if reader.progress() != before {
+            allowed = match &reader.draft {
+                draft if draft.closed => DRAIN,
+                draft if draft.end.is_some() => TRAILER.min(deadlines.stall),
+                draft if draft.is_answering() => deadlines.stall,
+                _ => deadlines.first_token,
+            };
+            deadline = Instant::now() + allowed;
+        }
+    }
+}
+
+fn silence(allowed: Duration) -> Fault {
+    Fault::new(Kind::Stalled, format!("nothing for {} s", allowed.as_secs()))
+}
+
+fn too_large(limit: usize) -> Fault {
+    Fault::new(Kind::Runaway, format!("more than {} KiB", limit >> 10))
+}
+
+/// Turns a response's bytes, however they are cut, into a draft.
+pub(crate) struct Reader {
+    wire: &'static dyn Wire,
+    framing: Framing,
+    pub draft: Draft,
+    shown: usize,
+}
+
+/// Told by the first byte that counts, because servers mislabel their responses.
+enum Framing {
+    Unknown,
+    Events(Events),
+    Whole(Vec<u8>),
+}
+
+impl Reader {
+    pub fn new(wire: &'static dyn Wire) -> Self {
+        Self { wire, framing: Framing::Unknown, draft: Draft::default(), shown: 0 }
+    }
+
+    pub fn feed(&mut self, bytes: &[u8]) -> Result<(), Fault> {
+        let Self { wire, draft, .. } = self;
+        let held = match &mut self.framing {
+            Framing::Unknown => {
+                // This skips white space and a byte order mark.
+                let Some(start) = bytes.iter().position(u8::is_ascii_graphic) else { return Ok(()) };
+                self.framing = match bytes[start] {
+                    b'{' | b'[' => Framing::Whole(Vec::new()),
+                    b'<' => return Err(Fault::new(Kind::NotFound, "a web page came back")),
+                    _ => Framing::Events(Events::default()),
+                };
+                return self.feed(&bytes[start..]);
+            }
+            Framing::Events(events) => {
+                events.feed(bytes, |data| if draft.closed { Ok(()) } else { wire.read_event(data, draft) })?;
+                events.held()
+            }
+            Framing::Whole(body) => {
+                body.extend_from_slice(bytes);
+                body.len()
+            }
+        };
+        if held.max(draft.size()) > MAX_REPLY_BYTES { Err(too_large(MAX_REPLY_BYTES)) } else { Ok(()) }
+    }
+
+    pub fn finish(&mut self) -> Result<(), Fault> {
+        match &self.framing {
+            Framing::Whole(body) => self.wire.read_whole(&String::from_utf8_lossy(body), &mut self.draft)?,
+            // Some servers leave out the blank line after their last event. Half an event does not parse.
+            _ => match self.feed(b"\n\n") {
+                Err(fault) if self.draft.end.is_none() => return Err(fault),
+                Ok(()) | Err(_) => {}
+            },
+        }
+        self.draft.finish()
+    }
+
+    fn progress(&self) -> (usize, bool, bool) {
+        (self.draft.size(), self.draft.end.is_some(), self.draft.closed)
+    }
+
+    fn show(&mut self, on_progress: OnProgress) {
+        let text = &self.draft.reply.text;
+        if text.len() > self.shown {
+            on_progress(Progress::Text(&text[self.shown..]));
+            self.shown = text.len();
+        }
+    }
+}
