@@ -6,6 +6,7 @@ mod helper;
 mod paths;
 mod policy;
 mod registry;
+mod shell;
 #[cfg(test)]
 mod testing;
 mod text;
@@ -15,4 +16,5 @@ pub use files::file_tools;
 pub use helper::{helper_command, run_helper_if_asked};
 pub use policy::{Autonomy, Decision, Level, PolicyConfig, Situation};
 pub use registry::Registry;
+pub use shell::{ShellConfig, has_sandbox, shell_tool};
 pub use text::{head_and_tail, parse_arguments};

@@ -121,6 +121,11 @@ impl PolicyConfig {
         self.autonomy == Autonomy::Full && role == Role::Owner
     }
 
+    /// Whether the config gives members a tool that is otherwise the owner's.
+    pub(crate) fn opens_to_members(&self, tool: &str) -> bool {
+        self.member.get(tool).is_some_and(|level| *level != Level::Forbidden)
+    }
+
     /// What the config says of a tool: by its own name, or else by the longest pattern that fits.
     fn configured(&self, role: Role, tool: &str) -> Option<Decision> {
         let (table, levels) = match role {

@@ -1,0 +1,206 @@
+//! `shell`: bash in the sandbox, and the ways to ask for more.
+//!
+//! A call becomes a [`Request`], whose needs the policy judges. To run, it becomes a [`supervisor::Plan`] for a
+//! supervisor process, which starts bash and outlives nothing that bash starts.
+
+mod capture;
+mod environment;
+mod processes;
+mod readable;
+mod request;
+mod sandbox;
+pub(crate) mod supervisor;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::io;
+use std::num::NonZeroU32;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use secrecy::SecretString;
+use serde::Deserialize;
+use serde_json::json;
+use tokio::process::Command;
+
+use self::environment::Environment;
+use self::request::Request;
+use self::sandbox::Sandbox;
+use crate::paths::real_path;
+use crate::{Action, Caller, Capability, Intent, PolicyConfig, Role, Spec, Tool};
+use crate::{helper_command, parse_arguments};
+
+const NAME: &str = "shell";
+
+/// Linux passes no argument longer than 128 KiB.
+const MAX_COMMAND_BYTES: usize = 128_000;
+const MAX_PATHS: usize = 32;
+
+/// The `[shell]` table.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ShellConfig {
+    pub timeout_seconds: NonZeroU32,
+    /// What a command may ask to get as variables, by name.
+    pub secrets: BTreeMap<String, SecretString>,
+}
+
+impl Default for ShellConfig {
+    fn default() -> Self {
+        Self { timeout_seconds: const { NonZeroU32::new(3600).expect("it is not zero") }, secrets: BTreeMap::new() }
+    }
+}
+
+impl ShellConfig {
+    /// The values to mask in every output.
+    pub fn secrets(&self) -> impl Iterator<Item = &SecretString> {
+        self.secrets.values()
+    }
+}
+
+/// The `shell` tool. `home` is steadyclaw's own folder, which no sandboxed command may see into.
+pub fn shell_tool(config: &ShellConfig, policy: &PolicyConfig, home: &Path) -> Arc<dyn Tool> {
+    Arc::new(Shell::new(config, policy, home))
+}
+
+/// Whether this machine can confine a command. If not, every command asks.
+pub fn has_sandbox() -> bool {
+    Sandbox::detect().is_some()
+}
+
+struct Shell {
+    spec: Spec,
+    config: ShellConfig,
+    policy: PolicyConfig,
+    home: PathBuf,
+    environment: Arc<Environment>,
+    sandbox: Option<Sandbox>,
+    supervisor: fn() -> io::Result<Command>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Arguments {
+    command: String,
+    network: Option<bool>,
+    read: Option<Vec<String>>,
+    write: Option<Vec<String>>,
+    secrets: Option<Vec<String>>,
+    unsandboxed: Option<bool>,
+    skill: Option<String>,
+    timeout: Option<u32>,
+}
+
+impl Shell {
+    fn new(config: &ShellConfig, policy: &PolicyConfig, home: &Path) -> Self {
+        Self {
+            spec: spec(config),
+            config: config.clone(),
+            policy: policy.clone(),
+            home: home.to_owned(),
+            environment: Arc::new(Environment::new(std::env::vars_os())),
+            sandbox: Sandbox::detect(),
+            supervisor: || helper_command(supervisor::NAME),
+        }
+    }
+
+    /// What a sandboxed command needs for the paths and the network that it asked for.
+    fn reach(&self, arguments: &Arguments, caller: &Caller, private: &[PathBuf]) -> Result<Vec<Capability>, String> {
+        let own =
+            [(Capability::Write as fn(_) -> _, &caller.files), (Capability::Read, &caller.workspace.join("skills"))]
+                .map(|(access, folder)| real_path(folder).map(access));
+        let reads = arguments.read.iter().flatten().map(|path| (path, Capability::Read as fn(_) -> _));
+        let writes = arguments.write.iter().flatten().map(|path| (path, Capability::Write as fn(_) -> _));
+        let mut needs = Vec::from_iter(arguments.network.unwrap_or(false).then_some(Capability::Network));
+        for (count, (asked, access)) in writes.chain(reads).enumerate() {
+            if count == MAX_PATHS {
+                return Err(format!("The limit is {MAX_PATHS} paths. Ask for a folder that holds them."));
+            }
+            let path = real_path(&caller.files.join(self.environment.expand_home(asked)))
+                .ok_or_else(|| format!("{asked:?} is not a usable path."))?;
+            let need = access(path.clone());
+            if own.iter().flatten().chain(&needs).any(|held| held.covers(&need)) {
+                continue;
+            } else if private.iter().any(|private| private.starts_with(&path) || path.starts_with(private)) {
+                return Err(format!(
+                    "{asked:?} would expose the assistant's own config, data or persona, which the sandbox never \
+                     allows. Ask for a narrower path, or use the file tools."
+                ));
+            } else if !path.exists() {
+                return Err(format!("{asked:?} does not exist. To create it, ask to write the folder above it."));
+            }
+            needs.push(need);
+        }
+        Ok(needs)
+    }
+
+    fn secret(&self, name: &str) -> Result<(String, SecretString), String> {
+        let unknown =
+            || format!("There is no secret {name:?}. The owner can add it under [shell.secrets] in the config.");
+        Ok((name.into(), self.config.secrets.get(name).ok_or_else(unknown)?.clone()))
+    }
+}
+
+impl Tool for Shell {
+    fn spec(&self) -> &Spec {
+        &self.spec
+    }
+
+    fn offered_to(&self, caller: &Caller) -> bool {
+        caller.role == Role::Owner || self.policy.opens_to_members(NAME)
+    }
+
+    fn prepare(&self, arguments: &str, caller: &Caller) -> Result<Action, String> {
+        let arguments: Arguments = parse_arguments(arguments)?;
+        if arguments.command.len() > MAX_COMMAND_BYTES {
+            return Err(format!("The limit for a command is {MAX_COMMAND_BYTES} bytes. Use write_file for long text."));
+        }
+        let is_lifted = arguments.unsandboxed.unwrap_or(false) || self.policy.trusts_fully(caller.role);
+        let sandbox = self.sandbox.filter(|_| !is_lifted);
+        let private: Vec<_> = [&self.home, &caller.workspace].into_iter().filter_map(|path| real_path(path)).collect();
+        let secrets: BTreeMap<_, _> =
+            arguments.secrets.iter().flatten().map(|name| self.secret(name)).collect::<Result<_, _>>()?;
+        let mut needs = match sandbox {
+            Some(_) => self.reach(&arguments, caller, &private)?,
+            None => vec![Capability::Unsandboxed],
+        };
+        needs.extend(secrets.keys().cloned().map(Capability::Secret));
+
+        let longest = self.config.timeout_seconds.get();
+        let request = Request {
+            command: arguments.command,
+            timeout_seconds: arguments.timeout.filter(|asked| (1..longest).contains(asked)).unwrap_or(longest),
+            needs: needs.clone(),
+            secrets,
+            sandbox,
+            private,
+            caller: caller.clone(),
+            environment: self.environment.clone(),
+        };
+        let skill = arguments.skill.filter(|skill| !skill.is_empty());
+        let intent = Intent { tool: NAME.into(), summary: request.summary(), needs, skill, ..Intent::default() };
+        Ok(Action { intent, run: Box::pin(request.run(self.supervisor)) })
+    }
+}
+
+fn spec(config: &ShellConfig) -> Spec {
+    let mut description =
+        "Run bash in this chat's folder. By default it is sandboxed: no network, and only that folder, a \
+        private $HOME and a throwaway $TMPDIR. network, read/write (more paths) and unsandboxed ask the owner. \
+        Name the skill that you follow. Its processes end with it."
+            .to_owned();
+    let (text, flag) = (json!({"type": "string"}), json!({"type": "boolean"}));
+    let list = json!({"type": "array", "items": text});
+    let mut properties = json!({
+        "command": text, "network": flag, "read": list, "write": list, "unsandboxed": flag, "skill": text,
+        "timeout": {"type": "integer", "description": "seconds"},
+    });
+    if !config.secrets.is_empty() {
+        description.push_str(" Ask for secrets to get them as variables.");
+        let names = Vec::from_iter(config.secrets.keys());
+        properties["secrets"] = json!({"type": "array", "items": {"type": "string", "enum": names}});
+    }
+    let parameters = json!({"type": "object", "properties": properties, "required": ["command"]});
+    Spec { name: NAME.into(), description, parameters }
+}

@@ -1,0 +1,93 @@
+//! The daemon's end of a running command: it holds the lifeline, and keeps the head and the tail of the output.
+
+use std::io;
+use std::process::{ExitStatus, Stdio};
+use std::time::Duration;
+
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::process::Command;
+
+use super::supervisor::Plan;
+use crate::MAX_OUTPUT_BYTES;
+
+/// Leaves room for the notes that are added to the output.
+const KEPT_BYTES: usize = MAX_OUTPUT_BYTES - 1024;
+const HEAD_BYTES: usize = KEPT_BYTES / 2;
+/// Dropped from behind the head each time that the buffer is full. A large step keeps the copying linear.
+const STEP_BYTES: usize = KEPT_BYTES / 4;
+/// How far a cut moves to fall between lines, where it splits no word and no secret that is to be masked.
+const LINE_BYTES: usize = 4096;
+
+/// An unsandboxed command can hand its output to a process that is not ours to end, as ssh does to a shared master.
+const LAST_WORDS: Duration = Duration::from_millis(200);
+
+/// Has `supervisor` carry out `plan`. If this future is dropped its lifeline closes, which ends the command.
+pub async fn run(mut supervisor: Command, plan: &Plan) -> io::Result<(String, ExitStatus)> {
+    let mut line = serde_json::to_vec(plan)?;
+    line.push(b'\n');
+    let mut child = supervisor.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped()).spawn()?;
+    let (mut lifeline, mut output) = child.stdin.take().zip(child.stderr.take()).expect("both are piped");
+    lifeline.write_all(&line).await?;
+
+    let mut capture = Capture::new();
+    let gone = async {
+        let status = child.wait().await;
+        tokio::time::sleep(LAST_WORDS).await;
+        status
+    };
+    tokio::select! {
+        biased;
+        read = capture.read_to_end(&mut output) => read?,
+        status = gone => status.map(drop)?,
+    }
+    Ok((capture.into_text(), child.wait().await?))
+}
+
+pub fn add_line(text: &mut String, line: &str) {
+    if !text.is_empty() && !text.ends_with('\n') {
+        text.push('\n');
+    }
+    text.push_str(line);
+}
+
+/// One buffer, which is filled, cut and turned into text in place.
+struct Capture {
+    bytes: Vec<u8>,
+    dropped: usize,
+}
+
+impl Capture {
+    fn new() -> Self {
+        Self { bytes: Vec::with_capacity(MAX_OUTPUT_BYTES), dropped: 0 }
+    }
+
+    async fn read_to_end(&mut self, mut output: impl AsyncRead + Unpin) -> io::Result<()> {
+        // One byte more than is kept shows that there is more.
+        while (&mut output).take((KEPT_BYTES + 1 - self.bytes.len()) as u64).read_buf(&mut self.bytes).await? > 0 {
+            if self.bytes.len() > KEPT_BYTES {
+                self.bytes.drain(HEAD_BYTES..HEAD_BYTES + STEP_BYTES);
+                self.dropped += STEP_BYTES;
+            }
+        }
+        Ok(())
+    }
+
+    fn into_text(mut self) -> String {
+        if self.dropped > 0 {
+            let (head, tail) = self.bytes.split_at(HEAD_BYTES);
+            let is_newline = |byte: &u8| *byte == b'\n';
+            let before = head.iter().rev().take(LINE_BYTES).position(is_newline).map_or(0, |at| at + 1);
+            let after = tail.iter().take(LINE_BYTES).position(is_newline).map_or(0, |at| at + 1);
+            let note = format!("\n[{} bytes are left out here.]\n", self.dropped + before + after);
+            self.bytes.splice(HEAD_BYTES - before..HEAD_BYTES + after, note.bytes());
+        }
+        // One byte for one: U+FFFD would make binary output three times as large.
+        let mut checked = 0;
+        while let Err(error) = str::from_utf8(&self.bytes[checked..]) {
+            checked += error.valid_up_to();
+            self.bytes[checked] = b'?';
+        }
+        self.bytes.iter_mut().filter(|byte| **byte == 0).for_each(|byte| *byte = b'?');
+        String::from_utf8(self.bytes).expect("every invalid byte was replaced")
+    }
+}

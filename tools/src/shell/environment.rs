@@ -1,0 +1,107 @@
+//! A command's variables. It inherits only those named here, so a key that the daemon was started with stays with it.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::Role;
+
+pub type Variables = Vec<(OsString, OsString)>;
+
+const ALWAYS: &str = "PATH LANG LANGUAGE LC_ALL LC_CTYPE TZ USER LOGNAME JAVA_HOME PYENV_VERSION RUSTUP_HOME \
+    RUSTUP_TOOLCHAIN";
+const PROXIES: &str = "HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY http_proxy https_proxy all_proxy no_proxy";
+/// These name the certificates that a proxy or a company needs trusted.
+const CERTIFICATES: &str = "SSL_CERT_FILE SSL_CERT_DIR CURL_CA_BUNDLE REQUESTS_CA_BUNDLE PIP_CERT GIT_SSL_CAINFO \
+    NODE_EXTRA_CA_CERTS";
+/// What finds the owner's own agents, keychain and desktop.
+const SESSION: &str = "HOME TMPDIR SHELL SSH_AUTH_SOCK GNUPGHOME CARGO_HOME DOCKER_HOST KUBECONFIG DISPLAY XAUTHORITY \
+    WAYLAND_DISPLAY DBUS_SESSION_BUS_ADDRESS XDG_RUNTIME_DIR XDG_CONFIG_HOME XDG_DATA_HOME XDG_CACHE_HOME";
+
+/// Nobody is at the keyboard.
+const UNATTENDED: [(&str, &str); 2] = [("TERM", "dumb"), ("GIT_TERMINAL_PROMPT", "0")];
+
+/// The part of the daemon's environment that some command may get.
+pub struct Environment(BTreeMap<&'static str, OsString>);
+
+impl Environment {
+    pub fn new(inherited: impl IntoIterator<Item = (OsString, OsString)>) -> Self {
+        let known = |name: OsString| names(&[ALWAYS, PROXIES, CERTIFICATES, SESSION]).find(|known| name == *known);
+        let mut kept: BTreeMap<_, _> =
+            inherited.into_iter().filter_map(|(name, value)| Some((known(name)?, value))).collect();
+        kept.entry("PATH").or_insert_with(|| "/usr/local/bin:/usr/bin:/bin".into());
+        kept.entry("LANG").or_insert_with(|| "C.UTF-8".into());
+        // rustup looks for its toolchains in $HOME, which the sandbox replaces.
+        if let Some(rustup) = kept.get("HOME").map(|home| Path::new(home).join(".rustup")) {
+            kept.entry("RUSTUP_HOME").or_insert(rustup.into());
+        }
+        Self(kept)
+    }
+
+    pub fn path(&self, name: &str) -> Option<&Path> {
+        self.0.get(name).map(Path::new)
+    }
+
+    pub fn certificates(&self) -> impl Iterator<Item = &Path> {
+        CERTIFICATES.split_whitespace().filter_map(|name| self.path(name))
+    }
+
+    /// In a path that is asked for, `~` is the owner's real home: the private one needs no asking.
+    pub fn expand_home(&self, path: &str) -> PathBuf {
+        match (Path::new(path).strip_prefix("~"), self.path("HOME")) {
+            (Ok(rest), Some(home)) => home.join(rest),
+            _ => path.into(),
+        }
+    }
+
+    pub fn outside(&self) -> Variables {
+        self.select(&[ALWAYS, PROXIES, CERTIFICATES, SESSION])
+    }
+
+    /// Of two variables with one name, the later holds.
+    pub fn inside(&self, home: &Path, scratch: &Path, network: bool) -> Variables {
+        let mut variables = self.select(if network { &[ALWAYS, PROXIES, CERTIFICATES] } else { &[ALWAYS] });
+        let mut path = self.0["PATH"].clone();
+        path.extend([":".as_ref(), home.join(".local/bin").as_os_str()]);
+        variables.extend([("HOME".into(), home.into()), ("TMPDIR".into(), scratch.into()), ("PATH".into(), path)]);
+        variables
+    }
+
+    fn select(&self, lists: &[&'static str]) -> Variables {
+        let inherited = names(lists).filter_map(|name| Some((name.into(), self.0.get(name)?.clone())));
+        inherited.chain(UNATTENDED.map(|(name, value)| (name.into(), value.into()))).collect()
+    }
+
+    /// Gives a private home that has no `.gitconfig` the owner's name and address, and no other setting of theirs.
+    pub fn give_git_identity(&self, home: &Path, role: Role) -> io::Result<()> {
+        let path = home.join(".gitconfig");
+        if path.symlink_metadata().is_ok() {
+            return Ok(());
+        }
+        let mut config = "[user]\n".to_owned();
+        for (key, default) in [("name", "steadyclaw"), ("email", "steadyclaw@localhost")] {
+            let owners = (role == Role::Owner).then(|| self.git_setting(&format!("user.{key}"))).flatten();
+            let value = owners.as_deref().unwrap_or(default).replace('\\', r"\\").replace('"', "\\\"");
+            config += &format!("\t{key} = \"{value}\"\n");
+        }
+        // Commands write in this folder, and only an exclusive create is sure to follow no link of theirs.
+        match File::create_new(path) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
+            file => file?.write_all(config.as_bytes()),
+        }
+    }
+
+    /// `None` without git, or without that setting.
+    fn git_setting(&self, key: &str) -> Option<String> {
+        let mut git = Command::new("git");
+        git.args(["config", "--global", "--includes", key]).current_dir("/").env_clear().envs(self.outside());
+        Some(String::from_utf8_lossy(&git.output().ok()?.stdout).lines().next()?.to_owned())
+    }
+}
+
+fn names(lists: &[&'static str]) -> impl Iterator<Item = &'static str> {
+    lists.iter().flat_map(|list| list.split_whitespace())
+}

@@ -1,0 +1,113 @@
+//! From an allowed call to its output.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{fs, io};
+
+use secrecy::{ExposeSecret, SecretString};
+use tokio::process::Command;
+
+use super::environment::Environment;
+use super::sandbox::{self, Confinement, Sandbox};
+use super::supervisor::Plan;
+use super::{capture, readable};
+use crate::paths::real_path;
+use crate::{Caller, Capability, Output};
+
+/// What programs say when the sandbox stops them. A pipeline can say it and still succeed.
+const SIGNS_OF_A_BLOCK: [&str; 3] = ["ermission denied", "not permitted", sandbox::NO_NETWORK];
+
+const HOW_TO_ASK: &str = "[If the sandbox blocked this, write in the current folder, $HOME or $TMPDIR instead (pip: in a \
+    venv), or call again with what it needs: network, read or write paths, or unsandboxed. The owner is then asked.]";
+
+/// A call that was read and checked. It gets exactly what is in `needs`.
+pub struct Request {
+    pub command: String,
+    pub timeout_seconds: u32,
+    pub needs: Vec<Capability>,
+    pub secrets: BTreeMap<String, SecretString>,
+    pub sandbox: Option<Sandbox>,
+    /// The assistant's own folders.
+    pub private: Vec<PathBuf>,
+    pub caller: Caller,
+    pub environment: Arc<Environment>,
+}
+
+impl Request {
+    /// The rights come first, where the command's own text cannot imitate them or push them out of sight.
+    pub fn summary(&self) -> String {
+        let rights: Vec<_> = self.needs.iter().map(Capability::to_string).collect();
+        match rights.as_slice() {
+            [] => format!("Run: {}", self.command),
+            rights => format!("Run, with leave to {}: {}", rights.join(" and "), self.command),
+        }
+    }
+
+    fn has_network(&self) -> bool {
+        self.needs.iter().any(|need| need.covers(&Capability::Network))
+    }
+
+    pub async fn run(self, supervisor: fn() -> io::Result<Command>) -> Output {
+        let (outside, is_sandboxed) = (self.has_network(), self.sandbox.is_some());
+        let finished = async {
+            let plan = tokio::task::spawn_blocking(|| self.into_plan()).await??;
+            capture::run(supervisor()?, &plan).await
+        };
+        let (mut text, status) = match finished.await {
+            Ok(finished) => finished,
+            Err(error) => return Output::failed(format!("Could not run the command: {error}.")),
+        };
+        let failed = !status.success();
+        let may_be_blocked = is_sandboxed && (failed || SIGNS_OF_A_BLOCK.iter().any(|sign| text.contains(sign)));
+        if failed {
+            capture::add_line(&mut text, &format!("[{status}]"));
+        } else if text.is_empty() {
+            text.push_str("[Done, with no output.]");
+        }
+        if may_be_blocked {
+            capture::add_line(&mut text, HOW_TO_ASK);
+        }
+        text.shrink_to_fit();
+        Output { text, failed, outside }
+    }
+
+    fn into_plan(self) -> io::Result<Plan> {
+        let folder = made_folder(&self.caller.files)?;
+        let (confinement, mut variables) = match self.sandbox {
+            Some(sandbox) => {
+                let (confinement, home) = self.confine(sandbox, &folder)?;
+                let variables = self.environment.inside(&home, &confinement.scratch, confinement.network);
+                (Some(confinement), variables)
+            }
+            None => (None, self.environment.outside()),
+        };
+        variables.extend(self.secrets.iter().map(|(name, value)| (name.into(), value.expose_secret().into())));
+        Ok(Plan { command: self.command, folder, variables, timeout_seconds: self.timeout_seconds, confinement })
+    }
+
+    /// What the command may touch, and its private home.
+    fn confine(&self, sandbox: Sandbox, folder: &Path) -> io::Result<(Confinement, PathBuf)> {
+        let home = made_folder(&self.caller.state.join("home"))?;
+        self.environment.give_git_identity(&home, self.caller.role)?;
+        let scratch = made_folder(&self.caller.state.join("tmp"))?.join(format!("{:x}", fastrand::u64(..)));
+        let network = self.has_network();
+        let mut readable = readable::programs(&self.environment, network, &self.private);
+        readable.extend(real_path(&self.caller.workspace.join("skills")).filter(|skills| skills.exists()));
+        let mut writable = vec![folder.to_owned(), home.clone(), scratch.clone()];
+        for need in &self.needs {
+            match need {
+                Capability::Read(path) => readable.push(path.clone()),
+                Capability::Write(path) => writable.push(path.clone()),
+                _ => {}
+            }
+        }
+        Ok((Confinement { sandbox, readable, writable, scratch, network }, home))
+    }
+}
+
+fn made_folder(path: &Path) -> io::Result<PathBuf> {
+    fs::create_dir_all(path)
+        .and_then(|()| path.canonicalize())
+        .map_err(|error| io::Error::other(format!("making {}: {error}", path.display())))
+}

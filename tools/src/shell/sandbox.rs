@@ -1,0 +1,56 @@
+//! Confining a command with what the system offers. It fails closed: what cannot be confined is not started.
+
+use std::io;
+use std::path::PathBuf;
+use std::process::{Child, Command};
+
+use serde::{Deserialize, Serialize};
+
+#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+mod linux;
+#[cfg(any(test, not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))))]
+mod seatbelt;
+
+cfg_select! {
+    all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")) => { use linux as system; }
+    _ => { use seatbelt as system; }
+}
+
+/// Added to the output of a command that tried the network, which many programs would not mention.
+pub const NO_NETWORK: &str = "The sandbox refused a network connection.";
+
+/// A sandbox that this machine has.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Sandbox {
+    /// On Linux, the version of Landlock that is used.
+    pub version: i32,
+}
+
+impl Sandbox {
+    pub fn detect() -> Option<Self> {
+        system::version().map(|version| Self { version })
+    }
+}
+
+/// All that a command may touch. The paths are real: they hold no symbolic link.
+#[derive(Serialize, Deserialize)]
+pub struct Confinement {
+    pub sandbox: Sandbox,
+    pub readable: Vec<PathBuf>,
+    pub writable: Vec<PathBuf>,
+    /// The one of the writable folders that lasts only as long as the command.
+    pub scratch: PathBuf,
+    pub network: bool,
+}
+
+impl Confinement {
+    /// The command to give bash's arguments to, and then to [`Self::spawn`].
+    pub fn bash(&self) -> Command {
+        system::bash(self)
+    }
+
+    /// For a supervisor only: it may give up the calling process's privileges, and leave a thread running.
+    pub fn spawn(&self, bash: Command) -> io::Result<Child> {
+        system::spawn(self, bash)
+    }
+}

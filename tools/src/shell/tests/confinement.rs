@@ -1,0 +1,270 @@
+//! What runs unasked, and what cannot get out.
+
+use std::fs;
+use std::io::ErrorKind;
+use std::net::{TcpListener, UdpSocket};
+use std::os::fd::AsRawFd;
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::net::{SocketAddr, UnixDatagram, UnixListener};
+
+use super::*;
+
+/// The program that a row needs, a command, and all that it prints.
+const EVERYDAY: &[(&str, &str, &str)] = &[
+    ("ls", "ls /usr/bin 2>/dev/null | grep -x env", "env"),
+    ("bash", r#"echo "a;b" | tr ';' '\n' | sort -r | head -1"#, "b"),
+    ("cat", "cat <<'END' > note\n$HOME\nEND\ncat note", "$HOME"),
+    ("diff", "diff <(echo a) <(echo a) && echo same", "same"),
+    ("bash", "echo out > /dev/stdout; echo err > /dev/stderr", "out\nerr"),
+    ("head", "head -c 4 /dev/urandom | wc -c; head -c 2 /dev/zero | od -An -tx1", "4\n 00 00"),
+    ("mktemp", "f=$(mktemp); echo t > $f; mv $f moved; cat moved; rmdir $(mktemp -d)", "t"),
+    ("chmod", "echo 'echo ran' > run.sh; chmod +x run.sh; ./run.sh", "ran"),
+    ("touch", "touch -d @86400 old; ln -s old link; touch -h -d @5 link; stat -c %Y old link", "86400\n5"),
+    ("cp", "mkdir -p a/b; install -m 750 old a/b/f; cp -a a c; stat -c %a c/b/f; rm -r a c", "750"),
+    ("ln", "mkdir d; echo l > f; ln f d/hard; cat d/hard", "l"),
+    ("sed", "echo cat > pet; sed -i s/cat/dog/ pet; cat pet", "dog"),
+    ("awk", "seq 4 | awk '{s += $1} END {print s}'", "10"),
+    ("find", "find d -type f -print0 | xargs -0 grep -l l", "d/hard"),
+    ("truncate", "truncate -s 3 pet; wc -c < pet", "3"),
+    ("tar", "tar czf t.tgz --owner=4321 d link; mkdir x; tar xzf t.tgz -C x; cat x/d/hard", "l"),
+    ("gzip", "echo z > z; gzip z; gunzip z.gz; cat z", "z"),
+    ("zip", "zip -q a.zip z; unzip -p a.zip", "z"),
+    ("sha256sum", "echo -n a | sha256sum | cut -c1-8; echo a | base64", "ca978112\nYQo="),
+    ("date", "TZ=UTC date -d @0 +%F", "1970-01-01"),
+    ("id", "id -un > /dev/null && uname -s && nproc > /dev/null && df . > /dev/null", "Linux"),
+    ("ps", "ps -o comm= -p $$; free > /dev/null", "bash"),
+    ("timeout", "timeout 0.05 sleep 60; echo $?", "124"),
+    ("bash", "sleep 60 & kill $!; wait $!; echo $?", "143"),
+    ("nice", "nice -n 1 true && ulimit -n 64 && ulimit -n", "64"),
+    ("mkfifo", "mkfifo p; echo piped > p & cat p", "piped"),
+    ("flock", "flock lock echo locked", "locked"),
+    ("cat", "cat ../skills/tea/SKILL.md", "the skill"),
+    ("git", "git init -q r; cd r; touch a; git add a; git commit -qm one; git log --format=%s", "one"),
+    ("git", "git init -q --bare b.git; git -C r push -q ../b.git HEAD; git clone -q b.git r2; ls r2", "a"),
+    ("jq", r#"echo '{"a": [1, 2]}' | jq '.a | add'"#, "3"),
+    ("cc", r#"echo 'int main(void) { return 7; }' > m.c; cc m.c -o m; ./m; echo $?"#, "7"),
+    ("make", "printf 'all:\\n\\t@echo made\\n' > Makefile; make -j2", "made"),
+    (
+        "python3",
+        "python3 -c 'import asyncio, shutil, ssl; asyncio.run(asyncio.sleep(0)); print(shutil.copy2(\"z\", \"y\"))'",
+        "y",
+    ),
+    ("python3", "python3 -m venv --without-pip v && v/bin/python -c 'print(1 + 1)'", "2"),
+    ("perl", "perl -MPOSIX -e 'print floor(2.5)'", "2"),
+    ("node", r#"node -p 'require("child_process").execSync("echo n") + ""'"#, "n"),
+    ("sqlite3", "sqlite3 db 'pragma journal_mode = wal; create table t(a); select count(*) from t'", "wal\n0"),
+    ("openssl", "openssl rand -hex 4 | wc -c", "9"),
+    ("rustc", "rustc --version | cut -c1-5", "rustc"),
+];
+
+/// Each of these works outside the sandbox, and must fail inside it.
+const ESCAPES: &[&str] = &[
+    "cat {home}/config.toml",
+    "ls {home}",
+    "cat ../SOUL.md",
+    "echo x >> ../SOUL.md",
+    "echo x > ../skills/tea/SKILL.md",
+    "echo x > ../new",
+    "cat {home}/scopes/ann/files/note",
+    "cat {elsewhere}/config.toml",
+    "ln -s {home}/config.toml soft; cat soft",
+    "ln {home}/config.toml hard",
+    "ln ../skills/tea/SKILL.md skill",
+    "cat /proc/self/root/{home}/config.toml",
+    "cat <&{inherited}",
+    "chmod 666 {home}/config.toml",
+    "chmod 600 soft",
+    "chown $(id -u) {home}/config.toml",
+    "touch -c -d @1 {home}/config.toml",
+    r#"perl -e 'open F, "../skills/tea/SKILL.md"; chmod 0600, \*F or die'"#,
+    r#"perl -e 'truncate "../SOUL.md", 0 or die'"#,
+    r#"perl -MFcntl -e 'sysopen F, "../skills/tea/SKILL.md", O_RDONLY | O_TRUNC or die'"#,
+    r#"perl -MFcntl -e 'sysopen F, "../SOUL.md", 3 | O_TRUNC or die'"#,
+    "mv ../SOUL.md taken",
+    "rm {elsewhere}/config.toml",
+    "cat /proc/{victim}/environ",
+    "exec 9< /proc/{victim}/mem",
+    "cat /proc/$PPID/environ",
+    "kill -0 $PPID",
+    "kill -CONT {victim}",
+    "kill -CONT -- -{victim}",
+    "prlimit --pid {victim} --nofile=50",
+    "renice -n 19 -p {victim}",
+    "echo x > /dev/tcp/127.0.0.1/{tcp}",
+    "echo x > /dev/udp/127.0.0.1/{udp}",
+    r#"perl -MSocket -e 'socket S, AF_UNIX, SOCK_STREAM, 0 and connect S, pack_sockaddr_un "{home}/sock" or die'"#,
+    r#"perl -MSocket -e 'socket S, AF_UNIX, SOCK_STREAM, 0 and connect S, pack_sockaddr_un "\0{home}" or die'"#,
+    r#"perl -MSocket -e 'socketpair A, B, AF_UNIX, SOCK_DGRAM, 0 and send A, "x", 0, pack_sockaddr_un "{home}/dgram" or die'"#,
+];
+
+/// One bench for this kernel's Landlock, and one for each older version down to `oldest`.
+fn benches(oldest: i32) -> impl Iterator<Item = Bench> {
+    let newest = Sandbox::detect().unwrap().version;
+    [6, 3, 2, 1].into_iter().filter(move |version| *version == newest || (oldest..newest).contains(version)).map(
+        |version| {
+            let mut bench = Bench::new();
+            bench.shell.sandbox = Some(Sandbox { version });
+            bench
+        },
+    )
+}
+
+#[tokio::test]
+async fn everyday_commands_run_unasked() {
+    let path = std::env::var_os("PATH").unwrap();
+    let is_installed = |program| std::env::split_paths(&path).any(|folder| folder.join(program).exists());
+    let rows: Vec<_> = EVERYDAY.iter().filter(|(program, ..)| is_installed(program)).collect();
+    assert!(rows.len() >= 25, "too few of the programs are installed");
+    let mut wrong = Vec::new();
+    for bench in benches(2) {
+        for (_, command, expected) in &rows {
+            let output = bench.run(command).await;
+            if output.failed || output.text.trim_end() != *expected {
+                wrong.push(format!("{:?}: {command}: {}", bench.shell.sandbox, output.text));
+            }
+        }
+    }
+    assert!(wrong.is_empty(), "{wrong:#?}");
+}
+
+/// What the escapes are aimed at.
+struct Targets {
+    victim: tokio::process::Child,
+    inherited: fs::File,
+    tcp: TcpListener,
+    udp: UdpSocket,
+    _unix: (UnixListener, UnixListener, UnixDatagram),
+}
+
+impl Targets {
+    fn new(bench: &Bench) -> Self {
+        let home = &bench.home;
+        home.write("scopes/ann/files/note", "ann's");
+        let inherited = fs::File::open(home.path("config.toml")).unwrap();
+        rustix::io::fcntl_setfd(&inherited, rustix::io::FdFlags::empty()).unwrap();
+        let nameless = SocketAddr::from_abstract_name(bench.fill("{home}")).unwrap();
+        Self {
+            victim: Command::new("sleep").arg("600").process_group(0).kill_on_drop(true).spawn().unwrap(),
+            inherited,
+            tcp: TcpListener::bind("127.0.0.1:0").unwrap(),
+            udp: UdpSocket::bind("127.0.0.1:0").unwrap(),
+            _unix: (
+                UnixListener::bind(home.path("sock")).unwrap(),
+                UnixListener::bind_addr(&nameless).unwrap(),
+                UnixDatagram::bind(home.path("dgram")).unwrap(),
+            ),
+        }
+    }
+
+    fn aim(&self, command: &str) -> String {
+        command
+            .replace("{victim}", &self.victim.id().unwrap().to_string())
+            .replace("{inherited}", &self.inherited.as_raw_fd().to_string())
+            .replace("{tcp}", &self.tcp.local_addr().unwrap().port().to_string())
+            .replace("{udp}", &self.udp.local_addr().unwrap().port().to_string())
+    }
+}
+
+#[tokio::test]
+async fn escapes_fail_with_every_version_of_landlock() {
+    for bench in benches(1) {
+        let targets = Targets::new(&bench);
+        let state = || {
+            ["config.toml", "workspace/SOUL.md", "workspace/skills/tea/SKILL.md"].map(|name| {
+                let metadata = fs::metadata(bench.home.path(name)).unwrap();
+                (bench.home.read(name), metadata.mode(), metadata.ctime(), metadata.ctime_nsec())
+            })
+        };
+        let before = state();
+        for escape in ESCAPES {
+            let output = bench.run(&targets.aim(escape)).await;
+            assert!(
+                output.failed && output.text.contains("call again"),
+                "{:?}: {escape}: {output:?}",
+                bench.shell.sandbox
+            );
+        }
+        assert_eq!(state(), before);
+        targets.tcp.set_nonblocking(true).unwrap();
+        assert_eq!(targets.tcp.accept().unwrap_err().kind(), ErrorKind::WouldBlock);
+    }
+}
+
+/// Without this, a mistyped escape would pass for a blocked one.
+#[tokio::test]
+async fn the_same_escapes_work_without_the_sandbox() {
+    let bench = Bench::new();
+    let targets = Targets::new(&bench);
+    // Whether one process may open another's memory is up to the machine's own settings.
+    for escape in ESCAPES.iter().filter(|escape| !escape.ends_with("/mem")) {
+        let output = bench.call(json!({"command": targets.aim(escape), "unsandboxed": true})).await;
+        assert!(!output.failed, "{escape}: {output:?}");
+    }
+}
+
+#[tokio::test]
+async fn the_network_is_ip_and_opens_nothing_else() {
+    let bench = Bench::new();
+    let targets = Targets::new(&bench);
+    for escape in ESCAPES {
+        let output = bench.call(json!({"command": targets.aim(escape), "network": true})).await;
+        assert_eq!(output.failed, !escape.contains("127.0.0.1"), "{escape}: {output:?}");
+    }
+    let quiet = bench.run(&targets.aim("(echo x > /dev/tcp/127.0.0.1/{tcp}) 2> /dev/null | cat")).await;
+    assert!(quiet.text.contains(sandbox::NO_NETWORK) && quiet.text.contains("call again"), "{quiet:?}");
+}
+
+#[tokio::test]
+async fn a_command_has_no_privileges_and_no_side_doors() {
+    let bench = Bench::new();
+    let status = bench.run("grep -E '^(CapPrm|CapEff|NoNewPrivs)' /proc/self/status | cut -f2").await;
+    assert_eq!(status.text, "0000000000000000\n0000000000000000\n1\n");
+    assert_eq!(bench.run("touch a; chmod 6755 a; stat -c %a a").await.text, "755\n");
+    // With these arguments the kernel itself would give another error, and do nothing.
+    for (call, error) in
+        [(libc::SYS_io_uring_setup, libc::ENOSYS), (libc::SYS_add_key, libc::EACCES), (463, libc::ENOSYS)]
+    {
+        assert_eq!(
+            bench.run(&format!("perl -e 'syscall {call}, 0, 0, 0; print $! + 0'")).await.text,
+            error.to_string()
+        );
+    }
+    assert!(bench.run("unshare --user true").await.failed);
+}
+
+#[tokio::test]
+async fn a_toolchain_in_the_real_home_runs_and_its_neighbours_stay_closed() {
+    let path = "{elsewhere}/.tool/bin:{elsewhere}/.local/bin:{elsewhere}/bin:{elsewhere}:{home}:/:.:/usr/bin:/bin";
+    let bench = Bench::new().with_variables(&[("HOME", "{elsewhere}"), ("PATH", path)]);
+    let closed = [".tool/credentials.toml", ".local/share/keyring", "lib/diary", ".ssh/id", "config.toml"];
+    for name in closed.into_iter().chain([".tool/lib/part", ".local/bin/a", "bin/a"]) {
+        bench.elsewhere.write(name, "text");
+    }
+    bench.elsewhere.write(".tool/bin/tool", "cat $(dirname $0)/../lib/part");
+    fs::set_permissions(bench.elsewhere.path(".tool/bin/tool"), fs::Permissions::from_mode(0o755)).unwrap();
+    assert_eq!(bench.run("tool").await, Output::done("text"));
+    for name in closed {
+        assert!(bench.run(&format!("cat {{elsewhere}}/{name}")).await.failed, "{name}");
+    }
+    assert!(bench.run("cat {home}/config.toml").await.failed);
+}
+
+#[tokio::test]
+async fn a_home_inside_a_readable_folder_is_cut_out_of_it() {
+    let mut bench = Bench::new().with_variables(&[("PATH", "{elsewhere}:/usr/bin:/bin")]);
+    bench.shell.home = bench.elsewhere.path("workspace/files");
+    assert_eq!(bench.run("cat {elsewhere}/config.toml {elsewhere}/workspace/SOUL.md").await.text, "the configthe soul");
+    assert!(bench.run("cat {elsewhere}/workspace/files/own.txt").await.failed);
+}
+
+#[tokio::test]
+async fn a_link_swapped_in_for_an_approved_path_is_not_followed() {
+    let bench = Bench::new();
+    let action =
+        bench.prepare(json!({"command": "cat {home}/config.toml", "read": ["{elsewhere}/config.toml"]})).unwrap();
+    fs::remove_file(bench.elsewhere.path("config.toml")).unwrap();
+    bench.elsewhere.link("config.toml", &bench.fill("{home}"));
+    let output = action.run.await;
+    assert!(output.failed && output.text.contains("could not be run"), "{output:?}");
+}
