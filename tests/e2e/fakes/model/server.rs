@@ -1,0 +1,139 @@
+//! The fake model's HTTP side.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Json;
+use axum::body::{Body, Bytes};
+use axum::extract::{DefaultBodyLimit, State};
+use axum::http::{HeaderMap, Method, StatusCode, Uri};
+use axum::response::{IntoResponse, Response};
+use axum::serve::ListenerExt;
+use futures_util::stream;
+use tokio::net::TcpListener;
+use tokio::sync::mpsc;
+
+use super::asked::require;
+use super::{Asked, Events, KEYS, MODELS, Reply, Shared, Turn};
+
+pub(super) async fn serve(listener: TcpListener, shared: Arc<Shared>) {
+    let app = axum::Router::new().fallback(handle).layer(DefaultBodyLimit::max(32 << 20)).with_state(shared.clone());
+    let listener = listener.tap_io(|socket| socket.set_nodelay(true).unwrap());
+    axum::serve(listener, app).with_graceful_shutdown(async move { shared.outage().await }).await.unwrap();
+}
+
+async fn handle(
+    State(shared): State<Arc<Shared>>,
+    method: Method,
+    uri: Uri,
+    headers: HeaderMap,
+    body: Bytes,
+) -> Response {
+    let dialect = shared.dialect;
+    let key = dialect.key(&headers).unwrap_or_default().to_owned();
+    if !KEYS.contains(&key.as_str()) {
+        return shared.refuse(&Reply::fail(401, &format!("Incorrect API key provided: {key}")));
+    }
+    if method == Method::GET && uri.path() == "/v1/models" {
+        return Json(dialect.listing(shared.state().window)).into_response();
+    }
+    let body = serde_json::from_slice(&body).unwrap_or_default();
+    let Some(model) = dialect.model(&uri.to_string(), &body).filter(|_| method == Method::POST) else {
+        return shared.refuse(&Reply::fail(404, "Unknown request URL"));
+    };
+    let mut asked = Asked { model, key, headers, body, ..Asked::default() };
+    let reply = shared.decide(&mut asked);
+    if let Some(gate) = &reply.start {
+        tokio::select! {
+            () = gate.pass() => {}
+            () = shared.outage() => return shared.refuse(&Reply::fail(503, "Shutting down")),
+        }
+    }
+    if reply.status.is_some() {
+        return shared.refuse(&reply);
+    }
+    let events = dialect.events(&reply, &asked);
+    let (frames, mut queue) = mpsc::channel(1);
+    tokio::spawn(async move {
+        let is_whole = tokio::select! {
+            is_whole = play(events, &reply, &frames) => is_whole,
+            () = shared.outage() => false,
+        };
+        if !is_whole {
+            // Lets the content reach the client first: the server drops what it has not flushed.
+            tokio::time::sleep(Duration::from_millis(20)).await;
+            drop(frames.send(Err(io::Error::other("the connection is cut"))).await);
+        }
+    });
+    let body = Body::from_stream(stream::poll_fn(move |context| queue.poll_recv(context)));
+    ([("content-type", "text/event-stream")], body).into_response()
+}
+
+/// Whether the stream came to its proper end.
+async fn play(events: Events, reply: &Reply, frames: &mpsc::Sender<io::Result<String>>) -> bool {
+    for frame in events.content {
+        if !reply.pause.is_zero() {
+            tokio::time::sleep(reply.pause).await;
+        }
+        if frames.send(Ok(frame)).await.is_err() {
+            return false;
+        }
+    }
+    if let Some(gate) = &reply.end {
+        gate.pass().await;
+    }
+    !reply.breaks && frames.send(Ok(events.ending.concat())).await.is_ok()
+}
+
+impl Shared {
+    async fn outage(&self) {
+        self.is_up.subscribe().wait_for(|is_up| !is_up).await.unwrap();
+    }
+
+    fn decide(&self, asked: &mut Asked) -> Reply {
+        if !MODELS.contains(&asked.model.as_str()) {
+            return Reply::fail(404, &format!("The model `{}` does not exist", asked.model));
+        }
+        let checked = self.dialect.read(asked).and_then(|()| asked.check()).and_then(|()| self.check_thoughts(asked));
+        let mut state = self.state();
+        if let Err(violation) = checked {
+            let reply = Reply::fail(400, &violation);
+            state.violations.push(violation);
+            return reply;
+        }
+        if let Some(window) = state.window.filter(|&window| asked.tokens() > window) {
+            return Reply::fail(400, &format!("This model's maximum context length is {window} tokens."));
+        }
+        self.requests.send_modify(|requests| requests.push(asked.clone()));
+        let mut reply = state.script.pop_front().unwrap_or_else(|| (state.rule)(asked));
+        reply.usage.get_or_insert((asked.tokens().max(1), reply.text.len() / 4 + 1));
+        for call in &mut reply.calls {
+            call.id = format!("call_{:x}", fastrand::u64(..));
+            state
+                .thoughts
+                .extend(reply.thought.clone().map(|thought| (call.id.clone(), (asked.model.clone(), thought))));
+        }
+        reply
+    }
+
+    /// A model that thought before a call wants that thinking back with it, and no model wants another's.
+    fn check_thoughts(&self, asked: &Asked) -> Result<(), String> {
+        let state = self.state();
+        for turn in &asked.turns {
+            let Turn::Assistant { thought, calls, .. } = turn else { continue };
+            let Some(call) = calls.first() else { continue };
+            let own = state.thoughts.get(&call.id).filter(|(model, _)| *model == asked.model);
+            let own = own.map(|(_, thought)| thought);
+            require(own == thought.as_ref(), format!("{} came after {own:?}, and is back with {thought:?}", call.id))?;
+        }
+        Ok(())
+    }
+
+    fn refuse(&self, reply: &Reply) -> Response {
+        let status = reply.status.unwrap();
+        let retry_after = reply.retry_after.map(|seconds| [("retry-after", seconds.to_string())]);
+        let error = Json(self.dialect.error(status, &reply.text));
+        (StatusCode::from_u16(status).unwrap(), retry_after, error).into_response()
+    }
+}
