@@ -1,0 +1,205 @@
+//! Reads and changes single keys, leaving the rest of the file as its owner wrote it.
+
+use std::io::Write;
+
+use anyhow::{Context, Result, anyhow, bail};
+use toml_edit::{Array, DocumentMut, Item, Key, Table, TableLike, Value};
+
+use super::error::{ConfigError, Problem, advice};
+use super::source::{self, Source, process_environment};
+use super::{Config, Limits, secrets};
+use crate::home::Home;
+
+/// A config file on its way to being changed.
+#[derive(Clone)]
+pub struct Draft {
+    home: Home,
+    document: DocumentMut,
+    crlf: bool,
+}
+
+impl Draft {
+    pub fn empty(home: &Home) -> Self {
+        Self { home: home.clone(), document: DocumentMut::new(), crlf: false }
+    }
+
+    pub fn open(home: &Home) -> Result<Self> {
+        let Some(source) = Source::read(&home.config_file())? else { return Ok(Self::empty(home)) };
+        let document = source.text.parse().map_err(|error| source.explain(Problem::syntax(&error)))?;
+        Ok(Self { home: home.clone(), document, crlf: source.text.contains("\r\n") })
+    }
+
+    /// What stands at a dotted key, with secrets hidden. An empty key is the whole file.
+    pub fn get(&self, key: &str) -> Result<Item> {
+        let mut shown = self.clone();
+        if key.starts_with("limits") {
+            for (name, default) in toml_edit::ser::to_document(&Limits::default())?.iter() {
+                shown.table(&[Key::new("limits")])?.entry(name).or_insert(default.clone());
+            }
+        }
+        let mut item = secrets::hide(shown.document.into_table()).into_item();
+        for part in if key.is_empty() { Vec::new() } else { parse_key(key)? } {
+            item = item.get(part.get()).cloned().ok_or_else(|| {
+                let names: Vec<_> =
+                    item.as_table_like().iter().flat_map(|table| table.iter()).map(|(name, _)| name).collect();
+                anyhow!("`{key}` is not set; {}", advice(part.get(), &names))
+            })?;
+        }
+        Ok(item)
+    }
+
+    /// Puts a value at a dotted key. A comment on its line stays.
+    pub fn put(&mut self, key: &str, value: impl Into<Value>) -> Result<()> {
+        let mut value = value.into();
+        let mut path = parse_key(key)?;
+        let name = path.pop().context("the key is empty")?;
+        let parent = self.table(&path)?;
+        match (parent.get_mut(name.get()), &value) {
+            (Some(Item::Value(old)), _) => {
+                *value.decor_mut() = old.decor().clone();
+                *old = value;
+            }
+            (_, Value::InlineTable(table)) => drop(parent.insert(name.get(), table.clone().into_table().into())),
+            _ => drop(parent.insert(name.get(), value.into())),
+        }
+        Ok(())
+    }
+
+    /// Puts the first reading of `typed` that makes a valid config. What is returned is wrong, but no reason to refuse:
+    /// a variable that this shell lacks, or a fault in a file that is still being put together.
+    pub fn set(&mut self, key: &str, typed: &str) -> Result<Option<ConfigError>> {
+        let before = self.fault().map(|fault| fault.problem.message);
+        let mut closest: Option<(Self, Fault)> = None;
+        for value in readings(typed.trim()) {
+            let mut changed = self.clone();
+            changed.put(key, value)?;
+            let Some(fault) = changed.fault() else {
+                *self = changed;
+                return Ok(None);
+            };
+            let rank = |fault: &Fault| (fault.stage, before.as_ref() == Some(&fault.problem.message));
+            if closest.as_ref().is_none_or(|(_, closest)| rank(&fault) > rank(closest)) {
+                closest = Some((changed, fault));
+            }
+        }
+        let (changed, fault) = closest.context("the value is empty")?;
+        let source = changed.source();
+        let is_elsewhere = before.is_some() && !stands_at(&source, &fault.problem, key)?;
+        let error = source.explain(fault.problem);
+        if fault.stage != Stage::Variables && !is_elsewhere {
+            return Err(anyhow!(error).context("nothing was changed"));
+        }
+        *self = changed;
+        Ok(Some(error))
+    }
+
+    pub fn load(&self) -> Result<Config, ConfigError> {
+        Config::from_source(&self.source(), &process_environment)
+    }
+
+    /// Replaces the file in one step, readable by its user only.
+    pub fn save(&self) -> Result<()> {
+        self.home.create()?;
+        let Source { file, text } = self.source();
+        // A config that is a link into someone's dotfiles stays one.
+        let file = file.canonicalize().unwrap_or(file);
+        let write = || -> std::io::Result<()> {
+            let mut new = tempfile::NamedTempFile::new_in(file.parent().unwrap_or(self.home.root()))?;
+            new.write_all(text.as_bytes())?;
+            new.as_file().sync_all()?;
+            Ok(new.persist(&file).map(drop)?)
+        };
+        write().with_context(|| format!("cannot write {}", file.display()))
+    }
+
+    fn source(&self) -> Source {
+        let text = self.document.to_string();
+        let text = if self.crlf { text.replace("\r\n", "\n").replace('\n', "\r\n") } else { text };
+        Source { file: self.home.config_file(), text }
+    }
+
+    fn table(&mut self, path: &[Key]) -> Result<&mut dyn TableLike> {
+        let mut table: &mut dyn TableLike = self.document.as_table_mut();
+        for key in path {
+            let mut new = Table::new();
+            new.set_implicit(true);
+            let item = table.entry(key.get()).or_insert(new.into());
+            table = item.as_table_like_mut().with_context(|| format!("`{}` has no keys under it", key.get()))?;
+        }
+        Ok(table)
+    }
+
+    /// Unlike loading, this goes on past variables that are not set.
+    fn fault(&self) -> Option<Fault> {
+        let source = self.source();
+        let at = |stage| move |problem| Fault { stage, problem };
+        let check = || {
+            let mut root = source.parse().map_err(at(Stage::Shape))?;
+            let unset = source::expand(&mut root, &process_environment);
+            let config = Config::shaped(&root).map_err(at(Stage::Shape))?;
+            // A table cannot be judged without its variables.
+            let can_judge = |problem: &Problem| {
+                !unset.iter().any(|variable| table_of(&source, variable) == table_of(&source, problem))
+            };
+            let meaning = config.problems(&root).into_iter().find(can_judge).map(at(Stage::Meaning));
+            let variable = unset.into_iter().next().or_else(|| config.missing_key(&root));
+            meaning.or(variable.map(at(Stage::Variables))).map_or(Ok(()), Err)
+        };
+        check().err()
+    }
+}
+
+struct Fault {
+    stage: Stage,
+    problem: Problem,
+}
+
+/// How far a config got before it failed.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Stage {
+    Shape,
+    Meaning,
+    Variables,
+}
+
+/// The text up to the end of the line that holds `offset`.
+fn through_line(source: &Source, offset: usize) -> std::str::Lines<'_> {
+    let end = source.text.match_indices('\n').map(|(at, _)| at).find(|at| *at >= offset);
+    source.text[..end.unwrap_or(source.text.len())].lines()
+}
+
+fn table_of<'a>(source: &'a Source, problem: &Problem) -> Option<&'a str> {
+    through_line(source, problem.span.as_ref()?.start).rfind(|line| line.trim_start().starts_with('['))
+}
+
+/// Whether the problem is on the line of `key`, or is that a table on the way to it should not exist.
+fn stands_at(source: &Source, problem: &Problem, key: &str) -> Result<bool> {
+    let root = source.parse().map_err(|problem| source.explain(problem))?;
+    let path = parse_key(key)?;
+    let path: Vec<&str> = path.iter().map(Key::get).collect();
+    let line = |span: Option<std::ops::Range<usize>>| span.map(|span| through_line(source, span.start).count());
+    let is_at = |depth: usize| line(source::locate(&root, &path[..depth])) == line(problem.span.clone());
+    Ok(is_at(path.len()) || (problem.message.starts_with("unknown key") && (1..path.len()).any(is_at)))
+}
+
+fn parse_key(key: &str) -> Result<Vec<Key>> {
+    match Key::parse(key.trim()) {
+        Ok(path) => Ok(path),
+        Err(_) => bail!("a key looks like agent.model or channels.telegram.owners"),
+    }
+}
+
+/// What someone may mean by a value, the most literal reading first.
+fn readings(typed: &str) -> Vec<Value> {
+    let literal = |text: &str| text.parse::<Value>().ok();
+    let switch = match typed.to_lowercase().as_str() {
+        "true" | "yes" | "on" => Some(true.into()),
+        "false" | "no" | "off" => Some(false.into()),
+        _ => None,
+    };
+    let grouped_in_threes = typed.split([',', ' ']).skip(1).all(|group| group.len() == 3);
+    let number = typed.replace([',', ' '], "").parse::<i64>().ok().filter(|_| grouped_in_threes).map(Value::from);
+    let items = typed.trim_start_matches('[').trim_end_matches(']').split([',', ' ']).filter(|item| !item.is_empty());
+    let list: Array = items.map(|item| literal(item).unwrap_or_else(|| item.into())).collect();
+    [literal(typed), switch, number, Some(typed.into()), Some(list.into())].into_iter().flatten().collect()
+}

@@ -1,0 +1,212 @@
+//! `config.toml`: what it may hold, and whether that makes sense. Each crate owns the shape of its own tables.
+
+mod edit;
+mod error;
+mod secrets;
+mod source;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+
+use channels::ChannelConfig;
+use jiff::tz::TimeZone;
+use providers::{PRESETS, ProviderConfig, Router};
+use secrecy::{ExposeSecret, SecretString};
+use serde::{Deserialize, Serialize};
+use toml_edit::Table;
+use tools::PolicyConfig;
+
+pub use self::edit::Draft;
+pub use self::error::ConfigError;
+use self::error::{Problem, advice, nearest};
+use self::source::{Environment, Source, process_environment};
+use crate::home::Home;
+use crate::http;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub agent: Agent,
+    pub providers: BTreeMap<String, ProviderConfig>,
+    pub channels: BTreeMap<String, ChannelConfig>,
+    pub limits: Limits,
+    pub policy: PolicyConfig,
+    pub gateway: Gateway,
+    pub store: StoreConfig,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Agent {
+    /// `provider/model`
+    pub model: String,
+    pub fallbacks: Vec<String>,
+    pub timezone: Option<String>,
+}
+
+/// A cap on tokens that is 0 is no cap.
+#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Limits {
+    pub daily_tokens: u64,
+    pub member_daily_tokens: u64,
+    pub turn_steps: u32,
+    pub turn_tokens: u64,
+    pub max_slices: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            daily_tokens: 20_000_000,
+            member_daily_tokens: 1_000_000,
+            turn_steps: 100,
+            turn_tokens: 5_000_000,
+            max_slices: 512,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Gateway {
+    pub listen: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct StoreConfig {
+    pub url: Option<SecretString>,
+}
+
+impl Agent {
+    /// In the order in which they are asked.
+    pub fn models(&self) -> Vec<String> {
+        [&self.model].into_iter().chain(&self.fallbacks).cloned().collect()
+    }
+
+    /// Loading has seen to it that a named zone exists.
+    pub fn zone(&self) -> TimeZone {
+        self.timezone.as_deref().and_then(|name| TimeZone::get(name).ok()).unwrap_or_else(TimeZone::system)
+    }
+}
+
+impl StoreConfig {
+    /// Reads `[store]` alone, so it needs neither a config nor the variables that the other tables name.
+    pub fn load(home: &Home) -> Result<Self, ConfigError> {
+        let Some(source) = Source::read(&home.config_file())? else { return Ok(Self::default()) };
+        let read = || {
+            let mut root = source.parse()?;
+            // A mistyped `[store]` is kept, and refused, or we would open the wrong database.
+            root.retain(|name, _| nearest(name, &["store"]).is_some());
+            Ok(Config::read(&mut root, &process_environment)?.store)
+        };
+        read().map_err(|problem| source.explain(problem))
+    }
+}
+
+impl Config {
+    pub fn load(home: &Home) -> Result<Self, ConfigError> {
+        let file = home.config_file();
+        let missing = || ConfigError::about_file(&file, "there is no such file; `steadyclaw init` makes it");
+        Self::from_source(&Source::read(&file)?.ok_or_else(missing)?, &process_environment)
+    }
+
+    /// What must appear in no log, transcript or chat. [`Router::secrets`] has the providers'.
+    pub fn secrets(&self) -> Vec<SecretString> {
+        let url = self.store.url.as_ref().and_then(|url| reqwest::Url::parse(url.expose_secret()).ok());
+        let password = url.as_ref().and_then(reqwest::Url::password).map(SecretString::from);
+        self.channels.values().flat_map(ChannelConfig::secrets).chain(password).collect()
+    }
+
+    fn from_source(source: &Source, environment: Environment) -> Result<Self, ConfigError> {
+        let load = || {
+            let mut root = source.parse()?;
+            let config = Self::read(&mut root, environment)?;
+            config.problems(&root).into_iter().next().or_else(|| config.missing_key(&root)).map_or(Ok(config), Err)
+        };
+        load().map_err(|problem| source.explain(problem))
+    }
+
+    fn read(root: &mut Table, environment: Environment) -> Result<Self, Problem> {
+        let unset = source::expand(root, environment);
+        let config = Self::shaped(root)?;
+        unset.into_iter().next().map_or(Ok(config), Err)
+    }
+
+    /// A preset that a model names needs no table of its own.
+    fn shaped(root: &Table) -> Result<Self, Problem> {
+        let mut config: Self = source::deserialize(root.clone())?;
+        for model in config.agent.models() {
+            let provider = model.split('/').next().unwrap_or_default();
+            let has_table = config.providers.keys().any(|name| name.eq_ignore_ascii_case(provider));
+            if !has_table && PRESETS.iter().any(|preset| preset.name.eq_ignore_ascii_case(provider)) {
+                config.providers.insert(provider.to_owned(), ProviderConfig::default());
+            }
+        }
+        Ok(config)
+    }
+
+    /// What has the right shape and still cannot work. No service is called.
+    fn problems(&self, root: &Table) -> Vec<Problem> {
+        let mut problems = Vec::new();
+        let mut report = |path: &[&str], why: Option<String>| {
+            problems.extend(why.map(|why| Problem::new(source::locate(root, path), why)));
+        };
+        for (name, provider) in &self.providers {
+            let alone = BTreeMap::from([(name.clone(), provider.clone())]);
+            report(&["providers", name], Router::new(&alone, &http::client).err().map(|error| error.to_string()));
+        }
+        for (name, account) in &self.channels {
+            let open = |client| channels::open(name, account, client, &[]).map_err(|error| error.to_string());
+            report(&["channels", name], http::client(account.proxy.as_deref()).and_then(open).err());
+        }
+        let zone = self.agent.timezone.as_deref().filter(|name| TimeZone::get(name).is_err());
+        report(&["agent", "timezone"], zone.map(unknown_zone));
+        for (key, count) in [("turn_steps", self.limits.turn_steps as usize), ("max_slices", self.limits.max_slices)] {
+            let is_wrong = !(1..=1_000_000).contains(&count);
+            report(&["limits", key], is_wrong.then(|| "expected a number from 1 to 1000000".into()));
+        }
+        let has_port = |address: &str| address.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());
+        let listen = self.gateway.listen.as_deref().filter(|address| !has_port(address));
+        report(&["gateway", "listen"], listen.map(|_| "expected an address such as 127.0.0.1:7878".into()));
+        for (key, model) in self.models_by_key() {
+            report(&["agent", key], self.unknown_model(model));
+        }
+        problems
+    }
+
+    fn models_by_key(&self) -> impl Iterator<Item = (&str, &String)> {
+        [("model", &self.agent.model)].into_iter().chain(self.agent.fallbacks.iter().map(|model| ("fallbacks", model)))
+    }
+
+    fn unknown_model(&self, model: &str) -> Option<String> {
+        if model.is_empty() {
+            return Some("no model is chosen; run `steadyclaw init`, or set agent.model to \"provider/model\"".into());
+        }
+        let Some((provider, _)) = model.split_once('/').filter(|(_, name)| !name.trim().is_empty()) else {
+            let provider = self.providers.keys().next().map_or("provider", String::as_str);
+            return Some(format!("a model is named with its provider, as in \"{provider}/MODEL\""));
+        };
+        let names = self.providers.keys().map(String::as_str);
+        let is_known = names.clone().any(|name| name.eq_ignore_ascii_case(provider.trim()));
+        let names: Vec<&str> = names.chain(PRESETS.iter().map(|preset| preset.name)).collect();
+        (!is_known).then(|| format!("there is no [providers.{provider}]; {}", advice(provider, &names)))
+    }
+
+    /// Apart from the problems, because a variable mends it as well as a change to the file.
+    fn missing_key(&self, root: &Table) -> Option<Problem> {
+        let router = Router::new(&self.providers, &http::client).ok()?;
+        let (key, error) = self.models_by_key().find_map(|(key, model)| Some((key, router.check(model).err()?)))?;
+        Some(Problem::new(source::locate(root, &["agent", key]), error.to_string()))
+    }
+}
+
+fn unknown_zone(wrong: &str) -> String {
+    let names: Vec<String> = jiff::tz::db().available().map(|name| name.to_string()).collect();
+    match nearest(&wrong.replace(' ', "_"), &names.iter().map(String::as_str).collect::<Vec<_>>()) {
+        Some(meant) => format!("unknown time zone; did you mean `{meant}`?"),
+        None => "unknown time zone; use a name such as Europe/Berlin".into(),
+    }
+}

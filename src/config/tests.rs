@@ -1,0 +1,99 @@
+use super::*;
+
+const MINIMAL: &str = "[agent]\nmodel = \"ollama/m\"\n";
+
+fn load(text: &str) -> Result<Config, String> {
+    let environment = |name: &str| match name {
+        "TELEGRAM_BOT_TOKEN" => Some("123456:AAsecretAAsecretAAsecretAAsecretAAs\r".into()),
+        "LOCAL_KEY" => Some("${NOT_SEARCHED}".into()),
+        _ => None,
+    };
+    let source = Source { file: "config.toml".into(), text: text.into() };
+    Config::from_source(&source, &environment).map_err(|error| error.to_string())
+}
+
+fn home_with(text: &str) -> (tempfile::TempDir, Home) {
+    let folder = tempfile::tempdir().unwrap();
+    let home = Home::at(folder.path()).unwrap();
+    std::fs::write(home.config_file(), text).unwrap();
+    (folder, home)
+}
+
+#[test]
+fn the_example_loads_as_it_is_and_with_every_setting_switched_on() {
+    let example = include_str!("../../config.example.toml");
+    assert_eq!(load(example).unwrap().agent.models(), ["ollama/qwen3"]);
+
+    let is_setting = |line: &&str| !line.starts_with(' ');
+    let lines = example.lines().map(|line| line.strip_prefix('#').filter(is_setting).unwrap_or(line));
+    let config = load(&lines.collect::<Vec<_>>().join("\n")).unwrap();
+    assert_eq!(config.agent.zone().iana_name(), Some("Europe/Berlin"));
+    assert_eq!(config.providers["local"].api_key.0[0].expose_secret(), "${NOT_SEARCHED}");
+    assert_eq!(config.secrets()[0].expose_secret(), "123456:AAsecretAAsecretAAsecretAAsecretAAs");
+    assert_eq!(format!("{:?}", config.limits), format!("{:?}", Limits::default()));
+}
+
+#[test]
+fn a_fault_is_named_with_its_line_and_what_was_meant() {
+    for (text, expected) in [
+        ("modle = 1", "line 3: unknown key `modle`; did you mean `model`?"),
+        ("[Limits]", "line 3: unknown key `Limits`; did you mean `limits`?"),
+        ("[channels.telegram]\nbot_token = 'x'", "line 4: unknown key `bot_token`; did you mean `token`?"),
+        ("[channels.telegram]\ntoken = '${NOPE}'", "line 4: the environment variable NOPE is not set"),
+        ("[limits]\ndaily_tokens = -1", "line 4: expected a whole number"),
+        ("[limits]\nmax_slices = 0", "line 4: expected a number from 1"),
+        ("timezone = 'berlin'", "line 3: unknown time zone; did you mean `Europe/Berlin`?"),
+        ("fallbacks = ['olama/m']", "line 3: there is no [providers.olama]; did you mean `ollama`?"),
+        ("fallbacks = ['m']", "line 3: a model is named with its provider"),
+        ("[policy]\nautonomy = 'readonly'", "line 4: unknown value; did you mean `read-only`?"),
+        ("[channels.pager]", "line 3: there is no channel of the kind"),
+        ("[gateway]\nlisten = '7878'", "line 4: expected an address"),
+        ("model = 'again'", "line 3: duplicate key"),
+    ] {
+        let error = load(&format!("{MINIMAL}{text}\n")).unwrap_err();
+        assert!(error.contains(expected), "{text}: {error}");
+    }
+}
+
+#[test]
+fn no_error_shows_a_secret() {
+    for line in [
+        "api_key = hunter2",
+        "api_key = \"hunter2",
+        "apikye = 'hunter2'",
+        "whatever = 'hunter2'",
+        "hunter2",
+        "window = -1 # was hunter2",
+        "headers = { Authorization = ['hunter2'] }",
+        "window = 'http://ann:hunter2@host'",
+    ] {
+        let error = load(&format!("{MINIMAL}[providers.ollama]\n{line}\n")).unwrap_err();
+        assert!(error.contains("line 4") && !error.contains("hunter2"), "{error}");
+    }
+}
+
+#[test]
+fn the_store_needs_only_its_own_table() {
+    let url = |text| StoreConfig::load(&home_with(text).1).map(|store| store.url.is_some());
+    assert!(url("[channels.telegram]\ntoken = '${NO_SUCH_VARIABLE}'\n[store]\nurl = 'postgres://db'").unwrap());
+    assert!(!url("[agent]\nmodle = 1").unwrap());
+    assert!(url("[stores]\nurl = 'postgres://db'").is_err());
+}
+
+#[test]
+fn set_reads_values_as_people_type_them_and_keeps_the_rest_of_the_file() {
+    let (_folder, home) = home_with("# Mine\r\n[agent]\r\nmodel = \"ollama/m\" # small\r\n");
+    let mut draft = Draft::open(&home).unwrap();
+    for (key, typed) in
+        [("agent.model", "ollama/n"), ("agent.fallbacks", "vllm/a, vllm/b"), ("limits.turn_tokens", "1,000")]
+    {
+        assert!(draft.set(key, typed).unwrap().is_none());
+    }
+    for (key, typed) in [("agent.modle", "x"), ("limits.turn_steps", "many"), ("agent.timezone", "Mars")] {
+        assert!(draft.set(key, typed).is_err(), "{key}");
+    }
+    draft.save().unwrap();
+    let expected = "# Mine\n[agent]\nmodel = \"ollama/n\" # small\nfallbacks = [\"vllm/a\", \"vllm/b\"]\n\n\
+                    [limits]\nturn_tokens = 1000\n";
+    assert_eq!(std::fs::read_to_string(home.config_file()).unwrap(), expected.replace('\n', "\r\n"));
+}

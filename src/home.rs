@@ -1,0 +1,71 @@
+//! The folder that holds the config, the workspace and the data.
+
+use std::fs::{self, DirBuilder, Permissions};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+#[derive(Clone, Debug)]
+pub struct Home {
+    root: PathBuf,
+}
+
+impl Home {
+    /// `$STEADYCLAW_HOME`, or else `~/.steadyclaw`. It need not exist.
+    pub fn locate() -> Result<Self> {
+        let named = std::env::var_os("STEADYCLAW_HOME").filter(|name| !name.is_empty());
+        let named = PathBuf::from(named.unwrap_or_else(|| "~/.steadyclaw".into()));
+        // Service files and `.env` files hand over a tilde that no shell has expanded.
+        let root = match named.strip_prefix("~") {
+            Ok(rest) => std::env::home_dir().context("you have no home directory; set STEADYCLAW_HOME")?.join(rest),
+            Err(_) => named,
+        };
+        Self::at(&root)
+    }
+
+    pub fn at(root: &Path) -> Result<Self> {
+        Ok(Self { root: std::path::absolute(root).with_context(|| format!("cannot resolve {}", root.display()))? })
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// Makes the folder, and sees to it that only its user can enter it.
+    pub fn create(&self) -> Result<()> {
+        let make_private = || -> std::io::Result<()> {
+            DirBuilder::new().recursive(true).mode(0o700).create(&self.root)?;
+            if fs::metadata(&self.root)?.permissions().mode() & 0o077 != 0 {
+                fs::set_permissions(&self.root, Permissions::from_mode(0o700))?;
+            }
+            Ok(())
+        };
+        make_private().with_context(|| {
+            format!("cannot make {} a private folder; set STEADYCLAW_HOME to one that you own", self.root.display())
+        })
+    }
+
+    pub fn config_file(&self) -> PathBuf {
+        self.root.join("config.toml")
+    }
+
+    pub fn workspace(&self) -> PathBuf {
+        self.root.join("workspace")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn new_and_existing_folders_end_up_private() {
+        let parent = tempfile::tempdir().unwrap();
+        fs::set_permissions(parent.path(), Permissions::from_mode(0o755)).unwrap();
+        for root in [parent.path().join("a/b"), parent.path().to_owned()] {
+            Home::at(&root).unwrap().create().unwrap();
+            assert_eq!(fs::metadata(root).unwrap().permissions().mode() & 0o777, 0o700);
+        }
+    }
+}

@@ -1,0 +1,167 @@
+//! The HTTP client that channels, providers and tools share.
+
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use reqwest::{Client, ClientBuilder, NoProxy, Proxy, Url};
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
+use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::server::ParsedCertificate;
+use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
+
+const LOOPBACK: &str = "localhost,127.0.0.0/8,::1,0.0.0.0";
+
+/// A client that sends everything through `proxy`, or else the shared one, which follows the proxy variables.
+pub fn client(proxy: Option<&str>) -> Result<Client, String> {
+    static SHARED: LazyLock<Result<Client, String>> = LazyLock::new(|| build(builder()));
+    let Some(proxy) = proxy else { return SHARED.clone() };
+    // The address may hold a password, so the error does not repeat it.
+    let proxy = proxy_url(proxy).and_then(|url| Proxy::all(url).ok());
+    build(builder().no_proxy().proxy(proxy.ok_or("`proxy` must look like http://HOST:PORT or socks5h://HOST:PORT")?))
+}
+
+/// There is no overall timeout, because long polls and streamed replies have deadlines of their own.
+pub fn builder() -> ClientBuilder {
+    let builder = Client::builder()
+        .use_preconfigured_tls(tls())
+        .user_agent(concat!("steadyclaw/", env!("CARGO_PKG_VERSION")))
+        .connect_timeout(Duration::from_secs(10))
+        .tcp_keepalive(Duration::from_secs(30))
+        .no_proxy();
+    proxies_named_by(|name| std::env::var(name).ok()).into_iter().fold(builder, ClientBuilder::proxy)
+}
+
+fn build(builder: ClientBuilder) -> Result<Client, String> {
+    builder.build().map_err(|error| format!("cannot set up an HTTP client: {:#}", anyhow::Error::new(error)))
+}
+
+/// reqwest reads these variables too, but would send a local model server's traffic to the proxy.
+fn proxies_named_by(environment: impl Fn(&str) -> Option<String>) -> Vec<Proxy> {
+    let variable = |name: &str| {
+        [name, &name.to_lowercase()].into_iter().filter_map(&environment).find(|value| !value.trim().is_empty())
+    };
+    let exempt = NoProxy::from_string(&format!("{LOOPBACK},{}", variable("NO_PROXY").unwrap_or_default()));
+    let proxy = |name: &str, for_schemes: fn(Url) -> reqwest::Result<Proxy>| {
+        let proxy = proxy_url(&variable(name)?).and_then(|url| for_schemes(url).ok());
+        if proxy.is_none() {
+            tracing::warn!("{name} is ignored: it is not the address of an HTTP or SOCKS proxy");
+        }
+        Some(proxy?.no_proxy(exempt.clone()))
+    };
+    [proxy("HTTPS_PROXY", Proxy::https), proxy("HTTP_PROXY", Proxy::http), proxy("ALL_PROXY", Proxy::all)]
+        .into_iter()
+        .flatten()
+        .collect()
+}
+
+fn proxy_url(address: &str) -> Option<Url> {
+    let (scheme, rest) = address.trim().split_once("://").unwrap_or(("http", address.trim()));
+    let url = Url::parse(&format!("{scheme}://{rest}")).ok()?;
+    let known = matches!(url.scheme(), "http" | "https" | "socks4" | "socks4a" | "socks5" | "socks5h");
+    (known && url.has_host()).then_some(url)
+}
+
+fn tls() -> ClientConfig {
+    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but aws-lc would need a second crypto library")]
+    let crypto = Arc::new(rustls::crypto::ring::default_provider());
+    let verifier = Arc::new(LazyRoots(crypto.signature_verification_algorithms));
+    let builder = ClientConfig::builder_with_provider(crypto).with_safe_default_protocol_versions();
+    let builder = builder.expect("ring has cipher suites for the default versions");
+    let mut config = builder.dangerous().with_custom_certificate_verifier(verifier).with_no_client_auth();
+    config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+    config
+}
+
+/// rustls's own checks, against the built-in roots and then the system's. Reading the system's takes longer than the
+/// rest of start-up, so it waits for a certificate that needs them, such as a company's own.
+#[derive(Debug)]
+struct LazyRoots(WebPkiSupportedAlgorithms);
+
+static BUILT_IN_ROOTS: LazyLock<RootCertStore> =
+    LazyLock::new(|| webpki_roots::TLS_SERVER_ROOTS.iter().cloned().collect());
+
+static SYSTEM_ROOTS: LazyLock<RootCertStore> = LazyLock::new(|| {
+    let found = rustls_native_certs::load_native_certs();
+    for error in &found.errors {
+        tracing::warn!(%error, "cannot read some of the system's root certificates");
+    }
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(found.certs);
+    roots
+});
+
+impl ServerCertVerifier for LazyRoots {
+    fn verify_server_cert(
+        &self,
+        certificate: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        name: &ServerName<'_>,
+        _ocsp_response: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, rustls::Error> {
+        let certificate = ParsedCertificate::try_from(certificate)?;
+        let chains_to = |roots: &RootCertStore| {
+            verify_server_cert_signed_by_trust_anchor(&certificate, roots, intermediates, now, self.0.all)
+        };
+        chains_to(&BUILT_IN_ROOTS).or_else(|_| chains_to(&SYSTEM_ROOTS))?;
+        verify_server_name(&certificate, name)?;
+        Ok(ServerCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        verify_tls12_signature(message, certificate, signature, &self.0)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        verify_tls13_signature(message, certificate, signature, &self.0)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.0.supported_schemes()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Answers every request, proxied or not, with `name`.
+    async fn server(name: &'static str) -> String {
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let address = listener.local_addr().unwrap().to_string();
+        tokio::spawn(axum::serve(listener, axum::Router::new().fallback(move || async move { name })).into_future());
+        address
+    }
+
+    async fn get(client: &Client, host: &str) -> String {
+        client.get(format!("http://{host}/")).send().await.unwrap().text().await.unwrap()
+    }
+
+    #[tokio::test]
+    async fn proxy_variables_spare_loopback_and_a_configured_proxy_does_not() {
+        let (proxy, local) = (server("proxy").await, server("local").await);
+        let proxies = proxies_named_by(|name| (name == "http_proxy").then(|| proxy.clone()));
+        let by_variable = proxies.into_iter().fold(builder().no_proxy(), ClientBuilder::proxy).build().unwrap();
+        assert_eq!(get(&by_variable, "far.invalid").await, "proxy");
+        assert_eq!(get(&by_variable, &local).await, "local");
+        assert_eq!(get(&client(Some(&proxy)).unwrap(), &local).await, "proxy");
+    }
+
+    #[test]
+    fn a_bad_proxy_is_refused_without_its_password() {
+        assert!(client(Some("socks5h://ann:hunter2@127.0.0.1:1080")).is_ok());
+        assert!(!client(Some("ftp://ann:hunter2@127.0.0.1")).unwrap_err().contains("hunter2"));
+    }
+}
