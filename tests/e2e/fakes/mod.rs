@@ -1,6 +1,65 @@
-//! Stand-ins for the services that the product talks to.
-
-// Each fake offers the service's whole repertoire, whichever parts of it the tests use.
-#![allow(dead_code, unused_imports, clippy::unwrap_used)]
+//! Stand-ins for the services that steadyclaw talks to. Each refuses what the real one would.
 
 pub mod model;
+pub mod telegram;
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::Mutex;
+use std::thread::{self, JoinHandle};
+
+use axum::Router;
+use axum::serve::ListenerExt;
+use tokio::net::TcpSocket;
+use tokio::sync::oneshot;
+
+/// An HTTP server on loopback. It has a runtime of its own, so that ending that cuts every connection.
+pub struct Server {
+    router: Router,
+    /// Bound but never listening: it keeps the port ours while the server is down.
+    reservation: TcpSocket,
+    running: Mutex<Option<(oneshot::Sender<()>, JoinHandle<()>)>>,
+}
+
+impl Server {
+    pub fn start(router: Router) -> Self {
+        let server = Self { router, reservation: bind((Ipv4Addr::LOCALHOST, 0).into()), running: Mutex::default() };
+        server.come_up();
+        server
+    }
+
+    pub fn url(&self) -> String {
+        format!("http://{}", self.reservation.local_addr().unwrap())
+    }
+
+    /// Cuts every connection and refuses new ones.
+    pub fn go_down(&self) {
+        if let Some((stop, thread)) = self.running.lock().unwrap().take() {
+            drop(stop);
+            thread.join().unwrap();
+        }
+    }
+
+    pub fn come_up(&self) {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        let listener = {
+            let _inside = runtime.enter();
+            bind(self.reservation.local_addr().unwrap()).listen(1024).unwrap()
+        };
+        let serve = axum::serve(listener.tap_io(|stream| stream.set_nodelay(true).unwrap()), self.router.clone());
+        let (stop, stopped) = oneshot::channel();
+        let thread = thread::spawn(move || {
+            runtime.spawn(serve.into_future());
+            runtime.block_on(stopped).expect_err("the sender is only ever dropped");
+        });
+        *self.running.lock().unwrap() = Some((stop, thread));
+    }
+}
+
+fn bind(address: SocketAddr) -> TcpSocket {
+    let socket = TcpSocket::new_v4().unwrap();
+    socket.set_reuseport(address.port() != 0).unwrap();
+    socket.bind(address).unwrap();
+    // Set late on the first socket, or the kernel might hand it the port of another fake.
+    socket.set_reuseport(true).unwrap();
+    socket
+}

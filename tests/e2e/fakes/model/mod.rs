@@ -10,9 +10,7 @@ mod server;
 mod tests;
 
 use std::collections::{HashMap, VecDeque};
-use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
 
 use axum::http::HeaderMap;
 use serde_json::Value;
@@ -22,13 +20,13 @@ use tokio::task::JoinHandle;
 
 pub use self::asked::{Asked, Call, Turn};
 pub use self::reply::{Gate, Reply};
+use super::bind;
+use crate::wait::PATIENCE;
 
 /// Any other key gets a 401.
 pub const KEYS: [&str; 2] = ["sk-fake-first-key", "sk-fake-second-key"];
 /// Any other model gets a 404.
 pub const MODELS: [&str; 2] = ["big", "small"];
-
-const PATIENCE: Duration = Duration::from_secs(60);
 
 pub struct FakeModel {
     shared: Arc<Shared>,
@@ -168,13 +166,4 @@ impl Shared {
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
-}
-
-fn bind(address: SocketAddr) -> TcpSocket {
-    let socket = TcpSocket::new_v4().unwrap();
-    socket.set_reuseport(address.port() != 0).unwrap();
-    socket.bind(address).unwrap();
-    // Set late on the first socket, or the kernel might hand it the port of another fake.
-    socket.set_reuseport(true).unwrap();
-    socket
 }

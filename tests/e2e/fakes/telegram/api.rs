@@ -1,0 +1,209 @@
+//! The Bot API's methods, with its limits and its errors.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use axum::extract::{self, Path};
+use axum::http::StatusCode;
+use axum::response::{Html, IntoResponse, Response};
+use axum::routing::post;
+use axum::{Json, Router};
+use serde_json::{Value, json};
+
+use super::{Mishap, Sent, Shared, State, html};
+
+const MAX_TEXT_UNITS: usize = 4096;
+const MAX_TEXT_BYTES: usize = 32768;
+
+pub fn router(shared: Arc<Shared>) -> Router {
+    Router::new().route("/{bot}/{method}", post(call)).with_state(shared)
+}
+
+struct Refusal {
+    code: u16,
+    description: String,
+    parameters: Value,
+}
+
+fn refusal(code: u16, description: &str) -> Refusal {
+    Refusal { code, description: description.into(), parameters: json!({}) }
+}
+
+fn too_many_requests(seconds: u64) -> Refusal {
+    let refusal = refusal(429, &format!("Too Many Requests: retry after {seconds}"));
+    Refusal { parameters: json!({"retry_after": seconds}), ..refusal }
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        let Self { code, description, parameters } = self;
+        let body = json!({"ok": false, "error_code": code, "description": description, "parameters": parameters});
+        (StatusCode::from_u16(code).unwrap(), Json(body)).into_response()
+    }
+}
+
+async fn call(
+    extract::State(shared): extract::State<Arc<Shared>>,
+    Path((bot, method)): Path<(String, String)>,
+    Json(params): Json<Value>,
+) -> Result<Response, Refusal> {
+    let mishap = shared.state().admit(&bot, &method, &params)?;
+    let gateway = |status: StatusCode| (status, Html(format!("<html><h1>{status}</h1></html>"))).into_response();
+    if let Some(Mishap::BadGateway) = mishap {
+        return Ok(gateway(StatusCode::BAD_GATEWAY));
+    }
+    let result = match method.to_ascii_lowercase().as_str() {
+        "getupdates" => get_updates(&shared, &params).await?,
+        method => shared.state().perform(method, &params)?,
+    };
+    match mishap {
+        Some(Mishap::LostAnswer) => Ok(gateway(StatusCode::GATEWAY_TIMEOUT)),
+        Some(Mishap::Silence) => std::future::pending().await,
+        _ => Ok(Json(json!({"ok": true, "result": result})).into_response()),
+    }
+}
+
+async fn get_updates(shared: &Shared, params: &Value) -> Result<Value, Refusal> {
+    let this_poll = shared.state().begin_poll(params["offset"].as_i64().unwrap_or(0))?;
+    shared.changed.notify_waiters();
+    let mut hold = Duration::from_secs(params["timeout"].as_u64().unwrap_or(0).min(50));
+    loop {
+        let changed = shared.changed.notified();
+        {
+            let state = shared.state();
+            if state.polls != this_poll {
+                return Err(refusal(409, "Conflict: terminated by other getUpdates request"));
+            }
+            if !state.unacknowledged.is_empty() || hold.is_zero() {
+                let limit = params["limit"].as_u64().unwrap_or(100).clamp(1, 100);
+                return Ok(state.unacknowledged.iter().take(limit as usize).cloned().collect());
+            }
+        }
+        // Whatever wakes a poll also ends it, so a test can end one without waiting out its timeout.
+        tokio::select! {
+            () = changed => {}
+            () = tokio::time::sleep(hold) => {}
+        }
+        hold = Duration::ZERO;
+    }
+}
+
+impl State {
+    /// Checks the token, and plays the mishap that waits for this call if that is a refusal.
+    fn admit(&mut self, bot: &str, method: &str, params: &Value) -> Result<Option<Mishap>, Refusal> {
+        self.calls.push((method.into(), params.clone()));
+        if bot.strip_prefix("bot") != Some(&self.token) {
+            return Err(refusal(401, "Unauthorized"));
+        }
+        let due = self.mishaps.iter().position(|(name, _)| name.eq_ignore_ascii_case(method));
+        match due.map(|index| self.mishaps.remove(index).1) {
+            Some(Mishap::Refusal(code, description)) => Err(refusal(code, description)),
+            Some(Mishap::RateLimit(seconds)) => {
+                let chat = params["chat_id"].as_i64().unwrap_or(0);
+                self.paused_until.insert(chat, Instant::now() + Duration::from_secs(seconds));
+                Err(too_many_requests(seconds))
+            }
+            mishap => Ok(mishap),
+        }
+    }
+
+    /// An offset forgets every update below it, seen or not.
+    fn begin_poll(&mut self, offset: i64) -> Result<usize, Refusal> {
+        if self.has_webhook {
+            return Err(refusal(409, "Conflict: can't use getUpdates method while webhook is active"));
+        }
+        self.unacknowledged.retain(|update| update["update_id"].as_i64().unwrap() >= offset);
+        self.polls += 1;
+        Ok(self.polls)
+    }
+
+    fn perform(&mut self, method: &str, params: &Value) -> Result<Value, Refusal> {
+        match method {
+            "getme" => return Ok(self.me()),
+            "sendmessage" => return self.send_message(params),
+            "sendchataction" => drop(self.place(params)?),
+            "setmycommands" => check_commands(params).map_err(|why| self.breach(why))?,
+            "answercallbackquery" if params["callback_query_id"].is_string() => {}
+            "deletewebhook" => {
+                self.has_webhook = false;
+                self.unacknowledged.retain(|_| params["drop_pending_updates"] != true);
+            }
+            _ => return Err(self.breach(&format!("{method} is no method, or lacks a parameter"))),
+        }
+        Ok(true.into())
+    }
+
+    fn breach(&mut self, why: &str) -> Refusal {
+        self.breaches.push(why.into());
+        refusal(400, &format!("Bad Request: {why}"))
+    }
+
+    fn place(&mut self, params: &Value) -> Result<(i64, Option<i64>), Refusal> {
+        let (chat, topic) = (params["chat_id"].as_i64().unwrap_or(0), params["message_thread_id"].as_i64());
+        if let Some(new) = self.moved.get(&chat) {
+            let refusal = refusal(400, "Bad Request: group chat was upgraded to a supergroup chat");
+            Err(Refusal { parameters: json!({"migrate_to_chat_id": new}), ..refusal })
+        } else if self.blocked.get(&chat) == Some(&true) {
+            Err(refusal(403, "Forbidden: bot was blocked by the user"))
+        } else if !self.places.contains(&(chat, None)) {
+            Err(refusal(400, "Bad Request: chat not found"))
+        } else if !self.places.contains(&(chat, topic)) {
+            Err(self.breach("message thread not found"))
+        } else {
+            Ok((chat, topic))
+        }
+    }
+
+    fn send_message(&mut self, params: &Value) -> Result<Value, Refusal> {
+        let (chat, topic) = self.place(params)?;
+        if self.paused_until.get(&chat).is_some_and(|until| Instant::now() < *until) {
+            self.breaches.push("a message was sent before retry_after had passed".into());
+            return Err(too_many_requests(1));
+        }
+        let (text, html) = read_text(params).map_err(|why| self.breach(&why))?;
+        let buttons = read_buttons(params).map_err(|why| self.breach(why))?;
+        let (id, reply_to) = (self.new_message_id(), params["reply_parameters"]["message_id"].as_i64());
+        let sent = Sent { id, chat, topic, text, html, reply_to, buttons };
+        let message = self.as_message(&sent);
+        self.sent.push(sent);
+        Ok(message)
+    }
+}
+
+fn read_text(params: &Value) -> Result<(String, Option<String>), String> {
+    let raw = params["text"].as_str().unwrap_or_default();
+    let (text, html) = match params["parse_mode"].as_str() {
+        None => (raw.to_owned(), None),
+        Some("HTML") => (html::read(raw).map_err(|why| format!("can't parse entities: {why}"))?, Some(raw.to_owned())),
+        Some(_) => return Err("unsupported parse_mode".into()),
+    };
+    if text.trim().is_empty() {
+        return Err("message text is empty".into());
+    }
+    if raw.len() > MAX_TEXT_BYTES || text.encode_utf16().count() > MAX_TEXT_UNITS {
+        return Err("message is too long".into());
+    }
+    Ok((text, html))
+}
+
+fn read_buttons(params: &Value) -> Result<Vec<(String, String)>, &'static str> {
+    let rows = params["reply_markup"]["inline_keyboard"].as_array().into_iter().flatten();
+    rows.flat_map(|row| row.as_array().unwrap())
+        .map(|button| match (button["text"].as_str(), button["callback_data"].as_str()) {
+            (Some(label), Some(data)) if (1..=64).contains(&data.len()) => Ok((label.into(), data.into())),
+            _ => Err("BUTTON_DATA_INVALID"),
+        })
+        .collect()
+}
+
+fn check_commands(params: &Value) -> Result<(), &'static str> {
+    let fits = |text: &Value, most| text.as_str().is_some_and(|text| (1..=most).contains(&text.chars().count()));
+    let is_name = |name: &str| name.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '_'));
+    let is_valid = |entry: &Value| {
+        fits(&entry["command"], 32)
+            && fits(&entry["description"], 256)
+            && entry["command"].as_str().is_some_and(is_name)
+    };
+    let commands = params["commands"].as_array().filter(|all| all.len() <= 100 && all.iter().all(is_valid));
+    commands.map(drop).ok_or("BOT_COMMAND_INVALID")
+}

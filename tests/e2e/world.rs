@@ -1,0 +1,229 @@
+//! One test's world: a home folder, the fakes that its config points at, and the real executable.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::io::{BufRead, BufReader};
+use std::path::PathBuf;
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::{Arc, Mutex};
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::Value;
+use tempfile::TempDir;
+use toml_edit::DocumentMut;
+
+use crate::fakes::model::{FakeModel, KEYS};
+use crate::fakes::telegram::{Chat, TOKEN, Telegram};
+use crate::wait;
+
+pub const OWNER: i64 = 100_001;
+pub const MEMBER: i64 = 100_002;
+pub const STRANGER: i64 = 100_003;
+/// Everyone in it is a member.
+pub const GROUP: i64 = -1_001_000_000_001;
+
+pub struct World {
+    pub telegram: Telegram,
+    pub model: FakeModel,
+    /// The executable's whole environment.
+    pub env: BTreeMap<&'static str, String>,
+    folder: TempDir,
+    daemon: Option<Child>,
+    log: Arc<Mutex<String>>,
+}
+
+/// How a command ended.
+#[derive(Debug)]
+pub struct Outcome {
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl World {
+    /// A configured home, with no daemon yet.
+    pub fn new() -> Self {
+        let world = Self::without_config();
+        world.write("config.toml", &world.first_config());
+        world
+    }
+
+    pub async fn started() -> Self {
+        let mut world = Self::new();
+        world.start().await;
+        world
+    }
+
+    /// Not even the home folder exists.
+    pub fn without_config() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let env = BTreeMap::from([
+            ("PATH", std::env::var("PATH").unwrap()),
+            ("HOME", folder.path().display().to_string()),
+            ("TZ", "UTC".into()),
+            ("TELEGRAM_BOT_TOKEN", TOKEN.into()),
+            ("MODEL_KEY", KEYS[0].into()),
+        ]);
+        Self { telegram: Telegram::start(), model: FakeModel::start(), env, folder, daemon: None, log: Arc::default() }
+    }
+
+    /// Every test's config begins here, so a `[store]` table added here puts the whole suite on that store.
+    fn first_config(&self) -> String {
+        let provider = self.model.config("fake").replace(KEYS[0], "${MODEL_KEY}");
+        let api_url = self.telegram.server.url();
+        format!(
+            r#"[agent]
+model = "fake/big"
+
+{provider}
+[channels.telegram]
+token = "${{TELEGRAM_BOT_TOKEN}}"
+api_url = "{api_url}"
+owners = [{OWNER}]
+allow_from = [{MEMBER}]
+groups = [{GROUP}]
+pacing = false
+"#
+        )
+    }
+
+    /// Sets a dotted key of the config to a TOML value.
+    pub fn set(&self, key: &str, value: &str) {
+        let mut config: DocumentMut = self.read("config.toml").parse().unwrap();
+        let slot = key.split('.').fold(config.as_item_mut(), |table, name| &mut table[name]);
+        *slot = value.parse().unwrap();
+        self.write("config.toml", &config.to_string());
+    }
+
+    pub fn owner(&self) -> Chat {
+        self.telegram.private(OWNER)
+    }
+
+    pub fn member(&self) -> Chat {
+        self.telegram.private(MEMBER)
+    }
+
+    pub fn home(&self) -> PathBuf {
+        self.folder.path().join(".steadyclaw")
+    }
+
+    /// Writes a file of the home folder.
+    pub fn write(&self, path: &str, text: &str) {
+        let path = self.home().join(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, text).unwrap();
+    }
+
+    #[track_caller]
+    pub fn read(&self, path: &str) -> String {
+        fs::read_to_string(self.home().join(path)).unwrap()
+    }
+
+    /// The executable, ready to run in this world. Waiting for it without `await` would stall the fake model.
+    pub fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_steadyclaw"));
+        command.args(arguments).env_clear().envs(&self.env).current_dir(self.folder.path()).stdin(Stdio::null());
+        command
+    }
+
+    pub async fn run(&self, arguments: &[&str]) -> Outcome {
+        let output = tokio::process::Command::from(self.command(arguments)).kill_on_drop(true).output();
+        let output = tokio::time::timeout(wait::PATIENCE, output).await.expect("the command never ended").unwrap();
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Outcome { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+    }
+
+    /// The output of a command that must succeed.
+    pub async fn cli(&self, arguments: &[&str]) -> String {
+        let outcome = self.run(arguments).await;
+        assert_eq!(outcome.code, Some(0), "{arguments:?}: {outcome:#?}");
+        outcome.stdout
+    }
+
+    pub async fn json(&self, arguments: &[&str]) -> Value {
+        serde_json::from_str(&self.cli(&[arguments, &["--json"]].concat()).await).unwrap()
+    }
+
+    /// Starts the daemon, and waits until it polls Telegram.
+    pub async fn start(&mut self) {
+        let polls = self.telegram.polls();
+        self.launch(&[]);
+        wait::until("the daemon's second poll", || {
+            assert_eq!(self.exit_status(), None, "the daemon ended");
+            self.telegram.polls() >= polls + 2
+        })
+        .await;
+    }
+
+    /// Starts the daemon with these further variables, and waits for nothing.
+    pub fn launch(&mut self, env: &[(&str, &str)]) {
+        assert!(self.daemon.is_none(), "the daemon is already running");
+        let (reader, writer) = std::io::pipe().unwrap();
+        let mut command = self.command(&["run"]);
+        command.envs(env.iter().copied()).stdout(writer.try_clone().unwrap()).stderr(writer);
+        self.daemon = Some(command.spawn().unwrap());
+        let log = self.log.clone();
+        std::thread::spawn(move || {
+            BufReader::new(reader).lines().for_each(|line| *log.lock().unwrap() += &(line.unwrap() + "\n"));
+        });
+    }
+
+    /// `kill -9`.
+    pub fn kill(&mut self) {
+        let mut daemon = self.daemon.take().expect("a running daemon");
+        daemon.kill().unwrap();
+        daemon.wait().unwrap();
+    }
+
+    /// Kills the daemon and starts another.
+    pub async fn restart(&mut self) {
+        self.kill();
+        self.start().await;
+    }
+
+    pub fn pid(&self) -> Pid {
+        Pid::from_child(self.daemon.as_ref().expect("a running daemon"))
+    }
+
+    pub fn send_sigterm(&self) {
+        kill_process(self.pid(), Signal::TERM).unwrap();
+    }
+
+    /// Waits for the daemon to end by itself, and returns its exit code.
+    pub async fn ended(&mut self) -> Option<i32> {
+        let status = wait::find("the daemon to end", || self.exit_status()).await;
+        self.daemon = None;
+        status.code()
+    }
+
+    pub fn exit_status(&mut self) -> Option<ExitStatus> {
+        self.daemon.as_mut().expect("a daemon").try_wait().unwrap()
+    }
+
+    /// All that this world's daemons have printed.
+    pub fn log(&self) -> String {
+        self.log.lock().unwrap().clone()
+    }
+
+    pub async fn wait_for_log(&self, words: &str) {
+        wait::until(&format!("{words:?} in the log"), || self.log().contains(words)).await;
+    }
+}
+
+impl Drop for World {
+    fn drop(&mut self) {
+        if self.daemon.is_some() {
+            self.kill();
+        }
+        let breaches = self.telegram.breaches();
+        if std::thread::panicking() {
+            eprintln!("--- the daemon's log\n{}--- the bot's messages", self.log());
+            for sent in self.telegram.sent() {
+                eprintln!("{} {:?}: {:.300}", sent.chat, sent.topic, sent.text);
+            }
+            eprintln!("--- refused by Telegram: {breaches:?}");
+        } else {
+            assert!(breaches.is_empty(), "Telegram would have refused: {breaches:#?}");
+        }
+    }
+}
