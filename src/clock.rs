@@ -1,0 +1,50 @@
+//! Time as the store keeps it, and how long to wait after a failure.
+
+use std::time::Duration;
+
+use jiff::tz::TimeZone;
+use jiff::{Timestamp, Zoned};
+
+/// Milliseconds: a span, or a moment counted from the Unix epoch.
+pub type Millis = i64;
+
+pub const SECOND: Millis = 1000;
+pub const HOUR: Millis = 3600 * SECOND;
+pub const DAY: Millis = 24 * HOUR;
+
+pub fn now() -> Millis {
+    Timestamp::now().as_millisecond() + crate::faults::clock_shift()
+}
+
+pub fn millis(span: Duration) -> Millis {
+    span.as_millis().min(1 << 50) as Millis
+}
+
+pub fn zoned(at: Millis, zone: &TimeZone) -> Zoned {
+    Timestamp::from_millisecond(at).unwrap_or(Timestamp::MAX).to_zoned(zone.clone())
+}
+
+pub async fn sleep(span: Millis) {
+    tokio::time::sleep(Duration::from_millis(span.max(0) as u64)).await;
+}
+
+/// Never returns for `None`.
+pub async fn sleep_until(at: Option<Millis>) {
+    match at {
+        Some(at) if at <= now() => {}
+        Some(at) => sleep(at - now()).await,
+        None => std::future::pending().await,
+    }
+}
+
+/// The wait after `failures` earlier ones in a row: it doubles up to 15 s, so that recovery is noticed soon.
+/// Jitter keeps those who failed together from returning together.
+pub fn backoff(failures: u32) -> Millis {
+    let longest = (SECOND << failures.min(4)).min(15 * SECOND);
+    fastrand::i64(longest / 2..=longest)
+}
+
+/// The first retry after a crash is immediate, and later ones back off.
+pub fn delay_after_crashes(crashes: u32) -> Millis {
+    crashes.checked_sub(2).map_or(0, backoff)
+}

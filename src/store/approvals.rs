@@ -1,0 +1,118 @@
+//! Calls that wait for a person's yes or no. While one waits it is a row and nothing else.
+
+use anyhow::Result;
+use channels::{Button, Purpose};
+use serde::{Deserialize, Serialize};
+use tools::{Capability, Decision, Intent, Output, Role};
+
+use super::sql::Json;
+use super::{Delivery, Effect, EffectState, Holder, Sender, Signal, Tx, verbatim};
+
+/// What a waiting call has asked for.
+#[derive(Debug, Serialize, Deserialize)]
+struct Question {
+    approver: Role,
+    grantable: Vec<Capability>,
+    skill: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Verdict {
+    Deny,
+    /// Exactly the action that was shown.
+    Once,
+    /// That, and from now on what it needs: in this conversation, for its skill, or anywhere in the scope.
+    Chat,
+    Skill,
+    Always,
+}
+
+impl Tx<'_> {
+    /// Makes a claimed call wait for approval. Its decision must have been recorded in this transaction.
+    pub fn ask(&mut self, effect: &Effect, intent: &Intent, decision: &Decision) -> Result<()> {
+        let (id, session) = (effect.id, effect.session.id);
+        // One question at a time for the calls of a step: the answer to the first may grant what the others need.
+        let behind_another = self.one(
+            "SELECT EXISTS (SELECT 1 FROM effects WHERE session = ?1 AND open = 1 AND state = 'awaiting'
+                AND seq = (SELECT seq FROM effects WHERE id = ?2))",
+            &[&session, &id],
+        )?;
+        let state = if behind_another { EffectState::Planned } else { EffectState::Awaiting };
+        let question =
+            Question { approver: decision.approver, grantable: decision.grantable.clone(), skill: intent.skill.clone() };
+        self.execute(
+            "UPDATE effects SET state = ?2, epoch = NULL, claims = 0, approved_by = NULL, summary = ?3, question = ?4
+             WHERE id = ?1",
+            &[&id, &state, &intent.summary, &Json(&question)],
+        )?;
+        if behind_another {
+            return Ok(());
+        }
+        let delivery = question.put(id, &intent.summary, &decision.reason);
+        self.deliver(session, &delivery.replying_to(effect.call.turn.reply_to.clone()))
+    }
+
+    /// Settles a waiting call. `from` is the session that the answer came in, if it came in a chat.
+    /// The inner error says why nothing was done.
+    pub fn answer(
+        &mut self,
+        id: i64,
+        verdict: Verdict,
+        by: &Sender,
+        from: Option<i64>,
+    ) -> Result<Result<(), String>> {
+        let not_waiting = Ok(Err(format!("Call {id} is not waiting for approval.")));
+        let Some(session) = self.maybe("SELECT session FROM effects WHERE id = ?1", &[&id])? else { return not_waiting };
+        if by.role != Role::Owner && from != Some(session) {
+            return not_waiting;
+        }
+        self.lock_session(session)?;
+        let waiting = "SELECT person, question FROM effects WHERE id = ?1 AND state = 'awaiting'";
+        let Some((person, Json(question))): Option<(String, Json<Question>)> = self.maybe(waiting, &[&id])? else {
+            return not_waiting;
+        };
+        if by.role != Role::Owner && (person != by.person || by.role < question.approver) {
+            return Ok(Err(format!("Call {id} is not yours to decide.")));
+        }
+        let holder = match (verdict, question.skill) {
+            (Verdict::Deny, _) => {
+                let denied = Output::failed("The person denied this call. Do not try another way to do the same.");
+                return self.end_effect(id, EffectState::Denied, &denied).map(Ok);
+            }
+            (Verdict::Once, _) => None,
+            _ if question.grantable.is_empty() => return Ok(Err(format!("Call {id} can only be approved once."))),
+            (Verdict::Skill, None) => return Ok(Err(format!("Call {id} does not belong to a skill."))),
+            (Verdict::Skill, Some(skill)) => Some(Holder::Skill(skill)),
+            (Verdict::Chat, _) => Some(Holder::Session(session)),
+            (Verdict::Always, _) => Some(Holder::Scope),
+        };
+        if let Some(holder) = holder {
+            let scope = self.session(session)?.scope;
+            question.grantable.iter().try_for_each(|capability| self.grant(&scope, &holder, capability))?;
+        }
+        self.execute(
+            "UPDATE effects SET state = 'planned', approved_by = ?2, due_at = ?3 WHERE id = ?1",
+            &[&id, &by.person, &{ self.now }],
+        )?;
+        self.signal(Signal::Effects);
+        Ok(Ok(()))
+    }
+}
+
+impl Question {
+    fn put(&self, id: i64, summary: &str, reason: &str) -> Delivery {
+        let mut choices = vec![("Once", format!("/approve {id}"))];
+        let mut text = format!("May I do this? {reason}\n{}\n", verbatim(summary));
+        if !self.grantable.is_empty() {
+            let needs: Vec<_> = self.grantable.iter().map(Capability::to_string).collect();
+            text += &format!("A lasting approval grants:\n{}\n", verbatim(&needs.join("\n")));
+            choices.push(("In this chat", format!("/approve {id} chat")));
+            choices.extend(self.skill.is_some().then(|| ("For this skill", format!("/approve {id} skill"))));
+            choices.push(("Always", format!("/approve {id} always")));
+        }
+        choices.push(("Deny", format!("/deny {id}")));
+        text += &choices.iter().map(|(_, command)| format!("`{command}`")).collect::<Vec<_>>().join(" · ");
+        let buttons = choices.into_iter().map(|(label, command)| Button { label: label.into(), command }).collect();
+        Delivery { buttons, ..Delivery::new(Purpose::Question, text) }
+    }
+}

@@ -1,0 +1,113 @@
+//! What the three queues (slices, effects, deliveries) share: how much may be claimed, and how.
+
+use anyhow::Result;
+
+use super::Tx;
+use crate::clock::Millis;
+
+/// The most rows of a lane that one claim looks at, so that the first of them starts soon.
+pub(super) const CLAIM_BATCH: usize = 32;
+
+/// Work that the daemon has died on this often is parked.
+pub const MAX_CRASHES: u32 = 6;
+
+/// Queued work is kept in lanes, each with its own share of the slots.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Lane {
+    /// Someone is waiting for it. It may fill every slot.
+    People,
+    /// It gets a quarter of the slots, and no more.
+    Background,
+    /// It was running at several crashes. One runs at a time, so that the next crash has one suspect.
+    Suspects,
+}
+
+/// What a claimed row takes up while it runs.
+#[derive(Clone, Copy, Debug)]
+pub struct Ticket {
+    pub session: i64,
+    /// The session's version at the claim.
+    pub version: i64,
+    pub lane: Lane,
+    pub bytes: usize,
+}
+
+/// A queue's caps, and what is running under them.
+#[derive(Clone, Copy, Debug)]
+pub struct Room {
+    max_slots: usize,
+    max_bytes: usize,
+    running: [usize; 3],
+    bytes: usize,
+}
+
+impl Room {
+    pub fn new(max_slots: usize, max_bytes: usize) -> Self {
+        Self { max_slots, max_bytes, running: [0; 3], bytes: 0 }
+    }
+
+    fn admits(&self, lane: Lane) -> bool {
+        let share = match lane {
+            Lane::People => self.max_slots,
+            Lane::Background => self.max_slots.div_ceil(4),
+            Lane::Suspects => 1,
+        };
+        self.running[lane as usize] < share
+            && self.running.iter().sum::<usize>() < self.max_slots
+            && self.bytes < self.max_bytes
+    }
+
+    pub fn enter(&mut self, ticket: Ticket) {
+        self.running[ticket.lane as usize] += 1;
+        self.bytes += ticket.bytes;
+    }
+
+    pub fn leave(&mut self, ticket: Ticket) {
+        self.running[ticket.lane as usize] -= 1;
+        self.bytes -= ticket.bytes;
+    }
+}
+
+/// The outcome of one claim.
+pub struct Claimed<T> {
+    pub work: Vec<(Ticket, T)>,
+    /// Work that is due was left behind.
+    pub left_due: bool,
+    /// When the first row that is not yet due will be.
+    pub next_due: Option<Millis>,
+    room: Room,
+}
+
+impl<T> Claimed<T> {
+    pub(super) fn new(room: Room) -> Self {
+        Self { work: Vec::new(), left_due: false, next_due: None, room }
+    }
+
+    /// Claims from a lane's first rows, given as (id, due time), while they are due and there is room.
+    /// `claim` gives `None` for a row that has changed since it was listed.
+    pub(super) fn take(
+        &mut self,
+        tx: &mut Tx,
+        lane: Lane,
+        rows: Vec<(i64, Millis)>,
+        claim: impl Fn(&mut Tx, i64) -> Result<Option<(Ticket, T)>>,
+    ) -> Result<()> {
+        let more_behind = rows.len() == CLAIM_BATCH;
+        for (id, due_at) in rows {
+            if due_at > tx.now {
+                self.next_due = Some(self.next_due.map_or(due_at, |next| next.min(due_at)));
+                return Ok(());
+            }
+            if !self.room.admits(lane) {
+                self.left_due = true;
+                return Ok(());
+            }
+            if let Some((ticket, work)) = claim(tx, id)? {
+                self.room.enter(ticket);
+                self.work.push((ticket, work));
+            }
+        }
+        self.left_due |= more_behind;
+        Ok(())
+    }
+}

@@ -1,0 +1,196 @@
+//! The outbox. A session's messages leave in order, and progress is kept per chunk.
+//!
+//! A claim means "being sent": after a crash, the next chunk of a claimed row may have arrived already.
+
+use anyhow::Result;
+use channels::{Button, Purpose};
+use serde::{Deserialize, Serialize};
+
+use super::sql::Json;
+use super::{CLAIM_BATCH, Claimed, Epoch, Exit, Lane, MAX_CRASHES, Room, Session, Signal, Ticket, Tx};
+use crate::clock::{self, HOUR, Millis};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Delivery {
+    pub purpose: Purpose,
+    /// Markdown.
+    pub text: String,
+    pub reply_to: Option<String>,
+    pub buttons: Vec<Button>,
+    /// Of the deliveries to a session that have this key, only the first is sent.
+    #[serde(skip)]
+    pub once: Option<String>,
+}
+
+impl Delivery {
+    pub fn new(purpose: Purpose, text: impl Into<String>) -> Self {
+        Self { purpose, text: text.into(), reply_to: None, buttons: Vec::new(), once: None }
+    }
+
+    pub fn replying_to(self, reply_to: Option<String>) -> Self {
+        Self { reply_to, ..self }
+    }
+
+    pub fn once(self, key: String) -> Self {
+        Self { once: Some(key), ..self }
+    }
+}
+
+/// Markdown that shows `text` exactly as it is.
+pub fn verbatim(text: &str) -> String {
+    let longest_run = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest_run.max(2) + 1);
+    format!("{fence}\n{text}\n{fence}")
+}
+
+/// A claimed delivery.
+#[derive(Debug)]
+pub struct Sending {
+    pub id: i64,
+    pub session: Session,
+    pub delivery: Delivery,
+    pub chunks_sent: usize,
+    pub maybe_sent: bool,
+    pub failures: u32,
+}
+
+/// How an attempt at a delivery ended.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Sent {
+    /// The chat's next message must wait for `gap`.
+    Whole { gap: Millis },
+    NotYet { delay: Millis, maybe_sent: bool, cause: String },
+    Never { cause: String },
+}
+
+impl Tx<'_> {
+    pub fn deliver(&mut self, session: i64, delivery: &Delivery) -> Result<()> {
+        if let Some(key) = &delivery.once
+            && !self.first_time(&format!("notice:{session}:{key}"))?
+        {
+            return Ok(());
+        }
+        let account: String = self.one("SELECT account FROM sessions WHERE id = ?1 /* FOR UPDATE */", &[&session])?;
+        self.execute(
+            "INSERT INTO deliveries (session, account, since, body) VALUES (?1, ?2, ?3, ?4)",
+            &[&session, &account, &{ self.now }, &Json(delivery)],
+        )?;
+        self.release_first(session)
+    }
+
+    /// Makes a session's oldest delivery due, unless one is on its way.
+    pub(super) fn release_first(&mut self, session: i64) -> Result<()> {
+        let quiet_until: Millis = self.one("SELECT quiet_until FROM sessions WHERE id = ?1", &[&session])?;
+        let released = self.maybe(
+            "UPDATE deliveries SET due_at = ?2
+             WHERE id = (SELECT MIN(id) FROM deliveries WHERE session = ?1 AND parked = 0)
+                AND due_at IS NULL AND epoch IS NULL
+             RETURNING account",
+            &[&session, &quiet_until.max(self.now)],
+        )?;
+        released.into_iter().for_each(|account| self.signal(Signal::Deliveries(account)));
+        Ok(())
+    }
+
+    /// Claims what is due on an account that this epoch holds.
+    pub fn claim_deliveries(&mut self, account: &str, epoch: Epoch, room: Room) -> Result<Claimed<Sending>> {
+        let mut claimed = Claimed::new(room);
+        if self.is_member(epoch)? {
+            let due = self.all(
+                "SELECT id, due_at FROM deliveries WHERE account = ?1 AND due_at IS NOT NULL ORDER BY due_at LIMIT ?2",
+                &[&account, &CLAIM_BATCH],
+            )?;
+            claimed.take(self, Lane::People, due, |tx, id| tx.claim_delivery(id, epoch))?;
+        }
+        Ok(claimed)
+    }
+
+    fn claim_delivery(&mut self, id: i64, epoch: Epoch) -> Result<Option<(Ticket, Sending)>> {
+        let claim = "UPDATE deliveries SET due_at = NULL, epoch = ?2, claims = claims + 1 WHERE id = ?1 AND due_at <= ?3
+                     RETURNING session, body, chunks_sent, maybe_sent, failures";
+        let Some((session, Json::<Delivery>(delivery), chunks_sent, maybe_sent, failures)) =
+            self.maybe(claim, &[&id, &epoch, &{ self.now }])?
+        else {
+            return Ok(None);
+        };
+        let session = self.session(session)?;
+        let ticket =
+            Ticket { session: session.id, version: session.version, lane: Lane::People, bytes: delivery.text.len() };
+        Ok(Some((ticket, Sending { id, session, delivery, chunks_sent, maybe_sent, failures })))
+    }
+
+    /// Records that one more chunk has arrived. False if the delivery is no longer this epoch's.
+    pub fn chunk_sent(&mut self, id: i64, epoch: Epoch, chunks_sent: usize) -> Result<bool> {
+        let record = "UPDATE deliveries SET chunks_sent = ?3, maybe_sent = 0, claims = 1 WHERE id = ?1 AND epoch = ?2";
+        Ok(self.execute(record, &[&id, &epoch, &chunks_sent])? == 1)
+    }
+
+    pub fn settle_delivery(&mut self, id: i64, session: i64, epoch: Epoch, sent: &Sent) -> Result<()> {
+        self.lock_session(session)?;
+        let mine = "SELECT account FROM deliveries WHERE id = ?1 AND epoch = ?2";
+        let Some(account) = self.maybe(mine, &[&id, &epoch])? else { return Ok(()) };
+        match sent {
+            Sent::Whole { gap } => {
+                self.execute("DELETE FROM deliveries WHERE id = ?1", &[&id])?;
+                if *gap > 0 {
+                    self.execute("UPDATE sessions SET quiet_until = ?2 WHERE id = ?1", &[&session, &(self.now + gap)])?;
+                }
+                self.release_first(session)
+            }
+            Sent::NotYet { delay, maybe_sent, cause } => {
+                self.signal(Signal::Deliveries(account));
+                self.execute(
+                    "UPDATE deliveries SET epoch = NULL, claims = 0, failures = failures + 1, due_at = ?2,
+                        maybe_sent = ?3, cause = ?4 WHERE id = ?1",
+                    &[&id, &(self.now + delay), maybe_sent, cause],
+                )
+                .map(drop)
+            }
+            Sent::Never { cause } => self.park_delivery(id, session, cause),
+        }
+    }
+
+    pub(super) fn park_delivery(&mut self, id: i64, session: i64, cause: &str) -> Result<()> {
+        tracing::warn!(session, delivery = id, "parked: {cause}");
+        self.execute(
+            "UPDATE deliveries SET parked = 1, cause = ?2, since = ?3, due_at = NULL, epoch = NULL, claims = 0
+             WHERE id = ?1",
+            &[&id, &cause, &{ self.now }],
+        )?;
+        self.release_first(session)?;
+        let Session { account, at, .. } = self.session(session)?;
+        let text = format!(
+            "A message to chat {} on {account} could not be delivered. `steadyclaw queue` can retry it.\n{}",
+            at.chat,
+            verbatim(cause)
+        );
+        // Once an hour for each chat, which also ends the round when it is the notice that cannot be delivered.
+        self.tell_owner(Delivery::new(Purpose::Notice, text).once(format!("undelivered:{session}:{}", self.now / HOUR)))
+    }
+
+    /// Delivers to the private chat in which the owner last spoke; to a terminal only if there is no other.
+    pub fn tell_owner(&mut self, delivery: Delivery) -> Result<()> {
+        let latest = "SELECT id FROM sessions WHERE scope = 'owner'
+                      ORDER BY account LIKE 'terminal%', active_at DESC LIMIT 1";
+        self.maybe(latest, &[])?.into_iter().try_for_each(|session| self.deliver(session, &delivery))
+    }
+
+    pub(super) fn recover_deliveries(&mut self, epoch: Epoch, exit: Exit) -> Result<()> {
+        let interrupted: Vec<(i64, i64, String, u32)> = self.all(
+            "UPDATE deliveries SET epoch = NULL, maybe_sent = 1, claims = claims - ?2 WHERE epoch = ?1
+             RETURNING id, session, account, claims",
+            &[&epoch, &(exit == Exit::Orderly)],
+        )?;
+        for (id, session, account, crashes) in interrupted {
+            self.lock_session(session)?;
+            if crashes >= MAX_CRASHES {
+                self.park_delivery(id, session, "steadyclaw crashed each time that it sent this")?;
+                continue;
+            }
+            let due_at = self.now + clock::delay_after_crashes(crashes);
+            self.execute("UPDATE deliveries SET due_at = ?2 WHERE id = ?1", &[&id, &due_at])?;
+            self.signal(Signal::Deliveries(account));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,127 @@
+//! Input that no slice has consumed yet: people's messages, and the results of calls.
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::sql::{Json, row, words};
+use super::{Tx, Turn};
+use crate::clock::Millis;
+
+/// The most waiting inputs that one slice loads.
+const MAX_LOADED: usize = 32;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum InputState {
+    /// It causes a slice.
+    Ready,
+    /// A result whose turn goes on once all its calls have one.
+    Awaited,
+    /// The result of a stopped call. The next slice reads it, whenever that is.
+    Quiet,
+    /// It waits for a daily cap to lift.
+    Deferred,
+    /// It could not be answered, and its sender was told why.
+    Parked,
+    /// Its sender stopped it. It is kept for `/retry` until the conversation moves on.
+    Stopped,
+}
+words!(InputState);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Input {
+    /// The turn that it starts, or, for a result, the one that it resumes.
+    pub turn: Turn,
+    pub text: String,
+    pub outside: bool,
+    pub result_of: Option<ResultOf>,
+}
+
+/// The call that an input is the result of.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ResultOf {
+    pub effect: i64,
+    pub seq: i64,
+    pub position: usize,
+    pub tool: String,
+    pub failed: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Waiting {
+    pub id: i64,
+    pub state: InputState,
+    pub input: Input,
+}
+
+row! {
+    /// What a sender already has in the queues.
+    pub struct Backlog {
+        pub messages: usize,
+        pub deliveries: usize,
+    }
+}
+
+impl Tx<'_> {
+    /// The session must be locked, which keeps its inputs' ids in the order of their commits.
+    pub fn enqueue(&mut self, session: i64, state: InputState, input: &Input) -> Result<()> {
+        self.execute(
+            "INSERT INTO inbox (session, state, since, person, is_result, body) VALUES (?1, ?2, ?3, ?4, ?5, ?6)",
+            &[&session, &state, &{ self.now }, &input.turn.sender.person, &input.result_of.is_some(), &Json(input)],
+        )?;
+        self.reschedule(session)
+    }
+
+    pub fn backlog(&mut self, session: i64, person: &str) -> Result<Backlog> {
+        self.one(
+            "SELECT (SELECT COUNT(*) FROM inbox WHERE session = ?1 AND state IN ('ready', 'deferred') AND person = ?2),
+                    (SELECT COUNT(*) FROM deliveries WHERE session = ?1 AND parked = 0)",
+            &[&session, &person],
+        )
+    }
+
+    /// What a slice may read: every result that waits for one, then the oldest of what is ready.
+    pub(super) fn waiting_inputs(&mut self, session: i64) -> Result<Vec<Waiting>> {
+        let mut rows: Vec<(i64, InputState, Json<Input>)> = self.all(
+            "SELECT id, state, body FROM inbox WHERE session = ?1 AND state IN ('awaited', 'quiet') ORDER BY id",
+            &[&session],
+        )?;
+        rows.extend(self.all(
+            "SELECT id, state, body FROM inbox WHERE session = ?1 AND state = 'ready' ORDER BY id LIMIT ?2",
+            &[&session, &MAX_LOADED],
+        )?);
+        Ok(rows.into_iter().map(|(id, state, Json(input))| Waiting { id, state, input }).collect())
+    }
+
+    pub(super) fn set_aside(&mut self, input: i64, state: InputState, cause: &str) -> Result<()> {
+        let set = "UPDATE inbox SET state = ?2, cause = ?3, since = ?4 WHERE id = ?1";
+        self.execute(set, &[&input, &state, &cause, &{ self.now }]).map(drop)
+    }
+
+    /// Returns how many inputs it stopped. Other people's messages keep their place.
+    pub(super) fn stop_inputs(&mut self, session: i64, person: &str) -> Result<usize> {
+        self.execute(
+            "UPDATE inbox SET state = CASE is_result WHEN 1 THEN 'quiet' ELSE 'stopped' END, since = ?3
+             WHERE session = ?1 AND state IN ('ready', 'awaited', 'deferred') AND (is_result = 1 OR person = ?2)",
+            &[&session, &person, &{ self.now }],
+        )
+    }
+
+    /// Queues again what `person` has had parked or stopped since `since`, and says whether there was any.
+    pub fn revive(&mut self, session: i64, person: &str, since: Millis) -> Result<bool> {
+        let revived = self.execute(
+            "UPDATE inbox SET state = 'ready', cause = NULL
+             WHERE session = ?1 AND state IN ('parked', 'stopped') AND person = ?2 AND since >= ?3",
+            &[&session, &person, &since],
+        )?;
+        self.reschedule(session)?;
+        Ok(revived > 0)
+    }
+
+    pub(super) fn resume_deferred(&mut self, session: i64) -> Result<()> {
+        self.lock_session(session)?;
+        let resume = "UPDATE inbox SET state = 'ready', cause = NULL WHERE session = ?1 AND state = 'deferred'";
+        self.execute(resume, &[&session])?;
+        self.reschedule(session)
+    }
+}

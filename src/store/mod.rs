@@ -1,0 +1,219 @@
+//! Everything that must survive a crash, and the only place with SQL. `schema.sql` describes the tables.
+//!
+//! A transaction is a closure over a [`Tx`], whose methods are the operations, one file a table. It may be run more
+//! than once, so it touches nothing but the store. Whatever changes a session's rows locks that session first: no
+//! operation assumes that it is the only writer.
+
+mod accounts;
+mod approvals;
+mod blobs;
+mod claims;
+mod deliveries;
+mod effects;
+mod grants;
+mod inbox;
+mod nodes;
+mod people;
+mod queue;
+mod retention;
+mod schema;
+mod sessions;
+mod slices;
+mod sql;
+mod sqlite;
+mod timers;
+mod transcript;
+mod usage;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow};
+use serde::{Deserialize, Serialize};
+use tokio::sync::{broadcast, mpsc, oneshot};
+
+pub use self::accounts::*;
+pub use self::approvals::*;
+pub use self::claims::*;
+pub use self::deliveries::*;
+pub use self::effects::*;
+pub use self::grants::*;
+pub use self::inbox::*;
+pub use self::nodes::*;
+pub use self::people::*;
+pub use self::queue::*;
+pub use self::sessions::*;
+pub use self::slices::*;
+use self::sql::{Connection, FromSql, Params, Value};
+pub use self::transcript::*;
+pub use self::usage::*;
+use crate::clock::{self, Millis};
+use crate::config::StoreConfig;
+use crate::home::Home;
+
+/// Beyond this many waiting transactions, callers wait to hand theirs in.
+const MAX_WAITING_JOBS: usize = 1024;
+
+/// What a commit tells those who wait for work, so that nothing polls.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Signal {
+    Slices,
+    Effects,
+    Timers,
+    /// For this account.
+    Deliveries(String),
+    /// A node came or went, or let go of shards.
+    Nodes,
+    /// Work on the session that was claimed before this version is void.
+    Stop { session: i64, version: i64 },
+    /// Signals may have been missed.
+    Rescan,
+}
+
+#[derive(Clone)]
+pub struct Store {
+    jobs: mpsc::Sender<Box<dyn Job>>,
+    signals: broadcast::Sender<Signal>,
+    shared: bool,
+}
+
+impl Store {
+    /// Opens the store, creating or migrating it as needed.
+    pub async fn open(home: &Home, _config: &StoreConfig) -> Result<Self> {
+        let (jobs, queue) = mpsc::channel(MAX_WAITING_JOBS);
+        let signals = broadcast::Sender::new(256);
+        home.create()?;
+        sqlite::start(&home.root().join("steadyclaw.db"), queue)?;
+        let store = Self { jobs, signals, shared: false };
+        store.transact(|tx| tx.migrate()).await.context("could not open the store")?;
+        Ok(store)
+    }
+
+    /// Runs `work` as one transaction, and returns once it is on disk.
+    pub async fn transact<T, F>(&self, work: F) -> Result<T>
+    where
+        T: Send + 'static,
+        F: Fn(&mut Tx) -> Result<T> + Send + 'static,
+    {
+        let (reply, outcome) = oneshot::channel();
+        let job = Transaction { work, ran: None, reply, listeners: self.signals.clone() };
+        self.jobs.send(Box::new(job)).await.map_err(|_| anyhow!("the store has shut down"))?;
+        outcome.await.context("the store has shut down")?
+    }
+
+    /// Like [`Store::transact`], but waits out a full disk or an absent database: for writes that must not be lost.
+    pub async fn persist<T, F>(&self, doing: &str, work: F) -> T
+    where
+        T: Send + 'static,
+        F: Fn(&mut Tx) -> Result<T> + Send + Sync + 'static,
+    {
+        let work = Arc::new(work);
+        let mut failures = 0_u32;
+        loop {
+            let work = work.clone();
+            match self.transact(move |tx| work(tx)).await {
+                Ok(value) => return value,
+                Err(error) if failures.is_multiple_of(30) => tracing::error!("could not {doing}; trying on: {error:#}"),
+                Err(_) => {}
+            }
+            clock::sleep(clock::backoff(failures.min(1))).await;
+            failures += 1;
+        }
+    }
+
+    /// The signals of every commit from now on.
+    pub fn signals(&self) -> broadcast::Receiver<Signal> {
+        self.signals.subscribe()
+    }
+
+    /// Passes on a signal from another process.
+    pub fn relay(&self, signal: Signal) {
+        announce(&self.signals, signal);
+    }
+
+    /// Whether other nodes may be running on this store. If not, the lock on the home folder is the only lease.
+    pub fn is_shared(&self) -> bool {
+        self.shared
+    }
+}
+
+fn announce(listeners: &broadcast::Sender<Signal>, signal: Signal) {
+    if listeners.send(signal).is_err() {
+        tracing::trace!("nobody waits for work in this process");
+    }
+}
+
+/// An open transaction.
+pub struct Tx<'a> {
+    pub now: Millis,
+    db: &'a mut dyn Connection,
+    signals: Vec<Signal>,
+}
+
+impl Tx<'_> {
+    fn execute(&mut self, sql: &str, params: Params) -> Result<usize> {
+        self.db.execute(sql, &values(params)?)
+    }
+
+    fn all<T: FromSql>(&mut self, sql: &str, params: Params) -> Result<Vec<T>> {
+        let mut cells = self.db.query(sql, &values(params)?)?.into_iter();
+        std::iter::from_fn(|| (cells.len() > 0).then(|| T::from_sql(&mut cells))).collect()
+    }
+
+    fn maybe<T: FromSql>(&mut self, sql: &str, params: Params) -> Result<Option<T>> {
+        Ok(self.all(sql, params)?.pop())
+    }
+
+    fn one<T: FromSql>(&mut self, sql: &str, params: Params) -> Result<T> {
+        self.maybe(sql, params)?.with_context(|| format!("the store has no row for `{sql}`"))
+    }
+
+    /// Sent if the transaction commits.
+    fn signal(&mut self, signal: Signal) {
+        if !self.signals.contains(&signal) {
+            self.signals.push(signal);
+        }
+    }
+}
+
+fn values<'a>(params: Params<'a>) -> Result<Vec<Value<'a>>> {
+    params.iter().map(|param| param.to_sql()).collect()
+}
+
+/// A transaction as a database's driver sees it.
+trait Job: Send {
+    /// Runs its statements, anew if it ran before, and returns its signals.
+    fn run(&mut self, db: &mut dyn Connection) -> Result<&[Signal]>;
+
+    /// Reports whether the last run was committed.
+    fn finish(self: Box<Self>, committed: Result<()>);
+}
+
+struct Transaction<T, F> {
+    work: F,
+    ran: Option<(T, Vec<Signal>)>,
+    reply: oneshot::Sender<Result<T>>,
+    listeners: broadcast::Sender<Signal>,
+}
+
+impl<T: Send, F: Fn(&mut Tx) -> Result<T> + Send> Job for Transaction<T, F> {
+    fn run(&mut self, db: &mut dyn Connection) -> Result<&[Signal]> {
+        let mut tx = Tx { now: clock::now(), db, signals: Vec::new() };
+        let value = catch_unwind(AssertUnwindSafe(|| (self.work)(&mut tx)))
+            .map_err(|_| anyhow!("a transaction panicked; this is a bug"))??;
+        Ok(&self.ran.insert((value, tx.signals)).1)
+    }
+
+    fn finish(self: Box<Self>, committed: Result<()>) {
+        let outcome = committed.and_then(|()| self.ran.context("a transaction was committed without running"));
+        // Signals go out from here, so that they do even if the caller has stopped waiting.
+        let outcome = outcome.map(|(value, signals)| {
+            signals.into_iter().for_each(|signal| announce(&self.listeners, signal));
+            value
+        });
+        if let Err(Err(error)) = self.reply.send(outcome) {
+            tracing::warn!("a transaction failed after its caller left: {error:#}");
+        }
+    }
+}

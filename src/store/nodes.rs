@@ -1,0 +1,138 @@
+//! Running processes: their leases, their shares of the shards, and what happens to their work when they are gone.
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::sql::row;
+use super::{Signal, Tx};
+use crate::clock::{Millis, SECOND};
+
+pub const SHARDS: usize = 64;
+/// Terminal sessions have a shard of their own, so that `chat` without a daemon takes on nobody else's work.
+pub(super) const TERMINAL_SHARD: usize = 0;
+/// A node that has not renewed its lease for this long is taken for dead.
+pub const LEASE: Millis = 8 * SECOND;
+
+/// Names one run of one node.
+pub type Epoch = i64;
+
+/// Why a node's claims are taken back.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Exit {
+    Orderly,
+    /// Whatever it was running may be the cause.
+    Crash,
+}
+
+row! {
+    #[derive(Debug, Serialize)]
+    pub struct NodeStatus {
+        pub epoch: Epoch,
+        pub name: String,
+        pub started_at: Millis,
+        pub shards: usize,
+        pub slices: usize,
+        /// Whether its lease holds. On a store that is not shared, none is kept.
+        pub leased: bool,
+    }
+}
+
+impl Tx<'_> {
+    /// Starts a node. A guest serves a terminal only.
+    pub fn join(&mut self, name: &str, guest: bool) -> Result<Epoch> {
+        let lease_until = self.lock_nodes()? + LEASE;
+        self.signal(Signal::Nodes);
+        self.one(
+            "INSERT INTO nodes (name, guest, started_at, lease_until) VALUES (?1, ?2, ?3, ?4) RETURNING epoch",
+            &[&name, &guest, &{ self.now }, &lease_until],
+        )
+    }
+
+    /// Extends a node's lease and evens out its share of the shards. False if it has been taken for dead.
+    pub fn renew(&mut self, epoch: Epoch) -> Result<bool> {
+        let lease_until = self.lock_nodes()? + LEASE;
+        let renew = "UPDATE nodes SET lease_until = ?2 WHERE epoch = ?1 RETURNING guest";
+        let Some(guest): Option<bool> = self.maybe(renew, &[&epoch, &lease_until])? else { return Ok(false) };
+        let gained = if guest {
+            self.execute("UPDATE shards SET owner = ?1 WHERE id = ?2 AND owner IS NULL", &[&epoch, &TERMINAL_SHARD])?
+        } else {
+            self.rebalance(epoch)?
+        };
+        if gained > 0 {
+            self.signal(Signal::Rescan);
+        }
+        Ok(true)
+    }
+
+    /// A shard that is given up keeps its running work until that ends, so moving one interrupts nothing.
+    fn rebalance(&mut self, epoch: Epoch) -> Result<usize> {
+        let (nodes, owned): (usize, usize) = self.one(
+            "SELECT (SELECT COUNT(*) FROM nodes WHERE guest = 0), (SELECT COUNT(*) FROM shards WHERE owner = ?1)",
+            &[&epoch],
+        )?;
+        let share = SHARDS.div_ceil(nodes);
+        if owned > share {
+            self.execute(
+                "UPDATE shards SET owner = NULL WHERE id IN (SELECT id FROM shards WHERE owner = ?1 LIMIT ?2)",
+                &[&epoch, &(owned - share)],
+            )?;
+            self.signal(Signal::Nodes);
+        }
+        self.execute(
+            "UPDATE shards SET owner = ?1 WHERE id IN (SELECT id FROM shards WHERE owner IS NULL LIMIT ?2)",
+            &[&epoch, &share.saturating_sub(owned)],
+        )
+    }
+
+    /// Recovers the work of every node whose lease has run out.
+    pub fn evict_lapsed(&mut self) -> Result<()> {
+        let now = self.lock_nodes()?;
+        let lapsed = self.all("SELECT epoch FROM nodes WHERE lease_until < ?1", &[&now])?;
+        lapsed.into_iter().try_for_each(|epoch| self.leave(epoch, Exit::Crash))
+    }
+
+    /// Recovers the work of earlier runs without waiting for their leases: those under `name`, or all.
+    pub fn evict_earlier(&mut self, name: Option<&str>) -> Result<()> {
+        let earlier = self.all("SELECT epoch FROM nodes WHERE name = COALESCE(?1, name)", &[&name])?;
+        earlier.into_iter().try_for_each(|epoch| self.leave(epoch, Exit::Crash))
+    }
+
+    /// Ends an epoch: nothing that it claimed can be finished by it any more.
+    pub fn leave(&mut self, epoch: Epoch, exit: Exit) -> Result<()> {
+        self.lock_nodes()?;
+        self.execute("DELETE FROM nodes WHERE epoch = ?1", &[&epoch])?;
+        self.execute("UPDATE shards SET owner = NULL WHERE owner = ?1", &[&epoch])?;
+        self.execute("UPDATE accounts SET holder = NULL WHERE holder = ?1", &[&epoch])?;
+        self.recover_deliveries(epoch, exit)?;
+        self.recover_slices(epoch, exit)?;
+        self.recover_effects(epoch, exit)?;
+        self.signal(Signal::Nodes);
+        Ok(())
+    }
+
+    /// Whether the node may claim. If so it cannot be evicted until this transaction ends, so recovery sees the claims.
+    pub(super) fn is_member(&mut self, epoch: Epoch) -> Result<bool> {
+        let member = "SELECT epoch FROM nodes WHERE epoch = ?1 /* FOR KEY SHARE */";
+        Ok(self.maybe::<Epoch>(member, &[&epoch])?.is_some())
+    }
+
+    pub fn nodes(&mut self) -> Result<Vec<NodeStatus>> {
+        let now = self.database_time()?;
+        self.all(
+            "SELECT epoch, name, started_at, (SELECT COUNT(*) FROM shards WHERE owner = n.epoch),
+                    (SELECT COUNT(*) FROM sessions WHERE epoch = n.epoch), lease_until >= ?1
+             FROM nodes n ORDER BY epoch",
+            &[&now],
+        )
+    }
+
+    /// Makes changes of membership take turns, and returns the time that leases go by.
+    fn lock_nodes(&mut self) -> Result<Millis> {
+        self.one::<i64>("SELECT version FROM migrations WHERE version = 1 /* FOR UPDATE */", &[])?;
+        self.database_time()
+    }
+
+    fn database_time(&mut self) -> Result<Millis> {
+        self.one(self.db.clock(), &[])
+    }
+}

@@ -1,0 +1,150 @@
+//! Who has been let in, and the strangers who are asking.
+
+use anyhow::{Context, Result, ensure};
+use channels::Purpose;
+use serde::{Deserialize, Serialize};
+use tools::Role;
+
+use super::sql::{row, words};
+use super::{Delivery, Tx};
+use crate::clock::{HOUR, Millis};
+
+/// The one person, and the one scope, that all the owner's handles are.
+pub const OWNER: &str = "owner";
+/// The scope of a chat whose other side has no rights.
+pub const NO_SCOPE: &str = "";
+
+pub(super) const CODE_LIFETIME: Millis = HOUR;
+/// Further strangers get no answer until a code runs out.
+const MAX_OPEN_CODES: usize = 1000;
+/// No letter or digit that looks like another.
+const CODE_ALPHABET: &[u8; 32] = b"ABCDEFGHJKLMNPQRSTUVWXYZ23456789";
+
+words!(Role);
+
+/// Who said something, and with what rights.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Sender {
+    /// [`OWNER`], or a member's `account:id`.
+    pub person: String,
+    pub role: Role,
+}
+
+impl Sender {
+    pub fn owner() -> Self {
+        Self { person: OWNER.into(), role: Role::Owner }
+    }
+
+    pub fn new(account: &str, id: &str, role: Role) -> Self {
+        match role {
+            Role::Owner => Self::owner(),
+            Role::Member => Self { person: format!("{account}:{id}"), role },
+        }
+    }
+}
+
+row! {
+    #[derive(Debug, Serialize)]
+    pub struct Person {
+        pub channel: String,
+        pub id: String,
+        pub name: String,
+        pub role: Role,
+        pub paired_at: Millis,
+    }
+}
+
+row! {
+    #[derive(Debug, Serialize)]
+    pub struct PairingRequest {
+        pub channel: String,
+        pub id: String,
+        pub name: String,
+        pub code: String,
+        pub expires_at: Millis,
+    }
+}
+
+impl Tx<'_> {
+    pub fn paired_role(&mut self, account: &str, id: &str) -> Result<Option<Role>> {
+        self.maybe("SELECT role FROM people WHERE account = ?1 AND id = ?2", &[&account, &id])
+    }
+
+    /// Whether a stranger is due a code: they have none that is still valid, and not too many others do.
+    pub fn may_request_pairing(&mut self, account: &str, id: &str) -> Result<bool> {
+        self.execute("DELETE FROM pairings WHERE at <= ?1", &[&(self.now - CODE_LIFETIME)])?;
+        self.one(
+            "SELECT NOT EXISTS (SELECT 1 FROM pairings WHERE account = ?1 AND id = ?2)
+                    AND (SELECT COUNT(*) FROM pairings) < ?3",
+            &[&account, &id, &MAX_OPEN_CODES],
+        )
+    }
+
+    /// Returns the new code.
+    pub fn request_pairing(&mut self, account: &str, id: &str, name: &str, session: i64) -> Result<String> {
+        let random = getrandom::u64().context("could not draw a pairing code")?.to_le_bytes();
+        let code: String = random.iter().map(|byte| CODE_ALPHABET[usize::from(byte % 32)] as char).collect();
+        self.execute(
+            "INSERT INTO pairings (account, id, name, code, session, at) VALUES (?1, ?2, ?3, ?4, ?5, ?6)",
+            &[&account, &id, &name, &code, &session, &{ self.now }],
+        )?;
+        Ok(code)
+    }
+
+    pub fn pairing_requests(&mut self) -> Result<Vec<PairingRequest>> {
+        self.all(
+            "SELECT account, id, name, code, at + ?1 FROM pairings WHERE at > ?2 ORDER BY at",
+            &[&CODE_LIFETIME, &(self.now - CODE_LIFETIME)],
+        )
+    }
+
+    pub fn people(&mut self) -> Result<Vec<Person>> {
+        self.all("SELECT account, id, name, role, at FROM people ORDER BY at", &[])
+    }
+
+    /// Lets in whoever was given `code`, and tells them.
+    pub fn approve_pairing(&mut self, account: &str, code: &str, role: Role) -> Result<Person> {
+        let code = code.trim().to_ascii_uppercase();
+        let request = self.maybe(
+            "DELETE FROM pairings WHERE account = ?1 AND code = ?2 AND at > ?3 RETURNING id, name, session",
+            &[&account, &code, &(self.now - CODE_LIFETIME)],
+        )?;
+        let (id, name, session): (String, String, i64) = request.with_context(|| {
+            format!("nobody on {account} has the code {code}; a code lasts an hour, and `pairing list` shows the open ones")
+        })?;
+        self.execute(
+            "INSERT INTO people (account, id, name, role, at) VALUES (?1, ?2, ?3, ?4, ?5)
+             ON CONFLICT (account, id) DO UPDATE SET role = ?4",
+            &[&account, &id, &name, &role, &{ self.now }],
+        )?;
+        self.set_scope(session, &Sender::new(account, &id, role).person)?;
+        self.deliver(session, &Delivery::new(Purpose::Answer, "You are paired. Send me a message, or /help."))?;
+        Ok(Person { channel: account.into(), id, name, role, paired_at: self.now })
+    }
+
+    /// Takes a paired person's rights away, and stops what they have started.
+    pub fn revoke_pairing(&mut self, account: &str, id: &str) -> Result<()> {
+        let removed = self.execute("DELETE FROM people WHERE account = ?1 AND id = ?2", &[&account, &id])?;
+        ensure!(removed == 1, "nobody with the id {id} is paired on {account}; `pairing list` shows who is");
+        let member = Sender::new(account, id, Role::Member);
+        let busy = "SELECT session FROM inbox WHERE person = ?1 AND state IN ('ready', 'awaited', 'deferred')
+                    UNION SELECT session FROM effects WHERE open = 1 AND person = ?1";
+        for session in self.all(busy, &[&member.person])? {
+            self.stop(session, &member.person)?;
+        }
+        let private = self.all("SELECT id FROM sessions WHERE account = ?1 AND peer = ?2", &[&account, &id])?;
+        private.into_iter().try_for_each(|session| self.set_scope(session, NO_SCOPE))
+    }
+
+    /// Takes the owner's scope from the chats of those who are no longer owners, so that nothing more is sent there.
+    pub fn disown_all_but(&mut self, account: &str, configured_owners: &[String]) -> Result<()> {
+        let chats: Vec<(i64, String)> =
+            self.all("SELECT id, peer FROM sessions WHERE scope = 'owner' AND account = ?1", &[&account])?;
+        for (session, peer) in chats {
+            if !configured_owners.contains(&peer) && self.paired_role(account, &peer)? != Some(Role::Owner) {
+                self.set_scope(session, NO_SCOPE)?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,73 @@
+//! How long things are kept. Only the transcript, people and grants are kept for good.
+
+use anyhow::Result;
+use jiff::tz::TimeZone;
+use tools::Output;
+
+use super::timers::Alarm;
+use super::{EffectState, Tx};
+use crate::clock::{self, DAY, Millis};
+
+/// Longer than any platform repeats an event or backfills.
+const MONTH: Millis = 30 * DAY;
+const AUDIT_LOG: Millis = 90 * DAY;
+const USAGE: Millis = 400 * DAY;
+/// The most rows that one statement deletes, so that a sweep never holds up a reply for long.
+const BATCH: usize = 500;
+
+/// Each deletes up to ?2 rows from before ?1.
+const EXPIRIES: &[(Millis, &str)] = &[
+    (MONTH, "DELETE FROM seen WHERE key IN (SELECT key FROM seen WHERE at < ?1 LIMIT ?2)"),
+    (MONTH, "DELETE FROM blobs WHERE name IN (SELECT name FROM blobs WHERE at < ?1 LIMIT ?2)"),
+    (AUDIT_LOG, "DELETE FROM effects WHERE id IN (SELECT id FROM effects WHERE open = 0 AND since < ?1 LIMIT ?2)"),
+    (MONTH, "DELETE FROM deliveries WHERE id IN (SELECT id FROM deliveries WHERE parked = 1 AND since < ?1 LIMIT ?2)"),
+    (
+        MONTH,
+        "DELETE FROM inbox WHERE id IN
+            (SELECT id FROM inbox WHERE state IN ('parked', 'stopped', 'quiet') AND since < ?1 LIMIT ?2)",
+    ),
+    (
+        MONTH,
+        "DELETE FROM sessions WHERE active_at < ?1 AND id IN
+            (SELECT id FROM sessions s WHERE scope = '' AND next_seq = 0 AND active_at < ?1
+                AND NOT EXISTS (SELECT 1 FROM inbox WHERE session = s.id)
+                AND id NOT IN (SELECT session FROM deliveries) LIMIT ?2)",
+    ),
+];
+
+impl Tx<'_> {
+    pub(super) fn sweep(&mut self) -> Result<()> {
+        let mut most = self.give_up_waiting()?;
+        for (age, delete) in EXPIRIES {
+            most = most.max(self.execute(delete, &[&(self.now - age), &BATCH])?);
+        }
+        let oldest_day = clock::zoned(self.now - USAGE, &TimeZone::UTC).date().to_string();
+        self.execute("DELETE FROM usage WHERE day < ?1", &[&oldest_day])?;
+        self.execute("DELETE FROM pairings WHERE at < ?1", &[&(self.now - super::CODE_LIFETIME)])?;
+        self.set_timer(&Alarm::Sweep, self.now + if most == BATCH { 50 } else { DAY })
+    }
+
+    /// Ends month-old waits for an approval or for a channel. Returns the larger of the two counts.
+    fn give_up_waiting(&mut self) -> Result<usize> {
+        let params: super::Params = &[&(self.now - MONTH), &BATCH];
+        let unanswered: Vec<(i64, i64)> = self.all(
+            "SELECT id, session FROM effects WHERE open = 1 AND since < ?1 AND state = 'awaiting'
+             LIMIT ?2 /* FOR UPDATE */",
+            params,
+        )?;
+        for &(id, session) in &unanswered {
+            self.lock_session(session)?;
+            self.end_effect(id, EffectState::Denied, &Output::failed("Nobody approved this within 30 days."))?;
+        }
+        let unsent: Vec<(i64, i64)> = self.all(
+            "SELECT id, session FROM deliveries WHERE parked = 0 AND epoch IS NULL AND since < ?1
+             LIMIT ?2 /* FOR UPDATE */",
+            params,
+        )?;
+        for &(id, session) in &unsent {
+            self.lock_session(session)?;
+            self.park_delivery(id, session, "its channel could not be reached for 30 days")?;
+        }
+        Ok(unanswered.len().max(unsent.len()))
+    }
+}

@@ -1,0 +1,208 @@
+-- Times are milliseconds since the Unix epoch, flags are 0 or 1, and `body` columns hold JSON.
+--
+-- Sessions, effects and deliveries are queues of one shape. A row with `due_at` waits to be claimed. A claim clears
+-- that, counts itself in `claims`, and stamps the row with its node's `epoch`. Only that epoch can finish the row.
+-- When a node is gone, its rows are found by their stamp and recovered.
+
+-- A running process. Each start takes a new epoch.
+CREATE TABLE nodes (
+    epoch       INTEGER PRIMARY KEY AUTOINCREMENT,
+    name        TEXT NOT NULL,
+    guest       INTEGER NOT NULL,  -- it serves a terminal only
+    started_at  INTEGER NOT NULL,
+    lease_until INTEGER NOT NULL   -- by the database's clock
+);
+
+CREATE TABLE shards (
+    id    INTEGER PRIMARY KEY,
+    owner INTEGER
+);
+
+-- A channel account, which one node at a time listens to and sends through.
+CREATE TABLE accounts (
+    name     TEXT PRIMARY KEY,
+    holder   INTEGER,
+    cursor   TEXT,
+    identity TEXT,
+    trouble  TEXT
+) WITHOUT ROWID;
+
+-- Keys of events that were accepted, and of notices that are given only once.
+CREATE TABLE seen (
+    key TEXT PRIMARY KEY,
+    at  INTEGER NOT NULL
+) WITHOUT ROWID;
+CREATE INDEX seen_age ON seen (at);
+
+CREATE TABLE people (
+    account TEXT NOT NULL,
+    id      TEXT NOT NULL,
+    name    TEXT NOT NULL,
+    role    TEXT NOT NULL,
+    at      INTEGER NOT NULL,
+    PRIMARY KEY (account, id)
+) WITHOUT ROWID;
+
+CREATE TABLE pairings (
+    account TEXT NOT NULL,
+    id      TEXT NOT NULL,
+    name    TEXT NOT NULL,
+    code    TEXT NOT NULL,
+    session INTEGER NOT NULL,
+    at      INTEGER NOT NULL,
+    PRIMARY KEY (account, id)
+) WITHOUT ROWID;
+
+-- A group that the platform gave a new id keeps the rights and the scope of its first one.
+CREATE TABLE moves (
+    account TEXT NOT NULL,
+    chat    TEXT NOT NULL,
+    origin  TEXT NOT NULL,
+    PRIMARY KEY (account, chat)
+) WITHOUT ROWID;
+
+CREATE TABLE sessions (
+    id              INTEGER PRIMARY KEY AUTOINCREMENT,
+    agent           TEXT NOT NULL,
+    account         TEXT NOT NULL,
+    chat            TEXT NOT NULL,
+    thread          TEXT NOT NULL,
+    peer            TEXT,                        -- in a private chat, the other side's id
+    scope           TEXT NOT NULL,
+    shard           INTEGER NOT NULL,
+    active_at       INTEGER NOT NULL,
+    version         INTEGER NOT NULL DEFAULT 0,
+    turn            TEXT,                        -- JSON, while a turn waits for its calls
+    next_seq        INTEGER NOT NULL DEFAULT 0,
+    bytes           INTEGER NOT NULL DEFAULT 0,  -- of the whole transcript
+    context_start   INTEGER NOT NULL DEFAULT 0,
+    summary         TEXT,                        -- stands in for what lies before the context
+    summary_outside INTEGER NOT NULL DEFAULT 0,
+    lane            INTEGER NOT NULL DEFAULT 0,
+    due_at          INTEGER,
+    epoch           INTEGER,
+    claims          INTEGER NOT NULL DEFAULT 0,
+    failures        INTEGER NOT NULL DEFAULT 0,  -- model calls that failed in a row
+    broken_streams  INTEGER NOT NULL DEFAULT 0,  -- those of them that had begun to answer
+    quiet_until     INTEGER NOT NULL DEFAULT 0,  -- the platform's pace allows no send before this
+    UNIQUE (account, chat, thread, agent)
+);
+CREATE INDEX sessions_due ON sessions (lane, due_at) WHERE due_at IS NOT NULL;
+CREATE INDEX sessions_claimed ON sessions (epoch) WHERE epoch IS NOT NULL;
+CREATE INDEX sessions_of_owner ON sessions (account) WHERE scope = 'owner';
+CREATE INDEX sessions_of_strangers ON sessions (id) WHERE scope = '';
+
+CREATE TABLE inbox (
+    id        INTEGER PRIMARY KEY AUTOINCREMENT,
+    session   INTEGER NOT NULL,
+    state     TEXT NOT NULL,
+    since     INTEGER NOT NULL,
+    person    TEXT NOT NULL,
+    is_result INTEGER NOT NULL,
+    cause     TEXT,
+    body      TEXT NOT NULL
+);
+CREATE INDEX inbox_of_session ON inbox (session, state, id);
+
+CREATE TABLE transcript (
+    session INTEGER NOT NULL,
+    seq     INTEGER NOT NULL,
+    kind    TEXT NOT NULL,
+    person  TEXT NOT NULL,
+    outside INTEGER NOT NULL,
+    start   INTEGER NOT NULL,  -- the bytes before it, so that a context is sized without being read
+    at      INTEGER NOT NULL,
+    body    TEXT NOT NULL,
+    PRIMARY KEY (session, seq)
+) WITHOUT ROWID;
+
+-- Text that is too long for a prompt.
+CREATE TABLE blobs (
+    name    TEXT PRIMARY KEY,
+    scope   TEXT NOT NULL,
+    outside INTEGER NOT NULL,
+    at      INTEGER NOT NULL,
+    text    TEXT NOT NULL
+);
+CREATE INDEX blobs_age ON blobs (at);
+
+-- Tool calls. The finished ones are the audit log.
+CREATE TABLE effects (
+    id          INTEGER PRIMARY KEY AUTOINCREMENT,
+    session     INTEGER NOT NULL,
+    seq         INTEGER NOT NULL,  -- the reply that asked for it
+    position    INTEGER NOT NULL,  -- among that reply's calls
+    person      TEXT NOT NULL,
+    tool        TEXT NOT NULL,
+    fingerprint INTEGER NOT NULL,
+    read_only   INTEGER NOT NULL,
+    repeatable  INTEGER NOT NULL,
+    state       TEXT NOT NULL,
+    since       INTEGER NOT NULL,
+    open        INTEGER NOT NULL DEFAULT 1,
+    report      TEXT,              -- the inbox state that its result will have
+    rule        TEXT,              -- the policy's last decision
+    level       TEXT,
+    approved_by TEXT,
+    checked     INTEGER NOT NULL DEFAULT 0,  -- someone has dealt with its unknown outcome
+    due_at      INTEGER,
+    epoch       INTEGER,
+    claims      INTEGER NOT NULL DEFAULT 0,
+    summary     TEXT NOT NULL,
+    question    TEXT,              -- JSON, once it has asked for approval
+    body        TEXT NOT NULL
+);
+CREATE INDEX effects_due ON effects (due_at) WHERE due_at IS NOT NULL;
+CREATE INDEX effects_claimed ON effects (epoch) WHERE epoch IS NOT NULL;
+CREATE INDEX effects_open ON effects (session, id) WHERE open = 1;
+CREATE INDEX effects_unknown ON effects (session, fingerprint) WHERE state = 'unknown' AND checked = 0;
+CREATE INDEX effects_age ON effects (open, since);
+
+-- With neither a session nor a skill, a grant holds in its whole scope.
+CREATE TABLE grants (
+    id         INTEGER PRIMARY KEY AUTOINCREMENT,
+    scope      TEXT NOT NULL,
+    session    INTEGER,
+    skill      TEXT,
+    capability TEXT NOT NULL,
+    at         INTEGER NOT NULL
+);
+CREATE INDEX grants_of_scope ON grants (scope);
+
+-- Messages on their way out. Only a session's oldest is ever due; a sent one is deleted.
+CREATE TABLE deliveries (
+    id          INTEGER PRIMARY KEY AUTOINCREMENT,
+    session     INTEGER NOT NULL,
+    account     TEXT NOT NULL,
+    since       INTEGER NOT NULL,
+    chunks_sent INTEGER NOT NULL DEFAULT 0,
+    maybe_sent  INTEGER NOT NULL DEFAULT 0,  -- the next chunk may have arrived already
+    failures    INTEGER NOT NULL DEFAULT 0,
+    parked      INTEGER NOT NULL DEFAULT 0,
+    cause       TEXT,
+    due_at      INTEGER,
+    epoch       INTEGER,
+    claims      INTEGER NOT NULL DEFAULT 0,
+    body        TEXT NOT NULL
+);
+CREATE INDEX deliveries_due ON deliveries (account, due_at) WHERE due_at IS NOT NULL;
+CREATE INDEX deliveries_of_session ON deliveries (session, id) WHERE parked = 0;
+
+-- Setting the same alarm again moves it.
+CREATE TABLE timers (
+    alarm  TEXT PRIMARY KEY,
+    due_at INTEGER NOT NULL
+) WITHOUT ROWID;
+CREATE INDEX timers_due ON timers (due_at);
+
+-- Each call is counted twice: for its person, and under the empty name for everyone.
+CREATE TABLE usage (
+    day    TEXT NOT NULL,
+    person TEXT NOT NULL,
+    model  TEXT NOT NULL,
+    calls  INTEGER NOT NULL,
+    input  INTEGER NOT NULL,
+    cached INTEGER NOT NULL,
+    output INTEGER NOT NULL,
+    PRIMARY KEY (day, person, model)
+) WITHOUT ROWID;

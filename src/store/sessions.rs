@@ -1,0 +1,207 @@
+//! Conversations: finding one, deciding when it next needs a slice, and stopping it.
+
+use anyhow::Result;
+use channels::Address;
+use serde::{Deserialize, Serialize};
+
+use super::sql::{Cells, FromSql, row};
+use super::{Lane, SHARDS, Sender, Signal, TERMINAL, TERMINAL_SHARD, Tx};
+use crate::clock::{Millis, SECOND};
+
+/// How long new input waits for open calls before the model hears that they are still running.
+const GRACE: Millis = 2 * SECOND;
+/// How long a call runs before the model hears so with nobody asking, and can tell the person.
+const LONG_CALL: Millis = 30 * SECOND;
+
+/// What names a session.
+pub struct SessionKey<'a> {
+    pub agent: &'a str,
+    pub account: &'a str,
+    pub at: &'a Address,
+}
+
+row! {
+    #[derive(Clone, Debug, Default)]
+    pub struct Session {
+        pub id: i64,
+        pub version: i64,
+        pub account: String,
+        pub at: Address,
+        /// Whose memory and files it reaches: one person's, or one group's.
+        pub scope: String,
+        pub in_group: bool,
+    }
+}
+
+impl FromSql for Address {
+    fn from_sql(cells: &mut Cells) -> Result<Self> {
+        FromSql::from_sql(cells).map(|(chat, thread)| Self { chat, thread })
+    }
+}
+
+/// One sender's request and the work on it so far.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Turn {
+    pub sender: Sender,
+    /// The platform's id of the sender's latest message.
+    pub reply_to: Option<String>,
+    pub steps: u32,
+    pub tokens: u64,
+    /// The fingerprints of its latest calls.
+    pub calls: Vec<i64>,
+    /// How many steps in a row have asked for nothing new.
+    pub stale_steps: u32,
+}
+
+impl Turn {
+    pub fn new(sender: Sender, reply_to: Option<String>) -> Self {
+        Self { sender, reply_to, steps: 0, tokens: 0, calls: Vec::new(), stale_steps: 0 }
+    }
+}
+
+row! {
+    /// What a session is doing, for `/status`.
+    pub struct Activity {
+        pub thinking: bool,
+        pub waiting_for_model: bool,
+        pub waiting_messages: usize,
+        pub parked_messages: usize,
+        pub context_bytes: usize,
+    }
+}
+
+impl Tx<'_> {
+    /// Finds or starts a session, and locks it. `peer` is the other side of a private chat.
+    pub fn open_session(&mut self, key: &SessionKey, peer: Option<&str>, scope: &str) -> Result<i64> {
+        let SessionKey { agent, account, at } = key;
+        let found = self.maybe(
+            "UPDATE sessions SET active_at = ?5 WHERE account = ?1 AND chat = ?2 AND thread = ?3 AND agent = ?4
+             RETURNING id, scope",
+            &[account, &at.chat, &at.thread, agent, &{ self.now }],
+        )?;
+        let (id, stored_scope): (i64, String) = match found {
+            Some(found) => found,
+            None => self.one(
+                "INSERT INTO sessions (account, chat, thread, agent, active_at, peer, scope, shard)
+                 VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)
+                 ON CONFLICT (account, chat, thread, agent) DO UPDATE SET active_at = ?5 RETURNING id, scope",
+                &[account, &at.chat, &at.thread, agent, &{ self.now }, &peer, &scope, &shard_of(key)],
+            )?,
+        };
+        if stored_scope != scope {
+            self.set_scope(id, scope)?;
+        }
+        Ok(id)
+    }
+
+    pub fn session(&mut self, id: i64) -> Result<Session> {
+        self.one("SELECT id, version, account, chat, thread, scope, peer IS NULL FROM sessions WHERE id = ?1", &[&id])
+    }
+
+    pub(super) fn lock_session(&mut self, id: i64) -> Result<()> {
+        self.one::<i64>("SELECT id FROM sessions WHERE id = ?1 /* FOR UPDATE */", &[&id]).map(drop)
+    }
+
+    /// What was said under one scope is not shown under another, so the conversation starts anew.
+    pub(super) fn set_scope(&mut self, session: i64, scope: &str) -> Result<()> {
+        self.lock_session(session)?;
+        let former = self.session(session)?.scope;
+        self.start_anew(session, &former)?;
+        self.execute("UPDATE sessions SET scope = ?2 WHERE id = ?1", &[&session, &scope]).map(drop)
+    }
+
+    /// Works out when the session next needs a slice. Everything that gives it input or ends a call calls this.
+    pub(super) fn reschedule(&mut self, session: i64) -> Result<()> {
+        row! {
+            struct State {
+                due_at: Option<Millis>,
+                in_turn: bool,
+                /// `None` with no input ready, and false if a person's message is among it.
+                only_results: Option<bool>,
+                awaited_since: Option<Millis>,
+                running_since: Option<Millis>,
+            }
+        }
+        // With a claim counted it is running, or backing off after a crash, and is rescheduled when that ends.
+        let Some(state): Option<State> = self.maybe(
+            "SELECT due_at, turn IS NOT NULL,
+                (SELECT MIN(is_result) FROM inbox WHERE session = ?1 AND state = 'ready'),
+                (SELECT MIN(since) FROM effects WHERE session = ?1 AND open = 1 AND report = 'awaited'),
+                (SELECT MIN(since) FROM effects WHERE session = ?1 AND open = 1 AND report = 'awaited' AND state = 'started')
+             FROM sessions WHERE id = ?1 AND claims = 0",
+            &[&session],
+        )?
+        else {
+            return Ok(());
+        };
+        let has_input = state.only_results.is_some();
+        let due_at = match state.awaited_since {
+            Some(since) if has_input => Some(since + GRACE),
+            Some(_) => state.running_since.map(|since| since + LONG_CALL),
+            None => (has_input || state.in_turn).then_some(self.now),
+        };
+        if due_at.is_none() && state.due_at.is_none() {
+            return Ok(());
+        }
+        // It keeps its place in the queue.
+        let due_at = due_at.map(|due_at| due_at.min(state.due_at.unwrap_or(due_at)));
+        let lane = if state.only_results == Some(true) && !state.in_turn { Lane::Background } else { Lane::People };
+        self.signal(Signal::Slices);
+        self.execute("UPDATE sessions SET due_at = ?2, lane = ?3 WHERE id = ?1", &[&session, &due_at, &(lane as u32)])
+            .map(drop)
+    }
+
+    /// Voids the running slice, ends the turn and its calls, and sets aside what `person` has waiting.
+    /// Returns whether there was anything to stop.
+    pub fn stop(&mut self, session: i64, person: &str) -> Result<bool> {
+        self.lock_session(session)?;
+        let had_turn: bool = self.one("SELECT turn IS NOT NULL FROM sessions WHERE id = ?1", &[&session])?;
+        let version = self.one(
+            "UPDATE sessions SET version = version + 1, turn = NULL, epoch = NULL, claims = 0, failures = 0,
+                broken_streams = 0 WHERE id = ?1 RETURNING version",
+            &[&session],
+        )?;
+        self.signal(Signal::Stop { session, version });
+        let stopped = self.stop_inputs(session, person)? + self.stop_effects(session)?;
+        self.reschedule(session)?;
+        Ok(had_turn || stopped > 0)
+    }
+
+    /// Like [`Tx::stop`], and the model sees nothing that came before.
+    pub fn start_anew(&mut self, session: i64, person: &str) -> Result<bool> {
+        let stopped = self.stop(session, person)?;
+        self.execute("UPDATE effects SET report = NULL WHERE session = ?1 AND open = 1", &[&session])?;
+        self.execute("DELETE FROM inbox WHERE session = ?1 AND is_result = 1", &[&session])?;
+        self.execute(
+            "DELETE FROM grants WHERE scope = (SELECT scope FROM sessions WHERE id = ?1) AND session = ?1",
+            &[&session],
+        )?;
+        self.execute(
+            "UPDATE sessions SET context_start = next_seq, summary = NULL, summary_outside = 0 WHERE id = ?1",
+            &[&session],
+        )?;
+        Ok(stopped)
+    }
+
+    pub fn activity(&mut self, session: i64) -> Result<Activity> {
+        self.one(
+            "SELECT epoch IS NOT NULL, failures > 0,
+                (SELECT COUNT(*) FROM inbox WHERE session = ?1 AND state IN ('ready', 'deferred') AND is_result = 0),
+                (SELECT COUNT(*) FROM inbox WHERE session = ?1 AND state = 'parked'),
+                bytes - COALESCE((SELECT start FROM transcript WHERE session = ?1 AND seq = context_start), bytes)
+             FROM sessions WHERE id = ?1",
+            &[&session],
+        )
+    }
+}
+
+/// Stored with the session, so the hash need not stay the same between versions.
+fn shard_of(key: &SessionKey) -> usize {
+    use std::hash::{DefaultHasher, Hash, Hasher};
+    if key.account.starts_with(TERMINAL) {
+        return TERMINAL_SHARD;
+    }
+    let mut hasher = DefaultHasher::new();
+    (key.account, &key.at.chat, &key.at.thread).hash(&mut hasher);
+    1 + hasher.finish() as usize % (SHARDS - 1)
+}

@@ -1,0 +1,229 @@
+//! A slice's two transactions: the claim that loads all it needs, and the commit of all it decided.
+
+use std::collections::HashMap;
+
+use anyhow::Result;
+use channels::Purpose;
+
+use super::sql::{Json, row};
+use super::timers::Alarm;
+use super::{
+    CLAIM_BATCH, Charge, Claimed, Delivery, Entry, Epoch, Exit, InputState, Lane, MAX_CRASHES, NewEffect, OpenEffect,
+    Room, Session, Signal, Spent, StoredContext, Ticket, Turn, Tx, Waiting,
+};
+use crate::clock::{self, Millis};
+
+/// A slice that was running at this many crashes runs with no other such slice beside it.
+const SUSPECT_AFTER: u32 = 3;
+
+/// Everything that a slice works from.
+#[derive(Debug, Default)]
+pub struct Slice {
+    pub session: Session,
+    /// The turn whose calls were last asked for, if it has not ended.
+    pub turn: Option<Turn>,
+    pub inputs: Vec<Waiting>,
+    pub open_effects: Vec<OpenEffect>,
+    pub context: StoredContext,
+    pub failures: u32,
+    pub broken_streams: u32,
+    pub spent_by_all: Spent,
+    pub spent_by: HashMap<String, Spent>,
+}
+
+/// A slice commits only if its session still has this version and is still claimed by this epoch.
+#[derive(Clone, Copy, Debug)]
+pub struct Fence {
+    pub session: i64,
+    pub version: i64,
+    pub epoch: Epoch,
+}
+
+/// What a slice decided.
+#[derive(Debug, PartialEq)]
+pub enum Outcome {
+    Advance(Box<Advance>),
+    /// Nothing is consumed, and the slice runs again later.
+    Wait { delay: Millis, stream_broke: bool, notice: Option<Delivery> },
+    /// The slice runs again with no more than this many bytes of history.
+    Shrink { keep: usize },
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Advance {
+    pub entries: Vec<Entry>,
+    pub consumed: Vec<i64>,
+    pub unanswered: Option<Unanswered>,
+    /// The turn, if it goes on.
+    pub turn: Option<Turn>,
+    /// The calls of the last entry.
+    pub effects: Vec<NewEffect>,
+    pub deliveries: Vec<Delivery>,
+}
+
+/// Inputs that stay in the inbox, out of the way.
+#[derive(Debug, PartialEq)]
+pub struct Unanswered {
+    pub inputs: Vec<i64>,
+    pub cause: String,
+    /// When they return by themselves. Without it they are parked.
+    pub until: Option<Millis>,
+}
+
+impl Tx<'_> {
+    /// Claims sessions that are due. `budget` gives the bytes that a session's prompt has for history and input.
+    pub fn claim_slices(
+        &mut self,
+        epoch: Epoch,
+        room: Room,
+        day: &str,
+        budget: impl Fn(&Session) -> usize,
+    ) -> Result<Claimed<Slice>> {
+        let mut claimed = Claimed::new(room);
+        if !self.is_member(epoch)? {
+            return Ok(claimed);
+        }
+        // The small lanes go first, or they would never get their share; they cannot take more than it.
+        for lane in [Lane::Suspects, Lane::Background, Lane::People] {
+            let due = self.all(
+                "SELECT id, due_at FROM sessions s WHERE lane = ?1 AND due_at IS NOT NULL
+                    AND (SELECT owner FROM shards WHERE id = s.shard) = ?2
+                 ORDER BY due_at LIMIT ?3",
+                &[&(lane as u32), &epoch, &CLAIM_BATCH],
+            )?;
+            claimed.take(self, lane, due, |tx, id| tx.claim_slice(id, epoch, lane, day, &budget))?;
+        }
+        Ok(claimed)
+    }
+
+    fn claim_slice(
+        &mut self,
+        id: i64,
+        epoch: Epoch,
+        lane: Lane,
+        day: &str,
+        budget: impl Fn(&Session) -> usize,
+    ) -> Result<Option<(Ticket, Slice)>> {
+        let claim = "UPDATE sessions SET due_at = NULL, epoch = ?2, claims = claims + 1, version = version + 1
+                     WHERE id = ?1 AND due_at <= ?3 RETURNING turn, failures, broken_streams";
+        let Some((turn, failures, broken_streams)) = self.maybe(claim, &[&id, &epoch, &{ self.now }])? else {
+            return Ok(None);
+        };
+        let turn = Option::map(turn, |Json(turn): Json<Turn>| turn);
+        let session = self.session(id)?;
+        let inputs = self.waiting_inputs(id)?;
+        let input_bytes: usize = inputs.iter().map(|waiting| waiting.input.text.len()).sum();
+        let budget = budget(&session);
+        let context = self.load_context(id, budget - input_bytes.min(budget / 2))?;
+
+        let mut spent_by = HashMap::new();
+        for turn in inputs.iter().map(|waiting| &waiting.input.turn).chain(&turn) {
+            if !spent_by.contains_key(&turn.sender.person) {
+                spent_by.insert(turn.sender.person.clone(), self.spent(day, Some(&turn.sender.person))?);
+            }
+        }
+        let (open_effects, spent_by_all) = (self.open_effects(id)?, self.spent(day, None)?);
+        let ticket = Ticket { session: id, version: session.version, lane, bytes: context.bytes + input_bytes };
+        let slice = Slice { session, turn, inputs, open_effects, context, failures, broken_streams, spent_by_all, spent_by };
+        Ok(Some((ticket, slice)))
+    }
+
+    /// Applies a slice's outcome, unless its fence is stale. The model call is charged either way.
+    pub fn commit_slice(&mut self, fence: Fence, outcome: &Outcome, charge: Option<&Charge>) -> Result<bool> {
+        let Fence { session, version, epoch } = fence;
+        let release = "UPDATE sessions SET epoch = NULL, claims = 0 WHERE id = ?1 AND version = ?2 AND epoch = ?3";
+        let current = self.execute(release, &[&session, &version, &epoch])? == 1;
+        match outcome {
+            _ if !current => {}
+            Outcome::Advance(advance) => self.advance(session, advance)?,
+            Outcome::Wait { delay, stream_broke, notice } => {
+                self.execute(
+                    "UPDATE sessions SET due_at = ?2, lane = 0, failures = failures + 1,
+                        broken_streams = broken_streams + ?3 WHERE id = ?1",
+                    &[&session, &(self.now + delay), stream_broke],
+                )?;
+                self.signal(Signal::Slices);
+                notice.iter().try_for_each(|notice| self.deliver(session, notice))?;
+            }
+            Outcome::Shrink { keep } => {
+                self.jump(session, *keep)?;
+                self.reschedule(session)?;
+            }
+        }
+        // Last, because every commit wants the day's total.
+        charge.into_iter().try_for_each(|charge| self.charge(charge))?;
+        Ok(current)
+    }
+
+    fn advance(&mut self, session: i64, advance: &Advance) -> Result<()> {
+        let seq = self.append(session, &advance.entries)?;
+        self.execute(
+            "UPDATE sessions SET turn = ?2, failures = 0, broken_streams = 0 WHERE id = ?1",
+            &[&session, &advance.turn.as_ref().map(Json)],
+        )?;
+        for input in &advance.consumed {
+            self.execute("DELETE FROM inbox WHERE id = ?1", &[input])?;
+        }
+        self.execute("DELETE FROM inbox WHERE session = ?1 AND state = 'stopped'", &[&session])?;
+        if let Some(Unanswered { inputs, cause, until }) = &advance.unanswered {
+            let state = if until.is_some() { InputState::Deferred } else { InputState::Parked };
+            inputs.iter().try_for_each(|input| self.set_aside(*input, state, cause))?;
+            until.iter().try_for_each(|until| self.set_timer(&Alarm::Resume { session }, *until))?;
+        }
+        // Calls that the slice found open now have a "still running" result, so their real ones come as events.
+        self.execute("UPDATE inbox SET state = 'ready' WHERE session = ?1 AND state = 'awaited'", &[&session])?;
+        self.execute(
+            "UPDATE effects SET report = 'ready' WHERE session = ?1 AND open = 1 AND report = 'awaited'",
+            &[&session],
+        )?;
+        advance.deliveries.iter().try_for_each(|delivery| self.deliver(session, delivery))?;
+        self.plan_effects(session, seq, &advance.effects)?;
+        self.reschedule(session)
+    }
+
+    pub(super) fn recover_slices(&mut self, epoch: Epoch, exit: Exit) -> Result<()> {
+        row! {
+            struct Interrupted {
+                session: i64,
+                crashes: u32,
+            }
+        }
+        let interrupted = self.all(
+            "UPDATE sessions SET epoch = NULL, claims = claims - ?2 WHERE epoch = ?1 RETURNING id, claims",
+            &[&epoch, &(exit == Exit::Orderly)],
+        )?;
+        for Interrupted { session, crashes } in interrupted {
+            if crashes >= MAX_CRASHES {
+                self.park_crashing(session)?;
+                continue;
+            }
+            let delay = clock::delay_after_crashes(crashes);
+            let lane = if crashes >= SUSPECT_AFTER { Lane::Suspects } else { Lane::People };
+            self.execute(
+                "UPDATE sessions SET due_at = ?2, lane = ?3 WHERE id = ?1",
+                &[&session, &(self.now + delay), &(lane as u32)],
+            )?;
+            self.signal(Signal::Slices);
+        }
+        Ok(())
+    }
+
+    /// Sets aside the turn that the session was working on. Other people's messages go on.
+    fn park_crashing(&mut self, session: i64) -> Result<()> {
+        const CAUSE: &str = "steadyclaw crashed each time that it worked on this";
+        let turn: Option<Json<Turn>> = self.one("SELECT turn FROM sessions WHERE id = ?1", &[&session])?;
+        let ready: Vec<_> = self.waiting_inputs(session)?.into_iter().filter(|w| w.state == InputState::Ready).collect();
+        let turn = turn.map(|Json(turn)| turn).or_else(|| ready.first().map(|waiting| waiting.input.turn.clone()));
+        let person = turn.as_ref().map(|turn| &turn.sender.person);
+        let mut reply_to = turn.as_ref().and_then(|turn| turn.reply_to.clone());
+        for waiting in ready.iter().filter(|waiting| Some(&waiting.input.turn.sender.person) == person) {
+            self.set_aside(waiting.id, InputState::Parked, CAUSE)?;
+            reply_to.clone_from(&waiting.input.turn.reply_to);
+        }
+        self.execute("UPDATE sessions SET turn = NULL, claims = 0 WHERE id = ?1", &[&session])?;
+        tracing::error!(session, "parked: {CAUSE}");
+        let text = format!("I have set your message aside: {CAUSE}. Send /retry to try once more, or /new to start afresh.");
+        self.deliver(session, &Delivery::new(Purpose::Failure, text).replying_to(reply_to))?;
+        self.reschedule(session)
+    }
+}

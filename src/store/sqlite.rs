@@ -1,0 +1,115 @@
+//! SQLite: one thread runs all transactions, and folds those that wait into one commit and one fsync.
+
+use std::fs::OpenOptions;
+use std::io::ErrorKind;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use rusqlite::types::{ToSqlOutput, ValueRef};
+use rusqlite::params_from_iter;
+use tokio::sync::mpsc;
+
+use super::Job;
+use super::sql::{Connection, Value};
+
+/// The most transactions in one commit, so that the first of them does not wait long.
+const MAX_BATCH: usize = 64;
+
+/// Opens the file and serves `queue` until it closes.
+pub fn start(path: &Path, mut queue: mpsc::Receiver<Box<dyn Job>>) -> Result<()> {
+    let mut db = Sqlite::open(path).with_context(|| format!("could not open {}", path.display()))?;
+    let serve = move || {
+        let mut batch = Vec::new();
+        while queue.blocking_recv_many(&mut batch, MAX_BATCH) > 0 {
+            if batch.len() > 1 && db.commit(&mut batch).is_ok() {
+                batch.drain(..).for_each(|job| job.finish(Ok(())));
+            }
+            // If a batch failed, each of its jobs runs alone, so that an error reaches only the one it belongs to.
+            for mut job in batch.drain(..) {
+                let committed = db.commit(std::slice::from_mut(&mut job));
+                job.finish(committed);
+            }
+        }
+    };
+    std::thread::Builder::new().name("store".into()).spawn(serve).context("could not start the store's thread")?;
+    Ok(())
+}
+
+struct Sqlite(rusqlite::Connection);
+
+impl Sqlite {
+    fn open(path: &Path) -> Result<Self> {
+        // SQLite gives its other files this one's permissions.
+        if let Err(error) = OpenOptions::new().write(true).create_new(true).mode(0o600).open(path)
+            && error.kind() != ErrorKind::AlreadyExists
+        {
+            return Err(error.into());
+        }
+        // Two processes that switch a new file to WAL at once get an error, not a wait.
+        let turnstile = std::fs::File::open(path.parent().context("the path has no folder")?)?;
+        turnstile.lock()?;
+        let db = rusqlite::Connection::open(path)?;
+        db.busy_timeout(Duration::from_secs(10))?;
+        db.set_prepared_statement_cache_capacity(96);
+        db.execute_batch(
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
+             PRAGMA journal_size_limit = 8388608; PRAGMA temp_store = MEMORY",
+        )?;
+        Ok(Self(db))
+    }
+
+    fn commit(&mut self, jobs: &mut [Box<dyn Job>]) -> Result<()> {
+        self.execute("BEGIN IMMEDIATE", &[])?;
+        let outcome = jobs.iter_mut().try_for_each(|job| job.run(self).map(drop));
+        let outcome = outcome.and_then(|()| self.execute("COMMIT", &[]).map(drop));
+        // Some errors, such as a full disk, roll back by themselves.
+        if !self.0.is_autocommit() {
+            self.execute("ROLLBACK", &[])?;
+        }
+        outcome
+    }
+}
+
+impl Connection for Sqlite {
+    fn query(&mut self, sql: &str, params: &[Value]) -> Result<Vec<Value<'static>>> {
+        let mut statement = self.0.prepare_cached(sql)?;
+        let columns = statement.column_count();
+        let mut rows = statement.query(params_from_iter(params))?;
+        let mut cells = Vec::new();
+        while let Some(row) = rows.next()? {
+            for column in 0..columns {
+                cells.push(match row.get_ref(column)? {
+                    ValueRef::Null => Value::Null,
+                    ValueRef::Integer(number) => Value::Int(number),
+                    ValueRef::Text(text) => Value::Text(str::from_utf8(text)?.to_owned().into()),
+                    other => bail!("the store holds a value of type {}", other.data_type()),
+                });
+            }
+        }
+        Ok(cells)
+    }
+
+    fn execute(&mut self, sql: &str, params: &[Value]) -> Result<usize> {
+        Ok(self.0.prepare_cached(sql)?.execute(params_from_iter(params))?)
+    }
+
+    fn define(&mut self, schema: &str) -> Result<()> {
+        Ok(self.0.execute_batch(schema)?)
+    }
+
+    fn clock(&self) -> &'static str {
+        "SELECT CAST(unixepoch('subsec') * 1000 AS INTEGER)"
+    }
+}
+
+impl rusqlite::ToSql for Value<'_> {
+    fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
+        Ok(ToSqlOutput::Borrowed(match self {
+            Value::Null => ValueRef::Null,
+            Value::Int(number) => ValueRef::Integer(*number),
+            Value::Text(text) => ValueRef::Text(text.as_bytes()),
+        }))
+    }
+}
