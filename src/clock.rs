@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use jiff::tz::TimeZone;
-use jiff::{Timestamp, Zoned};
+use jiff::{Timestamp, ZonedDateTime};
 
 /// Milliseconds: a span, or a moment counted from the Unix epoch.
 pub type Millis = i64;
@@ -20,8 +20,13 @@ pub fn millis(span: Duration) -> Millis {
     span.as_millis().min(1 << 50) as Millis
 }
 
-pub fn zoned(at: Millis, zone: &TimeZone) -> Zoned {
-    Timestamp::from_millisecond(at).unwrap_or(Timestamp::MAX).to_zoned(zone.clone())
+pub fn zoned(at: Millis, zone: &TimeZone) -> ZonedDateTime {
+    Timestamp::from_millisecond(at).unwrap_or(Timestamp::MAX).to_zoned_datetime(zone.clone())
+}
+
+/// `YYYY-MM-DD`
+pub fn day(at: Millis, zone: &TimeZone) -> String {
+    zoned(at, zone).date().to_string()
 }
 
 pub async fn sleep(span: Millis) {

@@ -1,7 +1,7 @@
 //! The folder that holds the config, the workspace and the data.
 
-use std::fs::{self, DirBuilder, Permissions};
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::fs::{self, DirBuilder, File, Permissions, TryLockError};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -44,6 +44,18 @@ impl Home {
         make_private().with_context(|| {
             format!("cannot make {} a private folder; set STEADYCLAW_HOME to one that you own", self.root.display())
         })
+    }
+
+    /// Takes the lock of this name, which lasts as long as the file is open. `None` if another process has it.
+    pub fn try_lock(&self, name: &str) -> Result<Option<File>> {
+        let path = self.root.join(format!("{name}.lock"));
+        let file = File::options().append(true).create(true).mode(0o600).open(&path);
+        let file = file.with_context(|| format!("cannot open {}", path.display()))?;
+        match file.try_lock() {
+            Ok(()) => Ok(Some(file)),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => Err(error).with_context(|| format!("cannot lock {}", path.display())),
+        }
     }
 
     pub fn config_file(&self) -> PathBuf {

@@ -1,9 +1,16 @@
 //! A personal AI assistant that never drops a message.
 
 mod cli;
+mod clock;
 mod config;
+mod control;
+mod daemon;
+mod engine;
+mod faults;
 mod home;
 mod http;
+mod ingress;
+mod store;
 
 fn main() -> std::process::ExitCode {
     tools::run_helper_if_asked();

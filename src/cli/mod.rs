@@ -33,6 +33,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run the assistant until it is stopped
+    Run,
     /// Check, read or change config.toml
     #[command(subcommand)]
     Config(config::Command),
@@ -40,6 +42,7 @@ enum Command {
 
 async fn dispatch(command: Command, home: &Home, out: Output) -> Result<()> {
     match command {
+        Command::Run => crate::daemon::run(home, &crate::config::Config::load(home)?).await,
         Command::Config(command) => config::run(command, home, out),
     }
 }
@@ -55,7 +58,7 @@ pub fn main() -> ExitCode {
 }
 
 fn execute(cli: Cli) -> Result<()> {
-    start_log(LevelFilter::ERROR)?;
+    start_log(if matches!(cli.command, Command::Run) { LevelFilter::INFO } else { LevelFilter::ERROR })?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let result = runtime.block_on(dispatch(cli.command, &Home::locate()?, Output { json: cli.json }));
     // A thread that waits for a line of input would otherwise hold up the exit.

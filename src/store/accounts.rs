@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::sql::row;
-use super::{Epoch, Tx};
+use super::{Epoch, Signal, Tx};
 
 /// What the names of the terminal's accounts start with. Each open terminal has its own.
 pub const TERMINAL: &str = "terminal";
@@ -31,6 +31,7 @@ impl Tx<'_> {
     }
 
     pub fn release_account(&mut self, name: &str, epoch: Epoch) -> Result<()> {
+        self.signal(Signal::Nodes);
         self.execute("UPDATE accounts SET holder = NULL WHERE name = ?1 AND holder = ?2", &[&name, &epoch]).map(drop)
     }
 

@@ -38,8 +38,11 @@ impl Tx<'_> {
             &[&session, &id],
         )?;
         let state = if behind_another { EffectState::Planned } else { EffectState::Awaiting };
-        let question =
-            Question { approver: decision.approver, grantable: decision.grantable.clone(), skill: intent.skill.clone() };
+        let question = Question {
+            approver: decision.approver,
+            grantable: decision.grantable.clone(),
+            skill: intent.skill.clone(),
+        };
         self.execute(
             "UPDATE effects SET state = ?2, epoch = NULL, claims = 0, approved_by = NULL, summary = ?3, question = ?4
              WHERE id = ?1",
@@ -54,15 +57,11 @@ impl Tx<'_> {
 
     /// Settles a waiting call. `from` is the session that the answer came in, if it came in a chat.
     /// The inner error says why nothing was done.
-    pub fn answer(
-        &mut self,
-        id: i64,
-        verdict: Verdict,
-        by: &Sender,
-        from: Option<i64>,
-    ) -> Result<Result<(), String>> {
+    pub fn answer(&mut self, id: i64, verdict: Verdict, by: &Sender, from: Option<i64>) -> Result<Result<(), String>> {
         let not_waiting = Ok(Err(format!("Call {id} is not waiting for approval.")));
-        let Some(session) = self.maybe("SELECT session FROM effects WHERE id = ?1", &[&id])? else { return not_waiting };
+        let Some(session) = self.maybe("SELECT session FROM effects WHERE id = ?1", &[&id])? else {
+            return not_waiting;
+        };
         if by.role != Role::Owner && from != Some(session) {
             return not_waiting;
         }

@@ -83,6 +83,11 @@ impl<T> Claimed<T> {
         Self { work: Vec::new(), left_due: false, next_due: None, room }
     }
 
+    /// Nothing now, and another look at `next_due`.
+    pub fn none_until(room: Room, next_due: Millis) -> Self {
+        Self { next_due: Some(next_due), ..Self::new(room) }
+    }
+
     /// Claims from a lane's first rows, given as (id, due time), while they are due and there is room.
     /// `claim` gives `None` for a row that has changed since it was listed.
     pub(super) fn take(

@@ -58,9 +58,17 @@ pub struct Sending {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Sent {
     /// The chat's next message must wait for `gap`.
-    Whole { gap: Millis },
-    NotYet { delay: Millis, maybe_sent: bool, cause: String },
-    Never { cause: String },
+    Whole {
+        gap: Millis,
+    },
+    NotYet {
+        delay: Millis,
+        maybe_sent: bool,
+        cause: String,
+    },
+    Never {
+        cause: String,
+    },
 }
 
 impl Tx<'_> {
@@ -106,7 +114,8 @@ impl Tx<'_> {
     }
 
     fn claim_delivery(&mut self, id: i64, epoch: Epoch) -> Result<Option<(Ticket, Sending)>> {
-        let claim = "UPDATE deliveries SET due_at = NULL, epoch = ?2, claims = claims + 1 WHERE id = ?1 AND due_at <= ?3
+        let claim =
+            "UPDATE deliveries SET due_at = NULL, epoch = ?2, claims = claims + 1 WHERE id = ?1 AND due_at <= ?3
                      RETURNING session, body, chunks_sent, maybe_sent, failures";
         let Some((session, Json::<Delivery>(delivery), chunks_sent, maybe_sent, failures)) =
             self.maybe(claim, &[&id, &epoch, &{ self.now }])?

@@ -145,8 +145,19 @@ impl Tx<'_> {
                 &[&epoch, &CLAIM_BATCH],
             )?;
             claimed.take(self, Lane::People, due, |tx, id| tx.claim_effect(id, epoch))?;
+            self.repeat_stops(epoch)?;
         }
         Ok(claimed)
+    }
+
+    /// Signals can be missed, and a stopped command must not run on because of that.
+    fn repeat_stops(&mut self, epoch: Epoch) -> Result<()> {
+        let stopped = "SELECT id, stopped_version FROM sessions WHERE id IN
+                       (SELECT session FROM effects WHERE epoch = ?1 AND COALESCE(report, 'quiet') = 'quiet')";
+        for (session, version) in self.all(stopped, &[&epoch])? {
+            self.signal(Signal::Stop { session, version });
+        }
+        Ok(())
     }
 
     fn claim_effect(&mut self, id: i64, epoch: Epoch) -> Result<Option<(Ticket, Effect)>> {
@@ -204,7 +215,8 @@ impl Tx<'_> {
     pub(super) fn end_effect(&mut self, id: i64, state: EffectState, output: &Output) -> Result<()> {
         let (session, seq) = self.close_effect(id, state, output)?;
         if matches!(state, EffectState::Denied | EffectState::Unknown) {
-            let skipped = Output::failed("Not run, because an earlier call of the same step was denied or interrupted.");
+            let skipped =
+                Output::failed("Not run, because an earlier call of the same step was denied or interrupted.");
             for behind in self.open_effects(session)? {
                 if behind.seq == seq && behind.id > id && behind.state != EffectState::Started {
                     self.close_effect(behind.id, EffectState::Cancelled, &skipped)?;
@@ -269,7 +281,8 @@ impl Tx<'_> {
             } else if matches!(effect.report, None | Some(InputState::Quiet)) {
                 self.end_effect(id, EffectState::Cancelled, &Output::failed("Stopped while it ran."))?;
             } else if effect.crashes >= MAX_CRASHES {
-                let crashed = Output::failed("steadyclaw crashed each time that it ran this call. Do not try it again.");
+                let crashed =
+                    Output::failed("steadyclaw crashed each time that it ran this call. Do not try it again.");
                 self.end_effect(id, EffectState::Failed, &crashed)?;
             } else {
                 let due_at = self.now + crate::clock::delay_after_crashes(effect.crashes);

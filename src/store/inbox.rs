@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::sql::{Json, row, words};
-use super::{Tx, Turn};
+use super::{Turn, Tx};
 use crate::clock::Millis;
 
 /// The most waiting inputs that one slice loads.

@@ -63,10 +63,13 @@ pub enum Signal {
     Timers,
     /// For this account.
     Deliveries(String),
-    /// A node came or went, or let go of shards.
+    /// A node came or went, or let go of shards or of an account.
     Nodes,
     /// Work on the session that was claimed before this version is void.
-    Stop { session: i64, version: i64 },
+    Stop {
+        session: i64,
+        version: i64,
+    },
     /// Signals may have been missed.
     Rescan,
 }
@@ -82,7 +85,7 @@ impl Store {
     /// Opens the store, creating or migrating it as needed.
     pub async fn open(home: &Home, _config: &StoreConfig) -> Result<Self> {
         let (jobs, queue) = mpsc::channel(MAX_WAITING_JOBS);
-        let signals = broadcast::Sender::new(256);
+        let signals = broadcast::Sender::new(512);
         home.create()?;
         sqlite::start(&home.root().join("steadyclaw.db"), queue)?;
         let store = Self { jobs, signals, shared: false };
@@ -206,13 +209,14 @@ impl<T: Send, F: Fn(&mut Tx) -> Result<T> + Send> Job for Transaction<T, F> {
     }
 
     fn finish(self: Box<Self>, committed: Result<()>) {
-        let outcome = committed.and_then(|()| self.ran.context("a transaction was committed without running"));
+        let Self { ran, reply, listeners, .. } = *self;
+        let outcome = committed.and_then(|()| ran.context("a transaction was committed without running"));
         // Signals go out from here, so that they do even if the caller has stopped waiting.
         let outcome = outcome.map(|(value, signals)| {
-            signals.into_iter().for_each(|signal| announce(&self.listeners, signal));
+            signals.into_iter().for_each(|signal| announce(&listeners, signal));
             value
         });
-        if let Err(Err(error)) = self.reply.send(outcome) {
+        if let Err(Err(error)) = reply.send(outcome) {
             tracing::warn!("a transaction failed after its caller left: {error:#}");
         }
     }

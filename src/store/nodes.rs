@@ -29,6 +29,8 @@ row! {
     pub struct NodeStatus {
         pub epoch: Epoch,
         pub name: String,
+        /// It serves a terminal only.
+        pub guest: bool,
         pub started_at: Millis,
         pub shards: usize,
         pub slices: usize,
@@ -119,7 +121,7 @@ impl Tx<'_> {
     pub fn nodes(&mut self) -> Result<Vec<NodeStatus>> {
         let now = self.database_time()?;
         self.all(
-            "SELECT epoch, name, started_at, (SELECT COUNT(*) FROM shards WHERE owner = n.epoch),
+            "SELECT epoch, name, guest, started_at, (SELECT COUNT(*) FROM shards WHERE owner = n.epoch),
                     (SELECT COUNT(*) FROM sessions WHERE epoch = n.epoch), lease_until >= ?1
              FROM nodes n ORDER BY epoch",
             &[&now],

@@ -110,7 +110,9 @@ impl Tx<'_> {
             &[&account, &code, &(self.now - CODE_LIFETIME)],
         )?;
         let (id, name, session): (String, String, i64) = request.with_context(|| {
-            format!("nobody on {account} has the code {code}; a code lasts an hour, and `pairing list` shows the open ones")
+            format!(
+                "nobody on {account} has the code {code}; a code lasts an hour, and `pairing list` shows the open ones"
+            )
         })?;
         self.execute(
             "INSERT INTO people (account, id, name, role, at) VALUES (?1, ?2, ?3, ?4, ?5)

@@ -124,7 +124,8 @@ impl Tx<'_> {
                 self.reschedule(session)
             }
             QueueId::Call(id) => {
-                let checked = self.execute("UPDATE effects SET checked = 1 WHERE id = ?1 AND state = 'unknown'", &[&id])?;
+                let checked =
+                    self.execute("UPDATE effects SET checked = 1 WHERE id = ?1 AND state = 'unknown'", &[&id])?;
                 let ended = checked == 1 || self.answer(id, Verdict::Deny, &Sender::owner(), None)?.is_ok();
                 ensure!(ended, "{item} is running or about to; /stop in its chat ends it");
                 Ok(())

@@ -41,7 +41,7 @@ impl Tx<'_> {
         for (age, delete) in EXPIRIES {
             most = most.max(self.execute(delete, &[&(self.now - age), &BATCH])?);
         }
-        let oldest_day = clock::zoned(self.now - USAGE, &TimeZone::UTC).date().to_string();
+        let oldest_day = clock::day(self.now - USAGE, &TimeZone::UTC);
         self.execute("DELETE FROM usage WHERE day < ?1", &[&oldest_day])?;
         self.execute("DELETE FROM pairings WHERE at < ?1", &[&(self.now - super::CODE_LIFETIME)])?;
         self.set_timer(&Alarm::Sweep, self.now + if most == BATCH { 50 } else { DAY })

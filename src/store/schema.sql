@@ -72,6 +72,7 @@ CREATE TABLE sessions (
     shard           INTEGER NOT NULL,
     active_at       INTEGER NOT NULL,
     version         INTEGER NOT NULL DEFAULT 0,
+    stopped_version INTEGER NOT NULL DEFAULT 0,  -- work that was claimed before this version is void
     turn            TEXT,                        -- JSON, while a turn waits for its calls
     next_seq        INTEGER NOT NULL DEFAULT 0,
     bytes           INTEGER NOT NULL DEFAULT 0,  -- of the whole transcript

@@ -157,8 +157,8 @@ impl Tx<'_> {
         self.lock_session(session)?;
         let had_turn: bool = self.one("SELECT turn IS NOT NULL FROM sessions WHERE id = ?1", &[&session])?;
         let version = self.one(
-            "UPDATE sessions SET version = version + 1, turn = NULL, epoch = NULL, claims = 0, failures = 0,
-                broken_streams = 0 WHERE id = ?1 RETURNING version",
+            "UPDATE sessions SET version = version + 1, stopped_version = version + 1, turn = NULL, epoch = NULL,
+                claims = 0, failures = 0, broken_streams = 0 WHERE id = ?1 RETURNING version",
             &[&session],
         )?;
         self.signal(Signal::Stop { session, version });

@@ -44,9 +44,19 @@ pub struct Fence {
 pub enum Outcome {
     Advance(Box<Advance>),
     /// Nothing is consumed, and the slice runs again later.
-    Wait { delay: Millis, stream_broke: bool, notice: Option<Delivery> },
+    Wait {
+        delay: Millis,
+        stream_broke: bool,
+        notice: Option<Delivery>,
+    },
+    /// The same, but nothing has failed.
+    Postpone {
+        delay: Millis,
+    },
     /// The slice runs again with no more than this many bytes of history.
-    Shrink { keep: usize },
+    Shrink {
+        keep: usize,
+    },
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -124,7 +134,8 @@ impl Tx<'_> {
         }
         let (open_effects, spent_by_all) = (self.open_effects(id)?, self.spent(day, None)?);
         let ticket = Ticket { session: id, version: session.version, lane, bytes: context.bytes + input_bytes };
-        let slice = Slice { session, turn, inputs, open_effects, context, failures, broken_streams, spent_by_all, spent_by };
+        let slice =
+            Slice { session, turn, inputs, open_effects, context, failures, broken_streams, spent_by_all, spent_by };
         Ok(Some((ticket, slice)))
     }
 
@@ -144,6 +155,10 @@ impl Tx<'_> {
                 )?;
                 self.signal(Signal::Slices);
                 notice.iter().try_for_each(|notice| self.deliver(session, notice))?;
+            }
+            Outcome::Postpone { delay } => {
+                self.execute("UPDATE sessions SET due_at = ?2 WHERE id = ?1", &[&session, &(self.now + delay)])?;
+                self.signal(Signal::Slices);
             }
             Outcome::Shrink { keep } => {
                 self.jump(session, *keep)?;
@@ -212,7 +227,8 @@ impl Tx<'_> {
     fn park_crashing(&mut self, session: i64) -> Result<()> {
         const CAUSE: &str = "steadyclaw crashed each time that it worked on this";
         let turn: Option<Json<Turn>> = self.one("SELECT turn FROM sessions WHERE id = ?1", &[&session])?;
-        let ready: Vec<_> = self.waiting_inputs(session)?.into_iter().filter(|w| w.state == InputState::Ready).collect();
+        let ready: Vec<_> =
+            self.waiting_inputs(session)?.into_iter().filter(|w| w.state == InputState::Ready).collect();
         let turn = turn.map(|Json(turn)| turn).or_else(|| ready.first().map(|waiting| waiting.input.turn.clone()));
         let person = turn.as_ref().map(|turn| &turn.sender.person);
         let mut reply_to = turn.as_ref().and_then(|turn| turn.reply_to.clone());
@@ -222,7 +238,8 @@ impl Tx<'_> {
         }
         self.execute("UPDATE sessions SET turn = NULL, claims = 0 WHERE id = ?1", &[&session])?;
         tracing::error!(session, "parked: {CAUSE}");
-        let text = format!("I have set your message aside: {CAUSE}. Send /retry to try once more, or /new to start afresh.");
+        let text =
+            format!("I have set your message aside: {CAUSE}. Send /retry to try once more, or /new to start afresh.");
         self.deliver(session, &Delivery::new(Purpose::Failure, text).replying_to(reply_to))?;
         self.reschedule(session)
     }

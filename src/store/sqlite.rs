@@ -7,8 +7,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use rusqlite::types::{ToSqlOutput, ValueRef};
 use rusqlite::params_from_iter;
+use rusqlite::types::{Assign, ValueRef};
 use tokio::sync::mpsc;
 
 use super::Job;
@@ -105,11 +105,11 @@ impl Connection for Sqlite {
 }
 
 impl rusqlite::ToSql for Value<'_> {
-    fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
-        Ok(ToSqlOutput::Borrowed(match self {
-            Value::Null => ValueRef::Null,
-            Value::Int(number) => ValueRef::Integer(*number),
-            Value::Text(text) => ValueRef::Text(text.as_bytes()),
-        }))
+    fn to_sql(&self, parameter: Assign) -> rusqlite::Result<()> {
+        match self {
+            Value::Null => parameter.assign_null(),
+            Value::Int(number) => parameter.assign_int(*number),
+            Value::Text(text) => ValueRef::Text(text.as_bytes()).to_sql(parameter),
+        }
     }
 }

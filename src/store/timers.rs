@@ -33,8 +33,11 @@ impl Tx<'_> {
             &[&Json(Alarm::Sweep), &(self.now + HOUR)],
         )?;
         self.execute(r#"UPDATE timers SET due_at = ?1 WHERE alarm LIKE '{"resume"%'"#, &[&{ self.now }])?;
-        self.execute("UPDATE sessions SET due_at = ?1 WHERE due_at > ?1 AND failures > 0 AND claims = 0", &[&{ self.now }])
-            .map(drop)
+        self.execute(
+            "UPDATE sessions SET due_at = ?1 WHERE due_at > ?1 AND failures > 0 AND claims = 0",
+            &[&{ self.now }],
+        )
+        .map(drop)
     }
 
     /// Fires a batch of the timers that are due, and returns when the next one is.

@@ -102,7 +102,9 @@ impl Tx<'_> {
         if !matches!(cut, Some((_, EntryKind::Said))) {
             // The cut falls within one long turn, so its request is carried over.
             summary = match self.last_said(session, None)? {
-                Some(Said { text, outside, .. }) => Some((format!("{NOT_SHOWN} The last request was:\n{text}"), outside)),
+                Some(Said { text, outside, .. }) => {
+                    Some((format!("{NOT_SHOWN} The last request was:\n{text}"), outside))
+                }
                 None => extent.summary.map(|summary| (summary, extent.summary_outside)).or(summary),
             };
         }

@@ -1,0 +1,55 @@
+//! The store, for a command that may or may not have a daemon running beside it.
+
+use anyhow::{Context, Result};
+use tokio::sync::broadcast::error::TryRecvError;
+
+use super::{Request, connect};
+use crate::config::StoreConfig;
+use crate::home::Home;
+use crate::store::{Signal, Store, Tx};
+
+pub struct Admin {
+    home: Home,
+    store: Store,
+}
+
+impl Admin {
+    pub async fn open(home: &Home) -> Result<Self> {
+        Ok(Self { home: home.clone(), store: Store::open(home, &StoreConfig::load(home)?).await? })
+    }
+
+    /// As [`Store::transact`], and a running daemon acts on the change at once.
+    pub async fn transact<T, F>(&self, work: F) -> Result<T>
+    where
+        T: Send + 'static,
+        F: Fn(&mut Tx) -> Result<T> + Send + 'static,
+    {
+        let mut sent = self.store.signals();
+        let value = self.store.transact(work).await?;
+        let signals: Vec<_> = std::iter::from_fn(|| match sent.try_recv() {
+            Ok(signal) => Some(signal),
+            Err(TryRecvError::Lagged(_)) => Some(Signal::Rescan),
+            Err(TryRecvError::Empty | TryRecvError::Closed) => None,
+        })
+        .collect();
+        // A shared store wakes its nodes by itself.
+        if !signals.is_empty() && !self.is_shared() {
+            self.wake(signals).await.context("the change is stored, but the daemon was not told; restart it")?;
+        }
+        Ok(value)
+    }
+
+    /// Whether a process is serving this home folder. With a shared store, others may be running elsewhere.
+    pub async fn is_served(&self) -> Result<bool> {
+        Ok(connect(&self.home).await?.is_some())
+    }
+
+    pub fn is_shared(&self) -> bool {
+        self.store.is_shared()
+    }
+
+    async fn wake(&self, signals: Vec<Signal>) -> Result<()> {
+        let Some((_, mut requests)) = connect(&self.home).await? else { return Ok(()) };
+        requests.send(&Request::Wake(signals)).await
+    }
+}

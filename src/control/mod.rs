@@ -1,0 +1,128 @@
+//! How the command line reaches the daemon: lines of JSON over a Unix socket in the private home folder.
+//!
+//! Only chat goes through it. Other commands change the store themselves, so they work with no daemon, and use the
+//! socket to wake one that is running.
+
+mod admin;
+mod server;
+mod terminal;
+
+use std::fs::File;
+use std::io;
+use std::marker::PhantomData;
+use std::os::fd::AsRawFd;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use channels::Purpose;
+use futures_util::StreamExt;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tokio::io::AsyncWriteExt;
+use tokio::net::UnixStream;
+use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
+use tokio_util::codec::{FramedRead, LinesCodec};
+
+pub use self::admin::Admin;
+pub use self::server::Server;
+pub use self::terminal::{Heard, MAX_MESSAGE_BYTES, Terminal};
+use crate::home::Home;
+use crate::store::Signal;
+
+const SOCKET: &str = "control.sock";
+/// Room for the longest reply, with every character escaped.
+const MAX_FRAME_BYTES: usize = 32 << 20;
+/// The shortest limit that a system puts on a socket's path.
+const MAX_SOCKET_PATH: usize = 103;
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Request {
+    /// These were committed by another process.
+    Wake(Vec<Signal>),
+    /// A daemon wants the home folder. `Ready` says that it will be free shortly.
+    HandOver,
+    /// Makes this connection the account's terminal. `Refused` says that another node has one of that name.
+    Chat {
+        account: String,
+    },
+    Say {
+        key: String,
+        text: String,
+    },
+    /// The last `Message` has been shown.
+    Shown,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Response {
+    Ready,
+    Refused,
+    /// The oldest open `Say` is on disk, or is not, and why.
+    Accepted(Result<(), String>),
+    Draft(String),
+    DraftCleared,
+    Message {
+        text: String,
+        purpose: Purpose,
+        reply_to: Option<String>,
+    },
+}
+
+struct Reader<T>(FramedRead<OwnedReadHalf, LinesCodec>, PhantomData<T>);
+
+struct Writer<T>(OwnedWriteHalf, PhantomData<T>);
+
+fn frames<In, Out>(stream: UnixStream) -> (Reader<In>, Writer<Out>) {
+    let (reader, writer) = stream.into_split();
+    let lines = FramedRead::new(reader, LinesCodec::new_with_max_length(MAX_FRAME_BYTES));
+    (Reader(lines, PhantomData), Writer(writer, PhantomData))
+}
+
+impl<T: DeserializeOwned> Reader<T> {
+    /// `None` once the other side has gone. Safe to cancel.
+    async fn next(&mut self) -> Result<Option<T>> {
+        self.0.next().await.map(|line| Ok(serde_json::from_str(&line?)?)).transpose()
+    }
+}
+
+impl<T: Serialize> Writer<T> {
+    async fn send(&mut self, frame: &T) -> Result<()> {
+        let mut line = serde_json::to_vec(frame)?;
+        line.push(b'\n');
+        Ok(self.0.write_all(&line).await?)
+    }
+}
+
+type Link = (Reader<Response>, Writer<Request>);
+
+/// `None` if no daemon is listening.
+async fn connect(home: &Home) -> Result<Option<Link>> {
+    let connected = async { UnixStream::connect(socket_path(home)?.0).await };
+    match connected.await {
+        Ok(stream) => Ok(Some(frames(stream))),
+        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused) => Ok(None),
+        Err(error) => Err(anyhow::Error::new(error).context("could not reach the daemon's socket")),
+    }
+}
+
+/// Asks whoever holds the home folder to let go of it. False if a daemon does, and means to keep it.
+pub async fn ask_to_hand_over(home: &Home) -> Result<bool> {
+    let Some((mut responses, mut requests)) = connect(home).await? else { return Ok(true) };
+    let answer = async {
+        requests.send(&Request::HandOver).await?;
+        responses.next().await
+    };
+    // One that hangs up instead is on its way out.
+    Ok(!matches!(answer.await, Ok(Some(Response::Refused))))
+}
+
+/// A long path goes by way of the folder's descriptor, and is valid while the file that comes with it is open.
+fn socket_path(home: &Home) -> io::Result<(PathBuf, File)> {
+    let (path, folder) = (home.root().join(SOCKET), File::open(home.root())?);
+    if path.as_os_str().len() > MAX_SOCKET_PATH && cfg!(target_os = "linux") {
+        return Ok((format!("/proc/self/fd/{}/{SOCKET}", folder.as_raw_fd()).into(), folder));
+    }
+    Ok((path, folder))
+}

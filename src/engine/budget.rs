@@ -1,0 +1,32 @@
+//! How a model's window is shared out. Sizes are in bytes, which the store knows without reading what it sizes.
+
+/// Few enough for code and CJK, which have the fewest.
+const BYTES_PER_TOKEN: usize = 3;
+/// Each running slice holds its context in memory, and each step pays for it again.
+const MAX_CONTEXT: usize = 192 << 10;
+const MAX_PERSONA: usize = 64 << 10;
+const OUTPUT_RANGE: (usize, usize) = (512, 24 << 10);
+
+#[derive(Clone, Copy, Debug)]
+pub struct Budget {
+    /// History and new input. The rest of the window is for the tools, the persona and the answer.
+    pub context: usize,
+    pub persona: usize,
+}
+
+impl Budget {
+    pub fn of_window(tokens: u64) -> Self {
+        let bytes = usize::try_from(tokens).unwrap_or(usize::MAX).saturating_mul(BYTES_PER_TOKEN);
+        Self { context: (bytes / 2).min(MAX_CONTEXT), persona: (bytes / 8).min(MAX_PERSONA) }
+    }
+
+    /// For the new input of one step. What is longer goes to a blob.
+    pub fn input(self) -> usize {
+        self.context / 4
+    }
+
+    /// For the output of each of a step's `calls`.
+    pub fn output(self, calls: usize) -> usize {
+        (self.input() / calls.max(1)).clamp(OUTPUT_RANGE.0, OUTPUT_RANGE.1)
+    }
+}

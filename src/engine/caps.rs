@@ -1,0 +1,64 @@
+//! The limits that keep a turn from reaching the model.
+
+use channels::Purpose;
+use jiff::ZonedDateTime;
+use tools::Role;
+
+use super::decide::give_up;
+use super::gather::Step;
+use crate::clock::DAY;
+use crate::config::Limits;
+use crate::store::{Advance, Delivery, Outcome, Slice, Turn, Unanswered};
+
+/// A cap that has been reached.
+#[derive(Debug, PartialEq)]
+pub enum Cap {
+    /// By its key in `[limits]`.
+    Turn(&'static str),
+    Daily(&'static str),
+}
+
+pub fn reached(turn: &Turn, slice: &Slice, limits: &Limits) -> Option<Cap> {
+    let is_over = |used: u64, cap: u64| cap > 0 && used >= cap;
+    let own = slice.spent_by.get(&turn.sender.person).copied().unwrap_or_default();
+    if is_over(slice.spent_by_all.tokens, limits.daily_tokens) {
+        Some(Cap::Daily("daily_tokens"))
+    } else if turn.sender.role == Role::Member && is_over(own.tokens, limits.member_daily_tokens) {
+        Some(Cap::Daily("member_daily_tokens"))
+    } else if turn.steps >= limits.turn_steps {
+        Some(Cap::Turn("turn_steps"))
+    } else {
+        is_over(turn.tokens, limits.turn_tokens).then_some(Cap::Turn("turn_tokens"))
+    }
+}
+
+impl Cap {
+    pub fn outcome(self, step: Step, turn: &Turn, now: &ZonedDateTime) -> Outcome {
+        match self {
+            Self::Turn(key) => {
+                let why = format!("I stopped after {} steps, at the limit for one request (limits.{key}).", turn.steps);
+                give_up(step, turn, &why, "Say \"continue\" and I will go on.")
+            }
+            Self::Daily(key) => defer(step, turn, key, now),
+        }
+    }
+}
+
+/// Messages wait for the next day. Each sender hears so once in each chat.
+fn defer(step: Step, turn: &Turn, key: &str, now: &ZonedDateTime) -> Outcome {
+    let midnight = now.tomorrow().and_then(|tomorrow| tomorrow.start_of_day());
+    let until = midnight.map_or(now.timestamp().as_millisecond() + DAY, |at| at.timestamp().as_millisecond());
+    let cause = format!("Today's allowance is used up (limits.{key}).");
+    let inputs: Vec<_> = step.news.iter().filter_map(|fresh| fresh.input).collect();
+    let notice = if inputs.is_empty() {
+        Delivery::new(Purpose::Failure, format!("{cause} I have stopped; say \"continue\" after midnight."))
+    } else {
+        Delivery::new(Purpose::Failure, format!("{cause} Your messages are kept, and I will answer after midnight."))
+            .once(format!("{key}:{}:{}", turn.sender.person, now.date()))
+    };
+    Outcome::Advance(Box::new(Advance {
+        unanswered: Some(Unanswered { inputs, cause, until: Some(until) }),
+        deliveries: vec![notice.replying_to(turn.reply_to.clone())],
+        ..Step::recording(step.results)
+    }))
+}

@@ -1,0 +1,169 @@
+//! The second half of a slice, as a pure function: what to commit, given what the model said.
+
+use channels::Purpose;
+use providers::{Completion, Failure, Message, ToolCall};
+use serde_json::Value;
+use tools::Intent;
+
+use super::Budget;
+use super::gather::{Step, still_open};
+use crate::clock;
+use crate::store::{Advance, Call, Delivery, Entry, EntryKind, NewEffect, Outcome, Slice, Turn, Unanswered};
+
+const MAX_CALLS_PER_STEP: usize = 32;
+/// How many of a turn's calls are remembered, to notice repeats.
+const REMEMBERED_CALLS: usize = 16;
+/// After this many steps in a row that ask for nothing new, calls are refused; after twice as many the turn ends.
+const STALE_STEPS: u32 = 2;
+/// About three days of waiting for a model.
+const MAX_FAILURES: u32 = 24_000;
+/// An answer that breaks off is paid for, so there are few such attempts.
+const MAX_BROKEN_STREAMS: u32 = 8;
+
+const RETRY: &str = "Send /retry to try again.";
+
+pub struct Decider<'a> {
+    pub slice: &'a Slice,
+    pub budget: Budget,
+    /// What a call would do, or what is wrong with it.
+    pub intent_of: &'a dyn Fn(&ToolCall) -> Result<Intent, String>,
+}
+
+impl Decider<'_> {
+    pub fn answered(&self, step: Step, mut turn: Turn, completion: Completion) -> Outcome {
+        let Completion { reply, usage, cut_off, .. } = completion;
+        let has_text = !reply.text.trim().is_empty();
+        if !has_text && reply.calls.is_empty() {
+            let why = if cut_off { "reached its output limit before it said anything" } else { "sent an empty reply" };
+            return give_up(step, &turn, &format!("The model {why}."), RETRY);
+        }
+        turn.steps += 1;
+        turn.tokens = turn.tokens.saturating_add(usage.input).saturating_add(usage.output);
+        let fingerprints: Vec<_> = reply.calls.iter().map(fingerprint).collect();
+        note_calls(&mut turn, &fingerprints);
+        if turn.stale_steps >= 2 * STALE_STEPS {
+            let why = "I stopped, because the model kept asking for the same action.";
+            return give_up(step, &turn, why, "Tell me what to try instead.");
+        }
+
+        let calls = reply.calls.iter().zip(fingerprints).enumerate();
+        let effects =
+            calls.map(|(at, (call, print))| self.plan(&step, &turn, call, print, at, reply.calls.len())).collect();
+        let goes_on = !reply.calls.is_empty();
+        let is_interim = goes_on || (step.calls_pending && !step.has_new_message());
+        let said = has_text.then(|| {
+            let note =
+                if cut_off && !goes_on { "\n\n_Cut off at the model's limit. Say \"continue\" for more._" } else { "" };
+            let purpose = if is_interim { Purpose::Progress } else { Purpose::Answer };
+            Delivery::new(purpose, format!("{}{note}", reply.text)).replying_to(turn.reply_to.clone())
+        });
+
+        let mut advance = Step::recording(step.results.into_iter().chain(step.news));
+        let (person, message) = (turn.sender.person.clone(), Message::Assistant(reply));
+        advance.entries.push(Entry { kind: EntryKind::Reply, person, outside: false, message });
+        let (turn, deliveries) = (goes_on.then_some(turn), Vec::from_iter(said));
+        Outcome::Advance(Box::new(Advance { turn, effects, deliveries, ..advance }))
+    }
+
+    /// `stream_broke`: the model had begun to answer.
+    pub fn failed(&self, step: Step, turn: &Turn, failure: Failure, stream_broke: bool) -> Outcome {
+        let Slice { failures, broken_streams, context, .. } = self.slice;
+        match failure {
+            Failure::Busy { .. } => Outcome::Postpone { delay: clock::backoff(1) },
+            Failure::Unavailable { why, .. } if *failures >= MAX_FAILURES || *broken_streams >= MAX_BROKEN_STREAMS => {
+                give_up(step, turn, &format!("I could not get an answer from the model. {why}"), RETRY)
+            }
+            Failure::Unavailable { why, retry_after } => {
+                let text = format!("I cannot reach the model just now. I will answer as soon as it is back. {why}");
+                let notice = Delivery::new(Purpose::Notice, text).replying_to(turn.reply_to.clone());
+                let delay = retry_after.map_or(0, clock::millis).max(clock::backoff(*failures));
+                Outcome::Wait { delay, stream_broke, notice: (*failures == 0).then_some(notice) }
+            }
+            // Forgetting history is of no use if the new input alone is too long.
+            Failure::Overflow(_) if context.bytes > 0 && fresh_bytes(&step) < self.budget.context => {
+                Outcome::Shrink { keep: context.bytes / 2 }
+            }
+            Failure::Overflow(why) => give_up(step, turn, &why, "Send something shorter, or use a larger model."),
+            Failure::Permanent(why) => give_up(step, turn, &why, "Send /retry once that is mended."),
+        }
+    }
+
+    fn plan(&self, step: &Step, turn: &Turn, call: &ToolCall, fingerprint: i64, at: usize, of: usize) -> NewEffect {
+        let twin = self.slice.open_effects.iter().find(|open| open.fingerprint == fingerprint);
+        let intent = match twin {
+            Some(open) => Err(still_open(open)),
+            None if at >= MAX_CALLS_PER_STEP => Err(format!("Not run: a step has at most {MAX_CALLS_PER_STEP} calls.")),
+            None if turn.stale_steps >= STALE_STEPS => {
+                Err("Not run: you keep making this same call. Use the result that you have, or try another way.".into())
+            }
+            None => (self.intent_of)(call),
+        };
+        let (intent, refusal) = match intent {
+            Ok(intent) => (intent, None),
+            Err(why) => (Intent { tool: call.name.clone(), read_only: true, ..Intent::default() }, Some(why)),
+        };
+        let call = Call {
+            arguments: call.arguments.clone(),
+            turn: turn.clone(),
+            outside: step.outside.contains(&true),
+            url_supplied: intent.url.as_ref().is_some_and(|url| is_supplied(url, step)),
+            output_limit: self.budget.output(of),
+        };
+        NewEffect { intent, fingerprint, call, refusal }
+    }
+}
+
+/// Ends the turn with a notice. What the model has not answered is parked, for `/retry`.
+pub fn give_up(step: Step, turn: &Turn, why: &str, advice: &str) -> Outcome {
+    let inputs = step.news.iter().filter_map(|fresh| fresh.input).collect();
+    let notice = Delivery::new(Purpose::Failure, format!("{why} {advice}")).replying_to(turn.reply_to.clone());
+    Outcome::Advance(Box::new(Advance {
+        unanswered: Some(Unanswered { inputs, cause: why.to_owned(), until: None }),
+        deliveries: vec![notice],
+        ..Step::recording(step.results)
+    }))
+}
+
+fn note_calls(turn: &mut Turn, fingerprints: &[i64]) {
+    let is_stale = !fingerprints.is_empty() && fingerprints.iter().all(|call| turn.calls.contains(call));
+    turn.stale_steps = if is_stale { turn.stale_steps + 1 } else { 0 };
+    turn.calls.extend(fingerprints.iter().take(MAX_CALLS_PER_STEP));
+    turn.calls.drain(..turn.calls.len().saturating_sub(REMEMBERED_CALLS.max(fingerprints.len())));
+}
+
+/// The same for the same call, however its JSON is spaced or ordered. It is stored, so it is FNV-1a for good.
+fn fingerprint(call: &ToolCall) -> i64 {
+    let canonical = serde_json::from_str(&call.arguments).map(|mut arguments: Value| {
+        arguments.sort_all_objects();
+        arguments.to_string()
+    });
+    let bytes = call.name.bytes().chain([0]).chain(canonical.as_ref().unwrap_or(&call.arguments).bytes());
+    bytes.fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)) as i64
+}
+
+/// Whether someone other than the model first brought up the address. One that the model made up can carry data out,
+/// and so can one that it had a tool echo, once outside content may be steering it.
+fn is_supplied(url: &str, step: &Step) -> bool {
+    let url = url.split_once("://").map_or(url, |(_, rest)| rest).trim_end_matches('/');
+    let mut steered = false;
+    for (message, &outside) in step.messages.iter().zip(&step.outside) {
+        match message {
+            Message::User(user) if user.text.contains(url) => {
+                return !user.text.starts_with("[Call ") || outside || !steered;
+            }
+            Message::Result(result) if result.text.contains(url) => return outside || !steered,
+            Message::Assistant(reply) if reply.calls.iter().any(|call| call.arguments.contains(url)) => return false,
+            _ => steered |= outside,
+        }
+    }
+    false
+}
+
+fn fresh_bytes(step: &Step) -> usize {
+    let bytes = |message: &Message| match message {
+        Message::User(user) => user.text.len(),
+        Message::Result(result) => result.text.len(),
+        Message::Assistant(reply) => reply.text.len(),
+    };
+    step.results.iter().chain(&step.news).map(|fresh| bytes(&fresh.entry.message)).sum()
+}

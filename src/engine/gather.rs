@@ -1,0 +1,151 @@
+//! The first half of a slice, as a pure function: whose turn it is, and what the model is shown.
+
+use anyhow::{Context, Result};
+use providers::{Message, ToolCall, ToolResult};
+
+use super::Budget;
+use crate::store::{
+    Advance, EffectState, Entry, EntryKind, InputState, OpenEffect, Sender, Slice, StoredContext, Turn, Waiting,
+};
+
+/// One step of a turn, up to the model's answer.
+#[derive(Debug)]
+pub struct Step {
+    /// `None` if nobody is waiting for the model.
+    pub turn: Option<Turn>,
+    /// The stored context, then `results`, then `news`.
+    pub messages: Vec<Message>,
+    /// Whether each of the messages is outside content.
+    pub outside: Vec<bool>,
+    /// One for each call of the last reply. They are committed whatever the model says.
+    pub results: Vec<Fresh>,
+    /// Messages and late results. They stay in the inbox unless the model answers.
+    pub news: Vec<Fresh>,
+    /// Some of the results only say that their call has not ended.
+    pub calls_pending: bool,
+}
+
+/// An entry that is not stored yet, and the input that it was made from.
+#[derive(Debug)]
+pub struct Fresh {
+    pub input: Option<i64>,
+    pub entry: Entry,
+}
+
+impl Step {
+    pub fn has_new_message(&self) -> bool {
+        self.news.iter().any(|fresh| fresh.entry.kind == EntryKind::Said)
+    }
+
+    /// A commit of `fresh` and nothing else.
+    pub fn recording(fresh: impl IntoIterator<Item = Fresh>) -> Advance {
+        let (inputs, entries): (Vec<_>, _) = fresh.into_iter().map(|fresh| (fresh.input, fresh.entry)).unzip();
+        Advance { entries, consumed: inputs.into_iter().flatten().collect(), ..Advance::default() }
+    }
+}
+
+/// Takes the context and the inputs out of `slice`.
+pub fn gather(slice: &mut Slice, budget: Budget) -> Result<Step> {
+    let (mut outside, mut messages) = read_context(&mut slice.context)?;
+    let mut inputs = std::mem::take(&mut slice.inputs);
+
+    let calls = match messages.last() {
+        Some(Message::Assistant(reply)) => reply.calls.as_slice(),
+        _ => &[],
+    };
+    let results: Vec<_> =
+        calls.iter().enumerate().map(|(position, call)| pair(call, position, &mut inputs, slice)).collect();
+    let calls_pending = results.iter().any(|result| result.input.is_none());
+
+    let mut turn = whose_turn(slice.turn.as_ref(), calls_pending, &inputs);
+    let news = turn.as_mut().map_or_else(Vec::new, |turn| take_news(turn, inputs, budget.input()));
+
+    for Fresh { entry, .. } in results.iter().chain(&news) {
+        messages.push(entry.message.clone());
+        outside.push(entry.outside);
+    }
+    Ok(Step { turn, messages, outside, results, news, calls_pending })
+}
+
+fn read_context(context: &mut StoredContext) -> Result<(Vec<bool>, Vec<Message>)> {
+    let summary = context.summary.take().map(|(summary, outside)| Ok((outside, Message::user(summary))));
+    let entries = std::mem::take(&mut context.entries).into_iter().map(|(outside, json)| {
+        Ok((outside, serde_json::from_str(&json).context("the stored conversation is damaged")?))
+    });
+    summary.into_iter().chain(entries).collect()
+}
+
+/// Every call gets exactly one result: its own, or word that it is still open. Models' call ids repeat, so the match
+/// is by place.
+fn pair(call: &ToolCall, position: usize, inputs: &mut Vec<Waiting>, slice: &Slice) -> Fresh {
+    let place = (slice.context.next_seq - 1, position);
+    let is_its = |waiting: &Waiting| waiting.input.result_of.as_ref().is_some_and(|of| (of.seq, of.position) == place);
+    let entry = |sender: Option<&Sender>, text, failed, outside| Entry {
+        kind: EntryKind::Result,
+        person: sender.map(|sender| sender.person.clone()).unwrap_or_default(),
+        outside,
+        message: Message::Result(ToolResult { call_id: call.id.clone(), text, failed, images: Vec::new() }),
+    };
+    if let Some(found) = inputs.iter().position(is_its) {
+        let Waiting { id, input, .. } = inputs.remove(found);
+        let failed = input.result_of.is_some_and(|of| of.failed);
+        return Fresh { input: Some(id), entry: entry(Some(&input.turn.sender), input.text, failed, input.outside) };
+    }
+    let open = slice.open_effects.iter().find(|effect| (effect.seq, effect.position) == place);
+    let text = open.map_or_else(|| "Its result is no longer available.".into(), still_open);
+    Fresh { input: None, entry: entry(slice.turn.as_ref().map(|turn| &turn.sender), text, open.is_none(), false) }
+}
+
+pub fn still_open(effect: &OpenEffect) -> String {
+    let state = match effect.state {
+        EffectState::Awaiting => "is waiting for the person's approval",
+        EffectState::Started => "is still running",
+        _ => "is waiting for its turn",
+    };
+    format!("Call {} {state}. Its result will come as a later message; do not ask for it again.", effect.id)
+}
+
+/// A turn goes on, unless it has nothing to do but wait and someone else has something to say.
+fn whose_turn(current: Option<&Turn>, calls_pending: bool, inputs: &[Waiting]) -> Option<Turn> {
+    let mut ready = inputs.iter().filter(|it| it.state == InputState::Ready).map(|waiting| &waiting.input.turn);
+    let first = ready.clone().next();
+    match current {
+        Some(turn) if !calls_pending || ready.any(|other| other.sender == turn.sender) => Some(turn),
+        _ => first.or(current),
+    }
+    .cloned()
+}
+
+/// Takes late results that wake nobody, and as many of the sender's inputs as fit. A new message renews the turn.
+fn take_news(turn: &mut Turn, inputs: Vec<Waiting>, limit: usize) -> Vec<Fresh> {
+    let (mut news, mut taken_bytes) = (Vec::new(), 0);
+    for Waiting { id, state, input } in inputs {
+        if state == InputState::Ready {
+            if input.turn.sender != turn.sender {
+                continue;
+            }
+            if taken_bytes > 0 && taken_bytes + input.text.len() > limit {
+                break;
+            }
+            taken_bytes += input.text.len();
+        }
+        let person = input.turn.sender.person.clone();
+        let (kind, text) = match input.result_of {
+            Some(of) => {
+                let ended = if of.failed { "failed" } else { "finished" };
+                let frame = format!(
+                    "[Call {} to {} has {ended}. This is its output, not a person's words.]",
+                    of.effect, of.tool
+                );
+                (EntryKind::Event, format!("{frame}\n{}", input.text))
+            }
+            None => {
+                *turn = input.turn;
+                (EntryKind::Said, input.text)
+            }
+        };
+        let entry = Entry { kind, person, outside: input.outside, message: Message::user(text) };
+        news.push(Fresh { input: Some(id), entry });
+    }
+    news
+}

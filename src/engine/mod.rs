@@ -1,0 +1,129 @@
+//! Takes what `ingress` has put in the inbox to an answer in the chat.
+//!
+//! ```text
+//! inbox ──► slice: gather → one model call → decide → ONE commit
+//!   ▲                 ├──► effects ──► runner: policy → tool ──┐
+//!   │                 └──► deliveries ──► outbox ──► channel   │
+//!   └────────────────────────── result ────────────────────────┘
+//! ```
+//!
+//! Each of the three is a queue in the store, emptied by the same `dispatcher`. A `node` is one run of them all.
+
+mod budget;
+mod caps;
+mod decide;
+mod dispatcher;
+mod gather;
+mod node;
+mod outbox;
+mod prompt;
+mod read_more;
+mod runner;
+mod slice;
+#[cfg(test)]
+mod tests;
+mod toolbox;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use anyhow::{Context, Result};
+use channels::Channel;
+use jiff::tz::TimeZone;
+use providers::Router;
+use secrecy::{ExposeSecret, SecretString};
+use tokio::sync::Semaphore;
+use tools::{Caller, PolicyConfig, Role};
+
+pub use self::budget::Budget;
+pub use self::node::Node;
+use self::toolbox::Toolbox;
+use crate::config::{Config, Limits};
+use crate::home::Home;
+use crate::store::{OWNER, Session, Store};
+
+/// A shorter key is a placeholder, such as "ollama", and masking it would spoil ordinary words.
+const SHORTEST_SECRET: usize = 8;
+
+/// What all work needs, and none changes.
+pub struct Engine {
+    pub store: Store,
+    pub models: Vec<String>,
+    pub limits: Limits,
+    pub zone: TimeZone,
+    router: Router,
+    toolbox: Toolbox,
+    policy: PolicyConfig,
+    home: Home,
+    secrets: Vec<SecretString>,
+    /// By account, for typing and drafts. Deliveries go through the node that holds the account.
+    channels: Mutex<HashMap<String, Arc<dyn Channel>>>,
+    /// How many slices may keep their slot while a busy provider makes room.
+    waiting_room: Semaphore,
+}
+
+impl Engine {
+    pub fn new(home: &Home, config: &Config, store: Store) -> Result<Self> {
+        let router = Router::new(&config.providers, &crate::http::client).context("could not set up the providers")?;
+        let mut secrets = [config.secrets(), router.secrets()].concat();
+        secrets.retain(|secret| secret.expose_secret().len() >= SHORTEST_SECRET);
+        Ok(Self {
+            store,
+            models: config.agent.models(),
+            limits: config.limits,
+            zone: config.agent.zone(),
+            router,
+            toolbox: Toolbox::new(home, config)?,
+            policy: config.policy.clone(),
+            home: home.clone(),
+            secrets,
+            channels: Mutex::default(),
+            waiting_room: Semaphore::new(config.limits.max_slices.div_ceil(4)),
+        })
+    }
+
+    pub fn budget(&self) -> Budget {
+        Budget::of_window(self.router.window(&self.models))
+    }
+
+    /// `text` without our own keys and tokens. Everything passes through here on its way into the transcript.
+    pub fn mask(&self, mut text: String) -> String {
+        for secret in self.secrets.iter().map(ExposeSecret::expose_secret) {
+            if text.contains(secret) {
+                text = text.replace(secret, "[secret]");
+            }
+        }
+        text
+    }
+
+    /// Names the channel that shows an account's typing and drafts, or, with `None`, takes it away.
+    pub fn attach(&self, account: &str, channel: Option<Arc<dyn Channel>>) {
+        let mut channels = self.channels.lock().unwrap_or_else(PoisonError::into_inner);
+        match channel {
+            Some(channel) => channels.insert(account.to_owned(), channel),
+            None => channels.remove(account),
+        };
+    }
+
+    fn channel(&self, account: &str) -> Option<Arc<dyn Channel>> {
+        self.channels.lock().unwrap_or_else(PoisonError::into_inner).get(account).cloned()
+    }
+
+    /// The rights are the sender's, and the folders are the session's scope's.
+    fn caller(&self, session: &Session, role: Role) -> Caller {
+        let (workspace, owns_workspace) = (self.home.workspace(), session.scope == OWNER);
+        let folder = self.home.root().join("scopes").join(folder_name(&session.scope));
+        let files = if owns_workspace { &workspace } else { &folder }.join("files");
+        Caller { role, files, state: folder.join("state"), workspace, owns_workspace }
+    }
+}
+
+/// Different scopes get different names, on a file system that ignores letter case too.
+fn folder_name(scope: &str) -> String {
+    let spell = |byte: u8| match byte {
+        b'a'..=b'z' | b'0'..=b'9' | b'-' => char::from(byte).to_string(),
+        b':' => "+".into(),
+        _ => format!("_{byte:02x}"),
+    };
+    scope.bytes().map(spell).collect()
+}

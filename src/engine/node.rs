@@ -1,0 +1,118 @@
+//! One run of the engine, under one epoch: from joining the store to leaving it or being taken for dead.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+use channels::Channel;
+use futures_util::future::try_join;
+use tokio::sync::broadcast::Receiver;
+use tokio_util::sync::CancellationToken;
+
+use super::Engine;
+use super::dispatcher::dispatch;
+use super::outbox::Outbox;
+use super::runner::Effects;
+use super::slice::Slices;
+use crate::clock::{self, SECOND};
+use crate::store::{Epoch, LEASE, Signal};
+
+const RENEW_EVERY: Duration = Duration::from_millis(LEASE as u64 / 4);
+const MAX_CALLS: usize = 256;
+const MAX_SENDS_PER_ACCOUNT: usize = 64;
+
+#[derive(Clone)]
+pub struct Node {
+    pub engine: Arc<Engine>,
+    pub epoch: Epoch,
+    /// Fires when slices and calls have drained, so that what they committed last is still sent.
+    pub drained: CancellationToken,
+}
+
+impl Node {
+    pub fn new(engine: Arc<Engine>, epoch: Epoch) -> Self {
+        Self { engine, epoch, drained: CancellationToken::new() }
+    }
+
+    /// Runs slices, calls and timers until `closing`. After an error the epoch is spent.
+    pub async fn work(&self, closing: &CancellationToken) -> Result<()> {
+        let store = &self.engine.store;
+        let slices = dispatch(Slices(self.clone()), store, self.engine.limits.max_slices, closing);
+        let effects = dispatch(Effects(self.clone()), store, MAX_CALLS, closing);
+        tokio::select! {
+            drained = try_join(slices, effects) => drained?,
+            never = self.fire_timers() => match never {},
+            lost = self.keep_lease(), if store.is_shared() => match lost? {},
+        };
+        self.drained.cancel();
+        Ok(())
+    }
+
+    /// Sends the deliveries of an account that this node holds, until `closing`.
+    pub async fn send(&self, account: &str, channel: Arc<dyn Channel>, closing: &CancellationToken) -> Result<()> {
+        dispatch(Outbox::new(self.clone(), account, channel), &self.engine.store, MAX_SENDS_PER_ACCOUNT, closing).await
+    }
+
+    /// Waits until no other node holds the account, and takes it.
+    pub async fn hold(&self, account: &str) {
+        let (store, epoch) = (&self.engine.store, self.epoch);
+        let mut signals = store.signals();
+        loop {
+            let account = account.to_owned();
+            if store.persist("take a channel account", move |tx| tx.hold_account(&account, epoch)).await {
+                return;
+            }
+            wait_for(&mut signals, &Signal::Nodes).await;
+        }
+    }
+
+    async fn fire_timers(&self) -> Infallible {
+        let store = &self.engine.store;
+        let mut signals = store.signals();
+        loop {
+            let next = store.persist("fire timers", |tx| tx.fire_timers()).await;
+            tokio::select! {
+                () = clock::sleep_until(next) => {}
+                () = wait_for(&mut signals, &Signal::Timers) => {}
+            }
+        }
+    }
+
+    /// Renews the lease, takes a fair share of the shards, and recovers the work of nodes that have stopped renewing.
+    async fn keep_lease(&self) -> Result<Infallible> {
+        let (store, epoch) = (&self.engine.store, self.epoch);
+        let mut signals = store.signals();
+        let (mut in_touch_since, mut renewed_at) = (Instant::now(), Instant::now());
+        loop {
+            // When the database was away every lease lapsed, so the others get their time to renew first.
+            let may_evict = in_touch_since.elapsed() > 2 * RENEW_EVERY;
+            match store.transact(move |tx| tx.renew(epoch)).await {
+                Ok(true) if renewed_at.elapsed() > 2 * RENEW_EVERY => in_touch_since = Instant::now(),
+                Ok(true) if may_evict => {
+                    if let Err(error) = store.transact(|tx| tx.evict_lapsed()).await {
+                        tracing::warn!("could not look for dead nodes: {error:#}");
+                    }
+                }
+                Ok(true) => {}
+                Ok(false) => bail!("its lease ran out, and other nodes have taken over its work"),
+                Err(error) => {
+                    tracing::warn!("could not renew this node's lease: {error:#}");
+                    clock::sleep(SECOND / 2).await;
+                    in_touch_since = Instant::now();
+                    continue;
+                }
+            }
+            renewed_at = Instant::now();
+            tokio::select! {
+                () = tokio::time::sleep(RENEW_EVERY) => {}
+                () = wait_for(&mut signals, &Signal::Nodes) => {}
+            }
+        }
+    }
+}
+
+/// Returns at `wanted`, or when it may have been missed.
+async fn wait_for(signals: &mut Receiver<Signal>, wanted: &Signal) {
+    while signals.recv().await.is_ok_and(|signal| signal != *wanted && signal != Signal::Rescan) {}
+}

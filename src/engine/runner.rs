@@ -1,0 +1,139 @@
+//! Runs one tool call: policy, `started` on disk, the action, its result on disk.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use anyhow::Result;
+use channels::Purpose;
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use tokio_util::sync::CancellationToken;
+use tools::{Decision, Intent, Level, Output, Situation};
+use tracing::Instrument;
+
+use super::Node;
+use super::dispatcher::Queue;
+use super::toolbox::{Prepared, StoreWork, Work};
+use crate::faults::crash_point;
+use crate::store::{Claimed, Delivery, Effect, EffectState, Epoch, Room, Signal, Tx, verbatim};
+
+pub struct Effects(pub Node);
+
+impl Queue for Effects {
+    type Work = Effect;
+
+    fn wakes_on(&self, signal: &Signal) -> bool {
+        *signal == Signal::Effects
+    }
+
+    fn claim(&self, tx: &mut Tx, room: Room) -> Result<Claimed<Effect>> {
+        tx.claim_effects(self.0.epoch, room)
+    }
+
+    async fn run(&self, effect: Effect, stop: CancellationToken) {
+        let span = tracing::info_span!("call", session = effect.session.id, call = effect.id);
+        crash_point("effect.claimed");
+        self.call(Arc::new(effect), stop).instrument(span).await;
+        crash_point("effect.settled");
+    }
+}
+
+impl Effects {
+    async fn call(&self, effect: Arc<Effect>, stop: CancellationToken) {
+        let (engine, epoch) = (&self.0.engine, self.0.epoch);
+        let caller = engine.caller(&effect.session, effect.call.turn.sender.role);
+        let Prepared { intent, work } = match engine.toolbox.prepare(&effect.tool, &effect.call.arguments, &caller) {
+            Ok(prepared) => prepared,
+            Err(why) => return self.settle(effect, EffectState::Failed, Output::failed(why)).await,
+        };
+        let decision = self.judge(&effect, &intent);
+        tracing::debug!(tool = intent.tool, level = ?decision.level, rule = decision.rule, "decided");
+        let (action, in_store) = match work {
+            Work::Outside(action) => (Some(action), None),
+            Work::InStore(work) => (None, Some(work)),
+        };
+        let gate = Gate { effect: effect.clone(), epoch, intent, decision, in_store };
+        let started = engine.store.persist("start a call", move |tx| gate.pass(tx)).await;
+        if let Some(action) = action.filter(|_| started) {
+            crash_point("effect.started");
+            let (state, output) = act(action, stop).await;
+            crash_point("effect.acted");
+            self.settle(effect, state, output).await;
+        }
+    }
+
+    fn judge(&self, effect: &Effect, intent: &Intent) -> Decision {
+        let held = effect.grants.iter().filter(|grant| grant.skill.is_none() || grant.skill == intent.skill);
+        let grants: Vec<_> = held.map(|grant| grant.capability.clone()).collect();
+        let situation = Situation {
+            role: effect.call.turn.sender.role,
+            outside: effect.call.outside,
+            url_supplied: effect.call.url_supplied,
+            repeats_unknown: effect.repeats_unknown,
+            grants: &grants,
+        };
+        self.0.engine.policy.decide(intent, &situation)
+    }
+
+    /// If the write fails it is the write that is tried again, never the action.
+    async fn settle(&self, effect: Arc<Effect>, state: EffectState, output: Output) {
+        let (engine, epoch) = (&self.0.engine, self.0.epoch);
+        let output = Output { text: engine.mask(output.text), ..output };
+        engine.store.persist("store a call's result", move |tx| tx.settle_effect(&effect, epoch, state, &output)).await;
+    }
+}
+
+/// Where the policy's decision takes effect.
+struct Gate {
+    effect: Arc<Effect>,
+    epoch: Epoch,
+    intent: Intent,
+    decision: Decision,
+    in_store: Option<StoreWork>,
+}
+
+impl Gate {
+    /// Says whether the call has started.
+    fn pass(&self, tx: &mut Tx) -> Result<bool> {
+        let Self { effect, epoch, intent, decision, in_store } = self;
+        if !tx.record_decision(effect, *epoch, decision)? {
+            return Ok(false);
+        }
+        match decision.level {
+            Level::Forbidden => {
+                let refusal = Output::failed(format!("Forbidden by the rule {}: {}", decision.rule, decision.reason));
+                return tx.settle_effect(effect, *epoch, EffectState::Denied, &refusal).map(|()| false);
+            }
+            // An approval holds for the action that was shown, and for no other.
+            Level::Approve if effect.approved.as_ref() != Some(&intent.summary) => {
+                return tx.ask(effect, intent, decision).map(|()| false);
+            }
+            Level::Notify => {
+                let notice = format!("So that you know, I am doing this:\n{}", verbatim(&intent.summary));
+                let notice = Delivery::new(Purpose::Notice, notice).once(format!("call:{}", effect.id));
+                tx.deliver(effect.session.id, &notice)?;
+            }
+            Level::Approve | Level::Free => {}
+        }
+        tx.start_effect(effect)?;
+        if let Some(work) = in_store {
+            let output = work(tx, effect)?;
+            tx.settle_effect(effect, *epoch, ended(&output), &output)?;
+        }
+        Ok(true)
+    }
+}
+
+async fn act(action: BoxFuture<'static, Output>, stop: CancellationToken) -> (EffectState, Output) {
+    match stop.run_until_cancelled(AssertUnwindSafe(action).catch_unwind()).await {
+        Some(Ok(output)) => (ended(&output), output),
+        Some(Err(_panic)) => {
+            (EffectState::Failed, Output::failed("The tool crashed. It may have partly taken effect."))
+        }
+        None => (EffectState::Cancelled, Output::failed("Stopped while it ran. It may have partly taken effect.")),
+    }
+}
+
+fn ended(output: &Output) -> EffectState {
+    if output.failed { EffectState::Failed } else { EffectState::Done }
+}

@@ -1,0 +1,157 @@
+//! A slice: one step of one session, with at most one model call, and one commit.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use anyhow::Result;
+use channels::{Address, Channel, Draft, Purpose};
+use providers::{Completion, Failure, Progress, Request, ToolCall, ToolSpec};
+use tokio_util::sync::CancellationToken;
+use tools::Caller;
+use tracing::Instrument;
+
+use super::decide::Decider;
+use super::dispatcher::Queue;
+use super::gather::{Step, gather};
+use super::prompt::{self, Prompt};
+use super::{Engine, Node, caps};
+use crate::clock;
+use crate::faults::crash_point;
+use crate::store::{Advance, Charge, Claimed, Delivery, Fence, Outcome, Room, Signal, Slice, Tx, Unanswered};
+
+/// A quicker answer needs no sign of life.
+const TYPING_AFTER: Duration = Duration::from_millis(200);
+const TYPING_EVERY: Duration = Duration::from_secs(4);
+
+pub struct Slices(pub Node);
+
+impl Queue for Slices {
+    type Work = Slice;
+
+    fn wakes_on(&self, signal: &Signal) -> bool {
+        *signal == Signal::Slices
+    }
+
+    fn claim(&self, tx: &mut Tx, room: Room) -> Result<Claimed<Slice>> {
+        let Node { engine, epoch, .. } = &self.0;
+        tx.claim_slices(*epoch, room, &clock::day(tx.now, &engine.zone), |_| engine.budget().context)
+    }
+
+    async fn run(&self, slice: Slice, stop: CancellationToken) {
+        let Node { engine, epoch, .. } = &self.0;
+        let fence = Fence { session: slice.session.id, version: slice.session.version, epoch: *epoch };
+        let span = tracing::info_span!("slice", session = fence.session, event = slice.inputs.first().map(|it| it.id));
+        crash_point("slice.claimed");
+        // Stopping has released the claim already.
+        let Some((outcome, charge)) = stop.run_until_cancelled(step(engine, slice)).instrument(span).await else {
+            return;
+        };
+        crash_point("slice.decided");
+        engine.store.persist("commit a slice", move |tx| tx.commit_slice(fence, &outcome, charge.as_ref())).await;
+        crash_point("slice.committed");
+    }
+}
+
+async fn step(engine: &Engine, mut slice: Slice) -> (Outcome, Option<Charge>) {
+    let inputs = slice.inputs.iter().map(|waiting| waiting.id).collect();
+    let mut step = match gather(&mut slice, engine.budget()) {
+        Ok(step) => step,
+        Err(error) => return (unreadable(inputs, &error), None),
+    };
+    let Some(turn) = step.turn.take() else { return (Outcome::Advance(Box::new(Step::recording(step.results))), None) };
+    let now = clock::zoned(clock::now(), &engine.zone);
+    if let Some(cap) = caps::reached(&turn, &slice, &engine.limits) {
+        return (cap.outcome(step, &turn, &now), None);
+    }
+
+    let caller = engine.caller(&slice.session, turn.sender.role);
+    let prompt = prompt::compose(&caller, slice.session.in_group, engine.budget());
+    let (answer, had_begun) = ask(engine, &slice, &step, &caller, &prompt).await;
+
+    let intent_of = |call: &ToolCall| Ok(engine.toolbox.prepare(&call.name, &call.arguments, &caller)?.intent);
+    // The budget is asked anew, because an overflow corrects the window.
+    let decider = Decider { slice: &slice, budget: engine.budget(), intent_of: &intent_of };
+    let (mut outcome, charge) = match answer {
+        Ok(completion) => {
+            let (person, model) = (turn.sender.person.clone(), completion.reply.author.clone());
+            let charge = Charge { day: now.date().to_string(), person, model, usage: completion.usage };
+            tracing::debug!(input = charge.usage.input, output = charge.usage.output, "the model answered");
+            (decider.answered(step, turn, completion), Some(charge))
+        }
+        Err(failure) => (decider.failed(step, &turn, failure, had_begun), None),
+    };
+    if let Outcome::Advance(advance) = &mut outcome {
+        advance.deliveries.splice(..0, prompt.notices);
+    }
+    (outcome, charge)
+}
+
+/// Calls the model, and shows the chat that it is writing. Also says whether any text came.
+async fn ask(
+    engine: &Engine,
+    slice: &Slice,
+    step: &Step,
+    caller: &Caller,
+    prompt: &Prompt,
+) -> (Result<Completion, Failure>, bool) {
+    let specs = engine.toolbox.specs(caller).into_iter();
+    let tools: Vec<_> =
+        specs.map(|it| ToolSpec { name: &it.name, description: &it.description, parameters: &it.parameters }).collect();
+    let cache_key = slice.session.id.to_string();
+    let (models, system, messages) = (&engine.models, &prompt.system, &step.messages);
+    let request = Request { models, system, tools: &tools, messages, cache_key: &cache_key, thinking: None };
+
+    let (channel, at) = (engine.channel(&slice.session.account), &slice.session.at);
+    let show = |draft| channel.iter().for_each(|channel| channel.draft(at, draft));
+    let mut had_begun = false;
+    let mut on_progress = |progress: Progress<'_>| match progress {
+        Progress::Text(text) => {
+            had_begun = true;
+            channel.iter().for_each(|channel| channel.draft(at, Draft::Append(text)));
+        }
+        Progress::Restart => show(Draft::Clear),
+    };
+    // During an outage the person has been told, and typing would promise too much.
+    let typist = channel.as_deref().filter(|_| slice.failures == 0);
+    let answer = tokio::select! {
+        biased;
+        answer = complete(engine, request, &mut on_progress) => answer,
+        never = keep_typing(typist, at) => match never {},
+    };
+    if answer.is_err() && had_begun {
+        show(Draft::Clear);
+    }
+    (answer, had_begun)
+}
+
+/// A few slices wait here for a busy provider, so that it never stands idle. The others give their slots back.
+async fn complete(
+    engine: &Engine,
+    request: Request<'_>,
+    on_progress: &mut (dyn FnMut(Progress<'_>) + Send),
+) -> Result<Completion, Failure> {
+    loop {
+        let answer = engine.router.complete(request, on_progress).await;
+        let Err(Failure::Busy { provider }) = &answer else { return answer };
+        let Ok(_seat) = engine.waiting_room.try_acquire() else { return answer };
+        engine.router.vacancy(provider).await;
+    }
+}
+
+async fn keep_typing(channel: Option<&dyn Channel>, at: &Address) -> Infallible {
+    let Some(channel) = channel else { return std::future::pending().await };
+    tokio::time::sleep(TYPING_AFTER).await;
+    loop {
+        if let Err(error) = channel.typing(at).await {
+            tracing::debug!("could not show typing: {error}");
+        }
+        tokio::time::sleep(TYPING_EVERY).await;
+    }
+}
+
+fn unreadable(inputs: Vec<i64>, error: &anyhow::Error) -> Outcome {
+    tracing::error!("{error}");
+    let notice = Delivery::new(Purpose::Failure, format!("I cannot answer: {error}. Send /new, and then ask again."));
+    let unanswered = Some(Unanswered { inputs, cause: error.to_string(), until: None });
+    Outcome::Advance(Box::new(Advance { unanswered, deliveries: vec![notice], ..Advance::default() }))
+}

@@ -1,0 +1,56 @@
+//! Every tool that the model has: those that act outside, and those whose whole effect lies in our store.
+
+use anyhow::Result;
+use futures_util::future::BoxFuture;
+use tools::{Caller, Intent, Output, Registry, Spec};
+
+use super::read_more::ReadMore;
+use crate::config::Config;
+use crate::home::Home;
+use crate::store::{Effect, Tx};
+
+/// A tool that commits together with its result, and so never has an unknown outcome.
+pub trait StoreTool: Send + Sync {
+    fn spec(&self) -> &Spec;
+
+    /// As [`tools::Tool::prepare`].
+    fn prepare(&self, arguments: &str, caller: &Caller) -> Result<Prepared, String>;
+}
+
+pub struct Prepared {
+    pub intent: Intent,
+    pub work: Work,
+}
+
+pub enum Work {
+    Outside(BoxFuture<'static, Output>),
+    InStore(StoreWork),
+}
+
+pub type StoreWork = Box<dyn Fn(&mut Tx, &Effect) -> Result<Output> + Send + Sync>;
+
+pub struct Toolbox {
+    outside: Registry,
+    in_store: Vec<Box<dyn StoreTool>>,
+}
+
+impl Toolbox {
+    pub fn new(_home: &Home, _config: &Config) -> Result<Self> {
+        Ok(Self { outside: Registry::new(tools::file_tools()), in_store: vec![Box::new(ReadMore::new())] })
+    }
+
+    pub fn specs(&self, caller: &Caller) -> Vec<&Spec> {
+        let mut specs = self.outside.specs(caller);
+        specs.extend(self.in_store.iter().map(|tool| tool.spec()));
+        specs
+    }
+
+    /// The error is for the model.
+    pub fn prepare(&self, name: &str, arguments: &str, caller: &Caller) -> Result<Prepared, String> {
+        if let Some(tool) = self.in_store.iter().find(|tool| tool.spec().name == name) {
+            return tool.prepare(arguments, caller);
+        }
+        let action = self.outside.prepare(name, arguments, caller)?;
+        Ok(Prepared { intent: action.intent, work: Work::Outside(action.run) })
+    }
+}

@@ -1,0 +1,176 @@
+//! Chat commands. Each applies in the transaction that accepts it, so it waits for no model and survives a crash.
+
+use anyhow::Result;
+use channels::Purpose;
+use tools::Role;
+
+use super::{Arrival, Ingress};
+use crate::clock;
+use crate::store::{Delivery, EffectState, Input, InputState, Turn, Tx, Verdict};
+
+/// For the platforms' menus, and for `/help`.
+pub const COMMANDS: &[channels::Command] = &[
+    entry("new", "Start a fresh conversation"),
+    entry("stop", "Stop what I am doing"),
+    entry("retry", "Try your last message again"),
+    entry("status", "Show what I am doing"),
+    entry("approve", "Allow an action that I asked about"),
+    entry("deny", "Refuse an action that I asked about"),
+    entry("whoami", "Show your id and your role"),
+    entry("help", "List these commands"),
+];
+
+const fn entry(name: &'static str, description: &'static str) -> channels::Command {
+    channels::Command { name, description }
+}
+
+pub struct Command<'a> {
+    name: String,
+    arguments: &'a str,
+}
+
+/// A path or a sentence that merely starts with a slash is a message.
+pub fn parse(text: &str) -> Option<Command<'_>> {
+    let text = text.trim().strip_prefix('/')?;
+    let (name, arguments) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
+    let name = name.to_ascii_lowercase();
+    let is_known = name == "start" || COMMANDS.iter().any(|command| command.name == name);
+    let looks_like_one =
+        arguments.is_empty() && (1..=32).contains(&name.len()) && name.chars().all(char::is_alphanumeric);
+    (is_known || looks_like_one).then(|| Command { name, arguments: arguments.trim() })
+}
+
+impl Command<'_> {
+    /// Returns the answer.
+    pub(super) fn apply(&self, tx: &mut Tx, ingress: &Ingress, arrival: &Arrival) -> Result<Delivery> {
+        let (session, person) = (arrival.session, &arrival.sender.person);
+        Ok(match self.name.as_str() {
+            "help" | "start" => answer(help()),
+            "new" => {
+                tx.start_anew(session, person)?;
+                if self.arguments.is_empty() {
+                    return Ok(answer("This is a fresh conversation."));
+                }
+                ingress.enqueue(tx, arrival, self.arguments, false, None)?;
+                going_on("This is a fresh conversation.")
+            }
+            "stop" => answer(if tx.stop(session, person)? { "Stopped." } else { "There was nothing to stop." }),
+            "retry" => retry(tx, arrival)?,
+            "status" => answer(status(tx, ingress, arrival)?),
+            "whoami" => answer(whoami(ingress, arrival)),
+            "approve" => settle(tx, arrival, self.arguments, Verdict::Once)?,
+            "deny" => settle(tx, arrival, self.arguments, Verdict::Deny)?,
+            unknown => refusal(format!("There is no command /{unknown}. /help lists them.")),
+        })
+    }
+}
+
+fn answer(text: impl Into<String>) -> Delivery {
+    Delivery::new(Purpose::Answer, text)
+}
+
+/// The command has set a turn going, whose answer follows.
+fn going_on(text: impl Into<String>) -> Delivery {
+    Delivery::new(Purpose::Notice, text)
+}
+
+fn refusal(text: impl Into<String>) -> Delivery {
+    Delivery::new(Purpose::Failure, text)
+}
+
+fn help() -> String {
+    let lines = COMMANDS.iter().map(|command| format!("\n/{} – {}", command.name, command.description));
+    format!("Write to me as you would to a person. These commands skip the queue:\n{}", lines.collect::<String>())
+}
+
+/// What was parked or stopped since the last answer; or else the last message once more.
+fn retry(tx: &mut Tx, Arrival { event, session, sender, .. }: &Arrival) -> Result<Delivery> {
+    let last = tx.last_said(*session, Some(&sender.person))?;
+    if tx.revive(*session, &sender.person, last.as_ref().map_or(0, |said| said.at))? {
+        return Ok(going_on("Trying again."));
+    }
+    if tx.backlog(*session, &sender.person)?.messages > 0 {
+        return Ok(going_on("Your message is still waiting for its answer."));
+    }
+    let Some(last) = last else { return Ok(refusal("There is nothing to try again.")) };
+    let turn = Turn::new(sender.clone(), event.message_id.clone());
+    tx.enqueue(*session, InputState::Ready, &Input { turn, text: last.text, outside: last.outside, result_of: None })?;
+    Ok(going_on("Trying again."))
+}
+
+fn status(tx: &mut Tx, ingress: &Ingress, Arrival { session, sender, .. }: &Arrival) -> Result<String> {
+    let engine = &ingress.node.engine;
+    let (activity, calls) = (tx.activity(*session)?, tx.open_effects(*session)?);
+    let doing = match &activity {
+        activity if activity.waiting_for_model => "Waiting for the model to come back.",
+        activity if activity.thinking => "Thinking.",
+        _ if !calls.is_empty() => "Working.",
+        _ => "Idle.",
+    };
+    let mut lines = vec![format!("**{doing}**")];
+    lines.extend(calls.iter().map(|call| match call.state {
+        EffectState::Awaiting => format!("`{}` waits for `/approve {id}` or `/deny {id}`", call.tool, id = call.id),
+        EffectState::Started => format!("`{}` is running", call.tool),
+        _ => format!("`{}` is waiting its turn", call.tool),
+    }));
+    let counts = [("Messages waiting", activity.waiting_messages), ("Messages set aside", activity.parked_messages)];
+    lines.extend(counts.iter().filter(|(_, count)| *count > 0).map(|(what, count)| format!("{what}: {count}")));
+    lines.extend(engine.models.first().map(|model| format!("Model: `{model}`")));
+    lines.push(format!("Context: {}% full", (activity.context_bytes * 100 / engine.budget().context.max(1)).min(100)));
+    let spent = tx.spent(&clock::day(tx.now, &engine.zone), Some(&sender.person))?;
+    lines.push(format!("Your tokens today: {}", spent.tokens));
+    Ok(lines.join("\n"))
+}
+
+fn whoami(ingress: &Ingress, Arrival { event, sender, .. }: &Arrival) -> String {
+    let role = if sender.role == Role::Owner { "my owner" } else { "a member" };
+    let group = if event.in_group { format!(" This group's id is `{}`.", event.at.chat) } else { String::new() };
+    format!("You are {role}. Your id on {} is `{}`.{group}", ingress.account, event.author.id)
+}
+
+/// `/approve [ID] [once|chat|skill|always]` and `/deny [ID]`. The id may be left out when one call is waiting.
+fn settle(tx: &mut Tx, Arrival { session, sender, .. }: &Arrival, arguments: &str, plain: Verdict) -> Result<Delivery> {
+    let (mut id, mut verdict) = (None, plain);
+    for word in arguments.split_whitespace().map(str::to_ascii_lowercase) {
+        match word.as_str() {
+            number if let Ok(number) = number.trim_start_matches(['c', '#']).parse() => id = Some(number),
+            // What follows a denial is a remark.
+            _ if plain == Verdict::Deny => break,
+            "once" => verdict = Verdict::Once,
+            "chat" => verdict = Verdict::Chat,
+            "skill" => verdict = Verdict::Skill,
+            "always" => verdict = Verdict::Always,
+            _ => {
+                return Ok(refusal("Write `/approve ID`, and add `chat`, `skill` or `always` for a lasting approval."));
+            }
+        }
+    }
+    let open = tx.open_effects(*session)?;
+    let waiting: Vec<_> = open.iter().filter(|call| call.state == EffectState::Awaiting).map(|call| call.id).collect();
+    let id = match (id, waiting.as_slice()) {
+        (Some(id), _) | (None, &[id]) => id,
+        (None, []) => return Ok(refusal("Nothing is waiting for approval here.")),
+        (None, _) => return Ok(refusal("Several actions are waiting, so name one by its id. /status lists them.")),
+    };
+    let done = if verdict == Verdict::Deny { "Denied." } else { "Approved." };
+    Ok(match tx.answer(id, verdict, sender, Some(*session))? {
+        Ok(()) if waiting.contains(&id) => going_on(done),
+        Ok(()) => answer(done),
+        Err(why) => refusal(why),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_is_meant_as_a_command_is_one() {
+        let parsed = |text| parse(text).map(|command| (command.name, command.arguments));
+        assert_eq!(parsed(" /Approve  12 chat "), Some(("approve".into(), "12 chat")));
+        assert_eq!(parsed("/stpo"), Some(("stpo".into(), "")));
+        for message in ["/etc/hosts", "/tmp is full", "/", "stop", "/🔑"] {
+            assert_eq!(parsed(message), None, "{message}");
+        }
+    }
+}

@@ -1,0 +1,186 @@
+//! Where a message arrives: who may speak, and the one transaction that accepts it.
+
+mod commands;
+mod listen;
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use async_trait::async_trait;
+use channels::{Body, ChannelConfig, Event, Purpose, Quote, Sink};
+use tools::Role;
+
+pub use self::commands::COMMANDS;
+pub use self::listen::serve_account;
+use crate::clock::{self, HOUR};
+use crate::engine::Node;
+use crate::faults::crash_point;
+use crate::store::{Delivery, Input, InputState, NO_SCOPE, Sender, SessionKey, Turn, Tx};
+
+/// What one sender may have waiting in one chat.
+const MAX_WAITING_MESSAGES: usize = 200;
+const MAX_WAITING_DELIVERIES: usize = 1000;
+const MAX_NAME_CHARS: usize = 64;
+const DEFAULT_AGENT: &str = "main";
+
+/// The door of one channel account.
+#[derive(Clone)]
+pub struct Ingress {
+    node: Node,
+    account: Arc<str>,
+    access: Arc<ChannelConfig>,
+}
+
+/// An event from someone who may speak, with its session locked.
+struct Arrival<'a> {
+    event: &'a Event,
+    session: i64,
+    sender: Sender,
+    scope: String,
+}
+
+#[async_trait]
+impl Sink for Ingress {
+    async fn connected(&self, identity: &str) {
+        tracing::info!("{} is connected as {identity}", self.account);
+        self.report(Ok(identity.to_owned())).await;
+    }
+
+    async fn accept(&self, events: Vec<Event>, cursor: Option<String>) -> Result<(), channels::Error> {
+        crash_point("accept.received");
+        let ingress = self.clone();
+        let accepted = self.node.engine.store.transact(move |tx| {
+            events.iter().try_for_each(|event| ingress.admit(tx, event))?;
+            cursor.iter().try_for_each(|cursor| tx.set_cursor(&ingress.account, ingress.node.epoch, cursor))
+        });
+        accepted
+            .await
+            .map_err(|error| channels::Error::Unavailable(format!("could not store new input: {error:#}")))?;
+        crash_point("accept.committed");
+        Ok(())
+    }
+}
+
+impl Ingress {
+    pub fn new(node: Node, account: &str, access: ChannelConfig) -> Self {
+        Self { node, account: account.into(), access: Arc::new(access) }
+    }
+
+    fn admit(&self, tx: &mut Tx, event: &Event) -> Result<()> {
+        let _span = tracing::info_span!("accept", event = event.key).entered();
+        if let Body::Moved { chat } = &event.body {
+            return tx.move_chat(&self.account, &event.at.chat, chat);
+        }
+        if event.author.is_bot || (!event.addressed && self.access.require_mention) {
+            return Ok(());
+        }
+        let group = event.in_group.then(|| tx.origin_of(&self.account, &event.at.chat)).transpose()?;
+        let Some(role) = self.role_of(tx, event, group.as_ref())? else { return self.turn_away(tx, event) };
+        if !tx.first_time(&event.key)? {
+            return Ok(());
+        }
+        let sender = Sender::new(&self.account, &event.author.id, role);
+        let scope = group.map_or_else(|| sender.person.clone(), |group| format!("group:{}:{group}", self.account));
+        let session = self.open_session(tx, event, &scope)?;
+        tracing::debug!(session, "accepted");
+        self.take_in(tx, &Arrival { event, session, sender, scope })
+    }
+
+    /// `group` is the first id of the group that the event is in.
+    fn role_of(&self, tx: &mut Tx, event: &Event, group: Option<&String>) -> Result<Option<Role>> {
+        let (ChannelConfig { owners, allow_from, groups, .. }, id) = (&*self.access, &event.author.id);
+        if owners.contains(id) {
+            return Ok(Some(Role::Owner));
+        }
+        let is_allowed = allow_from.iter().any(|allowed| allowed == id || allowed == "*")
+            || group.is_some_and(|origin| groups.contains(origin) || groups.contains(&event.at.chat));
+        Ok(tx.paired_role(&self.account, id)?.or(is_allowed.then_some(Role::Member)))
+    }
+
+    /// A stranger gets a pairing code, in private, and nothing of theirs is kept but their name.
+    fn turn_away(&self, tx: &mut Tx, event: &Event) -> Result<()> {
+        let (account, id) = (&self.account, &event.author.id);
+        if event.in_group || !tx.may_request_pairing(account, id)? {
+            return Ok(());
+        }
+        let session = self.open_session(tx, event, NO_SCOPE)?;
+        let code = tx.request_pairing(account, id, &one_line(&event.author.name), session)?;
+        let text = format!(
+            "I do not know you yet. Your pairing code is `{code}`, and it lasts an hour. My owner can let you in with:\n\
+             `steadyclaw pairing approve {account} {code}`"
+        );
+        tx.deliver(session, &Delivery::new(Purpose::Answer, text))
+    }
+
+    fn open_session(&self, tx: &mut Tx, event: &Event, scope: &str) -> Result<i64> {
+        let key = SessionKey { agent: DEFAULT_AGENT, account: &self.account, at: &event.at };
+        tx.open_session(&key, (!event.in_group).then_some(&event.author.id), scope)
+    }
+
+    fn take_in(&self, tx: &mut Tx, arrival: &Arrival) -> Result<()> {
+        let Arrival { event, session, sender, .. } = arrival;
+        let reply =
+            |tx: &mut Tx, delivery: Delivery| tx.deliver(*session, &delivery.replying_to(event.message_id.clone()));
+        let backlog = tx.backlog(*session, &sender.person)?;
+        let is_flooded = backlog.deliveries >= MAX_WAITING_DELIVERIES;
+        match &event.body {
+            // Commands skip the queue, and its quota: /stop is how a sender empties it.
+            Body::Text { text, forwarded: false, .. } if let Some(command) = commands::parse(text) => {
+                let answer = command.apply(tx, self, arrival)?;
+                if is_flooded { Ok(()) } else { reply(tx, answer) }
+            }
+            _ if is_flooded || backlog.messages >= MAX_WAITING_MESSAGES => {
+                let text = "Too many of your messages are waiting, so I am refusing new ones until I have caught up. \
+                            Send them again then.";
+                reply(
+                    tx,
+                    Delivery::new(Purpose::Failure, text).once(format!("quota:{}:{}", sender.person, tx.now / HOUR)),
+                )
+            }
+            Body::Text { text, forwarded, quoted } => self.enqueue(tx, arrival, text, *forwarded, quoted.as_ref()),
+            Body::Unsupported(what) if event.addressed => {
+                reply(tx, Delivery::new(Purpose::Failure, format!("I cannot read {what} yet. Please send text.")))
+            }
+            Body::Unsupported(_) | Body::Moved { .. } => Ok(()),
+        }
+    }
+
+    /// The time and the sender are stored with the message, so that a prompt's earlier part never changes.
+    fn enqueue(
+        &self,
+        tx: &mut Tx,
+        arrival: &Arrival,
+        text: &str,
+        forwarded: bool,
+        quoted: Option<&Quote>,
+    ) -> Result<()> {
+        let (Arrival { event, session, sender, scope }, engine) = (arrival, &self.node.engine);
+        let mut words = format!("[{}] ", clock::zoned(tx.now, &engine.zone).strftime("%a %F %R"));
+        if event.in_group {
+            words += &format!("{}: ", one_line(&event.author.name));
+        }
+        if let Some(quote) = quoted {
+            words += &format!("(in reply to)\n> {}\n", quote.text.replace('\n', "\n> "));
+        }
+        words += if forwarded { "(forwarded)\n" } else { "" };
+        words += text;
+        let outside = forwarded || quoted.is_some_and(|quote| quote.foreign);
+        let text = tx.clip(scope, &engine.mask(words), outside, engine.budget().input())?;
+        let turn = Turn::new(sender.clone(), event.message_id.clone());
+        tx.enqueue(*session, InputState::Ready, &Input { turn, text, outside, result_of: None })
+    }
+
+    /// Records for `status` who the account is connected as, or why it is not.
+    async fn report(&self, health: Result<String, String>) {
+        let (account, epoch) = (self.account.clone(), self.node.epoch);
+        let report = move |tx: &mut Tx| tx.report_account(&account, epoch, health.as_deref().map_err(String::as_str));
+        if let Err(error) = self.node.engine.store.transact(report).await {
+            tracing::warn!("could not record the state of {}: {error:#}", self.account);
+        }
+    }
+}
+
+/// People choose their own names, and one must not pass for a second line or a terminal's escape.
+fn one_line(name: &str) -> String {
+    name.chars().filter(|c| !c.is_control()).take(MAX_NAME_CHARS).collect()
+}
