@@ -1,6 +1,7 @@
 //! Markdown to platform messages: [`parse`] flattens it to marked text, and [`split`] cuts and writes that in a
 //! platform's [`Dialect`].
 
+mod emphasis;
 mod parse;
 mod split;
 #[cfg(test)]

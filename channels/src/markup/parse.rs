@@ -6,6 +6,7 @@ use std::ops::Range;
 use pulldown_cmark::{CodeBlockKind, Event, LinkType, Options, Parser, Tag, TagEnd};
 use unicode_width::UnicodeWidthStr;
 
+use super::emphasis::{self, PADDING};
 use super::{Document, Mark};
 
 /// Deeper lists are indented no further.
@@ -19,6 +20,7 @@ const SAFE_SCHEMES: [&str; 3] = ["https://", "http://", "mailto:"];
 const CELL_GAP: &str = " | ";
 
 pub(super) fn parse(markdown: &str) -> Document {
+    let markdown = &emphasis::pad(markdown);
     let options = Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS;
     let parser = Parser::new_ext(markdown, options);
     let definitions = parser.reference_definitions().iter();
@@ -67,15 +69,16 @@ enum Ending {
     Unmark,
     /// Show an address that cannot be a link.
     Address(String),
-    /// Close a link whose label began at this offset.
-    Link(String, usize),
+    /// Unmark, but first write this if nothing visible was written since this offset.
+    UnmarkOrShow(String, usize),
+    Write(String),
 }
 
 impl Builder<'_> {
     fn event(&mut self, event: Event, span: Range<usize>) {
         match event {
             Event::Start(tag) => {
-                let ending = self.start(tag);
+                let ending = self.start(tag, span);
                 self.open.push(ending);
             }
             Event::End(tag) => self.end(tag, span),
@@ -93,23 +96,30 @@ impl Builder<'_> {
         }
     }
 
-    fn start(&mut self, tag: Tag) -> Ending {
+    fn start(&mut self, tag: Tag, span: Range<usize>) -> Ending {
         if is_block(tag.to_end()) {
             self.block();
         }
         match tag {
-            Tag::Strong | Tag::Heading { .. } => return self.mark(Mark::Bold),
-            Tag::Emphasis => return self.mark(Mark::Italic),
-            Tag::Strikethrough => return self.mark(Mark::Strike),
-            Tag::BlockQuote(_) => return self.mark(Mark::Quote),
-            Tag::CodeBlock(kind) => {
-                // A code block starts a line of its own, even in a list.
-                self.breaks = self.breaks.max(1);
-                return self.mark(Mark::Block(language(&kind).into()));
+            Tag::Heading { .. } => return self.mark(Mark::Bold),
+            Tag::Strong => return self.emphasise(Mark::Bold, span, 2),
+            Tag::Emphasis => return self.emphasise(Mark::Italic, span, 1),
+            Tag::Strikethrough => {
+                let tildes = if self.source[span.clone()].starts_with("~~") { 2 } else { 1 };
+                return self.emphasise(Mark::Strike, span, tildes);
             }
+            Tag::BlockQuote(_) => return self.mark(Mark::Quote),
+            Tag::CodeBlock(CodeBlockKind::Fenced(info)) => return self.code_block(&info),
+            Tag::CodeBlock(CodeBlockKind::Indented) => return self.code_block(""),
             // Chats link a bare address by themselves.
-            Tag::Link { link_type: LinkType::Email | LinkType::Autolink, .. } => {}
-            Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. } => return self.link(dest_url.into_string()),
+            Tag::Link { link_type: LinkType::Autolink, .. } => {}
+            Tag::Link { link_type: LinkType::Email, .. } => {
+                self.write("<");
+                return Ending::Write(">".into());
+            }
+            Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. } => {
+                return self.link(dest_url.replace(PADDING, ""));
+            }
             Tag::List(first) => self.lists.push(first),
             Tag::Item => self.bullet(),
             Tag::TableHead => {
@@ -129,9 +139,10 @@ impl Builder<'_> {
             Some(Ending::Unmark) => drop(self.marks.pop()),
             Some(Ending::Address(address)) if self.document.text.ends_with(&address) => {}
             Some(Ending::Address(address)) => self.write(&format!(" ({address})")),
-            Some(Ending::Link(address, label)) => {
-                if self.document.text.get(label..).is_none_or(super::is_blank) {
-                    self.write(&address);
+            Some(Ending::Write(text)) => self.write(&text),
+            Some(Ending::UnmarkOrShow(text, since)) => {
+                if !text.is_empty() && self.document.text.get(since..).is_none_or(super::is_blank) {
+                    self.write(&text);
                 }
                 self.marks.pop();
             }
@@ -164,6 +175,30 @@ impl Builder<'_> {
         Ending::Unmark
     }
 
+    /// `span` is the source of the emphasis, with `width` bytes of delimiter at each end.
+    fn emphasise(&mut self, mark: Mark, span: Range<usize>, width: usize) -> Ending {
+        let (before, whole) = (&self.source[..span.start], &self.source[span]);
+        match whole.get(..width).zip(whole.get(width..whole.len().saturating_sub(width))) {
+            Some((delimiter, inside)) if emphasis::is_literal(before, delimiter, inside) => {
+                self.write(delimiter);
+                Ending::Write(delimiter.into())
+            }
+            _ => self.mark(mark),
+        }
+    }
+
+    /// Markdown hides what follows the opening fence, so what names no language is shown as the first line.
+    fn code_block(&mut self, info: &str) -> Ending {
+        // It starts a line of its own, even in a list.
+        self.gap(1);
+        let (language, since) = (language(info), self.document.text.len());
+        self.marks.push(Mark::Block(language.into()));
+        if language.is_empty() && !info.is_empty() {
+            self.write(&format!("{info}\n"));
+        }
+        Ending::UnmarkOrShow(info.into(), since)
+    }
+
     fn in_link(&self) -> bool {
         self.marks.iter().any(|mark| matches!(mark, Mark::Link(_)))
     }
@@ -174,7 +209,7 @@ impl Builder<'_> {
             return Ending::Address(address);
         }
         self.marks.push(Mark::Link(address.as_str().into()));
-        Ending::Link(address, self.document.text.len())
+        Ending::UnmarkOrShow(address, self.document.text.len())
     }
 
     /// Code cannot be emphasised or be a link. Of the two, a link matters more than its typeface.
@@ -268,7 +303,7 @@ impl Builder<'_> {
         if !self.document.text.is_empty() {
             self.document.push(&"\n\n"[..breaks], if quoted && self.quoting { &[Mark::Quote] } else { &[] });
         }
-        self.document.push(text, &self.marks);
+        text.split(PADDING).for_each(|piece| self.document.push(piece, &self.marks));
         self.quoting = quoted;
         self.after_bullet = false;
     }
@@ -298,8 +333,9 @@ fn is_safe(address: &str) -> bool {
         && !address.contains(|c: char| c.is_whitespace() || c.is_control())
 }
 
-fn language<'a>(kind: &'a CodeBlockKind) -> &'a str {
-    let CodeBlockKind::Fenced(info) = kind else { return "" };
-    let name = info.split(|c: char| !c.is_ascii_alphanumeric() && !"+#-_".contains(c)).next();
-    name.filter(|name| name.len() <= MAX_LANGUAGE_BYTES).unwrap_or_default()
+/// The `rust` of `rust,ignore`.
+fn language(info: &str) -> &str {
+    let is_name =
+        info.len() <= MAX_LANGUAGE_BYTES && info.chars().all(|c| c.is_ascii_alphanumeric() || "+#-_,".contains(c));
+    info.split(',').next().filter(|_| is_name).unwrap_or_default()
 }

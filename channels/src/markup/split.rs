@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use unicode_width::UnicodeWidthChar;
+use unicode_segmentation::UnicodeSegmentation;
 
 use super::{Dialect, Document, Mark, is_blank};
 use crate::Chunk;
@@ -26,8 +26,6 @@ pub(super) fn split(document: &Document, dialect: &Dialect) -> Vec<Chunk> {
 /// Places to cut, worst first.
 #[derive(Clone, Copy)]
 enum Place {
-    WithinCharacter,
-    WithinWord,
     Word,
     Sentence,
     CodeLine,
@@ -41,7 +39,6 @@ fn cut(document: &Document, start: usize, dialect: &Dialect) -> usize {
     let (mut units, mut bytes, mut marks_opened) = (0, 0, 0);
     let mut latest = [start; Place::Paragraph as usize + 1];
     let mut open: &[Mark] = &[];
-    let mut previous = '\n';
     for (span, marks) in document.runs(start..text.len()) {
         for mark in &marks[shared(open, marks)..] {
             let (opening, closing) = (dialect.tags)(mark);
@@ -53,8 +50,9 @@ fn cut(document: &Document, start: usize, dialect: &Dialect) -> usize {
         let in_block = matches!(marks.last(), Some(Mark::Block(_)));
         for (offset, c) in text[span.clone()].char_indices() {
             let at = span.start + offset;
-            latest[place(previous, c, &text[at..], in_block) as usize] = at;
-            previous = c;
+            if let Some(place) = place(&text[..at], &text[at..], in_block) {
+                latest[place as usize] = at;
+            }
             units += c.len_utf16();
             bytes += (dialect.escape)(c).map_or(c.len_utf8(), str::len);
             let full = units > dialect.max_units || bytes > dialect.max_bytes || marks_opened > dialect.max_marks;
@@ -64,27 +62,26 @@ fn cut(document: &Document, start: usize, dialect: &Dialect) -> usize {
             if in_block && span.start > start {
                 return span.start;
             }
+            let character =
+                text[start..at + c.len_utf8()].grapheme_indices(true).next_back().map(|last| start + last.0);
             // Only the second half counts, so that messages are not short and no text is scanned often.
-            return latest.into_iter().rev().find(|place| *place > start.midpoint(at)).unwrap_or(at);
+            return latest.into_iter().rev().chain(character).find(|place| *place > start.midpoint(at)).unwrap_or(at);
         }
     }
     text.len()
 }
 
-/// How good a cut between `previous` and `next` is. `rest` begins with `next`.
-fn place(previous: char, next: char, rest: &str, in_block: bool) -> Place {
-    const JOINER: char = '\u{200d}';
-    match (previous, next) {
-        (_, '\n') if in_block => Place::CodeLine,
-        (_, '\n') if rest.starts_with("\n\n") => Place::Paragraph,
-        (_, '\n') => Place::Line,
-        ('。' | '！' | '？', _) => Place::Sentence,
-        ('.' | '!' | '?', ' ') => Place::Sentence,
-        (' ', _) => Place::Word,
-        (JOINER, _) | (_, '🏻'..='🏿') => Place::WithinCharacter,
-        _ if next.width() == Some(0) => Place::WithinCharacter,
-        _ => Place::WithinWord,
-    }
+/// How good a cut between these two texts is, if it is not within a word.
+fn place(before: &str, after: &str, in_block: bool) -> Option<Place> {
+    Some(match before.chars().next_back()? {
+        _ if in_block && after.starts_with('\n') => Place::CodeLine,
+        _ if after.starts_with("\n\n") => Place::Paragraph,
+        _ if after.starts_with('\n') => Place::Line,
+        '。' | '！' | '？' => Place::Sentence,
+        ' ' if before[..before.len() - 1].ends_with(['.', '!', '?']) => Place::Sentence,
+        ' ' => Place::Word,
+        _ => return None,
+    })
 }
 
 fn write(document: &Document, span: Range<usize>, dialect: &Dialect) -> Chunk {

@@ -3,10 +3,14 @@
 //! The types here name only the fields that we read. teloxide's `Message` is a closed list of kinds, so one entity or
 //! attachment newer than the crate would cost us the words that came with it.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::BTreeMap;
 
-use serde::Deserialize;
-use serde::de::IgnoredAny;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
 use teloxide_core::types::{CallbackQueryId, User};
 use tracing::warn;
 
@@ -90,10 +94,12 @@ struct Message {
     envelope: Envelope,
     #[serde(alias = "caption")]
     text: Option<String>,
-    #[serde(default, alias = "caption_entities")]
+    #[serde(default, alias = "caption_entities", deserialize_with = "if_readable")]
     entities: Vec<Entity>,
+    #[serde(default, deserialize_with = "if_readable")]
     reply_to_message: Option<Box<Message>>,
     /// The part of the replied-to message that the sender picked out.
+    #[serde(default, deserialize_with = "if_readable")]
     quote: Option<Excerpt>,
     migrate_to_chat_id: Option<i64>,
     #[serde(flatten)]
@@ -103,6 +109,11 @@ struct Message {
 #[derive(Deserialize)]
 struct Excerpt {
     text: String,
+}
+
+/// For what surrounds a message's words, which is not worth losing them for.
+fn if_readable<'de, D: Deserializer<'de>, T: DeserializeOwned + Default>(field: D) -> Result<T, D::Error> {
+    Ok(T::deserialize(Value::deserialize(field)?).unwrap_or_default())
 }
 
 /// What one update holds for us.

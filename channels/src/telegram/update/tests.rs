@@ -1,0 +1,184 @@
+use fastrand::Rng;
+use serde_json::{Value, json};
+
+use super::*;
+
+const BOT: u64 = 7;
+const ANN: u64 = 8;
+const BOB: u64 = 9;
+
+fn me() -> Me {
+    Me { id: BOT, handle: "@my_bot".into() }
+}
+
+/// A message in a group, with these further fields.
+fn message(from: u64, fields: Value) -> Value {
+    let from = json!({"id": from, "is_bot": from == BOT, "first_name": "Ann", "last_name": "Lee"});
+    let mut message = json!({"message_id": 5, "date": 99, "chat": {"id": -100, "type": "supergroup"}, "from": from});
+    message.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+    message
+}
+
+fn hear(fields: Value) -> Option<Event> {
+    read(&json!({"update_id": 1, "message": message(ANN, fields)}).to_string(), &me()).event
+}
+
+/// The words, and whether they are for us.
+fn words(fields: Value) -> (String, bool) {
+    match hear(fields) {
+        Some(Event { body: Body::Text { text, .. }, addressed, .. }) => (text, addressed),
+        other => panic!("{other:?} has no words"),
+    }
+}
+
+fn quote(fields: Value) -> Option<(String, bool)> {
+    let Body::Text { quoted, .. } = hear(fields).unwrap().body else { panic!("no words") };
+    quoted.map(|quote| (quote.text, quote.foreign))
+}
+
+#[test]
+fn a_private_message_is_always_for_us() {
+    let expected = Event {
+        key: "7:8:5:99".into(),
+        at: Address { chat: "8".into(), thread: String::new() },
+        in_group: false,
+        addressed: true,
+        author: Author { id: "8".into(), name: "Ann Lee".into(), is_bot: false },
+        message_id: Some("5".into()),
+        body: Body::text("hi"),
+    };
+    assert_eq!(hear(json!({"chat": {"id": ANN, "type": "private"}, "text": "hi"})), Some(expected));
+}
+
+#[test]
+fn mentions_and_commands_address_us() {
+    for (text, read, addressed) in [
+        ("hello", "hello", false),
+        ("@my_bot, hello", "hello", true),
+        ("😀 ask @MY_BOT about it", "😀 ask about it", true),
+        ("你好@my_bot在吗", "你好在吗", true),
+        ("@my_bot", "@my_bot", true),
+        ("@my_bot2 hi", "@my_bot2 hi", false),
+        ("ann@my_bot.example", "ann@my_bot.example", false),
+        ("https://a.example/@my_bot", "https://a.example/@my_bot", false),
+        ("/status", "/status", true),
+        ("/approve@My_Bot 3", "/approve 3", true),
+        ("@my_bot /new", "/new", true),
+        ("/status@other_bot", "/status@other_bot", false),
+        ("/etc/hosts is a file", "/etc/hosts is a file", false),
+    ] {
+        assert_eq!(words(json!({"text": text})), (read.into(), addressed), "{text}");
+    }
+}
+
+#[test]
+fn a_mention_in_code_or_in_a_forward_is_not_the_senders() {
+    let code = json!([{"type": "code", "offset": 3, "length": 7}]);
+    assert_eq!(words(json!({"text": "😀 @my_bot", "entities": code})), ("😀 @my_bot".into(), false));
+    let forward = hear(json!({"text": "/new@my_bot", "forward_origin": {"type": "hidden_user"}})).unwrap();
+    assert!(!forward.addressed && matches!(forward.body, Body::Text { forwarded: true, .. }));
+}
+
+#[test]
+fn hidden_addresses_are_written_out_at_their_utf16_offsets() {
+    let entities = json!([
+        {"type": "text_link", "offset": 3, "length": 4, "url": "https://a.example"},
+        {"type": "of_the_future", "offset": 0, "length": 2},
+    ]);
+    assert_eq!(words(json!({"text": "😀 this one", "entities": entities})).0, "😀 this (https://a.example) one");
+}
+
+#[test]
+fn a_reply_carries_what_it_answers_and_whose_that_was() {
+    let reply = |earlier: Value| json!({"text": "why?", "reply_to_message": earlier});
+    let said = |from| message(from, json!({"text": "because"}));
+    assert!(words(reply(said(BOT))).1 && !words(reply(said(BOB))).1);
+    for (from, foreign) in [(BOT, false), (ANN, false), (BOB, true)] {
+        assert_eq!(quote(reply(said(from))), Some(("because".into(), foreign)));
+    }
+    assert_eq!(quote(reply(message(ANN, json!({"text": "x", "forward_origin": {}})))), Some(("x".into(), true)));
+    assert_eq!(quote(reply(message(ANN, json!({"photo": []})))), Some(("[a photo]".into(), false)));
+    assert_eq!(quote(json!({"text": "why?", "external_reply": {}, "quote": {"text": "x"}})), Some(("x".into(), true)));
+}
+
+#[test]
+fn only_a_topic_is_a_thread() {
+    assert_eq!(hear(json!({"text": "hi", "message_thread_id": 3})).unwrap().at.thread, "");
+    let opening = message(BOT, json!({"message_id": 3, "forum_topic_created": {}}));
+    let fields = json!({"text": "hi", "message_thread_id": 3, "is_topic_message": true, "reply_to_message": opening});
+    let event = hear(fields).unwrap();
+    assert_eq!((event.at.thread.as_str(), event.addressed, event.body), ("3", false, Body::text("hi")));
+}
+
+#[test]
+fn what_cannot_be_read_is_named() {
+    for (fields, name) in [
+        (json!({"sticker": {}}), "stickers"),
+        (json!({"document": {}, "animation": {}}), "animations"),
+        (json!({"hologram": {}}), UNKNOWN_KIND),
+        (json!({"text": 5}), UNKNOWN_KIND),
+    ] {
+        assert_eq!(hear(fields).unwrap().body, Body::Unsupported(name.into()));
+    }
+    let (text, addressed) = words(json!({"photo": [], "caption": "@my_bot look"}));
+    assert!(addressed && text.starts_with("look\n\n[This came with a photo"), "{text}");
+}
+
+#[test]
+fn words_survive_whatever_is_wrong_around_them() {
+    for field in ["entities", "reply_to_message", "quote"] {
+        for value in [json!(7), json!({}), json!([{"type": "bold"}])] {
+            assert_eq!(words(json!({"text": "@my_bot hi", field: value})), ("hi".into(), true), "{field}");
+        }
+    }
+}
+
+#[test]
+fn reports_and_edits_await_no_answer() {
+    for field in ["new_chat_members", "pinned_message", "forum_topic_created", "migrate_from_chat_id"] {
+        assert_eq!(hear(json!({field: {}})), None, "{field}");
+    }
+    let edit = json!({"update_id": 1, "edited_message": message(ANN, json!({"text": "hi"}))});
+    assert_eq!(read(&edit.to_string(), &me()).event, None);
+    assert_eq!(hear(json!({"migrate_to_chat_id": -200})).unwrap().body, Body::Moved { chat: "-200".into() });
+}
+
+#[test]
+fn whoever_writes_in_a_chats_name_is_that_chat() {
+    let author = |automatic| {
+        let fields =
+            json!({"text": "x", "sender_chat": {"id": -5, "title": "News"}, "is_automatic_forward": automatic});
+        hear(fields).unwrap().author
+    };
+    assert_eq!(author(false), Author { id: "-5".into(), name: "News".into(), is_bot: false });
+    assert!(author(true).is_bot);
+}
+
+#[test]
+fn a_press_is_its_command_from_whoever_pressed() {
+    let from = &message(BOB, json!({}))["from"];
+    let press = json!({"id": "p1", "from": from, "message": message(BOT, json!({})), "data": "/approve 3"});
+    let Heard { event, press } = read(&json!({"update_id": 1, "callback_query": press}).to_string(), &me());
+    let event = event.unwrap();
+    assert_eq!((event.author.id.as_str(), event.addressed, event.body), ("9", true, Body::text("/approve 3")));
+    assert_eq!(press.unwrap().0, "p1");
+}
+
+#[test]
+fn random_damage_to_a_message_never_silences_its_sender() {
+    const PIECES: [&str; 10] = ["@my_bot", "@", "/", "/new", " ", "\n", "😀", "你", "ı", ","];
+    const FIELDS: [&str; 8] =
+        ["text", "caption", "entities", "caption_entities", "reply_to_message", "quote", "photo", "novelty"];
+    for seed in 0..3000 {
+        let rng = &mut Rng::with_seed(seed);
+        let text: String = (0..rng.usize(..12)).map(|_| rng.choice(PIECES).unwrap()).collect();
+        let mut number = || json!(rng.choice([0, 1, 2, 3, 8, u64::MAX]));
+        let entity = json!({"type": "code", "offset": number(), "length": number(), "url": "u"});
+        let values = [json!(null), json!(-1), json!(text), json!([entity]), json!({"text": text}), json!([[]])];
+        let mut fields = json!({"text": text, "entities": [entity]});
+        for _ in 0..rng.usize(..3) {
+            fields[rng.choice(FIELDS).unwrap()] = rng.choice(&values).unwrap().clone();
+        }
+        assert_eq!(hear(fields.clone()).map(|event| event.author.id), Some("8".into()), "seed {seed}: {fields}");
+    }
+}
