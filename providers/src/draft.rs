@@ -102,6 +102,16 @@ impl Draft {
         Ok(())
     }
 
+    /// Seals the thought under way, or else an empty one.
+    pub fn seal(&mut self, seal: Seal, bytes: usize) -> Result<(), Fault> {
+        self.count_sealed(bytes);
+        match self.reply.thinking.last_mut() {
+            Some(open @ Thought { seal: None, .. }) => open.seal = Some(seal),
+            _ => self.add_thought(Thought { text: String::new(), seal: Some(seal) })?,
+        }
+        Ok(())
+    }
+
     pub fn add_call(&mut self, index: Option<u64>, call: ToolCall) -> Result<(), Fault> {
         if self.reply.calls.len() == MAX_PARTS {
             return Err(Fault::new(Kind::Runaway, format!("more than {MAX_PARTS} tool calls")));
@@ -115,6 +125,18 @@ impl Draft {
     pub fn call(&mut self, index: Option<u64>) -> Option<&mut ToolCall> {
         let position = self.call_indexes.iter().rposition(|known| index.is_none() || *known == index)?;
         self.reply.calls.get_mut(position)
+    }
+
+    pub fn continue_call(&mut self, index: Option<u64>, arguments: &str) {
+        if let Some(call) = self.call(index) {
+            call.arguments.push_str(arguments);
+        }
+    }
+
+    /// For the format's last event. Not every server has said by then why the model stopped.
+    pub fn close(&mut self) {
+        self.end.get_or_insert(End::Done);
+        self.closed = true;
     }
 
     /// Counts opaque bytes that are kept towards [`Self::size`].

@@ -59,8 +59,8 @@ pub enum Seal {
     ReasoningContent,
     /// Chat Completions: one entry of `reasoning_details`, less its text.
     Detail(serde_json::Map<String, serde_json::Value>),
-    /// Responses: a reasoning item.
-    Item { id: String, encrypted: String },
+    /// Responses: a reasoning item, with the id of the item that it led to.
+    Item { id: String, encrypted: String, next: String },
     /// Anthropic and Gemini.
     Signature(String),
     /// Anthropic: a thought that we may not read.
@@ -73,7 +73,7 @@ pub struct ToolCall {
     pub name: String,
     /// As the model wrote them, so not always valid JSON.
     pub arguments: String,
-    /// Gemini's proof of the thinking behind the call.
+    /// What ties the call to the thinking behind it: Gemini's signature, or the id of a Responses item.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub signature: Option<String>,
 }

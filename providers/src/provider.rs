@@ -15,7 +15,7 @@ use crate::fault::{Fault, Kind};
 use crate::presets::COMPATIBLE;
 use crate::stream::{Deadlines, OnProgress, exchange};
 use crate::wire::{Ask, Body};
-use crate::{Completion, Format, PRESETS, Preset, Price, ProviderConfig, Request, SetupError, Usage, tokens};
+use crate::{Completion, Format, PRESETS, Preset, Price, ProviderConfig, Request, SetupError, Usage, catalog, tokens};
 
 const DEFAULT_CONCURRENCY: u32 = 1024;
 /// Seconds to the first token, and between later ones. A model nearby may have to load, and may read on a CPU.
@@ -44,7 +44,9 @@ pub(crate) struct Provider {
 /// What an attempt leaves out, after the model has refused it.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Without {
-    pub thinking: bool,
+    /// Its own earlier thinking.
+    pub thoughts: bool,
+    pub thinking_level: bool,
     pub images: bool,
 }
 
@@ -112,7 +114,9 @@ impl Provider {
     }
 
     pub fn price(&self, model: &str) -> Option<Price> {
-        self.config.model(model).price.or(self.preset.local.then(Price::default))
+        let listed =
+            || if self.preset.local { Some(Price::default()) } else { catalog::price(self.preset.name, model) };
+        self.config.model(model).price.or_else(listed)
     }
 
     /// `path` may carry a query, and is taken below the base URL, whose own query is kept.
@@ -146,16 +150,17 @@ impl Provider {
         let quirks = self.preset.quirks;
         let target = Target {
             model: model.id,
-            thinking: !without.thinking,
+            thinking: !without.thoughts,
             images: !without.images,
             // Many open models' chat templates insist on it.
             alternating_roles: quirks.alternating_roles || self.preset.local,
         };
         let ask = Ask {
             model: model.name,
-            system: request.system,
+            system: Some(request.system).filter(|text| !text.trim_start().is_empty()),
             prompt: adapt(request, target),
-            thinking: request.thinking.filter(|_| !without.thinking),
+            thinking: request.thinking.filter(|_| !without.thinking_level),
+            keeps_thoughts: !without.thoughts,
             max_output_tokens: self.config.model(model.name).max_output_tokens.map(NonZeroU64::get),
             cache_key: (!request.cache_key.is_empty()).then(|| digest(request.cache_key)),
             quirks,

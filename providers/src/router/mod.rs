@@ -246,11 +246,15 @@ async fn persist(route: Route<'_>, request: &Request<'_>, on_progress: OnProgres
             Ok(completion) => return Ok(completion),
             Err(fault) => fault,
         };
+        let is_about_thinking = fault.mentions(&["think", "reasoning", "effort"]);
+        let is_about_a_seal = fault.mentions(&["signature", "encrypted", "block", "item", "_content"]);
+        let has_level = request.thinking.is_some() && !without.thinking_level;
         let remedy = match fault.kind {
             Kind::Dropped | Kind::Garbled => &mut had_fluke,
-            Kind::Rejected if fault.mentions(&["signature", "think", "reasoning", "encrypted", "effort"]) => {
-                &mut without.thinking
+            Kind::Rejected if is_about_thinking && has_level && (!is_about_a_seal || without.thoughts) => {
+                &mut without.thinking_level
             }
+            Kind::Rejected if is_about_thinking || fault.mentions(&["signature", "encrypted"]) => &mut without.thoughts,
             // Models word their blindness in too many ways to list.
             Kind::Rejected | Kind::NotFound if request.messages.iter().any(has_images) => &mut without.images,
             _ => return Err(fault),

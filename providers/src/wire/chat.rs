@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use super::{Ask, Body, DataUrl, Wire, arguments, count, effort, items, non_empty, parse, text};
+use super::{Ask, Body, DataUrl, Wire, arguments, count, effort, items, parse, text};
 use crate::adapt::{Call, Turn};
 use crate::draft::{Draft, End};
 use crate::fault::{Fault, Kind};
@@ -41,9 +41,7 @@ impl Wire for ChatCompletions {
 
     fn read_event(&self, data: &str, draft: &mut Draft) -> Result<(), Fault> {
         if data == "[DONE]" {
-            // Not every server gives a finish reason.
-            draft.end.get_or_insert(End::Done);
-            draft.closed = true;
+            draft.close();
             return Ok(());
         }
         read(&parse(data)?, "delta", draft)
@@ -143,7 +141,7 @@ fn thinking_field(field: ThinkingField, level: Thinking) -> (&'static str, Value
 
 fn messages<'a>(ask: &'a Ask) -> Vec<Message<'a>> {
     let mut messages = Vec::with_capacity(ask.prompt.turns.len() + 1);
-    messages.extend(non_empty(ask.system).map(|content| Message::System { content }));
+    messages.extend(ask.system.map(|content| Message::System { content }));
     for turn in &ask.prompt.turns {
         match turn {
             Turn::User { text, images } => messages.push(Message::User { content: content(text, images) }),

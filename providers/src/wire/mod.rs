@@ -1,6 +1,9 @@
 //! The wire formats. Each writes a request from an adapted prompt, and reads events into a draft.
 
+mod anthropic;
 mod chat;
+mod gemini;
+mod responses;
 
 use std::fmt;
 
@@ -24,7 +27,12 @@ pub enum Format {
 
 impl Format {
     pub(crate) fn wire(self) -> &'static dyn Wire {
-        &chat::ChatCompletions
+        match self {
+            Self::ChatCompletions => &chat::ChatCompletions,
+            Self::Responses => &responses::Responses,
+            Self::Anthropic => &anthropic::Anthropic,
+            Self::Gemini => &gemini::Gemini,
+        }
     }
 }
 
@@ -53,9 +61,12 @@ pub(crate) trait Wire: Sync {
 pub(crate) struct Ask<'a> {
     /// Without the provider's name.
     pub model: &'a str,
-    pub system: &'a str,
+    /// Never blank.
+    pub system: Option<&'a str>,
     pub prompt: Prompt<'a>,
     pub thinking: Option<Thinking>,
+    /// Whether the model's thoughts go back to it.
+    pub keeps_thoughts: bool,
     pub max_output_tokens: Option<u64>,
     /// A digest, because the conversation's own key may name a person.
     pub cache_key: Option<String>,
@@ -124,6 +135,16 @@ fn effort(level: Thinking) -> &'static str {
         Thinking::Low => "low",
         Thinking::Medium => "medium",
         Thinking::High => "high",
+    }
+}
+
+/// A level in tokens.
+fn budget(level: Thinking) -> u64 {
+    match level {
+        Thinking::Off => 0,
+        Thinking::Low => 2_048,
+        Thinking::Medium => 8_192,
+        Thinking::High => 24_000,
     }
 }
 
