@@ -17,6 +17,8 @@ mod router;
 mod sse;
 mod stream;
 mod survey;
+#[cfg(test)]
+mod tests;
 mod tokens;
 mod wire;
 

@@ -4,5 +4,6 @@
 #![allow(dead_code, unused_imports, reason = "the fakes model their services, not only what the tests ask of them")]
 
 mod fakes;
+mod router;
 mod wait;
 mod world;

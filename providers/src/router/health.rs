@@ -110,3 +110,22 @@ impl Health {
         self.surveyed = Some(now);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_probe_follows_each_rest_and_a_success_ends_it() {
+        let (mut health, start) = (Health::new(1), Instant::now());
+        let at = |seconds| start + Duration::from_secs(seconds);
+        let stall = Trouble { kind: Kind::Stalled, why: String::new(), not_before: None };
+        let admits = |health: &mut Health, times: [u64; 3]| times.map(|time| health.admit(0, false, at(time)).is_ok());
+        health.failed(0, &stall, start);
+        assert_eq!(admits(&mut health, [14, 15, 15]), [false, true, false]);
+        health.failed(0, &stall, at(16));
+        assert_eq!(admits(&mut health, [45, 46, 46]), [false, true, false]);
+        health.succeeded(0, at(47));
+        assert_eq!(admits(&mut health, [47, 47, 47]), [true; 3]);
+    }
+}

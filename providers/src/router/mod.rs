@@ -4,8 +4,6 @@
 //! answers it tells the caller whether waiting can help.
 
 mod health;
-#[cfg(test)]
-mod tests;
 
 use std::collections::{BTreeMap, HashMap};
 use std::num::NonZeroU64;

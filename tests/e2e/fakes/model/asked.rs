@@ -122,3 +122,13 @@ pub(super) fn check_schema(schema: &Value) -> Result<(), String> {
 pub(super) fn bearer(headers: &HeaderMap) -> Option<&str> {
     headers.get("authorization")?.to_str().ok()?.strip_prefix("Bearer ")
 }
+
+/// What only this model of this service will take back.
+pub(super) fn seal(service: &str, model: &str, thought: &str) -> String {
+    format!("{service}/{model} sealed {thought}")
+}
+
+pub(super) fn unseal(service: &str, model: &str, sealed: &str) -> Result<Option<String>, String> {
+    let thought = sealed.strip_prefix(&seal(service, model, "")).ok_or(format!("invalid signature {sealed:?}"))?;
+    Ok(Some(thought.to_owned()).filter(|thought| !thought.is_empty()))
+}

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::asked::{bearer, check_schema, list, only_fields, require, string};
 use super::{Asked, Call, Dialect, Events, MODELS, Reply, Turn};
 
-pub(super) struct ChatCompletions;
+pub struct ChatCompletions;
 
 impl Dialect for ChatCompletions {
     fn config(&self) -> &'static str {
@@ -45,6 +45,10 @@ impl Dialect for ChatCompletions {
         Ok(())
     }
 
+    fn wants_plain_thoughts(&self) -> bool {
+        true
+    }
+
     fn events(&self, reply: &Reply, asked: &Asked) -> Events {
         let chunk = |choices: Value, usage: Value| {
             let chunk = json!({ "object": "chat.completion.chunk", "choices": choices, "usage": usage });
@@ -59,11 +63,7 @@ impl Dialect for ChatCompletions {
             let pieces = pieces.map(|piece| json!({ "index": index, "function": { "arguments": piece } }));
             deltas.extend([opening].into_iter().chain(pieces).map(|piece| json!({ "tool_calls": [piece] })));
         }
-        let reason = match reply.calls.is_empty() {
-            _ if reply.cut_off => "length",
-            true => "stop",
-            false => "tool_calls",
-        };
+        let reason = reply.reason("stop", "tool_calls", "length");
         let mut ending = vec![chunk(json!([{ "index": 0, "delta": {}, "finish_reason": reason }]), Value::Null)];
         if asked.body["stream_options"]["include_usage"] == true {
             let (input, output) = reply.usage.unwrap();

@@ -3,9 +3,12 @@
 //! It plays its script in order, and with none left it answers by its rule, which at first is to echo. A request that
 //! the real service would refuse gets a 400, and fails the test when the fake is dropped.
 
+mod anthropic;
 mod asked;
 mod chat;
+mod gemini;
 mod reply;
+mod responses;
 mod server;
 mod tests;
 
@@ -14,13 +17,12 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use axum::http::HeaderMap;
 use serde_json::Value;
-use tokio::net::TcpSocket;
 use tokio::sync::watch;
-use tokio::task::JoinHandle;
 
 pub use self::asked::{Asked, Call, Turn};
 pub use self::reply::{Gate, Reply};
-use super::bind;
+pub use self::{anthropic::Anthropic, chat::ChatCompletions, gemini::Gemini, responses::Responses};
+use super::Server;
 use crate::wait::PATIENCE;
 
 /// Any other key gets a 401.
@@ -28,18 +30,17 @@ pub const KEYS: [&str; 2] = ["sk-fake-first-key", "sk-fake-second-key"];
 /// Any other model gets a 404.
 pub const MODELS: [&str; 2] = ["big", "small"];
 
+pub const DIALECTS: [&dyn Dialect; 4] = [&ChatCompletions, &Responses, &Anthropic, &Gemini];
+
 pub struct FakeModel {
     shared: Arc<Shared>,
-    /// Bound and never listening, so that nobody takes the port while the service is down.
-    port: TcpSocket,
-    server: Mutex<Option<JoinHandle<()>>>,
+    server: Server,
 }
 
 struct Shared {
     dialect: &'static dyn Dialect,
     state: Mutex<State>,
     requests: watch::Sender<Vec<Asked>>,
-    is_up: watch::Sender<bool>,
 }
 
 struct State {
@@ -52,7 +53,7 @@ struct State {
 }
 
 /// One wire format, from the server's side.
-trait Dialect: Sync {
+pub trait Dialect: Sync {
     /// The lines that choose this format in a `[providers.NAME]` table.
     fn config(&self) -> &'static str;
     fn key<'a>(&self, headers: &'a HeaderMap) -> Option<&'a str>;
@@ -60,6 +61,10 @@ trait Dialect: Sync {
     fn model(&self, path: &str, body: &Value) -> Option<String>;
     /// Fills in what `asked.body` says, or tells why the service would refuse it.
     fn read(&self, asked: &mut Asked) -> Result<(), String>;
+    /// Whether a model insists on getting its thinking back, which it has no signature to know by.
+    fn wants_plain_thoughts(&self) -> bool {
+        false
+    }
     fn events(&self, reply: &Reply, asked: &Asked) -> Events;
     fn error(&self, status: u16, message: &str) -> Value;
     fn listing(&self, window: Option<usize>) -> Value;
@@ -67,7 +72,7 @@ trait Dialect: Sync {
 
 /// A stream's frames. One that stalls or breaks sends its `content` and never its `ending`.
 #[derive(Default)]
-struct Events {
+pub struct Events {
     content: Vec<String>,
     ending: Vec<String>,
 }
@@ -75,10 +80,10 @@ struct Events {
 impl FakeModel {
     /// Speaks Chat Completions.
     pub fn start() -> Self {
-        Self::speaking(&chat::ChatCompletions)
+        Self::speaking(&ChatCompletions)
     }
 
-    fn speaking(dialect: &'static dyn Dialect) -> Self {
+    pub fn speaking(dialect: &'static dyn Dialect) -> Self {
         let state = State {
             script: VecDeque::new(),
             rule: Box::new(|asked| Reply::text(format!("echo: {}", asked.last_text()))),
@@ -86,19 +91,12 @@ impl FakeModel {
             thoughts: HashMap::new(),
             violations: Vec::new(),
         };
-        let shared = Shared {
-            dialect,
-            state: state.into(),
-            requests: watch::Sender::default(),
-            is_up: watch::Sender::default(),
-        };
-        let model = Self { shared: shared.into(), port: bind(([127, 0, 0, 1], 0).into()), server: Mutex::default() };
-        model.come_back();
-        model
+        let shared = Arc::new(Shared { dialect, state: state.into(), requests: watch::Sender::default() });
+        Self { server: Server::start(server::router(shared.clone())), shared }
     }
 
     pub fn base_url(&self) -> String {
-        format!("http://{}/v1", self.port.local_addr().unwrap())
+        self.server.url() + "/v1"
     }
 
     /// The table that makes this the provider `name`, with the models `name/big` and `name/small`.
@@ -138,21 +136,16 @@ impl FakeModel {
 
     /// Cuts every connection, and refuses new ones.
     pub async fn go_down(&self) {
-        self.shared.is_up.send_replace(false);
-        let server = self.server.lock().unwrap().take();
-        server.expect("the model is already down").await.unwrap();
+        self.server.go_down();
     }
 
     pub fn come_back(&self) {
-        self.shared.is_up.send_replace(true);
-        let listener = bind(self.port.local_addr().unwrap()).listen(1024).unwrap();
-        *self.server.lock().unwrap() = Some(tokio::spawn(server::serve(listener, self.shared.clone())));
+        self.server.come_up();
     }
 }
 
 impl Drop for FakeModel {
     fn drop(&mut self) {
-        self.shared.is_up.send_replace(false);
         let violations = std::mem::take(&mut self.shared.state().violations);
         if std::thread::panicking() {
             violations.iter().for_each(|violation| eprintln!("the model refused a request: {violation}"));
@@ -166,4 +159,8 @@ impl Shared {
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+fn named_event(event: &Value) -> String {
+    format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap())
 }

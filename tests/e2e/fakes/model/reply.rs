@@ -88,6 +88,15 @@ impl Reply {
         Self { breaks: true, ..self }
     }
 
+    /// Why it ends, in a format's own words.
+    pub(super) fn reason<'a>(&self, done: &'a str, calling: &'a str, cut_off: &'a str) -> &'a str {
+        match self.calls.is_empty() {
+            _ if self.cut_off => cut_off,
+            true => done,
+            false => calling,
+        }
+    }
+
     pub(super) fn words(&self) -> impl Iterator<Item = &str> {
         self.text.split_inclusive(' ')
     }

@@ -9,18 +9,14 @@ use axum::body::{Body, Bytes};
 use axum::extract::{DefaultBodyLimit, State};
 use axum::http::{HeaderMap, Method, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
-use axum::serve::ListenerExt;
 use futures_util::stream;
-use tokio::net::TcpListener;
 use tokio::sync::mpsc;
 
 use super::asked::require;
 use super::{Asked, Events, KEYS, MODELS, Reply, Shared, Turn};
 
-pub(super) async fn serve(listener: TcpListener, shared: Arc<Shared>) {
-    let app = axum::Router::new().fallback(handle).layer(DefaultBodyLimit::max(32 << 20)).with_state(shared.clone());
-    let listener = listener.tap_io(|socket| socket.set_nodelay(true).unwrap());
-    axum::serve(listener, app).with_graceful_shutdown(async move { shared.outage().await }).await.unwrap();
+pub(super) fn router(shared: Arc<Shared>) -> axum::Router {
+    axum::Router::new().fallback(handle).layer(DefaultBodyLimit::max(32 << 20)).with_state(shared)
 }
 
 async fn handle(
@@ -45,10 +41,7 @@ async fn handle(
     let mut asked = Asked { model, key, headers, body, ..Asked::default() };
     let reply = shared.decide(&mut asked);
     if let Some(gate) = &reply.start {
-        tokio::select! {
-            () = gate.pass() => {}
-            () = shared.outage() => return shared.refuse(&Reply::fail(503, "Shutting down")),
-        }
+        gate.pass().await;
     }
     if reply.status.is_some() {
         return shared.refuse(&reply);
@@ -56,11 +49,7 @@ async fn handle(
     let events = dialect.events(&reply, &asked);
     let (frames, mut queue) = mpsc::channel(1);
     tokio::spawn(async move {
-        let is_whole = tokio::select! {
-            is_whole = play(events, &reply, &frames) => is_whole,
-            () = shared.outage() => false,
-        };
-        if !is_whole {
+        if !play(events, &reply, &frames).await {
             // Lets the content reach the client first: the server drops what it has not flushed.
             tokio::time::sleep(Duration::from_millis(20)).await;
             drop(frames.send(Err(io::Error::other("the connection is cut"))).await);
@@ -87,10 +76,6 @@ async fn play(events: Events, reply: &Reply, frames: &mpsc::Sender<io::Result<St
 }
 
 impl Shared {
-    async fn outage(&self) {
-        self.is_up.subscribe().wait_for(|is_up| !is_up).await.unwrap();
-    }
-
     fn decide(&self, asked: &mut Asked) -> Reply {
         if !MODELS.contains(&asked.model.as_str()) {
             return Reply::fail(404, &format!("The model `{}` does not exist", asked.model));
@@ -120,7 +105,7 @@ impl Shared {
     /// A model that thought before a call wants that thinking back with it, and no model wants another's.
     fn check_thoughts(&self, asked: &Asked) -> Result<(), String> {
         let state = self.state();
-        for turn in &asked.turns {
+        for turn in asked.turns.iter().filter(|_| self.dialect.wants_plain_thoughts()) {
             let Turn::Assistant { thought, calls, .. } = turn else { continue };
             let Some(call) = calls.first() else { continue };
             let own = state.thoughts.get(&call.id).filter(|(model, _)| *model == asked.model);

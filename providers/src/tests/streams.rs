@@ -1,0 +1,167 @@
+//! Responses, however their bytes are cut.
+
+use serde_json::Value;
+
+use super::outside_data;
+use crate::Format::{self, Anthropic, ChatCompletions, Gemini, Responses};
+use crate::draft::{Draft, End};
+use crate::fault::Kind;
+use crate::stream::{MAX_REPLY_BYTES, Reader};
+use crate::{Seal, Usage};
+
+fn read_in_pieces(format: Format, mut bytes: &[u8], mut size: impl FnMut() -> usize) -> Result<Draft, Kind> {
+    let mut reader = Reader::new(format.wire());
+    while !bytes.is_empty() {
+        let (piece, rest) = bytes.split_at(size().min(bytes.len()));
+        reader.feed(piece).map_err(|fault| fault.kind)?;
+        bytes = rest;
+    }
+    reader.finish().map_err(|fault| fault.kind)?;
+    Ok(reader.draft)
+}
+
+/// Reads it whole, byte by byte and in random pieces, which must all agree.
+fn read(format: Format, response: &str) -> Result<Draft, Kind> {
+    let mut random = fastrand::Rng::with_seed(response.len() as u64);
+    let whole = read_in_pieces(format, response.as_bytes(), || usize::MAX);
+    for longest in [1, 40, 3000] {
+        let cut = read_in_pieces(format, response.as_bytes(), || random.usize(1..=longest));
+        assert_eq!(cut.as_ref().map(gist), whole.as_ref().map(gist), "in pieces of up to {longest} bytes");
+    }
+    whole
+}
+
+/// Text, thinking, and calls.
+fn gist(draft: &Draft) -> [String; 3] {
+    let calls = draft.reply.calls.iter().map(|call| {
+        let arguments = serde_json::from_str(&call.arguments).map_or(call.arguments.clone(), |mut it: Value| {
+            it.sort_all_objects();
+            it.to_string()
+        });
+        format!(" {}{arguments}", call.name)
+    });
+    [draft.reply.text.clone(), draft.reply.thinking.iter().map(|thought| &*thought.text).collect(), calls.collect()]
+}
+
+fn framed(lines: &str) -> String {
+    lines.trim().lines().map(|line| format!("data: {}\n\n", line.trim())).collect()
+}
+
+#[test]
+fn every_recorded_stream_is_read_right() {
+    let checksum = |text: &str| text.bytes().fold(0u32, |sum, byte| sum.wrapping_mul(31).wrapping_add(byte.into()));
+    for line in include_str!("recordings.txt").lines().filter(|line| !line.starts_with('#')) {
+        let (name, expected) = line.split_once(' ').unwrap();
+        let Some(path) = outside_data(name) else { return };
+        let formats = [("anthropic", Anthropic), ("google", Gemini), ("responses", Responses)];
+        let format = formats.iter().find(|(word, _)| name.contains(word)).map_or(ChatCompletions, |found| found.1);
+        let recording = std::fs::read_to_string(path).unwrap();
+        let found = match read(format, &if name.ends_with(".sse") { recording } else { framed(&recording) }) {
+            Ok(draft) => {
+                let ([text, thinking, calls], Usage { input, cached, output, .. }) =
+                    (gist(&draft), draft.usage.unwrap());
+                format!("{:08x} {:08x} {input}/{cached}/{output}{calls}", checksum(&text), checksum(&thinking))
+            }
+            Err(kind) => format!("{kind:?}"),
+        };
+        assert_eq!(found, expected, "{name}");
+    }
+}
+
+#[test]
+fn calls_survive_missing_and_reused_indexes_and_ids() {
+    let pieces = [
+        r#"{"index":1,"id":"a","function":{"name":"one","arguments":"{\"x\":"}}"#,
+        r#"{"index":1,"id":"","function":{"name":"","arguments":"1}"}}"#,
+        r#"{"index":1,"id":"a","function":{"name":"one","arguments":"{\"x\":2}"}}"#,
+        r#"{"function":{"name":"two","arguments":{"y":"你好"}}}"#,
+        r#"{"index":2,"function":{"name":"three"}}"#,
+    ];
+    let lines = pieces.map(|piece| format!(r#"{{"choices":[{{"delta":{{"tool_calls":[{piece}]}}}}]}}"#)).join("\n");
+    let draft = read(ChatCompletions, &framed(&(lines + "\n[DONE]"))).unwrap();
+    assert_eq!(gist(&draft)[2], r#" one{"x":1} one{"x":2} two{"y":"你好"} three{}"#);
+    assert_eq!(std::collections::HashSet::<_>::from_iter(draft.reply.calls.iter().map(|call| &call.id)).len(), 4);
+}
+
+#[test]
+fn thinking_in_tags_is_not_shown_wherever_the_chunks_end() {
+    let said = |text: &str, size: usize| {
+        let chars = Vec::from_iter(text.chars());
+        let chunks = chars
+            .chunks(size)
+            .map(|it| serde_json::json!({ "choices": [{ "delta": { "content": String::from_iter(it) } }] }));
+        let body = String::from_iter(chunks.map(|chunk| format!(": ping\r\ndata: {chunk}\r\n\r\n")));
+        gist(&read(ChatCompletions, &format!("\u{feff}{body}data: [DONE]")).unwrap())
+    };
+    for size in 1..12 {
+        assert_eq!(said("\n<think>1 < 2 🤔</think>\n\nUse <think>.", size), ["Use <think>.", "1 < 2 🤔", ""]);
+        assert_eq!(said("<thin", size), ["<thin", "", ""]);
+    }
+}
+
+#[test]
+fn anthropic_keeps_each_thought_apart_and_adds_up_its_input() {
+    let events = r#"
+        {"type":"message_start","message":{"usage":{"input_tokens":5,"cache_read_input_tokens":90,"cache_creation_input_tokens":7}}}
+        {"type":"content_block_start","index":0,"content_block":{"type":"redacted_thinking","data":"R"}}
+        {"type":"content_block_start","index":1,"content_block":{"type":"thinking","thinking":"","signature":""}}
+        {"type":"content_block_delta","index":1,"delta":{"type":"signature_delta","signature":"S"}}
+        {"type":"content_block_start","index":2,"content_block":{"type":"tool_use","id":"t","name":"wipe","input":{}}}
+        {"type":"message_delta","delta":{"stop_reason":"max_tokens"},"usage":{"output_tokens":9}}
+        {"type":"message_stop"}"#;
+    let draft = read(Anthropic, &framed(events)).unwrap();
+    let seals = Vec::from_iter(draft.reply.thinking.iter().filter_map(|thought| thought.seal.clone()));
+    assert_eq!(seals, [Seal::Redacted("R".into()), Seal::Signature("S".into())]);
+    assert_eq!(draft.usage, Some(Usage { input: 102, cached: 90, cache_written: 7, output: 9 }));
+    assert_eq!((draft.end, &*draft.reply.calls[0].arguments), (Some(End::CutOff), ""), "a cut call must not run");
+}
+
+#[test]
+fn a_server_that_does_not_stream_is_understood() {
+    let responses = [
+        (
+            ChatCompletions,
+            r#"{"choices":[{"message":{"content":"a","reasoning":"b","tool_calls":[{"function":{"name":"c","arguments":"{}"}}]}}]}"#,
+        ),
+        (
+            Responses,
+            r#"{"output":[{"type":"reasoning","summary":[{"text":"b"}]},{"type":"message","content":[{"type":"output_text","text":"a"}]},{"type":"function_call","name":"c"}]}"#,
+        ),
+        (
+            Anthropic,
+            r#"{"stop_reason":"tool_use","content":[{"type":"thinking","thinking":"b"},{"type":"text","text":"a"},{"type":"tool_use","name":"c","input":{}}]}"#,
+        ),
+        (
+            Gemini,
+            r#"[{"candidates":[{"finishReason":"STOP","content":{"parts":[{"text":"b","thought":true},{"text":"a"},{"functionCall":{"name":"c"}}]}}]}]"#,
+        ),
+    ];
+    for (format, json) in responses {
+        assert_eq!(gist(&read(format, json).unwrap()), ["a", "b", " c{}"], "{format:?}");
+    }
+}
+
+#[test]
+fn a_reply_that_is_not_whole_is_a_fault() {
+    let cases = [
+        (ChatCompletions, r#"{"choices":[{"delta":{"content":"Half"}}]}"#, Kind::Broken),
+        (ChatCompletions, r#"{"choices":[{"finish_reason":"content_filter"}]}"#, Kind::Refused),
+        (Responses, r#"{"type":"error","code":"rate_limit_exceeded","message":"Wait"}"#, Kind::RateLimited),
+        (
+            Responses,
+            r#"{"type":"response.failed","response":{"error":{"code":"context_length_exceeded"}}}"#,
+            Kind::Overflow,
+        ),
+        (Anthropic, r#"{"type":"error","error":{"type":"overloaded_error"}}"#, Kind::Broken),
+        (Gemini, r#"{"candidates":[{"finishReason":"MALFORMED_FUNCTION_CALL"}]}"#, Kind::Garbled),
+        (Gemini, r#"{"promptFeedback":{"blockReason":"SAFETY"}}"#, Kind::Refused),
+    ];
+    for (format, event, kind) in cases {
+        assert_eq!(read(format, &framed(event)).err(), Some(kind), "{event}");
+        for nonsense in ["", "{}", "data: [1]\n\n", "data: {\"a\n\n", "<html>", "Hello"] {
+            assert!(read(format, nonsense).is_err(), "{format:?} took {nonsense}");
+        }
+    }
+    let endless = vec![b'd'; MAX_REPLY_BYTES + 1];
+    assert_eq!(read_in_pieces(Gemini, &endless, || 1 << 20).err(), Some(Kind::Runaway));
+}
