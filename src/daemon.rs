@@ -83,7 +83,13 @@ impl Daemon {
         Self::start(home, config, lock, true, closing).await
     }
 
-    async fn start(home: &Home, config: &Config, lock: File, guest: bool, closing: CancellationToken) -> Result<Self> {
+    pub async fn start(
+        home: &Home,
+        config: &Config,
+        lock: File,
+        guest: bool,
+        closing: CancellationToken,
+    ) -> Result<Self> {
         let accounts = config.channels.iter().filter(|_| !guest).map(open_account).collect::<Result<_>>()?;
         let store = Store::open(home, &config.store).await?;
         let engine = Arc::new(Engine::new(home, config, store)?);

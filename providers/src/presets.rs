@@ -76,7 +76,7 @@ impl Preset {
     }
 
     /// Letter case and punctuation do not count: `LM Studio` finds `lmstudio`, and `llamacpp` finds `llama.cpp`.
-    pub(crate) fn named(name: &str) -> Option<&'static Self> {
+    pub fn named(name: &str) -> Option<&'static Self> {
         fn letters(name: &str) -> impl Iterator<Item = char> {
             name.chars().filter(|c| c.is_alphanumeric()).map(|c| c.to_ascii_lowercase())
         }

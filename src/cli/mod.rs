@@ -1,7 +1,13 @@
 //! The command line. A command is one file, one variant of [`Command`] and one arm of [`dispatch`].
 
+mod chat;
 mod config;
+mod editor;
+mod init;
 mod output;
+mod pairing;
+mod queue;
+mod status;
 
 use std::process::ExitCode;
 
@@ -12,7 +18,8 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 use self::output::{Output, note};
-use crate::config::ConfigError;
+use crate::config::{Config, ConfigError};
+use crate::daemon;
 use crate::home::Home;
 
 /// `EX_CONFIG` of sysexits.h. A service that is told not to restart on it does not loop on a typing error.
@@ -20,6 +27,7 @@ const EXIT_BAD_CONFIG: u8 = 78;
 
 /// A personal AI assistant that never drops a message.
 ///
+/// With no command it sets itself up if it has to, and starts a chat.
 /// Its config, workspace and data are in $STEADYCLAW_HOME, by default ~/.steadyclaw.
 #[derive(Parser)]
 #[command(version)]
@@ -28,37 +36,66 @@ struct Cli {
     #[arg(long, global = true, display_order = 100)]
     json: bool,
     #[command(subcommand)]
-    command: Command,
+    command: Option<Command>,
 }
 
 #[derive(Subcommand)]
 enum Command {
-    /// Run the assistant until it is stopped
+    /// Choose a model, connect a Telegram bot and pair your account
+    Init(init::Flags),
+    /// Answer on every channel until stopped
     Run,
+    /// Talk in this terminal, with or without a running daemon
+    Chat(chat::Flags),
+    /// Show what is running, connected, waiting and stuck
+    Status,
+    /// Let people in, or shut them out
+    #[command(subcommand)]
+    Pairing(pairing::Command),
+    /// See, retry or drop what is waiting or stuck
+    #[command(subcommand)]
+    Queue(queue::Command),
     /// Check, read or change config.toml
     #[command(subcommand)]
     Config(config::Command),
 }
 
-async fn dispatch(command: Command, home: &Home, out: Output) -> Result<()> {
-    match command {
-        Command::Run => crate::daemon::run(home, &crate::config::Config::load(home)?).await,
+/// Ends the process with this code. The command has already said why.
+#[derive(Debug)]
+struct Exit(u8);
+
+impl std::fmt::Display for Exit {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(formatter, "exit code {}", self.0)
+    }
+}
+
+async fn dispatch(command: Option<Command>, home: &Home, out: Output) -> Result<()> {
+    if command.is_none() && !home.config_file().exists() {
+        init::first_run(home).await?;
+    }
+    match command.unwrap_or(Command::Chat(chat::Flags::default())) {
+        Command::Init(flags) => init::run(&flags, home, out).await,
+        Command::Run => daemon::run(home, &Config::load(home)?).await,
+        Command::Chat(flags) => chat::run(flags, home, out).await,
+        Command::Status => status::run(home, out).await,
+        Command::Pairing(command) => pairing::run(command, home, out).await,
+        Command::Queue(command) => queue::run(command, home, out).await,
         Command::Config(command) => config::run(command, home, out),
     }
 }
 
 pub fn main() -> ExitCode {
     let Err(error) = execute(Cli::parse()) else { return ExitCode::SUCCESS };
-    // Whoever read our output has seen enough, as with `| head`.
-    if error.is::<output::Closed>() {
-        return ExitCode::SUCCESS;
+    if let Some(Exit(code)) = error.downcast_ref() {
+        return (*code).into();
     }
     note(format_args!("error: {error:#}"));
     if error.is::<ConfigError>() { EXIT_BAD_CONFIG.into() } else { ExitCode::FAILURE }
 }
 
 fn execute(cli: Cli) -> Result<()> {
-    start_log(if matches!(cli.command, Command::Run) { LevelFilter::INFO } else { LevelFilter::ERROR })?;
+    start_log(if matches!(cli.command, Some(Command::Run)) { LevelFilter::INFO } else { LevelFilter::ERROR })?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let result = runtime.block_on(dispatch(cli.command, &Home::locate()?, Output { json: cli.json }));
     // A thread that waits for a line of input would otherwise hold up the exit.

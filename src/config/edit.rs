@@ -48,6 +48,33 @@ impl Draft {
         Ok(item)
     }
 
+    pub fn has(&self, key: &str) -> bool {
+        self.item(key).is_some()
+    }
+
+    /// As written: secrets are not hidden, and variables not filled in.
+    pub fn text(&self, key: &str) -> Option<String> {
+        self.item(key)?.as_str().map(str::to_owned)
+    }
+
+    /// The texts and numbers of a list, with the variables that are set filled in.
+    pub fn list(&self, key: &str) -> Vec<String> {
+        let text = |value: &Value| match value {
+            Value::String(text) => source::substitute(text.value().trim(), &process_environment).ok(),
+            other => other.as_integer().map(|number| number.to_string()),
+        };
+        self.item(key).and_then(Item::as_array).into_iter().flatten().filter_map(text).collect()
+    }
+
+    fn item(&self, key: &str) -> Option<&Item> {
+        Key::parse(key).ok()?.iter().try_fold(self.document.as_item(), |item, part| item.get(part.get()))
+    }
+
+    pub fn remove(&mut self, table: &str, name: &str) -> Result<()> {
+        self.table(&parse_key(table)?)?.remove(name);
+        Ok(())
+    }
+
     /// Puts a value at a dotted key. A comment on its line stays.
     pub fn put(&mut self, key: &str, value: impl Into<Value>) -> Result<()> {
         let mut value = value.into();
@@ -93,8 +120,12 @@ impl Draft {
         Ok(Some(error))
     }
 
-    pub fn load(&self) -> Result<Config, ConfigError> {
-        Config::from_source(&self.source(), &process_environment)
+    /// A config that holds only `[group.name]`, so that nothing else in the file need work yet.
+    pub fn load_table(&self, group: &str, name: &str) -> Result<Config> {
+        let mut table = Table::new();
+        table.extend(self.document.get(group).and_then(|group| group.get(name)).map(|item| (name, item.clone())));
+        let config = Config::read(&mut Table::from_iter([(group, table)]), &process_environment);
+        config.map_err(|problem| anyhow!("[{group}.{name}]: {}", problem.message))
     }
 
     /// Replaces the file in one step, readable by its user only.

@@ -31,7 +31,7 @@ pub enum Heard {
     Draft(String),
     /// The draft so far is void.
     DraftCleared,
-    /// `ends_turn`: it is the last word on what was said last. Others may be left over from an earlier visit.
+    /// `ends_turn`: it is the last word, or a question, on what was said last. Others may be from an earlier visit.
     Message { text: String, purpose: Purpose, ends_turn: bool },
 }
 
@@ -168,7 +168,8 @@ impl Client {
             Response::DraftCleared => Some(Heard::DraftCleared),
             Response::Message { text, purpose, reply_to } => {
                 self.is_taken_up |= reply_to.is_some() && reply_to == self.last_key;
-                let ends_turn = self.is_taken_up && matches!(purpose, Purpose::Answer | Purpose::Failure);
+                let ends_turn =
+                    self.is_taken_up && matches!(purpose, Purpose::Answer | Purpose::Failure | Purpose::Question);
                 self.is_taken_up &= !ends_turn;
                 self.unshown.push_back(true);
                 Some(Heard::Message { text, purpose, ends_turn })

@@ -1,0 +1,64 @@
+//! Pairs the owner's account. A real daemon hands out the code, so whatever else reaches the bot meanwhile is kept.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use tokio_util::sync::CancellationToken;
+use tools::Role;
+
+use super::ask::Asker;
+use super::telegram::ACCOUNT;
+use crate::cli::output::note;
+use crate::config::Config;
+use crate::control::Admin;
+use crate::daemon::Daemon;
+use crate::home::Home;
+
+/// The bot's word that the owner is paired gets this long to leave. After that it waits for the next start.
+const SEND_WITHIN: Duration = Duration::from_secs(3);
+
+/// Whether the bot has an owner in the end.
+pub async fn pair(home: &Home, config: &Config, bot: &str, asker: &mut Asker) -> Result<bool> {
+    let admin = Admin::open(home).await?;
+    let (people, served) = admin.transact(|tx| Ok((tx.people()?, tx.accounts()?))).await?;
+    let is_paired = people.iter().any(|person| person.channel == ACCOUNT && person.role == Role::Owner);
+    let has_owner = is_paired || config.channels.get(ACCOUNT).is_some_and(|account| !account.owners.is_empty());
+    if has_owner || !asker.asks() {
+        return Ok(has_owner);
+    }
+    let Some(lock) = home.try_lock("daemon")? else {
+        if served.iter().any(|account| account.identity.as_deref() == Some(bot)) {
+            return take_code(&admin, bot, asker).await;
+        }
+        note("steadyclaw is running with its old config; restart it.");
+        return Ok(false);
+    };
+    let closing = CancellationToken::new();
+    let daemon = tokio::spawn(Daemon::start(home, config, lock, false, closing.clone()).await?.run());
+    let paired = take_code(&admin, bot, asker).await;
+    closing.cancel();
+    daemon.await??;
+    paired
+}
+
+async fn take_code(admin: &Admin, bot: &str, asker: &mut Asker) -> Result<bool> {
+    note(format_args!("Open https://t.me/{} and send any message. The bot answers with a code.", bot.replace('@', "")));
+    while let Some(code) = asker.text("The code, or Enter to pair later").await? {
+        match admin.transact(move |tx| tx.approve_pairing(ACCOUNT, &code, Role::Owner)).await {
+            Ok(person) => {
+                note(format_args!("{} (id {}) is the owner.\n", person.name, person.id));
+                tokio::time::timeout(SEND_WITHIN, all_sent(admin)).await.unwrap_or(Ok(()))?;
+                return Ok(true);
+            }
+            Err(fault) => asker.forgive(fault)?,
+        }
+    }
+    Ok(false)
+}
+
+async fn all_sent(admin: &Admin) -> Result<()> {
+    while admin.transact(|tx| tx.queue_counts()).await?.waiting_deliveries > 0 {
+        tokio::time::sleep(Duration::from_millis(50)).await;
+    }
+    Ok(())
+}

@@ -1,0 +1,117 @@
+//! `status`: what is running, connected, waiting and stuck.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use jiff::tz::TimeZone;
+use serde::Serialize;
+
+use super::output::{Output, listing, span, table};
+use crate::clock;
+use crate::config::Config;
+use crate::control::Admin;
+use crate::home::Home;
+use crate::store::{AccountStatus, NodeStatus, QueueCounts};
+
+#[derive(Serialize)]
+struct Status {
+    running: bool,
+    home: PathBuf,
+    model: Option<String>,
+    /// Why the config cannot be loaded here. A daemon may have variables that this shell lacks.
+    config_error: Option<String>,
+    tokens_today: u64,
+    pairing_requests: usize,
+    queue: QueueCounts,
+    channels: Vec<AccountStatus>,
+    nodes: Vec<NodeStatus>,
+}
+
+pub async fn run(home: &Home, out: Output) -> Result<()> {
+    let (admin, config) = (Admin::open(home).await?, Config::load(home));
+    let zone = config.as_ref().map_or_else(|_| TimeZone::system(), |config| config.agent.zone());
+    let (mut nodes, mut channels, queue, spent, requests) = admin
+        .transact(move |tx| {
+            let spent = tx.spent(&clock::day(tx.now, &zone), None)?;
+            Ok((tx.nodes()?, tx.accounts()?, tx.queue_counts()?, spent, tx.pairing_requests()?))
+        })
+        .await?;
+    // A node that was killed leaves its row behind.
+    let is_served = admin.is_served().await?;
+    nodes.retain(|node| if admin.is_shared() { node.leased } else { is_served });
+    channels.retain(|account| nodes.iter().any(|node| account.node.as_ref() == Some(&node.name)));
+    for name in config.iter().flat_map(|config| config.channels.keys()) {
+        if channels.iter().all(|account| account.name != *name) {
+            channels.push(AccountStatus { name: name.clone(), node: None, identity: None, trouble: None });
+        }
+    }
+    let status = Status {
+        running: nodes.iter().any(|node| !node.guest),
+        home: home.root().to_owned(),
+        model: config.as_ref().ok().map(|config| config.agent.model.clone()),
+        config_error: config.err().map(|error| error.to_string()),
+        tokens_today: spent.tokens,
+        pairing_requests: requests.len(),
+        queue,
+        channels,
+        nodes,
+    };
+    out.result(&status, status.text())
+}
+
+impl Status {
+    fn text(&self) -> String {
+        let QueueCounts { waiting_messages, open_calls, awaiting_approval, waiting_deliveries, .. } = self.queue;
+        let QueueCounts { parked_messages, unknown_calls, parked_deliveries, .. } = self.queue;
+        let waiting = counted([
+            (waiting_messages, "to answer"),
+            (open_calls, "to run"),
+            (awaiting_approval, "to approve"),
+            (waiting_deliveries, "to send"),
+        ]);
+        let stuck = counted([
+            (parked_messages, "unanswered"),
+            (unknown_calls, "with an unknown outcome"),
+            (parked_deliveries, "unsent"),
+        ]);
+        let asking = counted([(self.pairing_requests, "asking to be let in; see `steadyclaw pairing list`")]);
+        let facts = [
+            ("Daemon", Some(if self.running { "running" } else { "not running; `steadyclaw run` starts it" }.into())),
+            ("Home", Some(self.home.display().to_string())),
+            ("Model", self.model.clone()),
+            ("Config", self.config_error.as_deref().and_then(|error| error.lines().next()).map(str::to_owned)),
+            ("Today", Some(format!("{} tokens", self.tokens_today))),
+            ("Waiting", waiting.or(Some("nothing".into()))),
+            ("Stuck", Some(stuck.map_or("nothing".into(), |stuck| format!("{stuck}; see `steadyclaw queue list`")))),
+            ("Pairing", asking),
+        ];
+        let facts: Vec<_> = facts.into_iter().filter_map(|(name, fact)| Some([name.to_owned(), fact?])).collect();
+
+        let channels = self.channels.iter().map(|account| {
+            [account.name.clone(), account.identity.clone().unwrap_or_default(), self.state(account).to_owned()]
+        });
+        let nodes = self.nodes.iter().map(|node| {
+            let name = format!("{}{}", node.name, if node.guest { " (a terminal's own)" } else { "" });
+            [name, span(clock::now() - node.started_at), node.shards.to_string(), node.slices.to_string()]
+        });
+        let channels = listing(["CHANNEL", "BOT", "STATE"], channels);
+        let parts = [Some(table(&facts)), channels, listing(["NODE", "UP", "SHARDS", "SLICES"], nodes)];
+        parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n")
+    }
+
+    fn state<'a>(&self, account: &'a AccountStatus) -> &'a str {
+        match account {
+            AccountStatus { trouble: Some(trouble), .. } => trouble,
+            AccountStatus { identity: Some(_), .. } => "connected",
+            AccountStatus { node: Some(_), .. } => "connecting",
+            _ if self.running => "not served; restart the daemon",
+            _ => "not connected",
+        }
+    }
+}
+
+/// `None` if all are 0.
+fn counted<const N: usize>(counts: [(usize, &str); N]) -> Option<String> {
+    let parts = counts.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{count} {what}"));
+    parts.reduce(|parts, part| format!("{parts}, {part}"))
+}
