@@ -63,7 +63,7 @@ fn proxy_url(address: &str) -> Option<Url> {
     (known && url.has_host()).then_some(url)
 }
 
-fn tls() -> ClientConfig {
+pub fn tls() -> ClientConfig {
     #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but aws-lc would need a second crypto library")]
     let crypto = Arc::new(rustls::crypto::ring::default_provider());
     let verifier = Arc::new(LazyRoots(crypto.signature_verification_algorithms));

@@ -43,6 +43,7 @@ impl Node {
         tokio::select! {
             drained = try_join(slices, effects) => drained?,
             never = self.fire_timers() => match never {},
+            never = store.hear_other_nodes() => match never {},
             lost = self.keep_lease(), if store.is_shared() => match lost? {},
         };
         self.drained.cancel();

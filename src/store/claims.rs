@@ -8,6 +8,8 @@ use crate::clock::Millis;
 /// The most rows of a lane that one claim looks at, so that the first of them starts soon.
 pub(super) const CLAIM_BATCH: usize = 32;
 
+const AFTER_A_LOCK: Millis = 10;
+
 /// Work that the daemon has died on this often is parked.
 pub const MAX_CRASHES: u32 = 6;
 
@@ -89,7 +91,8 @@ impl<T> Claimed<T> {
     }
 
     /// Claims from a lane's first rows, given as (id, due time), while they are due and there is room.
-    /// `claim` gives `None` for a row that has changed since it was listed.
+    /// `claim` gives `None` for a row that has changed since it was listed, or is locked: a claim holds many locks, so
+    /// it waits for none.
     pub(super) fn take(
         &mut self,
         tx: &mut Tx,
@@ -100,19 +103,26 @@ impl<T> Claimed<T> {
         let more_behind = rows.len() == CLAIM_BATCH;
         for (id, due_at) in rows {
             if due_at > tx.now {
-                self.next_due = Some(self.next_due.map_or(due_at, |next| next.min(due_at)));
+                self.look_again(due_at);
                 return Ok(());
             }
             if !self.room.admits(lane) {
                 self.left_due = true;
                 return Ok(());
             }
-            if let Some((ticket, work)) = claim(tx, id)? {
-                self.room.enter(ticket);
-                self.work.push((ticket, work));
+            match claim(tx, id)? {
+                Some((ticket, work)) => {
+                    self.room.enter(ticket);
+                    self.work.push((ticket, work));
+                }
+                None => self.look_again(tx.now + AFTER_A_LOCK),
             }
         }
         self.left_due |= more_behind;
         Ok(())
+    }
+
+    fn look_again(&mut self, at: Millis) {
+        self.next_due = Some(self.next_due.map_or(at, |next| next.min(at)));
     }
 }

@@ -114,8 +114,8 @@ impl Tx<'_> {
     }
 
     fn claim_delivery(&mut self, id: i64, epoch: Epoch) -> Result<Option<(Ticket, Sending)>> {
-        let claim =
-            "UPDATE deliveries SET due_at = NULL, epoch = ?2, claims = claims + 1 WHERE id = ?1 AND due_at <= ?3
+        let claim = "UPDATE deliveries SET due_at = NULL, epoch = ?2, claims = claims + 1
+                     WHERE id = (SELECT id FROM deliveries WHERE id = ?1 AND due_at <= ?3 /* FOR UPDATE SKIP LOCKED */)
                      RETURNING session, body, chunks_sent, maybe_sent, failures";
         let Some((session, Json::<Delivery>(delivery), chunks_sent, maybe_sent, failures)) =
             self.maybe(claim, &[&id, &epoch, &{ self.now }])?

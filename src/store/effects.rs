@@ -161,7 +161,8 @@ impl Tx<'_> {
     }
 
     fn claim_effect(&mut self, id: i64, epoch: Epoch) -> Result<Option<(Ticket, Effect)>> {
-        let claim = "UPDATE effects SET due_at = NULL, epoch = ?2, claims = claims + 1 WHERE id = ?1 AND due_at <= ?3
+        let claim = "UPDATE effects SET due_at = NULL, epoch = ?2, claims = claims + 1
+                     WHERE id = (SELECT id FROM effects WHERE id = ?1 AND due_at <= ?3 /* FOR UPDATE SKIP LOCKED */)
                      RETURNING session, tool, fingerprint, body, CASE WHEN approved_by IS NOT NULL THEN summary END";
         let Some((session, tool, fingerprint, Json::<Call>(call), approved)) =
             self.maybe::<(i64, _, i64, _, _)>(claim, &[&id, &epoch, &{ self.now }])?

@@ -14,6 +14,7 @@ mod grants;
 mod inbox;
 mod nodes;
 mod people;
+mod postgres;
 mod queue;
 mod retention;
 mod schema;
@@ -21,14 +22,20 @@ mod sessions;
 mod slices;
 mod sql;
 mod sqlite;
+#[cfg(test)]
+mod tests;
 mod timers;
 mod transcript;
+mod transfer;
 mod usage;
 
+use std::collections::BTreeMap;
+use std::convert::Infallible;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
+use secrecy::ExposeSecret;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{broadcast, mpsc, oneshot};
 
@@ -45,6 +52,7 @@ pub use self::queue::*;
 pub use self::sessions::*;
 pub use self::slices::*;
 use self::sql::{Connection, FromSql, Params, Value};
+use self::sqlite::Sqlite;
 pub use self::transcript::*;
 pub use self::usage::*;
 use crate::clock::{self, Millis};
@@ -53,6 +61,9 @@ use crate::home::Home;
 
 /// Beyond this many waiting transactions, callers wait to hand theirs in.
 const MAX_WAITING_JOBS: usize = 1024;
+/// Whoever falls further behind than this rescans.
+const MAX_UNHEARD_SIGNALS: usize = 512;
+const SQLITE_FILE: &str = "steadyclaw.db";
 
 /// What a commit tells those who wait for work, so that nothing polls.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -78,17 +89,44 @@ pub enum Signal {
 pub struct Store {
     jobs: mpsc::Sender<Box<dyn Job>>,
     signals: broadcast::Sender<Signal>,
-    shared: bool,
+    postgres: Option<Arc<postgres::Address>>,
 }
 
 impl Store {
     /// Opens the store, creating or migrating it as needed.
-    pub async fn open(home: &Home, _config: &StoreConfig) -> Result<Self> {
+    pub async fn open(home: &Home, config: &StoreConfig) -> Result<Self> {
+        let (store, file) = (Self::connect(home, config).await?, home.root().join(SQLITE_FILE));
+        // Or the assistant would seem to have forgotten everything, and its waiting messages would never be answered.
+        if store.is_shared() && file.exists() && !store.transact(|tx| tx.is_used()).await? {
+            let file_name = file.display();
+            ensure!(
+                !Tx::over(&mut Sqlite::open_to_read(&file)?).is_used()?,
+                "store.url names an empty database, and your conversations are in {file_name}; \
+                 `steadyclaw store migrate` brings them over, or move that file away to start afresh"
+            );
+        }
+        Ok(store)
+    }
+
+    /// Copies the home folder's SQLite store to the database of `store.url`. Returns the rows in each table.
+    pub async fn move_to_postgres(home: &Home, config: &StoreConfig) -> Result<BTreeMap<String, usize>> {
+        ensure!(config.url.is_some(), "name the database first: `steadyclaw config set store.url postgres://...`");
+        let file = home.root().join(SQLITE_FILE);
+        ensure!(file.exists(), "there is nothing to migrate: {} does not exist", file.display());
+        let _lock = home.try_lock("daemon")?.context("steadyclaw is running on this home folder; stop it first")?;
+        Self::connect(home, config).await?.transact(move |tx| tx.copy_from(&file)).await
+    }
+
+    async fn connect(home: &Home, config: &StoreConfig) -> Result<Self> {
         let (jobs, queue) = mpsc::channel(MAX_WAITING_JOBS);
-        let signals = broadcast::Sender::new(512);
         home.create()?;
-        sqlite::start(&home.root().join("steadyclaw.db"), queue)?;
-        let store = Self { jobs, signals, shared: false };
+        let url = config.url.as_ref().map(ExposeSecret::expose_secret);
+        let postgres = url.map(postgres::Address::parse).transpose()?.map(Arc::new);
+        match &postgres {
+            Some(address) => postgres::start(address, queue)?,
+            None => sqlite::start(&home.root().join(SQLITE_FILE), queue)?,
+        }
+        let store = Self { jobs, signals: broadcast::Sender::new(MAX_UNHEARD_SIGNALS), postgres };
         store.transact(|tx| tx.migrate()).await.context("could not open the store")?;
         Ok(store)
     }
@@ -137,7 +175,15 @@ impl Store {
 
     /// Whether other nodes may be running on this store. If not, the lock on the home folder is the only lease.
     pub fn is_shared(&self) -> bool {
-        self.shared
+        self.postgres.is_some()
+    }
+
+    /// Relays the signals of the other nodes, for as long as it is awaited.
+    pub async fn hear_other_nodes(&self) -> Infallible {
+        match &self.postgres {
+            Some(address) => postgres::listen(address, |signal| self.relay(signal)).await,
+            None => std::future::pending().await,
+        }
     }
 }
 
@@ -154,7 +200,11 @@ pub struct Tx<'a> {
     signals: Vec<Signal>,
 }
 
-impl Tx<'_> {
+impl<'a> Tx<'a> {
+    fn over(db: &'a mut dyn Connection) -> Self {
+        Self { now: clock::now(), db, signals: Vec::new() }
+    }
+
     fn execute(&mut self, sql: &str, params: Params) -> Result<usize> {
         self.db.execute(sql, &values(params)?)
     }
@@ -202,7 +252,7 @@ struct Transaction<T, F> {
 
 impl<T: Send, F: Fn(&mut Tx) -> Result<T> + Send> Job for Transaction<T, F> {
     fn run(&mut self, db: &mut dyn Connection) -> Result<&[Signal]> {
-        let mut tx = Tx { now: clock::now(), db, signals: Vec::new() };
+        let mut tx = Tx::over(db);
         let value = catch_unwind(AssertUnwindSafe(|| (self.work)(&mut tx)))
             .map_err(|_| anyhow!("a transaction panicked; this is a bug"))??;
         Ok(&self.ran.insert((value, tx.signals)).1)

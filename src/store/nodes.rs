@@ -68,11 +68,12 @@ impl Tx<'_> {
 
     /// A shard that is given up keeps its running work until that ends, so moving one interrupts nothing.
     fn rebalance(&mut self, epoch: Epoch) -> Result<usize> {
-        let (nodes, owned): (usize, usize) = self.one(
-            "SELECT (SELECT COUNT(*) FROM nodes WHERE guest = 0), (SELECT COUNT(*) FROM shards WHERE owner = ?1)",
+        let (nodes, elders, owned): (usize, usize, usize) = self.one(
+            "SELECT COUNT(*), COUNT(*) FILTER (WHERE epoch < ?1), (SELECT COUNT(*) FROM shards WHERE owner = ?1)
+             FROM nodes WHERE guest = 0",
             &[&epoch],
         )?;
-        let share = SHARDS.div_ceil(nodes);
+        let share = SHARDS / nodes + usize::from(elders < SHARDS % nodes);
         if owned > share {
             self.execute(
                 "UPDATE shards SET owner = NULL WHERE id IN (SELECT id FROM shards WHERE owner = ?1 LIMIT ?2)",

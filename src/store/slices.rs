@@ -115,7 +115,8 @@ impl Tx<'_> {
         budget: impl Fn(&Session) -> usize,
     ) -> Result<Option<(Ticket, Slice)>> {
         let claim = "UPDATE sessions SET due_at = NULL, epoch = ?2, claims = claims + 1, version = version + 1
-                     WHERE id = ?1 AND due_at <= ?3 RETURNING turn, failures, broken_streams";
+                     WHERE id = (SELECT id FROM sessions WHERE id = ?1 AND due_at <= ?3 /* FOR UPDATE SKIP LOCKED */)
+                     RETURNING turn, failures, broken_streams";
         let Some((turn, failures, broken_streams)) = self.maybe(claim, &[&id, &epoch, &{ self.now }])? else {
             return Ok(None);
         };

@@ -7,8 +7,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use rusqlite::params_from_iter;
 use rusqlite::types::{Assign, ValueRef};
+use rusqlite::{OpenFlags, params_from_iter};
 use tokio::sync::mpsc;
 
 use super::Job;
@@ -37,7 +37,7 @@ pub fn start(path: &Path, mut queue: mpsc::Receiver<Box<dyn Job>>) -> Result<()>
     Ok(())
 }
 
-struct Sqlite(rusqlite::Connection);
+pub struct Sqlite(rusqlite::Connection);
 
 impl Sqlite {
     fn open(path: &Path) -> Result<Self> {
@@ -60,6 +60,34 @@ impl Sqlite {
         Ok(Self(db))
     }
 
+    pub fn open_to_read(path: &Path) -> Result<Self> {
+        let db = rusqlite::Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY);
+        db.map(Self).with_context(|| format!("could not open {}", path.display()))
+    }
+
+    /// Goes through a result of any size, one row after another.
+    pub fn for_each_cell(
+        &mut self,
+        sql: &str,
+        params: &[Value],
+        mut take: impl FnMut(Value<'static>) -> Result<()>,
+    ) -> Result<()> {
+        let mut statement = self.0.prepare_cached(sql)?;
+        let columns = statement.column_count();
+        let mut rows = statement.query(params_from_iter(params))?;
+        while let Some(row) = rows.next()? {
+            for column in 0..columns {
+                take(match row.get_ref(column)? {
+                    ValueRef::Null => Value::Null,
+                    ValueRef::Integer(number) => Value::Int(number),
+                    ValueRef::Text(text) => Value::Text(str::from_utf8(text)?.to_owned().into()),
+                    other => bail!("the store holds a value of type {}", other.data_type()),
+                })?;
+            }
+        }
+        Ok(())
+    }
+
     fn commit(&mut self, jobs: &mut [Box<dyn Job>]) -> Result<()> {
         self.execute("BEGIN IMMEDIATE", &[])?;
         let outcome = jobs.iter_mut().try_for_each(|job| job.run(self).map(drop));
@@ -74,20 +102,11 @@ impl Sqlite {
 
 impl Connection for Sqlite {
     fn query(&mut self, sql: &str, params: &[Value]) -> Result<Vec<Value<'static>>> {
-        let mut statement = self.0.prepare_cached(sql)?;
-        let columns = statement.column_count();
-        let mut rows = statement.query(params_from_iter(params))?;
         let mut cells = Vec::new();
-        while let Some(row) = rows.next()? {
-            for column in 0..columns {
-                cells.push(match row.get_ref(column)? {
-                    ValueRef::Null => Value::Null,
-                    ValueRef::Integer(number) => Value::Int(number),
-                    ValueRef::Text(text) => Value::Text(str::from_utf8(text)?.to_owned().into()),
-                    other => bail!("the store holds a value of type {}", other.data_type()),
-                });
-            }
-        }
+        self.for_each_cell(sql, params, |cell| {
+            cells.push(cell);
+            Ok(())
+        })?;
         Ok(cells)
     }
 

@@ -1,0 +1,134 @@
+use std::sync::Arc;
+
+use tools::Capability;
+
+use super::*;
+
+fn call(tool: &str, read_only: bool) -> NewEffect {
+    let intent =
+        Intent { tool: tool.into(), summary: tool.into(), read_only, repeatable: read_only, ..Intent::default() };
+    let call = Call { arguments: "{}".into(), turn: turn(), outside: false, url_supplied: false, output_limit: 512 };
+    NewEffect { intent, fingerprint: tool.len() as i64, call, refusal: None }
+}
+
+fn decision(level: Level) -> Decision {
+    let grantable = vec![Capability::Network];
+    Decision { level, rule: "test".into(), reason: String::new(), grantable, approver: Role::Owner }
+}
+
+impl Fixture {
+    async fn plan(&self, effects: Vec<NewEffect>) -> i64 {
+        let session = self.say("a", "go").await;
+        let advance =
+            Advance { entries: vec![entry(EntryKind::Reply, "")], turn: Some(turn()), effects, ..Advance::default() };
+        assert!(self.commit(&self.slices().await[0], advance).await);
+        session
+    }
+
+    /// Claims and starts what is due.
+    async fn start(&self) -> Vec<Arc<Effect>> {
+        let (epoch, effects) = (self.epoch, self.effects().await.into_iter().map(Arc::new).collect::<Vec<_>>());
+        for effect in effects.clone() {
+            self.run(move |tx| {
+                tx.record_decision(&effect, epoch, &decision(Level::Free)).and_then(|_| tx.start_effect(&effect))
+            })
+            .await;
+        }
+        effects
+    }
+
+    async fn finish(&self, effect: Arc<Effect>, epoch: Epoch) {
+        self.run(move |tx| tx.settle_effect(&effect, epoch, EffectState::Done, &Output::done(&effect.tool))).await;
+    }
+}
+
+#[tokio::test]
+async fn reads_run_together_and_writes_in_order() {
+    for store in on_each_database().await {
+        store.plan(vec![call("look", true), call("peek", true), call("write", false), call("check", true)]).await;
+        for expected in [&["look", "peek"][..], &["write"], &["check"]] {
+            let mut started = store.start().await;
+            started.sort_by_key(|effect| effect.id);
+            assert_eq!(started.iter().map(|effect| &effect.tool).collect::<Vec<_>>(), expected);
+            for effect in started {
+                store.finish(effect, store.epoch).await;
+            }
+        }
+        assert_eq!(texts(&store.slices().await[0]), ["look", "peek", "write", "check"]);
+    }
+}
+
+#[tokio::test]
+async fn after_a_crash_a_read_runs_again() {
+    for store in on_each_database().await {
+        store.plan(vec![call("look", true)]).await;
+        store.start().await;
+        assert_eq!(store.crash().await.start().await.len(), 1);
+    }
+}
+
+#[tokio::test]
+async fn after_a_crash_a_write_is_unknown_and_its_dead_node_cannot_settle_it() {
+    for store in on_each_database().await {
+        store.plan(vec![call("write", false), call("behind", false)]).await;
+        let (dead, started) = (store.epoch, store.start().await.remove(0));
+        let store = store.crash().await;
+        store.finish(started, dead).await;
+        assert!(store.effects().await.is_empty());
+        assert_eq!(store.queue().await[0], "c1 unknown");
+
+        let slice = store.slices().await.remove(0);
+        assert!(
+            matches!(texts(&slice)[..], [first, second] if first.contains("unknown") && second.starts_with("Not run"))
+        );
+        store.commit(&slice, Advance { effects: vec![call("write", false)], ..Advance::default() }).await;
+        assert!(store.start().await[0].repeats_unknown);
+    }
+}
+
+#[tokio::test]
+async fn the_owner_can_run_an_unknown_call_again_or_tick_it_off() {
+    for store in on_each_database().await {
+        store.plan(vec![call("write", false)]).await;
+        store.start().await;
+        let store = store.crash().await;
+        store.run(|tx| tx.retry(QueueId::Call(1))).await;
+        assert_eq!(store.start().await[0].approved.as_deref(), Some("write"));
+        let store = store.crash().await;
+        store.run(|tx| tx.discard(QueueId::Call(1))).await;
+        assert_eq!(store.run(|tx| tx.queue_counts()).await.unknown_calls, 0);
+    }
+}
+
+#[tokio::test]
+async fn an_approval_waits_through_a_crash_for_someone_with_the_right() {
+    for store in on_each_database().await {
+        let session = store.plan(vec![call("curl", false)]).await;
+        let effect = store.effects().await.remove(0);
+        store.run(move |tx| tx.ask(&effect, &call("curl", false).intent, &decision(Level::Approve))).await;
+        let store = store.crash().await;
+        assert!(store.effects().await.is_empty() && store.slices().await.is_empty());
+        for (role, is_accepted) in [(Role::Member, false), (Role::Owner, true), (Role::Owner, false)] {
+            let answer =
+                store.run(move |tx| tx.answer(1, Verdict::Chat, &Sender::new("bot", "7", role), Some(session)));
+            assert_eq!(answer.await.is_ok(), is_accepted);
+        }
+        assert_eq!(store.effects().await[0].grants[0].capability, Capability::Network);
+        let left = store.run(move |tx| {
+            tx.start_anew(session, OWNER).and_then(|_| tx.session(session)).and_then(|it| tx.grants_for(&it))
+        });
+        assert!(left.await.is_empty());
+    }
+}
+
+#[tokio::test]
+async fn a_stop_is_signalled_again_while_its_call_runs_on() {
+    for store in on_each_database().await {
+        let session = store.plan(vec![call("write", false)]).await;
+        store.start().await;
+        store.run(move |tx| tx.stop(session, OWNER)).await;
+        let mut signals = store.store.signals();
+        store.effects().await;
+        assert!(matches!(signals.try_recv(), Ok(Signal::Stop { session: stopped, .. }) if stopped == session));
+    }
+}

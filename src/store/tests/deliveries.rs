@@ -1,0 +1,58 @@
+use super::*;
+
+impl Fixture {
+    async fn post(&self, chat: &'static str, text: &'static str) {
+        self.run(move |tx| open(tx, chat).and_then(|to| tx.deliver(to, &Delivery::new(Purpose::Answer, text)))).await;
+    }
+
+    async fn settle(&self, sending: &Sending, sent: Sent) {
+        let (id, session, epoch) = (sending.id, sending.session.id, self.epoch);
+        self.run(move |tx| tx.settle_delivery(id, session, epoch, &sent)).await;
+    }
+
+    /// The one delivery that is due.
+    async fn due(&self, text: &str) -> Sending {
+        let mut due = self.deliveries().await;
+        assert!(due.len() == 1 && due[0].delivery.text.contains(text), "{due:#?}");
+        due.remove(0)
+    }
+}
+
+#[tokio::test]
+async fn a_chats_messages_leave_in_order_through_an_outage() {
+    for store in on_each_database().await {
+        store.post("a", "one").await;
+        store.post("a", "two").await;
+        store
+            .settle(&store.due("one").await, Sent::NotYet { delay: 100, maybe_sent: false, cause: "down".into() })
+            .await;
+        store.settle(&store.due("one").await, Sent::Whole { gap: 100 }).await;
+        store.settle(&store.due("two").await, Sent::Whole { gap: 0 }).await;
+        assert!(store.queue().await.is_empty());
+    }
+}
+
+#[tokio::test]
+async fn after_a_crash_only_the_part_in_flight_may_repeat() {
+    for store in on_each_database().await {
+        store.post("a", "long").await;
+        let (id, dead) = (store.due("long").await.id, store.epoch);
+        assert!(store.run(move |tx| tx.chunk_sent(id, dead, 2)).await);
+        let store = store.crash().await;
+        assert!(!store.run(move |tx| tx.chunk_sent(id, dead, 3)).await);
+        let again = store.due("long").await;
+        assert_eq!((again.chunks_sent, again.maybe_sent), (2, true));
+    }
+}
+
+#[tokio::test]
+async fn a_refused_message_is_parked_the_owner_told_and_a_retry_goes_last() {
+    for store in on_each_database().await {
+        store.post("a", "one").await;
+        store.settle(&store.due("one").await, Sent::Never { cause: "blocked".into() }).await;
+        assert_eq!(store.queue().await, ["d1 parked", "d2 waiting"]);
+        store.run(|tx| tx.retry(QueueId::Delivery(1))).await;
+        store.settle(&store.due("blocked").await, Sent::Whole { gap: 0 }).await;
+        store.due("one").await;
+    }
+}

@@ -1,0 +1,118 @@
+use super::*;
+
+#[tokio::test]
+async fn a_session_runs_one_slice_at_a_time_and_misses_no_input() {
+    for store in on_each_database().await {
+        store.say("a", "one").await;
+        let first = store.slices().await.remove(0);
+        store.say("a", "two").await;
+        assert!(store.slices().await.is_empty());
+        assert!(store.commit(&first, Advance::default()).await);
+        assert_eq!(texts(&store.slices().await[0]), ["two"]);
+    }
+}
+
+#[tokio::test]
+async fn writers_side_by_side_make_one_session_and_one_claim() {
+    for store in on_each_database().await {
+        let sessions = join_all((0..16).map(|_| store.say("a", "hello"))).await;
+        assert!(sessions.iter().all(|session| *session == sessions[0]));
+        let claimed: Vec<_> = join_all((0..8).map(|_| store.slices())).await.into_iter().flatten().collect();
+        assert_eq!(claimed.iter().map(|slice| slice.inputs.len()).collect::<Vec<_>>(), [16]);
+    }
+}
+
+#[tokio::test]
+async fn a_stop_voids_the_running_slice_and_a_retry_brings_its_input_back() {
+    for store in on_each_database().await {
+        let session = store.say("a", "one").await;
+        let stopped = store.slices().await.remove(0);
+        assert!(store.run(move |tx| tx.stop(session, OWNER)).await);
+        let deliveries = vec![Delivery::new(Purpose::Answer, "late")];
+        assert!(!store.commit(&stopped, Advance { deliveries, ..Advance::default() }).await);
+        assert!(store.deliveries().await.is_empty() && store.slices().await.is_empty());
+        assert!(store.run(move |tx| tx.revive(session, OWNER, 0)).await);
+        assert_eq!(texts(&store.slices().await[0]), ["one"]);
+    }
+}
+
+#[tokio::test]
+async fn a_slice_that_keeps_crashing_is_parked_with_a_notice() {
+    for mut store in on_each_database().await {
+        store.say("a", "poison").await;
+        for _ in 0..MAX_CRASHES {
+            assert_eq!(store.slices().await.len(), 1);
+            store = store.crash().await;
+        }
+        assert!(store.slices().await.is_empty());
+        assert_eq!(store.queue().await, ["m1 parked", "d1 waiting"]);
+        store.run(|tx| tx.retry(QueueId::Message(1))).await;
+        assert_eq!(texts(&store.slices().await[0]), ["poison"]);
+    }
+}
+
+#[tokio::test]
+async fn a_claim_stays_within_its_slots_and_its_bytes() {
+    for store in on_each_database().await {
+        let epoch = store.epoch;
+        store.run(|tx| (0..10).try_for_each(|chat| say(tx, &chat.to_string(), "ten bytes.").map(drop))).await;
+        for (room, expected) in [(Room::new(3, 1000), 3), (Room::new(100, 15), 2)] {
+            let claimed = store.run(move |tx| tx.claim_slices(epoch, room, "day", |_| 1000)).await;
+            assert_eq!((claimed.work.len(), claimed.left_due), (expected, true));
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_full_context_jumps_forward_and_then_only_grows() {
+    for store in on_each_database().await {
+        let mut firsts = Vec::new();
+        for round in 0..20 {
+            store.say("a", "next").await;
+            let slice = store.slices().await.remove(0);
+            assert!(slice.context.bytes <= 1000);
+            firsts.extend(slice.context.entries.first().map(|(_, json)| json.clone()));
+            let entries =
+                vec![entry(EntryKind::Said, &format!("question {round}")), entry(EntryKind::Reply, &"x".repeat(80))];
+            store.commit(&slice, Advance { entries, ..Advance::default() }).await;
+        }
+        firsts.dedup();
+        assert!((2..6).contains(&firsts.len()) && firsts.iter().all(|first| first.contains("question")), "{firsts:?}");
+    }
+}
+
+#[tokio::test]
+async fn input_that_a_daily_cap_held_back_returns_by_itself() {
+    for store in on_each_database().await {
+        let session = store.say("a", "one").await;
+        let slice = store.slices().await.remove(0);
+        let fence = Fence { session, version: slice.session.version, epoch: store.epoch };
+        let unanswered =
+            Some(Unanswered { inputs: vec![1], cause: "cap".into(), until: Some(clock::now() + clock::DAY) });
+        let outcome = Outcome::Advance(Box::new(Advance { unanswered, ..Advance::default() }));
+        let usage = providers::Usage { input: 5, output: 2, ..Default::default() };
+        store
+            .run(move |tx| {
+                tx.commit_slice(
+                    fence,
+                    &outcome,
+                    Some(&Charge { day: "day".into(), person: OWNER.into(), model: "m".into(), usage }),
+                )
+            })
+            .await;
+        store.run(|tx| tx.fire_timers()).await;
+        assert_eq!(store.run(move |tx| tx.activity(session)).await.waiting_messages, 1);
+        assert!(store.slices().await.is_empty());
+        store.run(|tx| tx.reset_timers().and_then(|()| tx.fire_timers())).await;
+        assert_eq!(store.slices().await[0].spent_by_all.tokens, 7);
+    }
+}
+
+#[tokio::test]
+async fn a_moved_group_keeps_its_session_and_its_origin() {
+    for store in on_each_database().await {
+        let session = store.say("old", "one").await;
+        store.run(|tx| tx.move_chat("bot", "old", "new")).await;
+        assert_eq!(store.run(|tx| Ok((open(tx, "new")?, tx.origin_of("bot", "new")?))).await, (session, "old".into()));
+    }
+}

@@ -1,0 +1,72 @@
+//! Copies a SQLite store into PostgreSQL, in one transaction. The source is only read.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+
+use super::Tx;
+use super::sql::{Connection, Value};
+use super::sqlite::Sqlite;
+
+/// One statement takes up to this many rows, or this many bytes.
+const BATCH: (usize, usize) = (200, 4 << 20);
+
+const TABLES: &str = "SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT LIKE 'sqlite%'";
+const VERSION: &str = "SELECT MAX(version) FROM migrations";
+
+impl Tx<'_> {
+    /// Whether anyone has talked to this store's assistant.
+    pub(super) fn is_used(&mut self) -> Result<bool> {
+        self.one("SELECT EXISTS (SELECT 1 FROM sessions) OR EXISTS (SELECT 1 FROM people)", &[])
+    }
+
+    /// Returns the number of rows in each table, which is the same on both sides.
+    pub(super) fn copy_from(&mut self, file: &Path) -> Result<BTreeMap<String, usize>> {
+        let mut source = Sqlite::open_to_read(file)?;
+        ensure!(!self.is_used()?, "the database holds conversations already; name an empty one in store.url");
+        ensure!(self.nodes()?.iter().all(|node| !node.leased), "a node is running on the database; stop it first");
+        let is_current = source.query(VERSION, &[])? == self.db.query(VERSION, &[])?;
+        ensure!(
+            is_current,
+            "another version of steadyclaw wrote the source; run this one on it first, without store.url"
+        );
+
+        let mut counts = BTreeMap::new();
+        for table in Tx::over(&mut source).all::<String>(TABLES, &[])? {
+            self.copy_table(&mut source, &table).with_context(|| format!("could not copy the table {table}"))?;
+            let count = format!("SELECT COUNT(*) FROM {table}");
+            let (theirs, ours): (usize, usize) = (Tx::over(&mut source).one(&count, &[])?, self.one(&count, &[])?);
+            ensure!(theirs == ours, "the table {table} has {theirs} rows, but {ours} arrived; nothing was kept");
+            counts.insert(table, ours);
+        }
+        // Ids go on from where they were, so that none is given out twice.
+        let sequences = "SELECT s.name, c.name, seq FROM sqlite_sequence s, pragma_table_info(s.name) c WHERE pk = 1";
+        for (table, column, last) in Tx::over(&mut source).all::<(String, String, i64)>(sequences, &[])? {
+            self.one::<i64>("SELECT setval(pg_get_serial_sequence(?1, ?2), ?3)", &[&table, &column, &last.max(1)])?;
+        }
+        Ok(counts)
+    }
+
+    fn copy_table(&mut self, source: &mut Sqlite, table: &str) -> Result<()> {
+        let columns: Vec<String> = Tx::over(source).all("SELECT name FROM pragma_table_info(?1)", &[&table])?;
+        let (width, names) = (columns.len(), columns.join(", "));
+        self.execute(&format!("DELETE FROM {table}"), &[])?;
+        let mut insert = |cells: &[Value]| {
+            let places: Vec<_> = (1..=cells.len()).map(|place| format!("?{place}")).collect();
+            let rows: Vec<_> = places.chunks(width).map(|row| format!("({})", row.join(", "))).collect();
+            self.db.execute(&format!("INSERT INTO {table} ({names}) VALUES {}", rows.join(", ")), cells).map(drop)
+        };
+        let (mut batch, mut bytes) = (Vec::new(), 0);
+        source.for_each_cell(&format!("SELECT {names} FROM {table}"), &[], |cell| {
+            bytes += if let Value::Text(text) = &cell { text.len() } else { 0 };
+            batch.push(cell);
+            if batch.len().is_multiple_of(width) && (batch.len() / width == BATCH.0 || bytes >= BATCH.1) {
+                bytes = 0;
+                insert(&std::mem::take(&mut batch))?;
+            }
+            Ok(())
+        })?;
+        if batch.is_empty() { Ok(()) } else { insert(&batch) }
+    }
+}

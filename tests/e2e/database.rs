@@ -1,0 +1,13 @@
+//! The PostgreSQL that `STEADYCLAW_TEST_POSTGRES` names by its URL. Each test gets a schema of its own in it.
+
+/// `None`, and a line that says so, if there is no such database.
+pub fn fresh_url() -> Option<String> {
+    let Ok(url) = std::env::var("STEADYCLAW_TEST_POSTGRES") else {
+        eprintln!("skipped on PostgreSQL: STEADYCLAW_TEST_POSTGRES is not set");
+        return None;
+    };
+    let schema = format!("test_{:016x}", fastrand::u64(..));
+    let create = format!("CREATE SCHEMA {schema}");
+    assert!(std::process::Command::new("psql").args([&url, "-qc", &create]).status().unwrap().success());
+    Some(format!("{url}?options=-csearch_path%3D{schema}"))
+}
