@@ -3,10 +3,30 @@
 #![allow(clippy::unwrap_used, reason = "in a test's helpers, as in a test, a panic is the report")]
 #![allow(dead_code, unused_imports, reason = "the fakes model their services, not only what the tests ask of them")]
 
+/// Asserts that a text holds some words, and shows the text if not.
+macro_rules! assert_has {
+    ($text:expr, $words:expr) => {
+        match (&$text, $words) {
+            (text, words) => assert!(text.contains(words), "{words:?} is not in {text:?}"),
+        }
+    };
+}
+
+mod approvals;
+mod chat;
 mod cli;
 mod cli_chat;
 mod cli_init;
+mod commands;
+mod crash;
+mod daemon;
 mod fakes;
+mod files;
+mod groups;
+mod limits;
+mod model_trouble;
+mod pairing;
 mod router;
+mod telegram;
 mod wait;
 mod world;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::io::{BufRead, BufReader};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::{Arc, Mutex};
 
@@ -103,6 +103,17 @@ pacing = false
         self.telegram.private(MEMBER)
     }
 
+    /// The allowed group, as this person uses it.
+    pub fn group(&self, person: i64) -> Chat {
+        self.telegram.group(GROUP, person)
+    }
+
+    /// Makes it this time, such as `2031-03-04T12:00:00Z`, for the processes that start from now on.
+    pub fn set_clock(&mut self, time: &str) {
+        let shift = time.parse::<jiff::Timestamp>().unwrap().duration_since(jiff::Timestamp::now());
+        self.env.insert("STEADYCLAW_CLOCK_SHIFT_MS", shift.as_millis().to_string());
+    }
+
     pub fn home(&self) -> PathBuf {
         self.folder.path().join(".steadyclaw")
     }
@@ -189,6 +200,12 @@ pacing = false
         kill_process(self.pid(), Signal::TERM).unwrap();
     }
 
+    /// Stops the daemon in good order.
+    pub async fn stop(&mut self) {
+        self.send_sigterm();
+        assert_eq!(self.ended().await, Some(0));
+    }
+
     /// Waits for the daemon to end by itself, and returns its exit code.
     pub async fn ended(&mut self) -> Option<i32> {
         let status = wait::find("the daemon to end", || self.exit_status()).await;
@@ -207,6 +224,15 @@ pacing = false
 
     pub async fn wait_for_log(&self, words: &str) {
         wait::until(&format!("{words:?} in the log"), || self.log().contains(words)).await;
+    }
+}
+
+/// Of every file at or below `path`.
+pub fn contents(path: &Path) -> String {
+    match fs::read_dir(path) {
+        Ok(entries) => entries.map(|entry| contents(&entry.unwrap().path())).collect(),
+        Err(_) if path.is_file() => String::from_utf8_lossy(&fs::read(path).unwrap()).into_owned(),
+        Err(_) => String::new(),
     }
 }
 

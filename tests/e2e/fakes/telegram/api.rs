@@ -163,7 +163,7 @@ impl State {
         let (text, html) = read_text(params).map_err(|why| self.breach(&why))?;
         let buttons = read_buttons(params).map_err(|why| self.breach(why))?;
         let (id, reply_to) = (self.new_message_id(), params["reply_parameters"]["message_id"].as_i64());
-        let sent = Sent { id, chat, topic, text, html, reply_to, buttons };
+        let sent = Sent { id, at: Instant::now(), chat, topic, text, html, reply_to, buttons };
         let message = self.as_message(&sent);
         self.sent.push(sent);
         Ok(message)

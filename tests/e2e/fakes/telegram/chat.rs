@@ -47,6 +47,19 @@ impl Chat {
         self.next().await.text
     }
 
+    /// Says `text`, and returns the bot's next message, which must hold `words`.
+    pub async fn exchange(&self, text: &str, words: &str) -> Sent {
+        self.say(text);
+        self.expect(words).await
+    }
+
+    /// The bot's next message, which must hold `words`.
+    pub async fn expect(&self, words: &str) -> Sent {
+        let sent = self.next().await;
+        assert_has!(sent.text, words);
+        sent
+    }
+
     pub fn reply_to(&self, sent: &Sent, text: &str) {
         let earlier = self.shared.state().as_message(sent);
         // Outside a topic, this id names the chain of replies.

@@ -27,6 +27,7 @@ pub struct Telegram {
 #[derive(Clone, Debug)]
 pub struct Sent {
     pub id: i64,
+    pub at: Instant,
     pub chat: i64,
     pub topic: Option<i64>,
     /// What the reader sees.
@@ -36,6 +37,17 @@ pub struct Sent {
     pub reply_to: Option<i64>,
     /// Each one's label and data.
     pub buttons: Vec<(String, String)>,
+}
+
+impl Sent {
+    /// The text, less the mark of a possible repeat.
+    pub fn words(&self) -> &str {
+        self.text.trim_end_matches("\n\n(possible repeat)")
+    }
+
+    pub fn is_marked_as_repeat(&self) -> bool {
+        self.words() != self.text
+    }
 }
 
 /// What goes wrong with one call.

@@ -1,0 +1,176 @@
+//! What is particular to Telegram: markup, limits, its errors, and its offsets.
+
+use serde_json::json;
+
+use crate::fakes::model::Reply;
+use crate::fakes::telegram::Mishap;
+use crate::wait;
+use crate::world::{MEMBER, World};
+
+#[tokio::test]
+async fn markdown_arrives_as_html_and_as_plain_text_if_that_is_refused() {
+    let world = World::started().await;
+    world.model.answer_by(|_| Reply::text("**Ann <a@example.com>** & 1<2"));
+    let sent = world.owner().exchange("who?", "Ann <a@example.com> & 1<2").await;
+    assert_eq!(sent.html.unwrap(), "<b>Ann &lt;a@example.com&gt;</b> &amp; 1&lt;2");
+
+    world.telegram.fail_next("sendMessage", Mishap::Refusal(400, "Bad Request: can't parse entities"));
+    assert_eq!(world.owner().exchange("again", "Ann <a@example.com> & 1<2").await.html, None);
+}
+
+#[tokio::test]
+async fn five_thousand_emoji_arrive_whole() {
+    let world = World::started().await;
+    let emoji = "😀".repeat(5000);
+    world.model.script([Reply::text(&emoji)]);
+    world.owner().say("smile");
+    wait::until("all the emoji", || world.owner().texts().concat() == emoji).await;
+    assert_eq!(world.owner().all().len(), 3);
+}
+
+#[tokio::test]
+async fn each_part_of_a_long_code_block_is_a_code_block() {
+    let world = World::started().await;
+    let code = (0..500).map(|line| format!("    if a < {line} && b {{}}")).collect::<Vec<_>>().join("\n");
+    world.model.script([Reply::text(format!("```rust\n{code}\n```"))]);
+    world.owner().say("code");
+    wait::until("all the code", || world.owner().texts().join("\n") == code).await;
+    let is_block = |html: String| html.starts_with("<pre><code class=\"language-rust\">");
+    assert!(world.owner().all().into_iter().all(|sent| is_block(sent.html.unwrap())));
+}
+
+#[tokio::test]
+async fn no_link_is_previewed() {
+    let world = World::started().await;
+    world.owner().exchange("https://a.example", "https://a.example").await;
+    assert_eq!(world.telegram.calls("sendMessage")[0]["link_preview_options"]["is_disabled"], true);
+}
+
+#[tokio::test]
+async fn a_429_is_waited_out_and_order_is_kept() {
+    let world = World::started().await;
+    world.telegram.fail_next("sendMessage", Mishap::RateLimit(1));
+    world.owner().say("/whoami");
+    world.owner().say("hello");
+    assert!(!world.owner().expect("my owner").await.is_marked_as_repeat());
+    world.owner().expect("hello").await;
+}
+
+#[tokio::test]
+async fn by_default_a_chat_gets_one_message_a_second() {
+    let mut world = World::new();
+    world.set("channels.telegram.pacing", "true");
+    world.start().await;
+    world.model.script([Reply::text("word ".repeat(1000))]);
+    world.owner().exchange("talk", "word").await;
+    world.owner().exchange("/whoami", "word").await;
+    world.owner().expect("my owner").await;
+    // The store's clock counts whole milliseconds.
+    assert!(world.owner().all().windows(2).all(|pair| (pair[1].at - pair[0].at).as_millis() >= 999));
+}
+
+#[tokio::test]
+async fn only_a_send_that_may_have_arrived_is_marked_as_a_repeat() {
+    let world = World::started().await;
+    world.telegram.fail_next("sendMessage", Mishap::BadGateway);
+    assert!(!world.owner().exchange("one", "one").await.is_marked_as_repeat());
+
+    world.telegram.fail_next("sendMessage", Mishap::LostAnswer);
+    assert!(!world.owner().exchange("two", "two").await.is_marked_as_repeat());
+    assert!(world.owner().expect("two").await.is_marked_as_repeat());
+}
+
+#[tokio::test]
+async fn a_refused_message_is_parked_and_the_owner_is_told() {
+    let world = World::started().await;
+    world.owner().exchange("hello", "hello").await;
+    world.member().block_the_bot(true);
+    world.member().say("one");
+    let notice = world.owner().expect("bot was blocked by the user").await;
+    assert_has!(notice.text, &MEMBER.to_string());
+
+    world.member().block_the_bot(false);
+    world.member().exchange("two", "two").await;
+}
+
+#[tokio::test]
+async fn what_cannot_be_read_is_answered_and_blocks_nothing() {
+    let world = World::started().await;
+    let owner = world.owner();
+    world.telegram.push(json!({"novelty_of_next_year": {"id": 1}}));
+    world.telegram.push(json!({"message": "not even an object"}));
+    owner.post(json!({"pinned_message": {}}));
+    owner.post(json!({"sticker": {"file_id": "x"}}));
+    owner.post(json!({"text": ["not", "a", "string"]}));
+    owner.post(json!({"photo": [], "caption": "my cat"}));
+    owner.expect("I cannot read stickers").await;
+    owner.expect("I cannot read messages of this kind").await;
+    assert_has!(owner.expect("my cat").await.text, "came with a photo");
+    world.telegram.wait_until_acknowledged().await;
+    assert_eq!(world.model.requests().len(), 1);
+}
+
+#[tokio::test]
+async fn an_update_that_comes_twice_is_answered_once() {
+    let mut world = World::started().await;
+    let update = world.owner().say("one");
+    world.telegram.push(update.clone());
+    world.owner().expect("one").await;
+    world.stop().await;
+    world.telegram.push(update);
+    world.start().await;
+    world.owner().exchange("two", "two").await;
+    assert_eq!(world.model.request(2).await.turns.len(), 3);
+}
+
+#[tokio::test]
+async fn lower_update_ids_are_answered_after_a_quiet_week_or_with_a_new_token() {
+    let mut world = World::started().await;
+    world.owner().exchange("one", "one").await;
+    world.telegram.wait_until_acknowledged().await;
+    world.telegram.restart_update_ids();
+    world.owner().exchange("two", "two").await;
+
+    world.stop().await;
+    let token = "7000002:the-token-of-another-bot";
+    world.env.insert("TELEGRAM_BOT_TOKEN", token.into());
+    world.telegram.replace_bot(token);
+    world.owner().say("three");
+    world.start().await;
+    world.owner().expect("three").await;
+}
+
+#[tokio::test]
+async fn a_webhook_is_removed_and_what_waits_is_kept() {
+    let mut world = World::new();
+    world.telegram.set_webhook();
+    world.owner().say("hello");
+    world.start().await;
+    world.owner().expect("hello").await;
+}
+
+#[tokio::test]
+async fn a_rival_poller_is_named_and_polling_goes_on() {
+    let world = World::started().await;
+    world.telegram.poll_as_a_rival();
+    world.wait_for_log("another program is polling").await;
+    world.owner().exchange("hello", "hello").await;
+}
+
+#[tokio::test]
+async fn a_wrong_token_is_named_in_the_log() {
+    let mut world = World::new();
+    world.launch(&[("TELEGRAM_BOT_TOKEN", "7000001:mistyped")]);
+    world.wait_for_log("check channels.telegram.token").await;
+}
+
+#[tokio::test]
+async fn a_daemon_that_starts_during_an_outage_connects_after_it() {
+    let mut world = World::new();
+    world.telegram.server.go_down();
+    world.owner().say("hello");
+    world.launch(&[]);
+    world.wait_for_log("cannot reach Telegram").await;
+    world.telegram.server.come_up();
+    world.owner().expect("hello").await;
+}
