@@ -25,6 +25,8 @@ const HAND_OVER_WITHIN: Duration = Duration::from_secs(10);
 /// Serves until SIGTERM or SIGINT.
 pub async fn run(home: &Home, config: &Config) -> Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    // Once caught, a limit on file size fails a write as a full disk does, and no longer kills the process.
+    drop(signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?);
     let closing = CancellationToken::new();
     let serve =
         async { Daemon::start(home, config, take_home(home).await?, false, closing.clone()).await?.run().await };

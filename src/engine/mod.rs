@@ -86,7 +86,7 @@ impl Engine {
         Budget::of_window(self.router.window(&self.models))
     }
 
-    /// `text` without our own keys and tokens. Everything passes through here on its way into the transcript.
+    /// `text` without our own keys and tokens. Everything passes through here on its way into a prompt.
     pub fn mask(&self, mut text: String) -> String {
         for secret in self.secrets.iter().map(ExposeSecret::expose_secret) {
             if text.contains(secret) {

@@ -65,7 +65,8 @@ async fn step(engine: &Engine, mut slice: Slice) -> (Outcome, Option<Charge>) {
     }
 
     let caller = engine.caller(&slice.session, turn.sender.role);
-    let prompt = prompt::compose(&caller, slice.session.in_group, engine.budget());
+    let mut prompt = prompt::compose(&caller, slice.session.in_group, engine.budget());
+    prompt.system = engine.mask(prompt.system);
     let (answer, had_begun) = ask(engine, &slice, &step, &caller, &prompt).await;
 
     let intent_of = |call: &ToolCall| Ok(engine.toolbox.prepare(&call.name, &call.arguments, &caller)?.intent);

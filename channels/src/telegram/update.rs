@@ -216,6 +216,8 @@ impl Message {
         let mut event = self.envelope.event(me, body)?;
         event.addressed |= match addressee {
             Addressee::Us => true,
+            // Not even a group that needs no mention wants two bots to answer one command.
+            Addressee::AnotherBot if event.in_group => return None,
             Addressee::AnotherBot => false,
             Addressee::Anyone => self.replied_to().is_some_and(|earlier| earlier.envelope.is_from(me)),
         };

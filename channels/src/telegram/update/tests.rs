@@ -64,11 +64,11 @@ fn mentions_and_commands_address_us() {
         ("/status", "/status", true),
         ("/approve@My_Bot 3", "/approve 3", true),
         ("@my_bot /new", "/new", true),
-        ("/status@other_bot", "/status@other_bot", false),
         ("/etc/hosts is a file", "/etc/hosts is a file", false),
     ] {
         assert_eq!(words(json!({"text": text})), (read.into(), addressed), "{text}");
     }
+    assert_eq!(hear(json!({"text": "/status@other_bot"})), None);
 }
 
 #[test]
@@ -175,7 +175,7 @@ fn random_damage_to_a_message_never_silences_its_sender() {
         let mut number = || json!(rng.choice([0, 1, 2, 3, 8, u64::MAX]));
         let entity = json!({"type": "code", "offset": number(), "length": number(), "url": "u"});
         let values = [json!(null), json!(-1), json!(text), json!([entity]), json!({"text": text}), json!([[]])];
-        let mut fields = json!({"text": text, "entities": [entity]});
+        let mut fields = json!({"chat": {"id": ANN}, "text": text, "entities": [entity]});
         for _ in 0..rng.usize(..3) {
             fields[rng.choice(FIELDS).unwrap()] = rng.choice(&values).unwrap().clone();
         }
