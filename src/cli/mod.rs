@@ -8,6 +8,7 @@ mod output;
 mod pairing;
 mod queue;
 mod status;
+mod store;
 
 use std::process::ExitCode;
 
@@ -58,6 +59,9 @@ enum Command {
     /// Check, read or change config.toml
     #[command(subcommand)]
     Config(config::Command),
+    /// Move from SQLite to PostgreSQL
+    #[command(subcommand)]
+    Store(store::Command),
 }
 
 /// Ends the process with this code. The command has already said why.
@@ -82,6 +86,7 @@ async fn dispatch(command: Option<Command>, home: &Home, out: Output) -> Result<
         Command::Pairing(command) => pairing::run(command, home, out).await,
         Command::Queue(command) => queue::run(command, home, out).await,
         Command::Config(command) => config::run(command, home, out),
+        Command::Store(command) => store::run(command, home, out).await,
     }
 }
 
