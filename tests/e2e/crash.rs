@@ -13,7 +13,7 @@ use crate::wait;
 use crate::world::{OWNER, World, contents};
 
 const CRASH_AT: &str = "STEADYCLAW_CRASH_AT";
-const UNKNOWN: &str = "its outcome is unknown";
+pub const UNKNOWN: &str = "its outcome is unknown";
 
 /// Each point, and how often the turn in [`survives`] passes it.
 const POINTS: [(&str, usize); 12] = [
@@ -35,7 +35,7 @@ fn append(reply: Reply, line: &str) -> Reply {
     reply.and_call("write_file", json!({"path": "log", "content": format!("{line}\n"), "append": true}))
 }
 
-fn appended(world: &World) -> Vec<String> {
+pub fn appended(world: &World) -> Vec<String> {
     let log = fs::read_to_string(world.home().join("workspace/files/log")).unwrap_or_default();
     log.lines().map(str::to_owned).collect()
 }
@@ -201,13 +201,13 @@ fn open_jobs(asked: &Asked) -> Vec<&str> {
     open.flat_map(|turn| turn.text().split_whitespace()).filter(|word| word.starts_with("job")).collect()
 }
 
-fn jobs_answered(chat: &Chat) -> Vec<String> {
+pub fn jobs_answered(chat: &Chat) -> Vec<String> {
     let answers = without_repeats(chat).into_iter().filter(|text| text.starts_with("job"));
     answers.collect::<Vec<_>>().join(" ").split_whitespace().map(str::to_owned).collect()
 }
 
 /// Appends each job's name to the log, once, and then answers with the names.
-fn work(asked: &Asked) -> Reply {
+pub fn work(asked: &Asked) -> Reply {
     let (jobs, history) = (open_jobs(asked), asked.body.to_string());
     let to_do: Vec<_> = jobs.iter().copied().filter(|job| !history.contains(&format!("{job}\\\\n"))).collect();
     match (&to_do[..], &jobs[..]) {

@@ -6,6 +6,7 @@ use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
@@ -14,7 +15,7 @@ use toml_edit::DocumentMut;
 
 use crate::fakes::model::{FakeModel, KEYS};
 use crate::fakes::telegram::{Chat, TOKEN, Telegram};
-use crate::wait;
+use crate::{database, wait};
 
 pub const OWNER: i64 = 100_001;
 pub const MEMBER: i64 = 100_002;
@@ -23,8 +24,8 @@ pub const STRANGER: i64 = 100_003;
 pub const GROUP: i64 = -1_001_000_000_001;
 
 pub struct World {
-    pub telegram: Telegram,
-    pub model: FakeModel,
+    pub telegram: Arc<Telegram>,
+    pub model: Arc<FakeModel>,
     /// The executable's whole environment.
     pub env: BTreeMap<&'static str, String>,
     folder: TempDir,
@@ -41,11 +42,35 @@ pub struct Outcome {
 }
 
 impl World {
-    /// A configured home, with no daemon yet.
+    /// A configured home, with no daemon yet. `STEADYCLAW_TEST_STORE=postgres` puts it on that database.
     pub fn new() -> Self {
+        if std::env::var("STEADYCLAW_TEST_STORE").is_ok_and(|store| store == "postgres") {
+            return Self::on(&database::fresh_url().unwrap());
+        }
+        Self::on_sqlite()
+    }
+
+    pub fn on_sqlite() -> Self {
         let world = Self::without_config();
         world.write("config.toml", &world.first_config());
         world
+    }
+
+    pub fn on(database_url: &str) -> Self {
+        let world = Self::on_sqlite();
+        world.write("config.toml", &format!("{}\n[store]\nurl = {database_url:?}\n", world.first_config()));
+        world
+    }
+
+    /// Another machine: a home of its own, with the same config, the same fakes and a shared workspace.
+    pub fn peer(&self) -> Self {
+        let peer = Self::among(self.telegram.clone(), self.model.clone());
+        peer.write("config.toml", &self.read("config.toml"));
+        for shared in ["workspace", "scopes"] {
+            fs::create_dir_all(self.home().join(shared)).unwrap();
+            std::os::unix::fs::symlink(self.home().join(shared), peer.home().join(shared)).unwrap();
+        }
+        peer
     }
 
     pub async fn started() -> Self {
@@ -56,6 +81,10 @@ impl World {
 
     /// Not even the home folder exists.
     pub fn without_config() -> Self {
+        Self::among(Telegram::start().into(), FakeModel::start().into())
+    }
+
+    fn among(telegram: Arc<Telegram>, model: Arc<FakeModel>) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let env = BTreeMap::from([
             ("PATH", std::env::var("PATH").unwrap()),
@@ -64,10 +93,9 @@ impl World {
             ("TELEGRAM_BOT_TOKEN", TOKEN.into()),
             ("MODEL_KEY", KEYS[0].into()),
         ]);
-        Self { telegram: Telegram::start(), model: FakeModel::start(), env, folder, daemon: None, log: Arc::default() }
+        Self { telegram, model, env, folder, daemon: None, log: Arc::default() }
     }
 
-    /// Every test's config begins here, so a `[store]` table added here puts the whole suite on that store.
     fn first_config(&self) -> String {
         let provider = self.model.config("fake").replace(KEYS[0], "${MODEL_KEY}");
         let api_url = self.telegram.server.url();
@@ -153,6 +181,25 @@ pacing = false
 
     pub async fn json(&self, arguments: &[&str]) -> Value {
         serde_json::from_str(&self.cli(&[arguments, &["--json"]].concat()).await).unwrap()
+    }
+
+    /// The first `status --json` of which `holds` is true.
+    pub async fn wait_for_status(&self, holds: impl Fn(&Value) -> bool) -> Value {
+        let deadline = Instant::now() + wait::PATIENCE;
+        loop {
+            let status = self.json(&["status"]).await;
+            if holds(&status) {
+                return status;
+            }
+            assert!(Instant::now() < deadline, "gave up waiting at {status:#}");
+        }
+    }
+
+    /// Until so many nodes are running, each with its share of the shards.
+    pub async fn wait_for_nodes(&self, count: usize) -> Value {
+        let has_share = |node: &Value| node["shards"].as_u64() >= Some(64 / count as u64);
+        let are_ready = |nodes: &Vec<Value>| nodes.len() == count && nodes.iter().all(has_share);
+        self.wait_for_status(|status| status["nodes"].as_array().is_some_and(are_ready)).await
     }
 
     /// Starts the daemon, and waits until it polls Telegram.

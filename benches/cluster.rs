@@ -1,0 +1,77 @@
+//! How a cluster scales, and how soon it takes over from a dead or frozen node.
+//!
+//! `STEADYCLAW_TEST_POSTGRES=postgres://... cargo bench --bench cluster`
+
+#![allow(clippy::unwrap_used, reason = "in a benchmark a panic is the report")]
+#![allow(dead_code, unused_imports, unused_macros, reason = "it borrows the tests' harness whole")]
+
+#[path = "../tests/e2e/database.rs"]
+mod database;
+#[path = "../tests/e2e/fakes/mod.rs"]
+mod fakes;
+#[path = "../tests/e2e/wait.rs"]
+mod wait;
+#[path = "../tests/e2e/world.rs"]
+mod world;
+
+use std::time::{Duration, Instant};
+
+use rustix::process::{Signal, kill_process};
+
+use self::fakes::model::{Gate, Reply};
+use self::world::World;
+
+const MODEL_TIME: Duration = Duration::from_secs(1);
+const WINDOW: Duration = Duration::from_secs(10);
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() {
+    let (one, three) = (turns_per_second(1).await, turns_per_second(3).await);
+    println!("turns/s: {one:.1} on one node, {three:.1} on three, {:.2} times", three / one);
+    for (name, signal) in [("killed", Signal::KILL), ("frozen", Signal::STOP)] {
+        println!("takeover from a {name} node: {:.1} s", takeover(signal).await.as_secs_f64());
+    }
+}
+
+/// The first of the nodes holds the Telegram account.
+async fn cluster(size: usize) -> Vec<World> {
+    let mut first = World::on(&database::fresh_url().unwrap());
+    first.set("channels.telegram.allow_from", r#"["*"]"#);
+    first.set("limits.max_slices", "64");
+    first.start().await;
+    let mut nodes: Vec<_> = (1..size).map(|_| first.peer()).collect();
+    nodes.iter_mut().for_each(|node| node.launch(&[]));
+    first.wait_for_nodes(size).await;
+    nodes.insert(0, first);
+    nodes
+}
+
+/// With more chats waiting than can be answered, replies are counted over a window that starts after a warm-up.
+async fn turns_per_second(size: usize) -> f64 {
+    let nodes = cluster(size).await;
+    nodes[0].model.answer_by(|_| {
+        let gate = Gate::default();
+        let reply = Reply::text("Hello.").held(&gate);
+        tokio::spawn(async move {
+            tokio::time::sleep(MODEL_TIME).await;
+            gate.open();
+        });
+        reply
+    });
+    let telegram = &nodes[0].telegram;
+    (1..=1200 * size as i64).for_each(|person| drop(telegram.private(person).say("hello")));
+    tokio::time::sleep(MODEL_TIME * 9 / 2).await;
+    let before = telegram.sent().len();
+    tokio::time::sleep(WINDOW).await;
+    (telegram.sent().len() - before) as f64 / WINDOW.as_secs_f64()
+}
+
+/// From the signal to the last of 100 answers.
+async fn takeover(signal: Signal) -> Duration {
+    let nodes = cluster(3).await;
+    kill_process(nodes[0].pid(), signal).unwrap();
+    let (struck, telegram) = (Instant::now(), &nodes[0].telegram);
+    (1..=100).for_each(|person| drop(telegram.private(person).say("hello")));
+    wait::until("every answer", || telegram.sent().len() >= 100).await;
+    struck.elapsed()
+}
