@@ -15,7 +15,7 @@ use crate::control::{self, Server};
 use crate::engine::{Engine, Node};
 use crate::home::Home;
 use crate::ingress::{COMMANDS, Ingress, serve_account};
-use crate::store::{Epoch, Exit, Store, TERMINAL, Tx};
+use crate::store::{Epoch, Exit, Store, Tx};
 use crate::{clock, http};
 
 /// Whatever has not ended this long after a request to stop is recovered at the next start, as after a crash.
@@ -139,7 +139,6 @@ fn join(tx: &mut Tx, name: &str, guest: bool) -> Result<Epoch> {
 }
 
 fn open_account((name, config): (&String, &ChannelConfig)) -> Result<Account> {
-    ensure!(!name.starts_with(TERMINAL), "[channels.{name}] needs another name; \"{TERMINAL}\" is the terminal's own");
     let http = http::client(config.proxy.as_deref()).map_err(anyhow::Error::msg)?;
     Ok(Account { name: name.clone(), config: config.clone(), channel: channels::open(name, config, http, COMMANDS)? })
 }

@@ -29,6 +29,7 @@ const EXIT_BAD_CONFIG: u8 = 78;
 /// A personal AI assistant that never drops a message.
 ///
 /// With no command it sets itself up if it has to, and starts a chat.
+///
 /// Its config, workspace and data are in $STEADYCLAW_HOME, by default ~/.steadyclaw.
 #[derive(Parser)]
 #[command(version)]

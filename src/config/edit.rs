@@ -5,7 +5,7 @@ use std::io::Write;
 use anyhow::{Context, Result, anyhow, bail};
 use toml_edit::{Array, DocumentMut, Item, Key, Table, TableLike, Value};
 
-use super::error::{ConfigError, Problem, advice};
+use super::error::{ConfigError, Problem, nearest};
 use super::source::{self, Source, process_environment};
 use super::{Config, Limits, secrets};
 use crate::home::Home;
@@ -25,7 +25,7 @@ impl Draft {
 
     pub fn open(home: &Home) -> Result<Self> {
         let Some(source) = Source::read(&home.config_file())? else { return Ok(Self::empty(home)) };
-        let document = source.text.parse().map_err(|error| source.explain(Problem::syntax(&error)))?;
+        let document = source.text.parse().map_err(|error| source.explain(Problem::syntax(&error, &source.text)))?;
         Ok(Self { home: home.clone(), document, crlf: source.text.contains("\r\n") })
     }
 
@@ -42,7 +42,8 @@ impl Draft {
             item = item.get(part.get()).cloned().ok_or_else(|| {
                 let names: Vec<_> =
                     item.as_table_like().iter().flat_map(|table| table.iter()).map(|(name, _)| name).collect();
-                anyhow!("`{key}` is not set; {}", advice(part.get(), &names))
+                let meant = nearest(part.get(), &names).map(|meant| format!("; did you mean `{meant}`?"));
+                anyhow!("`{key}` is not in the config{}", meant.unwrap_or_default())
             })?;
         }
         Ok(item)
@@ -112,8 +113,10 @@ impl Draft {
         let (changed, fault) = closest.context("the value is empty")?;
         let source = changed.source();
         let is_elsewhere = before.is_some() && !stands_at(&source, &fault.problem, key)?;
+        // A provider's or a channel's table is begun with one key, and may need others.
+        let is_begun = key.rsplit_once('.').is_some_and(|(table, _)| table.contains('.') && !self.has(table));
         let error = source.explain(fault.problem);
-        if fault.stage != Stage::Variables && !is_elsewhere {
+        if fault.stage != Stage::Variables && !is_elsewhere && !(is_begun && fault.stage == Stage::Meaning) {
             return Err(anyhow!(error).context("nothing was changed"));
         }
         *self = changed;

@@ -3,7 +3,8 @@
 use std::ops::Range;
 use std::path::Path;
 
-use toml_edit::DocumentMut;
+use providers::Preset;
+use toml_edit::{DocumentMut, Key};
 
 use super::secrets::{self, HIDDEN};
 use super::source::Source;
@@ -51,8 +52,11 @@ impl Problem {
         Self { span, message: message.into(), key_is_understood: true }
     }
 
-    pub fn syntax(error: &toml_edit::TomlError) -> Self {
-        Self { key_is_understood: false, ..Self::new(error.span(), error.message().trim()) }
+    pub fn syntax(error: &toml_edit::TomlError, text: &str) -> Self {
+        let at = error.span().map_or(0, |span| span.start);
+        let line = text.split_inclusive('\n').nth(text.bytes().take(at).filter(|&byte| byte == b'\n').count());
+        let message = line.and_then(pasted_in).unwrap_or(error.message().trim());
+        Self { key_is_understood: false, ..Self::new(error.span(), message) }
     }
 
     /// Rewords serde's messages, which quote the value and suggest nothing.
@@ -62,7 +66,9 @@ impl Problem {
         let names: Vec<&str> = expected.split('`').skip(1).step_by(2).collect();
         let wrong = found.split('`').nth(1).unwrap_or_default();
         if found.starts_with("unknown field") {
-            let message = format!("unknown key `{wrong}`; {}", advice(wrong, &names));
+            let place = usual_table(wrong).filter(|_| nearest(wrong, &names).is_none());
+            let advice = place.map_or_else(|| advice(wrong, &names), |table| format!("it belongs in [{table}]"));
+            let message = format!("unknown key `{wrong}`; {advice}");
             Self { key_is_understood: nearest(wrong, &names).is_some(), ..Self::new(error.span(), message) }
         } else if found.starts_with("unknown variant") {
             Self::new(error.span(), format!("unknown value; {}", advice(wrong, &names)))
@@ -79,6 +85,31 @@ impl Problem {
         } else {
             Self::new(error.span(), message.replace("missing field", "missing key"))
         }
+    }
+}
+
+/// What a web page or a word processor leaves in a line. It is hard to see, and the excerpt hides the value.
+fn pasted_in(line: &str) -> Option<&'static str> {
+    let code = line.trim_end_matches(['\r', '\n']).split(" #").next()?;
+    let is_odd_space = |c: char| !c.is_ascii() && (c.is_whitespace() || matches!(c, '\u{200b}' | '\u{feff}'));
+    [
+        (code.contains('\r'), "lines end in a bare carriage return; save the file with LF or CRLF"),
+        (code.trim_start().starts_with("```"), "this is a Markdown fence; remove it"),
+        (code.contains(['“', '”', '‘', '’', '„']), "these quotes are curly; type straight ones"),
+        (code.contains(is_odd_space), "this line holds a non-breaking or invisible space; type it again"),
+    ]
+    .into_iter()
+    .find_map(|(is_so, cause)| is_so.then_some(cause))
+}
+
+/// For the keys that people most often put in the wrong table.
+fn usual_table(key: &str) -> Option<String> {
+    match key {
+        "model" | "fallbacks" | "timezone" => Some("agent".into()),
+        "api_key" | "base_url" => Some("providers.NAME".into()),
+        "token" | "owners" | "allow_from" => Some("channels.NAME".into()),
+        "telegram" => Some("channels.telegram".into()),
+        _ => Preset::named(key).map(|preset| format!("providers.{}", Key::new(preset.name))),
     }
 }
 

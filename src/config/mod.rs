@@ -23,6 +23,7 @@ use self::error::{Problem, advice, nearest};
 use self::source::{Environment, Source, process_environment};
 use crate::home::Home;
 use crate::http;
+use crate::store::TERMINAL;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -159,6 +160,8 @@ impl Config {
             report(&["providers", name], Router::new(&alone, &http::client).err().map(|error| error.to_string()));
         }
         for (name, account) in &self.channels {
+            let is_taken = name.starts_with(TERMINAL);
+            report(&["channels", name], is_taken.then(|| format!("\"{TERMINAL}\" is the terminal's own name")));
             let open = |client| channels::open(name, account, client, &[]).map_err(|error| error.to_string());
             report(&["channels", name], http::client(account.proxy.as_deref()).and_then(open).err());
         }

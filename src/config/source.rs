@@ -42,7 +42,9 @@ impl Source {
 
     /// As written, and knowing where each key stands.
     pub fn parse(&self) -> Result<Table, Problem> {
-        Document::parse(self.text.as_str()).map(Document::into_table).map_err(|error| Problem::syntax(&error))
+        Document::parse(self.text.as_str())
+            .map(Document::into_table)
+            .map_err(|error| Problem::syntax(&error, &self.text))
     }
 
     pub fn explain(&self, problem: Problem) -> ConfigError {
@@ -90,6 +92,13 @@ impl VisitMut for Expander<'_> {
 
 /// `${NAME}` is the variable's value, which is not searched again, and `$${` is a plain `${`.
 pub fn substitute(mut text: &str, environment: Environment) -> Result<String, String> {
+    // Alone and in capitals, `$NAME` is surely meant as a variable too, and as a key it would only be refused.
+    let is_capital = |c: char| c.is_ascii_uppercase() || c == '_';
+    if let Some(name) = text.trim().strip_prefix('$').filter(|name| name.starts_with(is_capital))
+        && name.chars().all(|c| is_capital(c) || c.is_ascii_digit())
+    {
+        return substitute(&format!("${{{name}}}"), environment);
+    }
     let mut result = String::new();
     while let Some((before, after)) = text.split_once("${") {
         result.push_str(before);

@@ -48,6 +48,14 @@ fn a_fault_is_named_with_its_line_and_what_was_meant() {
         ("[policy]\nautonomy = 'readonly'", "line 4: unknown value; did you mean `read-only`?"),
         ("[channels.pager]", "line 3: there is no channel of the kind"),
         ("[gateway]\nlisten = '7878'", "line 4: expected an address"),
+        ("timezone = “UTC”", "line 3: these quotes are curly"),
+        ("timezone\u{a0}= 'UTC'", "line 3: this line holds a non-breaking"),
+        ("```", "line 3: this is a Markdown fence"),
+        ("[limits]\rturn_steps = 1", "line 3: lines end in a bare carriage return"),
+        ("[telegram]", "line 3: unknown key `telegram`; it belongs in [channels.telegram]"),
+        ("api_key = 'x'", "line 3: unknown key `api_key`; it belongs in [providers.NAME]"),
+        ("[providers.ollama]\napi_key = '$NOPE'", "line 4: the environment variable NOPE is not set"),
+        ("[channels.terminal]", "line 3: \"terminal\" is the terminal's own name"),
         ("model = 'again'", "line 3: duplicate key"),
     ] {
         let error = load(&format!("{MINIMAL}{text}\n")).unwrap_err();
@@ -96,4 +104,14 @@ fn set_reads_values_as_people_type_them_and_keeps_the_rest_of_the_file() {
     let expected = "# Mine\n[agent]\nmodel = \"ollama/n\" # small\nfallbacks = [\"vllm/a\", \"vllm/b\"]\n\n\
                     [limits]\nturn_tokens = 1000\n";
     assert_eq!(std::fs::read_to_string(home.config_file()).unwrap(), expected.replace('\n', "\r\n"));
+}
+
+#[test]
+fn set_builds_a_table_one_key_at_a_time() {
+    let mut draft = Draft::open(&home_with(MINIMAL).1).unwrap();
+    assert!(draft.set("providers.lab.kind", "openai-compatible").unwrap().is_some());
+    assert!(draft.set("providers.lab.api_key", "12345").unwrap().is_some());
+    assert!(draft.set("providers.lab.base_url", "http://127.0.0.1:9").unwrap().is_none());
+    assert!(draft.set("providers.lab.base_url", "nowhere").is_err());
+    assert_eq!(draft.text("providers.lab.api_key").unwrap(), "12345");
 }

@@ -80,6 +80,11 @@ impl Terminal {
         Ok(heard)
     }
 
+    /// The last message could not be shown, so it stays in the outbox. All that remains is to close.
+    pub fn withhold_receipt(&mut self) {
+        self.owes_receipt = false;
+    }
+
     /// What is unanswered stays in the store, and its answer comes the next time.
     pub async fn close(mut self) -> Result<()> {
         self.send_receipt().await;

@@ -81,3 +81,14 @@ async fn an_open_chat_outlives_the_daemons_around_it() {
     world.kill();
     console.see("recovered").await;
 }
+
+#[tokio::test]
+async fn an_answer_that_could_not_be_printed_comes_the_next_time() {
+    let world = World::new();
+    world.model.script([Reply::text("unread"), Reply::text("next")]);
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    tokio::process::Command::from(world.command(&["chat", "-m", "one"])).stdout(writer).status().await.unwrap();
+    let outcome = world.run(&["chat", "-m", "two"]).await;
+    assert_eq!((&*outcome.stdout, &*outcome.stderr), ("next\n", "unread\n"));
+}

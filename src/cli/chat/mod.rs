@@ -171,7 +171,7 @@ impl Chat {
 async fn last_word(terminal: &mut Terminal, show: &mut impl FnMut(&Heard) -> Result<()>) -> Result<Purpose> {
     loop {
         let heard = terminal.hear().await?;
-        show(&heard)?;
+        show(&heard).inspect_err(|_| terminal.withhold_receipt())?;
         if let Heard::Message { purpose, ends_turn: true, .. } = heard {
             return Ok(purpose);
         }

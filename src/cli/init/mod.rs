@@ -21,10 +21,10 @@ pub struct Flags {
     /// provider/model, or with --provider the model's own name
     #[arg(long)]
     model: Option<String>,
-    /// A preset, such as openai, anthropic or ollama, or your own name for --base-url
+    /// A preset such as openai or ollama, or a name for --base-url
     #[arg(long, value_name = "NAME")]
     provider: Option<String>,
-    /// The address of the provider's API, or of any OpenAI-compatible server
+    /// The provider's address, or any OpenAI-compatible server's
     #[arg(long, value_name = "URL")]
     base_url: Option<String>,
     /// The key, or '${VARIABLE}' [default: the provider's usual variable]

@@ -39,6 +39,8 @@ pub async fn set_up(draft: &mut Draft, flags: &Flags, asker: &mut Asker) -> Resu
 /// `None` if the person wants to start again.
 async fn attempt(draft: &mut Draft, flags: &Flags, asker: &mut Asker) -> Result<Option<String>> {
     let provider = choose_provider(draft, flags, asker).await?;
+    // Put here for now, so that a new file begins with [agent].
+    draft.put("agent.model", &provider)?;
     write_table(draft, &provider, flags, asker).await?;
     let router = Router::new(&draft.load_table("providers", &provider)?.providers, &http::client)?;
     router.check(&format!("{provider}/any"))?;
@@ -68,7 +70,7 @@ async fn choose_provider(draft: &Draft, flags: &Flags, asker: &mut Asker) -> Res
     }
     let found = if flags.no_check { Vec::new() } else { discover::services().await };
     let others = PRESETS.iter().filter(|preset| found.iter().all(|(known, _)| known.name != preset.name));
-    let others = others.map(|preset| (preset, if preset.local { "on this machine" } else { "" }.to_owned()));
+    let others = others.map(|preset| (preset, if preset.local { "a local server" } else { "" }.to_owned()));
     let choices =
         found.iter().cloned().chain(others).map(|(preset, remark)| Choice { name: preset.name.into(), remark });
     let custom = Choice { name: CUSTOM.into(), remark: "any OpenAI-compatible server".into() };
