@@ -4,7 +4,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use serde_json::json;
 
-use crate::cli::{Console, assert_fails, code_in};
+use crate::cli::{Console, assert_fails};
 use crate::fakes::model::{FakeModel, KEYS};
 use crate::fakes::telegram::{TOKEN, USERNAME};
 use crate::world::{OWNER, World};
@@ -33,7 +33,7 @@ async fn questions_lead_past_mistakes_to_a_paired_owner() {
     console.at("pair later: ", "AAAAAAAA\r").await;
     console.see("did not work").await;
     let owner = world.owner();
-    console.at("pair later: ", &format!("{}\r", code_in(&owner.ask("/start").await))).await;
+    console.at("pair later: ", &format!("{}\r", owner.ask("/start").await.lines().last().unwrap())).await;
     assert_eq!(console.ended().await, Some(0));
     assert!(owner.next().await.text.contains("paired"));
     assert!([KEYS[0], TOKEN, "mistyped"].iter().all(|secret| !console.screen().contains(secret)));
@@ -73,6 +73,8 @@ async fn a_second_run_keeps_the_rest_and_shows_no_old_key_to_a_new_address() {
     let before = world.read("config.toml");
     world.cli(&["init", "--model", "small"]).await;
     assert_eq!(world.read("config.toml"), before.replace("fake/big", "fake/small"));
+    world.cli(&["init", "--api-key", KEYS[1]]).await;
+    assert_eq!(world.read("config.toml"), before.replace("fake/big", "fake/small").replace("${MODEL_KEY}", KEYS[1]));
 
     let other = FakeModel::start();
     assert_fails(&world.run(&["init", "--model", "fake/big", "--base-url", &other.base_url()]).await, 1, "key");

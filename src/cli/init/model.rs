@@ -39,12 +39,14 @@ pub async fn set_up(draft: &mut Draft, flags: &Flags, asker: &mut Asker) -> Resu
 /// `None` if the person wants to start again.
 async fn attempt(draft: &mut Draft, flags: &Flags, asker: &mut Asker) -> Result<Option<String>> {
     let provider = choose_provider(draft, flags, asker).await?;
+    let current = draft.text("agent.model").unwrap_or_default();
+    let current = current.strip_prefix(&format!("{provider}/"));
     // Put here for now, so that a new file begins with [agent].
     draft.put("agent.model", &provider)?;
     write_table(draft, &provider, flags, asker).await?;
     let router = Router::new(&draft.load_table("providers", &provider)?.providers, &http::client)?;
     router.check(&format!("{provider}/any"))?;
-    let Some(name) = choose_model(&router, &provider, flags, asker).await? else { return Ok(None) };
+    let Some(name) = choose_model(&router, &provider, current, flags, asker).await? else { return Ok(None) };
     let model = format!("{provider}/{name}");
     if !flags.no_check {
         note(format_args!("Trying {model} ..."));
@@ -76,8 +78,7 @@ async fn choose_provider(draft: &Draft, flags: &Flags, asker: &mut Asker) -> Res
     let custom = Choice { name: CUSTOM.into(), remark: "any OpenAI-compatible server".into() };
     let choices: Vec<Choice> = choices.chain([custom]).collect();
     let chosen = asker.choose("Provider", &choices, found.first().map(|(preset, _)| preset.name)).await?;
-    let chosen =
-        chosen.context("no key or model server was found; name one with --provider, --api-key or --base-url")?;
+    let chosen = chosen.context("no key or model server was found; name one with --provider or --base-url")?;
     if choices.iter().all(|choice| choice.name != chosen) {
         bail!("{chosen} is not on the list; choose {CUSTOM} for a server that is missing from it");
     }
@@ -125,7 +126,13 @@ async fn write_table(draft: &mut Draft, provider: &str, flags: &Flags, asker: &m
     }
 }
 
-async fn choose_model(router: &Router, provider: &str, flags: &Flags, asker: &mut Asker) -> Result<Option<String>> {
+async fn choose_model(
+    router: &Router,
+    provider: &str,
+    current: Option<&str>,
+    flags: &Flags,
+    asker: &mut Asker,
+) -> Result<Option<String>> {
     let listing = if flags.no_check { Ok(Vec::new()) } else { router.list_models(provider).await };
     if let Some(typed) = flags.model.as_deref().map(str::trim) {
         // Some models' own names hold a slash. A listing that failed is for the trial to explain.
@@ -149,7 +156,7 @@ async fn choose_model(router: &Router, provider: &str, flags: &Flags, asker: &mu
     let choices: Vec<Choice> = choices.collect();
     let only = choices.first().filter(|_| choices.len() == 1).map(|choice| choice.name.as_str());
     loop {
-        match asker.choose("Model", &choices, only).await? {
+        match asker.choose("Model", &choices, current.or(only)).await? {
             Some(model) => return Ok(Some(model)),
             None if choices.is_empty() => bail!("{provider} lists no model; load one, or name it with --model"),
             None if asker.asks() => note("Type a number or a name."),

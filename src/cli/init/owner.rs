@@ -43,7 +43,9 @@ pub async fn pair(home: &Home, config: &Config, bot: &str, asker: &mut Asker) ->
 
 async fn take_code(admin: &Admin, bot: &str, asker: &mut Asker) -> Result<bool> {
     note(format_args!("Open https://t.me/{} and send any message. The bot answers with a code.", bot.replace('@', "")));
-    while let Some(code) = asker.text("The code, or Enter to pair later").await? {
+    while let Some(answer) = asker.text("The code, or Enter to pair later").await? {
+        // The bot shows a whole command to copy, which ends in the code.
+        let code = answer.rsplit(' ').next().unwrap_or_default().to_owned();
         match admin.transact(move |tx| tx.approve_pairing(ACCOUNT, &code, Role::Owner)).await {
             Ok(person) => {
                 note(format_args!("{} (id {}) is the owner.\n", person.name, person.id));
