@@ -10,7 +10,10 @@ const FLAG: &str = "--internal-helper";
 /// Takes the arguments after the helper's name, and returns the exit code.
 type Main = fn(Vec<OsString>) -> i32;
 
-const HELPERS: &[(&str, Main)] = &[(crate::shell::supervisor::NAME, crate::shell::supervisor::main)];
+const HELPERS: &[(&str, Main)] = &[
+    (crate::shell::supervisor::NAME, crate::shell::supervisor::main),
+    (crate::web::reader::NAME, crate::web::reader::main),
+];
 
 /// The first line of `main`. In a process that was started as a helper it does that work and never returns.
 pub fn run_helper_if_asked() {

@@ -3,6 +3,7 @@
 mod contract;
 mod files;
 mod helper;
+mod http;
 mod paths;
 mod policy;
 mod registry;
@@ -10,11 +11,14 @@ mod shell;
 #[cfg(test)]
 mod testing;
 mod text;
+mod web;
 
 pub use contract::*;
 pub use files::file_tools;
 pub use helper::{helper_command, run_helper_if_asked};
+pub use http::HttpBuilder;
 pub use policy::{Autonomy, Decision, Level, PolicyConfig, Situation};
 pub use registry::Registry;
 pub use shell::{ShellConfig, has_sandbox, shell_tool};
 pub use text::{head_and_tail, parse_arguments};
+pub use web::{WebConfig, web_tools};

@@ -1,6 +1,7 @@
-//! A home folder, and callers in it, for the tools' tests.
+//! A home folder, callers in it, and loopback servers, for the tools' tests.
 
 use std::fs;
+use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use tempfile::TempDir;
@@ -46,4 +47,16 @@ impl Home {
         let (files, state) = (self.path("scopes/ann/files"), self.path("scopes/ann/state"));
         Caller { role: Role::Member, files, state, owns_workspace: false, ..self.owner() }
     }
+}
+
+/// Serves `app` on loopback until the test ends.
+pub async fn serve(app: axum::Router) -> SocketAddr {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = listener.local_addr().unwrap();
+    tokio::spawn(axum::serve(listener, app).into_future());
+    address
+}
+
+pub fn direct_http() -> reqwest::ClientBuilder {
+    reqwest::Client::builder().no_proxy().tls_built_in_root_certs(false)
 }

@@ -25,6 +25,23 @@ pub fn head_and_tail(text: &str, max_bytes: usize) -> (&str, &str) {
     (head, tail)
 }
 
+/// `text`, or within `max_bytes` its start and its end around a line that counts the rest.
+pub(crate) fn clip(text: String, max_bytes: usize) -> String {
+    const ROOM_FOR_THE_LINE: usize = 64;
+    if text.len() <= max_bytes {
+        return text;
+    }
+    let (head, tail) = head_and_tail(&text, max_bytes.saturating_sub(ROOM_FOR_THE_LINE));
+    format!("{head}\n[{} bytes are left out here.]\n{tail}", text.len() - head.len() - tail.len())
+}
+
+/// The words of `text` on one line, cut after `max_bytes`.
+pub(crate) fn one_line(text: &str, max_bytes: usize) -> String {
+    let words = text.split(|it: char| it.is_whitespace() || it.is_control()).filter(|word| !word.is_empty());
+    let line = Vec::from_iter(words).join(" ");
+    if line.len() <= max_bytes { line } else { format!("{}…", &line[..line.floor_char_boundary(max_bytes)]) }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

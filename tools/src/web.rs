@@ -1,0 +1,56 @@
+//! `web_fetch` and `web_search`. All that they return is outside content.
+
+mod fetch;
+mod guard;
+mod html;
+pub(crate) mod reader;
+mod search;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use self::guard::Allowance;
+use self::search::SearchConfig;
+use crate::{Action, HttpBuilder, Intent, Output, Tool};
+
+/// The `[web]` table.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct WebConfig {
+    allow_hosts: Vec<Allowance>,
+    search: SearchConfig,
+}
+
+impl WebConfig {
+    /// The values to mask in every output.
+    pub fn secrets(&self) -> impl Iterator<Item = &secrecy::SecretString> {
+        self.search.api_key().into_iter()
+    }
+}
+
+pub fn web_tools(config: &WebConfig, http: HttpBuilder) -> Vec<Arc<dyn Tool>> {
+    vec![Arc::new(fetch::Fetch::new(&config.allow_hosts, http)), Arc::new(search::Search::new(&config.search, http))]
+}
+
+/// An action that only reads from the web. `failure` opens the sentence that reports an error of `work`.
+fn reading(
+    intent: Intent,
+    failure: &'static str,
+    deadline: Duration,
+    work: impl Future<Output = Result<String, String>> + Send + 'static,
+) -> Action {
+    let run = async move {
+        let too_slow = |_| Err(format!("it took more than {} s.", deadline.as_secs()));
+        let output = match tokio::time::timeout(deadline, work).await.unwrap_or_else(too_slow) {
+            Ok(text) => Output::done(text),
+            Err(cause) => Output::failed(format!("{failure}: {cause}")),
+        };
+        // An error may quote the server too.
+        Output { outside: true, ..output }
+    };
+    Action { intent: Intent { read_only: true, repeatable: true, ..intent }, run: Box::pin(run) }
+}

@@ -1,0 +1,146 @@
+//! `web_fetch`. Each hop is resolved once, judged by the [`guard`], and connected to at just those addresses, so a
+//! name cannot change its answer in between.
+
+use std::io;
+use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
+use std::sync::Arc;
+use std::time::Duration;
+
+use reqwest::header::{ACCEPT, ACCEPT_ENCODING, LOCATION};
+use reqwest::{Response, redirect};
+use serde::Deserialize;
+use serde_json::json;
+use tokio::process::Command;
+use url::{Host, Url};
+
+use super::guard::{self, Allowance};
+use super::{reader, reading};
+use crate::http::cause_of;
+use crate::{Action, Caller, HttpBuilder, Intent, Role, Spec, Tool, helper_command, parse_arguments};
+
+const NAME: &str = "web_fetch";
+const MAX_URL_BYTES: usize = 8192;
+const MAX_REDIRECTS: usize = 10;
+const MAX_ERROR_PAGE_BYTES: usize = 1000;
+
+pub(super) struct Fetch {
+    spec: Spec,
+    pub fetcher: Fetcher,
+}
+
+#[derive(Clone)]
+pub(super) struct Fetcher {
+    allowed: Arc<[Allowance]>,
+    http: HttpBuilder,
+    pub deadline: Duration,
+    pub resolve: fn(&str) -> io::Result<Vec<IpAddr>>,
+    pub reader: fn() -> io::Result<Command>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Arguments {
+    url: String,
+}
+
+impl Fetch {
+    pub fn new(allowed: &[Allowance], http: HttpBuilder) -> Self {
+        let spec = Spec {
+            name: NAME.into(),
+            description: "Read a web page or PDF as text.".into(),
+            parameters: json!({"type": "object", "properties": {"url": {"type": "string"}}, "required": ["url"]}),
+        };
+        let fetcher = Fetcher {
+            allowed: allowed.into(),
+            http,
+            deadline: Duration::from_secs(60),
+            resolve: |name| Ok((name, 0).to_socket_addrs()?.map(|address| address.ip()).collect()),
+            reader: || helper_command(reader::NAME),
+        };
+        Self { spec, fetcher }
+    }
+}
+
+impl Tool for Fetch {
+    fn spec(&self) -> &Spec {
+        &self.spec
+    }
+
+    fn prepare(&self, arguments: &str, caller: &Caller) -> Result<Action, String> {
+        let Arguments { url } = parse_arguments(arguments)?;
+        let url = web_address(&url).map_err(|cause| format!("The URL cannot be used: {cause}"))?;
+        let summary = format!("Fetch {url}");
+        let intent = Intent { tool: NAME.into(), summary, url: Some(url.to_string()), ..Intent::default() };
+        let work = self.fetcher.clone().fetch(url, caller.role);
+        Ok(reading(intent, "Could not read the page", self.fetcher.deadline, work))
+    }
+}
+
+/// Reads an address as a browser's bar would: with no scheme it is HTTPS.
+pub(super) fn web_address(text: &str) -> Result<Url, String> {
+    let text = text.trim();
+    let has_scheme = text.split_once("://").is_some_and(|(scheme, _)| !scheme.contains(['/', '?', '#']));
+    fetchable(if has_scheme { Url::parse(text) } else { Url::parse(&format!("https://{text}")) })
+}
+
+fn fetchable(url: Result<Url, url::ParseError>) -> Result<Url, String> {
+    let mut url = url.map_err(|error| format!("{error}."))?;
+    url.set_fragment(None);
+    if !matches!(url.scheme(), "http" | "https") {
+        Err("only http and https are read.".into())
+    } else if url.as_str().len() > MAX_URL_BYTES {
+        Err(format!("the limit for a URL is {MAX_URL_BYTES} bytes."))
+    } else {
+        Ok(url)
+    }
+}
+
+impl Fetcher {
+    async fn fetch(self, asked: Url, role: Role) -> Result<String, String> {
+        let mut url = asked.clone();
+        for _ in 0..=MAX_REDIRECTS {
+            let response = self.get(&url, role).await?;
+            let status = response.status();
+            if let Some(location) = response.headers().get(LOCATION).filter(|_| status.is_redirection()) {
+                let next = fetchable(url.join(&String::from_utf8_lossy(location.as_bytes())));
+                url = next.map_err(|cause| format!("its redirect cannot be followed: {cause}"))?;
+                continue;
+            }
+            let text = reader::read(response, self.reader).await;
+            return if !status.is_success() {
+                // What an error page says often explains it, but the status stands without it.
+                let page = text.unwrap_or_default();
+                let start = &page[..page.floor_char_boundary(MAX_ERROR_PAGE_BYTES)];
+                Err(format!("the server answered {status}.\n{start}").trim_end().into())
+            } else if url == asked {
+                text
+            } else {
+                Ok(format!("[Redirected to {url}]\n{}", text?))
+            };
+        }
+        Err(format!("it redirects more than {MAX_REDIRECTS} times."))
+    }
+
+    async fn get(&self, url: &Url, role: Role) -> Result<Response, String> {
+        let host = url.host_str().unwrap_or_default();
+        let resolved = match url.host() {
+            Some(Host::Ipv4(address)) => Ok(vec![address.into()]),
+            Some(Host::Ipv6(address)) => Ok(vec![address.into()]),
+            _ => {
+                let (resolve, name) = (self.resolve, host.to_owned());
+                tokio::task::spawn_blocking(move || resolve(&name)).await.unwrap_or_else(|panic| Err(panic.into()))
+            }
+        };
+        // A name that does not resolve here is pinned to no address, which leaves it to the proxy, if there is one.
+        let addresses = resolved.as_deref().unwrap_or_default();
+        guard::check(url, addresses, &self.allowed, role)?;
+        let pinned: Vec<_> = addresses.iter().map(|address| SocketAddr::new(*address, 0)).collect();
+        let client = (self.http)().redirect(redirect::Policy::none()).resolve_to_addrs(host, &pinned).build();
+        let request = client.map_err(cause_of)?.get(url.clone()).header(ACCEPT_ENCODING, "gzip");
+        request.header(ACCEPT, "text/markdown, text/html;q=0.9, */*;q=0.8").send().await.map_err(|error| match resolved
+        {
+            Err(unresolved) if error.is_connect() => format!("{host} was not found: {unresolved}."),
+            _ => format!("{}.", cause_of(error)),
+        })
+    }
+}

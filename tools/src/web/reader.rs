@@ -1,0 +1,157 @@
+//! Turns a response into text, in a process of its own.
+//!
+//! The body streams through the daemon, whose memory so does not follow a page's size. A document that makes a parser
+//! panic, spin or swell costs only that process.
+//!
+//! Its standard input brings one line, the [`Head`], and then the body. The text or the error leaves on its standard
+//! error, where the PDF library prints nothing.
+
+use std::ffi::OsString;
+use std::io::{self, BufRead, Read, Write};
+use std::process::Stdio;
+
+use encoding_rs::{Encoding, UTF_8};
+use flate2::read::MultiGzDecoder;
+use regex::bytes::Regex;
+use reqwest::Response;
+use reqwest::header::{CONTENT_ENCODING, CONTENT_TYPE};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use serde::{Deserialize, Serialize};
+use tokio::io::AsyncWriteExt;
+use tokio::process::{ChildStdin, Command};
+use url::Url;
+
+use super::html;
+use crate::MAX_OUTPUT_BYTES;
+use crate::http::cause_of;
+use crate::text::clip;
+
+pub const NAME: &str = "read-page";
+
+/// As sent, and again once it is unpacked.
+pub(super) const MAX_BODY_BYTES: u64 = 32 << 20;
+const MAX_MEMORY_BYTES: u64 = 512 << 20;
+/// Ends a reader that the daemon's death has left spinning.
+const MAX_CPU_SECONDS: u64 = 60;
+/// How much of a body is looked at to tell its kind and its encoding.
+const SNIFFED_BYTES: usize = 4096;
+/// The exit code with which the output is an error message.
+const REFUSED: i32 = 3;
+
+#[derive(Serialize, Deserialize)]
+struct Head {
+    url: Url,
+    content_type: String,
+    content_encoding: String,
+}
+
+/// The daemon's side.
+pub(super) async fn read(response: Response, reader: fn() -> io::Result<Command>) -> Result<String, String> {
+    let header = |name| response.headers().get(name).and_then(|it| it.to_str().ok()).unwrap_or("").to_lowercase();
+    let (content_type, content_encoding) = (header(CONTENT_TYPE), header(CONTENT_ENCODING));
+    if content_type.starts_with("audio/") || content_type.starts_with("video/") {
+        return Err(not_text(&content_type));
+    } else if response.content_length().is_some_and(|length| length > MAX_BODY_BYTES) {
+        return Err(too_large());
+    }
+    let head = Head { url: response.url().clone(), content_type, content_encoding };
+    let start =
+        || reader()?.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped()).kill_on_drop(true).spawn();
+    let mut child = start().map_err(reader_failed)?;
+    feed(child.stdin.take().ok_or("the reader has no input.")?, &head, response).await?;
+    let output = child.wait_with_output().await.map_err(reader_failed)?;
+    let text = String::from_utf8_lossy(&output.stderr).into_owned();
+    match output.status.code() {
+        Some(0) => Ok(text),
+        Some(REFUSED) => Err(text),
+        _ => Err("the document is damaged, or too complex to read.".into()),
+    }
+}
+
+async fn feed(mut input: ChildStdin, head: &Head, mut response: Response) -> Result<(), String> {
+    input.write_all(format!("{}\n", serde_json::json!(head)).as_bytes()).await.map_err(reader_failed)?;
+    let mut left = MAX_BODY_BYTES;
+    while let Some(chunk) = response.chunk().await.map_err(|error| format!("{}.", cause_of(error)))? {
+        left = left.checked_sub(chunk.len() as u64).ok_or_else(too_large)?;
+        input.write_all(&chunk).await.map_err(reader_failed)?;
+    }
+    Ok(())
+}
+
+/// The reader's side.
+pub fn main(_: Vec<OsString>) -> i32 {
+    let text = receive().map_err(reader_failed).and_then(|(head, body)| text_of(&head, body));
+    let (text, code) = text.map_or_else(|error| (error, REFUSED), |text| (text, 0));
+    // Room is left for the line that names a redirect.
+    io::stderr().write_all(clip(text, MAX_OUTPUT_BYTES - 10_000).as_bytes()).map_or(1, |()| code)
+}
+
+fn receive() -> io::Result<(Head, Vec<u8>)> {
+    let memory = cfg!(target_os = "linux").then_some((Resource::Data, MAX_MEMORY_BYTES));
+    for (resource, most) in [(Resource::Cpu, MAX_CPU_SECONDS), (Resource::Core, 0)].into_iter().chain(memory) {
+        let most = Some(getrlimit(resource).current.map_or(most, |current| current.min(most)));
+        setrlimit(resource, Rlimit { current: most, maximum: most })?;
+    }
+    let (mut input, mut line, mut body) = (io::stdin().lock(), String::new(), Vec::new());
+    input.read_line(&mut line)?;
+    input.read_to_end(&mut body)?;
+    Ok((serde_json::from_str(&line)?, body))
+}
+
+/// Servers often name the wrong type or none, so the bytes have a say.
+fn text_of(head: &Head, body: Vec<u8>) -> Result<String, String> {
+    let body = unpack(&head.content_encoding, body)?;
+    let start = &body[..body.len().min(SNIFFED_BYTES)];
+    if start.trim_ascii_start().starts_with(b"%PDF-") {
+        return pdf_text(&body);
+    }
+    let opening = String::from_utf8_lossy(start).trim_start_matches('\u{feff}').trim_start().to_lowercase();
+    let is_html = match head.content_type.split(';').next().unwrap_or_default().trim() {
+        "text/html" | "application/xhtml+xml" => true,
+        "" | "application/octet-stream" => opening.starts_with("<!doctype html") || opening.starts_with("<html"),
+        _ => false,
+    };
+    let declared = || opening.starts_with('<').then(|| charset_in(start)).flatten().map(Encoding::output_encoding);
+    let (text, ..) = charset_in(head.content_type.as_bytes()).or_else(declared).unwrap_or(UTF_8).decode(&body);
+    if text.chars().take(SNIFFED_BYTES).any(|character| character == '\0') {
+        return Err(not_text(&head.content_type));
+    }
+    let text = if is_html { html::to_markdown(&text, &head.url) } else { text.into_owned() };
+    Ok(if text.trim().is_empty() { "[The page has no text. It may need JavaScript.]".into() } else { text })
+}
+
+fn unpack(encoding: &str, body: Vec<u8>) -> Result<Vec<u8>, String> {
+    match encoding.trim() {
+        "gzip" | "x-gzip" => {
+            let mut unpacked = Vec::new();
+            let read = MultiGzDecoder::new(body.as_slice()).take(MAX_BODY_BYTES + 1).read_to_end(&mut unpacked);
+            let size = read.map_err(|error| format!("its gzip packing is damaged: {error}."))?;
+            if size as u64 > MAX_BODY_BYTES { Err(too_large()) } else { Ok(unpacked) }
+        }
+        "br" | "zstd" | "deflate" => Err(format!("the server packed it with {encoding}, which was not asked for.")),
+        _ => Ok(body),
+    }
+}
+
+/// The encoding named in a `Content-Type`, a `<meta>` tag or an XML declaration.
+fn charset_in(bytes: &[u8]) -> Option<&'static Encoding> {
+    let pattern = Regex::new(r#"(?i-u)(?:(?:;|<meta\s[^>]*?)\s*charset|<\?xml[^>]*encoding)\s*=\s*["']?([\w-]+)"#);
+    Encoding::for_label_no_replacement(&pattern.expect("the pattern is valid").captures(bytes)?[1])
+}
+
+fn pdf_text(body: &[u8]) -> Result<String, String> {
+    let text = pdf_extract::extract_text_from_mem(body).map_err(|error| format!("the PDF is unreadable: {error}."))?;
+    if text.trim().is_empty() { Err("the PDF has no text. It may be a scan.".into()) } else { Ok(text.trim().into()) }
+}
+
+fn not_text(content_type: &str) -> String {
+    format!("it is neither text nor a PDF (its type is {content_type:?}).")
+}
+
+fn too_large() -> String {
+    format!("it is over the limit of {} MiB.", MAX_BODY_BYTES >> 20)
+}
+
+fn reader_failed(error: io::Error) -> String {
+    format!("the process that reads pages failed: {error}.")
+}

@@ -1,0 +1,203 @@
+//! `web_search`. An engine that blocks us or answers in an unknown form is an error, never "no results".
+
+use std::time::Duration;
+
+use reqwest::header::{ACCEPT, REFERER};
+use reqwest::{Client, RequestBuilder, StatusCode, redirect};
+use secrecy::{ExposeSecret, SecretString};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use url::Url;
+
+use super::html::{Event, events};
+use super::reading;
+use crate::http::{cause_of, read_body};
+use crate::text::one_line;
+use crate::{Action, Caller, HttpBuilder, Intent, Spec, Tool, parse_arguments};
+
+const NAME: &str = "web_search";
+const DEADLINE: Duration = Duration::from_secs(30);
+/// The least that any of the engines takes.
+const MAX_QUERY_CHARACTERS: usize = 400;
+const MAX_ANSWER_BYTES: usize = 2 << 20;
+const RESULTS: usize = 8;
+const MAX_TITLE_BYTES: usize = 200;
+const MAX_SNIPPET_BYTES: usize = 500;
+
+/// The `[web.search]` table.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(tag = "kind", rename_all = "lowercase", deny_unknown_fields)]
+pub(super) enum SearchConfig {
+    DuckDuckGo { base_url: Option<Url> },
+    Brave { api_key: SecretString, base_url: Option<Url> },
+    Tavily { api_key: SecretString, base_url: Option<Url> },
+    SearXng { base_url: Url },
+}
+
+impl Default for SearchConfig {
+    fn default() -> Self {
+        Self::DuckDuckGo { base_url: None }
+    }
+}
+
+pub(super) struct Search {
+    spec: Spec,
+    engine: SearchConfig,
+    http: HttpBuilder,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Arguments {
+    query: String,
+}
+
+#[derive(Default, Deserialize)]
+struct Hit {
+    url: String,
+    title: Option<String>,
+    #[serde(alias = "description")]
+    content: Option<String>,
+}
+
+impl Search {
+    pub fn new(engine: &SearchConfig, http: HttpBuilder) -> Self {
+        let parameters = json!({"type": "object", "properties": {"query": {"type": "string"}}, "required": ["query"]});
+        let spec = Spec { name: NAME.into(), description: "Search the web.".into(), parameters };
+        Self { spec, engine: engine.clone(), http }
+    }
+}
+
+impl Tool for Search {
+    fn spec(&self) -> &Spec {
+        &self.spec
+    }
+
+    fn prepare(&self, arguments: &str, _: &Caller) -> Result<Action, String> {
+        let Arguments { query } = parse_arguments(arguments)?;
+        if !(1..=MAX_QUERY_CHARACTERS).contains(&query.trim().chars().count()) {
+            return Err(format!("The query must have 1 to {MAX_QUERY_CHARACTERS} characters."));
+        }
+        let intent = Intent { tool: NAME.into(), summary: format!("Search the web for {query}"), ..Intent::default() };
+        let (engine, http) = (self.engine.clone(), self.http);
+        let work = async move { engine.search(query.trim(), http).await.map_err(|cause| format!("{cause}.")) };
+        Ok(reading(intent, "The search failed", DEADLINE, work))
+    }
+}
+
+impl SearchConfig {
+    pub fn api_key(&self) -> Option<&SecretString> {
+        match self {
+            Self::Brave { api_key, .. } | Self::Tavily { api_key, .. } => Some(api_key),
+            Self::DuckDuckGo { .. } | Self::SearXng { .. } => None,
+        }
+    }
+
+    async fn search(&self, query: &str, http: HttpBuilder) -> Result<String, String> {
+        // A redirect would take the key along to another host.
+        let client = http().redirect(redirect::Policy::none()).build().map_err(cause_of)?;
+        let response = self.request(&client, query).send().await.map_err(cause_of)?;
+        if response.status() != StatusCode::OK {
+            return Err(self.refusal(response.status()));
+        }
+        let hits = self.hits(&String::from_utf8_lossy(&read_body(response, MAX_ANSWER_BYTES).await?))?;
+        let lines = hits.iter().take(RESULTS).map(|Hit { url, title, content }| {
+            let line = |text: &Option<String>, max_bytes| one_line(text.as_deref().unwrap_or_default(), max_bytes);
+            let hit = format!("{}\n{url}\n{}", line(title, MAX_TITLE_BYTES), line(content, MAX_SNIPPET_BYTES));
+            hit.trim().to_owned()
+        });
+        // The query is not repeated: an address in a result counts as one that the model did not make up.
+        Ok(if hits.is_empty() { "[No results.]".into() } else { Vec::from_iter(lines).join("\n\n") })
+    }
+
+    fn request(&self, client: &Client, query: &str) -> RequestBuilder {
+        let at = |base: Option<&Url>, usual: &str, path: &str| {
+            format!("{}/{path}", base.map_or(usual, Url::as_str).trim_end_matches('/'))
+        };
+        match self {
+            Self::DuckDuckGo { base_url } => {
+                let url = at(base_url.as_ref(), "https://html.duckduckgo.com", "html/");
+                client.post(&url).header(REFERER, url).form(&[("q", query), ("b", "")])
+            }
+            Self::Brave { api_key, base_url } => client
+                .get(at(base_url.as_ref(), "https://api.search.brave.com", "res/v1/web/search"))
+                .header("X-Subscription-Token", api_key.expose_secret().trim())
+                .header(ACCEPT, "application/json")
+                .query(&[("q", query), ("count", &RESULTS.to_string()), ("text_decorations", "false")]),
+            Self::Tavily { api_key, base_url } => client
+                .post(at(base_url.as_ref(), "https://api.tavily.com", "search"))
+                .bearer_auth(api_key.expose_secret().trim())
+                .json(&json!({"query": query, "max_results": RESULTS})),
+            Self::SearXng { base_url } => {
+                client.get(at(Some(base_url), "", "search")).query(&[("q", query), ("format", "json")])
+            }
+        }
+    }
+
+    fn refusal(&self, status: StatusCode) -> String {
+        let advice = match (self, status.as_u16()) {
+            (_, 500..) => "Try again later",
+            (Self::DuckDuckGo { .. }, _) => return BLOCKED.into(),
+            (_, 402 | 429 | 432 | 433) => "Its rate limit or quota is used up",
+            (Self::SearXng { .. }, 403) => "Its settings.yml must list json under search.formats",
+            (Self::Brave { .. } | Self::Tavily { .. }, 401 | 403 | 422) => "The owner should check web.search.api_key",
+            _ => "The owner should check web.search.base_url",
+        };
+        format!("the search engine answered {status}. {advice}")
+    }
+
+    fn hits(&self, answer: &str) -> Result<Vec<Hit>, String> {
+        if let Self::DuckDuckGo { .. } = self {
+            return duckduckgo_hits(answer);
+        }
+        let unknown = |error| format!("the search engine's answer is not a list of results: {error}");
+        let answer: Value = serde_json::from_str(answer).map_err(unknown)?;
+        let list = match self {
+            // Brave leaves out a section that has nothing.
+            Self::Brave { .. } if answer["type"] == "search" && answer["web"].is_null() => return Ok(Vec::new()),
+            Self::Brave { .. } => &answer["web"]["results"],
+            _ => &answer["results"],
+        };
+        let hits = Vec::<Hit>::deserialize(list).map_err(unknown)?;
+        match &answer["unresponsive_engines"] {
+            failed if hits.is_empty() && failed.get(0).is_some() => Err(format!("SearXNG's engines failed: {failed}")),
+            _ => Ok(hits),
+        }
+    }
+}
+
+const BLOCKED: &str = "DuckDuckGo is blocking searches from this machine for now. Try again later, or the owner can \
+    choose Brave, Tavily or SearXNG under [web.search]";
+
+fn duckduckgo_hits(page: &str) -> Result<Vec<Hit>, String> {
+    let (mut hits, mut says_none, mut in_advert) = (Vec::<Hit>::new(), false, false);
+    // The element whose text is being taken, and whether that is a title.
+    let mut field = None;
+    for event in events(page) {
+        match event {
+            Event::Open(tag) if tag.attribute("id") == Some("challenge-form") => return Err(BLOCKED.into()),
+            Event::Open(tag) if tag.has_class("no-results") || tag.has_class("result--no-result") => says_none = true,
+            Event::Open(tag) if tag.has_class("result") => in_advert = tag.has_class("result--ad"),
+            Event::Open(tag) if tag.has_class("result__a") && !in_advert => {
+                hits.push(Hit { url: destination(tag.attribute("href").unwrap_or_default()), ..Hit::default() });
+                field = Some((tag, true));
+            }
+            Event::Open(tag) if tag.has_class("result__snippet") && !in_advert => field = Some((tag, false)),
+            Event::Close(name) => field = field.filter(|(tag, _)| tag.name() != name),
+            Event::Text(text) => {
+                if let (Some((_, is_title)), Some(hit)) = (&field, hits.last_mut()) {
+                    if *is_title { &mut hit.title } else { &mut hit.content }.get_or_insert_default().push_str(&text);
+                }
+            }
+            Event::Open(_) => {}
+        }
+    }
+    if hits.is_empty() && !says_none { Err(BLOCKED.into()) } else { Ok(hits) }
+}
+
+/// Where a link leads, which may go by way of DuckDuckGo's click counter.
+fn destination(href: &str) -> String {
+    let query = href.split_once("duckduckgo.com/l/?").map(|(_, query)| query).unwrap_or_default();
+    let wrapped = url::form_urlencoded::parse(query.as_bytes()).find(|(key, _)| key == "uddg");
+    wrapped.map_or(href.into(), |(_, url)| url.into())
+}
