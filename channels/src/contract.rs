@@ -22,6 +22,11 @@ pub trait Channel: Send + Sync {
     /// Sends one chunk, with one attempt.
     async fn send(&self, message: &Outgoing<'_>) -> Result<(), Error>;
 
+    /// Sends a file, with one attempt. `maybe_sent` is as in [`Outgoing`].
+    async fn send_file(&self, _to: &Address, _file: File, _maybe_sent: bool) -> Result<(), Error> {
+        Err(Error::Refused("this channel takes no files".into()))
+    }
+
     /// Shows for the next five seconds that an answer is being written.
     async fn typing(&self, _to: &Address) -> Result<(), Error> {
         Ok(())
@@ -133,6 +138,11 @@ pub struct Outgoing<'a> {
     pub buttons: &'a [Button],
     /// An earlier attempt may have arrived. A platform that cannot find out marks the message as a possible repeat.
     pub maybe_sent: bool,
+}
+
+pub struct File {
+    pub name: String,
+    pub content: Vec<u8>,
 }
 
 /// Why a message is sent.

@@ -1,8 +1,11 @@
 //! The command line. A command is one file, one variant of [`Command`] and one arm of [`dispatch`].
 
+mod approvals;
+mod audit;
 mod chat;
 mod config;
 mod editor;
+mod grants;
 mod init;
 mod output;
 mod pairing;
@@ -63,6 +66,18 @@ enum Command {
     /// Move from SQLite to PostgreSQL
     #[command(subcommand)]
     Store(store::Command),
+    /// List, approve or deny the tool calls that are waiting
+    Approvals {
+        #[command(subcommand)]
+        command: Option<approvals::Command>,
+    },
+    /// List or revoke what lasting approvals have allowed
+    Grants {
+        #[command(subcommand)]
+        command: Option<grants::Command>,
+    },
+    /// Show the latest tool calls, and the rule that decided each
+    Audit(audit::Command),
 }
 
 /// Ends the process with this code. The command has already said why.
@@ -88,6 +103,9 @@ async fn dispatch(command: Option<Command>, home: &Home, out: Output) -> Result<
         Command::Queue(command) => queue::run(command, home, out).await,
         Command::Config(command) => config::run(command, home, out),
         Command::Store(command) => store::run(command, home, out).await,
+        Command::Approvals { command } => approvals::run(command, home, out).await,
+        Command::Grants { command } => grants::run(command.unwrap_or_default(), home, out).await,
+        Command::Audit(command) => audit::run(command, home, out).await,
     }
 }
 

@@ -52,11 +52,16 @@ impl Problem {
         Self { span, message: message.into(), key_is_understood: true }
     }
 
+    /// For a line whose value may be a secret, whatever its key.
+    pub fn beside_secret(span: Option<Range<usize>>, message: impl Into<String>) -> Self {
+        Self { key_is_understood: false, ..Self::new(span, message) }
+    }
+
     pub fn syntax(error: &toml_edit::TomlError, text: &str) -> Self {
         let at = error.span().map_or(0, |span| span.start);
         let line = text.split_inclusive('\n').nth(text.bytes().take(at).filter(|&byte| byte == b'\n').count());
         let message = line.and_then(pasted_in).unwrap_or(error.message().trim());
-        Self { key_is_understood: false, ..Self::new(error.span(), message) }
+        Self::beside_secret(error.span(), message)
     }
 
     /// Rewords serde's messages, which quote the value and suggest nothing.

@@ -15,12 +15,13 @@ use providers::{PRESETS, ProviderConfig, Router};
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize};
 use toml_edit::Table;
-use tools::PolicyConfig;
+use tools::{PolicyConfig, ShellConfig};
 
 pub use self::edit::Draft;
 pub use self::error::ConfigError;
 use self::error::{Problem, advice, nearest};
 use self::source::{Environment, Source, process_environment};
+use crate::engine::Toolbox;
 use crate::home::Home;
 use crate::http;
 use crate::store::TERMINAL;
@@ -33,6 +34,7 @@ pub struct Config {
     pub channels: BTreeMap<String, ChannelConfig>,
     pub limits: Limits,
     pub policy: PolicyConfig,
+    pub shell: ShellConfig,
     pub gateway: Gateway,
     pub store: StoreConfig,
 }
@@ -118,7 +120,12 @@ impl Config {
     pub fn secrets(&self) -> Vec<SecretString> {
         let url = self.store.url.as_ref().and_then(|url| reqwest::Url::parse(url.expose_secret()).ok());
         let password = url.as_ref().and_then(reqwest::Url::password).map(SecretString::from);
-        self.channels.values().flat_map(ChannelConfig::secrets).chain(password).collect()
+        self.channels
+            .values()
+            .flat_map(ChannelConfig::secrets)
+            .chain(self.shell.secrets().cloned())
+            .chain(password)
+            .collect()
     }
 
     fn from_source(source: &Source, environment: Environment) -> Result<Self, ConfigError> {
@@ -177,7 +184,24 @@ impl Config {
         for (key, model) in self.models_by_key() {
             report(&["agent", key], self.unknown_model(model));
         }
+        for (table, key, advice) in self.idle_policy() {
+            report(&["policy", table, key], Some(format!("there is no such tool; {advice}")));
+        }
+        if let Some(name) = self.shell.misnamed_secret() {
+            let message = format!("`{name}` is to be a variable's name, so it can have only letters, digits and _");
+            problems.push(Problem::beside_secret(source::locate(root, &["shell", "secrets", name]), message));
+        }
         problems
+    }
+
+    /// The settings that name no tool, each with advice. Tools that cannot be set up are reported when they are.
+    fn idle_policy(&self) -> Vec<(&'static str, &str, String)> {
+        if self.policy.owner.is_empty() && self.policy.member.is_empty() {
+            return Vec::new();
+        }
+        let Ok(toolbox) = Home::locate().and_then(|home| Toolbox::new(&home, self)) else { return Vec::new() };
+        let names = toolbox.names();
+        self.policy.idle_settings(&names).into_iter().map(|(table, key)| (table, key, advice(key, &names))).collect()
     }
 
     fn models_by_key(&self) -> impl Iterator<Item = (&str, &String)> {

@@ -51,7 +51,7 @@ impl VisitMut for Hider {
     fn visit_table_like_kv_mut(&mut self, mut key: KeyMut<'_>, item: &mut Item) {
         key.fmt();
         // The names of accounts and providers are the user's own, and say nothing about what is in them.
-        let is_table = item.is_table_like() && !matches!(key.get(), "env" | "headers");
+        let is_table = item.is_table_like() && !matches!(key.get(), "env" | "headers" | "secrets");
         let under_secret_key = self.under_secret_key || (!is_table && names_secret(key.get()));
         visit_table_like_kv_mut(&mut Self { under_secret_key }, key, item);
     }

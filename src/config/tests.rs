@@ -6,6 +6,7 @@ fn load(text: &str) -> Result<Config, String> {
     let environment = |name: &str| match name {
         "TELEGRAM_BOT_TOKEN" => Some("123456:AAsecretAAsecretAAsecretAAsecretAAs\r".into()),
         "LOCAL_KEY" => Some("${NOT_SEARCHED}".into()),
+        "WEATHER_KEY" => Some("key-of-the-weather".into()),
         _ => None,
     };
     let source = Source { file: "config.toml".into(), text: text.into() };

@@ -19,6 +19,7 @@ mod outbox;
 mod prompt;
 mod read_more;
 mod runner;
+mod send_message;
 mod slice;
 #[cfg(test)]
 mod tests;
@@ -37,7 +38,7 @@ use tools::{Caller, PolicyConfig, Role};
 
 pub use self::budget::Budget;
 pub use self::node::Node;
-use self::toolbox::Toolbox;
+pub use self::toolbox::Toolbox;
 use crate::config::{Config, Limits};
 use crate::home::Home;
 use crate::store::{OWNER, Session, Store};

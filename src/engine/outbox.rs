@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use anyhow::Result;
-use channels::{Address, Channel, Error, Outgoing};
+use channels::{Address, Channel, Error, File, Outgoing};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
@@ -13,7 +13,7 @@ use super::Node;
 use super::dispatcher::Queue;
 use crate::clock;
 use crate::faults::crash_point;
-use crate::store::{Claimed, Room, Sending, Sent, Signal, Tx};
+use crate::store::{Attachment, Claimed, Room, Sending, Sent, Signal, Tx};
 
 pub struct Outbox {
     node: Node,
@@ -59,6 +59,15 @@ impl Outbox {
         let Sending { id, session, delivery, chunks_sent, mut maybe_sent, failures } = sending;
         let (store, epoch) = (&self.node.engine.store, self.node.epoch);
         let pace = self.channel.pace(&session.at);
+        let whole = Sent::Whole { gap: clock::millis(pace.within_chat) };
+        if let Some(attachment) = delivery.file {
+            if chunks_sent > 0 {
+                return Some(whole);
+            }
+            self.take_turn(pace.within_account).await;
+            let sent = self.deliver_file(id, &session.at, attachment, maybe_sent).await;
+            return Some(sent.map_or_else(|error| after_failure(error, failures, maybe_sent), |()| whole));
+        }
         let chunks = self.channel.render(&delivery.text);
         for (index, chunk) in chunks.iter().enumerate().skip(chunks_sent) {
             let is_last = index + 1 == chunks.len();
@@ -83,7 +92,29 @@ impl Outbox {
                 tokio::time::sleep(pace.within_chat).await;
             }
         }
-        Some(Sent::Whole { gap: clock::millis(pace.within_chat) })
+        Some(whole)
+    }
+
+    async fn deliver_file(&self, id: i64, to: &Address, attachment: Attachment, maybe_sent: bool) -> Result<(), Error> {
+        match self.channel.send_file(to, self.load(&attachment).await?, maybe_sent).await {
+            Err(Error::Moved { chat }) => {
+                self.channel.send_file(&self.follow(to, chat).await, self.load(&attachment).await?, maybe_sent).await?;
+            }
+            outcome => outcome?,
+        }
+        crash_point("delivery.sent");
+        let (store, epoch) = (&self.node.engine.store, self.node.epoch);
+        store.persist("record a sent file", move |tx| tx.attachment_sent(id, epoch, &attachment)).await;
+        Ok(())
+    }
+
+    async fn load(&self, attachment: &Attachment) -> Result<File, Error> {
+        let (name, attachment) = (attachment.name.clone(), attachment.clone());
+        match self.node.engine.store.transact(move |tx| tx.attached(&attachment)).await {
+            Ok(Some(content)) => Ok(File { name, content }),
+            Ok(None) => Err(Error::Refused(format!("the copy of {name} was kept for 30 days, and is gone"))),
+            Err(error) => Err(Error::Unavailable(format!("could not load {name}: {error:#}"))),
+        }
     }
 
     /// Follows a chat that has moved, once.
@@ -92,10 +123,16 @@ impl Outbox {
             Err(Error::Moved { chat }) => chat,
             outcome => return outcome,
         };
-        let to = Address { chat: chat.clone(), thread: message.to.thread.clone() };
-        let (account, from) = (self.account.clone(), message.to.chat.clone());
-        self.node.engine.store.persist("follow a moved chat", move |tx| tx.move_chat(&account, &from, &chat)).await;
+        let to = self.follow(message.to, chat).await;
         self.send_in_any_form(Outgoing { to: &to, reply_to: None, ..message }).await
+    }
+
+    /// Records that a chat has moved, and returns its new address.
+    async fn follow(&self, from: &Address, chat: String) -> Address {
+        let to = Address { chat: chat.clone(), thread: from.thread.clone() };
+        let (account, from) = (self.account.clone(), from.chat.clone());
+        self.node.engine.store.persist("follow a moved chat", move |tx| tx.move_chat(&account, &from, &chat)).await;
+        to
     }
 
     async fn send_in_any_form(&self, message: Outgoing<'_>) -> Result<(), Error> {

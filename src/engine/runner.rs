@@ -51,6 +51,7 @@ impl Effects {
         let (action, in_store) = match work {
             Work::Outside(action) => (Some(action), None),
             Work::InStore(work) => (None, Some(work)),
+            Work::InStoreAfter(reading) => (None, Some(reading.await)),
         };
         let gate = Gate { effect: effect.clone(), epoch, intent, decision, in_store };
         let started = engine.store.persist("start a call", move |tx| gate.pass(tx)).await;

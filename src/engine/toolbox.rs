@@ -5,6 +5,7 @@ use futures_util::future::BoxFuture;
 use tools::{Caller, Intent, Output, Registry, Spec};
 
 use super::read_more::ReadMore;
+use super::send_message::SendMessage;
 use crate::config::Config;
 use crate::home::Home;
 use crate::store::{Effect, Tx};
@@ -25,6 +26,8 @@ pub struct Prepared {
 pub enum Work {
     Outside(BoxFuture<'static, Output>),
     InStore(StoreWork),
+    /// The same, after reading something that the store must not wait for. The reading precedes the policy.
+    InStoreAfter(BoxFuture<'static, StoreWork>),
 }
 
 pub type StoreWork = Box<dyn Fn(&mut Tx, &Effect) -> Result<Output> + Send + Sync>;
@@ -35,8 +38,17 @@ pub struct Toolbox {
 }
 
 impl Toolbox {
-    pub fn new(_home: &Home, _config: &Config) -> Result<Self> {
-        Ok(Self { outside: Registry::new(tools::file_tools()), in_store: vec![Box::new(ReadMore::new())] })
+    pub fn new(home: &Home, config: &Config) -> Result<Self> {
+        let mut outside = tools::file_tools();
+        outside.push(tools::shell_tool(&config.shell, &config.policy, home.root()));
+        Ok(Self {
+            outside: Registry::new(outside),
+            in_store: vec![Box::new(SendMessage::new()), Box::new(ReadMore::new())],
+        })
+    }
+
+    pub fn names(&self) -> Vec<&str> {
+        self.outside.names().chain(self.in_store.iter().map(|tool| tool.spec().name.as_str())).collect()
     }
 
     pub fn specs(&self, caller: &Caller) -> Vec<&Spec> {

@@ -6,14 +6,27 @@ use serde::{Deserialize, Serialize};
 use tools::{Capability, Decision, Intent, Output, Role};
 
 use super::sql::Json;
-use super::{Delivery, Effect, EffectState, Holder, Sender, Signal, Tx, verbatim};
+use super::{ChatName, Delivery, Effect, EffectState, Holder, Sender, Signal, Tx, verbatim, visible};
+use crate::clock::Millis;
 
 /// What a waiting call has asked for.
 #[derive(Debug, Serialize, Deserialize)]
-struct Question {
+pub struct Question {
     approver: Role,
     grantable: Vec<Capability>,
     skill: Option<String>,
+}
+
+/// A call that is waiting.
+#[derive(Debug, Serialize)]
+pub struct Approval {
+    pub id: i64,
+    pub since: Millis,
+    pub chat: ChatName,
+    pub person: String,
+    pub action: String,
+    #[serde(flatten)]
+    pub question: Question,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -53,6 +66,25 @@ impl Tx<'_> {
         }
         let delivery = question.put(id, &intent.summary, &decision.reason);
         self.deliver(session, &delivery.replying_to(effect.call.turn.reply_to.clone()))
+    }
+
+    /// The oldest first.
+    pub fn approvals(&mut self, limit: u32) -> Result<Vec<Approval>> {
+        let rows = self.all(
+            "SELECT e.id, since, account, chat, thread, person, e.summary, question
+             FROM effects e JOIN sessions s ON s.id = e.session
+             WHERE open = 1 AND state = 'awaiting' ORDER BY since, e.id LIMIT ?1",
+            &[&limit],
+        )?;
+        let approval = |((id, since), chat, person, action, Json(question))| Approval {
+            id,
+            since,
+            chat,
+            person,
+            action,
+            question,
+        };
+        Ok(rows.into_iter().map(approval).collect())
     }
 
     /// Settles a waiting call. `from` is the session that the answer came in, if it came in a chat.
@@ -99,12 +131,19 @@ impl Tx<'_> {
 }
 
 impl Question {
+    /// What a lasting approval would grant, one capability a line.
+    pub fn offer(&self) -> Option<String> {
+        let skill = self.skill.iter().map(|skill| format!("(it acts for the skill {skill})"));
+        let lines: Vec<_> = self.grantable.iter().map(Capability::to_string).chain(skill).collect();
+        (!self.grantable.is_empty()).then(|| lines.join("\n"))
+    }
+
+    /// The action comes first: the reason quotes paths, and must not be able to change how the action is shown.
     fn put(&self, id: i64, summary: &str, reason: &str) -> Delivery {
         let mut choices = vec![("Once", format!("/approve {id}"))];
-        let mut text = format!("May I do this? {reason}\n{}\n", verbatim(summary));
-        if !self.grantable.is_empty() {
-            let needs: Vec<_> = self.grantable.iter().map(Capability::to_string).collect();
-            text += &format!("A lasting approval grants:\n{}\n", verbatim(&needs.join("\n")));
+        let mut text = format!("May I do this?\n{}\n{}\n", verbatim(summary), visible(reason).replace('\n', " "));
+        if let Some(offer) = self.offer() {
+            text += &format!("A lasting approval grants:\n{}\n", verbatim(&offer));
             choices.push(("In this chat", format!("/approve {id} chat")));
             choices.extend(self.skill.is_some().then(|| ("For this skill", format!("/approve {id} skill"))));
             choices.push(("Always", format!("/approve {id} always")));

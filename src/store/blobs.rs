@@ -10,14 +10,20 @@ impl Tx<'_> {
         if text.len() <= limit {
             return Ok(text.to_owned());
         }
+        let name = self.save_blob(scope, text, outside)?;
+        let (head, tail) = tools::head_and_tail(text, limit);
+        let (offset, left_out) = (head.len(), text.len() - head.len() - tail.len());
+        Ok(format!("{head}\n[{left_out} bytes left out: read_more with name {name}, offset {offset}]\n{tail}"))
+    }
+
+    /// Returns its name.
+    pub(super) fn save_blob(&mut self, scope: &str, text: &str, outside: bool) -> Result<String> {
         let name = format!("b{:012x}", getrandom::u64().context("could not name a blob")? >> 16);
         self.execute(
             "INSERT INTO blobs (name, scope, outside, at, text) VALUES (?1, ?2, ?3, ?4, ?5)",
             &[&name, &scope, &outside, &{ self.now }, &text],
         )?;
-        let (head, tail) = tools::head_and_tail(text, limit);
-        let (offset, left_out) = (head.len(), text.len() - head.len() - tail.len());
-        Ok(format!("{head}\n[{left_out} bytes left out: read_more with name {name}, offset {offset}]\n{tail}"))
+        Ok(name)
     }
 
     /// A blob's text, and whether that is outside content.

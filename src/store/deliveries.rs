@@ -7,7 +7,7 @@ use channels::{Button, Purpose};
 use serde::{Deserialize, Serialize};
 
 use super::sql::Json;
-use super::{CLAIM_BATCH, Claimed, Epoch, Exit, Lane, MAX_CRASHES, Room, Session, Signal, Ticket, Tx};
+use super::{Attachment, CLAIM_BATCH, Claimed, Epoch, Exit, Lane, MAX_CRASHES, Room, Session, Signal, Ticket, Tx};
 use crate::clock::{self, HOUR, Millis};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -17,6 +17,9 @@ pub struct Delivery {
     pub text: String,
     pub reply_to: Option<String>,
     pub buttons: Vec<Button>,
+    /// If there is one, it is sent instead of the text.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub file: Option<Attachment>,
     /// Of the deliveries to a session that have this key, only the first is sent.
     #[serde(skip)]
     pub once: Option<String>,
@@ -24,7 +27,7 @@ pub struct Delivery {
 
 impl Delivery {
     pub fn new(purpose: Purpose, text: impl Into<String>) -> Self {
-        Self { purpose, text: text.into(), reply_to: None, buttons: Vec::new(), once: None }
+        Self { purpose, text: text.into(), reply_to: None, buttons: Vec::new(), file: None, once: None }
     }
 
     pub fn replying_to(self, reply_to: Option<String>) -> Self {
@@ -40,7 +43,26 @@ impl Delivery {
 pub fn verbatim(text: &str) -> String {
     let longest_run = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
     let fence = "`".repeat(longest_run.max(2) + 1);
-    format!("{fence}\n{text}\n{fence}")
+    format!("{fence}\n{}\n{fence}", visible(text))
+}
+
+/// `text` with escapes for the characters that would hide, overwrite or reorder a part of it.
+pub fn visible(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for character in text.chars() {
+        match character {
+            '\n' | '\t' => shown.push(character),
+            '\0'..='\u{1f}'
+            | '\u{7f}'..='\u{9f}'
+            | '\u{200b}'
+            | '\u{2028}'..='\u{202e}'
+            | '\u{2060}'..='\u{2069}'
+            | '\u{feff}'
+            | '\u{e0000}'..='\u{e01ef}' => shown.extend(character.escape_default()),
+            _ => shown.push(character),
+        }
+    }
+    shown
 }
 
 /// A claimed delivery.
@@ -123,8 +145,8 @@ impl Tx<'_> {
             return Ok(None);
         };
         let session = self.session(session)?;
-        let ticket =
-            Ticket { session: session.id, version: session.version, lane: Lane::People, bytes: delivery.text.len() };
+        let bytes = delivery.file.as_ref().map_or(delivery.text.len(), |file| file.bytes);
+        let ticket = Ticket { session: session.id, version: session.version, lane: Lane::People, bytes };
         Ok(Some((ticket, Sending { id, session, delivery, chunks_sent, maybe_sent, failures })))
     }
 

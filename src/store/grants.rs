@@ -1,10 +1,12 @@
 //! Lasting approvals: a capability that a conversation, a skill or a whole scope has without asking.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
+use serde::Serialize;
 use tools::Capability;
 
 use super::sql::Json;
-use super::{Session, Tx};
+use super::{ChatName, Session, Tx};
+use crate::clock::Millis;
 
 /// Who within a scope holds a grant.
 #[derive(Clone, Debug, PartialEq)]
@@ -21,6 +23,17 @@ pub struct Grant {
     pub capability: Capability,
     /// It holds only for calls that act for this skill.
     pub skill: Option<String>,
+}
+
+/// A grant as the owner sees it. With neither a chat nor a skill, it holds in its whole scope.
+#[derive(Debug, Serialize)]
+pub struct GrantEntry {
+    pub id: i64,
+    pub at: Millis,
+    pub scope: String,
+    pub chat: Option<ChatName>,
+    pub skill: Option<String>,
+    pub capability: Capability,
 }
 
 impl Tx<'_> {
@@ -40,6 +53,22 @@ impl Tx<'_> {
             &[&scope, &session, &skill, &Json(capability), &{ self.now }],
         )
         .map(drop)
+    }
+
+    pub fn grants(&mut self) -> Result<Vec<GrantEntry>> {
+        let rows = self.all("SELECT id, at, scope, skill, capability, session FROM grants ORDER BY id", &[])?;
+        let entry = |((id, at, scope), skill, Json(capability), session): (_, _, _, Option<i64>)| {
+            let chat = session.map(|session| self.session(session)).transpose()?.map(ChatName::from);
+            Ok(GrantEntry { id, at, scope, chat, skill, capability })
+        };
+        rows.into_iter().map(entry).collect()
+    }
+
+    /// Calls that have started go on.
+    pub fn revoke_grant(&mut self, id: i64) -> Result<()> {
+        let revoked = self.execute("DELETE FROM grants WHERE id = ?1", &[&id])?;
+        ensure!(revoked == 1, "there is no grant {id}; `grants list` shows those that there are");
+        Ok(())
     }
 
     pub(super) fn grants_for(&mut self, session: &Session) -> Result<Vec<Grant>> {

@@ -6,7 +6,10 @@
 
 mod accounts;
 mod approvals;
+mod attachments;
+mod audit;
 mod blobs;
+mod chats;
 mod claims;
 mod deliveries;
 mod effects;
@@ -41,6 +44,9 @@ use tokio::sync::{broadcast, mpsc, oneshot};
 
 pub use self::accounts::*;
 pub use self::approvals::*;
+pub use self::attachments::*;
+pub use self::audit::*;
+pub use self::chats::*;
 pub use self::claims::*;
 pub use self::deliveries::*;
 pub use self::effects::*;

@@ -30,5 +30,6 @@ mod model_trouble;
 mod pairing;
 mod router;
 mod telegram;
+mod tools;
 mod wait;
 mod world;

@@ -160,7 +160,9 @@ pacing = false
 
     /// The executable, ready to run in this world. Waiting for it without `await` would stall the fake model.
     pub fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_steadyclaw"));
+        // A measurement names a release build here.
+        let program = std::env::var("STEADYCLAW_BINARY").unwrap_or(env!("CARGO_BIN_EXE_steadyclaw").into());
+        let mut command = Command::new(std::path::absolute(program).unwrap());
         command.args(arguments).env_clear().envs(&self.env).current_dir(self.folder.path()).stdin(Stdio::null());
         command
     }

@@ -1,6 +1,7 @@
 //! The file tools. [`place`] confines them to the caller's scope.
 
 mod change;
+mod export;
 mod place;
 mod read;
 mod search;
@@ -12,6 +13,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+pub use self::export::Export;
 use crate::{Action, Caller, Intent, Output, Spec, Tool};
 
 /// The largest file that is written, edited or searched. One of any size can be read in pages.

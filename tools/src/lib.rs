@@ -14,7 +14,7 @@ mod text;
 mod web;
 
 pub use contract::*;
-pub use files::file_tools;
+pub use files::{Export, file_tools};
 pub use helper::{helper_command, run_helper_if_asked};
 pub use http::HttpBuilder;
 pub use policy::{Autonomy, Decision, Level, PolicyConfig, Situation};

@@ -117,6 +117,13 @@ impl PolicyConfig {
         decision
     }
 
+    /// The settings, as table and key, that fit none of `tools`. A mistyped one would leave its tool unguarded.
+    pub fn idle_settings<'a>(&'a self, tools: &[&str]) -> Vec<(&'static str, &'a str)> {
+        let tables = [("owner", &self.owner), ("member", &self.member)];
+        let settings = tables.into_iter().flat_map(|(table, levels)| levels.keys().map(move |key| (table, &**key)));
+        settings.filter(|(_, key)| !tools.iter().any(|tool| fits(key, tool))).collect()
+    }
+
     pub(crate) fn trusts_fully(&self, role: Role) -> bool {
         self.autonomy == Autonomy::Full && role == Role::Owner
     }
@@ -132,11 +139,15 @@ impl PolicyConfig {
             Role::Owner => ("owner", &self.owner),
             Role::Member => ("member", &self.member),
         };
-        let patterns = levels.iter().filter(|(key, _)| key.strip_suffix('*').is_some_and(|it| tool.starts_with(it)));
+        let patterns = levels.iter().filter(|(key, _)| fits(key, tool));
         let (key, level) = levels.get_key_value(tool).or_else(|| patterns.max_by_key(|(key, _)| key.len()))?;
         let rule = format!("policy.{table}.{key}");
         Some(Decision::new(*level, &rule, format!("The config says so, in {rule}.")))
     }
+}
+
+fn fits(key: &str, tool: &str) -> bool {
+    key.strip_suffix('*').map_or(key == tool, |start| tool.starts_with(start))
 }
 
 /// What the call needs, with the host of an address that the model made up: such an address can carry data out.

@@ -18,6 +18,11 @@ impl Registry {
         self.offered(caller).map(|tool| tool.spec()).collect()
     }
 
+    /// Of every tool, whomever it is offered to.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.tools.iter().map(|tool| tool.spec().name.as_str())
+    }
+
     /// Prepares a call. A tool that is not offered to the caller does not exist for them.
     pub fn prepare(&self, name: &str, arguments: &str, caller: &Caller) -> Result<Action, String> {
         let Some(tool) = self.offered(caller).find(|tool| tool.spec().name == name) else {

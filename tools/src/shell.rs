@@ -57,6 +57,15 @@ impl ShellConfig {
     pub fn secrets(&self) -> impl Iterator<Item = &SecretString> {
         self.secrets.values()
     }
+
+    /// The name of a secret that bash could not read as a variable.
+    pub fn misnamed_secret(&self) -> Option<&str> {
+        let is_variable = |name: &str| {
+            name.starts_with(|c: char| !c.is_ascii_digit())
+                && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+        };
+        self.secrets.keys().map(String::as_str).find(|name| !is_variable(name))
+    }
 }
 
 /// The `shell` tool. `home` is steadyclaw's own folder, which no sandboxed command may see into.

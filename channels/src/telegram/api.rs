@@ -5,6 +5,7 @@ use std::error::Error as _;
 use std::time::Duration;
 
 use reqwest::Url;
+use reqwest::multipart::Form;
 use secrecy::{ExposeSecret, SecretString};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
@@ -15,6 +16,8 @@ use crate::{ChannelConfig, Error};
 const DEFAULT_URL: &str = "https://api.telegram.org";
 /// How long a call may take, beyond the time that a long poll asks for.
 const TIMEOUT: Duration = Duration::from_secs(30);
+/// Enough for the largest file on a slow line.
+const UPLOAD_TIMEOUT: Duration = Duration::from_secs(300);
 /// Several times the size of a hundred of the largest updates.
 const MAX_RESPONSE_BYTES: usize = 32 << 20;
 /// The pause after a 429 that names none.
@@ -90,9 +93,21 @@ impl Api {
     pub async fn call<P: Payload + Serialize, T: DeserializeOwned>(&self, payload: &P) -> Result<T, Failure> {
         // Telegram ignores the case of a method's name, but its documents, and so its proxies, begin in lower case.
         let (initial, rest) = P::NAME.split_at(1);
-        let url = format!("{}/bot{}/{}{rest}", self.url, self.token.expose_secret(), initial.to_ascii_lowercase());
-        let timeout = TIMEOUT + payload.timeout_hint().unwrap_or_default();
-        let (status, body) = self.exchange(self.http.post(url).timeout(timeout).json(payload)).await?;
+        let request = self.post(&format!("{}{rest}", initial.to_ascii_lowercase()));
+        self.result(request.timeout(TIMEOUT + payload.timeout_hint().unwrap_or_default()).json(payload)).await
+    }
+
+    /// Makes a call that carries a file.
+    pub async fn upload(&self, method: &str, form: Form) -> Result<(), Failure> {
+        self.result(self.post(method).timeout(UPLOAD_TIMEOUT).multipart(form)).await.map(|IgnoredAny| ())
+    }
+
+    fn post(&self, method: &str) -> reqwest::RequestBuilder {
+        self.http.post(format!("{}/bot{}/{method}", self.url, self.token.expose_secret()))
+    }
+
+    async fn result<T: DeserializeOwned>(&self, request: reqwest::RequestBuilder) -> Result<T, Failure> {
+        let (status, body) = self.exchange(request).await?;
         let body = String::from_utf8_lossy(&body);
         match serde_json::from_str(&body) {
             Ok(Success { result }) if status == 200 => Ok(result),

@@ -10,6 +10,7 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use reqwest::multipart::{Form, Part};
 use teloxide_core::payloads::{GetMe, SendChatAction, SendMessage};
 use teloxide_core::types::{
     ChatAction, ChatId, InlineKeyboardButton, InlineKeyboardMarkup, LinkPreviewOptions, MessageId, ParseMode,
@@ -18,7 +19,7 @@ use teloxide_core::types::{
 use tokio::sync::OnceCell;
 
 use self::api::{Api, Failure};
-use crate::{Address, Channel, ChannelConfig, Chunk, Command, Error, Outgoing, Pace, Sink, markup};
+use crate::{Address, Channel, ChannelConfig, Chunk, Command, Error, File, Outgoing, Pace, Sink, markup};
 
 /// Telegram would fetch a link to preview it, which lets a model that has read a hostile page send data out.
 const NO_PREVIEW: LinkPreviewOptions = LinkPreviewOptions {
@@ -82,6 +83,19 @@ impl Channel for Telegram {
             }
             outcome => Ok(outcome?),
         }
+    }
+
+    async fn send_file(&self, to: &Address, file: File, maybe_sent: bool) -> Result<(), Error> {
+        let (chat, topic) = locate(to)?;
+        let mut form = Form::new().text("chat_id", chat.to_string());
+        if let Some(topic) = topic {
+            form = form.text("message_thread_id", topic.to_string());
+        }
+        if maybe_sent {
+            form = form.text("caption", html::REPEAT_MARK.trim());
+        }
+        let document = Part::bytes(file.content).file_name(file.name);
+        Ok(self.api.upload("sendDocument", form.part("document", document)).await?)
     }
 
     async fn typing(&self, to: &Address) -> Result<(), Error> {

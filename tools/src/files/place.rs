@@ -29,7 +29,7 @@ enum Area {
 
 pub(super) struct Place {
     area: Area,
-    root: PathBuf,
+    pub root: PathBuf,
     /// Below the root. Empty for the root itself.
     pub relative: PathBuf,
 }

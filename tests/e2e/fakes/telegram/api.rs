@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use axum::extract::{self, Path};
+use axum::extract::{self, DefaultBodyLimit, FromRequest, Multipart, Path, Request};
 use axum::http::StatusCode;
 use axum::response::{Html, IntoResponse, Response};
 use axum::routing::post;
@@ -14,9 +14,10 @@ use super::{Mishap, Sent, Shared, State, html};
 
 const MAX_TEXT_UNITS: usize = 4096;
 const MAX_TEXT_BYTES: usize = 32768;
+const MAX_UPLOAD_BYTES: usize = 50_000_000;
 
 pub fn router(shared: Arc<Shared>) -> Router {
-    Router::new().route("/{bot}/{method}", post(call)).with_state(shared)
+    Router::new().route("/{bot}/{method}", post(call)).layer(DefaultBodyLimit::max(MAX_UPLOAD_BYTES)).with_state(shared)
 }
 
 struct Refusal {
@@ -45,8 +46,9 @@ impl IntoResponse for Refusal {
 async fn call(
     extract::State(shared): extract::State<Arc<Shared>>,
     Path((bot, method)): Path<(String, String)>,
-    Json(params): Json<Value>,
+    request: Request,
 ) -> Result<Response, Refusal> {
+    let (params, document) = read_body(request).await.map_err(|why| refusal(400, &why))?;
     let mishap = shared.state().admit(&bot, &method, &params)?;
     let gateway = |status: StatusCode| (status, Html(format!("<html><h1>{status}</h1></html>"))).into_response();
     if let Some(Mishap::BadGateway) = mishap {
@@ -54,6 +56,7 @@ async fn call(
     }
     let result = match method.to_ascii_lowercase().as_str() {
         "getupdates" => get_updates(&shared, &params).await?,
+        "senddocument" => shared.state().send_document(&params, document)?,
         method => shared.state().perform(method, &params)?,
     };
     match mishap {
@@ -61,6 +64,24 @@ async fn call(
         Some(Mishap::Silence) => std::future::pending().await,
         _ => Ok(Json(json!({"ok": true, "result": result})).into_response()),
     }
+}
+
+/// The parameters of a JSON body or a form, and the form's `document`.
+async fn read_body(request: Request) -> Result<(Value, Option<(String, Vec<u8>)>), String> {
+    if request.headers().get("content-type").is_none_or(|kind| !kind.as_bytes().starts_with(b"multipart/")) {
+        return Ok((Json::from_request(request, &()).await.map_err(|why| why.body_text())?.0, None));
+    }
+    let mut form = Multipart::from_request(request, &()).await.map_err(|why| why.body_text())?;
+    let (mut params, mut document) = (json!({}), None);
+    while let Some(field) = form.next_field().await.map_err(|why| why.body_text())? {
+        let (name, file_name) = (field.name().unwrap().to_owned(), field.file_name().map(str::to_owned));
+        let content = field.bytes().await.map_err(|why| why.body_text())?;
+        match file_name {
+            Some(file_name) if name == "document" => document = Some((file_name, content.into())),
+            _ => params[name] = serde_json::from_slice(&content).unwrap_or(String::from_utf8_lossy(&content).into()),
+        }
+    }
+    Ok((params, document))
 }
 
 async fn get_updates(shared: &Shared, params: &Value) -> Result<Value, Refusal> {
@@ -163,10 +184,32 @@ impl State {
         let (text, html) = read_text(params).map_err(|why| self.breach(&why))?;
         let buttons = read_buttons(params).map_err(|why| self.breach(why))?;
         let (id, reply_to) = (self.new_message_id(), params["reply_parameters"]["message_id"].as_i64());
-        let sent = Sent { id, at: Instant::now(), chat, topic, text, html, reply_to, buttons };
+        Ok(self.show(Sent { id, at: Instant::now(), chat, topic, text, html, reply_to, buttons, file: None }))
+    }
+
+    fn send_document(&mut self, params: &Value, file: Option<(String, Vec<u8>)>) -> Result<Value, Refusal> {
+        let (chat, topic) = self.place(params)?;
+        if file.as_ref().is_none_or(|(_, content)| content.is_empty()) {
+            return Err(self.breach("file must be non-empty"));
+        }
+        let (id, text) = (self.new_message_id(), params["caption"].as_str().unwrap_or_default().into());
+        Ok(self.show(Sent {
+            id,
+            at: Instant::now(),
+            chat,
+            topic,
+            text,
+            html: None,
+            reply_to: None,
+            buttons: Vec::new(),
+            file,
+        }))
+    }
+
+    fn show(&mut self, sent: Sent) -> Value {
         let message = self.as_message(&sent);
         self.sent.push(sent);
-        Ok(message)
+        message
     }
 }
 

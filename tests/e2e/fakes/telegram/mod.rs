@@ -37,6 +37,8 @@ pub struct Sent {
     pub reply_to: Option<i64>,
     /// Each one's label and data.
     pub buttons: Vec<(String, String)>,
+    /// Its name and content.
+    pub file: Option<(String, Vec<u8>)>,
 }
 
 impl Sent {

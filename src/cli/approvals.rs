@@ -1,0 +1,77 @@
+//! `approvals`: the calls that wait for a yes or a no.
+
+use anyhow::{Error, Result};
+use clap::{Subcommand, ValueEnum};
+use serde_json::json;
+
+use super::output::Output;
+use crate::control::Admin;
+use crate::home::Home;
+use crate::store::{Approval, Sender, Verdict, visible};
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Show what is waiting, the oldest first
+    List {
+        #[arg(long, default_value_t = DEFAULT_LIMIT)]
+        limit: u32,
+    },
+    /// Let a call run
+    Approve {
+        id: i64,
+        #[arg(value_enum, ignore_case = true, default_value_t = Extent::Once)]
+        extent: Extent,
+    },
+    /// Refuse a call
+    Deny { id: i64 },
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Extent {
+    /// Exactly the action that is shown
+    Once,
+    /// Also grant what it needs in its conversation, until /new
+    Chat,
+    /// Also grant that to its skill
+    Skill,
+    /// Also grant that for good
+    Always,
+}
+
+const DEFAULT_LIMIT: u32 = 50;
+
+pub async fn run(command: Option<Command>, home: &Home, out: Output) -> Result<()> {
+    let admin = Admin::open(home).await?;
+    let (id, verdict) = match command.unwrap_or(Command::List { limit: DEFAULT_LIMIT }) {
+        Command::List { limit } => return list(&admin, limit, out).await,
+        Command::Approve { id, extent: Extent::Once } => (id, Verdict::Once),
+        Command::Approve { id, extent: Extent::Chat } => (id, Verdict::Chat),
+        Command::Approve { id, extent: Extent::Skill } => (id, Verdict::Skill),
+        Command::Approve { id, extent: Extent::Always } => (id, Verdict::Always),
+        Command::Deny { id } => (id, Verdict::Deny),
+    };
+    admin.transact(move |tx| tx.answer(id, verdict, &Sender::owner(), None)?.map_err(Error::msg)).await?;
+    let text = match verdict {
+        Verdict::Deny => "Denied.",
+        _ if admin.is_shared() || admin.is_served().await? => "Approved.",
+        _ => "Approved. It runs when steadyclaw next does.",
+    };
+    out.result(&json!({"id": id, "approved": verdict != Verdict::Deny}), text)
+}
+
+async fn list(admin: &Admin, limit: u32, out: Output) -> Result<()> {
+    let (waiting, counts) = admin.transact(move |tx| Ok((tx.approvals(limit)?, tx.queue_counts()?))).await?;
+    let footer = match counts.awaiting_approval {
+        0 => "Nothing is waiting for approval.".into(),
+        all if all > waiting.len() => format!("{} more are waiting; --limit shows them.", all - waiting.len()),
+        _ => "Answer with `steadyclaw approvals approve ID [chat|skill|always]` or `approvals deny ID`.".into(),
+    };
+    out.result(&waiting, waiting.iter().map(describe).chain([footer]).collect::<String>())
+}
+
+/// All of the action, indented so that none of it can pass for our own lines.
+fn describe(Approval { id, chat, person, action, question, .. }: &Approval) -> String {
+    let indented = |text: &str| visible(text).replace('\n', "\n    ");
+    let grant = question.offer().map(|offer| format!("  A lasting approval grants:\n    {}\n", indented(&offer)));
+    format!("Call {id}, for {person} in {chat}:\n    {}\n{}\n", indented(action), grant.unwrap_or_default())
+}

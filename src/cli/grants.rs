@@ -1,0 +1,43 @@
+//! `grants`: what lasting approvals have allowed.
+
+use anyhow::Result;
+use clap::Subcommand;
+use serde_json::json;
+
+use super::output::{Output, listing};
+use crate::control::Admin;
+use crate::home::Home;
+use crate::store::{GrantEntry, visible};
+
+#[derive(Default, Subcommand)]
+pub enum Command {
+    /// Show every grant
+    #[default]
+    List,
+    /// Take a grant back, so that the next call asks again
+    Revoke { id: i64 },
+}
+
+pub async fn run(command: Command, home: &Home, out: Output) -> Result<()> {
+    let admin = Admin::open(home).await?;
+    match command {
+        Command::List => {
+            let grants = admin.transact(|tx| tx.grants()).await?;
+            let text = listing(["ID", "SCOPE", "HELD BY", "MAY"], grants.iter().map(row));
+            out.result(&grants, text.as_deref().unwrap_or("There are no grants."))
+        }
+        Command::Revoke { id } => {
+            admin.transact(move |tx| tx.revoke_grant(id)).await?;
+            out.result(&json!({"revoked": id}), "Revoked.")
+        }
+    }
+}
+
+fn row(GrantEntry { id, scope, chat, skill, capability, .. }: &GrantEntry) -> [String; 4] {
+    let holder = match (chat, skill) {
+        (Some(chat), _) => format!("the chat {chat}"),
+        (_, Some(skill)) => format!("the skill {skill}"),
+        _ => "every chat".into(),
+    };
+    [id.to_string(), scope.clone(), visible(&holder), visible(&capability.to_string())]
+}

@@ -1,0 +1,147 @@
+//! `send_message`: puts text or a file in the outbox, in the same commit as the call's result.
+
+use anyhow::Result;
+use channels::Purpose;
+use serde::Deserialize;
+use serde_json::json;
+use tools::{Caller, Capability, Export, Intent, Output, Spec};
+
+use super::toolbox::{Prepared, StoreTool, StoreWork, Work};
+use crate::store::{ChatName, Delivery, Effect, Session, TERMINAL, Tx, verbatim};
+
+const NAME: &str = "send_message";
+/// A chat with this many messages on their way takes no more, which bounds what a loop can queue.
+const MAX_WAITING: usize = 100;
+const MAX_LISTED_CHATS: usize = 50;
+
+pub struct SendMessage(Spec);
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Arguments {
+    #[serde(alias = "message")]
+    text: Option<String>,
+    #[serde(alias = "path")]
+    file: Option<String>,
+    to: Option<String>,
+}
+
+struct Letter {
+    /// `None` for the chat that the call is made in.
+    to: Option<ChatName>,
+    text: Option<String>,
+    file: Option<Enclosure>,
+}
+
+struct Enclosure {
+    name: String,
+    /// Where someone at this machine finds it.
+    location: String,
+    /// Or why it could not be read.
+    content: Result<Vec<u8>, String>,
+}
+
+impl SendMessage {
+    pub fn new() -> Self {
+        let text = json!({"type": "string"});
+        Self(Spec {
+            name: NAME.into(),
+            description: "Send text or a file (a path) now, to this chat or `to` another. Your answer needs no call. \
+                With no arguments, list the chats."
+                .into(),
+            parameters: json!({"type": "object", "properties": {"text": text, "file": text, "to": text}}),
+        })
+    }
+}
+
+impl StoreTool for SendMessage {
+    fn spec(&self) -> &Spec {
+        &self.0
+    }
+
+    fn prepare(&self, arguments: &str, caller: &Caller) -> Result<Prepared, String> {
+        let Arguments { text, file, to } = tools::parse_arguments(arguments)?;
+        // Models fill in fields that they do not need with "".
+        let [text, file, to] = [text, file, to].map(|field| field.filter(|it| !it.trim().is_empty()));
+        if text.is_none() && file.is_none() {
+            return if to.is_none() { list_chats(caller) } else { Err("Give `text`, `file` or both.".into()) };
+        }
+        let misnamed = "`to` is a chat's name, such as telegram:123. Leave it out for this chat, or call with no \
+            arguments for the list.";
+        let to = to.map(|name| ChatName::parse(&name).ok_or(misnamed)).transpose()?;
+        let export = file.map(|path| Export::find(&path, caller)).transpose()?;
+
+        let what = export.as_ref().map_or_else(String::new, |export| format!(" the file {}", export.path()));
+        let whom = to.as_ref().map_or_else(|| "this chat".into(), ChatName::to_string);
+        let words = text.as_ref().map_or_else(String::new, |text| format!(":\n{text}"));
+        let intent = Intent {
+            tool: NAME.into(),
+            summary: format!("Send{what} to {whom}{words}"),
+            needs: Vec::from_iter(to.as_ref().map(|name| Capability::Chat(name.to_string()))),
+            ..Intent::default()
+        };
+        let work = async move {
+            let file = match export {
+                Some(export) => Some(enclose(export).await),
+                None => None,
+            };
+            let letter = Letter { to, text, file };
+            Box::new(move |tx: &mut Tx, effect: &Effect| letter.post(tx, effect)) as StoreWork
+        };
+        Ok(Prepared { intent, work: Work::InStoreAfter(Box::pin(work)) })
+    }
+}
+
+async fn enclose(export: Export) -> Enclosure {
+    let (name, path, location) = (export.name(), export.path(), export.location().display().to_string());
+    let content = match export.read().await {
+        Ok(content) if content.is_empty() => Err(format!("{path} is empty, and chats take no empty file.")),
+        content => content.map_err(|error| format!("Could not read {path}: {error}.")),
+    };
+    Enclosure { name, location, content }
+}
+
+impl Letter {
+    fn post(&self, tx: &mut Tx, effect: &Effect) -> Result<Output> {
+        let Some(session) = self.addressee(tx, effect)? else {
+            return Ok(Output::failed("Not sent: nobody has talked to me in that chat."));
+        };
+        if tx.backlog(session.id, &effect.call.turn.sender.person)?.deliveries >= MAX_WAITING {
+            return Ok(Output::failed(format!("Not sent: {MAX_WAITING} messages to that chat are still waiting.")));
+        }
+        let plain = |text: &str| Delivery::new(Purpose::Progress, text);
+        let file = match &self.file {
+            None => None,
+            Some(Enclosure { content: Err(why), .. }) => return Ok(Output::failed(format!("Not sent. {why}"))),
+            Some(Enclosure { location, .. }) if session.account.starts_with(TERMINAL) => {
+                Some(plain(&verbatim(location)))
+            }
+            Some(Enclosure { name, content: Ok(content), .. }) => {
+                Some(Delivery { file: Some(tx.attach(name, content)?), ..plain("") })
+            }
+        };
+        for delivery in self.text.as_deref().map(plain).into_iter().chain(file) {
+            tx.deliver(session.id, &delivery)?;
+        }
+        Ok(Output::done("It is on its way."))
+    }
+
+    fn addressee(&self, tx: &mut Tx, effect: &Effect) -> Result<Option<Session>> {
+        self.to.as_ref().map_or_else(|| Ok(Some(effect.session.clone())), |name| tx.known_chat(name))
+    }
+}
+
+/// Who else talks to the assistant is for the owner alone to know.
+fn list_chats(caller: &Caller) -> Result<Prepared, String> {
+    if !caller.owns_workspace {
+        return Err("Give `text`, `file` or both. Other chats are listed only in the owner's private chat.".into());
+    }
+    let summary = "List the known chats".into();
+    let intent = Intent { tool: NAME.into(), summary, read_only: true, repeatable: true, ..Intent::default() };
+    let work = Work::InStore(Box::new(|tx, _| {
+        let chats = tx.known_chats(MAX_LISTED_CHATS)?;
+        let lines: Vec<_> = chats.iter().map(|(name, who)| format!("{name} ({who})")).collect();
+        Ok(Output::done(format!("The chats, the latest first:\n{}", lines.join("\n"))))
+    }));
+    Ok(Prepared { intent, work })
+}

@@ -1,0 +1,38 @@
+//! Files on their way out. Each is copied into the store, so that it arrives as it was, whichever node sends it.
+
+use anyhow::{Context, Result};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::{Deserialize, Serialize};
+
+use super::{Epoch, Tx};
+
+/// No chat has this scope, so no model can page through a file's blob.
+const OUTBOX: &str = "outbox";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Attachment {
+    pub name: String,
+    pub bytes: usize,
+    blob: String,
+}
+
+impl Tx<'_> {
+    pub fn attach(&mut self, name: &str, content: &[u8]) -> Result<Attachment> {
+        let blob = self.save_blob(OUTBOX, &BASE64_STANDARD.encode(content), false)?;
+        Ok(Attachment { name: name.into(), bytes: content.len(), blob })
+    }
+
+    /// `None` once it has outlasted the time for which blobs are kept.
+    pub fn attached(&mut self, attachment: &Attachment) -> Result<Option<Vec<u8>>> {
+        let blob = self.blob(OUTBOX, &attachment.blob)?;
+        blob.map(|(text, _)| BASE64_STANDARD.decode(text).context("a stored file is damaged")).transpose()
+    }
+
+    /// Records that a delivery's file has arrived, and drops the copy, unless the delivery is no longer this epoch's.
+    pub fn attachment_sent(&mut self, delivery: i64, epoch: Epoch, attachment: &Attachment) -> Result<()> {
+        if self.chunk_sent(delivery, epoch, 1)? {
+            self.execute("DELETE FROM blobs WHERE name = ?1", &[&attachment.blob])?;
+        }
+        Ok(())
+    }
+}

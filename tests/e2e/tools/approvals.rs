@@ -1,0 +1,113 @@
+//! What each answer to a question allows, and for how long.
+
+use super::*;
+use crate::world::{GROUP, OWNER};
+
+#[tokio::test]
+async fn a_question_waits_for_days_and_across_a_restart_while_the_chat_goes_on() {
+    let mut world = World::started().await;
+    let owner = world.owner();
+    let asked = question(&world, &owner, "shell", with_network("echo ran >> log; cat log")).await;
+    assert!(asked.text.contains("use the network") && asked.text.contains("echo ran >> log; cat log"), "{asked:?}");
+    assert!(owner.ask("something else").await.ends_with("something else"));
+    assert!(world.model.request(2).await.results()[0].contains("waiting for the person's approval"));
+    world.send_sigterm();
+    world.ended().await;
+
+    world.env.insert("STEADYCLAW_CLOCK_SHIFT_MS", (5 * 86_400_000).to_string());
+    world.start().await;
+    assert!(approve(&world, &owner, &asked, "Once").await.ends_with("\nran\n"));
+    owner.press(&asked, "Once");
+    assert!(owner.next().await.text.contains("is not waiting"));
+    assert_eq!(world.read("workspace/files/log"), "ran\n");
+    question(&world, &owner, "shell", with_network("echo ran >> log; cat log")).await;
+}
+
+#[tokio::test]
+async fn a_forwarded_command_approves_nothing() {
+    let world = World::started().await;
+    let asked = question(&world, &world.owner(), "shell", with_network("true")).await;
+    forward(&world.owner(), &format!("/approve {}", id_of(&asked))).await;
+    assert_eq!(world.json(&["approvals"]).await[0]["id"].to_string(), id_of(&asked));
+}
+
+#[tokio::test]
+async fn a_grant_holds_where_it_was_given_until_it_ends() {
+    let world = World::started().await;
+    let (owner, other_topic, group) = (world.owner(), world.owner().topic(7), world.telegram.group(GROUP, OWNER));
+    let online = || with_network("echo online");
+
+    let asked = question(&world, &owner, "shell", online()).await;
+    approve(&world, &owner, &asked, "In this chat").await;
+    assert_eq!(call(&world, &owner, "shell", online()).await, "online\n");
+    question(&world, &other_topic, "shell", online()).await;
+    owner.ask("/new").await;
+    assert_eq!(world.json(&["grants", "list"]).await, json!([]));
+
+    let asked = question(&world, &owner, "shell", online()).await;
+    approve(&world, &owner, &asked, "Always").await;
+    owner.ask("/new").await;
+    assert_eq!(call(&world, &owner, "shell", online()).await, "online\n");
+    question(&world, &group, "shell", online()).await;
+
+    let grant = &world.json(&["grants", "list"]).await[0];
+    assert_eq!((&grant["scope"], &grant["capability"]), (&json!("owner"), &json!("network")));
+    world.cli(&["grants", "revoke", &grant["id"].to_string()]).await;
+    question(&world, &owner, "shell", online()).await;
+    assert!(world.run(&["grants", "revoke", &grant["id"].to_string()]).await.stderr.contains("grants list"));
+}
+
+#[tokio::test]
+async fn the_command_line_answers_with_or_without_a_daemon() {
+    let mut world = World::started().await;
+    let owner = world.owner();
+    let first = question(&world, &owner, "shell", with_network("echo one")).await;
+    let waiting = &world.json(&["approvals"]).await[0];
+    assert_eq!(waiting["chat"], format!("telegram:{OWNER}"));
+    assert!(waiting["action"].as_str().unwrap().ends_with("echo one"));
+    assert!(world.run(&["approvals", "approve", id_of(&first), "skill"]).await.stderr.contains("skill"));
+    world.cli(&["approvals", "deny", id_of(&first)]).await;
+    assert!(result(&world, &owner).await.contains("denied"));
+
+    let second = question(&world, &owner, "shell", with_network("echo two")).await;
+    world.send_sigterm();
+    world.ended().await;
+    world.cli(&["approvals", "approve", id_of(&second)]).await;
+    world.start().await;
+    assert_eq!(result(&world, &owner).await, "two\n");
+
+    assert_eq!(world.json(&["approvals"]).await, json!([]));
+    let audit = world.json(&["audit"]).await;
+    let facts = |at: usize| ["state", "level", "rule", "approved_by"].map(|field| audit[at][field].as_str());
+    assert_eq!(facts(0), [Some("denied"), Some("approve"), Some("leaves-sandbox"), None]);
+    assert_eq!(facts(1), [Some("done"), Some("approve"), Some("leaves-sandbox"), Some("owner")]);
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn an_approval_holds_for_the_action_shown_and_not_for_what_a_link_makes_of_it() {
+    let world = World::started().await;
+    let elsewhere = tempfile::tempdir().unwrap();
+    let link = elsewhere.path().join("link");
+    for name in ["shown", "swapped"] {
+        std::fs::create_dir(elsewhere.path().join(name)).unwrap();
+    }
+    std::os::unix::fs::symlink("shown", &link).unwrap();
+    let asked = question(&world, &world.owner(), "shell", json!({"command": "true", "write": [link]})).await;
+    assert!(asked.text.contains("/shown"));
+
+    std::fs::remove_file(&link).unwrap();
+    std::os::unix::fs::symlink("swapped", &link).unwrap();
+    assert_eq!(world.owner().ask("/approve").await, "Approved.");
+    let again = world.owner().next().await.text;
+    assert!(again.starts_with(QUESTION) && again.contains("/swapped"), "{again}");
+}
+
+#[tokio::test]
+async fn a_question_shows_all_of_the_action_as_text() {
+    let world = World::started().await;
+    let command = "echo '```\n**safe** <b>' \u{202e}mr\r\u{1b}[2K\u{e0041}";
+    let shown = r"**safe** <b>' \u{202e}mr\r\u{1b}[2K\u{e0041}";
+    assert!(question(&world, &world.owner(), "shell", with_network(command)).await.text.contains(shown));
+    assert!(world.cli(&["approvals"]).await.contains(shown));
+}

@@ -1,0 +1,76 @@
+//! Prints the figures in docs/tools.md, which says how to run it. Nothing here asserts a time or a size.
+#![cfg(target_os = "linux")]
+
+use std::time::Instant;
+
+use super::*;
+use crate::wait;
+use crate::world::{GROUP, OWNER};
+
+/// A line of the daemon's `/proc` status, in KiB.
+fn memory(world: &World, line: &str) -> i64 {
+    let status = std::fs::read_to_string(format!("/proc/{}/status", world.pid())).unwrap();
+    status.split_once(line).unwrap().1.split_whitespace().nth(1).unwrap().parse().unwrap()
+}
+
+#[tokio::test]
+#[ignore = "a measurement"]
+async fn pending_approvals() {
+    const BATCH: usize = 10;
+    let mut world = World::started().await;
+    world.model.answer_by(|asked| match asked.results().last() {
+        Some(result) => Reply::text(format!("echo: {result}")),
+        None => Reply::call("shell", with_network("echo approved")),
+    });
+    let chat = |world: &World, number: usize| world.telegram.group(GROUP - number as i64, OWNER);
+    let mut before = 0;
+    // The first hundred warm the caches.
+    for first in (0..10_100).step_by(BATCH) {
+        if first == 100 {
+            before = memory(&world, "RssAnon");
+        }
+        for number in first..first + BATCH {
+            chat(&world, number).say(&format!("@{USERNAME} go online"));
+        }
+        chat(&world, first + BATCH - 1).next().await;
+    }
+    wait::until("every question", || world.telegram.sent().len() == 10_100).await;
+    println!("anonymous memory with 100 pending: {before} KiB; with 10,100: {} KiB", memory(&world, "RssAnon"));
+
+    world.send_sigterm();
+    world.ended().await;
+    world.start().await;
+    println!("after a restart: {} KiB", memory(&world, "RssAnon"));
+    let one = chat(&world, 5000);
+    let asked = one.next().await;
+    assert_eq!(approve(&world, &one, &asked, "Once").await, "approved\n");
+}
+
+#[tokio::test]
+#[ignore = "a measurement"]
+async fn a_gigabyte_of_output() {
+    let world = World::started().await;
+    world.model.script([Reply::call("shell", json!({"command": "yes | head -c 1000000000"})), Reply::text("done")]);
+    let (idle, start) = (memory(&world, "VmRSS"), Instant::now());
+    assert_eq!(world.owner().ask("print").await, "done");
+    println!("idle: {idle} KiB; peak: {} KiB; in {:?}", memory(&world, "VmHWM"), start.elapsed());
+    assert!(world.model.request(2).await.last_text().ends_with("y\ny\n"));
+}
+
+#[tokio::test]
+#[ignore = "a measurement"]
+async fn a_sandboxed_true() {
+    const CALLS: u32 = 32;
+    let world = World::started().await;
+    let mut times = Vec::new();
+    for turn in 0..11 {
+        let arguments = |call| json!({"command": format!("true # {turn} {call}")});
+        let calls = (0..CALLS).fold(Reply::default(), |reply, call| reply.and_call("shell", arguments(call)));
+        world.model.script([calls]);
+        let start = Instant::now();
+        assert_eq!(world.owner().ask("go").await, "echo: [Done, with no output.]");
+        times.push(start.elapsed() / CALLS);
+    }
+    times.sort();
+    println!("a call, with its commits and its share of the turn: {:?} (median), {:?} (least)", times[5], times[0]);
+}
