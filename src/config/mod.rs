@@ -1,5 +1,6 @@
 //! `config.toml`: what it may hold, and whether that makes sense. Each crate owns the shape of its own tables.
 
+mod agents;
 mod edit;
 mod error;
 mod secrets;
@@ -17,6 +18,7 @@ use serde::{Deserialize, Serialize};
 use toml_edit::Table;
 use tools::{PolicyConfig, ShellConfig};
 
+pub use self::agents::{MAIN_AGENT, NamedAgent};
 pub use self::edit::Draft;
 pub use self::error::ConfigError;
 use self::error::{Problem, advice, nearest};
@@ -30,6 +32,7 @@ use crate::store::TERMINAL;
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     pub agent: Agent,
+    pub agents: BTreeMap<String, NamedAgent>,
     pub providers: BTreeMap<String, ProviderConfig>,
     pub channels: BTreeMap<String, ChannelConfig>,
     pub limits: Limits,
@@ -48,12 +51,14 @@ pub struct Agent {
     pub timezone: Option<String>,
 }
 
-/// A cap on tokens that is 0 is no cap.
+/// A cap on tokens or dollars that is 0 is no cap.
 #[derive(Clone, Copy, Debug, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
     pub daily_tokens: u64,
     pub member_daily_tokens: u64,
+    pub daily_dollars: f64,
+    pub member_daily_dollars: f64,
     pub turn_steps: u32,
     pub turn_tokens: u64,
     pub max_slices: usize,
@@ -64,6 +69,8 @@ impl Default for Limits {
         Self {
             daily_tokens: 20_000_000,
             member_daily_tokens: 1_000_000,
+            daily_dollars: 0.0,
+            member_daily_dollars: 0.0,
             turn_steps: 100,
             turn_tokens: 5_000_000,
             max_slices: 512,
@@ -146,7 +153,7 @@ impl Config {
     /// A preset that a model names needs no table of its own.
     fn shaped(root: &Table) -> Result<Self, Problem> {
         let mut config: Self = source::deserialize(root.clone())?;
-        for model in config.agent.models() {
+        for model in Vec::from_iter(config.models_by_key().into_iter().map(|(_, model)| model.clone())) {
             let provider = model.split('/').next().unwrap_or_default();
             let has_table = config.providers.keys().any(|name| name.eq_ignore_ascii_case(provider));
             if !has_table && PRESETS.iter().any(|preset| preset.name.eq_ignore_ascii_case(provider)) {
@@ -181,8 +188,16 @@ impl Config {
         let has_port = |address: &str| address.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());
         let listen = self.gateway.listen.as_deref().filter(|address| !has_port(address));
         report(&["gateway", "listen"], listen.map(|_| "expected an address such as 127.0.0.1:7878".into()));
+        let Limits { daily_dollars, member_daily_dollars, .. } = self.limits;
+        for (key, dollars) in [("daily_dollars", daily_dollars), ("member_daily_dollars", member_daily_dollars)] {
+            let is_wrong = !(0.0..=1e9).contains(&dollars);
+            report(&["limits", key], is_wrong.then(|| "expected an amount such as 2.50, or 0 for no cap".into()));
+        }
+        for (name, agent) in &self.agents {
+            report(&["agents", name, "serves"], self.wrong_place(name, agent));
+        }
         for (key, model) in self.models_by_key() {
-            report(&["agent", key], self.unknown_model(model));
+            report(&key, self.unknown_model(model));
         }
         for (table, key, advice) in self.idle_policy() {
             report(&["policy", table, key], Some(format!("there is no such tool; {advice}")));
@@ -204,8 +219,14 @@ impl Config {
         self.policy.idle_settings(&names).into_iter().map(|(table, key)| (table, key, advice(key, &names))).collect()
     }
 
-    fn models_by_key(&self) -> impl Iterator<Item = (&str, &String)> {
-        [("model", &self.agent.model)].into_iter().chain(self.agent.fallbacks.iter().map(|model| ("fallbacks", model)))
+    fn models_by_key(&self) -> Vec<(Vec<&str>, &String)> {
+        let mut models = vec![(vec!["agent", "model"], &self.agent.model)];
+        models.extend(self.agent.fallbacks.iter().map(|model| (vec!["agent", "fallbacks"], model)));
+        for (name, agent) in &self.agents {
+            models.extend(agent.model.iter().map(|model| (vec!["agents", name, "model"], model)));
+            models.extend(agent.fallbacks.iter().map(|model| (vec!["agents", name, "fallbacks"], model)));
+        }
+        models
     }
 
     fn unknown_model(&self, model: &str) -> Option<String> {
@@ -225,8 +246,9 @@ impl Config {
     /// Apart from the problems, because a variable mends it as well as a change to the file.
     fn missing_key(&self, root: &Table) -> Option<Problem> {
         let router = Router::new(&self.providers, &http::client).ok()?;
-        let (key, error) = self.models_by_key().find_map(|(key, model)| Some((key, router.check(model).err()?)))?;
-        Some(Problem::new(source::locate(root, &["agent", key]), error.to_string()))
+        let (key, error) =
+            self.models_by_key().into_iter().find_map(|(key, model)| Some((key, router.check(model).err()?)))?;
+        Some(Problem::new(source::locate(root, &key), error.to_string()))
     }
 }
 

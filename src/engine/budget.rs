@@ -5,6 +5,10 @@ const BYTES_PER_TOKEN: usize = 3;
 /// Each running slice holds its context in memory, and each step pays for it again.
 const MAX_CONTEXT: usize = 192 << 10;
 const MAX_PERSONA: usize = 64 << 10;
+/// A window below this gets a lean prompt, whose instructions, persona and tools stay under 1,500 tokens.
+const SMALL_WINDOW: u64 = 20_000;
+const LEAN_PERSONA: usize = 1_000;
+const LEAN_TOOL_TOKENS: u64 = 1_000;
 const OUTPUT_RANGE: (usize, usize) = (512, 24 << 10);
 
 #[derive(Clone, Copy, Debug)]
@@ -12,12 +16,19 @@ pub struct Budget {
     /// History and new input. The rest of the window is for the tools, the persona and the answer.
     pub context: usize,
     pub persona: usize,
+    /// Only a small window limits its tools.
+    pub tool_tokens: Option<u64>,
 }
 
 impl Budget {
     pub fn of_window(tokens: u64) -> Self {
         let bytes = usize::try_from(tokens).unwrap_or(usize::MAX).saturating_mul(BYTES_PER_TOKEN);
-        Self { context: (bytes / 2).min(MAX_CONTEXT), persona: (bytes / 8).min(MAX_PERSONA) }
+        let is_small = tokens < SMALL_WINDOW;
+        Self {
+            context: (bytes / 2).min(MAX_CONTEXT),
+            persona: (bytes / 8).min(if is_small { LEAN_PERSONA } else { MAX_PERSONA }),
+            tool_tokens: is_small.then_some(LEAN_TOOL_TOKENS.min(tokens / 4)),
+        }
     }
 
     /// For the new input of one step. What is longer goes to a blob.

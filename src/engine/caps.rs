@@ -8,7 +8,7 @@ use super::decide::give_up;
 use super::gather::Step;
 use crate::clock::DAY;
 use crate::config::Limits;
-use crate::store::{Advance, Delivery, Outcome, Slice, Turn, Unanswered};
+use crate::store::{Advance, Delivery, MICROS_PER_DOLLAR, Outcome, Slice, Spent, Turn, Unanswered};
 
 /// A cap that has been reached.
 #[derive(Debug, PartialEq)]
@@ -18,13 +18,20 @@ pub enum Cap {
     Daily(&'static str),
 }
 
-pub fn reached(turn: &Turn, slice: &Slice, limits: &Limits) -> Option<Cap> {
+/// Caps on money do not hold up a session whose models are free.
+pub fn reached(turn: &Turn, slice: &Slice, limits: &Limits, is_free: impl Fn() -> bool) -> Option<Cap> {
     let is_over = |used: u64, cap: u64| cap > 0 && used >= cap;
+    let costs_over =
+        |spent: Spent, cap: f64| is_over(spent.cost, (cap * MICROS_PER_DOLLAR).ceil() as u64) && !is_free();
     let own = slice.spent_by.get(&turn.sender.person).copied().unwrap_or_default();
     if is_over(slice.spent_by_all.tokens, limits.daily_tokens) {
         Some(Cap::Daily("daily_tokens"))
     } else if turn.sender.role == Role::Member && is_over(own.tokens, limits.member_daily_tokens) {
         Some(Cap::Daily("member_daily_tokens"))
+    } else if costs_over(slice.spent_by_all, limits.daily_dollars) {
+        Some(Cap::Daily("daily_dollars"))
+    } else if turn.sender.role == Role::Member && costs_over(own, limits.member_daily_dollars) {
+        Some(Cap::Daily("member_daily_dollars"))
     } else if turn.steps >= limits.turn_steps {
         Some(Cap::Turn("turn_steps"))
     } else {

@@ -9,12 +9,14 @@
 //!
 //! Each of the three is a queue in the store, emptied by the same `dispatcher`. A `node` is one run of them all.
 
+mod agents;
 mod budget;
 mod caps;
 mod decide;
 mod dispatcher;
 mod gather;
 mod node;
+mod offer;
 mod outbox;
 mod prompt;
 mod read_more;
@@ -36,6 +38,7 @@ use secrecy::{ExposeSecret, SecretString};
 use tokio::sync::Semaphore;
 use tools::{Caller, PolicyConfig, Role};
 
+use self::agents::Agents;
 pub use self::budget::Budget;
 pub use self::node::Node;
 pub use self::toolbox::Toolbox;
@@ -49,10 +52,10 @@ const SHORTEST_SECRET: usize = 8;
 /// What all work needs, and none changes.
 pub struct Engine {
     pub store: Store,
-    pub models: Vec<String>,
+    pub agents: Agents,
     pub limits: Limits,
     pub zone: TimeZone,
-    router: Router,
+    pub router: Router,
     toolbox: Toolbox,
     policy: PolicyConfig,
     home: Home,
@@ -70,7 +73,7 @@ impl Engine {
         secrets.retain(|secret| secret.expose_secret().len() >= SHORTEST_SECRET);
         Ok(Self {
             store,
-            models: config.agent.models(),
+            agents: Agents::new(home, config)?,
             limits: config.limits,
             zone: config.agent.zone(),
             router,
@@ -81,10 +84,6 @@ impl Engine {
             channels: Mutex::default(),
             waiting_room: Semaphore::new(config.limits.max_slices.div_ceil(4)),
         })
-    }
-
-    pub fn budget(&self) -> Budget {
-        Budget::of_window(self.router.window(&self.models))
     }
 
     /// `text` without our own keys and tokens. Everything passes through here on its way into a prompt.
@@ -112,7 +111,7 @@ impl Engine {
 
     /// The rights are the sender's, and the folders are the session's scope's.
     fn caller(&self, session: &Session, role: Role) -> Caller {
-        let (workspace, owns_workspace) = (self.home.workspace(), session.scope == OWNER);
+        let (workspace, owns_workspace) = (self.agents.get(&session.agent).workspace.clone(), session.scope == OWNER);
         let folder = self.home.root().join("scopes").join(folder_name(&session.scope));
         let files = if owns_workspace { &workspace } else { &folder }.join("files");
         Caller { role, files, state: folder.join("state"), workspace, owns_workspace }

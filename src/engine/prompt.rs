@@ -113,7 +113,7 @@ mod tests {
         let workspace = folder.path().to_owned();
         let (files, state) = (workspace.join("files"), workspace.join("state"));
         let caller = Caller { role: Role::Owner, files, state, workspace, owns_workspace };
-        compose(&caller, false, Budget { context: 0, persona })
+        compose(&caller, false, Budget { context: 0, persona, tool_tokens: None })
     }
 
     #[test]

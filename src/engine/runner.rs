@@ -42,10 +42,11 @@ impl Effects {
     async fn call(&self, effect: Arc<Effect>, stop: CancellationToken) {
         let (engine, epoch) = (&self.0.engine, self.0.epoch);
         let caller = engine.caller(&effect.session, effect.call.turn.sender.role);
-        let Prepared { intent, work } = match engine.toolbox.prepare(&effect.tool, &effect.call.arguments, &caller) {
-            Ok(prepared) => prepared,
-            Err(why) => return self.settle(effect, EffectState::Failed, Output::failed(why)).await,
-        };
+        let Prepared { intent, work } =
+            match engine.prepare(&effect.session, &effect.tool, &effect.call.arguments, &caller) {
+                Ok(prepared) => prepared,
+                Err(why) => return self.settle(effect, EffectState::Failed, Output::failed(why)).await,
+            };
         let decision = self.judge(&effect, &intent);
         tracing::debug!(tool = intent.tool, level = ?decision.level, rule = decision.rule, "decided");
         let (action, in_store) = match work {

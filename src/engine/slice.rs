@@ -14,8 +14,9 @@ use super::decide::Decider;
 use super::dispatcher::Queue;
 use super::gather::{Step, gather};
 use super::prompt::{self, Prompt};
-use super::{Engine, Node, caps};
+use super::{Budget, Engine, Node, caps};
 use crate::clock;
+use crate::config::Limits;
 use crate::faults::crash_point;
 use crate::store::{Advance, Charge, Claimed, Delivery, Fence, Outcome, Room, Signal, Slice, Tx, Unanswered};
 
@@ -34,7 +35,7 @@ impl Queue for Slices {
 
     fn claim(&self, tx: &mut Tx, room: Room) -> Result<Claimed<Slice>> {
         let Node { engine, epoch, .. } = &self.0;
-        tx.claim_slices(*epoch, room, &clock::day(tx.now, &engine.zone), |_| engine.budget().context)
+        tx.claim_slices(*epoch, room, &clock::day(tx.now, &engine.zone), |session| engine.budget(session).context)
     }
 
     async fn run(&self, slice: Slice, stop: CancellationToken) {
@@ -54,37 +55,61 @@ impl Queue for Slices {
 
 async fn step(engine: &Engine, mut slice: Slice) -> (Outcome, Option<Charge>) {
     let inputs = slice.inputs.iter().map(|waiting| waiting.id).collect();
-    let mut step = match gather(&mut slice, engine.budget()) {
+    engine.router.learn_window(&engine.models(&slice.session)).await;
+    let window = engine.window(&slice.session);
+    let budget = Budget::of_window(window);
+    let mut step = match gather(&mut slice, budget) {
         Ok(step) => step,
         Err(error) => return (unreadable(inputs, &error), None),
     };
     let Some(turn) = step.turn.take() else { return (Outcome::Advance(Box::new(Step::recording(step.results))), None) };
     let now = clock::zoned(clock::now(), &engine.zone);
-    if let Some(cap) = caps::reached(&turn, &slice, &engine.limits) {
+    if let Some(cap) = caps::reached(&turn, &slice, &engine.limits, || engine.is_free(&slice.session)) {
         return (cap.outcome(step, &turn, &now), None);
     }
 
     let caller = engine.caller(&slice.session, turn.sender.role);
-    let mut prompt = prompt::compose(&caller, slice.session.in_group, engine.budget());
+    let mut prompt = prompt::compose(&caller, slice.session.in_group, budget);
     prompt.system = engine.mask(prompt.system);
-    let (answer, had_begun) = ask(engine, &slice, &step, &caller, &prompt).await;
+    let (answer, had_begun) = ask(engine, &slice, &step, &caller, &prompt, budget).await;
 
-    let intent_of = |call: &ToolCall| Ok(engine.toolbox.prepare(&call.name, &call.arguments, &caller)?.intent);
+    let intent_of = |call: &ToolCall| Ok(engine.prepare(&slice.session, &call.name, &call.arguments, &caller)?.intent);
     // The budget is asked anew, because an overflow corrects the window.
-    let decider = Decider { slice: &slice, budget: engine.budget(), intent_of: &intent_of };
+    let decider = Decider { slice: &slice, budget: engine.budget(&slice.session), intent_of: &intent_of };
     let (mut outcome, charge) = match answer {
         Ok(completion) => {
             let (person, model) = (turn.sender.person.clone(), completion.reply.author.clone());
-            let charge = Charge { day: now.date().to_string(), person, model, usage: completion.usage };
+            let (day, job) = (now.date().to_string(), "chat".to_owned());
+            let charge = Charge { day, person, model, job, usage: completion.usage, cost: completion.cost };
+            prompt.notices.extend(notices_about(&completion, &charge, &caller, &engine.limits));
             tracing::debug!(input = charge.usage.input, output = charge.usage.output, "the model answered");
             (decider.answered(step, turn, completion), Some(charge))
         }
+        // The prompt was made for a larger window than the model turned out to have.
+        Err(Failure::Overflow(_)) if engine.window(&slice.session) < window => (Outcome::Postpone { delay: 0 }, None),
         Err(failure) => (decider.failed(step, &turn, failure, had_begun), None),
     };
     if let Outcome::Advance(advance) = &mut outcome {
         advance.deliveries.splice(..0, prompt.notices);
     }
     (outcome, charge)
+}
+
+/// That a fallback is answering, once a day; and to the owner, that a cap on money cannot see this model's calls.
+fn notices_about(completion: &Completion, charge: &Charge, caller: &Caller, limits: &Limits) -> Vec<Delivery> {
+    let Charge { day, model, cost, .. } = charge;
+    let notice = |text, key| Delivery::new(Purpose::Notice, text).once(key);
+    let fallback = completion
+        .fallback
+        .as_ref()
+        .map(|why| notice(format!("`{model}` is answering for now. {why}"), format!("fallback:{model}:{day}")));
+    let is_capped = limits.daily_dollars > 0.0 || limits.member_daily_dollars > 0.0;
+    let unpriced = (is_capped && cost.is_none() && caller.owns_workspace).then(|| {
+        let advice = "Give it a `price` in its provider's table.";
+        let text = format!("I do not know the price of `{model}`, so your cap in dollars leaves it out. {advice}");
+        notice(text, format!("unpriced:{model}"))
+    });
+    fallback.into_iter().chain(unpriced).collect()
 }
 
 /// Calls the model, and shows the chat that it is writing. Also says whether any text came.
@@ -94,13 +119,15 @@ async fn ask(
     step: &Step,
     caller: &Caller,
     prompt: &Prompt,
+    budget: Budget,
 ) -> (Result<Completion, Failure>, bool) {
-    let specs = engine.toolbox.specs(caller).into_iter();
+    let specs = engine.tools(&slice.session, caller, budget).into_iter();
     let tools: Vec<_> =
         specs.map(|it| ToolSpec { name: &it.name, description: &it.description, parameters: &it.parameters }).collect();
     let cache_key = slice.session.id.to_string();
-    let (models, system, messages) = (&engine.models, &prompt.system, &step.messages);
-    let request = Request { models, system, tools: &tools, messages, cache_key: &cache_key, thinking: None };
+    let (models, system, messages) = (&engine.models(&slice.session), &prompt.system, &step.messages);
+    let request =
+        Request { models, system, tools: &tools, messages, cache_key: &cache_key, thinking: slice.session.thinking };
 
     let (channel, at) = (engine.channel(&slice.session.account), &slice.session.at);
     let show = |draft| channel.iter().for_each(|channel| channel.draft(at, draft));

@@ -9,7 +9,7 @@ use super::gather::{Step, gather};
 use super::{Budget, folder_name};
 use crate::store::*;
 
-const BUDGET: Budget = Budget { context: 4000, persona: 0 };
+const BUDGET: Budget = Budget { context: 4000, persona: 0, tool_tokens: None };
 
 fn turn(person: &str) -> Turn {
     Turn::new(Sender { person: person.into(), role: Role::Member }, None)

@@ -4,7 +4,7 @@ use anyhow::Result;
 use channels::Purpose;
 use tools::Role;
 
-use super::{Arrival, Ingress};
+use super::{Arrival, Ingress, model_commands};
 use crate::clock;
 use crate::store::{Delivery, EffectState, Input, InputState, Turn, Tx, Verdict};
 
@@ -14,6 +14,10 @@ pub const COMMANDS: &[channels::Command] = &[
     entry("stop", "Stop what I am doing"),
     entry("retry", "Try your last message again"),
     entry("status", "Show what I am doing"),
+    entry("model", "Show or switch this chat's model"),
+    entry("think", "Set how hard I think"),
+    entry("usage", "Show tokens and their cost"),
+    entry("context", "Show what fills my prompt"),
     entry("approve", "Allow an action that I asked about"),
     entry("deny", "Refuse an action that I asked about"),
     entry("whoami", "Show your id and your role"),
@@ -58,6 +62,10 @@ impl Command<'_> {
             "retry" => retry(tx, arrival)?,
             "status" => answer(status(tx, ingress, arrival)?),
             "whoami" => answer(whoami(ingress, arrival)),
+            "model" => model_commands::model(tx, &ingress.node.engine, arrival, self.arguments)?,
+            "think" => model_commands::think(tx, arrival, self.arguments)?,
+            "usage" => model_commands::usage(tx, &ingress.node.engine, arrival)?,
+            "context" => model_commands::context(tx, &ingress.node.engine, arrival)?,
             "approve" => settle(tx, arrival, self.arguments, Verdict::Once)?,
             "deny" => settle(tx, arrival, self.arguments, Verdict::Deny)?,
             unknown => refusal(format!("There is no command /{unknown}. /help lists them.")),
@@ -65,7 +73,7 @@ impl Command<'_> {
     }
 }
 
-fn answer(text: impl Into<String>) -> Delivery {
+pub(super) fn answer(text: impl Into<String>) -> Delivery {
     Delivery::new(Purpose::Answer, text)
 }
 
@@ -74,7 +82,7 @@ fn going_on(text: impl Into<String>) -> Delivery {
     Delivery::new(Purpose::Notice, text)
 }
 
-fn refusal(text: impl Into<String>) -> Delivery {
+pub(super) fn refusal(text: impl Into<String>) -> Delivery {
     Delivery::new(Purpose::Failure, text)
 }
 
@@ -115,8 +123,12 @@ fn status(tx: &mut Tx, ingress: &Ingress, Arrival { session, sender, .. }: &Arri
     }));
     let counts = [("Messages waiting", activity.waiting_messages), ("Messages set aside", activity.parked_messages)];
     lines.extend(counts.iter().filter(|(_, count)| *count > 0).map(|(what, count)| format!("{what}: {count}")));
-    lines.extend(engine.models.first().map(|model| format!("Model: `{model}`")));
-    lines.push(format!("Context: {}% full", (activity.context_bytes * 100 / engine.budget().context.max(1)).min(100)));
+    let session = tx.session(*session)?;
+    lines.extend(engine.models(&session).first().map(|model| format!("Model: `{model}`")));
+    lines.push(format!(
+        "Context: {}% full",
+        (activity.context_bytes * 100 / engine.budget(&session).context.max(1)).min(100)
+    ));
     let spent = tx.spent(&clock::day(tx.now, &engine.zone), Some(&sender.person))?;
     lines.push(format!("Your tokens today: {}", spent.tokens));
     Ok(lines.join("\n"))

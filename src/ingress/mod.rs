@@ -2,6 +2,7 @@
 
 mod commands;
 mod listen;
+mod model_commands;
 
 use std::sync::Arc;
 
@@ -21,7 +22,6 @@ use crate::store::{Delivery, Input, InputState, NO_SCOPE, Sender, SessionKey, Tu
 const MAX_WAITING_MESSAGES: usize = 200;
 const MAX_WAITING_DELIVERIES: usize = 1000;
 const MAX_NAME_CHARS: usize = 64;
-const DEFAULT_AGENT: &str = "main";
 
 /// The door of one channel account.
 #[derive(Clone)]
@@ -80,8 +80,9 @@ impl Ingress {
             return Ok(());
         }
         let sender = Sender::new(&self.account, &event.author.id, role);
-        let scope = group.map_or_else(|| sender.person.clone(), |group| format!("group:{}:{group}", self.account));
-        let session = self.open_session(tx, event, &scope)?;
+        let scope =
+            group.as_ref().map_or_else(|| sender.person.clone(), |group| format!("group:{}:{group}", self.account));
+        let session = self.open_session(tx, event, group.as_ref(), &scope)?;
         tracing::debug!(session, "accepted");
         self.take_in(tx, &Arrival { event, session, sender, scope })
     }
@@ -103,7 +104,7 @@ impl Ingress {
         if event.in_group || !tx.may_request_pairing(account, id)? {
             return Ok(());
         }
-        let session = self.open_session(tx, event, NO_SCOPE)?;
+        let session = self.open_session(tx, event, None, NO_SCOPE)?;
         let code = tx.request_pairing(account, id, &one_line(&event.author.name), session)?;
         let text = format!(
             "I do not know you yet. Your pairing code is `{code}`, and it lasts an hour. My owner can let you in with:\n\
@@ -112,8 +113,9 @@ impl Ingress {
         tx.deliver(session, &Delivery::new(Purpose::Answer, text))
     }
 
-    fn open_session(&self, tx: &mut Tx, event: &Event, scope: &str) -> Result<i64> {
-        let key = SessionKey { agent: DEFAULT_AGENT, account: &self.account, at: &event.at };
+    fn open_session(&self, tx: &mut Tx, event: &Event, group: Option<&String>, scope: &str) -> Result<i64> {
+        let agent = self.node.engine.agents.serving(&self.account, [&event.at.chat, group.unwrap_or(&event.at.chat)]);
+        let key = SessionKey { agent, account: &self.account, at: &event.at };
         tx.open_session(&key, (!event.in_group).then_some(&event.author.id), scope)
     }
 
@@ -165,7 +167,8 @@ impl Ingress {
         words += if forwarded { "(forwarded)\n" } else { "" };
         words += text;
         let outside = forwarded || quoted.is_some_and(|quote| quote.foreign);
-        let text = tx.clip(scope, &engine.mask(words), outside, engine.budget().input())?;
+        let budget = engine.budget(&tx.session(*session)?);
+        let text = tx.clip(scope, &engine.mask(words), outside, budget.input())?;
         let turn = Turn::new(sender.clone(), event.message_id.clone());
         tx.enqueue(*session, InputState::Ready, &Input { turn, text, outside, result_of: None })
     }

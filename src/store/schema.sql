@@ -71,6 +71,8 @@ CREATE TABLE sessions (
     scope           TEXT NOT NULL,
     shard           INTEGER NOT NULL,
     active_at       INTEGER NOT NULL,
+    model           TEXT,                        -- chosen with /model
+    thinking        TEXT,                        -- chosen with /think
     version         INTEGER NOT NULL DEFAULT 0,
     stopped_version INTEGER NOT NULL DEFAULT 0,  -- work that was claimed before this version is void
     turn            TEXT,                        -- JSON, while a turn waits for its calls
@@ -198,12 +200,15 @@ CREATE INDEX timers_due ON timers (due_at);
 
 -- Each call is counted twice: for its person, and under the empty name for everyone.
 CREATE TABLE usage (
-    day    TEXT NOT NULL,
-    person TEXT NOT NULL,
-    model  TEXT NOT NULL,
-    calls  INTEGER NOT NULL,
-    input  INTEGER NOT NULL,
-    cached INTEGER NOT NULL,
-    output INTEGER NOT NULL,
-    PRIMARY KEY (day, person, model)
+    person   TEXT NOT NULL,
+    day      TEXT NOT NULL,
+    model    TEXT NOT NULL,
+    job      TEXT NOT NULL,
+    calls    INTEGER NOT NULL,
+    input    INTEGER NOT NULL,
+    cached   INTEGER NOT NULL,
+    output   INTEGER NOT NULL,
+    cost     INTEGER NOT NULL,  -- in millionths of a dollar
+    unpriced INTEGER NOT NULL,  -- the calls that are missing from the cost
+    PRIMARY KEY (person, day, model, job)
 ) WITHOUT ROWID;

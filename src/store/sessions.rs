@@ -2,9 +2,10 @@
 
 use anyhow::Result;
 use channels::Address;
+use providers::Thinking;
 use serde::{Deserialize, Serialize};
 
-use super::sql::{Cells, FromSql, row};
+use super::sql::{Cells, FromSql, row, words};
 use super::{Lane, SHARDS, Sender, Signal, TERMINAL, TERMINAL_SHARD, Tx};
 use crate::clock::{Millis, SECOND};
 
@@ -30,8 +31,13 @@ row! {
         /// Whose memory and files it reaches: one person's, or one group's.
         pub scope: String,
         pub in_group: bool,
+        pub agent: String,
+        /// In place of its agent's.
+        pub model: Option<String>,
+        pub thinking: Option<Thinking>,
     }
 }
+words!(Thinking);
 
 impl FromSql for Address {
     fn from_sql(cells: &mut Cells) -> Result<Self> {
@@ -95,7 +101,21 @@ impl Tx<'_> {
     }
 
     pub fn session(&mut self, id: i64) -> Result<Session> {
-        self.one("SELECT id, version, account, chat, thread, scope, peer IS NULL FROM sessions WHERE id = ?1", &[&id])
+        self.one(
+            "SELECT id, version, account, chat, thread, scope, peer IS NULL, agent, model, thinking
+             FROM sessions WHERE id = ?1",
+            &[&id],
+        )
+    }
+
+    /// What waits for the former model, or for a cap on its cost, is tried at once.
+    pub fn choose_model(&mut self, session: i64, model: Option<&str>) -> Result<()> {
+        self.execute("UPDATE sessions SET model = ?2 WHERE id = ?1", &[&session, &model])?;
+        self.resume_deferred(session)
+    }
+
+    pub fn choose_thinking(&mut self, session: i64, level: Option<Thinking>) -> Result<()> {
+        self.execute("UPDATE sessions SET thinking = ?2 WHERE id = ?1", &[&session, &level]).map(drop)
     }
 
     pub(super) fn lock_session(&mut self, id: i64) -> Result<()> {
@@ -107,7 +127,7 @@ impl Tx<'_> {
         self.lock_session(session)?;
         let former = self.session(session)?.scope;
         self.start_anew(session, &former)?;
-        self.execute("UPDATE sessions SET scope = ?2 WHERE id = ?1", &[&session, &scope]).map(drop)
+        self.execute("UPDATE sessions SET scope = ?2, model = NULL WHERE id = ?1", &[&session, &scope]).map(drop)
     }
 
     /// Works out when the session next needs a slice. Everything that gives it input or ends a call calls this.

@@ -27,6 +27,7 @@ mod files;
 mod groups;
 mod limits;
 mod model_trouble;
+mod models;
 mod pairing;
 mod router;
 mod telegram;

@@ -60,10 +60,23 @@ impl Router {
 
     /// The context window, in tokens, of the model that would be asked now.
     pub fn window(&self, models: &[String]) -> u64 {
-        let now = Instant::now();
+        let route = self.first_ready(models).or_else(|| self.route(models.first()?).ok());
+        route.map_or_else(|| catalog::window(""), |route| self.window_of(&route))
+    }
+
+    /// Asks a nearby server for that window, if it is time to, so that even the first prompt is made to fit.
+    pub async fn learn_window(&self, models: &[String]) {
+        if let Some(route) = self.first_ready(models)
+            && let Err(fault) = self.survey(route).await
+        {
+            // The request meets the same trouble, and reacts to it.
+            tracing::debug!(model = route.model.id, "no window was learnt: the model {}", fault.kind);
+        }
+    }
+
+    fn first_ready<'a>(&'a self, models: &'a [String]) -> Option<Route<'a>> {
         let mut routes = models.iter().filter_map(|model| self.route(model).ok());
-        let ready = routes.clone().find(|route| self.with_health(route, |health| health.is_ready(now)));
-        ready.or_else(|| routes.next()).map_or_else(|| catalog::window(""), |route| self.window_of(&route))
+        routes.find(|route| self.with_health(route, |health| health.is_ready(Instant::now())))
     }
 
     /// What `provider/model` costs, where that is known before a call.
@@ -163,7 +176,18 @@ impl Router {
         if !route.provider.nearby {
             return Ok(());
         }
-        if self.with_health(&route, |health| health.needs_survey(Instant::now())) {
+        self.survey(route).await?;
+        let Some(window) = self.with_health(&route, |health| health.window) else { return Ok(()) };
+        let prompt = tokens::in_prompt(request);
+        // The last eighth is for the answer, and for the error of the estimate.
+        if prompt > window - window / 8 {
+            return Err(Fault::new(Kind::Overflow, format!("about {prompt} tokens, and its window is {window}")));
+        }
+        Ok(())
+    }
+
+    async fn survey(&self, route: Route<'_>) -> Result<(), Fault> {
+        if route.provider.nearby && self.with_health(&route, |health| health.needs_survey(Instant::now())) {
             // Boxed, because it is rare and would double the size of every waiting request.
             let window = match Box::pin(route.provider.loaded_window(route.model.name, route.key)).await {
                 Ok(window) => window,
@@ -173,12 +197,6 @@ impl Router {
                 Err(_) => None,
             };
             self.with_health(&route, |health| health.surveyed(window, Instant::now()));
-        }
-        let Some(window) = self.with_health(&route, |health| health.window) else { return Ok(()) };
-        let prompt = tokens::in_prompt(request);
-        // The last eighth is for the answer, and for the error of the estimate.
-        if prompt > window - window / 8 {
-            return Err(Fault::new(Kind::Overflow, format!("about {prompt} tokens, and its window is {window}")));
         }
         Ok(())
     }

@@ -1,0 +1,52 @@
+//! `[agents.NAME]`: further assistants, each for some accounts or chats.
+
+use std::path::PathBuf;
+
+use serde::Deserialize;
+
+use super::Config;
+use super::error::advice;
+use crate::store::TERMINAL;
+
+/// The agent of `[agent]`, which serves whatever no other does.
+pub const MAIN_AGENT: &str = "main";
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct NamedAgent {
+    /// Each is `ACCOUNT` or `ACCOUNT:CHAT`.
+    pub serves: Vec<String>,
+    /// Default: the main agent's, with its fallbacks.
+    pub model: Option<String>,
+    pub fallbacks: Vec<String>,
+    /// From the home folder. Default: the main agent's.
+    pub workspace: Option<PathBuf>,
+    /// Names, which may end in `*`. Default: all.
+    pub tools: Option<Vec<String>>,
+}
+
+impl NamedAgent {
+    /// As (account, chat). An empty chat stands for all of them.
+    pub fn places(&self) -> impl Iterator<Item = (&str, &str)> {
+        let places = self.serves.iter().map(|place| place.split_once(':').unwrap_or((place, "")));
+        places.map(|(account, chat)| (account.trim(), chat.trim()))
+    }
+}
+
+impl Config {
+    /// A mistake here would hand a chat to an agent with more tools than was meant.
+    pub(super) fn wrong_place(&self, name: &str, agent: &NamedAgent) -> Option<String> {
+        if name == MAIN_AGENT {
+            return Some(format!("\"{MAIN_AGENT}\" is the agent of [agent]; choose another name"));
+        }
+        let accounts = Vec::from_iter(self.channels.keys().map(String::as_str).chain([TERMINAL]));
+        agent.places().find_map(|place @ (account, _)| {
+            if !accounts.contains(&account) {
+                return Some(format!("there is no [channels.{account}]; {}", advice(account, &accounts)));
+            }
+            let mut others = self.agents.iter().filter(|(other, _)| *other != name);
+            let (rival, _) = others.find(|(_, other)| other.places().any(|taken| taken == place))?;
+            Some(format!("[agents.{rival}] serves that too"))
+        })
+    }
+}

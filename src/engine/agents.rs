@@ -1,0 +1,74 @@
+//! Which agent serves a chat, and what it works with.
+
+use std::collections::BTreeMap;
+use std::path::{Component, Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+
+use crate::config::{Config, MAIN_AGENT, NamedAgent};
+use crate::home::Home;
+use crate::store::TERMINAL;
+
+pub struct Agent {
+    /// The first is the usual one, and the rest are its fallbacks.
+    pub models: Vec<String>,
+    pub workspace: PathBuf,
+    table: NamedAgent,
+}
+
+pub struct Agents {
+    main: Agent,
+    named: BTreeMap<String, Agent>,
+}
+
+impl Agents {
+    pub fn new(home: &Home, config: &Config) -> Result<Self> {
+        let main = Agent { models: config.agent.models(), workspace: home.workspace(), table: NamedAgent::default() };
+        let mut named = BTreeMap::new();
+        for (name, table) in &config.agents {
+            // One that has its own model never falls back to the main agent's, which may be less private.
+            let first = table.model.as_ref().map_or(&main.models[..], std::slice::from_ref);
+            let workspace = match &table.workspace {
+                Some(path) => {
+                    own_workspace(home, path).with_context(|| format!("[agents.{name}] has a bad workspace"))?
+                }
+                None => home.workspace(),
+            };
+            let models = [first, &table.fallbacks].concat();
+            named.insert(name.clone(), Agent { models, workspace, table: table.clone() });
+        }
+        Ok(Self { main, named })
+    }
+
+    /// The name of the agent for a chat, which may have had several ids. A chat's own binding outranks its account's.
+    pub fn serving(&self, account: &str, ids: [&str; 2]) -> &str {
+        // Terminals are numbered.
+        let account = if account.starts_with(TERMINAL) { TERMINAL } else { account };
+        let bound = |chat| self.named.iter().find(|(_, agent)| agent.table.places().any(|it| it == (account, chat)));
+        ids.into_iter().chain([""]).find_map(bound).map_or(MAIN_AGENT, |(name, _)| name)
+    }
+
+    /// The main agent finishes the work of one that has left the config.
+    pub fn get(&self, name: &str) -> &Agent {
+        self.named.get(name).unwrap_or(&self.main)
+    }
+}
+
+impl Agent {
+    pub fn has_tool(&self, name: &str) -> bool {
+        let is_meant = |pattern: &String| pattern.strip_suffix('*').map_or(pattern == name, |it| name.starts_with(it));
+        self.table.tools.as_ref().is_none_or(|tools| tools.iter().any(is_meant))
+    }
+}
+
+/// The file tools reach all of a workspace, so it must hold neither the config nor other people's folders.
+fn own_workspace(home: &Home, path: &Path) -> Result<PathBuf> {
+    ensure!(!path.starts_with("~"), "write the whole path in place of ~, or ${{HOME}}");
+    ensure!(path.components().all(|part| part != Component::ParentDir), "write its path without ..");
+    let root = home.root().canonicalize()?;
+    let folder = root.join(path);
+    let real = folder.canonicalize().unwrap_or(folder);
+    let is_apart = !root.starts_with(&real) && !real.starts_with(root.join("scopes"));
+    ensure!(is_apart, "it needs a folder of its own, such as \"workspaces/NAME\"");
+    Ok(real)
+}

@@ -1,0 +1,93 @@
+//! The chat commands about the model: which one answers, how hard it thinks, what it reads and what it costs.
+
+use anyhow::Result;
+use providers::Thinking;
+use tools::Role;
+
+use super::Arrival;
+use super::commands::{answer, refusal};
+use crate::clock::{self, DAY};
+use crate::engine::Engine;
+use crate::store::{By, Delivery, OWNER, Tx};
+
+const MAX_MODEL_NAME: usize = 200;
+const USAGE_DAYS: i64 = 30;
+/// Of stored JSON, which is longer than the words in it.
+const STORED_BYTES_PER_TOKEN: u64 = 4;
+const LEVELS: [(&str, Option<Thinking>); 5] = [
+    ("off", Some(Thinking::Off)),
+    ("low", Some(Thinking::Low)),
+    ("medium", Some(Thinking::Medium)),
+    ("high", Some(Thinking::High)),
+    ("default", None),
+];
+
+/// The owner may name any model. A member chooses among those that the owner has configured.
+pub fn model(tx: &mut Tx, engine: &Engine, arrival: &Arrival, wanted: &str) -> Result<Delivery> {
+    let session = tx.session(arrival.session)?;
+    let (current, configured) = (engine.models(&session), &engine.agents.get(&session.agent).models);
+    let choices = configured.iter().map(|model| format!("`{model}`")).collect::<Vec<_>>().join(", ");
+    if wanted.is_empty() {
+        let help = "Send `/model NAME` to switch, or `/model default`.";
+        return Ok(answer(format!("This chat uses `{}`. Configured: {choices}. {help}", current[0])));
+    }
+    let wanted = if wanted.eq_ignore_ascii_case("default") { &configured[0] } else { wanted.trim_matches(['"', '`']) };
+    let names = |model: &str| [model, model.split_once('/').unwrap_or_default().1].map(str::to_lowercase);
+    let chosen = match configured.iter().find(|model| names(model).contains(&wanted.to_lowercase())) {
+        Some(model) => model.clone(),
+        None if arrival.sender.role != Role::Owner => return Ok(refusal(format!("You can choose among {choices}."))),
+        None if wanted.len() > MAX_MODEL_NAME || wanted.contains(|c: char| !c.is_ascii_graphic() || c == '`') => {
+            return Ok(refusal("Write `/model provider/model`. `steadyclaw models` lists them."));
+        }
+        None if wanted.contains('/') => wanted.to_owned(),
+        None => format!("{}/{wanted}", current[0].split_once('/').unwrap_or_default().0),
+    };
+    if let Err(error) = engine.router.check(&chosen) {
+        return Ok(refusal(format!("I cannot use that: {error}.")));
+    }
+    tx.choose_model(session.id, Some(&*chosen).filter(|chosen| *chosen != configured[0]))?;
+    Ok(answer(format!("This chat now uses `{chosen}`.")))
+}
+
+pub fn think(tx: &mut Tx, arrival: &Arrival, wanted: &str) -> Result<Delivery> {
+    const HELP: &str = "Send `/think` with off, low, medium, high or default.";
+    if wanted.is_empty() {
+        let current = tx.session(arrival.session)?.thinking;
+        let name = LEVELS.iter().find(|(_, level)| *level == current).map_or("default", |(name, _)| name);
+        return Ok(answer(format!("Thinking: {name}. {HELP}")));
+    }
+    let Some((name, level)) = LEVELS.into_iter().find(|(name, _)| name.eq_ignore_ascii_case(wanted)) else {
+        return Ok(refusal(HELP));
+    };
+    tx.choose_thinking(arrival.session, level)?;
+    Ok(answer(format!("Thinking is now set to {name}.")))
+}
+
+/// Everyone's use is shown only where nobody but the owner reads it.
+pub fn usage(tx: &mut Tx, engine: &Engine, arrival: &Arrival) -> Result<Delivery> {
+    let (today, start) = (clock::day(tx.now, &engine.zone), clock::day(tx.now - (USAGE_DAYS - 1) * DAY, &engine.zone));
+    let person = (arrival.scope != OWNER).then_some(arrival.sender.person.as_str());
+    let mut lines = vec![format!("**{} use**", if person.is_some() { "Your" } else { "Everyone's" })];
+    lines.push(format!("Today: {}", tx.usage_since(&today, person)?));
+    lines.push(format!("Last {USAGE_DAYS} days: {}", tx.usage_since(&start, person)?));
+    lines.extend(tx.usage_by(By::Model, &start, person)?.iter().map(|(model, used)| format!("- `{model}`: {used}")));
+    Ok(answer(lines.join("\n")))
+}
+
+pub fn context(tx: &mut Tx, engine: &Engine, arrival: &Arrival) -> Result<Delivery> {
+    let session = tx.session(arrival.session)?;
+    let (preamble, budget) = (engine.preamble(&session, arrival.sender.role), engine.budget(&session));
+    let [said, room] =
+        [tx.activity(session.id)?.context_bytes, budget.context].map(|it| it as u64 / STORED_BYTES_PER_TOKEN);
+    let tools: u64 = preamble.tools.iter().map(|(_, tokens)| tokens).sum();
+    let each_tool = preamble.tools.iter().map(|(name, tokens)| format!("`{name}` {tokens}")).collect::<Vec<_>>();
+    let lean = if budget.tool_tokens.is_some() { "\nThe window is small, so the prompt is kept lean." } else { "" };
+    Ok(answer(format!(
+        "**About {} of {} tokens**\nInstructions and persona: {}\nTools: {tools} ({})\n\
+         Conversation: {said}; its older half is dropped at {room}{lean}",
+        preamble.system + tools + said,
+        engine.window(&session),
+        preamble.system,
+        if each_tool.is_empty() { "none".into() } else { each_tool.join(", ") },
+    )))
+}

@@ -1,0 +1,228 @@
+//! Models as a person meets them: switching, falling back, small windows, named agents, and what it all costs.
+
+use serde_json::json;
+
+use crate::fakes::model::{DIALECTS, FakeModel, Reply};
+use crate::world::{GROUP, OWNER, World};
+
+fn add_provider(world: &World, name: &str, model: &FakeModel) {
+    world.write("config.toml", &format!("{}\n{}", world.read("config.toml"), model.config(name)));
+}
+
+/// `fake/big` answers at 30 cents a call, and the price of `fake/small` is unknown.
+fn priced() -> World {
+    let world = World::new();
+    world.set("providers.fake.models.big.price", "{ input = 2, output = 100 }");
+    world.model.answer_by(|_| Reply::text("Yes").using(100_000, 1_000));
+    world
+}
+
+/// In each turn one format asks for a tool and then fails, and the next has to finish with its result.
+#[tokio::test]
+async fn one_conversation_moves_through_every_ordered_pair_of_formats_in_mid_turn() {
+    let (mut world, models) = (World::new(), DIALECTS.map(FakeModel::speaking));
+    models.iter().enumerate().for_each(|(at, model)| add_provider(&world, &format!("p{at}"), model));
+    world.write("workspace/files/note.txt", "a lake");
+    let (owner, mut turns) = (world.owner(), 0);
+    for (to, second) in models.iter().enumerate() {
+        world.set("agent.fallbacks", &format!("['p{to}/big']"));
+        world.start().await;
+        owner.ask("/think high").await;
+        for (from, first) in models.iter().enumerate().filter(|(from, _)| *from != to) {
+            let read = |path: &str| json!({ "path": path });
+            let calls = Reply::call("read_file", read("note.txt")).and_call("read_file", read("missing.txt"));
+            first.script([calls.thinking(&format!("thought of p{from}")), Reply::fail(400, "Not today")]);
+            second.script([Reply::text(format!("from {from} to {to}")).thinking(&format!("thought of p{to}"))]);
+            owner.ask(&format!("/model p{from}/big")).await;
+            owner.say("Read my note");
+            while owner.next().await.text != format!("from {from} to {to}") {}
+
+            turns += 1;
+            let asked = second.requests().pop().unwrap();
+            assert_eq!(asked.results().iter().filter(|result| result.contains("a lake")).count(), turns);
+            assert_eq!(asked.results().len(), 2 * turns);
+            assert!(!asked.body.to_string().contains(&format!("thought of p{from}")));
+            assert!(first.requests().pop().unwrap().body.to_string().contains(&format!("thought of p{from}")));
+        }
+        world.telegram.wait_until_acknowledged().await;
+        world.send_sigterm();
+        world.ended().await;
+    }
+    assert_eq!(turns, 12);
+}
+
+#[tokio::test]
+async fn reasoning_returns_unchanged_after_a_crash_between_a_call_and_its_result() {
+    let mut world = World::new();
+    let thought = " I should look.\n看一下 ";
+    world.model.script([Reply::call("read_file", json!({ "path": "a.txt" })).thinking(thought), Reply::text("Done")]);
+    world.launch(&[("STEADYCLAW_CRASH_AT", "effect.claimed")]);
+    world.owner().say("Look");
+    world.ended().await;
+    world.start().await;
+    assert_eq!(world.owner().next().await.text, "Done");
+    assert_eq!(world.model.request(2).await.body["messages"][2]["reasoning_content"], thought);
+}
+
+#[tokio::test]
+async fn a_person_hears_once_that_a_fallback_is_answering() {
+    let (mut world, spare) = (World::new(), FakeModel::start());
+    add_provider(&world, "spare", &spare);
+    world.set("agent.fallbacks", "['spare/small']");
+    world.model.go_down().await;
+    world.start().await;
+    let owner = world.owner();
+    let notice = owner.ask("one").await;
+    assert!(notice.starts_with("spare/small is answering for now. fake/big cannot be reached"), "{notice}");
+    assert!(owner.next().await.text.ends_with("one"));
+    assert!(owner.ask("two").await.ends_with("two"));
+}
+
+#[tokio::test]
+async fn the_model_and_the_thinking_level_belong_to_one_chat_and_outlast_a_restart() {
+    let mut world = World::started().await;
+    let (owner, member) = (world.owner(), world.member());
+    assert_eq!(owner.ask("/model small").await, "This chat now uses fake/small.");
+    assert_eq!(owner.ask("/think HIGH").await, "Thinking is now set to high.");
+    assert!(owner.ask("/model nobody/big").await.contains("there is no provider"));
+    assert!(owner.ask("/think hard").await.contains("off, low, medium"));
+    assert_eq!(member.ask("/model small").await, "You can choose among fake/big.");
+    world.send_sigterm();
+    world.ended().await;
+    world.start().await;
+    for (chat, text) in
+        [(&owner, "a"), (&member, "b"), (&owner, "/model default"), (&owner, "/think default"), (&owner, "c")]
+    {
+        chat.ask(text).await;
+    }
+    let asked = world.model.requests().into_iter().map(|it| json!([it.model, it.body["reasoning_effort"]]));
+    assert_eq!(json!(Vec::from_iter(asked)), json!([["small", "high"], ["big", null], ["big", null]]));
+}
+
+#[tokio::test]
+async fn switching_the_model_answers_a_message_that_was_waiting_for_the_old_one() {
+    let world = World::started().await;
+    world.model.script([Reply::fail(429, "Wait").retry_after(3000)]);
+    assert!(world.owner().ask("hello").await.contains("rate limited"));
+    world.owner().ask("/model small").await;
+    assert!(world.owner().next().await.text.ends_with("hello"));
+}
+
+#[tokio::test]
+async fn usage_is_shown_to_its_own_person_and_an_unknown_price_is_never_zero() {
+    let mut world = priced();
+    world.start().await;
+    let (owner, member) = (world.owner(), world.member());
+    member.ask("one").await;
+    owner.ask("/model small").await;
+    owner.ask("two").await;
+
+    let own = member.ask("/usage").await;
+    assert!(own.contains("Today: 1 call, 100000 tokens in (0 cached), 1000 out, $0.3000\n"), "{own}");
+    let all = owner.ask("/usage").await;
+    assert!(all.contains("$0.3000 + 1 call of unknown price") && all.ends_with("1000 out, price unknown"), "{all}");
+    let in_group = world.telegram.group(GROUP, OWNER).ask("/usage@steady_test_bot").await;
+    assert!(in_group.contains("fake/small") && !in_group.contains("fake/big"), "{in_group}");
+}
+
+#[tokio::test]
+async fn a_cap_in_dollars_stops_spending_says_so_once_and_spares_a_free_model() {
+    let mut world = priced();
+    world.set("providers.fake.models.small.price", "{ input = 0, output = 0 }");
+    world.set("limits.daily_dollars", "0.5");
+    world.set("limits.member_daily_dollars", "0.25");
+    world.start().await;
+    let (owner, member) = (world.owner(), world.member());
+    assert_eq!(member.ask("one").await, "Yes");
+    assert!(member.ask("two").await.contains("limits.member_daily_dollars"));
+    assert_eq!(owner.ask("three").await, "Yes");
+    assert!(owner.ask("four").await.contains("limits.daily_dollars"));
+    owner.say("five");
+    assert_eq!(owner.ask("/model small").await, "This chat now uses fake/small.");
+    assert_eq!(owner.next().await.text, "Yes");
+    let asked = world.model.requests();
+    assert!(asked.len() == 3 && asked[2].model == "small" && asked[2].mentions("four") && asked[2].mentions("five"));
+}
+
+#[tokio::test]
+async fn the_owner_hears_when_a_cap_in_dollars_cannot_see_a_model() {
+    let mut world = World::new();
+    world.set("limits.daily_dollars", "1");
+    world.start().await;
+    assert!(world.owner().ask("one").await.starts_with("I do not know the price of fake/big"));
+    world.owner().next().await;
+    assert!(world.owner().ask("two").await.ends_with("two"));
+}
+
+#[tokio::test]
+async fn a_small_window_gets_a_lean_prompt_from_the_first_message_and_never_overflows() {
+    let mut world = World::new();
+    world.write("workspace/SOUL.md", &"Be kind. ".repeat(2000));
+    world.model.set_window(4096);
+    world.model.answer_by(|_| Reply::text("Noted. ".repeat(60)));
+    world.start().await;
+    let owner = world.owner();
+    assert!(owner.ask("hello").await.starts_with("SOUL.md is too long"));
+    owner.next().await;
+    let first = world.model.request(1).await;
+    assert!(first.tokens() < 1500 && first.tools.contains(&"read_file".into()), "{}", first.tokens());
+    for _ in 0..20 {
+        assert!(owner.ask(&"word ".repeat(100)).await.starts_with("Noted."));
+    }
+    let context = owner.ask("/context").await;
+    assert!(
+        context.contains("of 4096 tokens") && context.contains("read_file") && context.contains("lean"),
+        "{context}"
+    );
+}
+
+#[tokio::test]
+async fn a_window_that_only_an_error_reveals_gets_a_lean_prompt_too() {
+    let mut world = World::new();
+    world.write("workspace/SOUL.md", &"Be kind. ".repeat(2000));
+    world.model.script([Reply::fail(400, "This model's maximum context length is 4096 tokens.")]);
+    world.start().await;
+    assert!(world.member().ask("hello").await.ends_with("hello"));
+    assert!(world.model.request(1).await.tokens() > 4096 && world.model.request(2).await.tokens() < 1500);
+}
+
+#[tokio::test]
+async fn a_named_agent_has_its_own_model_persona_and_tools() {
+    let mut world = World::new();
+    let coach =
+        format!("{{ serves = ['telegram:{OWNER}'], model = 'fake/small', workspace = 'coach', tools = ['read_f*'] }}");
+    world.set("agents.coach", &coach);
+    world.set("agents.desk", "{ serves = ['telegram'], tools = [] }");
+    world.write("workspace/SOUL.md", "You are a clerk.");
+    world.write("coach/SOUL.md", "You are a coach.");
+    world.write("coach/files/plan.txt", "Run.");
+    let write = json!({ "path": "new.txt", "content": "x" });
+    world.model.script([Reply::call("read_file", json!({ "path": "plan.txt" })).and_call("write_file", write)]);
+    world.start().await;
+    world.owner().ask("What is the plan?").await;
+    world.member().ask("Hello").await;
+
+    let (coach, desk) = (world.model.request(2).await, world.model.request(3).await);
+    assert!(
+        coach.model == "small" && coach.tools == ["read_file"] && coach.mentions("a coach") && !coach.mentions("clerk")
+    );
+    assert!(coach.results()[0].contains("Run.") && coach.results()[1].contains("no tool"), "{:?}", coach.results());
+    assert!(!world.home().join("coach/files/new.txt").exists());
+    assert!(desk.model == "big" && desk.tools.is_empty() && desk.mentions("clerk"));
+}
+
+#[tokio::test]
+async fn a_mistake_in_an_agent_stops_the_start() {
+    let cases = [
+        ("{ serves = ['telegam'] }", "did you mean `telegram`"),
+        ("{ model = 'nobody/big' }", "there is no [providers.nobody]"),
+        ("{ workspace = '.' }", "a folder of its own"),
+        ("{ workspace = 'scopes/x' }", "a folder of its own"),
+    ];
+    for (table, complaint) in cases {
+        let world = World::new();
+        world.set("agents.coach", table);
+        let outcome = world.run(&["run"]).await;
+        assert!(outcome.code != Some(0) && outcome.stderr.contains(complaint), "{outcome:?}");
+    }
+}
