@@ -29,6 +29,11 @@ pub fn day(at: Millis, zone: &TimeZone) -> String {
     zoned(at, zone).date().to_string()
 }
 
+/// The first of the `days` that end with the day of `at`.
+pub fn first_of_days(days: u16, at: Millis, zone: &TimeZone) -> String {
+    zoned(at, zone).date().saturating_sub(jiff::Span::new().days(i64::from(days) - 1)).to_string()
+}
+
 pub async fn sleep(span: Millis) {
     tokio::time::sleep(Duration::from_millis(span.max(0) as u64)).await;
 }

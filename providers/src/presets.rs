@@ -30,6 +30,8 @@ pub(crate) struct Quirks {
     pub no_stream_options: bool,
     /// Refuses a user's turn that follows another, or that follows tool results.
     pub alternating_roles: bool,
+    /// Says with each answer what it cost.
+    pub reports_cost: bool,
 }
 
 /// How a Chat Completions server is told a thinking level.
@@ -50,10 +52,12 @@ const PLAIN: Quirks = Quirks {
     needs_reasoning: false,
     no_stream_options: false,
     alternating_roles: false,
+    reports_cost: false,
 };
 const OPENAI: Quirks = Quirks { openai_fields: true, ..PLAIN };
 const AZURE: Quirks = Quirks { key_header: Some("api-key"), ..OPENAI };
-const OPENROUTER: Quirks = Quirks { thinking: ThinkingField::Reasoning, relays_cache_control: true, ..PLAIN };
+const OPENROUTER: Quirks =
+    Quirks { thinking: ThinkingField::Reasoning, relays_cache_control: true, reports_cost: true, ..PLAIN };
 const ZHIPU: Quirks = Quirks { thinking: ThinkingField::Thinking, ..PLAIN };
 const DEEPSEEK: Quirks = Quirks { needs_reasoning: true, ..ZHIPU };
 const QWEN: Quirks = Quirks { thinking: ThinkingField::EnableThinking, ..PLAIN };
@@ -101,7 +105,7 @@ pub static PRESETS: &[Preset] = &[
     hosted("minimax", "https://api.minimax.io/v1", &["MINIMAX_API_KEY"], PLAIN),
     hosted("groq", "https://api.groq.com/openai/v1", &["GROQ_API_KEY"], PLAIN),
     hosted("mistral", "https://api.mistral.ai/v1", &["MISTRAL_API_KEY"], MISTRAL),
-    hosted("xai", "https://api.x.ai/v1", &["XAI_API_KEY"], PLAIN),
+    hosted("xai", "https://api.x.ai/v1", &["XAI_API_KEY"], Quirks { reports_cost: true, ..PLAIN }),
     hosted("together", "https://api.together.xyz/v1", &["TOGETHER_API_KEY"], PLAIN),
     hosted("azure", "", &["AZURE_OPENAI_API_KEY"], AZURE),
     local("ollama", "http://localhost:11434/v1", &[], PLAIN),

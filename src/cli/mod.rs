@@ -7,11 +7,13 @@ mod config;
 mod editor;
 mod grants;
 mod init;
+mod models;
 mod output;
 mod pairing;
 mod queue;
 mod status;
 mod store;
+mod usage;
 
 use std::process::ExitCode;
 
@@ -54,6 +56,10 @@ enum Command {
     Chat(chat::Flags),
     /// Show what is running, connected, waiting and stuck
     Status,
+    /// Show tokens and their cost, by day, person, model and job
+    Usage(usage::Flags),
+    /// List the models that the configured providers offer
+    Models(models::Flags),
     /// Let people in, or shut them out
     #[command(subcommand)]
     Pairing(pairing::Command),
@@ -99,6 +105,8 @@ async fn dispatch(command: Option<Command>, home: &Home, out: Output) -> Result<
         Command::Run => daemon::run(home, &Config::load(home)?).await,
         Command::Chat(flags) => chat::run(flags, home, out).await,
         Command::Status => status::run(home, out).await,
+        Command::Usage(flags) => usage::run(&flags, home, out).await,
+        Command::Models(flags) => models::run(&flags, home, out).await,
         Command::Pairing(command) => pairing::run(command, home, out).await,
         Command::Queue(command) => queue::run(command, home, out).await,
         Command::Config(command) => config::run(command, home, out),

@@ -6,12 +6,12 @@ use tools::Role;
 
 use super::Arrival;
 use super::commands::{answer, refusal};
-use crate::clock::{self, DAY};
+use crate::clock;
 use crate::engine::Engine;
 use crate::store::{By, Delivery, OWNER, Tx};
 
 const MAX_MODEL_NAME: usize = 200;
-const USAGE_DAYS: i64 = 30;
+const USAGE_DAYS: u16 = 30;
 /// Of stored JSON, which is longer than the words in it.
 const STORED_BYTES_PER_TOKEN: u64 = 4;
 const LEVELS: [(&str, Option<Thinking>); 5] = [
@@ -65,7 +65,7 @@ pub fn think(tx: &mut Tx, arrival: &Arrival, wanted: &str) -> Result<Delivery> {
 
 /// Everyone's use is shown only where nobody but the owner reads it.
 pub fn usage(tx: &mut Tx, engine: &Engine, arrival: &Arrival) -> Result<Delivery> {
-    let (today, start) = (clock::day(tx.now, &engine.zone), clock::day(tx.now - (USAGE_DAYS - 1) * DAY, &engine.zone));
+    let (today, start) = (clock::day(tx.now, &engine.zone), clock::first_of_days(USAGE_DAYS, tx.now, &engine.zone));
     let person = (arrival.scope != OWNER).then_some(arrival.sender.person.as_str());
     let mut lines = vec![format!("**{} use**", if person.is_some() { "Your" } else { "Everyone's" })];
     lines.push(format!("Today: {}", tx.usage_since(&today, person)?));

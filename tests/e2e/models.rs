@@ -123,6 +123,39 @@ async fn usage_is_shown_to_its_own_person_and_an_unknown_price_is_never_zero() {
     assert!(all.contains("$0.3000 + 1 call of unknown price") && all.ends_with("1000 out, price unknown"), "{all}");
     let in_group = world.telegram.group(GROUP, OWNER).ask("/usage@steady_test_bot").await;
     assert!(in_group.contains("fake/small") && !in_group.contains("fake/big"), "{in_group}");
+
+    let report = world.json(&["usage", "--days", "2"]).await;
+    assert_eq!((&report["total"]["calls"], &report["total"]["dollars"]), (&json!(2), &json!(0.3)));
+    assert_eq!(report["by_person"]["telegram:100002"], report["by_model"]["fake/big"]);
+    assert_eq!(report["by_job"]["chat"], report["total"]);
+    assert_eq!(report["by_person"]["owner"]["dollars"], json!(null));
+    assert!(world.cli(&["usage"]).await.contains("price unknown"));
+}
+
+#[tokio::test]
+async fn models_lists_what_it_can_and_names_the_provider_that_is_down() {
+    let (world, down) = (priced(), FakeModel::start());
+    world.model.set_window(8192);
+    let big =
+        json!({ "id": "fake/big", "window": 8192, "input_price": 2.0, "output_price": 100.0, "used_as": "model" });
+    assert_eq!(world.json(&["models"]).await[0], big);
+    add_provider(&world, "down", &down);
+    down.go_down().await;
+    let outcome = world.run(&["models"]).await;
+    assert!(outcome.code == Some(1) && outcome.stderr.contains("down cannot be reached"), "{outcome:?}");
+    assert!(outcome.stdout.contains("fake/small  8192    unknown"), "{}", outcome.stdout);
+}
+
+#[tokio::test]
+async fn init_offers_a_cap_for_a_model_that_costs_money() {
+    let mut world = World::without_config();
+    world.env.insert("DEEPSEEK_API_KEY", "sk-never-sent".into());
+    world.write("answers", "y\nlots\n$2.50\n");
+    world.cli(&["init", "--model", "deepseek/deepseek-chat", "--no-check"]).await;
+    assert!(!world.read("config.toml").contains("daily_dollars"));
+    let answers = std::fs::File::open(world.home().join("answers")).unwrap();
+    assert!(world.command(&["init"]).stdin(answers).output().unwrap().status.success());
+    assert!(world.read("config.toml").contains("daily_dollars = 2.5"));
 }
 
 #[tokio::test]

@@ -84,6 +84,12 @@ impl Router {
         self.route(model).ok().and_then(|route| route.provider.price(route.model.name))
     }
 
+    /// Whether its calls cost money, and their cost will be known.
+    pub fn is_metered(&self, model: &str) -> bool {
+        let bills = || self.route(model).is_ok_and(|route| route.provider.preset.quirks.reports_cost);
+        self.price(model).map_or_else(bills, |price| price != Price::default())
+    }
+
     /// Returns once the provider named in a [`Failure::Busy`] has room. It reserves nothing.
     pub async fn vacancy(&self, provider: &str) {
         if let Ok(provider) = self.provider(provider) {

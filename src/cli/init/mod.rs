@@ -1,6 +1,7 @@
 //! `init`: from nothing to a model that answers, and a bot that knows its owner.
 
 mod ask;
+mod cap;
 mod discover;
 mod model;
 mod owner;
@@ -30,6 +31,9 @@ pub struct Flags {
     /// The key, or '${VARIABLE}' [default: the provider's usual variable]
     #[arg(long, value_name = "KEY")]
     api_key: Option<String>,
+    /// The most to spend in a day, in dollars
+    #[arg(long, value_name = "AMOUNT", value_parser = cap::dollars)]
+    daily_dollars: Option<f64>,
     /// The bot's token, or '${VARIABLE}'
     #[arg(long, value_name = "TOKEN")]
     telegram_token: Option<String>,
@@ -57,6 +61,7 @@ pub async fn run(flags: &Flags, home: &Home, out: Output) -> Result<()> {
     let mut asker = Asker::new(*flags == Flags::default() && !out.json)?;
     let mut draft = Draft::open(home)?;
     let model = model::set_up(&mut draft, flags, &mut asker).await?;
+    cap::set_up(&mut draft, &model, flags, &mut asker).await?;
     // Someone who gives up at the bot keeps their model. A script gets all or nothing.
     if asker.asks() {
         draft.save()?;
@@ -85,7 +90,9 @@ pub async fn run(flags: &Flags, home: &Home, out: Output) -> Result<()> {
 pub async fn first_run(home: &Home) -> Result<()> {
     note("Welcome to steadyclaw. First, it needs a model.\n");
     let mut draft = Draft::open(home)?;
-    model::set_up(&mut draft, &Flags::default(), &mut Asker::new(is_interactive())?).await?;
+    let (flags, mut asker) = (Flags::default(), Asker::new(is_interactive())?);
+    let model = model::set_up(&mut draft, &flags, &mut asker).await?;
+    cap::set_up(&mut draft, &model, &flags, &mut asker).await?;
     draft.save()?;
     note(format_args!("Saved {}. `steadyclaw init` adds a Telegram bot.\n", home.config_file().display()));
     Ok(())
