@@ -9,7 +9,7 @@ use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_na
 use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
-use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
+use rustls::{ClientConfig, ConfigBuilder, DigitallySignedStruct, RootCertStore, SignatureScheme, WantsVerifier};
 
 const LOOPBACK: &str = "localhost,127.0.0.0/8,::1,0.0.0.0";
 
@@ -63,12 +63,16 @@ fn proxy_url(address: &str) -> Option<Url> {
     (known && url.has_host()).then_some(url)
 }
 
-pub fn tls() -> ClientConfig {
+pub fn tls_builder() -> ConfigBuilder<ClientConfig, WantsVerifier> {
     #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but aws-lc would need a second crypto library")]
     let crypto = Arc::new(rustls::crypto::ring::default_provider());
-    let verifier = Arc::new(LazyRoots(crypto.signature_verification_algorithms));
     let builder = ClientConfig::builder_with_provider(crypto).with_safe_default_protocol_versions();
-    let builder = builder.expect("ring has cipher suites for the default versions");
+    builder.expect("ring has cipher suites for the default versions")
+}
+
+pub fn tls() -> ClientConfig {
+    let builder = tls_builder();
+    let verifier = Arc::new(LazyRoots(builder.crypto_provider().signature_verification_algorithms));
     let mut config = builder.dangerous().with_custom_certificate_verifier(verifier).with_no_client_auth();
     config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
     config

@@ -108,7 +108,8 @@ impl Ingress {
         let code = tx.request_pairing(account, id, &one_line(&event.author.name), session)?;
         let text = format!(
             "I do not know you yet. Your pairing code is `{code}`, and it lasts an hour. My owner can let you in with:\n\
-             `steadyclaw pairing approve {account} {code}`"
+             `steadyclaw pairing approve {account} {code}`\n\
+             If this is the owner's own account, add `--owner`."
         );
         tx.deliver(session, &Delivery::new(Purpose::Answer, text))
     }

@@ -134,7 +134,8 @@ async fn config_set_changes_one_key_and_get_shows_no_secret() {
 
 #[tokio::test]
 async fn status_tells_a_running_daemon_from_a_killed_one() {
-    let mut world = World::started().await;
+    // On PostgreSQL that takes as long as its lease.
+    let mut world = World::on_sqlite().running().await;
     world.owner().ask("hi").await;
     let status = world.json(&["status"]).await;
     assert_eq!((&status["running"], &status["nodes"][0]["shards"]), (&json!(true), &json!(64)));

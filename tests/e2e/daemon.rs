@@ -88,7 +88,7 @@ mod full_disk {
 
     #[tokio::test]
     async fn it_refuses_new_input_loses_nothing_and_recovers_by_itself() {
-        let (world, gate) = (World::started().await, Gate::default());
+        let (world, gate) = (World::on_sqlite().running().await, Gate::default());
         world.model.script([Reply::text("Paid for once.").held(&gate)]);
         world.owner().say("before");
         world.model.request(1).await;
@@ -109,7 +109,7 @@ mod full_disk {
 
     #[tokio::test]
     async fn a_kill_meanwhile_loses_nothing_either() {
-        let mut world = World::started().await;
+        let mut world = World::on_sqlite().running().await;
         world.owner().exchange("before", "before").await;
         set_full(&world, true);
         world.member().say("during");

@@ -74,9 +74,12 @@ impl World {
     }
 
     pub async fn started() -> Self {
-        let mut world = Self::new();
-        world.start().await;
-        world
+        Self::new().running().await
+    }
+
+    pub async fn running(mut self) -> Self {
+        self.start().await;
+        self
     }
 
     /// Not even the home folder exists.

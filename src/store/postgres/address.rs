@@ -12,6 +12,8 @@ use tokio_postgres::tls::MakeTlsConnect;
 use tokio_postgres::{Client, Config, Connection, Socket};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
+use crate::http;
+
 const CONNECT_WITHIN: Duration = Duration::from_secs(5);
 
 pub struct Address {
@@ -44,7 +46,7 @@ impl Address {
         config.ssl_mode(if is_encrypted { SslMode::Require } else { SslMode::Disable });
         config.application_name("steadyclaw").connect_timeout(CONNECT_WITHIN);
         config.keepalives_idle(CONNECT_WITHIN).keepalives_interval(Duration::from_secs(1)).keepalives_retries(5);
-        let mut tls = roots.map_or_else(|| Ok(crate::http::tls()), trusting)?;
+        let mut tls = roots.map_or_else(|| Ok(http::tls()), trusting)?;
         tls.alpn_protocols = vec![b"postgresql".to_vec()];
         Ok(Self { config, tls: MakeRustlsConnect::new(tls), origin: fastrand::u64(..) })
     }
@@ -89,7 +91,7 @@ fn trusting(file: &str) -> Result<ClientConfig> {
         Ok(roots)
     };
     let roots = read().with_context(|| format!("could not read {file}, the sslrootcert of store.url"))?;
-    Ok(ClientConfig::builder().with_root_certificates(roots).with_no_client_auth())
+    Ok(http::tls_builder().with_root_certificates(roots).with_no_client_auth())
 }
 
 #[cfg(test)]

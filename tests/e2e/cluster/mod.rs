@@ -114,7 +114,7 @@ async fn three_nodes_outlive_a_kill_a_freeze_and_a_crash_of_the_database() {
 }
 
 #[tokio::test]
-async fn pairing_approvals_and_the_terminal_work_from_any_node() {
+async fn pairing_stopping_and_the_terminal_work_from_any_node() {
     let Some([first, second]) = two_nodes().await else { return };
     let stranger = first.telegram.private(STRANGER);
     stranger.exchange("hello", "pairing code").await;
@@ -224,7 +224,7 @@ async fn cut_commits(listener: TcpListener, port: u16, is_cutting: Arc<AtomicBoo
 #[tokio::test]
 async fn store_migrate_carries_a_conversation_and_its_waiting_message_over() {
     let Some(url) = database::fresh_url() else { return };
-    let mut world = World::started().await;
+    let mut world = World::on_sqlite().running().await;
     world.owner().exchange("my pin is 4711", "4711").await;
     world.model.script([Reply::text("").then_stalling()]);
     world.owner().say("what is it?");
