@@ -1,6 +1,7 @@
 //! Sends one account's deliveries: chunk by chunk, at the platform's pace, with each failure sorted once.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -21,6 +22,9 @@ pub struct Outbox {
     channel: Arc<dyn Channel>,
     /// The account's pace allows no send before this.
     next_send: Mutex<Instant>,
+    /// The chats that take no send before some time. The store spaces one session's sends, but a chat's threads are
+    /// several sessions, and share its pace.
+    resting: Mutex<HashMap<String, Instant>>,
 }
 
 impl Queue for Outbox {
@@ -51,7 +55,13 @@ impl Queue for Outbox {
 
 impl Outbox {
     pub fn new(node: Node, account: &str, channel: Arc<dyn Channel>) -> Self {
-        Self { node, account: account.to_owned(), channel, next_send: Mutex::new(Instant::now()) }
+        Self {
+            node,
+            account: account.to_owned(),
+            channel,
+            next_send: Mutex::new(Instant::now()),
+            resting: Mutex::default(),
+        }
     }
 
     /// `None` if another node has taken the delivery over.
@@ -81,7 +91,14 @@ impl Outbox {
                 maybe_sent,
             };
             self.take_turn(pace.within_account).await;
+            if let Some(wait) = self.rest(&session.at.chat, pace.within_chat) {
+                let cause = "it waits for its turn in the chat".into();
+                return Some(Sent::NotYet { delay: clock::millis(wait) + 1, maybe_sent, cause });
+            }
             if let Err(error) = self.send(message).await {
+                if let Error::RateLimited(pause) = error {
+                    self.resting().insert(session.at.chat, Instant::now() + pause);
+                }
                 return Some(after_failure(error, failures, maybe_sent));
             }
             crash_point("delivery.sent");
@@ -140,6 +157,21 @@ impl Outbox {
             Err(Error::BadMarkup(_)) => self.channel.send(&Outgoing { plain: true, ..message }).await,
             outcome => outcome,
         }
+    }
+
+    /// Gives a chat a rest of `gap` from now, or says how much of an earlier one is left.
+    fn rest(&self, chat: &str, gap: Duration) -> Option<Duration> {
+        let (mut resting, now) = (self.resting(), Instant::now());
+        resting.retain(|_, until| *until > now);
+        let left = resting.get(chat).map(|until| *until - now);
+        if left.is_none() && !gap.is_zero() {
+            resting.insert(chat.to_owned(), now + gap);
+        }
+        left
+    }
+
+    fn resting(&self) -> MutexGuard<'_, HashMap<String, Instant>> {
+        self.resting.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     async fn take_turn(&self, gap: Duration) {

@@ -135,10 +135,9 @@ impl Ingress {
             _ if is_flooded || backlog.messages >= MAX_WAITING_MESSAGES => {
                 let text = "Too many of your messages are waiting, so I am refusing new ones until I have caught up. \
                             Send them again then.";
-                reply(
-                    tx,
-                    Delivery::new(Purpose::Failure, text).once(format!("quota:{}:{}", sender.person, tx.now / HOUR)),
-                )
+                // One notice for each run of refusals: a message that is let in between begins another.
+                let run = format!("quota:{}:{}:{}", sender.person, backlog.newest.unwrap_or(0), tx.now / HOUR);
+                reply(tx, Delivery::new(Purpose::Failure, text).once(run))
             }
             Body::Text { text, forwarded, quoted } => self.enqueue(tx, arrival, text, *forwarded, quoted.as_ref()),
             Body::Unsupported(what) if event.addressed => {

@@ -58,6 +58,8 @@ row! {
     /// What a sender already has in the queues.
     pub struct Backlog {
         pub messages: usize,
+        /// The id of the last of them.
+        pub newest: Option<i64>,
         pub deliveries: usize,
     }
 }
@@ -74,8 +76,8 @@ impl Tx<'_> {
 
     pub fn backlog(&mut self, session: i64, person: &str) -> Result<Backlog> {
         self.one(
-            "SELECT (SELECT COUNT(*) FROM inbox WHERE session = ?1 AND state IN ('ready', 'deferred') AND person = ?2),
-                    (SELECT COUNT(*) FROM deliveries WHERE session = ?1 AND parked = 0)",
+            "SELECT COUNT(*), MAX(id), (SELECT COUNT(*) FROM deliveries WHERE session = ?1 AND parked = 0)
+             FROM inbox WHERE session = ?1 AND state IN ('ready', 'deferred') AND person = ?2",
             &[&session, &person],
         )
     }

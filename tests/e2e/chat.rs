@@ -108,16 +108,19 @@ async fn long_text_is_cut_between_characters_and_the_prompt_fits_the_window() {
 }
 
 #[tokio::test]
-async fn a_flood_is_refused_with_one_notice_and_blocks_nobody() {
-    let (world, gate) = (World::started().await, Gate::default());
-    world.model.script([Reply::text("Busy.").held(&gate)]);
-    world.member().say("first");
-    world.model.request(1).await;
-    for number in 0..250 {
-        world.member().say(&format!("flood {number}"));
+async fn each_flood_is_refused_with_one_notice_and_blocks_nobody() {
+    let world = World::started().await;
+    for _ in 0..2 {
+        let asked = world.model.requests().len();
+        world.model.script([Reply::text("Busy").then_stalling()]);
+        world.member().say("first");
+        world.model.request(asked + 1).await;
+        for number in 0..210 {
+            world.member().say(&format!("flood {number}"));
+        }
+        world.owner().exchange("hello", "hello").await;
+        world.member().expect("Too many of your messages").await;
+        world.member().exchange("/stop", "Stopped.").await;
     }
-    world.owner().exchange("hello", "hello").await;
-    world.member().expect("Too many of your messages").await;
-    world.member().exchange("/stop", "Stopped.").await;
     world.member().exchange("calm now", "calm now").await;
 }

@@ -57,6 +57,18 @@ async fn a_429_is_waited_out_and_order_is_kept() {
 }
 
 #[tokio::test]
+async fn a_429_pauses_all_the_topics_of_its_group() {
+    let world = World::started().await;
+    world.telegram.fail_next("sendMessage", Mishap::RateLimit(2));
+    let (first, second) = (world.group(MEMBER).topic(2), world.group(MEMBER).topic(3));
+    first.say("/whoami");
+    world.wait_for_log("asks for a pause").await;
+    second.exchange("/whoami", "a member").await;
+    first.expect("a member").await;
+    assert_eq!(world.telegram.calls("sendMessage").len(), 3);
+}
+
+#[tokio::test]
 async fn by_default_a_chat_gets_one_message_a_second() {
     let mut world = World::new();
     world.set("channels.telegram.pacing", "true");
