@@ -56,7 +56,7 @@ impl Chat {
     /// The bot's next message, which must hold `words`.
     pub async fn expect(&self, words: &str) -> Sent {
         let sent = self.next().await;
-        assert_has!(sent.text, words);
+        assert!(sent.text.contains(words), "{words:?} is not in {:?}", sent.text);
         sent
     }
 
