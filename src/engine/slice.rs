@@ -63,7 +63,7 @@ async fn step(engine: &Engine, mut slice: Slice) -> (Outcome, Option<Charge>) {
         Err(error) => return (unreadable(inputs, &error), None),
     };
     let Some(turn) = step.turn.take() else { return (Outcome::Advance(Box::new(Step::recording(step.results))), None) };
-    let now = clock::zoned(clock::now(), &engine.zone);
+    let now = clock::zoned(slice.at, &engine.zone);
     if let Some(cap) = caps::reached(&turn, &slice, &engine.limits, || engine.is_free(&slice.session)) {
         return (cap.outcome(step, &turn, &now), None);
     }

@@ -19,6 +19,8 @@ const SUSPECT_AFTER: u32 = 3;
 /// Everything that a slice works from.
 #[derive(Debug, Default)]
 pub struct Slice {
+    /// When it was loaded. What has been spent is of that day, even if midnight has passed since.
+    pub at: Millis,
     pub session: Session,
     /// The turn whose calls were last asked for, if it has not ended.
     pub turn: Option<Turn>,
@@ -135,8 +137,18 @@ impl Tx<'_> {
         }
         let (open_effects, spent_by_all) = (self.open_effects(id)?, self.spent(day, None)?);
         let ticket = Ticket { session: id, version: session.version, lane, bytes: context.bytes + input_bytes };
-        let slice =
-            Slice { session, turn, inputs, open_effects, context, failures, broken_streams, spent_by_all, spent_by };
+        let slice = Slice {
+            at: self.now,
+            session,
+            turn,
+            inputs,
+            open_effects,
+            context,
+            failures,
+            broken_streams,
+            spent_by_all,
+            spent_by,
+        };
         Ok(Some((ticket, slice)))
     }
 

@@ -44,7 +44,7 @@ async fn the_owner_has_real_bash_unasked_and_a_member_has_none() {
 #[cfg(target_os = "linux")]
 #[tokio::test]
 async fn the_daemon_and_its_home_are_out_of_a_commands_reach() {
-    let world = World::started().await;
+    let world = World::on_sqlite().running().await;
     world.write("workspace/SOUL.md", "kind");
     let (home, daemon) = (world.home().display().to_string(), world.pid());
     let connect = format!("socket S, AF_UNIX, SOCK_STREAM, 0 and connect S, pack_sockaddr_un q({home}/control.sock)");
