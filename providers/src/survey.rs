@@ -100,5 +100,6 @@ fn window(entry: &Value) -> Option<u64> {
         "max_input_tokens",
         "inputTokenLimit",
     ];
-    FIELDS.iter().find_map(|field| entry[field].as_u64()).filter(|&window| window > 0)
+    let places = FIELDS.iter().map(|field| &entry[field]).chain([&entry["meta"]["n_ctx"]]);
+    places.filter_map(Value::as_u64).find(|&window| window > 0)
 }

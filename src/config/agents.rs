@@ -16,9 +16,10 @@ pub const MAIN_AGENT: &str = "main";
 pub struct NamedAgent {
     /// Each is `ACCOUNT` or `ACCOUNT:CHAT`.
     pub serves: Vec<String>,
-    /// Default: the main agent's, with its fallbacks.
+    /// Default: the main agent's, with its fallbacks and its cheap model.
     pub model: Option<String>,
     pub fallbacks: Vec<String>,
+    pub cheap_model: Option<String>,
     /// From the home folder. Default: the main agent's.
     pub workspace: Option<PathBuf>,
     /// Names, which may end in `*`. Default: all.

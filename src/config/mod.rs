@@ -48,6 +48,8 @@ pub struct Agent {
     /// `provider/model`
     pub model: String,
     pub fallbacks: Vec<String>,
+    /// For side work, such as recaps.
+    pub cheap_model: Option<String>,
     pub timezone: Option<String>,
 }
 
@@ -222,7 +224,9 @@ impl Config {
     fn models_by_key(&self) -> Vec<(Vec<&str>, &String)> {
         let mut models = vec![(vec!["agent", "model"], &self.agent.model)];
         models.extend(self.agent.fallbacks.iter().map(|model| (vec!["agent", "fallbacks"], model)));
+        models.extend(self.agent.cheap_model.iter().map(|model| (vec!["agent", "cheap_model"], model)));
         for (name, agent) in &self.agents {
+            models.extend(agent.cheap_model.iter().map(|model| (vec!["agents", name, "cheap_model"], model)));
             models.extend(agent.model.iter().map(|model| (vec!["agents", name, "model"], model)));
             models.extend(agent.fallbacks.iter().map(|model| (vec!["agents", name, "fallbacks"], model)));
         }

@@ -12,6 +12,8 @@ use crate::store::TERMINAL;
 pub struct Agent {
     /// The first is the usual one, and the rest are its fallbacks.
     pub models: Vec<String>,
+    /// For side work.
+    pub cheap_model: Option<String>,
     pub workspace: PathBuf,
     table: NamedAgent,
 }
@@ -23,10 +25,11 @@ pub struct Agents {
 
 impl Agents {
     pub fn new(home: &Home, config: &Config) -> Result<Self> {
-        let main = Agent { models: config.agent.models(), workspace: home.workspace(), table: NamedAgent::default() };
+        let (models, cheap_model) = (config.agent.models(), config.agent.cheap_model.clone());
+        let main = Agent { models, cheap_model, workspace: home.workspace(), table: NamedAgent::default() };
         let mut named = BTreeMap::new();
         for (name, table) in &config.agents {
-            // One that has its own model never falls back to the main agent's, which may be less private.
+            // One that has its own model uses none of the main agent's, which may be less private.
             let first = table.model.as_ref().map_or(&main.models[..], std::slice::from_ref);
             let workspace = match &table.workspace {
                 Some(path) => {
@@ -35,7 +38,8 @@ impl Agents {
                 None => home.workspace(),
             };
             let models = [first, &table.fallbacks].concat();
-            named.insert(name.clone(), Agent { models, workspace, table: table.clone() });
+            let cheap_model = table.cheap_model.clone().or(main.cheap_model.clone().filter(|_| table.model.is_none()));
+            named.insert(name.clone(), Agent { models, cheap_model, workspace, table: table.clone() });
         }
         Ok(Self { main, named })
     }

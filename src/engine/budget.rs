@@ -5,6 +5,7 @@ const BYTES_PER_TOKEN: usize = 3;
 /// Each running slice holds its context in memory, and each step pays for it again.
 const MAX_CONTEXT: usize = 192 << 10;
 const MAX_PERSONA: usize = 64 << 10;
+const MAX_RECAP: usize = 6 << 10;
 /// A window below this gets a lean prompt, whose instructions, persona and tools stay under 1,500 tokens.
 const SMALL_WINDOW: u64 = 20_000;
 const LEAN_PERSONA: usize = 1_000;
@@ -34,6 +35,10 @@ impl Budget {
     /// For the new input of one step. What is longer goes to a blob.
     pub fn input(self) -> usize {
         self.context / 4
+    }
+
+    pub fn recap(self) -> usize {
+        (self.context / 8).min(MAX_RECAP)
     }
 
     /// For the output of each of a step's `calls`.

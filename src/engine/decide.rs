@@ -68,6 +68,7 @@ impl Decider<'_> {
     /// `stream_broke`: the model had begun to answer.
     pub fn failed(&self, step: Step, turn: &Turn, failure: Failure, stream_broke: bool) -> Outcome {
         let Slice { failures, broken_streams, context, .. } = self.slice;
+        let limit = self.budget.output(step.results.len() + step.news.len());
         match failure {
             Failure::Busy { .. } => Outcome::Postpone { delay: clock::backoff(1) },
             Failure::Unavailable { why, .. } if *failures >= MAX_FAILURES || *broken_streams >= MAX_BROKEN_STREAMS => {
@@ -79,8 +80,10 @@ impl Decider<'_> {
                 let delay = retry_after.map_or(0, clock::millis).max(clock::backoff(*failures));
                 Outcome::Wait { delay, stream_broke, notice: (*failures == 0).then_some(notice) }
             }
+            // It was taken in for a larger model, or before this one's window was known.
+            Failure::Overflow(_) if fresh_sizes(&step).any(|bytes| bytes > 2 * limit) => Outcome::Clip { limit },
             // Forgetting history is of no use if the new input alone is too long.
-            Failure::Overflow(_) if context.bytes > 0 && fresh_bytes(&step) < self.budget.context => {
+            Failure::Overflow(_) if context.bytes > 0 && fresh_sizes(&step).sum::<usize>() < self.budget.context => {
                 Outcome::Shrink { keep: context.bytes / 2 }
             }
             Failure::Overflow(why) => give_up(step, turn, &why, "Send something shorter, or use a larger model."),
@@ -159,11 +162,11 @@ fn is_supplied(url: &str, step: &Step) -> bool {
     false
 }
 
-fn fresh_bytes(step: &Step) -> usize {
+fn fresh_sizes(step: &Step) -> impl Iterator<Item = usize> {
     let bytes = |message: &Message| match message {
         Message::User(user) => user.text.len(),
         Message::Result(result) => result.text.len(),
         Message::Assistant(reply) => reply.text.len(),
     };
-    step.results.iter().chain(&step.news).map(|fresh| bytes(&fresh.entry.message)).sum()
+    step.results.iter().chain(&step.news).map(move |fresh| bytes(&fresh.entry.message))
 }

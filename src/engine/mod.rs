@@ -20,6 +20,7 @@ mod offer;
 mod outbox;
 mod prompt;
 mod read_more;
+mod recap;
 mod runner;
 mod send_message;
 mod slice;

@@ -37,9 +37,8 @@ impl Engine {
         Budget::of_window(self.window(session))
     }
 
-    /// Whether no call of the session's can cost money.
-    pub(super) fn is_free(&self, session: &Session) -> bool {
-        self.models(session).iter().all(|model| self.router.price(model) == Some(Price::default()))
+    pub(super) fn are_free(&self, models: &[String]) -> bool {
+        models.iter().all(|model| self.router.price(model) == Some(Price::default()))
     }
 
     /// A tool that does not fit the budget is not described, but one that the agent lacks cannot be called either.

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use channels::{Address, Channel, Draft, Purpose};
+use jiff::ZonedDateTime;
 use providers::{Completion, Failure, Progress, Request, ToolCall, ToolSpec};
 use tokio_util::sync::CancellationToken;
 use tools::Caller;
@@ -14,11 +15,13 @@ use super::decide::Decider;
 use super::dispatcher::Queue;
 use super::gather::{Step, gather};
 use super::prompt::{self, Prompt};
-use super::{Budget, Engine, Node, caps};
+use super::{Budget, Engine, Node, caps, recap};
 use crate::clock;
 use crate::config::Limits;
 use crate::faults::crash_point;
-use crate::store::{Advance, Charge, Claimed, Delivery, Fence, Outcome, Room, Signal, Slice, Tx, Unanswered};
+use crate::store::{
+    Advance, Charge, Claimed, Delivery, Fence, Outcome, Room, Signal, Slice, TERMINAL, Turn, Tx, Unanswered,
+};
 
 /// A quicker answer needs no sign of life.
 const TYPING_AFTER: Duration = Duration::from_millis(200);
@@ -64,8 +67,17 @@ async fn step(engine: &Engine, mut slice: Slice) -> (Outcome, Option<Charge>) {
     };
     let Some(turn) = step.turn.take() else { return (Outcome::Advance(Box::new(Step::recording(step.results))), None) };
     let now = clock::zoned(slice.at, &engine.zone);
-    if let Some(cap) = caps::reached(&turn, &slice, &engine.limits, || engine.is_free(&slice.session)) {
+    let cap_on = |models: &[String]| caps::reached(&turn, &slice, &engine.limits, || engine.are_free(models));
+    if let Some(cap) = cap_on(&engine.models(&slice.session)) {
         return (cap.outcome(step, &turn, &now), None);
+    }
+    if let Some(model) = &engine.agents.get(&slice.session.agent).cheap_model
+        && slice.context.recap_is_behind
+        && cap_on(std::slice::from_ref(model)).is_none()
+    {
+        // Boxed, because it is rare and would add to the size of every running slice.
+        let (recap, completion) = Box::pin(recap::write(engine, &slice.session, model)).await;
+        return (Outcome::Recap(recap), completion.map(|completion| charge("recap", &completion, &turn, &now)));
     }
 
     let caller = engine.caller(&slice.session, turn.sender.role);
@@ -76,12 +88,11 @@ async fn step(engine: &Engine, mut slice: Slice) -> (Outcome, Option<Charge>) {
     let intent_of = |call: &ToolCall| Ok(engine.prepare(&slice.session, &call.name, &call.arguments, &caller)?.intent);
     // The budget is asked anew, because an overflow corrects the window.
     let decider = Decider { slice: &slice, budget: engine.budget(&slice.session), intent_of: &intent_of };
+    let mut remarks = Vec::new();
     let (mut outcome, charge) = match answer {
         Ok(completion) => {
-            let (person, model) = (turn.sender.person.clone(), completion.reply.author.clone());
-            let (day, job) = (now.date().to_string(), "chat".to_owned());
-            let charge = Charge { day, person, model, job, usage: completion.usage, cost: completion.cost };
-            prompt.notices.extend(notices_about(&completion, &charge, &caller, &engine.limits));
+            let charge = charge("chat", &completion, &turn, &now);
+            remarks = notices_about(&completion, &charge, &caller, &engine.limits);
             tracing::debug!(input = charge.usage.input, output = charge.usage.output, "the model answered");
             (decider.answered(step, turn, completion), Some(charge))
         }
@@ -90,9 +101,24 @@ async fn step(engine: &Engine, mut slice: Slice) -> (Outcome, Option<Charge>) {
         Err(failure) => (decider.failed(step, &turn, failure, had_begun), None),
     };
     if let Outcome::Advance(advance) = &mut outcome {
+        // A platform's pace would hold the answer up behind them. A terminal has none, and may leave with the answer.
+        let at = if slice.session.account.starts_with(TERMINAL) { 0 } else { advance.deliveries.len() };
+        advance.deliveries.splice(at..at, remarks);
         advance.deliveries.splice(..0, prompt.notices);
     }
     (outcome, charge)
+}
+
+fn charge(job: &str, completion: &Completion, turn: &Turn, now: &ZonedDateTime) -> Charge {
+    let (person, model) = (turn.sender.person.clone(), completion.reply.author.clone());
+    Charge {
+        day: now.date().to_string(),
+        person,
+        model,
+        job: job.into(),
+        usage: completion.usage,
+        cost: completion.cost,
+    }
 }
 
 /// That a fallback is answering, once a day; and to the owner, that a cap on money cannot see this model's calls.

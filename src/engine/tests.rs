@@ -39,7 +39,7 @@ fn returned(text: &str) -> Message {
 fn slice(history: &[(bool, Message)], inputs: Vec<Waiting>) -> Slice {
     let entries: Vec<_> = history.iter().map(|(outside, it)| (*outside, serde_json::to_string(it).unwrap())).collect();
     let bytes = entries.iter().map(|(_, json)| json.len()).sum();
-    let context = StoredContext { summary: None, next_seq: entries.len() as i64, entries, bytes };
+    let context = StoredContext { next_seq: entries.len() as i64, entries, bytes, ..StoredContext::default() };
     Slice { context, inputs, ..Slice::default() }
 }
 
@@ -137,7 +137,9 @@ fn an_overflow_costs_history_only_if_that_can_help() {
     let history = [(false, Message::user("long ago"))];
     let overflow = |text: &str| decide(slice(&history, vec![said(1, "ann", text)]), Err(Failure::Overflow("".into())));
     assert!(matches!(overflow("short"), Outcome::Shrink { .. }));
-    assert!(advance(overflow(&"x".repeat(BUDGET.context))).unanswered.is_some());
+    assert!(matches!(overflow(&"x".repeat(BUDGET.context)), Outcome::Clip { .. }));
+    let first_message = slice(&[], vec![said(1, "ann", "short")]);
+    assert!(advance(decide(first_message, Err(Failure::Overflow("".into())))).unanswered.is_some());
 }
 
 #[test]

@@ -81,10 +81,16 @@ pub fn context(tx: &mut Tx, engine: &Engine, arrival: &Arrival) -> Result<Delive
         [tx.activity(session.id)?.context_bytes, budget.context].map(|it| it as u64 / STORED_BYTES_PER_TOKEN);
     let tools: u64 = preamble.tools.iter().map(|(_, tokens)| tokens).sum();
     let each_tool = preamble.tools.iter().map(|(name, tokens)| format!("`{name}` {tokens}")).collect::<Vec<_>>();
-    let lean = if budget.tool_tokens.is_some() { "\nThe window is small, so the prompt is kept lean." } else { "" };
+    let remark = match budget.tool_tokens {
+        Some(_) => "\nThe window is small, so the prompt is kept lean.",
+        None if engine.router.window_is_assumed(&engine.models(&session)) => {
+            "\nThe window is a guess: the server has not told it to me since I started."
+        }
+        None => "",
+    };
     Ok(answer(format!(
         "**About {} of {} tokens**\nInstructions and persona: {}\nTools: {tools} ({})\n\
-         Conversation: {said}; its older half is dropped at {room}{lean}",
+         Conversation: {said}; its older half is dropped at {room}{remark}",
         preamble.system + tools + said,
         engine.window(&session),
         preamble.system,

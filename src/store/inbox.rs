@@ -95,6 +95,15 @@ impl Tx<'_> {
         Ok(rows.into_iter().map(|(id, state, Json(input))| Waiting { id, state, input }).collect())
     }
 
+    pub(super) fn clip_inputs(&mut self, session: i64, limit: usize) -> Result<()> {
+        let scope = self.session(session)?.scope;
+        for Waiting { id, mut input, .. } in self.waiting_inputs(session)? {
+            input.text = self.clip(&scope, &input.text, input.outside, limit)?;
+            self.execute("UPDATE inbox SET body = ?2 WHERE id = ?1", &[&id, &Json(input)])?;
+        }
+        Ok(())
+    }
+
     pub(super) fn set_aside(&mut self, input: i64, state: InputState, cause: &str) -> Result<()> {
         let set = "UPDATE inbox SET state = ?2, cause = ?3, since = ?4 WHERE id = ?1";
         self.execute(set, &[&input, &state, &cause, &{ self.now }]).map(drop)

@@ -81,6 +81,8 @@ CREATE TABLE sessions (
     context_start   INTEGER NOT NULL DEFAULT 0,
     summary         TEXT,                        -- stands in for what lies before the context
     summary_outside INTEGER NOT NULL DEFAULT 0,
+    recap           TEXT,                        -- JSON: the cheap model's notes on what lies before `recap_end`
+    recap_end       INTEGER NOT NULL DEFAULT 0,
     lane            INTEGER NOT NULL DEFAULT 0,
     due_at          INTEGER,
     epoch           INTEGER,

@@ -197,7 +197,8 @@ impl Tx<'_> {
             &[&session],
         )?;
         self.execute(
-            "UPDATE sessions SET context_start = next_seq, summary = NULL, summary_outside = 0 WHERE id = ?1",
+            "UPDATE sessions SET context_start = next_seq, summary = NULL, summary_outside = 0, recap = NULL,
+                recap_end = next_seq WHERE id = ?1",
             &[&session],
         )?;
         Ok(stopped)

@@ -9,7 +9,7 @@ use super::sql::{Json, row};
 use super::timers::Alarm;
 use super::{
     CLAIM_BATCH, Charge, Claimed, Delivery, Entry, Epoch, Exit, InputState, Lane, MAX_CRASHES, NewEffect, OpenEffect,
-    Room, Session, Signal, Spent, StoredContext, Ticket, Turn, Tx, Waiting,
+    Recap, Room, Session, Signal, Spent, StoredContext, Ticket, Turn, Tx, Waiting,
 };
 use crate::clock::{self, Millis};
 
@@ -59,6 +59,12 @@ pub enum Outcome {
     Shrink {
         keep: usize,
     },
+    /// The slice runs again with each input clipped to this many bytes.
+    Clip {
+        limit: usize,
+    },
+    /// The slice runs again, with this recap if there is one.
+    Recap(Option<Recap>),
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -172,6 +178,14 @@ impl Tx<'_> {
             Outcome::Postpone { delay } => {
                 self.execute("UPDATE sessions SET due_at = ?2 WHERE id = ?1", &[&session, &(self.now + delay)])?;
                 self.signal(Signal::Slices);
+            }
+            Outcome::Clip { limit } => {
+                self.clip_inputs(session, *limit)?;
+                self.reschedule(session)?;
+            }
+            Outcome::Recap(recap) => {
+                self.set_recap(session, recap.as_ref())?;
+                self.reschedule(session)?;
             }
             Outcome::Shrink { keep } => {
                 self.jump(session, *keep)?;

@@ -40,6 +40,23 @@ pub struct StoredContext {
     pub entries: Vec<(bool, String)>,
     pub next_seq: i64,
     pub bytes: usize,
+    pub recap: Option<Recap>,
+    /// Entries have left the context that the recap does not cover.
+    pub recap_is_behind: bool,
+}
+
+/// The cheap model's notes on what has left the context.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Recap {
+    pub text: String,
+    pub outside: bool,
+}
+
+/// What the next recap is written from.
+pub struct Dropped {
+    pub recap: Option<Recap>,
+    /// Each with its outside flag.
+    pub entries: Vec<(bool, Message)>,
 }
 
 row! {
@@ -51,6 +68,8 @@ row! {
         bytes: usize,
         summary: Option<String>,
         summary_outside: bool,
+        recap: Option<Json<Recap>>,
+        recap_end: i64,
     }
 }
 
@@ -86,7 +105,26 @@ impl Tx<'_> {
             &[&session, &extent.start],
         )?;
         let summary = extent.summary.map(|summary| (summary, extent.summary_outside));
-        Ok(StoredContext { summary, entries, next_seq: extent.next_seq, bytes: extent.bytes })
+        let (recap, recap_is_behind) = (extent.recap.map(|Json(recap)| recap), extent.recap_end < extent.start);
+        Ok(StoredContext { summary, entries, next_seq: extent.next_seq, bytes: extent.bytes, recap, recap_is_behind })
+    }
+
+    /// The recap, and the last `budget` bytes of what lies between it and the context.
+    pub fn dropped(&mut self, session: i64, budget: usize) -> Result<Dropped> {
+        let Extent { start, end_bytes, bytes, recap, recap_end, .. } = self.extent(session)?;
+        let entries: Vec<(bool, Json<Message>)> = self.all(
+            "SELECT outside, body FROM transcript WHERE session = ?1 AND seq >= ?2 AND seq < ?3 AND start >= ?4
+             ORDER BY seq",
+            &[&session, &recap_end, &start, &(end_bytes - bytes).saturating_sub(budget)],
+        )?;
+        let entries = entries.into_iter().map(|(outside, Json(message))| (outside, message)).collect();
+        Ok(Dropped { recap: recap.map(|Json(recap)| recap), entries })
+    }
+
+    /// Without a new one, the former recap has to do.
+    pub(super) fn set_recap(&mut self, session: i64, recap: Option<&Recap>) -> Result<()> {
+        let set = "UPDATE sessions SET recap = COALESCE(?2, recap), recap_end = context_start WHERE id = ?1";
+        self.execute(set, &[&session, &recap.map(Json)]).map(drop)
     }
 
     /// Moves the context's start forward until at most `keep` bytes remain: to a message if one is in reach, else to
@@ -135,7 +173,7 @@ impl Tx<'_> {
         self.one(
             "SELECT context_start, next_seq, bytes,
                 bytes - COALESCE((SELECT start FROM transcript WHERE session = ?1 AND seq = context_start), bytes),
-                summary, summary_outside
+                summary, summary_outside, recap, recap_end
              FROM sessions WHERE id = ?1",
             &[&session],
         )

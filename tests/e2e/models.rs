@@ -27,13 +27,13 @@ async fn one_conversation_moves_through_every_ordered_pair_of_formats_in_mid_tur
     for (to, second) in models.iter().enumerate() {
         world.set("agent.fallbacks", &format!("['p{to}/big']"));
         world.start().await;
-        owner.ask("/think high").await;
+        owner.say("/think high");
         for (from, first) in models.iter().enumerate().filter(|(from, _)| *from != to) {
             let read = |path: &str| json!({ "path": path });
             let calls = Reply::call("read_file", read("note.txt")).and_call("read_file", read("missing.txt"));
             first.script([calls.thinking(&format!("thought of p{from}")), Reply::fail(400, "Not today")]);
             second.script([Reply::text(format!("from {from} to {to}")).thinking(&format!("thought of p{to}"))]);
-            owner.ask(&format!("/model p{from}/big")).await;
+            owner.say(&format!("/model p{from}/big"));
             owner.say("Read my note");
             while owner.next().await.text != format!("from {from} to {to}") {}
 
@@ -72,9 +72,9 @@ async fn a_person_hears_once_that_a_fallback_is_answering() {
     world.model.go_down().await;
     world.start().await;
     let owner = world.owner();
-    let notice = owner.ask("one").await;
+    assert!(owner.ask("one").await.ends_with("one"));
+    let notice = owner.next().await.text;
     assert!(notice.starts_with("spare/small is answering for now. fake/big cannot be reached"), "{notice}");
-    assert!(owner.next().await.text.ends_with("one"));
     assert!(owner.ask("two").await.ends_with("two"));
 }
 
@@ -182,8 +182,8 @@ async fn the_owner_hears_when_a_cap_in_dollars_cannot_see_a_model() {
     let mut world = World::new();
     world.set("limits.daily_dollars", "1");
     world.start().await;
-    assert!(world.owner().ask("one").await.starts_with("I do not know the price of fake/big"));
-    world.owner().next().await;
+    world.owner().ask("one").await;
+    assert!(world.owner().next().await.text.starts_with("I do not know the price of fake/big"));
     assert!(world.owner().ask("two").await.ends_with("two"));
 }
 
@@ -217,6 +217,49 @@ async fn a_window_that_only_an_error_reveals_gets_a_lean_prompt_too() {
     world.start().await;
     assert!(world.member().ask("hello").await.ends_with("hello"));
     assert!(world.model.request(1).await.tokens() > 4096 && world.model.request(2).await.tokens() < 1500);
+}
+
+#[tokio::test]
+async fn a_long_first_message_is_fitted_to_a_window_that_was_not_yet_known() {
+    let mut world = World::new();
+    world.model.set_window(4096);
+    world.model.script([Reply::text("Read")]);
+    world.start().await;
+    assert!(world.owner().ask("/context").await.contains("a guess"));
+    let text = format!("head {} tail", "word ".repeat(6000));
+    assert_eq!(world.cli(&["chat", "-m", &text]).await.trim(), "Read");
+    let asked = world.model.request(1).await;
+    assert!(["head", "tail", "read_more with name"].iter().all(|words| asked.last_text().contains(words)));
+}
+
+#[tokio::test]
+async fn the_cheap_model_recaps_what_leaves_the_context_and_its_failure_holds_nobody_up() {
+    let mut world = World::new();
+    world.set("agent.cheap_model", "'fake/small'");
+    world.model.set_window(4096);
+    let mut recaps = 0;
+    world.model.answer_by(move |asked| {
+        recaps += usize::from(asked.model == "small");
+        match (&*asked.model, recaps) {
+            ("big", _) => Reply::text("Noted"),
+            (_, 2) => Reply::fail(500, "Down"),
+            _ => Reply::text(format!("Recap {recaps}")),
+        }
+    });
+    world.start().await;
+    let (owner, cheap) =
+        (world.owner(), || Vec::from_iter(world.model.requests().into_iter().filter(|it| it.model == "small")));
+    owner.ask("My name is Ada").await;
+    while cheap().len() < 3 {
+        assert_eq!(owner.ask(&"word ".repeat(200)).await, "Noted");
+    }
+    assert!(cheap()[0].mentions("My name is Ada") && cheap()[0].tools.is_empty());
+    assert!(cheap()[2].mentions("Recap 1") && !cheap()[2].mentions("Ada"));
+    assert!(world.model.requests().pop().unwrap().turns[0].text().ends_with("Recap 3"));
+    assert_eq!(world.json(&["usage"]).await["by_job"]["recap"]["calls"], 2);
+    owner.ask("/new").await;
+    owner.ask("Hello").await;
+    assert_eq!(world.model.requests().pop().unwrap().turns.len(), 1);
 }
 
 #[tokio::test]
@@ -257,5 +300,34 @@ async fn a_mistake_in_an_agent_stops_the_start() {
         world.set("agents.coach", table);
         let outcome = world.run(&["run"]).await;
         assert!(outcome.code != Some(0) && outcome.stderr.contains(complaint), "{outcome:?}");
+    }
+}
+
+/// Prints how much later the first answer comes when the primary has just failed: the turn that finds out.
+#[tokio::test]
+#[ignore = "a measurement"]
+async fn measure_the_delay_of_a_fallback() {
+    for trouble in ["none", "refused", "503"] {
+        let mut times = Vec::new();
+        for _ in 0..21 {
+            let (mut world, spare) = (World::new(), FakeModel::start());
+            add_provider(&world, "spare", &spare);
+            world.set("agent.fallbacks", "['spare/big']");
+            world.start().await;
+            world.owner().ask("warm up").await;
+            match trouble {
+                "refused" => world.model.go_down().await,
+                "503" => world.model.script([Reply::fail(503, "Overloaded")]),
+                _ => {}
+            }
+            let start = std::time::Instant::now();
+            world.owner().say("timed");
+            while !world.owner().texts().iter().any(|text| text.ends_with("timed")) {
+                tokio::time::sleep(std::time::Duration::from_micros(200)).await;
+            }
+            times.push(start.elapsed());
+        }
+        times.sort();
+        println!("{trouble}: median {:.1?}, slowest {:.1?}", times[times.len() / 2], times[times.len() - 1]);
     }
 }

@@ -64,7 +64,14 @@ impl Router {
         route.map_or_else(|| catalog::window(""), |route| self.window_of(&route))
     }
 
-    /// Asks a nearby server for that window, if it is time to, so that even the first prompt is made to fit.
+    /// Whether that window is a guess, which a nearby server is yet to correct.
+    pub fn window_is_assumed(&self, models: &[String]) -> bool {
+        let is_unknown = |route: &Route| self.with_health(route, |health| health.window.is_none());
+        let is_unset = |route: &Route| route.provider.config.model(route.model.name).window.is_none();
+        self.first_ready(models).is_some_and(|route| route.provider.nearby && is_unknown(&route) && is_unset(&route))
+    }
+
+    /// Asks a nearby server for its window, if it is time to, so that even the first prompt is made to fit.
     pub async fn learn_window(&self, models: &[String]) {
         if let Some(route) = self.first_ready(models)
             && let Err(fault) = self.survey(route).await
