@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use super::{Ask, Body, DataUrl, Wire, arguments, count, effort, items, parse, text};
+use super::{Ask, Body, Content, DataUrl, Wire, arguments, count, effort, items, parse, text};
 use crate::adapt::{Call, Turn};
 use crate::draft::{Draft, End};
 use crate::fault::{Fault, Kind};
@@ -77,7 +77,7 @@ enum Message<'a> {
         content: &'a str,
     },
     User {
-        content: Content<'a>,
+        content: Content<'a, Part<'a>>,
     },
     Assistant {
         content: &'a str,
@@ -92,13 +92,6 @@ enum Message<'a> {
         tool_call_id: &'a str,
         content: &'a str,
     },
-}
-
-#[derive(Serialize)]
-#[serde(untagged)]
-enum Content<'a> {
-    Text(&'a str),
-    Parts(Vec<Part<'a>>),
 }
 
 #[derive(Serialize)]
@@ -155,7 +148,7 @@ fn messages<'a>(ask: &'a Ask) -> Vec<Message<'a>> {
     messages
 }
 
-fn content<'a>(text: &'a str, images: &[&'a Image]) -> Content<'a> {
+fn content<'a>(text: &'a str, images: &[&'a Image]) -> Content<'a, Part<'a>> {
     if images.is_empty() {
         return Content::Text(text);
     }

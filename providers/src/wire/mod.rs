@@ -114,6 +114,14 @@ impl<'a> Body<'a> {
     }
 }
 
+/// Of a message to OpenAI.
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Content<'a, Part> {
+    Text(&'a str),
+    Parts(Vec<Part>),
+}
+
 struct DataUrl<'a>(&'a Image);
 
 impl fmt::Display for DataUrl<'_> {

@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Ask, Body, DataUrl, Wire, arguments, count, effort, items, non_empty, parse, text};
+use super::{Ask, Body, Content, DataUrl, Wire, arguments, count, effort, items, non_empty, parse, text};
 use crate::adapt::{Call, Turn};
 use crate::draft::{Draft, End};
 use crate::fault::Fault;
@@ -94,7 +94,7 @@ struct Tool<'a> {
 enum Item<'a> {
     Message {
         role: &'static str,
-        content: Content<'a>,
+        content: Content<'a, Part<'a>>,
     },
     /// The form in which a message can have its id.
     #[serde(rename = "message")]
@@ -120,13 +120,6 @@ enum Item<'a> {
         call_id: &'a str,
         output: &'a str,
     },
-}
-
-#[derive(Serialize)]
-#[serde(untagged)]
-enum Content<'a> {
-    Text(&'a str),
-    Parts(Vec<Part<'a>>),
 }
 
 #[derive(Serialize)]
