@@ -107,9 +107,9 @@ impl Ingress {
         let session = self.open_session(tx, event, None, NO_SCOPE)?;
         let code = tx.request_pairing(account, id, &one_line(&event.author.name), session)?;
         let text = format!(
-            "I do not know you yet. Your pairing code is `{code}`, and it lasts an hour. My owner can let you in with:\n\
-             `steadyclaw pairing approve {account} {code}`\n\
-             If this is the owner's own account, add `--owner`."
+            "I do not know you yet. Your pairing code is `{code}`, and it lasts an hour. My owner can let you in with \
+             this command, adding `--owner` if the account is their own:\n\
+             `steadyclaw pairing approve {account} {code}`"
         );
         tx.deliver(session, &Delivery::new(Purpose::Answer, text))
     }
