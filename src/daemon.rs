@@ -139,6 +139,6 @@ fn join(tx: &mut Tx, name: &str, guest: bool) -> Result<Epoch> {
 }
 
 fn open_account((name, config): (&String, &ChannelConfig)) -> Result<Account> {
-    let http = http::client(config.proxy.as_deref()).map_err(anyhow::Error::msg)?;
+    let http = http::clients(config.proxy.as_deref()).map_err(anyhow::Error::msg)?;
     Ok(Account { name: name.clone(), config: config.clone(), channel: channels::open(name, config, http, COMMANDS)? })
 }

@@ -16,10 +16,22 @@ const LOOPBACK: &str = "localhost,127.0.0.0/8,::1,0.0.0.0";
 /// A client that sends everything through `proxy`, or else the shared one, which follows the proxy variables.
 pub fn client(proxy: Option<&str>) -> Result<Client, String> {
     static SHARED: LazyLock<Result<Client, String>> = LazyLock::new(|| build(builder()));
-    let Some(proxy) = proxy else { return SHARED.clone() };
+    if proxy.is_none() { SHARED.clone() } else { build(through(builder(), proxy)?) }
+}
+
+/// The clients of a channel account.
+pub fn clients(proxy: Option<&str>) -> Result<channels::Clients, String> {
+    let mut tls = tls();
+    tls.alpn_protocols.retain(|protocol| protocol == b"http/1.1");
+    let sockets = build(through(builder().use_preconfigured_tls(tls), proxy)?)?;
+    Ok(channels::Clients { calls: client(proxy)?, sockets })
+}
+
+fn through(builder: ClientBuilder, proxy: Option<&str>) -> Result<ClientBuilder, String> {
+    let Some(proxy) = proxy else { return Ok(builder) };
     // The address may hold a password, so the error does not repeat it.
     let proxy = proxy_url(proxy).and_then(|url| Proxy::all(url).ok());
-    build(builder().no_proxy().proxy(proxy.ok_or("`proxy` must look like http://HOST:PORT or socks5h://HOST:PORT")?))
+    Ok(builder.no_proxy().proxy(proxy.ok_or("`proxy` must look like http://HOST:PORT or socks5h://HOST:PORT")?))
 }
 
 /// There is no overall timeout, because long polls and streamed replies have deadlines of their own.

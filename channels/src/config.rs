@@ -2,9 +2,12 @@
 
 use std::fmt;
 
-use secrecy::SecretString;
+use reqwest::Url;
+use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use serde::de::{self, Deserializer, Visitor};
+
+use crate::Error;
 
 /// The keys of every kind in one struct, since `#[serde(flatten)]` would cost errors their line.
 #[derive(Clone, Debug, Deserialize)]
@@ -12,7 +15,13 @@ use serde::de::{self, Deserializer, Visitor};
 pub struct ChannelConfig {
     /// The platform; by default the table's name.
     pub kind: Option<String>,
+    /// The bot's, on Telegram, Discord and Slack.
     pub token: Option<SecretString>,
+    /// Slack's app-level token, for Socket Mode.
+    pub app_token: Option<SecretString>,
+    /// These two are Feishu's and Lark's.
+    pub app_id: Option<String>,
+    pub app_secret: Option<SecretString>,
     pub api_url: Option<String>,
     pub proxy: Option<String>,
     #[serde(deserialize_with = "ids")]
@@ -34,6 +43,9 @@ impl Default for ChannelConfig {
         Self {
             kind: None,
             token: None,
+            app_token: None,
+            app_id: None,
+            app_secret: None,
             api_url: None,
             proxy: None,
             owners: Vec::new(),
@@ -48,16 +60,25 @@ impl Default for ChannelConfig {
 impl ChannelConfig {
     /// What must appear in no log, transcript or chat.
     pub fn secrets(&self) -> Vec<SecretString> {
-        let proxy = self.proxy.as_deref().and_then(|proxy| reqwest::Url::parse(proxy).ok());
-        let password = proxy.as_ref().and_then(reqwest::Url::password);
-        self.token().into_iter().chain(password).map(SecretString::from).collect()
+        let proxy = self.proxy.as_deref().and_then(|proxy| Url::parse(proxy).ok());
+        let password = proxy.as_ref().and_then(Url::password);
+        let own = [&self.token, &self.app_token, &self.app_secret];
+        own.into_iter().filter_map(pasted).chain(password).map(SecretString::from).collect()
     }
 
-    /// The token, less the spaces that come with pasting it.
-    pub(crate) fn token(&self) -> Option<&str> {
-        let token = secrecy::ExposeSecret::expose_secret(self.token.as_ref()?).trim();
-        (!token.is_empty()).then_some(token)
+    /// The `api_url` of the account `name`, with no slash at its end.
+    pub(crate) fn url(&self, name: &str, default: &str) -> Result<String, Error> {
+        let url = self.api_url.as_deref().unwrap_or(default).trim().trim_end_matches('/');
+        if !Url::parse(url).is_ok_and(|url| matches!(url.scheme(), "http" | "https")) {
+            return Err(Error::Account(format!("set channels.{name}.api_url to an address such as {default}")));
+        }
+        Ok(url.to_owned())
     }
+}
+
+/// A secret, less the spaces that come with pasting it.
+pub(crate) fn pasted(secret: &Option<SecretString>) -> Option<&str> {
+    Some(secret.as_ref()?.expose_secret().trim()).filter(|secret| !secret.is_empty())
 }
 
 fn ids<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
@@ -102,7 +123,6 @@ impl Visitor<'_> for IdVisitor {
 
 #[cfg(test)]
 mod tests {
-    use secrecy::ExposeSecret;
     use serde_json::{from_value, json};
 
     use super::*;

@@ -1,16 +1,29 @@
 //! What the product asks of a chat platform, and what it gets from one.
+//!
+//! An adapter makes one attempt at each call and says in an [`Error`] what became of it. Its caller stores, retries,
+//! paces, drops repeats and decides who may speak. Any method may be called while [`Channel::listen`] is not running,
+//! and by another process than the one that listens or that began the work: ids and references are all that is kept.
+
+mod drafts;
+mod files;
 
 use std::convert::Infallible;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
+pub use self::drafts::{DraftStyle, Drafts};
+pub use self::files::{Attachment, Download, FileLimits, Files, Upload, image_type};
+
 /// One account on one platform.
 #[async_trait]
 pub trait Channel: Send + Sync {
-    /// Hands what arrives to `sink` until something fails. The platform hears that we have an event only after
-    /// [`Sink::accept`] has returned `Ok`. `cursor` is the last one that was accepted.
+    /// Hands what arrives to `sink`, in each chat's order, until something fails. The platform hears that we have an
+    /// event only after [`Sink::accept`] has returned `Ok`. `cursor` is the last one that was accepted.
+    ///
+    /// It is called again after a backoff, which is long after [`Error::Account`]. A reconnection that the platform
+    /// asks for is routine, and no failure. What was missed meanwhile is read back from [`Sink::known_chats`].
     async fn listen(&self, cursor: Option<String>, sink: &dyn Sink) -> Result<Infallible, Error>;
 
     /// Tries the credentials, and returns the name that the platform knows us by, such as `@my_bot`.
@@ -19,23 +32,27 @@ pub trait Channel: Send + Sync {
     /// Cuts Markdown into messages that the platform accepts. The same text always gives the same chunks.
     fn render(&self, markdown: &str) -> Vec<Chunk>;
 
-    /// Sends one chunk, with one attempt.
-    async fn send(&self, message: &Outgoing<'_>) -> Result<(), Error>;
+    /// Sends one chunk, which pings nobody and previews no link. An id that it returns is the next [`Attempt::after`].
+    async fn send(&self, message: &Outgoing<'_>) -> Result<Option<String>, Error>;
 
-    /// Sends a file, with one attempt. `maybe_sent` is as in [`Outgoing`].
-    async fn send_file(&self, _to: &Address, _file: File, _maybe_sent: bool) -> Result<(), Error> {
-        Err(Error::Refused("this channel takes no files".into()))
-    }
-
-    /// Shows for the next five seconds that an answer is being written.
+    /// Shows for the next five seconds that an answer is being written. See also [`DraftStyle::placeholder`].
     async fn typing(&self, _to: &Address) -> Result<(), Error> {
         Ok(())
     }
 
-    /// Shows the answer as it is written. This is only a view: the finished answer comes through [`Channel::send`].
+    /// Shows each piece of the answer as it is written, where that costs nothing, as in a terminal. This is only a
+    /// view: the finished answer comes through [`Channel::send`]. A platform has [`Channel::drafts`] instead.
     fn draft(&self, _to: &Address, _change: Draft<'_>) {}
 
-    /// The gaps that the platform wants between sends.
+    fn drafts(&self) -> Option<&dyn Drafts> {
+        None
+    }
+
+    fn files(&self) -> Option<&dyn Files> {
+        None
+    }
+
+    /// The gaps that the platform wants between sends; none if the account has `pacing = false`.
     fn pace(&self, _to: &Address) -> Pace {
         Pace::default()
     }
@@ -48,12 +65,33 @@ pub trait Sink: Send + Sync {
     async fn connected(&self, identity: &str);
 
     /// Stores the events and the cursor in one transaction. On `Err` nothing may be acknowledged.
+    ///
+    /// The cursor is the adapter's own text, such as JSON with a gateway session and the time up to which all has been
+    /// heard; `None` keeps the last one. It outlives a change of token, so it should name the bot. Each call is a write
+    /// to disk, so an idle account makes none.
     async fn accept(&self, events: Vec<Event>, cursor: Option<String>) -> Result<(), Error>;
+
+    /// The conversations in which someone has spoken to us, latest first, for reading back what was missed. There are
+    /// at most [`MAX_KNOWN_CHATS`].
+    async fn known_chats(&self) -> Result<Vec<KnownChat>, Error>;
+}
+
+pub const MAX_KNOWN_CHATS: usize = 500;
+/// Events' keys are kept for longer than this, so a message that is read back from within it is never answered twice.
+pub const MAX_BACKFILL: Duration = Duration::from_secs(28 * 24 * 60 * 60);
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct KnownChat {
+    pub at: Address,
+    pub in_group: bool,
+    /// When its last event was accepted, by our clock.
+    pub active_at: SystemTime,
 }
 
 /// A conversation on a platform.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Address {
+    /// For a thread, the chat that it is in: that decides which group's rights, memory and files it has.
     pub chat: String,
     /// A topic or thread within the chat; empty for the chat itself.
     pub thread: String,
@@ -62,7 +100,8 @@ pub struct Address {
 /// Something that a person did.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Event {
-    /// The platform's stable id for it, scoped by the bot's identity. A repeat has the same key.
+    /// The platform's stable id for it, scoped by the bot's identity. A repeat has the same key, whether it comes
+    /// live, as another kind of event, or from reading back.
     pub key: String,
     pub at: Address,
     pub in_group: bool,
@@ -78,18 +117,22 @@ pub struct Event {
 pub struct Author {
     pub id: String,
     pub name: String,
+    /// Bots are never answered, and that includes this one.
     pub is_bot: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Body {
-    /// Words, less the bot's own mention. A pressed [`Button`] arrives as its command.
+    /// Words, less the bot's own mention; empty if there are only attachments. A pressed [`Button`] arrives as its
+    /// command, and a native slash command as `/name arguments`.
     Text {
         text: String,
         /// Whether the words are someone else's.
         forwarded: bool,
         /// The message that this one replies to.
         quoted: Option<Quote>,
+        /// An album may come as several events; the caller joins them.
+        attachments: Vec<Attachment>,
     },
     /// Something that we cannot read, named in the plural to tell its sender: "stickers".
     Unsupported(String),
@@ -99,7 +142,7 @@ pub enum Body {
 
 impl Body {
     pub fn text(text: impl Into<String>) -> Self {
-        Self::Text { text: text.into(), forwarded: false, quoted: None }
+        Self::Text { text: text.into(), forwarded: false, quoted: None, attachments: Vec::new() }
     }
 }
 
@@ -121,7 +164,7 @@ pub struct Quote {
 pub struct Chunk {
     /// In the platform's own markup.
     pub markup: String,
-    /// The same content, for when the platform refuses the markup.
+    /// The same content, for when the platform refuses the markup. Nothing in it is escaped.
     pub plain: String,
 }
 
@@ -136,13 +179,22 @@ pub struct Outgoing<'a> {
     pub reply_to: Option<&'a str>,
     /// Set on a reply's last chunk only. The text names their commands too, so a platform without buttons drops them.
     pub buttons: &'a [Button],
-    /// An earlier attempt may have arrived. A platform that cannot find out marks the message as a possible repeat.
-    pub maybe_sent: bool,
+    pub attempt: Attempt<'a>,
 }
 
-pub struct File {
-    pub name: String,
-    pub content: Vec<u8>,
+/// What keeps a message from arriving twice.
+#[derive(Clone, Copy, Debug)]
+pub struct Attempt<'a> {
+    /// The same in every attempt at this message, and in no other's: at most 25 ASCII letters, digits and dashes. It
+    /// goes with each attempt, as the platform's nonce, uuid or metadata.
+    pub key: &'a str,
+    /// An earlier attempt may have arrived. Unless the platform still honours `key`, read the chat back, and if the
+    /// message is there, succeed without sending. Where neither works, mark it as a possible repeat.
+    pub maybe_sent: bool,
+    /// The id of our message before this one in the conversation: whatever of ours follows it is an earlier attempt.
+    pub after: Option<&'a str>,
+    /// No attempt was made before this time, by our clock.
+    pub since: SystemTime,
 }
 
 /// Why a message is sent.
@@ -209,7 +261,7 @@ pub enum Error {
     /// This message will never be accepted.
     #[error("{0}")]
     Refused(String),
-    /// Nothing works until the owner mends the account; the text says how.
+    /// Nothing works until the owner mends the account; the text says how, and `status` shows it. Other accounts go on.
     #[error("{0}")]
     Account(String),
 }

@@ -179,7 +179,7 @@ impl Config {
             let is_taken = name.starts_with(TERMINAL);
             report(&["channels", name], is_taken.then(|| format!("\"{TERMINAL}\" is the terminal's own name")));
             let open = |client| channels::open(name, account, client, &[]).map_err(|error| error.to_string());
-            report(&["channels", name], http::client(account.proxy.as_deref()).and_then(open).err());
+            report(&["channels", name], http::clients(account.proxy.as_deref()).and_then(open).err());
         }
         let zone = self.agent.timezone.as_deref().filter(|name| TimeZone::get(name).is_err());
         report(&["agent", "timezone"], zone.map(unknown_zone));

@@ -193,7 +193,7 @@ impl Channel for Connected {
         vec![Chunk { markup: markdown.to_owned(), plain: String::new() }]
     }
 
-    async fn send(&self, message: &Outgoing<'_>) -> Result<(), Error> {
+    async fn send(&self, message: &Outgoing<'_>) -> Result<Option<String>, Error> {
         let (text, reply_to) = (message.chunk.markup.clone(), message.reply_to.map(str::to_owned));
         let closed = || Error::Unavailable("the terminal is closed".into());
         self.responses
@@ -202,7 +202,7 @@ impl Channel for Connected {
             .map_err(|_| closed())?;
         tokio::select! {
             biased;
-            () = self.shown.notified() => Ok(()),
+            () = self.shown.notified() => Ok(None),
             () = self.gone.cancelled() => Err(closed()),
         }
     }

@@ -1,30 +1,27 @@
 //! Sends one account's deliveries: chunk by chunk, at the platform's pace, with each failure sorted once.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+mod drafts;
+mod pacer;
+
+use std::sync::Arc;
 
 use anyhow::Result;
-use channels::{Address, Channel, Error, File, Outgoing};
-use tokio::time::Instant;
+use channels::{Attempt, Channel, Chunk, Error, Outgoing, Upload};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
-use super::Node;
+use self::pacer::Pacer;
 use super::dispatcher::Queue;
+use super::{Node, media};
 use crate::clock;
 use crate::faults::crash_point;
-use crate::store::{Attachment, Claimed, Room, Sending, Sent, Signal, Tx};
+use crate::store::{Attachment, Claimed, Room, Sending, Sent, Signal, Trail, Tx};
 
 pub struct Outbox {
     node: Node,
     account: String,
     channel: Arc<dyn Channel>,
-    /// The account's pace allows no send before this.
-    next_send: Mutex<Instant>,
-    /// The chats that take no send before some time. The store spaces one session's sends, but a chat's threads are
-    /// several sessions, and share its pace.
-    resting: Mutex<HashMap<String, Instant>>,
+    pacer: Pacer,
 }
 
 impl Queue for Outbox {
@@ -42,163 +39,180 @@ impl Queue for Outbox {
     async fn run(&self, sending: Sending, _stop: CancellationToken) {
         let (id, session, epoch) = (sending.id, sending.session.id, self.node.epoch);
         crash_point("delivery.claimed");
-        let sent = self.deliver(sending).instrument(tracing::info_span!("delivery", session, delivery = id)).await;
+        let mut errand = Errand { outbox: self, stored_trail: sending.trail.clone(), sending };
+        let sent = errand.deliver().instrument(tracing::info_span!("delivery", session, delivery = id)).await;
         let Some(sent) = sent else { return };
-        self.node
-            .engine
-            .store
-            .persist("settle a delivery", move |tx| tx.settle_delivery(id, session, epoch, &sent))
-            .await;
+        errand.record("settle a delivery", move |tx| tx.settle_delivery(id, session, epoch, &sent)).await;
         crash_point("delivery.settled");
     }
 }
 
 impl Outbox {
     pub fn new(node: Node, account: &str, channel: Arc<dyn Channel>) -> Self {
-        Self {
-            node,
-            account: account.to_owned(),
-            channel,
-            next_send: Mutex::new(Instant::now()),
-            resting: Mutex::default(),
-        }
-    }
-
-    /// `None` if another node has taken the delivery over.
-    async fn deliver(&self, sending: Sending) -> Option<Sent> {
-        let Sending { id, session, delivery, chunks_sent, mut maybe_sent, failures } = sending;
-        let (store, epoch) = (&self.node.engine.store, self.node.epoch);
-        let pace = self.channel.pace(&session.at);
-        let whole = Sent::Whole { gap: clock::millis(pace.within_chat) };
-        if let Some(attachment) = delivery.file {
-            if chunks_sent > 0 {
-                return Some(whole);
-            }
-            self.take_turn(pace.within_account).await;
-            let sent = self.deliver_file(id, &session.at, attachment, maybe_sent).await;
-            return Some(sent.map_or_else(|error| after_failure(error, failures, maybe_sent), |()| whole));
-        }
-        let chunks = self.channel.render(&delivery.text);
-        for (index, chunk) in chunks.iter().enumerate().skip(chunks_sent) {
-            let is_last = index + 1 == chunks.len();
-            let message = Outgoing {
-                to: &session.at,
-                chunk,
-                purpose: delivery.purpose,
-                plain: false,
-                reply_to: delivery.reply_to.as_deref().filter(|_| index == 0),
-                buttons: if is_last { &delivery.buttons } else { &[] },
-                maybe_sent,
-            };
-            self.take_turn(pace.within_account).await;
-            if let Some(wait) = self.rest(&session.at.chat, pace.within_chat) {
-                let cause = "it waits for its turn in the chat".into();
-                return Some(Sent::NotYet { delay: clock::millis(wait) + 1, maybe_sent, cause });
-            }
-            if let Err(error) = self.send(message).await {
-                if let Error::RateLimited(pause) = error {
-                    self.resting().insert(session.at.chat, Instant::now() + pause);
-                }
-                return Some(after_failure(error, failures, maybe_sent));
-            }
-            crash_point("delivery.sent");
-            maybe_sent = false;
-            if !is_last {
-                let is_ours = store.persist("record a sent part", move |tx| tx.chunk_sent(id, epoch, index + 1)).await;
-                is_ours.then_some(())?;
-                tokio::time::sleep(pace.within_chat).await;
-            }
-        }
-        Some(whole)
-    }
-
-    async fn deliver_file(&self, id: i64, to: &Address, attachment: Attachment, maybe_sent: bool) -> Result<(), Error> {
-        match self.channel.send_file(to, self.load(&attachment).await?, maybe_sent).await {
-            Err(Error::Moved { chat }) => {
-                self.channel.send_file(&self.follow(to, chat).await, self.load(&attachment).await?, maybe_sent).await?;
-            }
-            outcome => outcome?,
-        }
-        crash_point("delivery.sent");
-        let (store, epoch) = (&self.node.engine.store, self.node.epoch);
-        store.persist("record a sent file", move |tx| tx.attachment_sent(id, epoch, &attachment)).await;
-        Ok(())
-    }
-
-    async fn load(&self, attachment: &Attachment) -> Result<File, Error> {
-        let (name, attachment) = (attachment.name.clone(), attachment.clone());
-        match self.node.engine.store.transact(move |tx| tx.attached(&attachment)).await {
-            Ok(Some(content)) => Ok(File { name, content }),
-            Ok(None) => Err(Error::Refused(format!("the copy of {name} was kept for 30 days, and is gone"))),
-            Err(error) => Err(Error::Unavailable(format!("could not load {name}: {error:#}"))),
-        }
-    }
-
-    /// Follows a chat that has moved, once.
-    async fn send(&self, message: Outgoing<'_>) -> Result<(), Error> {
-        let chat = match self.send_in_any_form(message).await {
-            Err(Error::Moved { chat }) => chat,
-            outcome => return outcome,
-        };
-        let to = self.follow(message.to, chat).await;
-        self.send_in_any_form(Outgoing { to: &to, reply_to: None, ..message }).await
-    }
-
-    /// Records that a chat has moved, and returns its new address.
-    async fn follow(&self, from: &Address, chat: String) -> Address {
-        let to = Address { chat: chat.clone(), thread: from.thread.clone() };
-        let (account, from) = (self.account.clone(), from.chat.clone());
-        self.node.engine.store.persist("follow a moved chat", move |tx| tx.move_chat(&account, &from, &chat)).await;
-        to
-    }
-
-    async fn send_in_any_form(&self, message: Outgoing<'_>) -> Result<(), Error> {
-        match self.channel.send(&message).await {
-            Err(Error::BadMarkup(_)) => self.channel.send(&Outgoing { plain: true, ..message }).await,
-            outcome => outcome,
-        }
-    }
-
-    /// Gives a chat a rest of `gap` from now, or says how much of an earlier one is left.
-    fn rest(&self, chat: &str, gap: Duration) -> Option<Duration> {
-        let (mut resting, now) = (self.resting(), Instant::now());
-        resting.retain(|_, until| *until > now);
-        let left = resting.get(chat).map(|until| *until - now);
-        if left.is_none() && !gap.is_zero() {
-            resting.insert(chat.to_owned(), now + gap);
-        }
-        left
-    }
-
-    fn resting(&self) -> MutexGuard<'_, HashMap<String, Instant>> {
-        self.resting.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    async fn take_turn(&self, gap: Duration) {
-        if gap.is_zero() {
-            return;
-        }
-        let turn = {
-            let mut next_send = self.next_send.lock().unwrap_or_else(PoisonError::into_inner);
-            let turn = Instant::now().max(*next_send);
-            *next_send = turn + gap;
-            turn
-        };
-        tokio::time::sleep_until(turn).await;
+        Self { node, account: account.to_owned(), channel, pacer: Pacer::new() }
     }
 }
 
-/// Only a refusal of this very message ends the trying; an outage may last as long as it likes.
-fn after_failure(error: Error, failures: u32, maybe_sent: bool) -> Sent {
-    let cause = error.to_string();
-    if failures == 0 {
-        tracing::warn!("could not send: {cause}");
+/// One attempt at one delivery.
+struct Errand<'a> {
+    outbox: &'a Outbox,
+    /// Kept up to date as parts of it arrive.
+    sending: Sending,
+    stored_trail: Trail,
+}
+
+impl Errand<'_> {
+    /// `None` if another node has taken the delivery over.
+    async fn deliver(&mut self) -> Option<Sent> {
+        if self.sending.is_draft {
+            return Some(self.show_draft().await);
+        }
+        let Outbox { channel, node, pacer, .. } = self.outbox;
+        let (id, epoch, pace) = (self.sending.id, node.epoch, channel.pace(&self.sending.session.at));
+        let parts = match self.sending.delivery.file.clone() {
+            Some(file) => vec![Part::File(file)],
+            None => channel.render(&self.sending.delivery.text).into_iter().map(Part::Text).collect(),
+        };
+        let count = parts.len();
+        for (index, part) in parts.into_iter().enumerate().skip(self.sending.chunks_sent) {
+            let is_last = index + 1 == count;
+            if let Err(wait) = pacer.admit(&self.sending.session.at.chat, pace).await {
+                let (maybe_sent, cause) = (self.sending.maybe_sent, "it waits for its turn in the chat".into());
+                return Some(Sent::NotYet { delay: clock::millis(wait) + 1, maybe_sent, cause });
+            }
+            if let Err(error) = self.send_wherever(&part, is_last).await {
+                return Some(self.after_failure(error));
+            }
+            crash_point("delivery.sent");
+            (self.sending.chunks_sent, self.sending.maybe_sent) = (index + 1, false);
+            if let Part::File(file) = part {
+                self.record("record a sent file", move |tx| tx.attachment_sent(id, epoch, &file)).await;
+            } else if !is_last {
+                self.record("record a sent part", move |tx| tx.chunk_sent(id, epoch, index + 1)).await.then_some(())?;
+                tokio::time::sleep(pace.within_chat).await;
+            }
+        }
+        Some(Sent::Whole { gap: clock::millis(pace.within_chat) })
     }
-    let delay = clock::backoff(failures);
-    match error {
-        Error::RateLimited(pause) => Sent::NotYet { delay: clock::millis(pause), maybe_sent, cause },
-        Error::Uncertain(_) => Sent::NotYet { delay, maybe_sent: true, cause },
-        Error::Unavailable(_) | Error::Account(_) => Sent::NotYet { delay, maybe_sent, cause },
-        Error::Refused(_) | Error::BadMarkup(_) | Error::Moved { .. } => Sent::Never { cause },
+
+    /// Follows a chat that has moved, once.
+    async fn send_wherever(&mut self, part: &Part, is_last: bool) -> Result<(), Error> {
+        let chat = match self.send(part, is_last).await {
+            Err(Error::Moved { chat }) => chat,
+            outcome => return outcome,
+        };
+        let Sending { session, delivery, trail, .. } = &mut self.sending;
+        let (account, from) = (session.account.clone(), std::mem::replace(&mut session.at.chat, chat.clone()));
+        (delivery.reply_to, *trail) = (None, Trail::default());
+        self.record("follow a moved chat", move |tx| tx.move_chat(&account, &from, &chat)).await;
+        self.send(part, is_last).await
+    }
+
+    async fn send(&mut self, part: &Part, is_last: bool) -> Result<(), Error> {
+        if self.replace_draft(part).await? {
+            return Ok(());
+        }
+        let (channel, key) = (&self.outbox.channel, self.key());
+        let sent = match part {
+            Part::Text(chunk) => {
+                in_any_form(self.outgoing(chunk, &key, is_last), |message| async move { channel.send(&message).await })
+                    .await
+            }
+            Part::File(file) => self.upload(file, &key).await,
+        };
+        self.sending.maybe_sent |= matches!(sent, Err(Error::Uncertain(_)));
+        self.sending.trail.last_sent = sent?;
+        Ok(())
+    }
+
+    async fn upload(&self, file: &Attachment, key: &str) -> Result<Option<String>, Error> {
+        let files = self.outbox.channel.files().ok_or_else(|| Error::Refused("this channel takes no files".into()))?;
+        let name = &media::safe_name(&file.name);
+        if file.bytes as u64 > files.limits().upload {
+            let (size, limit) = (media::size(file.bytes as u64), media::size(files.limits().upload));
+            return Err(Error::Refused(format!("{name} has {size}, and this chat takes files of up to {limit}")));
+        }
+        let stored = file.clone();
+        let content = &match self.outbox.node.engine.store.transact(move |tx| tx.attached(&stored)).await {
+            Ok(Some(content)) => content.into(),
+            Ok(None) => return Err(Error::Refused(format!("the copy of {name} was kept for 30 days, and is gone"))),
+            Err(error) => return Err(Error::Unavailable(format!("could not load {name}: {error:#}"))),
+        };
+        files.upload(&Upload { to: &self.sending.session.at, name, content, attempt: self.attempt(key) }).await
+    }
+
+    /// Of the next chunk. The time keeps it apart from the keys of another store with the same bot.
+    fn key(&self) -> String {
+        let Sending { since, id, chunks_sent, .. } = self.sending;
+        format!("{since:x}-{:x}-{:x}", id as u32, chunks_sent as u16)
+    }
+
+    fn attempt<'a>(&'a self, key: &'a str) -> Attempt<'a> {
+        let Sending { maybe_sent, trail, since, .. } = &self.sending;
+        Attempt { key, maybe_sent: *maybe_sent, after: trail.last_sent.as_deref(), since: clock::system_time(*since) }
+    }
+
+    fn outgoing<'a>(&'a self, chunk: &'a Chunk, key: &'a str, is_last: bool) -> Outgoing<'a> {
+        let Sending { session, delivery, chunks_sent, .. } = &self.sending;
+        Outgoing {
+            to: &session.at,
+            chunk,
+            purpose: delivery.purpose,
+            plain: false,
+            reply_to: delivery.reply_to.as_deref().filter(|_| *chunks_sent == 0),
+            buttons: if is_last { &delivery.buttons } else { &[] },
+            attempt: self.attempt(key),
+        }
+    }
+
+    /// Commits `work`, and with it the trail if that has changed.
+    async fn record<T: Send + 'static>(
+        &mut self,
+        what: &'static str,
+        work: impl Fn(&mut Tx) -> Result<T> + Send + Sync + 'static,
+    ) -> T {
+        let (Sending { id, trail, .. }, Node { engine, epoch, .. }) = (&self.sending, &self.outbox.node);
+        let (id, epoch, changed) = (*id, *epoch, (*trail != self.stored_trail).then(|| trail.clone()));
+        self.stored_trail.clone_from(trail);
+        let record = move |tx: &mut Tx| {
+            changed.iter().try_for_each(|trail| tx.leave_trail(id, epoch, trail))?;
+            work(tx)
+        };
+        engine.store.persist(what, record).await
+    }
+
+    /// Only a refusal of this very message ends the trying; an outage may last as long as it likes.
+    fn after_failure(&self, error: Error) -> Sent {
+        let (Sending { failures, maybe_sent, .. }, cause) = (&self.sending, error.to_string());
+        if *failures == 0 {
+            tracing::warn!("could not send: {cause}");
+        }
+        let delay = match error {
+            Error::RateLimited(pause) => {
+                self.outbox.pacer.rest(&self.sending.session.at.chat, pause);
+                clock::millis(pause)
+            }
+            Error::Unavailable(_) | Error::Uncertain(_) => clock::backoff(*failures),
+            Error::Account(_) => clock::long_backoff(*failures),
+            Error::Refused(_) | Error::BadMarkup(_) | Error::Moved { .. } => return Sent::Never { cause },
+        };
+        Sent::NotYet { delay, maybe_sent: *maybe_sent, cause }
+    }
+}
+
+/// What one message on the platform holds.
+enum Part {
+    Text(Chunk),
+    File(Attachment),
+}
+
+/// Tries the markup, and then plain text.
+async fn in_any_form<'a, T, F>(message: Outgoing<'a>, send: impl Fn(Outgoing<'a>) -> F) -> Result<T, Error>
+where
+    F: Future<Output = Result<T, Error>>,
+{
+    match send(message).await {
+        Err(Error::BadMarkup(_)) => send(Outgoing { plain: true, ..message }).await,
+        outcome => outcome,
     }
 }

@@ -13,6 +13,7 @@ use tracing::Instrument;
 
 use super::Node;
 use super::dispatcher::Queue;
+use super::presence::Presence;
 use super::toolbox::{Prepared, StoreWork, Work};
 use crate::faults::crash_point;
 use crate::store::{Claimed, Delivery, Effect, EffectState, Epoch, Room, Signal, Tx, verbatim};
@@ -54,11 +55,17 @@ impl Effects {
             Work::InStore(work) => (None, Some(work)),
             Work::InStoreAfter(reading) => (None, Some(reading.await)),
         };
+        let summary = intent.summary.clone();
         let gate = Gate { effect: effect.clone(), epoch, intent, decision, in_store };
         let started = engine.store.persist("start a call", move |tx| gate.pass(tx)).await;
         if let Some(action) = action.filter(|_| started) {
             crash_point("effect.started");
-            let (state, output) = act(action, stop).await;
+            let presence = Presence::new(engine, &effect.session, effect.call.turn.reply_to.as_ref());
+            let (state, output) = tokio::select! {
+                biased;
+                ended = act(action, stop) => ended,
+                never = presence.calling(effect.id, &summary) => match never {},
+            };
             crash_point("effect.acted");
             self.settle(effect, state, output).await;
         }

@@ -1,10 +1,7 @@
 //! A slice: one step of one session, with at most one model call, and one commit.
 
-use std::convert::Infallible;
-use std::time::Duration;
-
 use anyhow::Result;
-use channels::{Address, Channel, Draft, Purpose};
+use channels::{Draft, Purpose};
 use jiff::ZonedDateTime;
 use providers::{Completion, Failure, Progress, Request, ToolCall, ToolSpec};
 use tokio_util::sync::CancellationToken;
@@ -14,6 +11,7 @@ use tracing::Instrument;
 use super::decide::Decider;
 use super::dispatcher::Queue;
 use super::gather::{Step, gather};
+use super::presence::Presence;
 use super::prompt::{self, Prompt};
 use super::{Budget, Engine, Node, caps, recap};
 use crate::clock;
@@ -22,10 +20,6 @@ use crate::faults::crash_point;
 use crate::store::{
     Advance, Charge, Claimed, Delivery, Fence, Outcome, Room, Signal, Slice, TERMINAL, Turn, Tx, Unanswered,
 };
-
-/// A quicker answer needs no sign of life.
-const TYPING_AFTER: Duration = Duration::from_millis(200);
-const TYPING_EVERY: Duration = Duration::from_secs(4);
 
 pub struct Slices(pub Node);
 
@@ -83,7 +77,7 @@ async fn step(engine: &Engine, mut slice: Slice) -> (Outcome, Option<Charge>) {
     let caller = engine.caller(&slice.session, turn.sender.role);
     let mut prompt = prompt::compose(&caller, slice.session.in_group, budget);
     prompt.system = engine.mask(prompt.system);
-    let (answer, had_begun) = ask(engine, &slice, &step, &caller, &prompt, budget).await;
+    let (answer, had_begun) = ask(engine, &slice, &step, &turn, &caller, &prompt, budget).await;
 
     let intent_of = |call: &ToolCall| Ok(engine.prepare(&slice.session, &call.name, &call.arguments, &caller)?.intent);
     // The budget is asked anew, because an overflow corrects the window.
@@ -143,6 +137,7 @@ async fn ask(
     engine: &Engine,
     slice: &Slice,
     step: &Step,
+    turn: &Turn,
     caller: &Caller,
     prompt: &Prompt,
     budget: Budget,
@@ -155,25 +150,23 @@ async fn ask(
     let request =
         Request { models, system, tools: &tools, messages, cache_key: &cache_key, thinking: slice.session.thinking };
 
-    let (channel, at) = (engine.channel(&slice.session.account), &slice.session.at);
-    let show = |draft| channel.iter().for_each(|channel| channel.draft(at, draft));
+    let presence = Presence::new(engine, &slice.session, turn.reply_to.as_ref());
     let mut had_begun = false;
     let mut on_progress = |progress: Progress<'_>| match progress {
         Progress::Text(text) => {
             had_begun = true;
-            channel.iter().for_each(|channel| channel.draft(at, Draft::Append(text)));
+            presence.write(Draft::Append(text));
         }
-        Progress::Restart => show(Draft::Clear),
+        Progress::Restart => presence.write(Draft::Clear),
     };
-    // During an outage the person has been told, and typing would promise too much.
-    let typist = channel.as_deref().filter(|_| slice.failures == 0);
     let answer = tokio::select! {
         biased;
         answer = complete(engine, request, &mut on_progress) => answer,
-        never = keep_typing(typist, at) => match never {},
+        // During an outage the person has been told, and typing would promise too much.
+        never = presence.writing(), if slice.failures == 0 => match never {},
     };
     if answer.is_err() && had_begun {
-        show(Draft::Clear);
+        presence.retract().await;
     }
     (answer, had_begun)
 }
@@ -189,17 +182,6 @@ async fn complete(
         let Err(Failure::Busy { provider }) = &answer else { return answer };
         let Ok(_seat) = engine.waiting_room.try_acquire() else { return answer };
         engine.router.vacancy(provider).await;
-    }
-}
-
-async fn keep_typing(channel: Option<&dyn Channel>, at: &Address) -> Infallible {
-    let Some(channel) = channel else { return std::future::pending().await };
-    tokio::time::sleep(TYPING_AFTER).await;
-    loop {
-        if let Err(error) = channel.typing(at).await {
-            tracing::debug!("could not show typing: {error}");
-        }
-        tokio::time::sleep(TYPING_EVERY).await;
     }
 }
 

@@ -46,7 +46,11 @@ async fn listen(ingress: &Ingress, channel: &dyn Channel) -> Infallible {
             tracing::warn!("{} is not connected, and will keep trying: {error}", ingress.account);
         }
         ingress.report(Err(error.to_string())).await;
-        let asked = if let Error::RateLimited(pause) = error { clock::millis(pause) } else { 0 };
+        let asked = match error {
+            Error::RateLimited(pause) => clock::millis(pause),
+            Error::Account(_) => clock::long_backoff(failures),
+            _ => 0,
+        };
         clock::sleep(clock::backoff(failures).max(asked)).await;
         failures += 1;
     }

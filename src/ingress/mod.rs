@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use async_trait::async_trait;
-use channels::{Body, ChannelConfig, Event, Purpose, Quote, Sink};
+use channels::{Body, ChannelConfig, Event, KnownChat, Purpose, Quote, Sink};
 use tools::Role;
 
 pub use self::commands::COMMANDS;
@@ -58,6 +58,12 @@ impl Sink for Ingress {
             .map_err(|error| channels::Error::Unavailable(format!("could not store new input: {error:#}")))?;
         crash_point("accept.committed");
         Ok(())
+    }
+
+    async fn known_chats(&self) -> Result<Vec<KnownChat>, channels::Error> {
+        let account = self.account.clone();
+        let chats = self.node.engine.store.transact(move |tx| tx.recent_chats(&account)).await;
+        chats.map_err(|error| channels::Error::Unavailable(format!("could not list the known chats: {error:#}")))
     }
 }
 
@@ -139,7 +145,7 @@ impl Ingress {
                 let run = format!("quota:{}:{}:{}", sender.person, backlog.newest.unwrap_or(0), tx.now / HOUR);
                 reply(tx, Delivery::new(Purpose::Failure, text).once(run))
             }
-            Body::Text { text, forwarded, quoted } => self.enqueue(tx, arrival, text, *forwarded, quoted.as_ref()),
+            Body::Text { text, forwarded, quoted, .. } => self.enqueue(tx, arrival, text, *forwarded, quoted.as_ref()),
             Body::Unsupported(what) if event.addressed => {
                 reply(tx, Delivery::new(Purpose::Failure, format!("I cannot read {what} yet. Please send text.")))
             }

@@ -1,10 +1,12 @@
 //! Channel accounts: which node holds each, where it has read to, and how it is doing.
 
 use anyhow::Result;
+use channels::{KnownChat, MAX_KNOWN_CHATS};
 use serde::Serialize;
 
 use super::sql::row;
 use super::{Epoch, Signal, Tx};
+use crate::clock;
 
 /// What the names of the terminal's accounts start with. Each open terminal has its own.
 pub const TERMINAL: &str = "terminal";
@@ -42,6 +44,16 @@ impl Tx<'_> {
     pub fn set_cursor(&mut self, account: &str, epoch: Epoch, cursor: &str) -> Result<()> {
         self.execute("UPDATE accounts SET cursor = ?3 WHERE name = ?1 AND holder = ?2", &[&account, &epoch, &cursor])
             .map(drop)
+    }
+
+    pub fn recent_chats(&mut self, account: &str) -> Result<Vec<KnownChat>> {
+        let chats = self.all(
+            "SELECT chat, thread, peer IS NULL, active_at FROM sessions WHERE account = ?1
+             ORDER BY active_at DESC LIMIT ?2",
+            &[&account, &MAX_KNOWN_CHATS],
+        )?;
+        let known = |(at, in_group, time)| KnownChat { at, in_group, active_at: clock::system_time(time) };
+        Ok(chats.into_iter().map(known).collect())
     }
 
     /// Records for `status` who the account is connected as, or why it is not.

@@ -7,7 +7,9 @@ use channels::{Button, Purpose};
 use serde::{Deserialize, Serialize};
 
 use super::sql::Json;
-use super::{Attachment, CLAIM_BATCH, Claimed, Epoch, Exit, Lane, MAX_CRASHES, Room, Session, Signal, Ticket, Tx};
+use super::{
+    Attachment, CLAIM_BATCH, Claimed, Epoch, Exit, Lane, MAX_CRASHES, Room, Session, Signal, Ticket, Trail, Tx,
+};
 use crate::clock::{self, HOUR, Millis};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -74,6 +76,9 @@ pub struct Sending {
     pub chunks_sent: usize,
     pub maybe_sent: bool,
     pub failures: u32,
+    pub since: Millis,
+    pub is_draft: bool,
+    pub trail: Trail,
 }
 
 /// How an attempt at a delivery ended.
@@ -100,10 +105,20 @@ impl Tx<'_> {
         {
             return Ok(());
         }
+        self.post(session, delivery, false)
+    }
+
+    /// Adds to the outbox, where it replaces a draft that has not left yet.
+    pub(super) fn post(&mut self, session: i64, delivery: &Delivery, is_draft: bool) -> Result<()> {
         let account: String = self.one("SELECT account FROM sessions WHERE id = ?1 /* FOR UPDATE */", &[&session])?;
         self.execute(
-            "INSERT INTO deliveries (session, account, since, body) VALUES (?1, ?2, ?3, ?4)",
-            &[&session, &account, &{ self.now }, &Json(delivery)],
+            "DELETE FROM deliveries
+             WHERE session = ?1 AND parked = 0 AND is_draft = 1 AND epoch IS NULL AND maybe_sent = 0",
+            &[&session],
+        )?;
+        self.execute(
+            "INSERT INTO deliveries (session, account, since, is_draft, body) VALUES (?1, ?2, ?3, ?4, ?5)",
+            &[&session, &account, &{ self.now }, &is_draft, &Json(delivery)],
         )?;
         self.release_first(session)
     }
@@ -138,16 +153,16 @@ impl Tx<'_> {
     fn claim_delivery(&mut self, id: i64, epoch: Epoch) -> Result<Option<(Ticket, Sending)>> {
         let claim = "UPDATE deliveries SET due_at = NULL, epoch = ?2, claims = claims + 1
                      WHERE id = (SELECT id FROM deliveries WHERE id = ?1 AND due_at <= ?3 /* FOR UPDATE SKIP LOCKED */)
-                     RETURNING session, body, chunks_sent, maybe_sent, failures";
-        let Some((session, Json::<Delivery>(delivery), chunks_sent, maybe_sent, failures)) =
+                     RETURNING session, body, chunks_sent, maybe_sent, failures, since, is_draft";
+        let Some((session, Json::<Delivery>(delivery), chunks_sent, maybe_sent, failures, since, is_draft)) =
             self.maybe(claim, &[&id, &epoch, &{ self.now }])?
         else {
             return Ok(None);
         };
-        let session = self.session(session)?;
+        let (trail, session) = (self.trail(session)?, self.session(session)?);
         let bytes = delivery.file.as_ref().map_or(delivery.text.len(), |file| file.bytes);
         let ticket = Ticket { session: session.id, version: session.version, lane: Lane::People, bytes };
-        Ok(Some((ticket, Sending { id, session, delivery, chunks_sent, maybe_sent, failures })))
+        Ok(Some((ticket, Sending { id, session, delivery, chunks_sent, maybe_sent, failures, since, is_draft, trail })))
     }
 
     /// Records that one more chunk has arrived. False if the delivery is no longer this epoch's.

@@ -90,6 +90,8 @@ CREATE TABLE sessions (
     failures        INTEGER NOT NULL DEFAULT 0,  -- model calls that failed in a row
     broken_streams  INTEGER NOT NULL DEFAULT 0,  -- those of them that had begun to answer
     quiet_until     INTEGER NOT NULL DEFAULT 0,  -- the platform's pace allows no send before this
+    last_sent       TEXT,                        -- the platform's id of our latest message, to read the chat back from
+    draft           TEXT,                        -- JSON, while a draft stands in the chat as a message
     UNIQUE (account, chat, thread, agent)
 );
 CREATE INDEX sessions_due ON sessions (lane, due_at) WHERE due_at IS NOT NULL;
@@ -180,6 +182,7 @@ CREATE TABLE deliveries (
     session     INTEGER NOT NULL,
     account     TEXT NOT NULL,
     since       INTEGER NOT NULL,
+    is_draft    INTEGER NOT NULL DEFAULT 0,  -- whatever comes next replaces it, unless it is on its way
     chunks_sent INTEGER NOT NULL DEFAULT 0,
     maybe_sent  INTEGER NOT NULL DEFAULT 0,  -- the next chunk may have arrived already
     failures    INTEGER NOT NULL DEFAULT 0,

@@ -219,6 +219,9 @@ impl Tx<'_> {
             &[&session],
         )?;
         advance.deliveries.iter().try_for_each(|delivery| self.deliver(session, delivery))?;
+        if advance.turn.is_none() && advance.deliveries.is_empty() {
+            self.withdraw_draft(session)?;
+        }
         self.plan_effects(session, seq, &advance.effects)?;
         self.reschedule(session)
     }

@@ -137,7 +137,7 @@ macro_rules! tuples {
         }
     )*};
 }
-tuples!((A, B), (A, B, C), (A, B, C, D), (A, B, C, D, E));
+tuples!((A, B), (A, B, C), (A, B, C, D), (A, B, C, D, E), (A, B, C, D, E, F), (A, B, C, D, E, F, G));
 
 /// Declares a struct that is read from columns in the order of its fields.
 macro_rules! row {

@@ -195,7 +195,7 @@ async fn a_message_that_always_kills_backs_off_and_is_parked() {
 }
 
 /// The jobs that people have named since the model last wrote words.
-fn open_jobs(asked: &Asked) -> Vec<&str> {
+pub fn open_jobs(asked: &Asked) -> Vec<&str> {
     let is_answer = |turn: &Turn| matches!(turn, Turn::Assistant { text, .. } if !text.is_empty());
     let open = asked.turns.rsplit(is_answer).next().unwrap().iter().filter(|turn| matches!(turn, Turn::User { .. }));
     open.flat_map(|turn| turn.text().split_whitespace()).filter(|word| word.starts_with("job")).collect()

@@ -19,6 +19,7 @@ mod cli_chat;
 mod cli_init;
 mod cluster;
 mod commands;
+mod contract;
 mod crash;
 mod daemon;
 mod database;

@@ -1,8 +1,11 @@
-//! Markdown to platform messages: [`parse`] flattens it to marked text, and [`split`] cuts and writes that in a
+//! Markdown to platform messages: `parse` flattens it to marked text, and `split` cuts and writes that in a
 //! platform's [`Dialect`].
 
+mod delimit;
 mod emphasis;
 mod parse;
+#[cfg(test)]
+pub(crate) mod properties;
 mod split;
 #[cfg(test)]
 mod tests;
@@ -13,20 +16,58 @@ use std::rc::Rc;
 use crate::Chunk;
 
 /// How a platform writes marked text, and how much of it fits in a message.
-pub(crate) struct Dialect {
+pub struct Dialect {
     /// The most UTF-16 units in the plain form, which is never shorter than what the markup shows.
     pub max_units: usize,
-    /// The most bytes of markup.
-    pub max_bytes: usize,
+    /// The most markup, as `size` counts it.
+    pub max_size: usize,
+    /// What a character of markup counts for: its bytes, 1, or its bytes once it is JSON within JSON.
+    pub size: fn(char) -> usize,
     pub max_marks: usize,
+    /// A longer address is shown as text, where it can be cut. Once escaped it must fit in a message with room to spare.
+    pub max_link_bytes: usize,
+    /// Whether marks are written as in Markdown, not as tags. Then no emphasis begins or ends with a space, no mark but
+    /// a quote or a code block spans lines, no code block is in a quote, and bare addresses are [`Mark::Address`].
+    pub is_delimited: bool,
     /// What opens a mark, and what closes it.
-    pub tags: fn(&Mark) -> (String, &'static str),
-    /// What stands for a character that would otherwise be markup.
-    pub escape: fn(char) -> Option<&'static str>,
+    pub tags: fn(&Mark) -> (String, String),
+    /// Keeps a character from being markup or a mention. It can also continue a quote after `'\n'`.
+    pub escape: fn(Spot) -> Escape,
+}
+
+/// A character, and where it stands.
+#[derive(Clone, Copy)]
+pub struct Spot<'a> {
+    pub c: char,
+    /// The message's text so far, without markup.
+    pub before: &'a str,
+    /// The rest of the text, of later messages too. Looking far in either makes the time quadratic.
+    pub after: &'a str,
+    /// Outermost first.
+    pub marks: &'a [Mark],
+}
+
+impl Spot<'_> {
+    pub fn is_code(&self) -> bool {
+        matches!(self.marks.last(), Some(Mark::Code | Mark::Block(_)))
+    }
+
+    /// Whether it is the first on its line, spaces aside.
+    pub fn starts_line(&self) -> bool {
+        self.c != ' ' && self.before.trim_end_matches(' ').chars().next_back().is_none_or(|c| c == '\n')
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Escape {
+    None,
+    /// Write this first, such as a backslash or a zero-width space.
+    Before(&'static str),
+    Instead(&'static str),
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Mark {
+pub enum Mark {
     Bold,
     Italic,
     Strike,
@@ -34,6 +75,8 @@ pub(crate) enum Mark {
     /// A code block, with its language if it has one.
     Block(Rc<str>),
     Link(Rc<str>),
+    /// An address in running text, which an escape would break. It has nothing but letters, digits and `-._~:/?#&=%+`.
+    Address,
     Quote,
 }
 
@@ -79,12 +122,15 @@ impl Document {
 }
 
 /// Cuts Markdown into messages. None is blank, and only blank Markdown gives none.
-pub(crate) fn render(markdown: &str, dialect: &Dialect) -> Vec<Chunk> {
-    let mut document = parse::parse(markdown);
+pub fn render(markdown: &str, dialect: &Dialect) -> Vec<Chunk> {
+    let mut document = parse::parse(markdown, dialect.max_link_bytes);
     if is_blank(&document.text) && !markdown.trim().is_empty() {
         // It was all syntax, such as a lone `#`, or all invisible.
         document = Document::default();
         document.push(if is_blank(markdown) { "…" } else { markdown }, &[]);
+    }
+    if dialect.is_delimited {
+        document = delimit::delimit(&document);
     }
     split::split(&document, dialect)
 }

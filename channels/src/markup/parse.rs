@@ -11,15 +11,13 @@ use super::{Document, Mark};
 
 /// Deeper lists are indented no further.
 const MAX_INDENT: usize = 6;
-/// A longer address is shown as text, where it can be split.
-const MAX_LINK_BYTES: usize = 2048;
 const MAX_LANGUAGE_BYTES: usize = 32;
 /// A wider table would wrap on a phone, so its columns are not lined up.
 const MAX_GRID_WIDTH: usize = 60;
 const SAFE_SCHEMES: [&str; 3] = ["https://", "http://", "mailto:"];
 const CELL_GAP: &str = " | ";
 
-pub(super) fn parse(markdown: &str) -> Document {
+pub(super) fn parse(markdown: &str, max_link_bytes: usize) -> Document {
     let markdown = &emphasis::pad(markdown);
     let options = Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS;
     let parser = Parser::new_ext(markdown, options);
@@ -27,7 +25,7 @@ pub(super) fn parse(markdown: &str) -> Document {
     let mut definitions: Vec<_> = definitions.map(|(_, link)| (link.span.clone(), link.dest.to_string())).collect();
     definitions.sort_by_key(|(span, _)| span.start);
 
-    let mut builder = Builder { source: markdown, ..Builder::default() };
+    let mut builder = Builder { source: markdown, max_link_bytes, ..Builder::default() };
     for (event, span) in parser.into_offset_iter() {
         builder.event(event, span);
     }
@@ -45,6 +43,7 @@ pub(super) fn parse(markdown: &str) -> Document {
 #[derive(Default)]
 struct Builder<'a> {
     source: &'a str,
+    max_link_bytes: usize,
     document: Document,
     marks: Vec<Mark>,
     /// What to do at the end of each open element.
@@ -205,7 +204,7 @@ impl Builder<'_> {
 
     fn link(&mut self, address: String) -> Ending {
         self.linked.insert(address.clone());
-        if !is_safe(&address) || self.in_link() {
+        if address.len() > self.max_link_bytes || !is_safe(&address) || self.in_link() {
             return Ending::Address(address);
         }
         self.marks.push(Mark::Link(address.as_str().into()));
@@ -328,9 +327,7 @@ fn is_safe(address: &str) -> bool {
             .split_at_checked(scheme.len())
             .is_some_and(|(head, rest)| head.eq_ignore_ascii_case(scheme) && !rest.is_empty())
     };
-    address.len() <= MAX_LINK_BYTES
-        && SAFE_SCHEMES.iter().any(has_scheme)
-        && !address.contains(|c: char| c.is_whitespace() || c.is_control())
+    SAFE_SCHEMES.iter().any(has_scheme) && !address.contains(|c: char| c.is_whitespace() || c.is_control())
 }
 
 /// The `rust` of `rust,ignore`.

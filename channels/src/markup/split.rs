@@ -4,23 +4,30 @@ use std::ops::Range;
 
 use unicode_segmentation::UnicodeSegmentation;
 
-use super::{Dialect, Document, Mark, is_blank};
+use super::{Dialect, Document, Escape, Mark, Spot, is_blank};
 use crate::Chunk;
 
 pub(super) fn split(document: &Document, dialect: &Dialect) -> Vec<Chunk> {
     let mut chunks = Vec::new();
-    let mut start = 0;
+    let mut start = beginning(document, 0);
     while start < document.text.len() {
         let end = cut(document, start, dialect);
         let text = &document.text[start..end];
         if !is_blank(text) {
-            // Leading spaces stay, since they may be indentation.
-            let span = end - text.trim_start_matches('\n').len()..start + text.trim_end().len();
-            chunks.push(write(document, span, dialect));
+            chunks.push(write(document, start..start + text.trim_end().len(), dialect));
         }
-        start = end;
+        start = beginning(document, end);
     }
     chunks
+}
+
+/// Where the message after a cut begins. Spaces stay if they may be indentation.
+fn beginning(document: &Document, cut: usize) -> usize {
+    let (before, rest) = document.text.split_at(cut);
+    let is_within_line = !before.is_empty() && !before.ends_with('\n') && !rest.starts_with('\n');
+    let in_block = document.runs(cut..cut + 1).any(|(_, marks)| matches!(marks.last(), Some(Mark::Block(_))));
+    let kept = if is_within_line && !in_block { rest.trim_start() } else { rest.trim_start_matches('\n') };
+    document.text.len() - kept.len()
 }
 
 /// Places to cut, worst first.
@@ -36,14 +43,14 @@ enum Place {
 /// Where the message that begins at `start` ends.
 fn cut(document: &Document, start: usize, dialect: &Dialect) -> usize {
     let text = &document.text;
-    let (mut units, mut bytes, mut marks_opened) = (0, 0, 0);
+    let (mut units, mut size, mut marks_opened) = (0, 0, 0);
     let mut latest = [start; Place::Paragraph as usize + 1];
     let mut open: &[Mark] = &[];
     for (span, marks) in document.runs(start..text.len()) {
         for mark in &marks[shared(open, marks)..] {
             let (opening, closing) = (dialect.tags)(mark);
             marks_opened += 1;
-            bytes += opening.len() + closing.len();
+            size += dialect.size_of(&opening) + dialect.size_of(&closing);
             units += plain_suffix(mark).encode_utf16().count();
         }
         open = marks;
@@ -54,8 +61,9 @@ fn cut(document: &Document, start: usize, dialect: &Dialect) -> usize {
                 latest[place as usize] = at;
             }
             units += c.len_utf16();
-            bytes += (dialect.escape)(c).map_or(c.len_utf8(), str::len);
-            let full = units > dialect.max_units || bytes > dialect.max_bytes || marks_opened > dialect.max_marks;
+            let (escape, kept) = dialect.spell(&text[start..], at - start, c, marks);
+            size += dialect.size_of(escape) + kept.map_or(0, dialect.size);
+            let full = units > dialect.max_units || size > dialect.max_size || marks_opened > dialect.max_marks;
             if !full || at == start {
                 continue;
             }
@@ -87,13 +95,14 @@ fn place(before: &str, after: &str, in_block: bool) -> Option<Place> {
 fn write(document: &Document, span: Range<usize>, dialect: &Dialect) -> Chunk {
     let mut chunk = Chunk { markup: String::with_capacity(span.len()), plain: String::with_capacity(span.len()) };
     let mut open: &[Mark] = &[];
-    let mut endings: Vec<(&str, String)> = Vec::new();
+    let mut endings: Vec<(String, String)> = Vec::new();
+    let start = span.start;
     // The empty run at the end closes what is still open.
     for (span, marks) in document.runs(span).chain([(0..0, &[][..])]) {
-        let text = &document.text[span];
+        let text = &document.text[span.clone()];
         let kept = shared(open, marks);
         for (closing, suffix) in endings.drain(kept..).rev() {
-            chunk.markup.push_str(closing);
+            chunk.markup.push_str(&closing);
             chunk.plain.push_str(&suffix);
         }
         for mark in &marks[kept..] {
@@ -102,19 +111,26 @@ fn write(document: &Document, span: Range<usize>, dialect: &Dialect) -> Chunk {
             endings.push((closing, plain_suffix(mark)));
         }
         open = marks;
-        dialect.write(text, &mut chunk.markup);
+        for (offset, c) in text.char_indices() {
+            let (escape, kept) = dialect.spell(&document.text[start..], span.start + offset - start, c, marks);
+            chunk.markup.extend(escape.chars().chain(kept));
+        }
         chunk.plain.push_str(text);
     }
     chunk
 }
 
 impl Dialect {
-    pub(crate) fn write(&self, text: &str, markup: &mut String) {
-        for c in text.chars() {
-            match (self.escape)(c) {
-                Some(escaped) => markup.push_str(escaped),
-                None => markup.push(c),
-            }
+    fn size_of(&self, markup: &str) -> usize {
+        markup.chars().map(self.size).sum()
+    }
+
+    /// What is written for the character at `at` of a message's text: something new, and then perhaps the character.
+    fn spell(&self, text: &str, at: usize, c: char, marks: &[Mark]) -> (&'static str, Option<char>) {
+        match (self.escape)(Spot { c, before: &text[..at], after: &text[at + c.len_utf8()..], marks }) {
+            Escape::None => ("", Some(c)),
+            Escape::Before(escape) => (escape, Some(c)),
+            Escape::Instead(escape) => (escape, None),
         }
     }
 }

@@ -1,13 +1,8 @@
 #[path = "../../../tests/e2e/fakes/telegram/html.rs"]
 mod strict;
 
-use fastrand::Rng;
-
 use super::*;
 use crate::telegram::html::HTML;
-
-/// Small enough that most random texts are cut.
-const TINY: Dialect = Dialect { max_units: 90, max_bytes: 260, max_marks: 6, ..HTML };
 
 fn one(markdown: &str) -> Chunk {
     let [chunk] = render(markdown, &HTML).try_into().unwrap();
@@ -125,60 +120,33 @@ fn what_reads_as_one_character_is_never_cut() {
 }
 
 #[test]
-fn long_and_dense_texts_fit_telegram() {
-    let link = format!("[a](https://a.example/{}) ", "&".repeat(2000));
-    let units = ["😀", "<", "**a** ", "> ", "- ", "[", "*a ", "`a` ", "\u{301}a", "|a", "\n"];
-    for markdown in units.map(|unit| unit.repeat(20_000) + "end").into_iter().chain([link.repeat(20)]) {
-        assert_fit(&render(&markdown, &HTML), &HTML, &markdown[..20]);
-    }
+fn any_markdown_fits_telegram() {
+    properties::hold_for(&HTML, strict::read);
 }
 
 #[test]
-fn random_markdown_fits_and_loses_no_word() {
-    for seed in 0..2500 {
-        let (markdown, words) = random_markdown(&mut Rng::with_seed(seed));
-        let case = format!("seed {seed}: {markdown:?}");
-        let (whole, pieces) = (render(&markdown, &HTML), render(&markdown, &TINY));
-        let shown = assert_fit(&whole, &HTML, &case);
-        let printed = |text: &str| text.chars().filter(|c| !is_blank(&c.to_string())).collect::<String>();
-        assert_eq!(printed(&assert_fit(&pieces, &TINY, &case)), printed(&shown), "{case}");
-        let html: String = whole.into_iter().map(|chunk| chunk.markup).collect();
-        for word in words {
-            assert!(html.contains(&word), "{word} is not in {html:?}; {case}");
-        }
-    }
-}
-
-/// Returns what a reader would see.
-fn assert_fit(chunks: &[Chunk], dialect: &Dialect, case: &str) -> String {
-    assert!(!chunks.is_empty(), "{case}");
-    let check = |Chunk { markup, plain }: &Chunk| {
-        let shown = strict::read(markup).unwrap_or_else(|why| panic!("{why} in {markup:?}; {case}"));
-        assert!(!is_blank(&shown) && shown.len() <= plain.len(), "{markup:?}; {case}");
-        assert!(plain.encode_utf16().count() <= dialect.max_units, "{plain:?}; {case}");
-        assert!(markup.len() <= dialect.max_bytes, "{markup:?}; {case}");
-        shown
+fn delimiters_hug_their_words_and_addresses_are_not_escaped() {
+    let tags = |mark: &Mark| match mark {
+        Mark::Address => ("<".into(), ">".into()),
+        Mark::Block(language) => (format!("```{language}\n"), "\n```".into()),
+        Mark::Quote => ("> ".into(), String::new()),
+        _ => ("**".into(), "**".into()),
     };
-    chunks.iter().map(check).collect()
-}
-
-/// Syntax in no order, and the words that were strewn in it.
-fn random_markdown(rng: &mut Rng) -> (String, Vec<String>) {
-    #[rustfmt::skip]
-    const SYNTAX: [&str; 44] = [
-        " ", " ", " ", "\n", "\n", "\n\n", "\r\n", "\t", "    ", "*", "**", "_", "__", "~", "~~", "`", "\n```\n",
-        "\n```c\n", "\n> ", "\n- ", "\n1. ", "\n# ", "[", "]", "![", "](https://a.example/?a&b)", "](x)", "[x] ", "|",
-        "\n|a|b|\n|-|-|\n", "\n---\n", "<", ">", "<b>", "&", "&amp;", "\\", "\"", "😀", "你的WiFi密码", "。", "\u{200d}",
-        "\0", "\n\n[r]: http://r\n\n",
-    ];
-    let (mut markdown, mut words) = ("w0w ".to_owned(), vec!["w0w".to_owned()]);
-    for number in 1..rng.usize(2..120) {
-        if rng.u8(..4) == 0 {
-            words.push(format!("w{number}w"));
-            markdown += &words[words.len() - 1];
-        } else {
-            markdown += SYNTAX[rng.usize(..SYNTAX.len())];
-        }
+    let escape = |spot: Spot| match spot.c {
+        _ if spot.is_code() || spot.marks.contains(&Mark::Address) => Escape::None,
+        '\n' if spot.marks.contains(&Mark::Quote) => Escape::Instead("\n> "),
+        '#' if spot.starts_line() => Escape::Before("\\"),
+        '_' => Escape::Before("\\"),
+        _ => Escape::None,
+    };
+    let dialect = Dialect { is_delimited: true, tags, escape, ..HTML };
+    for (markdown, markup) in [
+        ("**a\nb**", "**a**\n**b**"),
+        ("**a `b` c**", "**a** **b** **c**"),
+        ("> a\n> b\n> ```\n> c_\n> ```", "> a\n> b\n\n```\nc_\n```"),
+        ("a_b https://a.example/c_d.", "a\\_b <https://a.example/c_d>."),
+        ("\\# a # b", "\\# a # b"),
+    ] {
+        assert_eq!(render(markdown, &dialect)[0].markup, markup, "{markdown:?}");
     }
-    (markdown, words)
 }

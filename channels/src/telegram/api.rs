@@ -1,28 +1,21 @@
 //! Bot API calls. The payloads are teloxide's and the transport is ours, because teloxide's sleeps for ten seconds on
 //! every 5xx, drops the status, and puts the token in its errors.
 
-use std::error::Error as _;
 use std::time::Duration;
 
-use reqwest::Url;
+use reqwest::RequestBuilder;
 use reqwest::multipart::Form;
 use secrecy::{ExposeSecret, SecretString};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 use teloxide_core::requests::Payload;
 
-use crate::{ChannelConfig, Error};
+use crate::config::pasted;
+use crate::transport::{self, Answer, TIMEOUT, UPLOAD_TIMEOUT};
+use crate::{ChannelConfig, Download, Error};
 
+const PLATFORM: &str = "Telegram";
 const DEFAULT_URL: &str = "https://api.telegram.org";
-/// How long a call may take, beyond the time that a long poll asks for.
-const TIMEOUT: Duration = Duration::from_secs(30);
-/// Enough for the largest file on a slow line.
-const UPLOAD_TIMEOUT: Duration = Duration::from_secs(300);
-/// Several times the size of a hundred of the largest updates.
-const MAX_RESPONSE_BYTES: usize = 32 << 20;
-/// The pause after a 429 that names none.
-const DEFAULT_PAUSE: Duration = Duration::from_secs(5);
-const MAX_PAUSE: Duration = Duration::from_secs(24 * 60 * 60);
 
 #[derive(Clone)]
 pub(super) struct Api {
@@ -67,7 +60,7 @@ struct Refusal {
 
 #[derive(Default, Deserialize)]
 struct Parameters {
-    retry_after: Option<u64>,
+    retry_after: Option<f64>,
     migrate_to_chat_id: Option<i64>,
 }
 
@@ -75,14 +68,10 @@ impl Api {
     pub fn new(name: &str, config: &ChannelConfig, http: reqwest::Client) -> Result<Self, Error> {
         let table = format!("channels.{name}");
         let is_token = |token: &&str| token.chars().all(|c| c.is_ascii_alphanumeric() || ":_-".contains(c));
-        let token = config.token().filter(is_token).ok_or_else(|| {
+        let token = pasted(&config.token).filter(is_token).ok_or_else(|| {
             Error::Account(format!("set {table}.token to the token that @BotFather gave you, such as 123456:ABC-def"))
         })?;
-        let url = config.api_url.as_deref().unwrap_or(DEFAULT_URL).trim().trim_end_matches('/');
-        if !Url::parse(url).is_ok_and(|url| matches!(url.scheme(), "http" | "https")) {
-            return Err(Error::Account(format!("set {table}.api_url to an address such as {DEFAULT_URL}")));
-        }
-        Ok(Self { http, url: url.to_owned(), token: token.into(), table })
+        Ok(Self { http, url: config.url(name, DEFAULT_URL)?, token: token.into(), table })
     }
 
     /// Makes a call whose result is of no use to us.
@@ -94,20 +83,26 @@ impl Api {
         // Telegram ignores the case of a method's name, but its documents, and so its proxies, begin in lower case.
         let (initial, rest) = P::NAME.split_at(1);
         let request = self.post(&format!("{}{rest}", initial.to_ascii_lowercase()));
-        self.result(request.timeout(TIMEOUT + payload.timeout_hint().unwrap_or_default()).json(payload)).await
+        self.result(request.json(payload), TIMEOUT + payload.timeout_hint().unwrap_or_default()).await
     }
 
     /// Makes a call that carries a file.
     pub async fn upload(&self, method: &str, form: Form) -> Result<(), Failure> {
-        self.result(self.post(method).timeout(UPLOAD_TIMEOUT).multipart(form)).await.map(|IgnoredAny| ())
+        self.result(self.post(method).multipart(form), UPLOAD_TIMEOUT).await.map(|IgnoredAny| ())
     }
 
-    fn post(&self, method: &str) -> reqwest::RequestBuilder {
+    /// `path` is from `getFile`.
+    pub async fn download(&self, path: &str) -> Result<Download, Error> {
+        let request = self.http.get(format!("{}/file/bot{}/{path}", self.url, self.token.expose_secret()));
+        transport::download(PLATFORM, transport::begin(PLATFORM, request).await?)
+    }
+
+    fn post(&self, method: &str) -> RequestBuilder {
         self.http.post(format!("{}/bot{}/{method}", self.url, self.token.expose_secret()))
     }
 
-    async fn result<T: DeserializeOwned>(&self, request: reqwest::RequestBuilder) -> Result<T, Failure> {
-        let (status, body) = self.exchange(request).await?;
+    async fn result<T: DeserializeOwned>(&self, request: RequestBuilder, timeout: Duration) -> Result<T, Failure> {
+        let Answer { status, body, .. } = transport::exchange(PLATFORM, request, timeout).await?;
         let body = String::from_utf8_lossy(&body);
         match serde_json::from_str(&body) {
             Ok(Success { result }) if status == 200 => Ok(result),
@@ -115,29 +110,6 @@ impl Api {
                 let refusal: Refusal = serde_json::from_str(&body).unwrap_or_default();
                 Err(Failure { code: refusal.error_code, error: self.classify(status, refusal) })
             }
-        }
-    }
-
-    async fn exchange(&self, request: reqwest::RequestBuilder) -> Result<(u16, Vec<u8>), Error> {
-        let mut response = request.send().await.map_err(|error| self.broken(error))?;
-        let mut body = Vec::new();
-        while let Some(bytes) = response.chunk().await.map_err(|error| self.broken(error))? {
-            if body.len() + bytes.len() > MAX_RESPONSE_BYTES {
-                return Err(Error::Uncertain(format!("Telegram's answer is over {MAX_RESPONSE_BYTES} bytes long")));
-            }
-            body.extend_from_slice(&bytes);
-        }
-        Ok((response.status().as_u16(), body))
-    }
-
-    fn broken(&self, error: reqwest::Error) -> Error {
-        let error = error.without_url();
-        let root = std::iter::successors(error.source(), |cause| (*cause).source()).last();
-        let cause = self.redact(&root.unwrap_or(&error).to_string());
-        if error.is_connect() || error.is_builder() {
-            Error::Unavailable(format!("cannot reach Telegram: {cause}"))
-        } else {
-            Error::Uncertain(format!("Telegram did not answer: {cause}"))
         }
     }
 
@@ -151,7 +123,7 @@ impl Api {
             return Error::Moved { chat: chat.to_string() };
         }
         match code {
-            429 => Error::RateLimited(parameters.retry_after.map_or(DEFAULT_PAUSE, Duration::from_secs).min(MAX_PAUSE)),
+            429 => transport::rate_limited(parameters.retry_after),
             401 | 404 => Error::Account(format!(
                 "Telegram does not know this bot: {said}; check {table}.token against @BotFather, and api_url if it is set"
             )),

@@ -1,15 +1,24 @@
 //! Telegram's dialect of HTML.
 
-use crate::markup::{Dialect, Mark};
+use crate::markup::{Dialect, Escape, Mark, Spot};
 
 /// Ends a message that an earlier attempt may have delivered. It is the same in HTML and in plain text.
 pub(super) const REPEAT_MARK: &str = "\n\n(possible repeat)";
 
-pub(crate) const HTML: Dialect =
-    Dialect { max_units: 4096 - REPEAT_MARK.len(), max_bytes: 32768 - REPEAT_MARK.len(), max_marks: 100, tags, escape };
+pub(crate) const HTML: Dialect = Dialect {
+    max_units: 4096 - REPEAT_MARK.len(),
+    max_size: 32768 - REPEAT_MARK.len(),
+    size: char::len_utf8,
+    max_marks: 100,
+    max_link_bytes: 2048,
+    is_delimited: false,
+    tags,
+    escape,
+};
 
-fn tags(mark: &Mark) -> (String, &'static str) {
-    match mark {
+fn tags(mark: &Mark) -> (String, String) {
+    let (opening, closing) = match mark {
+        Mark::Address => (String::new(), ""),
         Mark::Bold => ("<b>".into(), "</b>"),
         Mark::Italic => ("<i>".into(), "</i>"),
         Mark::Strike => ("<s>".into(), "</s>"),
@@ -18,18 +27,18 @@ fn tags(mark: &Mark) -> (String, &'static str) {
         Mark::Block(language) if language.is_empty() => ("<pre>".into(), "</pre>"),
         Mark::Block(language) => (format!("<pre><code class=\"language-{language}\">"), "</code></pre>"),
         Mark::Link(address) => {
-            let mut href = String::new();
-            HTML.write(address, &mut href);
-            (format!("<a href=\"{}\">", href.replace('"', "&quot;")), "</a>")
+            let href = address.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;");
+            (format!("<a href=\"{href}\">"), "</a>")
         }
-    }
+    };
+    (opening, closing.into())
 }
 
-fn escape(c: char) -> Option<&'static str> {
-    match c {
-        '<' => Some("&lt;"),
-        '>' => Some("&gt;"),
-        '&' => Some("&amp;"),
-        _ => None,
+fn escape(spot: Spot) -> Escape {
+    match spot.c {
+        '<' => Escape::Instead("&lt;"),
+        '>' => Escape::Instead("&gt;"),
+        '&' => Escape::Instead("&amp;"),
+        _ => Escape::None,
     }
 }

@@ -1,7 +1,10 @@
 //! Telegram, by long polling.
 
 mod api;
+mod drafts;
+mod files;
 pub(crate) mod html;
+mod media;
 mod poll;
 mod update;
 mod words;
@@ -10,7 +13,6 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use reqwest::multipart::{Form, Part};
 use teloxide_core::payloads::{GetMe, SendChatAction, SendMessage};
 use teloxide_core::types::{
     ChatAction, ChatId, InlineKeyboardButton, InlineKeyboardMarkup, LinkPreviewOptions, MessageId, ParseMode,
@@ -19,7 +21,7 @@ use teloxide_core::types::{
 use tokio::sync::OnceCell;
 
 use self::api::{Api, Failure};
-use crate::{Address, Channel, ChannelConfig, Chunk, Command, Error, File, Outgoing, Pace, Sink, markup};
+use crate::{Address, Channel, ChannelConfig, Chunk, Command, Drafts, Error, Files, Outgoing, Pace, Sink, markup};
 
 /// Telegram would fetch a link to preview it, which lets a model that has read a hostile page send data out.
 const NO_PREVIEW: LinkPreviewOptions = LinkPreviewOptions {
@@ -75,27 +77,17 @@ impl Channel for Telegram {
         markup::render(markdown, &html::HTML)
     }
 
-    async fn send(&self, message: &Outgoing<'_>) -> Result<(), Error> {
-        match self.api.run(&payload(message)?).await {
-            // Telegram has many wordings for markup that it dislikes. Any other cause comes up again in plain text.
-            Err(Failure { code: Some(400), error: Error::Refused(why) }) if !message.plain => {
-                Err(Error::BadMarkup(why))
-            }
-            outcome => Ok(outcome?),
-        }
+    async fn send(&self, message: &Outgoing<'_>) -> Result<Option<String>, Error> {
+        self.api.run(&payload(message)?).await.map_err(|failure| blame_markup(failure, message))?;
+        Ok(None)
     }
 
-    async fn send_file(&self, to: &Address, file: File, maybe_sent: bool) -> Result<(), Error> {
-        let (chat, topic) = locate(to)?;
-        let mut form = Form::new().text("chat_id", chat.to_string());
-        if let Some(topic) = topic {
-            form = form.text("message_thread_id", topic.to_string());
-        }
-        if maybe_sent {
-            form = form.text("caption", html::REPEAT_MARK.trim());
-        }
-        let document = Part::bytes(file.content).file_name(file.name);
-        Ok(self.api.upload("sendDocument", form.part("document", document)).await?)
+    fn drafts(&self) -> Option<&dyn Drafts> {
+        Some(self)
+    }
+
+    fn files(&self) -> Option<&dyn Files> {
+        Some(self)
     }
 
     async fn typing(&self, to: &Address) -> Result<(), Error> {
@@ -114,10 +106,18 @@ impl Channel for Telegram {
     }
 }
 
+/// Telegram has many wordings for markup that it dislikes. Any other cause comes up again in plain text.
+fn blame_markup(failure: Failure, message: &Outgoing) -> Error {
+    match failure {
+        Failure { code: Some(400), error: Error::Refused(why) } if !message.plain => Error::BadMarkup(why),
+        Failure { error, .. } => error,
+    }
+}
+
 fn payload(message: &Outgoing) -> Result<SendMessage, Error> {
     let (chat, message_thread_id) = locate(message.to)?;
     let text = if message.plain { &message.chunk.plain } else { &message.chunk.markup };
-    let mark = if message.maybe_sent { html::REPEAT_MARK } else { "" };
+    let mark = if message.attempt.maybe_sent { html::REPEAT_MARK } else { "" };
     // In a private chat it is plain what is being answered.
     let question = message.reply_to.filter(|_| is_group(message.to)).map(number).transpose()?;
     let buttons = message.buttons.iter().map(|button| InlineKeyboardButton::callback(&button.label, &button.command));

@@ -6,21 +6,19 @@
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
-
-use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
-use serde_json::Value;
+use serde_json::{Map, Value};
 use teloxide_core::types::{CallbackQueryId, User};
 use tracing::warn;
 
-use super::Me;
 use super::words::{self, Addressee, Entity};
+use super::{Me, media};
 use crate::{Address, Author, Body, Event, Quote};
 
-/// What a message can hold that we do not read: its field, one of it, and several. An animation is also sent as a
+/// What a message can hold besides words: its field, one of it, and several. An animation is also sent as a
 /// document, and a venue as a location, so the order matters.
-const ATTACHMENTS: [(&str, &str, &str); 17] = [
+const KINDS: [(&str, &str, &str); 17] = [
     ("animation", "an animation", "animations"),
     ("audio", "an audio file", "audio files"),
     ("checklist", "a checklist", "checklists"),
@@ -103,7 +101,7 @@ struct Message {
     quote: Option<Excerpt>,
     migrate_to_chat_id: Option<i64>,
     #[serde(flatten)]
-    others: BTreeMap<String, IgnoredAny>,
+    others: Map<String, Value>,
 }
 
 #[derive(Deserialize)]
@@ -198,16 +196,18 @@ impl Message {
             let moved = self.envelope.event(me, Body::Moved { chat: chat.to_string() })?;
             return Some(Event { addressed: true, ..moved });
         }
-        let (body, addressee) = match (&self.text, self.attachment()) {
-            (Some(text), attachment) => {
+        let attachments = Vec::from_iter(media::attachment(&self.others));
+        let text = self.text.as_deref().or((!attachments.is_empty()).then_some(""));
+        let (body, addressee) = match (text, self.kind().filter(|_| attachments.is_empty())) {
+            (Some(text), unreadable) => {
                 let (mut text, addressee) = words::read(text, &self.entities, me);
-                if let Some((one, _)) = attachment {
+                if let Some((one, _)) = unreadable {
                     text.push_str(&format!("\n\n[This came with {one}, which cannot be read here and was left out.]"));
                 }
                 let forwarded = self.is_forwarded();
                 // A mention in someone else's words is not the sender's.
                 let addressee = if forwarded { Addressee::Anyone } else { addressee };
-                (Body::Text { text, forwarded, quoted: self.quoted(me) }, addressee)
+                (Body::Text { text, forwarded, quoted: self.quoted(me), attachments }, addressee)
             }
             (None, Some((_, several))) => (Body::Unsupported(several.into()), Addressee::Anyone),
             (None, None) if self.is_service() => return None,
@@ -224,8 +224,8 @@ impl Message {
         Some(event)
     }
 
-    fn attachment(&self) -> Option<(&'static str, &'static str)> {
-        ATTACHMENTS.iter().find(|(field, ..)| self.others.contains_key(*field)).map(|&(_, one, several)| (one, several))
+    fn kind(&self) -> Option<(&'static str, &'static str)> {
+        KINDS.iter().find(|(field, ..)| self.others.contains_key(*field)).map(|&(_, one, several)| (one, several))
     }
 
     fn is_service(&self) -> bool {
@@ -245,7 +245,7 @@ impl Message {
         let earlier = self.replied_to();
         let text = match (&self.quote, earlier) {
             (Some(Excerpt { text }), _) | (None, Some(Message { text: Some(text), .. })) => text.clone(),
-            (None, earlier) => format!("[{}]", earlier?.attachment()?.0),
+            (None, earlier) => format!("[{}]", earlier?.kind()?.0),
         };
         let id = |message: &Message| message.envelope.author().map(|author| author.id);
         let is_ours =

@@ -61,7 +61,7 @@ async fn attempt(draft: &mut Draft, token: &str, flags: &Flags) -> Result<Option
         draft.put("channels.telegram.owners", flags.owner.iter().map(|&id| Value::from(id)).collect::<Array>())?;
     }
     let account = draft.load_table("channels", ACCOUNT)?.channels.remove(ACCOUNT).unwrap_or_default();
-    let client = http::client(account.proxy.as_deref()).map_err(|why| anyhow!(why))?;
+    let client = http::clients(account.proxy.as_deref()).map_err(|why| anyhow!(why))?;
     let bot = channels::open(ACCOUNT, &account, client, &[])?;
     if flags.no_check {
         return Ok(None);

@@ -1,6 +1,9 @@
 //! Stand-ins for the services that steadyclaw talks to. Each refuses what the real one would.
 
 pub mod model;
+pub mod platform;
+pub mod proxy;
+pub mod socket;
 pub mod telegram;
 
 use std::net::{Ipv4Addr, SocketAddr};

@@ -6,18 +6,27 @@ use std::time::{Duration, Instant};
 use axum::extract::{self, DefaultBodyLimit, FromRequest, Multipart, Path, Request};
 use axum::http::StatusCode;
 use axum::response::{Html, IntoResponse, Response};
-use axum::routing::post;
+use axum::routing::{get, post};
 use axum::{Json, Router};
 use serde_json::{Value, json};
 
-use super::{Mishap, Sent, Shared, State, html};
+use super::{Mishap, Sent, Shared, State, html, spec};
 
 const MAX_TEXT_UNITS: usize = 4096;
 const MAX_TEXT_BYTES: usize = 32768;
 const MAX_UPLOAD_BYTES: usize = 50_000_000;
+const MAX_PHOTO_BYTES: usize = 10_000_000;
+const MAX_DOWNLOAD_BYTES: usize = 20 << 20;
 
 pub fn router(shared: Arc<Shared>) -> Router {
-    Router::new().route("/{bot}/{method}", post(call)).layer(DefaultBodyLimit::max(MAX_UPLOAD_BYTES)).with_state(shared)
+    let routes = Router::new().route("/{bot}/{method}", post(call)).route("/file/{bot}/all/{id}", get(download));
+    routes.layer(DefaultBodyLimit::max(MAX_UPLOAD_BYTES)).with_state(shared)
+}
+
+struct Upload {
+    field: String,
+    name: String,
+    content: Vec<u8>,
 }
 
 struct Refusal {
@@ -48,17 +57,27 @@ async fn call(
     Path((bot, method)): Path<(String, String)>,
     request: Request,
 ) -> Result<Response, Refusal> {
-    let (params, document) = read_body(request).await.map_err(|why| refusal(400, &why))?;
+    let (params, upload) = read_body(request).await.map_err(|why| refusal(400, &why))?;
     let mishap = shared.state().admit(&bot, &method, &params)?;
+    if let Err(why) = spec::check_request(&method, &params, upload.as_ref().map(|upload| &*upload.field)) {
+        return Err(shared.state().breach(&format!("{method} is not as in the spec: {why}")));
+    }
     let gateway = |status: StatusCode| (status, Html(format!("<html><h1>{status}</h1></html>"))).into_response();
     if let Some(Mishap::BadGateway) = mishap {
         return Ok(gateway(StatusCode::BAD_GATEWAY));
     }
     let result = match method.to_ascii_lowercase().as_str() {
         "getupdates" => get_updates(&shared, &params).await?,
-        "senddocument" => shared.state().send_document(&params, document)?,
+        "senddocument" => shared.state().send_file(&params, upload, "document")?,
+        "sendphoto" => shared.state().send_file(&params, upload, "photo")?,
         method => shared.state().perform(method, &params)?,
     };
+    // Tests send malformed updates on purpose.
+    if let Err(why) = spec::check_result(&method, &result)
+        && method != "getUpdates"
+    {
+        return Err(shared.state().breach(&format!("the fake's own answer to {method} is not as in the spec: {why}")));
+    }
     match mishap {
         Some(Mishap::LostAnswer) => Ok(gateway(StatusCode::GATEWAY_TIMEOUT)),
         Some(Mishap::Silence) => std::future::pending().await,
@@ -66,22 +85,31 @@ async fn call(
     }
 }
 
-/// The parameters of a JSON body or a form, and the form's `document`.
-async fn read_body(request: Request) -> Result<(Value, Option<(String, Vec<u8>)>), String> {
+async fn download(
+    extract::State(shared): extract::State<Arc<Shared>>,
+    Path((bot, id)): Path<(String, String)>,
+) -> Result<Vec<u8>, Refusal> {
+    let mut state = shared.state();
+    state.admit(&bot, "download", &Value::Null)?;
+    state.file(&id).cloned().ok_or_else(|| refusal(404, "Not Found"))
+}
+
+/// The parameters of a JSON body or a form, and the form's file.
+async fn read_body(request: Request) -> Result<(Value, Option<Upload>), String> {
     if request.headers().get("content-type").is_none_or(|kind| !kind.as_bytes().starts_with(b"multipart/")) {
         return Ok((Json::from_request(request, &()).await.map_err(|why| why.body_text())?.0, None));
     }
     let mut form = Multipart::from_request(request, &()).await.map_err(|why| why.body_text())?;
-    let (mut params, mut document) = (json!({}), None);
+    let (mut params, mut upload) = (json!({}), None);
     while let Some(field) = form.next_field().await.map_err(|why| why.body_text())? {
         let (name, file_name) = (field.name().unwrap().to_owned(), field.file_name().map(str::to_owned));
         let content = field.bytes().await.map_err(|why| why.body_text())?;
         match file_name {
-            Some(file_name) if name == "document" => document = Some((file_name, content.into())),
-            _ => params[name] = serde_json::from_slice(&content).unwrap_or(String::from_utf8_lossy(&content).into()),
+            Some(file_name) => upload = Some(Upload { field: name, name: file_name, content: content.into() }),
+            None => params[name] = serde_json::from_slice(&content).unwrap_or(String::from_utf8_lossy(&content).into()),
         }
     }
-    Ok((params, document))
+    Ok((params, upload))
 }
 
 async fn get_updates(shared: &Shared, params: &Value) -> Result<Value, Refusal> {
@@ -142,6 +170,10 @@ impl State {
         match method {
             "getme" => return Ok(self.me()),
             "sendmessage" => return self.send_message(params),
+            "editmessagetext" => return self.edit_message(params),
+            "getfile" => return self.get_file(params),
+            "sendmessagedraft" => self.send_draft(params)?,
+            "deletemessage" => self.find(params, "delete").map(|index| drop(self.sent.remove(index)))?,
             "sendchataction" => drop(self.place(params)?),
             "setmycommands" => check_commands(params).map_err(|why| self.breach(why))?,
             "answercallbackquery" if params["callback_query_id"].is_string() => {}
@@ -175,39 +207,88 @@ impl State {
         }
     }
 
-    fn send_message(&mut self, params: &Value) -> Result<Value, Refusal> {
+    /// The place of a call that counts against the chat's rate.
+    fn paced_place(&mut self, params: &Value) -> Result<(i64, Option<i64>), Refusal> {
         let (chat, topic) = self.place(params)?;
         if self.paused_until.get(&chat).is_some_and(|until| Instant::now() < *until) {
             self.breaches.push("a message was sent before retry_after had passed".into());
             return Err(too_many_requests(1));
         }
-        let (text, html) = read_text(params).map_err(|why| self.breach(&why))?;
-        let buttons = read_buttons(params).map_err(|why| self.breach(why))?;
-        let (id, reply_to) = (self.new_message_id(), params["reply_parameters"]["message_id"].as_i64());
-        Ok(self.show(Sent { id, at: Instant::now(), chat, topic, text, html, reply_to, buttons, file: None }))
+        Ok((chat, topic))
     }
 
-    fn send_document(&mut self, params: &Value, file: Option<(String, Vec<u8>)>) -> Result<Value, Refusal> {
-        let (chat, topic) = self.place(params)?;
-        if file.as_ref().is_none_or(|(_, content)| content.is_empty()) {
+    /// A message with nothing in it yet.
+    fn begin_message(&mut self, params: &Value) -> Result<Sent, Refusal> {
+        let ((chat, topic), id) = (self.paced_place(params)?, self.new_message_id());
+        let (at, reply_to) = (Instant::now(), params["reply_parameters"]["message_id"].as_i64());
+        let (text, buttons) = (params["caption"].as_str().unwrap_or_default().into(), Vec::new());
+        Ok(Sent { id, at, chat, topic, text, html: None, reply_to, buttons, file: None, is_photo: false })
+    }
+
+    fn send_message(&mut self, params: &Value) -> Result<Value, Refusal> {
+        let sent = self.begin_message(params)?;
+        let (text, html) = read_text(params).map_err(|why| self.breach(&why))?;
+        let buttons = read_buttons(params).map_err(|why| self.breach(why))?;
+        Ok(self.show(Sent { text, html, buttons, ..sent }))
+    }
+
+    fn send_file(&mut self, params: &Value, upload: Option<Upload>, field: &str) -> Result<Value, Refusal> {
+        let (sent, is_photo) = (self.begin_message(params)?, field == "photo");
+        let Some(Upload { name, content, .. }) = upload.filter(|it| it.field == field && !it.content.is_empty()) else {
             return Err(self.breach("file must be non-empty"));
+        };
+        if is_photo && content.len() > MAX_PHOTO_BYTES {
+            return Err(self.breach("file is too big for a photo"));
         }
-        let (id, text) = (self.new_message_id(), params["caption"].as_str().unwrap_or_default().into());
-        Ok(self.show(Sent {
-            id,
-            at: Instant::now(),
-            chat,
-            topic,
-            text,
-            html: None,
-            reply_to: None,
-            buttons: Vec::new(),
-            file,
-        }))
+        Ok(self.show(Sent { file: Some((name, content)), is_photo, ..sent }))
+    }
+
+    fn send_draft(&mut self, params: &Value) -> Result<(), Refusal> {
+        let (chat, _) = self.paced_place(params)?;
+        if chat < 0 || params["draft_id"].as_i64().is_none_or(|id| id == 0) {
+            return Err(self.breach("a draft needs a private chat and an id"));
+        }
+        let (text, _) = read_text(params).map_err(|why| self.breach(&why))?;
+        self.drafts.insert(chat, text);
+        Ok(())
+    }
+
+    /// The index of the bot's message that a call is about.
+    fn find(&mut self, params: &Value, verb: &str) -> Result<usize, Refusal> {
+        let (chat, _) = self.paced_place(params)?;
+        let found = self.sent.iter().position(|sent| sent.chat == chat && params["message_id"] == sent.id);
+        found.ok_or_else(|| refusal(400, &format!("Bad Request: message to {verb} not found")))
+    }
+
+    fn edit_message(&mut self, params: &Value) -> Result<Value, Refusal> {
+        let index = self.find(params, "edit")?;
+        let (text, html) = read_text(params).map_err(|why| self.breach(&why))?;
+        let sent = &mut self.sent[index];
+        if (&sent.text, &sent.html) == (&text, &html) {
+            return Err(refusal(400, "Bad Request: message is not modified"));
+        }
+        (sent.text, sent.html) = (text, html);
+        Ok(self.as_message(&self.sent[index]))
+    }
+
+    fn file(&self, id: &str) -> Option<&Vec<u8>> {
+        self.files.get(id.strip_prefix("file")?.parse::<usize>().ok()?)
+    }
+
+    fn get_file(&self, params: &Value) -> Result<Value, Refusal> {
+        let id = params["file_id"].as_str().unwrap_or_default();
+        match self.file(id).map(Vec::len) {
+            None => Err(refusal(400, "Bad Request: invalid file_id")),
+            Some(size) if size > MAX_DOWNLOAD_BYTES => Err(refusal(400, "Bad Request: file is too big")),
+            Some(size) => {
+                Ok(json!({"file_id": id, "file_unique_id": id, "file_size": size, "file_path": format!("all/{id}")}))
+            }
+        }
     }
 
     fn show(&mut self, sent: Sent) -> Value {
         let message = self.as_message(&sent);
+        self.drafts.remove(&sent.chat);
         self.sent.push(sent);
         message
     }

@@ -22,6 +22,10 @@ impl Chat {
         Self { shared, id, topic: None, user }
     }
 
+    pub fn id(&self) -> i64 {
+        self.id
+    }
+
     /// A forum topic of this group.
     pub fn topic(&self, id: i64) -> Self {
         Self { topic: Some(id), ..self.clone() }
@@ -32,8 +36,10 @@ impl Chat {
         let mut state = self.shared.state();
         state.places.extend([(self.id, None), (self.id, self.topic)]);
         let mut message = message(state.new_message_id(), self.id, self.topic, self.person());
-        drop(state);
+        let id = state.last_message_id;
         message.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+        state.heard.insert(id, message.clone());
+        drop(state);
         self.shared.push(json!({"message": message}))
     }
 
@@ -123,6 +129,12 @@ impl Chat {
 }
 
 impl State {
+    /// A person's or the bot's.
+    pub(super) fn message(&self, id: i64) -> Value {
+        let sent = self.sent.iter().find(|sent| sent.id == id);
+        sent.map_or_else(|| self.heard[&id].clone(), |sent| self.as_message(sent))
+    }
+
     pub(super) fn as_message(&self, sent: &Sent) -> Value {
         let mut message = message(sent.id, sent.chat, sent.topic, self.me());
         message["text"] = sent.text.as_str().into();

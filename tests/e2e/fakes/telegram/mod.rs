@@ -3,6 +3,8 @@
 mod api;
 mod chat;
 mod html;
+mod platform;
+mod spec;
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -39,6 +41,7 @@ pub struct Sent {
     pub buttons: Vec<(String, String)>,
     /// Its name and content.
     pub file: Option<(String, Vec<u8>)>,
+    pub is_photo: bool,
 }
 
 impl Sent {
@@ -89,6 +92,12 @@ struct State {
     moved: HashMap<i64, i64>,
     paused_until: HashMap<i64, Instant>,
     sent: Vec<Sent>,
+    /// By chat, until its next message.
+    drafts: HashMap<i64, String>,
+    /// People's messages, by id.
+    heard: HashMap<i64, Value>,
+    /// What people have sent; the id of each is `file` and its index.
+    files: Vec<Vec<u8>>,
     /// How many of the bot's messages the test has read in each place.
     read: HashMap<(i64, Option<i64>), usize>,
     calls: Vec<(String, Value)>,

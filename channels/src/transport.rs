@@ -1,0 +1,90 @@
+//! HTTP as every adapter needs it: bounded answers, and failures sorted by whether the request may have arrived.
+
+use std::error::Error as _;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use futures_util::stream::try_unfold;
+use reqwest::header::HeaderMap;
+use reqwest::{Client, RequestBuilder, Response};
+
+use crate::{Download, Error};
+
+/// How long a call may take, and how long a download may stall.
+pub const TIMEOUT: Duration = Duration::from_secs(30);
+pub const UPLOAD_TIMEOUT: Duration = Duration::from_secs(10 * 60);
+/// Several times the size of a hundred of the largest messages.
+const MAX_ANSWER_BYTES: usize = 32 << 20;
+/// The pause after a 429 that names none.
+const DEFAULT_PAUSE: Duration = Duration::from_secs(5);
+const MAX_PAUSE: Duration = Duration::from_secs(24 * 60 * 60);
+
+/// An account's clients, with its proxy and no overall timeout.
+#[derive(Clone)]
+pub struct Clients {
+    pub calls: Client,
+    /// Offers HTTP/1.1 only, without which a server may choose a version that has no upgrade to a WebSocket.
+    pub sockets: Client,
+}
+
+pub struct Answer {
+    pub status: u16,
+    pub headers: HeaderMap,
+    pub body: Vec<u8>,
+}
+
+/// Sends a request and reads its answer, whatever the status. `platform` is the name that errors give.
+pub async fn exchange(platform: &str, request: RequestBuilder, timeout: Duration) -> Result<Answer, Error> {
+    let mut response = request.timeout(timeout).send().await.map_err(|error| broken(platform, error))?;
+    let mut body = Vec::new();
+    while let Some(bytes) = response.chunk().await.map_err(|error| broken(platform, error))? {
+        if body.len() + bytes.len() > MAX_ANSWER_BYTES {
+            return Err(Error::Uncertain(format!("{platform}'s answer is over {MAX_ANSWER_BYTES} bytes long")));
+        }
+        body.extend_from_slice(&bytes);
+    }
+    Ok(Answer { status: response.status().as_u16(), headers: std::mem::take(response.headers_mut()), body })
+}
+
+/// Sends a request, and returns once the head of its answer has come.
+pub async fn begin(platform: &str, request: RequestBuilder) -> Result<Response, Error> {
+    in_time(platform, request.send()).await
+}
+
+/// The file in an answer from [`begin`].
+pub fn download(platform: &'static str, response: Response) -> Result<Download, Error> {
+    match response.status().as_u16() {
+        200 => {}
+        code @ (408 | 429 | 500..) => {
+            return Err(Error::Unavailable(format!("{platform} is unavailable: HTTP {code}")));
+        }
+        code => return Err(Error::Refused(format!("{platform} does not hand it over: HTTP {code}"))),
+    }
+    let next = move |mut response: Response| async move {
+        Ok(in_time(platform, response.chunk()).await?.map(|bytes| (bytes, response)))
+    };
+    Ok(try_unfold(response, next).boxed())
+}
+
+/// A 429, with the seconds that it named, however absurd.
+pub fn rate_limited(seconds: Option<f64>) -> Error {
+    let pause = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    Error::RateLimited(pause.unwrap_or(DEFAULT_PAUSE).min(MAX_PAUSE))
+}
+
+async fn in_time<T>(platform: &str, step: impl Future<Output = reqwest::Result<T>>) -> Result<T, Error> {
+    let outcome = tokio::time::timeout(TIMEOUT, step).await;
+    let outcome = outcome.map_err(|_| Error::Uncertain(format!("{platform} did not answer in time")))?;
+    outcome.map_err(|error| broken(platform, error))
+}
+
+/// The address is left out, since it may hold a token.
+pub(crate) fn broken(platform: &str, error: reqwest::Error) -> Error {
+    let error = error.without_url();
+    let cause = std::iter::successors(error.source(), |cause| (*cause).source()).last().unwrap_or(&error);
+    if error.is_connect() || error.is_builder() {
+        Error::Unavailable(format!("cannot reach {platform}: {cause}"))
+    } else {
+        Error::Uncertain(format!("{platform} did not answer: {cause}"))
+    }
+}

@@ -1,0 +1,51 @@
+//! What holds on every chat platform. Each test is written once, over [`crate::fakes::platform::Platform`].
+
+mod conversation;
+mod faults;
+mod live;
+mod stage;
+
+/// Runs every test on one platform, in a module of this name.
+macro_rules! contract {
+    ($name:ident: $platform:ty) => {
+        mod $name {
+            contract!($platform => conversation:
+                a_stranger_pairs_and_is_then_answered,
+                every_command_is_answered_without_the_model,
+                a_group_is_answered_on_a_mention_or_a_reply,
+                only_an_allowed_group_makes_members,
+                no_bot_is_answered,
+                each_thread_is_a_conversation,
+                two_accounts_keep_apart,
+                an_approval_has_buttons_that_outlast_a_restart,
+                markdown_is_rendered_and_pings_nobody,
+                long_replies_arrive_whole
+            );
+            contract!($platform => live:
+                there_is_a_sign_of_life_and_it_leaves_no_trace,
+                a_streamed_reply_ends_as_the_text_once,
+                a_running_call_is_shown_and_then_gone,
+                a_stopped_draft_is_taken_away,
+                a_draft_is_finished_after_a_crash
+            );
+            contract!($platform => faults:
+                a_dropped_connection_loses_nothing,
+                a_repeated_message_is_answered_once,
+                a_rate_limit_and_an_outage_keep_the_order,
+                what_was_sent_during_downtime_is_answered,
+                a_send_that_was_cut_short_arrives_once,
+                kills_under_load_lose_nothing,
+                revoked_credentials_stop_that_account_only,
+                everything_goes_through_the_proxy
+            );
+        }
+    };
+    ($platform:ty => $file:ident: $($test:ident),*) => {$(
+        #[tokio::test]
+        async fn $test() {
+            super::$file::$test::<$platform>().await;
+        }
+    )*};
+}
+
+contract!(telegram: crate::fakes::telegram::Telegram);

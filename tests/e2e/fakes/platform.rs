@@ -1,0 +1,127 @@
+//! A chat platform as people use it. A fake that implements [`Platform`] can run the suite in `contract`.
+
+use super::Server;
+
+/// People, groups and threads are small numbers, which each fake turns into ids of its platform's form. They come into
+/// being when they are first used.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Place {
+    /// This person's chat with the bot.
+    Private(u32),
+    Group(u32),
+    Thread {
+        group: u32,
+        thread: u32,
+    },
+}
+
+/// A message to the bot.
+#[derive(Clone, Debug, Default)]
+pub struct Said {
+    pub from: u32,
+    pub from_a_bot: bool,
+    /// One that begins with a slash is a chat command, and is sent as the platform's users would have to.
+    pub text: String,
+    /// The bot's mention goes before the text.
+    pub mentions_the_bot: bool,
+    /// The id of a message in the same place, which this one quotes or opens a thread under.
+    pub reply_to: Option<String>,
+    /// Several are an album, which is as many messages as the platform makes of it.
+    pub files: Vec<File>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct File {
+    pub kind: FileKind,
+    pub name: String,
+    pub content: Vec<u8>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum FileKind {
+    Picture,
+    Voice,
+    Document,
+}
+
+/// A message from the bot, as it stands now.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Shown {
+    pub id: String,
+    /// What the reader sees: no markup, no escapes, and no zero-width characters.
+    pub text: String,
+    /// Their labels.
+    pub buttons: Vec<String>,
+    pub file: Option<File>,
+}
+
+/// What goes wrong with the next call that would create a message.
+#[derive(Clone, Copy, Debug)]
+pub enum Trouble {
+    /// The platform's 429, for one second. Trying again sooner is a breach.
+    RateLimit,
+    /// A 502, and nothing happens.
+    Outage,
+    /// It takes effect, but the answer is a 504.
+    LostAnswer,
+    /// It takes effect, and is never answered.
+    Silence,
+}
+
+pub trait Platform: Send + Sync + 'static {
+    /// As `kind` in the config.
+    const KIND: &str;
+    /// Whether a message whose sending was cut short can be kept from arriving twice.
+    const NEVER_REPEATS: bool = true;
+    /// The size of a file that is just too large to be fetched, if the platform has a limit below our own.
+    const TOO_LARGE_TO_FETCH: Option<usize> = None;
+
+    fn start() -> Self;
+
+    /// The lines of a `[channels.NAME]` table that lead here: credentials and `api_url`.
+    fn config(&self) -> String;
+
+    /// Taking it down cuts sockets too, so they must run on its runtime, as those from `socket::accept` do.
+    fn server(&self) -> &Server;
+
+    /// As the config names them. A person's display name is `Person` and their number.
+    fn person_id(person: u32) -> String;
+    fn group_id(group: u32) -> String;
+
+    /// Grows each time that a client becomes ready for events.
+    fn connections(&self) -> usize;
+
+    /// Returns the message's id. With no client connected, the platform keeps it only as the real one would.
+    fn say(&self, place: Place, said: &Said) -> String;
+
+    /// Presses the first button whose label holds `label`.
+    fn press(&self, place: Place, person: u32, message: &Shown, label: &str);
+
+    /// The bot's messages, oldest first, with edits applied and without the deleted ones. Those in threads under the
+    /// place's own messages count too.
+    fn shown(&self, place: Place) -> Vec<Shown>;
+
+    /// What a reader sees of the work in progress.
+    fn draft(&self, place: Place) -> Option<String> {
+        self.shown(place).pop().map(|shown| shown.text)
+    }
+
+    /// Whether the bot has shown typing here, or whatever stands for it.
+    fn has_sign_of_life(&self, place: Place) -> bool {
+        self.draft(place).is_some()
+    }
+
+    /// Offers a person's message again, in every way in which the real platform may.
+    fn redeliver(&self, id: &str);
+
+    /// So long passes that the platform forgets sessions, retries and keys against repeats. History stays.
+    fn let_hours_pass(&self) {}
+
+    fn spoil_next_send(&self, trouble: Trouble);
+
+    /// The credentials stop working, and any connection is ended.
+    fn revoke(&self);
+
+    /// What a correct client would not have done, even if it then recovered. That includes pinging anyone.
+    fn breaches(&self) -> Vec<String>;
+}
