@@ -1,6 +1,6 @@
 //! The running process: it holds the home folder, and keeps a node going until it is told to stop.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -97,14 +97,20 @@ impl Daemon {
         let engine = Arc::new(Engine::new(home, config, store)?);
         let name = format!("{}:{}", rustix::system::uname().nodename().to_string_lossy(), home.root().display());
 
-        // We hold the home folder, so whoever ran on it before is dead, and no lease need run out.
-        let (node, is_shared) = (name.clone(), engine.store.is_shared());
+        // We hold the home folder, so whoever ran on it before is dead, and no lease need run out. Cloned machines
+        // share a name, so on a shared store the folder remembers which node that was.
+        let epoch_file = engine.store.is_shared().then(|| home.root().join("epoch"));
+        let last_epoch = epoch_file.as_ref().map(|file| fs::read_to_string(file).ok()?.parse().ok());
+        let node = name.clone();
         let joined = engine.store.transact(move |tx| {
-            tx.evict_earlier(is_shared.then_some(&node))?;
+            tx.evict_earlier(last_epoch.map(|epoch| (node.as_str(), epoch.unwrap_or(0))))?;
             tx.reset_timers()?;
             join(tx, &node, guest)
         });
         let epoch = joined.await.context("could not write to the store")?;
+        if let Some(file) = epoch_file {
+            fs::write(&file, epoch.to_string()).with_context(|| format!("could not write {}", file.display()))?;
+        }
         let server = Server::bind(home, guest, closing.clone())?;
         Ok(Self { engine, accounts, server, name, guest, epoch, closing, _lock: lock })
     }

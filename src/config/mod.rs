@@ -128,7 +128,8 @@ impl Config {
     /// What must appear in no log, transcript or chat. [`Router::secrets`] has the providers'.
     pub fn secrets(&self) -> Vec<SecretString> {
         let url = self.store.url.as_ref().and_then(|url| reqwest::Url::parse(url.expose_secret()).ok());
-        let password = url.as_ref().and_then(reqwest::Url::password).map(SecretString::from);
+        // With its punctuation, because a database's password is often a plain word, such as "postgres".
+        let password = url.as_ref().and_then(reqwest::Url::password).map(|word| format!(":{word}@").into());
         self.channels
             .values()
             .flat_map(ChannelConfig::secrets)

@@ -103,7 +103,7 @@ impl Server {
 }
 
 async fn chat(node: &Node, account: String, requests: Reader<Request>, mut writer: Writer<Response>) -> Result<()> {
-    if tokio::time::timeout(HOLD_WITHIN, node.hold(&account)).await.is_err() {
+    if !node.hold(&account, Some(HOLD_WITHIN)).await {
         writer.send(&Response::Refused).await.unwrap_or_else(hung_up);
         return Ok(());
     }

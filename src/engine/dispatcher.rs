@@ -81,7 +81,7 @@ pub async fn dispatch(queue: impl Queue, store: &Store, slots: usize, closing: &
 async fn claim<Q: Queue>(queue: &Arc<Q>, store: &Store, room: Room) -> Claimed<Q::Work> {
     let queue = queue.clone();
     store.transact(move |tx| queue.claim(tx, room)).await.unwrap_or_else(|error| {
-        tracing::error!("could not claim work; trying again: {error:#}");
+        store.complain("claim work", &error);
         Claimed::none_until(room, clock::now() + SECOND)
     })
 }

@@ -55,16 +55,22 @@ impl Node {
         dispatch(Outbox::new(self.clone(), account, channel), &self.engine.store, MAX_SENDS_PER_ACCOUNT, closing).await
     }
 
-    /// Waits until no other node holds the account, and takes it.
-    pub async fn hold(&self, account: &str) {
+    /// Waits until no other node holds the account, and takes it. False if one holds on for longer than `patience`.
+    pub async fn hold(&self, account: &str, patience: Option<Duration>) -> bool {
         let (store, epoch) = (&self.engine.store, self.epoch);
         let mut signals = store.signals();
+        let deadline = patience.map(|patience| clock::now() + clock::millis(patience));
         loop {
             let account = account.to_owned();
+            // Never cut short, since it would commit all the same.
             if store.persist("take a channel account", move |tx| tx.hold_account(&account, epoch)).await {
-                return;
+                return true;
             }
-            wait_for(&mut signals, &Signal::Nodes).await;
+            tokio::select! {
+                biased;
+                () = wait_for(&mut signals, &Signal::Nodes) => {}
+                () = clock::sleep_until(deadline) => return false,
+            }
         }
     }
 
@@ -92,13 +98,13 @@ impl Node {
                 Ok(true) if renewed_at.elapsed() > 2 * RENEW_EVERY => in_touch_since = Instant::now(),
                 Ok(true) if may_evict => {
                     if let Err(error) = store.transact(|tx| tx.evict_lapsed()).await {
-                        tracing::warn!("could not look for dead nodes: {error:#}");
+                        store.complain("look for dead nodes", &error);
                     }
                 }
                 Ok(true) => {}
                 Ok(false) => bail!("its lease ran out, and other nodes have taken over its work"),
                 Err(error) => {
-                    tracing::warn!("could not renew this node's lease: {error:#}");
+                    store.complain("renew this node's lease", &error);
                     clock::sleep(SECOND / 2).await;
                     in_touch_since = Instant::now();
                     continue;

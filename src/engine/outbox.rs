@@ -77,8 +77,7 @@ impl Errand<'_> {
         for (index, part) in parts.into_iter().enumerate().skip(self.sending.chunks_sent) {
             let is_last = index + 1 == count;
             if let Err(wait) = pacer.admit(&self.sending.session.at.chat, pace).await {
-                let (maybe_sent, cause) = (self.sending.maybe_sent, "it waits for its turn in the chat".into());
-                return Some(Sent::NotYet { delay: clock::millis(wait) + 1, maybe_sent, cause });
+                return Some(Sent::Paced { delay: clock::millis(wait) + 1 });
             }
             if let Err(error) = self.send_wherever(&part, is_last).await {
                 return Some(self.after_failure(error));

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use channels::{Draft, Purpose};
 use jiff::ZonedDateTime;
-use providers::{Completion, Failure, Progress, Request, ToolCall, ToolSpec};
+use providers::{Completion, Failure, Progress, Request, ToolCall, ToolSpec, estimate_tokens};
 use tokio_util::sync::CancellationToken;
 use tools::Caller;
 use tracing::Instrument;
@@ -40,17 +40,15 @@ impl Queue for Slices {
         let fence = Fence { session: slice.session.id, version: slice.session.version, epoch: *epoch };
         let span = tracing::info_span!("slice", session = fence.session, event = slice.inputs.first().map(|it| it.id));
         crash_point("slice.claimed");
-        // Stopping has released the claim already.
-        let Some((outcome, charge)) = stop.run_until_cancelled(step(engine, slice)).instrument(span).await else {
-            return;
-        };
+        let (outcome, charge) = step(engine, slice, &stop).instrument(span).await;
         crash_point("slice.decided");
         engine.store.persist("commit a slice", move |tx| tx.commit_slice(fence, &outcome, charge.as_ref())).await;
         crash_point("slice.committed");
     }
 }
 
-async fn step(engine: &Engine, mut slice: Slice) -> (Outcome, Option<Charge>) {
+/// After `stop` the fence is stale, so only the charge counts.
+async fn step(engine: &Engine, mut slice: Slice, stop: &CancellationToken) -> (Outcome, Option<Charge>) {
     let inputs = slice.inputs.iter().map(|waiting| waiting.id).collect();
     engine.router.learn_window(&engine.models(&slice.session)).await;
     let window = engine.window(&slice.session);
@@ -77,7 +75,7 @@ async fn step(engine: &Engine, mut slice: Slice) -> (Outcome, Option<Charge>) {
     let caller = engine.caller(&slice.session, turn.sender.role);
     let mut prompt = prompt::compose(&caller, slice.session.in_group, budget);
     prompt.system = engine.mask(prompt.system);
-    let (answer, had_begun) = ask(engine, &slice, &step, &turn, &caller, &prompt, budget).await;
+    let (answer, unfinished) = ask(engine, &slice, &step, &turn, &caller, &prompt, stop).await;
 
     let intent_of = |call: &ToolCall| Ok(engine.prepare(&slice.session, &call.name, &call.arguments, &caller)?.intent);
     // The budget is asked anew, because an overflow corrects the window.
@@ -92,7 +90,10 @@ async fn step(engine: &Engine, mut slice: Slice) -> (Outcome, Option<Charge>) {
         }
         // The prompt was made for a larger window than the model turned out to have.
         Err(Failure::Overflow(_)) if engine.window(&slice.session) < window => (Outcome::Postpone { delay: 0 }, None),
-        Err(failure) => (decider.failed(step, &turn, failure, had_begun), None),
+        Err(failure) => {
+            let charge = unfinished.map(|estimate| charge("chat", &estimate, &turn, &now));
+            (decider.failed(step, &turn, failure, charge.is_some()), charge)
+        }
     };
     if let Outcome::Advance(advance) = &mut outcome {
         // A platform's pace would hold the answer up behind them. A terminal has none, and may leave with the answer.
@@ -132,7 +133,8 @@ fn notices_about(completion: &Completion, charge: &Charge, caller: &Caller, limi
     fallback.into_iter().chain(unpriced).collect()
 }
 
-/// Calls the model, and shows the chat that it is writing. Also says whether any text came.
+/// Calls the model, and shows the chat that it is writing. An answer that broke off or was stopped is billed all the
+/// same, so an estimate of it comes with the failure.
 async fn ask(
     engine: &Engine,
     slice: &Slice,
@@ -140,9 +142,9 @@ async fn ask(
     turn: &Turn,
     caller: &Caller,
     prompt: &Prompt,
-    budget: Budget,
-) -> (Result<Completion, Failure>, bool) {
-    let specs = engine.tools(&slice.session, caller, budget).into_iter();
+    stop: &CancellationToken,
+) -> (Result<Completion, Failure>, Option<Completion>) {
+    let specs = engine.tools(&slice.session, caller, engine.budget(&slice.session)).into_iter();
     let tools: Vec<_> =
         specs.map(|it| ToolSpec { name: &it.name, description: &it.description, parameters: &it.parameters }).collect();
     let cache_key = slice.session.id.to_string();
@@ -151,24 +153,26 @@ async fn ask(
         Request { models, system, tools: &tools, messages, cache_key: &cache_key, thinking: slice.session.thinking };
 
     let presence = Presence::new(engine, &slice.session, turn.reply_to.as_ref());
-    let mut had_begun = false;
+    let mut written = 0;
     let mut on_progress = |progress: Progress<'_>| match progress {
         Progress::Text(text) => {
-            had_begun = true;
+            written += estimate_tokens(text);
             presence.write(Draft::Append(text));
         }
         Progress::Restart => presence.write(Draft::Clear),
     };
     let answer = tokio::select! {
         biased;
+        () = stop.cancelled() => Err(Failure::Permanent("It was stopped.".into())),
         answer = complete(engine, request, &mut on_progress) => answer,
         // During an outage the person has been told, and typing would promise too much.
         never = presence.writing(), if slice.failures == 0 => match never {},
     };
-    if answer.is_err() && had_begun {
+    if answer.is_err() && written > 0 && !stop.is_cancelled() {
         presence.retract().await;
     }
-    (answer, had_begun)
+    let is_unfinished = answer.is_err() && (written > 0 || stop.is_cancelled());
+    (answer, is_unfinished.then(|| engine.router.estimate(&request, written)))
 }
 
 /// A few slices wait here for a busy provider, so that it never stands idle. The others give their slots back.

@@ -50,15 +50,12 @@ impl Command<'_> {
         let (session, person) = (arrival.session, &arrival.sender.person);
         Ok(match self.name.as_str() {
             "help" | "start" => answer(help()),
-            "new" => {
-                tx.start_anew(session, person)?;
-                if self.arguments.is_empty() {
-                    return Ok(answer("This is a fresh conversation."));
-                }
-                ingress.enqueue(tx, arrival, self.arguments, false, None)?;
-                going_on("This is a fresh conversation.")
+            "new" => start_anew(tx, ingress, arrival, self.arguments)?,
+            "stop" => {
+                let is_owner = arrival.sender.role == Role::Owner;
+                let stopped = if is_owner { tx.stop(session, person)? } else { tx.stop_own(session, person)? };
+                answer(if stopped { "Stopped." } else { "There was nothing to stop." })
             }
-            "stop" => answer(if tx.stop(session, person)? { "Stopped." } else { "There was nothing to stop." }),
             "retry" => retry(tx, arrival)?,
             "status" => answer(status(tx, ingress, arrival)?),
             "whoami" => answer(whoami(ingress, arrival)),
@@ -91,15 +88,35 @@ fn help() -> String {
     format!("Write to me as you would to a person. These commands skip the queue:\n{}", lines.collect::<String>())
 }
 
-/// What was parked or stopped since the last answer; or else the last message once more.
-fn retry(tx: &mut Tx, Arrival { event, session, sender, .. }: &Arrival) -> Result<Delivery> {
-    let last = tx.last_said(*session, Some(&sender.person))?;
-    if tx.revive(*session, &sender.person, last.as_ref().map_or(0, |said| said.at))? {
-        return Ok(going_on("Trying again."));
+/// `first` is the new conversation's first message, if it is not empty.
+fn start_anew(tx: &mut Tx, ingress: &Ingress, arrival: &Arrival, first: &str) -> Result<Delivery> {
+    let Arrival { session, sender, .. } = arrival;
+    if sender.role != Role::Owner && tx.people_at_work(*session)?.iter().any(|other| *other != sender.person) {
+        return Ok(refusal("I am working on someone else's request here. Send /new when that is done."));
     }
-    if tx.backlog(*session, &sender.person)?.messages > 0 {
+    let had_waiting = tx.backlog(*session, &sender.person)?.messages > 0;
+    tx.start_anew(*session, &sender.person)?;
+    let dropped = match (had_waiting, first.is_empty()) {
+        (false, _) => "",
+        (true, true) => " I have dropped what I had not answered yet; /retry brings it back.",
+        (true, false) => " I have dropped what I had not answered yet.",
+    };
+    let text = format!("This is a fresh conversation.{dropped}");
+    if first.is_empty() {
+        return Ok(answer(text));
+    }
+    ingress.enqueue(tx, arrival, first, false, None).map(|()| going_on(text))
+}
+
+/// What was parked or stopped; or else the last message once more.
+fn retry(tx: &mut Tx, Arrival { event, session, sender, .. }: &Arrival) -> Result<Delivery> {
+    if tx.revive(*session, &sender.person)? {
+        return Ok(going_on("Trying again what I had set aside."));
+    }
+    if tx.backlog(*session, &sender.person)?.messages > 0 || tx.people_at_work(*session)?.contains(&sender.person) {
         return Ok(going_on("Your message is still waiting for its answer."));
     }
+    let last = tx.last_said(*session, Some(&sender.person))?;
     let Some(last) = last else { return Ok(refusal("There is nothing to try again.")) };
     let turn = Turn::new(sender.clone(), event.message_id.clone());
     tx.enqueue(*session, InputState::Ready, &Input { turn, text: last.text, outside: last.outside, result_of: None })?;

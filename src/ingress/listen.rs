@@ -17,7 +17,7 @@ const SOUND_AFTER: Duration = Duration::from_secs(30);
 pub async fn serve_account(ingress: Ingress, channel: Arc<dyn Channel>) -> Result<()> {
     let Ingress { node, account, .. } = &ingress;
     node.engine.attach(account, Some(channel.clone()));
-    if node.drained.run_until_cancelled(node.hold(account)).await.is_none() {
+    if node.drained.run_until_cancelled(node.hold(account, None)).await.is_none() {
         return Ok(());
     }
     let held = ingress.clone();

@@ -88,6 +88,10 @@ pub enum Sent {
     Whole {
         gap: Millis,
     },
+    /// It waits for its turn in the chat, which is no failure.
+    Paced {
+        delay: Millis,
+    },
     NotYet {
         delay: Millis,
         maybe_sent: bool,
@@ -183,6 +187,11 @@ impl Tx<'_> {
                 }
                 self.release_first(session)
             }
+            Sent::Paced { delay } => {
+                self.signal(Signal::Deliveries(account));
+                let release = "UPDATE deliveries SET epoch = NULL, claims = 0, due_at = ?2 WHERE id = ?1";
+                self.execute(release, &[&id, &(self.now + delay)]).map(drop)
+            }
             Sent::NotYet { delay, maybe_sent, cause } => {
                 self.signal(Signal::Deliveries(account));
                 self.execute(
@@ -204,7 +213,11 @@ impl Tx<'_> {
             &[&id, &cause, &{ self.now }],
         )?;
         self.release_first(session)?;
-        let Session { account, at, .. } = self.session(session)?;
+        let Session { account, at, scope, .. } = self.session(session)?;
+        // A stranger must not be able to make the owner's phone ring.
+        if scope == super::NO_SCOPE {
+            return Ok(());
+        }
         let text = format!(
             "A message to chat {} on {account} could not be delivered. `steadyclaw queue` can retry it.\n{}",
             at.chat,

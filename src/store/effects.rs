@@ -243,16 +243,17 @@ impl Tx<'_> {
         Ok((session, seq))
     }
 
-    /// Cancels the calls that have not started; the runner ends the others. Returns how many were open.
-    pub(super) fn stop_effects(&mut self, session: i64) -> Result<usize> {
-        let quieten = "UPDATE effects SET report = 'quiet' WHERE session = ?1 AND open = 1 AND report IS NOT NULL";
-        let open = self.execute(quieten, &[&session])?;
-        for effect in self.open_effects(session)? {
-            if effect.state != EffectState::Started {
-                self.close_effect(effect.id, EffectState::Cancelled, &Output::failed("Stopped before it ran."))?;
-            }
+    /// Cancels the calls of `caller`, or of everyone, that have not started. Returns how many were open.
+    pub(super) fn stop_effects(&mut self, session: i64, caller: Option<&str>) -> Result<usize> {
+        let open: Vec<(i64, EffectState)> = self.all(
+            "UPDATE effects SET report = 'quiet'
+             WHERE session = ?1 AND open = 1 AND report IS NOT NULL AND person = COALESCE(?2, person) RETURNING id, state",
+            &[&session, &caller],
+        )?;
+        for (id, _) in open.iter().filter(|(_, state)| *state != EffectState::Started) {
+            self.close_effect(*id, EffectState::Cancelled, &Output::failed("Stopped before it ran."))?;
         }
-        Ok(open)
+        Ok(open.len())
     }
 
     pub(super) fn recover_effects(&mut self, epoch: Epoch, exit: Exit) -> Result<()> {

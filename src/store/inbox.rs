@@ -5,7 +5,6 @@ use serde::{Deserialize, Serialize};
 
 use super::sql::{Json, row, words};
 use super::{Turn, Tx};
-use crate::clock::Millis;
 
 /// The most waiting inputs that one slice loads.
 const MAX_LOADED: usize = 32;
@@ -109,21 +108,22 @@ impl Tx<'_> {
         self.execute(set, &[&input, &state, &cause, &{ self.now }]).map(drop)
     }
 
-    /// Returns how many inputs it stopped. Other people's messages keep their place.
-    pub(super) fn stop_inputs(&mut self, session: i64, person: &str) -> Result<usize> {
+    /// Stops `person`'s messages, and the results of `caller` or of everyone. Returns how many.
+    pub(super) fn stop_inputs(&mut self, session: i64, person: &str, caller: Option<&str>) -> Result<usize> {
         self.execute(
             "UPDATE inbox SET state = CASE is_result WHEN 1 THEN 'quiet' ELSE 'stopped' END, since = ?3
-             WHERE session = ?1 AND state IN ('ready', 'awaited', 'deferred') AND (is_result = 1 OR person = ?2)",
-            &[&session, &person, &{ self.now }],
+             WHERE session = ?1 AND state IN ('ready', 'awaited', 'deferred')
+                AND person = CASE is_result WHEN 1 THEN COALESCE(?4, person) ELSE ?2 END",
+            &[&session, &person, &{ self.now }, &caller],
         )
     }
 
-    /// Queues again what `person` has had parked or stopped since `since`, and says whether there was any.
-    pub fn revive(&mut self, session: i64, person: &str, since: Millis) -> Result<bool> {
+    /// Queues again what `person` has had parked or stopped, and says whether there was any.
+    pub fn revive(&mut self, session: i64, person: &str) -> Result<bool> {
         let revived = self.execute(
             "UPDATE inbox SET state = 'ready', cause = NULL
-             WHERE session = ?1 AND state IN ('parked', 'stopped') AND person = ?2 AND since >= ?3",
-            &[&session, &person, &since],
+             WHERE session = ?1 AND state IN ('parked', 'stopped') AND person = ?2",
+            &[&session, &person],
         )?;
         self.reschedule(session)?;
         Ok(revived > 0)

@@ -36,7 +36,7 @@ mod usage;
 use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use secrecy::ExposeSecret;
@@ -98,6 +98,8 @@ pub struct Store {
     jobs: mpsc::Sender<Box<dyn Job>>,
     signals: broadcast::Sender<Signal>,
     postgres: Option<Arc<postgres::Address>>,
+    /// The minute in which each kind of work last logged a failure.
+    complaints: Arc<Mutex<BTreeMap<&'static str, i64>>>,
 }
 
 impl Store {
@@ -134,7 +136,8 @@ impl Store {
             Some(address) => postgres::start(address, queue)?,
             None => sqlite::start(&home.root().join(SQLITE_FILE), queue)?,
         }
-        let store = Self { jobs, signals: broadcast::Sender::new(MAX_UNHEARD_SIGNALS), postgres };
+        let store =
+            Self { jobs, signals: broadcast::Sender::new(MAX_UNHEARD_SIGNALS), postgres, complaints: Arc::default() };
         store.transact(|tx| tx.migrate()).await.context("could not open the store")?;
         Ok(store)
     }
@@ -152,7 +155,7 @@ impl Store {
     }
 
     /// Like [`Store::transact`], but waits out a full disk or an absent database: for writes that must not be lost.
-    pub async fn persist<T, F>(&self, doing: &str, work: F) -> T
+    pub async fn persist<T, F>(&self, doing: &'static str, work: F) -> T
     where
         T: Send + 'static,
         F: Fn(&mut Tx) -> Result<T> + Send + Sync + 'static,
@@ -163,11 +166,18 @@ impl Store {
             let work = work.clone();
             match self.transact(move |tx| work(tx)).await {
                 Ok(value) => return value,
-                Err(error) if failures.is_multiple_of(30) => tracing::error!("could not {doing}; trying on: {error:#}"),
-                Err(_) => {}
+                Err(error) => self.complain(doing, &error),
             }
             clock::sleep(clock::backoff(failures.min(1))).await;
             failures += 1;
+        }
+    }
+
+    /// Logs a failure that will be tried again: once a minute for each kind of work, since an outage fails them all.
+    pub fn complain(&self, doing: &'static str, error: &anyhow::Error) {
+        let minute = clock::now() / (60 * clock::SECOND);
+        if self.complaints.lock().unwrap_or_else(PoisonError::into_inner).insert(doing, minute) != Some(minute) {
+            tracing::error!("could not {doing}; trying on: {error:#}");
         }
     }
 

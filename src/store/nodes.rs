@@ -94,9 +94,11 @@ impl Tx<'_> {
         lapsed.into_iter().try_for_each(|epoch| self.leave(epoch, Exit::Crash))
     }
 
-    /// Recovers the work of earlier runs without waiting for their leases: those under `name`, or all.
-    pub fn evict_earlier(&mut self, name: Option<&str>) -> Result<()> {
-        let earlier = self.all("SELECT epoch FROM nodes WHERE name = COALESCE(?1, name)", &[&name])?;
+    /// Recovers the work of an earlier run without waiting for its lease: the one with this name and epoch, or all.
+    pub fn evict_earlier(&mut self, only: Option<(&str, Epoch)>) -> Result<()> {
+        let (name, epoch) = only.unzip();
+        let earlier = "SELECT epoch FROM nodes WHERE name = COALESCE(?1, name) AND epoch = COALESCE(?2, epoch)";
+        let earlier = self.all(earlier, &[&name, &epoch])?;
         earlier.into_iter().try_for_each(|epoch| self.leave(epoch, Exit::Crash))
     }
 

@@ -1,6 +1,6 @@
 //! Who has been let in, and the strangers who are asking.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use channels::Purpose;
 use serde::{Deserialize, Serialize};
 use tools::Role;
@@ -67,7 +67,8 @@ row! {
 
 impl Tx<'_> {
     pub fn paired_role(&mut self, account: &str, id: &str) -> Result<Option<Role>> {
-        self.maybe("SELECT role FROM people WHERE account = ?1 AND id = ?2", &[&account, &id])
+        // The lock makes a revocation wait, so that it finds whatever is accepted on the strength of this.
+        self.maybe("SELECT role FROM people WHERE account = ?1 AND id = ?2 /* FOR SHARE */", &[&account, &id])
     }
 
     /// Whether a stranger is due a code: they have none that is still valid, and not too many others do.
@@ -126,13 +127,26 @@ impl Tx<'_> {
 
     /// Takes a paired person's rights away, and stops what they have started.
     pub fn revoke_pairing(&mut self, account: &str, id: &str) -> Result<()> {
-        let removed = self.execute("DELETE FROM people WHERE account = ?1 AND id = ?2", &[&account, &id])?;
-        ensure!(removed == 1, "nobody with the id {id} is paired on {account}; `pairing list` shows who is");
-        let member = Sender::new(account, id, Role::Member);
-        let busy = "SELECT session FROM inbox WHERE person = ?1 AND state IN ('ready', 'awaited', 'deferred')
-                    UNION SELECT session FROM effects WHERE open = 1 AND person = ?1";
-        for session in self.all(busy, &[&member.person])? {
-            self.stop(session, &member.person)?;
+        let role = self.maybe("DELETE FROM people WHERE account = ?1 AND id = ?2 RETURNING role", &[&account, &id])?;
+        let role = role
+            .with_context(|| format!("nobody with the id {id} is paired on {account}; `pairing list` shows who is"))?;
+        self.withdraw(account, id, role)
+    }
+
+    /// Ends what someone has under way in the account's groups and in their private chat. Work does not record which of
+    /// the owner's handles asked for it, so for an owner it is all of theirs in those groups.
+    fn withdraw(&mut self, account: &str, id: &str, role: Role) -> Result<()> {
+        let person = Sender::new(account, id, role).person;
+        let groups = "SELECT id FROM sessions s WHERE account = ?1 AND peer IS NULL AND (turn IS NOT NULL
+                        OR EXISTS (SELECT 1 FROM inbox WHERE session = s.id AND person = ?2)
+                        OR EXISTS (SELECT 1 FROM effects WHERE session = s.id AND open = 1 AND person = ?2))";
+        for session in self.all(groups, &[&account, &person])? {
+            if self.stop_own(session, &person)? {
+                let notice = "I have stopped a request here, because someone's access was taken away.";
+                self.deliver(session, &Delivery::new(Purpose::Failure, notice))?;
+            }
+            let set_aside = "DELETE FROM inbox WHERE session = ?1 AND person = ?2 AND state IN ('parked', 'stopped')";
+            self.execute(set_aside, &[&session, &person])?;
         }
         let private = self.all("SELECT id FROM sessions WHERE account = ?1 AND peer = ?2", &[&account, &id])?;
         private.into_iter().try_for_each(|session| self.set_scope(session, NO_SCOPE))
@@ -140,11 +154,10 @@ impl Tx<'_> {
 
     /// Takes the owner's scope from the chats of those who are no longer owners, so that nothing more is sent there.
     pub fn disown_all_but(&mut self, account: &str, configured_owners: &[String]) -> Result<()> {
-        let chats: Vec<(i64, String)> =
-            self.all("SELECT id, peer FROM sessions WHERE scope = 'owner' AND account = ?1", &[&account])?;
-        for (session, peer) in chats {
+        let peers = "SELECT DISTINCT peer FROM sessions WHERE scope = 'owner' AND account = ?1 AND peer IS NOT NULL";
+        for peer in self.all::<String>(peers, &[&account])? {
             if !configured_owners.contains(&peer) && self.paired_role(account, &peer)? != Some(Role::Owner) {
-                self.set_scope(session, NO_SCOPE)?;
+                self.withdraw(account, &peer, Role::Owner)?;
             }
         }
         Ok(())

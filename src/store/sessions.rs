@@ -5,8 +5,8 @@ use channels::Address;
 use providers::Thinking;
 use serde::{Deserialize, Serialize};
 
-use super::sql::{Cells, FromSql, row, words};
-use super::{Lane, SHARDS, Sender, Signal, TERMINAL, TERMINAL_SHARD, Tx};
+use super::sql::{Cells, FromSql, Json, row, words};
+use super::{Input, Lane, SHARDS, Sender, Signal, TERMINAL, TERMINAL_SHARD, Tx};
 use crate::clock::{Millis, SECOND};
 
 /// How long new input waits for open calls before the model hears that they are still running.
@@ -127,6 +127,8 @@ impl Tx<'_> {
         self.lock_session(session)?;
         let former = self.session(session)?.scope;
         self.start_anew(session, &former)?;
+        // What was set aside carries the rights that its sender had then.
+        self.execute("DELETE FROM inbox WHERE session = ?1", &[&session])?;
         self.execute("UPDATE sessions SET scope = ?2, model = NULL WHERE id = ?1", &[&session, &scope]).map(drop)
     }
 
@@ -182,9 +184,49 @@ impl Tx<'_> {
             &[&session],
         )?;
         self.signal(Signal::Stop { session, version });
-        let stopped = self.stop_inputs(session, person)? + self.stop_effects(session)?;
+        let stopped = self.stop_inputs(session, person, None)? + self.stop_effects(session, None)?;
         self.reschedule(session)?;
         Ok(had_turn || stopped > 0)
+    }
+
+    /// Like [`Tx::stop`], but what others have under way goes on. A call of `person`'s that has started then runs to its
+    /// end, and its result wakes nobody.
+    pub fn stop_own(&mut self, session: i64, person: &str) -> Result<bool> {
+        self.lock_session(session)?;
+        if self.people_at_work(session)?.iter().all(|other| other == person) {
+            return self.stop(session, person);
+        }
+        let is_their_turn = self.whose_turn(session)?.is_some_and(|turn| turn.sender.person == person);
+        if is_their_turn {
+            self.execute(
+                "UPDATE sessions SET version = version + 1, turn = NULL, epoch = NULL, claims = 0 WHERE id = ?1",
+                &[&session],
+            )?;
+        }
+        let stopped = self.stop_inputs(session, person, Some(person))? + self.stop_effects(session, Some(person))?;
+        self.reschedule(session)?;
+        Ok(is_their_turn || stopped > 0)
+    }
+
+    /// Those who have the turn, a call that is open, or a result that has not been read.
+    pub fn people_at_work(&mut self, session: i64) -> Result<Vec<String>> {
+        let mut people: Vec<String> = self.all(
+            "SELECT person FROM effects WHERE session = ?1 AND open = 1 AND report <> 'quiet'
+             UNION SELECT person FROM inbox WHERE session = ?1 AND state IN ('ready', 'awaited') AND is_result = 1",
+            &[&session],
+        )?;
+        people.extend(self.whose_turn(session)?.map(|turn| turn.sender.person));
+        Ok(people)
+    }
+
+    /// The turn that is under way, or else the next one.
+    pub(super) fn whose_turn(&mut self, session: i64) -> Result<Option<Turn>> {
+        let (turn, next): (Option<Json<Turn>>, Option<Json<Input>>) = self.one(
+            "SELECT turn, (SELECT body FROM inbox WHERE session = ?1 AND state = 'ready' ORDER BY id LIMIT 1)
+             FROM sessions WHERE id = ?1",
+            &[&session],
+        )?;
+        Ok(turn.map(|Json(turn)| turn).or(next.map(|Json(input)| input.turn)))
     }
 
     /// Like [`Tx::stop`], and the model sees nothing that came before.

@@ -256,10 +256,9 @@ impl Tx<'_> {
     /// Sets aside the turn that the session was working on. Other people's messages go on.
     fn park_crashing(&mut self, session: i64) -> Result<()> {
         const CAUSE: &str = "steadyclaw crashed each time that it worked on this";
-        let turn: Option<Json<Turn>> = self.one("SELECT turn FROM sessions WHERE id = ?1", &[&session])?;
+        let turn = self.whose_turn(session)?;
         let ready: Vec<_> =
             self.waiting_inputs(session)?.into_iter().filter(|w| w.state == InputState::Ready).collect();
-        let turn = turn.map(|Json(turn)| turn).or_else(|| ready.first().map(|waiting| waiting.input.turn.clone()));
         let person = turn.as_ref().map(|turn| &turn.sender.person);
         let mut reply_to = turn.as_ref().and_then(|turn| turn.reply_to.clone());
         for waiting in ready.iter().filter(|waiting| Some(&waiting.input.turn.sender.person) == person) {

@@ -6,7 +6,6 @@ use serde::{Deserialize, Serialize};
 
 use super::Tx;
 use super::sql::{Json, row, words};
-use crate::clock::Millis;
 
 const NOT_SHOWN: &str = "[Earlier messages of this conversation are no longer shown.]";
 
@@ -157,14 +156,14 @@ impl Tx<'_> {
     /// The latest message in the context, of `person` or of anyone.
     pub fn last_said(&mut self, session: i64, person: Option<&str>) -> Result<Option<Said>> {
         let last = self.maybe(
-            "SELECT body, outside, at FROM transcript
+            "SELECT body, outside FROM transcript
              WHERE session = ?1 AND seq >= (SELECT context_start FROM sessions WHERE id = ?1)
                 AND kind = 'said' AND person = COALESCE(?2, person)
              ORDER BY seq DESC LIMIT 1",
             &[&session, &person],
         )?;
         Ok(match last {
-            Some((Json(Message::User(message)), outside, at)) => Some(Said { text: message.text, outside, at }),
+            Some((Json(Message::User(message)), outside)) => Some(Said { text: message.text, outside }),
             _ => None,
         })
     }
@@ -183,5 +182,4 @@ impl Tx<'_> {
 pub struct Said {
     pub text: String,
     pub outside: bool,
-    pub at: Millis,
 }

@@ -97,6 +97,14 @@ impl Router {
         self.price(model).map_or_else(bills, |price| price != Price::default())
     }
 
+    /// What a call that did not finish is taken to have used, once it had written `output` tokens.
+    pub fn estimate(&self, request: &Request, output: u64) -> Completion {
+        let usage = crate::Usage { input: tokens::in_prompt(request), output, ..Default::default() };
+        let author = request.models.first().cloned().unwrap_or_default();
+        let cost = self.price(&author).map(|price| price.of(&usage));
+        Completion { reply: crate::Reply { author, ..Default::default() }, usage, cost, ..Completion::default() }
+    }
+
     /// Returns once the provider named in a [`Failure::Busy`] has room. It reserves nothing.
     pub async fn vacancy(&self, provider: &str) {
         if let Ok(provider) = self.provider(provider) {

@@ -40,7 +40,7 @@ impl Address {
         let is_encrypted = match setting("sslmode=") {
             Some("disable") => false,
             Some("require" | "verify-ca" | "verify-full") => true,
-            None | Some("prefer" | "allow") => roots.is_some() || !config.get_hosts().iter().all(is_this_machine),
+            None | Some("prefer" | "allow") => roots.is_some() || !is_this_machine(&config),
             Some(_) => bail!("sslmode in store.url must be disable, require or verify-full"),
         };
         config.ssl_mode(if is_encrypted { SslMode::Require } else { SslMode::Disable });
@@ -75,11 +75,12 @@ impl Address {
     }
 }
 
-fn is_this_machine(host: &Host) -> bool {
-    match host {
+fn is_this_machine(config: &Config) -> bool {
+    let is_local = |host: &Host| match host {
         Host::Tcp(name) => name == "localhost" || name.parse().is_ok_and(|address: IpAddr| address.is_loopback()),
         Host::Unix(_) => true,
-    }
+    };
+    config.get_hosts().iter().all(is_local) && config.get_hostaddrs().iter().all(IpAddr::is_loopback)
 }
 
 fn trusting(file: &str) -> Result<ClientConfig> {
@@ -105,6 +106,7 @@ mod tests {
             (" postgresql://ann@[::1]:5433/db?connect_timeout=3 ", SslMode::Disable),
             ("postgres:///db?host=/run/postgresql", SslMode::Disable),
             ("postgres://ann@127.0.0.1/db?sslmode=verify-full", SslMode::Require),
+            ("postgres://ann@localhost/db?hostaddr=192.0.2.1", SslMode::Require),
             ("postgres://ann@db.example/db", SslMode::Require),
             ("postgres://ann@localhost,db.example/db?sslmode=prefer", SslMode::Require),
             ("postgres://ann@db.example/db?sslmode=disable", SslMode::Disable),

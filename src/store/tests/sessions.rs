@@ -31,7 +31,7 @@ async fn a_stop_voids_the_running_slice_and_a_retry_brings_its_input_back() {
         let deliveries = vec![Delivery::new(Purpose::Answer, "late")];
         assert!(!store.commit(&stopped, Advance { deliveries, ..Advance::default() }).await);
         assert!(store.deliveries().await.is_empty() && store.slices().await.is_empty());
-        assert!(store.run(move |tx| tx.revive(session, OWNER, 0)).await);
+        assert!(store.run(move |tx| tx.revive(session, OWNER)).await);
         assert_eq!(texts(&store.slices().await[0]), ["one"]);
     }
 }
