@@ -15,7 +15,7 @@ use super::dispatcher::Queue;
 use super::{Node, media};
 use crate::clock;
 use crate::faults::crash_point;
-use crate::store::{Attachment, Claimed, Room, Sending, Sent, Signal, Trail, Tx};
+use crate::store::{Attachment, Claimed, Packed, Room, Sending, Sent, Signal, Trail, Tx};
 
 pub struct Outbox {
     node: Node,
@@ -132,7 +132,11 @@ impl Errand<'_> {
             return Err(Error::Refused(format!("{name} has {size}, and this chat takes files of up to {limit}")));
         }
         let stored = file.clone();
-        let content = &match self.outbox.node.engine.store.transact(move |tx| tx.attached(&stored)).await {
+        let load = async {
+            let packed = self.outbox.node.engine.store.transact(move |tx| tx.attached(&stored)).await?;
+            tokio::task::spawn_blocking(|| packed.map(Packed::unpack).transpose()).await?
+        };
+        let content = &match load.await {
             Ok(Some(content)) => content.into(),
             Ok(None) => return Err(Error::Refused(format!("the copy of {name} was kept for 30 days, and is gone"))),
             Err(error) => return Err(Error::Unavailable(format!("could not load {name}: {error:#}"))),

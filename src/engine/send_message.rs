@@ -1,5 +1,7 @@
 //! `send_message`: puts text or a file in the outbox, in the same commit as the call's result.
 
+use std::io;
+
 use anyhow::Result;
 use channels::Purpose;
 use serde::Deserialize;
@@ -7,7 +9,7 @@ use serde_json::json;
 use tools::{Caller, Capability, Export, Intent, Output, Spec};
 
 use super::toolbox::{Prepared, StoreTool, StoreWork, Work};
-use crate::store::{ChatName, Delivery, Effect, Session, TERMINAL, Tx, verbatim};
+use crate::store::{ChatName, Delivery, Effect, Packed, Session, TERMINAL, Tx, verbatim};
 
 const NAME: &str = "send_message";
 /// A chat with this many messages on their way takes no more, which bounds what a loop can queue.
@@ -38,7 +40,7 @@ struct Enclosure {
     /// Where someone at this machine finds it.
     location: String,
     /// Or why it could not be read.
-    content: Result<Vec<u8>, String>,
+    content: Result<Packed, String>,
 }
 
 impl SendMessage {
@@ -94,11 +96,12 @@ impl StoreTool for SendMessage {
 
 async fn enclose(export: Export) -> Enclosure {
     let (name, path, location) = (export.name(), export.path(), export.location().display().to_string());
-    let content = match export.read().await {
-        Ok(content) if content.is_empty() => Err(format!("{path} is empty, and chats take no empty file.")),
-        content => content.map_err(|error| format!("Could not read {path}: {error}.")),
+    let pack = move || match export.read()?.as_slice() {
+        [] => Err(io::Error::other("it is empty, and chats take no empty file")),
+        content => Ok(Packed::new(content)),
     };
-    Enclosure { name, location, content }
+    let content = tokio::task::spawn_blocking(pack).await.unwrap_or_else(|panic| Err(panic.into()));
+    Enclosure { name, location, content: content.map_err(|error| format!("Could not send {path}: {error}.")) }
 }
 
 impl Letter {
@@ -112,7 +115,7 @@ impl Letter {
         let plain = |text: &str| Delivery::new(Purpose::Progress, text);
         let file = match &self.file {
             None => None,
-            Some(Enclosure { content: Err(why), .. }) => return Ok(Output::failed(format!("Not sent. {why}"))),
+            Some(Enclosure { content: Err(why), .. }) => return Ok(Output::failed(why)),
             Some(Enclosure { location, .. }) if session.account.starts_with(TERMINAL) => {
                 Some(plain(&verbatim(location)))
             }

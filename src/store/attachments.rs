@@ -16,16 +16,30 @@ pub struct Attachment {
     blob: String,
 }
 
+/// A file's content as the store keeps it. Converting takes a while, so it is done outside the transaction.
+pub struct Packed {
+    text: String,
+    bytes: usize,
+}
+
+impl Packed {
+    pub fn new(content: &[u8]) -> Self {
+        Self { text: BASE64_STANDARD.encode(content), bytes: content.len() }
+    }
+
+    pub fn unpack(self) -> Result<Vec<u8>> {
+        BASE64_STANDARD.decode(self.text).context("a stored file is damaged")
+    }
+}
+
 impl Tx<'_> {
-    pub fn attach(&mut self, name: &str, content: &[u8]) -> Result<Attachment> {
-        let blob = self.save_blob(OUTBOX, &BASE64_STANDARD.encode(content), false)?;
-        Ok(Attachment { name: name.into(), bytes: content.len(), blob })
+    pub fn attach(&mut self, name: &str, Packed { text, bytes }: &Packed) -> Result<Attachment> {
+        Ok(Attachment { name: name.into(), bytes: *bytes, blob: self.save_blob(OUTBOX, text, false)? })
     }
 
     /// `None` once it has outlasted the time for which blobs are kept.
-    pub fn attached(&mut self, attachment: &Attachment) -> Result<Option<Vec<u8>>> {
-        let blob = self.blob(OUTBOX, &attachment.blob)?;
-        blob.map(|(text, _)| BASE64_STANDARD.decode(text).context("a stored file is damaged")).transpose()
+    pub fn attached(&mut self, attachment: &Attachment) -> Result<Option<Packed>> {
+        Ok(self.blob(OUTBOX, &attachment.blob)?.map(|(text, _)| Packed { text, bytes: attachment.bytes }))
     }
 
     /// Records that a delivery's file has arrived, and drops the copy, unless the delivery is no longer this epoch's.

@@ -26,10 +26,12 @@ async fn only_a_file_of_the_scope_can_be_sent() {
     let world = World::started().await;
     world.write("workspace/files/empty", "");
     world.write("workspace/files/diary", "the owner's");
+    std::fs::File::create(world.home().join("workspace/files/huge")).unwrap().set_len((16 << 20) + 1).unwrap();
     for (chat, file, why) in [
         (world.owner(), "../../config.toml", "leads outside"),
+        (world.owner(), "huge", "the limit for a file is 16 MiB"),
         (world.owner(), "empty", "is empty"),
-        (world.owner(), "missing", "Could not read missing"),
+        (world.owner(), "missing", "Could not send missing"),
         (world.member(), "../../../workspace/files/diary", "leads outside"),
     ] {
         let refusal = call(&world, &chat, "send_message", json!({"file": file})).await;

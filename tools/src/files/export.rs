@@ -29,7 +29,8 @@ impl Export {
         self.0.relative.file_name().unwrap_or_default().to_string_lossy().into_owned()
     }
 
-    pub async fn read(self) -> io::Result<Vec<u8>> {
-        tokio::task::spawn_blocking(move || read_whole(&self.0.open_root()?, &self.0.relative)).await?
+    /// This blocks.
+    pub fn read(&self) -> io::Result<Vec<u8>> {
+        read_whole(&self.0.open_root()?, &self.0.relative)
     }
 }
