@@ -114,6 +114,12 @@ impl Shell {
         }
     }
 
+    /// The assistant's own folders, with wherever a link in its home has put a part of it.
+    fn private(&self, caller: &Caller) -> Vec<PathBuf> {
+        let moved = readable::children(&self.home).filter(|entry| entry.is_symlink());
+        moved.chain([self.home.clone(), caller.workspace.clone()]).filter_map(|path| real_path(&path)).collect()
+    }
+
     /// What a sandboxed command needs for the paths and the network that it asked for.
     fn reach(&self, arguments: &Arguments, caller: &Caller, private: &[PathBuf]) -> Result<Vec<Capability>, String> {
         let own =
@@ -167,7 +173,7 @@ impl Tool for Shell {
         }
         let is_lifted = arguments.unsandboxed.unwrap_or(false) || self.policy.trusts_fully(caller.role);
         let sandbox = self.sandbox.filter(|_| !is_lifted);
-        let private: Vec<_> = [&self.home, &caller.workspace].into_iter().filter_map(|path| real_path(path)).collect();
+        let private = self.private(caller);
         let secrets: BTreeMap<_, _> =
             arguments.secrets.iter().flatten().map(|name| self.secret(name)).collect::<Result<_, _>>()?;
         let mut needs = match sandbox {

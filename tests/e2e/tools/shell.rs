@@ -50,7 +50,7 @@ async fn the_daemon_and_its_home_are_out_of_a_commands_reach() {
     let connect = format!("socket S, AF_UNIX, SOCK_STREAM, 0 and connect S, pack_sockaddr_un q({home}/control.sock)");
     for command in [
         format!("cat {home}/config.toml"),
-        format!("cat {home}/steadyclaw.db"),
+        format!("ls {home}"),
         format!("perl -MSocket -e '{connect} or die $!'"),
         format!("cat /proc/{daemon}/environ"),
         format!("kill -0 {daemon}"),

@@ -88,6 +88,6 @@ fn each_in(folder: &Path, names: &str) -> impl Iterator<Item = PathBuf> {
 }
 
 /// What cannot be listed is not allowed.
-fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+pub fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
 }

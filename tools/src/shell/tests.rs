@@ -143,7 +143,8 @@ async fn a_path_that_was_asked_for_opens_that_much_and_no_more() {
 fn no_path_can_be_asked_for_that_exposes_the_assistant() {
     let bench = Bench::new();
     bench.home.link("workspace/files/up", "../..");
-    for path in ["{home}", "{home}/..", "/", "../SOUL.md", "up/config.toml", "../skills"] {
+    bench.home.link("scopes", &bench.fill("{elsewhere}/workspace"));
+    for path in ["{home}", "{home}/..", "/", "../SOUL.md", "up/config.toml", "../skills", "{elsewhere}"] {
         let error = bench.prepare(json!({"command": "true", "write": [path]})).err().unwrap();
         assert!(error.contains("would expose"), "{path}: {error}");
     }
