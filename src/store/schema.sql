@@ -163,7 +163,7 @@ CREATE INDEX effects_due ON effects (due_at) WHERE due_at IS NOT NULL;
 CREATE INDEX effects_claimed ON effects (epoch) WHERE epoch IS NOT NULL;
 CREATE INDEX effects_open ON effects (session, id) WHERE open = 1;
 CREATE INDEX effects_unknown ON effects (session, fingerprint) WHERE state = 'unknown' AND checked = 0;
-CREATE INDEX effects_age ON effects (open, since);
+CREATE INDEX effects_age ON effects (since) WHERE open = 0;
 
 -- With neither a session nor a skill, a grant holds in its whole scope.
 CREATE TABLE grants (

@@ -132,3 +132,12 @@ async fn a_stop_is_signalled_again_while_its_call_runs_on() {
         assert!(matches!(signals.try_recv(), Ok(Signal::Stop { session: stopped, .. }) if stopped == session));
     }
 }
+
+/// Every commit asks this, so it must not get slower with each approval that waits in another chat.
+#[tokio::test]
+async fn a_sessions_oldest_open_call_is_found_by_its_session() {
+    let explain = "EXPLAIN QUERY PLAN SELECT MIN(since) FROM effects WHERE session = 1 AND open = 1";
+    let fixture = Fixture::new(None).await;
+    let (_, _, _, plan): (i64, i64, i64, String) = fixture.store.transact(|tx| tx.one(explain, &[])).await.unwrap();
+    assert!(plan.ends_with("(session=?)"), "{plan}");
+}
