@@ -53,9 +53,10 @@ impl Sqlite {
         let db = rusqlite::Connection::open(path)?;
         db.busy_timeout(Duration::from_secs(10))?;
         db.set_prepared_statement_cache_capacity(96);
+        // The system caches the file too, and can take that memory back. So SQLite keeps 512 KiB, not 2 MB.
         db.execute_batch(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
-             PRAGMA journal_size_limit = 8388608; PRAGMA temp_store = MEMORY",
+             PRAGMA journal_size_limit = 8388608; PRAGMA temp_store = MEMORY; PRAGMA cache_size = -512",
         )?;
         Ok(Self(db))
     }
