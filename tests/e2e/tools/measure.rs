@@ -1,7 +1,7 @@
 //! Prints the figures in docs/tools.md, which says how to run it. Nothing here asserts a time or a size.
 #![cfg(target_os = "linux")]
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::*;
 use crate::wait;
@@ -11,6 +11,13 @@ use crate::world::{GROUP, OWNER};
 fn memory(world: &World, line: &str) -> i64 {
     let status = std::fs::read_to_string(format!("/proc/{}/status", world.pid())).unwrap();
     status.split_once(line).unwrap().1.split_whitespace().nth(1).unwrap().parse().unwrap()
+}
+
+/// The processor time of the daemon and of the commands that have ended. Unlike the clock, it ignores other load.
+fn processor_time(world: &World) -> Duration {
+    let stat = std::fs::read_to_string(format!("/proc/{}/stat", world.pid())).unwrap();
+    let ticks = stat.rsplit(')').next().unwrap().split_whitespace().skip(11).take(4);
+    Duration::from_millis(10) * ticks.map(|field| field.parse::<u32>().unwrap()).sum()
 }
 
 #[tokio::test]
@@ -62,7 +69,7 @@ async fn a_gigabyte_of_output() {
 async fn a_sandboxed_true() {
     const CALLS: u32 = 32;
     let world = World::started().await;
-    let mut times = Vec::new();
+    let (mut times, before) = (Vec::new(), processor_time(&world));
     for turn in 0..11 {
         let arguments = |call| json!({"command": format!("true # {turn} {call}")});
         let calls = (0..CALLS).fold(Reply::default(), |reply, call| reply.and_call("shell", arguments(call)));
@@ -72,5 +79,6 @@ async fn a_sandboxed_true() {
         times.push(start.elapsed() / CALLS);
     }
     times.sort();
-    println!("a call, with its commits and its share of the turn: {:?} (median), {:?} (least)", times[5], times[0]);
+    let used = (processor_time(&world) - before) / CALLS / 11;
+    println!("a call, with its commits and its share of the turn: {:?} (median), {used:?} of processor time", times[5]);
 }
