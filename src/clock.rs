@@ -9,7 +9,8 @@ use jiff::{Timestamp, ZonedDateTime};
 pub type Millis = i64;
 
 pub const SECOND: Millis = 1000;
-pub const HOUR: Millis = 3600 * SECOND;
+pub const MINUTE: Millis = 60 * SECOND;
+pub const HOUR: Millis = 60 * MINUTE;
 pub const DAY: Millis = 24 * HOUR;
 
 pub fn now() -> Millis {
@@ -38,12 +39,12 @@ pub async fn sleep(span: Millis) {
     tokio::time::sleep(Duration::from_millis(span.max(0) as u64)).await;
 }
 
-/// Never returns for `None`.
+/// Never returns for `None`. A sleep does not count the time that the machine is suspended, nor a step of its clock,
+/// so a long one is taken a minute at a time.
 pub async fn sleep_until(at: Option<Millis>) {
-    match at {
-        Some(at) if at <= now() => {}
-        Some(at) => sleep(at - now()).await,
-        None => std::future::pending().await,
+    let Some(at) = at else { return std::future::pending().await };
+    while let left @ 1.. = at - now() {
+        sleep(left.min(MINUTE)).await;
     }
 }
 

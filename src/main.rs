@@ -10,6 +10,7 @@ mod faults;
 mod home;
 mod http;
 mod ingress;
+mod schedule;
 mod store;
 
 fn main() -> std::process::ExitCode {

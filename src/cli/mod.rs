@@ -4,15 +4,18 @@ mod approvals;
 mod audit;
 mod chat;
 mod config;
+mod cron;
 mod editor;
 mod grants;
 mod init;
+mod missions;
 mod models;
 mod output;
 mod pairing;
 mod queue;
 mod status;
 mod store;
+mod tasks;
 mod usage;
 
 use std::process::ExitCode;
@@ -60,6 +63,12 @@ enum Command {
     Usage(usage::Flags),
     /// List the models that the configured providers offer
     Models(models::Flags),
+    /// Schedule reminders, prompts and commands
+    #[command(subcommand)]
+    Cron(cron::Command),
+    /// Start, follow and steer long work that goes on by itself
+    #[command(subcommand, alias = "mission")]
+    Missions(missions::Command),
     /// Let people in, or shut them out
     #[command(subcommand)]
     Pairing(pairing::Command),
@@ -107,6 +116,8 @@ async fn dispatch(command: Option<Command>, home: &Home, out: Output) -> Result<
         Command::Status => status::run(home, out).await,
         Command::Usage(flags) => usage::run(&flags, home, out).await,
         Command::Models(flags) => models::run(&flags, home, out).await,
+        Command::Cron(command) => cron::run(command, home, out).await,
+        Command::Missions(command) => missions::run(command, home, out).await,
         Command::Pairing(command) => pairing::run(command, home, out).await,
         Command::Queue(command) => queue::run(command, home, out).await,
         Command::Config(command) => config::run(command, home, out),

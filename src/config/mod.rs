@@ -26,7 +26,8 @@ use self::source::{Environment, Source, process_environment};
 use crate::engine::Toolbox;
 use crate::home::Home;
 use crate::http;
-use crate::store::TERMINAL;
+use crate::schedule::QuietHours;
+use crate::store::{TERMINAL, WORKERS};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -51,6 +52,7 @@ pub struct Agent {
     /// For side work, such as recaps.
     pub cheap_model: Option<String>,
     pub timezone: Option<String>,
+    pub quiet_hours: Option<QuietHours>,
 }
 
 /// A cap on tokens or dollars that is 0 is no cap.
@@ -107,18 +109,23 @@ impl Agent {
 impl StoreConfig {
     /// Reads `[store]` alone, so it needs neither a config nor the variables that the other tables name.
     pub fn load(home: &Home) -> Result<Self, ConfigError> {
-        let Some(source) = Source::read(&home.config_file())? else { return Ok(Self::default()) };
-        let read = || {
-            let mut root = source.parse()?;
-            // A mistyped `[store]` is kept, and refused, or we would open the wrong database.
-            root.retain(|name, _| nearest(name, &["store"]).is_some());
-            Ok(Config::read(&mut root, &process_environment)?.store)
-        };
-        read().map_err(|problem| source.explain(problem))
+        // A mistyped `[store]` is kept, and refused, or we would open the wrong database.
+        Ok(Config::load_tables(home, |name| nearest(name, &["store"]).is_some())?.store)
     }
 }
 
 impl Config {
+    /// Reads some of the tables, and leaves the others at their defaults.
+    pub fn load_tables(home: &Home, is_wanted: impl Fn(&str) -> bool) -> Result<Self, ConfigError> {
+        let Some(source) = Source::read(&home.config_file())? else { return Ok(Self::default()) };
+        let read = || {
+            let mut root = source.parse()?;
+            root.retain(|name, _| is_wanted(name));
+            Self::read(&mut root, &process_environment)
+        };
+        read().map_err(|problem| source.explain(problem))
+    }
+
     pub fn load(home: &Home) -> Result<Self, ConfigError> {
         let file = home.config_file();
         let missing = || ConfigError::about_file(&file, "there is no such file; `steadyclaw init` makes it");
@@ -179,6 +186,10 @@ impl Config {
         for (name, account) in &self.channels {
             let is_taken = name.starts_with(TERMINAL);
             report(&["channels", name], is_taken.then(|| format!("\"{TERMINAL}\" is the terminal's own name")));
+            report(
+                &["channels", name],
+                (name == WORKERS).then(|| format!("\"{WORKERS}\" is the name of tasks' own sessions")),
+            );
             let open = |client| channels::open(name, account, client, &[]).map_err(|error| error.to_string());
             report(&["channels", name], http::clients(account.proxy.as_deref()).and_then(open).err());
         }
@@ -257,7 +268,7 @@ impl Config {
     }
 }
 
-fn unknown_zone(wrong: &str) -> String {
+pub fn unknown_zone(wrong: &str) -> String {
     let names: Vec<String> = jiff::tz::db().available().map(|name| name.to_string()).collect();
     match nearest(&wrong.replace(' ', "_"), &names.iter().map(String::as_str).collect::<Vec<_>>()) {
         Some(meant) => format!("unknown time zone; did you mean `{meant}`?"),

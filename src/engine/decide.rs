@@ -8,6 +8,7 @@ use tools::Intent;
 use super::Budget;
 use super::gather::{Step, still_open};
 use crate::clock;
+use crate::schedule::RELAYED;
 use crate::store::{Advance, Call, Delivery, Entry, EntryKind, NewEffect, Outcome, Slice, Turn, Unanswered};
 
 const MAX_CALLS_PER_STEP: usize = 32;
@@ -17,6 +18,8 @@ const REMEMBERED_CALLS: usize = 16;
 const STALE_STEPS: u32 = 2;
 /// About three days of waiting for a model.
 const MAX_FAILURES: u32 = 24_000;
+/// Unattended work waits out a few minutes without a word.
+const UNNOTICED_FAILURES: u32 = 20;
 /// An answer that breaks off is paid for, so there are few such attempts.
 const MAX_BROKEN_STREAMS: u32 = 8;
 
@@ -78,7 +81,8 @@ impl Decider<'_> {
                 let text = format!("I cannot reach the model just now. I will answer as soon as it is back. {why}");
                 let notice = Delivery::new(Purpose::Notice, text).replying_to(turn.reply_to.clone());
                 let delay = retry_after.map_or(0, clock::millis).max(clock::backoff(*failures));
-                Outcome::Wait { delay, stream_broke, notice: (*failures == 0).then_some(notice) }
+                let tell_at = if self.slice.session.is_worker() { UNNOTICED_FAILURES } else { 0 };
+                Outcome::Wait { delay, stream_broke, notice: (*failures == tell_at).then_some(notice) }
             }
             // It was taken in for a larger model, or before this one's window was known.
             Failure::Overflow(_) if fresh_sizes(&step).any(|bytes| bytes > 2 * limit) => Outcome::Clip { limit },
@@ -127,6 +131,15 @@ pub fn give_up(step: Step, turn: &Turn, why: &str, advice: &str) -> Outcome {
     }))
 }
 
+/// Nobody reads along in a worker's session, and nobody there can follow advice.
+pub fn unattended(outcome: &mut Outcome) {
+    let Outcome::Advance(advance) = outcome else { return };
+    advance.deliveries.retain(|delivery| matches!(delivery.purpose, Purpose::Answer | Purpose::Failure));
+    if let Some((Unanswered { cause, .. }, notice)) = advance.unanswered.as_ref().zip(advance.deliveries.last_mut()) {
+        notice.text.clone_from(cause);
+    }
+}
+
 fn note_calls(turn: &mut Turn, fingerprints: &[i64]) {
     let is_stale = !fingerprints.is_empty() && fingerprints.iter().all(|call| turn.calls.contains(call));
     turn.stale_steps = if is_stale { turn.stale_steps + 1 } else { 0 };
@@ -151,6 +164,7 @@ fn is_supplied(url: &str, step: &Step) -> bool {
     let mut steered = false;
     for (message, &outside) in step.messages.iter().zip(&step.outside) {
         match message {
+            Message::User(user) if user.text.starts_with(RELAYED) && user.text.contains(url) => return !outside,
             Message::User(user) if user.text.contains(url) => {
                 return !user.text.starts_with("[Call ") || outside || !steered;
             }

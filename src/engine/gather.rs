@@ -133,6 +133,7 @@ fn take_news(turn: &mut Turn, inputs: Vec<Waiting>, limit: usize) -> Vec<Fresh> 
         }
         let person = input.turn.sender.person.clone();
         let (kind, text) = match input.result_of {
+            Some(of) if of.is_task() => (EntryKind::Event, input.text),
             Some(of) => {
                 let ended = if of.failed { "failed" } else { "finished" };
                 let frame = format!(

@@ -44,10 +44,11 @@ use tools::{Caller, PolicyConfig, Role};
 use self::agents::Agents;
 pub use self::budget::Budget;
 pub use self::node::Node;
-pub use self::toolbox::Toolbox;
+pub use self::toolbox::{Prepared, StoreTool, Toolbox, Work};
 use crate::config::{Config, Limits};
 use crate::home::Home;
-use crate::store::{OWNER, Session, Store};
+use crate::schedule::{self, QuietHours};
+use crate::store::{OWNER, Session, Store, Tx};
 
 /// A shorter key is a placeholder, such as "ollama", and masking it would spoil ordinary words.
 const SHORTEST_SECRET: usize = 8;
@@ -58,6 +59,7 @@ pub struct Engine {
     pub agents: Agents,
     pub limits: Limits,
     pub zone: TimeZone,
+    quiet_hours: Option<QuietHours>,
     pub router: Router,
     toolbox: Toolbox,
     policy: PolicyConfig,
@@ -79,6 +81,7 @@ impl Engine {
             agents: Agents::new(home, config)?,
             limits: config.limits,
             zone: config.agent.zone(),
+            quiet_hours: config.agent.quiet_hours,
             router,
             toolbox: Toolbox::new(home, config)?,
             policy: config.policy.clone(),
@@ -87,6 +90,18 @@ impl Engine {
             channels: Mutex::default(),
             waiting_room: Semaphore::new(config.limits.max_slices.div_ceil(4)),
         })
+    }
+
+    /// Runs the scheduler on a task whose timer is due.
+    fn tend(&self, tx: &mut Tx, task: i64) -> Result<()> {
+        let settings = schedule::Settings {
+            zone: &self.zone,
+            quiet_hours: self.quiet_hours,
+            limits: &self.limits,
+            mask: &|text| self.mask(text),
+            input_bytes: &|session| self.budget(session).input(),
+        };
+        schedule::tend(tx, &settings, task)
     }
 
     /// `text` without our own keys and tokens. Everything passes through here on its way into a prompt.

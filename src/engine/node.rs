@@ -78,7 +78,10 @@ impl Node {
         let store = &self.engine.store;
         let mut signals = store.signals();
         loop {
-            let next = store.persist("fire timers", |tx| tx.fire_timers()).await;
+            // Whatever has been signalled so far is about to be seen.
+            signals = signals.resubscribe();
+            let engine = self.engine.clone();
+            let next = store.persist("fire timers", move |tx| tx.fire_timers(|tx, task| engine.tend(tx, task))).await;
             tokio::select! {
                 () = clock::sleep_until(next) => {}
                 () = wait_for(&mut signals, &Signal::Timers) => {}

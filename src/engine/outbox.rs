@@ -76,7 +76,7 @@ impl Errand<'_> {
         let count = parts.len();
         for (index, part) in parts.into_iter().enumerate().skip(self.sending.chunks_sent) {
             let is_last = index + 1 == count;
-            if let Err(wait) = pacer.admit(&self.sending.session.at.chat, pace).await {
+            if let Err(wait) = pacer.admit(&self.sending.session.at.chat, pace, self.sending.lane).await {
                 return Some(Sent::Paced { delay: clock::millis(wait) + 1 });
             }
             if let Err(error) = self.send_wherever(&part, is_last).await {

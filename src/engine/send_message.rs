@@ -123,14 +123,20 @@ impl Letter {
                 Some(Delivery { file: Some(tx.attach(name, content)?), ..plain("") })
             }
         };
+        // The scheduler passes on what a worker sends, and minds the quiet hours.
+        let through = if self.to.is_none() { effect.session.id } else { session.id };
         for delivery in self.text.as_deref().map(plain).into_iter().chain(file) {
-            tx.deliver(session.id, &delivery)?;
+            tx.deliver(through, &delivery)?;
         }
         Ok(Output::done("It is on its way."))
     }
 
     fn addressee(&self, tx: &mut Tx, effect: &Effect) -> Result<Option<Session>> {
-        self.to.as_ref().map_or_else(|| Ok(Some(effect.session.clone())), |name| tx.known_chat(name))
+        if let Some(name) = &self.to {
+            return tx.known_chat(name);
+        }
+        let chat = tx.task_of(effect.session.id)?.map_or(effect.session.id, |task| task.audience);
+        tx.session(chat).map(Some)
     }
 }
 

@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 use tools::Caller;
 use tracing::Instrument;
 
-use super::decide::Decider;
+use super::decide::{Decider, unattended};
 use super::dispatcher::Queue;
 use super::gather::{Step, gather};
 use super::presence::Presence;
@@ -40,7 +40,11 @@ impl Queue for Slices {
         let fence = Fence { session: slice.session.id, version: slice.session.version, epoch: *epoch };
         let span = tracing::info_span!("slice", session = fence.session, event = slice.inputs.first().map(|it| it.id));
         crash_point("slice.claimed");
-        let (outcome, charge) = step(engine, slice, &stop).instrument(span).await;
+        let is_worker = slice.session.is_worker();
+        let (mut outcome, charge) = step(engine, slice, &stop).instrument(span).await;
+        if is_worker {
+            unattended(&mut outcome);
+        }
         crash_point("slice.decided");
         engine.store.persist("commit a slice", move |tx| tx.commit_slice(fence, &outcome, charge.as_ref())).await;
         crash_point("slice.committed");
@@ -83,7 +87,8 @@ async fn step(engine: &Engine, mut slice: Slice, stop: &CancellationToken) -> (O
     let mut remarks = Vec::new();
     let (mut outcome, charge) = match answer {
         Ok(completion) => {
-            let charge = charge("chat", &completion, &turn, &now);
+            let job = if slice.session.is_worker() { &format!("task {}", slice.session.at.chat) } else { "chat" };
+            let charge = charge(job, &completion, &turn, &now);
             remarks = notices_about(&completion, &charge, &caller, &engine.limits);
             tracing::debug!(input = charge.usage.input, output = charge.usage.output, "the model answered");
             (decider.answered(step, turn, completion), Some(charge))

@@ -14,6 +14,11 @@ use crate::store::{Effect, Tx};
 pub trait StoreTool: Send + Sync {
     fn spec(&self) -> &Spec;
 
+    /// As [`tools::Tool::offered_to`].
+    fn is_offered_to(&self, _caller: &Caller) -> bool {
+        true
+    }
+
     /// As [`tools::Tool::prepare`].
     fn prepare(&self, arguments: &str, caller: &Caller) -> Result<Prepared, String>;
 }
@@ -41,10 +46,9 @@ impl Toolbox {
     pub fn new(home: &Home, config: &Config) -> Result<Self> {
         let mut outside = tools::file_tools();
         outside.push(tools::shell_tool(&config.shell, &config.policy, home.root()));
-        Ok(Self {
-            outside: Registry::new(outside),
-            in_store: vec![Box::new(SendMessage::new()), Box::new(ReadMore::new())],
-        })
+        let mut in_store: Vec<Box<dyn StoreTool>> = vec![Box::new(SendMessage::new()), Box::new(ReadMore::new())];
+        in_store.extend(crate::schedule::tools(config));
+        Ok(Self { outside: Registry::new(outside), in_store })
     }
 
     pub fn names(&self) -> Vec<&str> {
@@ -53,13 +57,13 @@ impl Toolbox {
 
     pub fn specs(&self, caller: &Caller) -> Vec<&Spec> {
         let mut specs = self.outside.specs(caller);
-        specs.extend(self.in_store.iter().map(|tool| tool.spec()));
+        specs.extend(self.in_store.iter().filter(|tool| tool.is_offered_to(caller)).map(|tool| tool.spec()));
         specs
     }
 
     /// The error is for the model.
     pub fn prepare(&self, name: &str, arguments: &str, caller: &Caller) -> Result<Prepared, String> {
-        if let Some(tool) = self.in_store.iter().find(|tool| tool.spec().name == name) {
+        if let Some(tool) = self.in_store.iter().find(|tool| tool.spec().name == name && tool.is_offered_to(caller)) {
             return tool.prepare(arguments, caller);
         }
         let action = self.outside.prepare(name, arguments, caller)?;

@@ -6,6 +6,7 @@ use tools::Role;
 
 use super::{Arrival, Ingress, model_commands};
 use crate::clock;
+use crate::schedule::{Asker, chat_command};
 use crate::store::{Delivery, EffectState, Input, InputState, Turn, Tx, Verdict};
 
 /// For the platforms' menus, and for `/help`.
@@ -14,6 +15,7 @@ pub const COMMANDS: &[channels::Command] = &[
     entry("stop", "Stop what I am doing"),
     entry("retry", "Try your last message again"),
     entry("status", "Show what I am doing"),
+    entry("tasks", "Show or change reminders, jobs and missions"),
     entry("model", "Show or switch this chat's model"),
     entry("think", "Set how hard I think"),
     entry("usage", "Show tokens and their cost"),
@@ -58,6 +60,11 @@ impl Command<'_> {
             }
             "retry" => retry(tx, arrival)?,
             "status" => answer(status(tx, ingress, arrival)?),
+            "tasks" => {
+                let asker =
+                    Asker { sender: &arrival.sender, scope: Some(&arrival.scope), zone: &ingress.node.engine.zone };
+                chat_command(tx, &asker, self.arguments)?.map_or_else(refusal, answer)
+            }
             "whoami" => answer(whoami(ingress, arrival)),
             "model" => model_commands::model(tx, &ingress.node.engine, arrival, self.arguments)?,
             "think" => model_commands::think(tx, arrival, self.arguments)?,

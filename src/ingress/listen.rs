@@ -21,10 +21,7 @@ pub async fn serve_account(ingress: Ingress, channel: Arc<dyn Channel>) -> Resul
         return Ok(());
     }
     let held = ingress.clone();
-    node.engine
-        .store
-        .persist("check who owns a chat", move |tx| tx.disown_all_but(&held.account, &held.access.owners))
-        .await;
+    node.engine.store.persist("check who still has rights", move |tx| held.withdraw_rights(tx)).await;
     tokio::select! {
         never = listen(&ingress, &*channel) => match never {},
         sent = node.send(account, channel.clone(), &node.drained) => sent,

@@ -104,6 +104,22 @@ impl Ingress {
         Ok(tx.paired_role(&self.account, id)?.or(is_allowed.then_some(Role::Member)))
     }
 
+    /// The config may no longer name someone who has chats or tasks.
+    fn withdraw_rights(&self, tx: &mut Tx) -> Result<()> {
+        let (ChannelConfig { owners, allow_from, groups, .. }, account) = (&*self.access, &*self.account);
+        tx.disown_all_but(account, owners)?;
+        let origins: Vec<_> = groups.iter().map(|group| tx.origin_of(account, group)).collect::<Result<_>>()?;
+        for (person, scope) in tx.members_with_tasks()? {
+            let Some(id) = person.strip_prefix(&format!("{account}:")) else { continue };
+            let is_allowed = owners.iter().chain(allow_from).any(|allowed| allowed == id || allowed == "*")
+                || origins.iter().any(|origin| scope == format!("group:{account}:{origin}"));
+            if !is_allowed && tx.paired_role(account, id)?.is_none() {
+                tx.suspend_tasks_of(&person, Some(&scope))?;
+            }
+        }
+        Ok(())
+    }
+
     /// A stranger gets a pairing code, in private, and nothing of theirs is kept but their name.
     fn turn_away(&self, tx: &mut Tx, event: &Event) -> Result<()> {
         let (account, id) = (&self.account, &event.author.id);

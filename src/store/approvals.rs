@@ -43,6 +43,9 @@ pub enum Verdict {
 impl Tx<'_> {
     /// Makes a claimed call wait for approval. Its decision must have been recorded in this transaction.
     pub fn ask(&mut self, effect: &Effect, intent: &Intent, decision: &Decision) -> Result<()> {
+        if effect.session.is_worker() {
+            return self.refuse_unattended(effect, intent, decision);
+        }
         let (id, session) = (effect.id, effect.session.id);
         // One question at a time for the calls of a step: the answer to the first may grant what the others need.
         let behind_another = self.one(

@@ -8,9 +8,13 @@ use serde::{Deserialize, Serialize};
 
 use super::sql::Json;
 use super::{
-    Attachment, CLAIM_BATCH, Claimed, Epoch, Exit, Lane, MAX_CRASHES, Room, Session, Signal, Ticket, Trail, Tx,
+    Alarm, Arrival, Attachment, CLAIM_BATCH, Claimed, Epoch, Exit, Lane, MAX_CRASHES, Room, Session, Signal, Ticket,
+    Trail, Tx, WORKERS,
 };
 use crate::clock::{self, HOUR, Millis};
+
+/// The lane of what quiet hours hold back, which nothing claims from.
+const HELD: u32 = 2;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Delivery {
@@ -79,6 +83,7 @@ pub struct Sending {
     pub since: Millis,
     pub is_draft: bool,
     pub trail: Trail,
+    pub lane: Lane,
 }
 
 /// How an attempt at a delivery ended.
@@ -104,39 +109,82 @@ pub enum Sent {
 
 impl Tx<'_> {
     pub fn deliver(&mut self, session: i64, delivery: &Delivery) -> Result<()> {
+        self.add_delivery(session, delivery, Lane::People as u32, None).map(drop)
+    }
+
+    /// Delivers what nobody is waiting for, behind any answer. False if it was to be sent once, and has been.
+    pub fn deliver_unasked(
+        &mut self,
+        session: i64,
+        delivery: &Delivery,
+        run: Option<i64>,
+        held_until: Option<Millis>,
+    ) -> Result<bool> {
+        let is_new = self.add_delivery(session, delivery, held_until.map_or(Lane::Background as u32, |_| HELD), run)?;
+        run.into_iter().try_for_each(|run| self.set_arrival(run, Arrival::Waiting))?;
+        held_until.into_iter().try_for_each(|until| self.set_timer(&Alarm::Release { session }, until))?;
+        Ok(is_new)
+    }
+
+    fn add_delivery(&mut self, session: i64, delivery: &Delivery, lane: u32, run: Option<i64>) -> Result<bool> {
         if let Some(key) = &delivery.once
             && !self.first_time(&format!("notice:{session}:{key}"))?
         {
-            return Ok(());
+            return Ok(false);
         }
-        self.post(session, delivery, false)
+        self.post_in(lane, session, delivery, false, run).map(|()| true)
+    }
+
+    pub(super) fn post(&mut self, session: i64, delivery: &Delivery, is_draft: bool) -> Result<()> {
+        self.post_in(Lane::People as u32, session, delivery, is_draft, None)
     }
 
     /// Adds to the outbox, where it replaces a draft that has not left yet.
-    pub(super) fn post(&mut self, session: i64, delivery: &Delivery, is_draft: bool) -> Result<()> {
+    fn post_in(
+        &mut self,
+        lane: u32,
+        session: i64,
+        delivery: &Delivery,
+        is_draft: bool,
+        run: Option<i64>,
+    ) -> Result<()> {
         let account: String = self.one("SELECT account FROM sessions WHERE id = ?1 /* FOR UPDATE */", &[&session])?;
         self.execute(
             "DELETE FROM deliveries
-             WHERE session = ?1 AND parked = 0 AND is_draft = 1 AND epoch IS NULL AND maybe_sent = 0",
+             WHERE session = ?1 AND parked = 0 AND lane = 0 AND is_draft = 1 AND epoch IS NULL AND maybe_sent = 0",
             &[&session],
         )?;
         self.execute(
-            "INSERT INTO deliveries (session, account, since, is_draft, body) VALUES (?1, ?2, ?3, ?4, ?5)",
-            &[&session, &account, &{ self.now }, &is_draft, &Json(delivery)],
+            "INSERT INTO deliveries (session, account, since, is_draft, lane, run, body)
+             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)",
+            &[&session, &account, &{ self.now }, &is_draft, &lane, &run, &Json(delivery)],
         )?;
+        if account == WORKERS { self.wake_task_of(session) } else { self.release_first(session) }
+    }
+
+    pub(super) fn release_held(&mut self, session: i64) -> Result<()> {
+        self.lock_session(session)?;
+        let release = "UPDATE deliveries SET lane = ?3 WHERE session = ?1 AND lane = ?2 AND parked = 0";
+        self.execute(release, &[&session, &HELD, &(Lane::Background as u32)])?;
         self.release_first(session)
     }
 
-    /// Makes a session's oldest delivery due, unless one is on its way.
+    /// Makes a session's next delivery due. If one is on its way, that one is hurried instead, for an answer's sake.
     pub(super) fn release_first(&mut self, session: i64) -> Result<()> {
-        let quiet_until: Millis = self.one("SELECT quiet_until FROM sessions WHERE id = ?1", &[&session])?;
-        let released = self.maybe(
-            "UPDATE deliveries SET due_at = ?2
-             WHERE id = (SELECT MIN(id) FROM deliveries WHERE session = ?1 AND parked = 0)
-                AND due_at IS NULL AND epoch IS NULL
-             RETURNING account",
-            &[&session, &quiet_until.max(self.now)],
-        )?;
+        let next =
+            "SELECT id, lane FROM deliveries WHERE session = ?1 AND parked = 0 AND lane < ?2 ORDER BY lane, id LIMIT 1";
+        let Some((next, lane)): Option<(i64, u32)> = self.maybe(next, &[&session, &HELD])? else { return Ok(()) };
+        let on_its_way = "SELECT id FROM deliveries WHERE session = ?1 AND (due_at IS NOT NULL OR epoch IS NOT NULL)";
+        let released = if let Some::<i64>(first) = self.maybe(on_its_way, &[&session])? {
+            self.maybe(
+                "UPDATE deliveries SET lane = ?2 WHERE id = ?1 AND lane > ?2 RETURNING account",
+                &[&first, &lane],
+            )?
+        } else {
+            let quiet_until: Millis = self.one("SELECT quiet_until FROM sessions WHERE id = ?1", &[&session])?;
+            let release = "UPDATE deliveries SET due_at = ?2 WHERE id = ?1 RETURNING account";
+            self.maybe(release, &[&next, &quiet_until.max(self.now)])?
+        };
         released.into_iter().for_each(|account| self.signal(Signal::Deliveries(account)));
         Ok(())
     }
@@ -144,17 +192,21 @@ impl Tx<'_> {
     /// Claims what is due on an account that this epoch holds.
     pub fn claim_deliveries(&mut self, account: &str, epoch: Epoch, room: Room) -> Result<Claimed<Sending>> {
         let mut claimed = Claimed::new(room);
-        if self.is_member(epoch)? {
+        if !self.is_member(epoch)? {
+            return Ok(claimed);
+        }
+        for lane in [Lane::People, Lane::Background] {
             let due = self.all(
-                "SELECT id, due_at FROM deliveries WHERE account = ?1 AND due_at IS NOT NULL ORDER BY due_at LIMIT ?2",
-                &[&account, &CLAIM_BATCH],
+                "SELECT id, due_at FROM deliveries WHERE account = ?1 AND lane = ?2 AND due_at IS NOT NULL
+                 ORDER BY due_at LIMIT ?3",
+                &[&account, &(lane as u32), &CLAIM_BATCH],
             )?;
-            claimed.take(self, Lane::People, due, |tx, id| tx.claim_delivery(id, epoch))?;
+            claimed.take(self, lane, due, |tx, id| tx.claim_delivery(id, epoch, lane))?;
         }
         Ok(claimed)
     }
 
-    fn claim_delivery(&mut self, id: i64, epoch: Epoch) -> Result<Option<(Ticket, Sending)>> {
+    fn claim_delivery(&mut self, id: i64, epoch: Epoch, lane: Lane) -> Result<Option<(Ticket, Sending)>> {
         let claim = "UPDATE deliveries SET due_at = NULL, epoch = ?2, claims = claims + 1
                      WHERE id = (SELECT id FROM deliveries WHERE id = ?1 AND due_at <= ?3 /* FOR UPDATE SKIP LOCKED */)
                      RETURNING session, body, chunks_sent, maybe_sent, failures, since, is_draft";
@@ -165,8 +217,11 @@ impl Tx<'_> {
         };
         let (trail, session) = (self.trail(session)?, self.session(session)?);
         let bytes = delivery.file.as_ref().map_or(delivery.text.len(), |file| file.bytes);
-        let ticket = Ticket { session: session.id, version: session.version, lane: Lane::People, bytes };
-        Ok(Some((ticket, Sending { id, session, delivery, chunks_sent, maybe_sent, failures, since, is_draft, trail })))
+        let ticket = Ticket { session: session.id, version: session.version, lane, bytes };
+        Ok(Some((
+            ticket,
+            Sending { id, session, delivery, chunks_sent, maybe_sent, failures, since, is_draft, trail, lane },
+        )))
     }
 
     /// Records that one more chunk has arrived. False if the delivery is no longer this epoch's.
@@ -181,7 +236,8 @@ impl Tx<'_> {
         let Some(account) = self.maybe(mine, &[&id, &epoch])? else { return Ok(()) };
         match sent {
             Sent::Whole { gap } => {
-                self.execute("DELETE FROM deliveries WHERE id = ?1", &[&id])?;
+                let run: Option<i64> = self.one("DELETE FROM deliveries WHERE id = ?1 RETURNING run", &[&id])?;
+                run.into_iter().try_for_each(|run| self.set_arrival(run, Arrival::Sent))?;
                 if *gap > 0 {
                     self.execute("UPDATE sessions SET quiet_until = ?2 WHERE id = ?1", &[&session, &(self.now + gap)])?;
                 }
@@ -227,11 +283,15 @@ impl Tx<'_> {
         self.tell_owner(Delivery::new(Purpose::Notice, text).once(format!("undelivered:{session}:{}", self.now / HOUR)))
     }
 
-    /// Delivers to the private chat in which the owner last spoke; to a terminal only if there is no other.
     pub fn tell_owner(&mut self, delivery: Delivery) -> Result<()> {
-        let latest = "SELECT id FROM sessions WHERE scope = 'owner'
+        self.owners_chat()?.into_iter().try_for_each(|session| self.deliver(session, &delivery))
+    }
+
+    /// The private chat in which the owner last spoke; a terminal only if there is no other.
+    pub fn owners_chat(&mut self) -> Result<Option<i64>> {
+        let latest = "SELECT id FROM sessions WHERE scope = 'owner' AND account <> ?1
                       ORDER BY account LIKE 'terminal%', active_at DESC LIMIT 1";
-        self.maybe(latest, &[])?.into_iter().try_for_each(|session| self.deliver(session, &delivery))
+        self.maybe(latest, &[&WORKERS])
     }
 
     pub(super) fn recover_deliveries(&mut self, epoch: Epoch, exit: Exit) -> Result<()> {

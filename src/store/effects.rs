@@ -83,10 +83,11 @@ impl Tx<'_> {
     pub(super) fn plan_effects(&mut self, session: i64, seq: i64, effects: &[NewEffect]) -> Result<()> {
         let mut refused = Vec::new();
         for (position, NewEffect { intent, fingerprint, call, refusal }) in effects.iter().enumerate() {
+            let lane = self.session(session)?.lane() as u32;
             let id: i64 = self.one(
                 "INSERT INTO effects (session, seq, position, person, tool, fingerprint, read_only, repeatable, state,
-                    since, report, summary, body)
-                 VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, 'planned', ?9, 'awaited', ?10, ?11) RETURNING id",
+                    since, report, summary, body, lane)
+                 VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, 'planned', ?9, 'awaited', ?10, ?11, ?12) RETURNING id",
                 &[
                     &session,
                     &seq,
@@ -99,6 +100,7 @@ impl Tx<'_> {
                     &{ self.now },
                     &intent.summary,
                     &Json(call),
+                    &lane,
                 ],
             )?;
             refused.extend(refusal.as_ref().map(|refusal| (id, refusal)));
@@ -138,13 +140,15 @@ impl Tx<'_> {
     pub fn claim_effects(&mut self, epoch: Epoch, room: Room) -> Result<Claimed<Effect>> {
         let mut claimed = Claimed::new(room);
         if self.is_member(epoch)? {
-            let due = self.all(
-                "SELECT id, due_at FROM effects e WHERE due_at IS NOT NULL
-                    AND (SELECT owner FROM shards WHERE id = (SELECT shard FROM sessions WHERE id = e.session)) = ?1
-                 ORDER BY due_at LIMIT ?2",
-                &[&epoch, &CLAIM_BATCH],
-            )?;
-            claimed.take(self, Lane::People, due, |tx, id| tx.claim_effect(id, epoch))?;
+            for lane in [Lane::People, Lane::Background] {
+                let due = self.all(
+                    "SELECT id, due_at FROM effects e WHERE lane = ?3 AND due_at IS NOT NULL
+                        AND (SELECT owner FROM shards WHERE id = (SELECT shard FROM sessions WHERE id = e.session)) = ?1
+                     ORDER BY due_at LIMIT ?2",
+                    &[&epoch, &CLAIM_BATCH, &(lane as u32)],
+                )?;
+                claimed.take(self, lane, due, |tx, id| tx.claim_effect(id, epoch))?;
+            }
             self.repeat_stops(epoch)?;
         }
         Ok(claimed)
@@ -177,7 +181,7 @@ impl Tx<'_> {
         let session = self.session(session)?;
         let grants = self.grants_for(&session)?;
         let ticket =
-            Ticket { session: session.id, version: session.version, lane: Lane::People, bytes: call.arguments.len() };
+            Ticket { session: session.id, version: session.version, lane: session.lane(), bytes: call.arguments.len() };
         Ok(Some((ticket, Effect { id, session, tool, call, approved, repeats_unknown, grants })))
     }
 

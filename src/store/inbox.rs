@@ -46,6 +46,17 @@ pub struct ResultOf {
     pub failed: bool,
 }
 
+impl ResultOf {
+    /// For what a task has said, which answers no call and brings its own frame.
+    pub fn task(id: i64) -> Self {
+        Self { effect: id, seq: -1, position: 0, tool: String::new(), failed: false }
+    }
+
+    pub fn is_task(&self) -> bool {
+        self.seq < 0
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Waiting {
     pub id: i64,
@@ -75,7 +86,7 @@ impl Tx<'_> {
 
     pub fn backlog(&mut self, session: i64, person: &str) -> Result<Backlog> {
         self.one(
-            "SELECT COUNT(*), MAX(id), (SELECT COUNT(*) FROM deliveries WHERE session = ?1 AND parked = 0)
+            "SELECT COUNT(*), MAX(id), (SELECT COUNT(*) FROM deliveries WHERE session = ?1 AND parked = 0 AND lane = 0)
              FROM inbox WHERE session = ?1 AND state IN ('ready', 'deferred') AND person = ?2",
             &[&session, &person],
         )

@@ -137,6 +137,9 @@ impl Tx<'_> {
     /// the owner's handles asked for it, so for an owner it is all of theirs in those groups.
     fn withdraw(&mut self, account: &str, id: &str, role: Role) -> Result<()> {
         let person = Sender::new(account, id, role).person;
+        if role == Role::Member {
+            self.suspend_tasks_of(&person, None)?;
+        }
         let groups = "SELECT id FROM sessions s WHERE account = ?1 AND peer IS NULL AND (turn IS NOT NULL
                         OR EXISTS (SELECT 1 FROM inbox WHERE session = s.id AND person = ?2)
                         OR EXISTS (SELECT 1 FROM effects WHERE session = s.id AND open = 1 AND person = ?2))";

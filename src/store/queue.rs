@@ -99,12 +99,13 @@ impl Tx<'_> {
             QueueId::Delivery(id) => {
                 // A parked one goes to the back, since later messages may be on their way already.
                 self.execute(
-                    "INSERT INTO deliveries (session, account, since, chunks_sent, maybe_sent, body)
-                     SELECT session, account, ?2, chunks_sent, maybe_sent, body FROM deliveries WHERE id = ?1 AND parked = 1",
+                    "INSERT INTO deliveries (session, account, since, chunks_sent, maybe_sent, run, body)
+                     SELECT session, account, ?2, chunks_sent, maybe_sent, run, body FROM deliveries
+                     WHERE id = ?1 AND parked = 1",
                     &[&id, &now],
                 )?;
                 self.execute("DELETE FROM deliveries WHERE id = ?1 AND parked = 1", &[&id])?;
-                self.execute("UPDATE deliveries SET due_at = NULL WHERE id = ?1", &[&id])?;
+                self.execute("UPDATE deliveries SET due_at = NULL, lane = 0 WHERE id = ?1", &[&id])?;
                 self.release_first(session)
             }
         }

@@ -37,7 +37,7 @@ const EXPIRIES: &[(Millis, &str)] = &[
 
 impl Tx<'_> {
     pub(super) fn sweep(&mut self) -> Result<()> {
-        let mut most = self.give_up_waiting()?;
+        let mut most = self.give_up_waiting()?.max(self.expire_tasks(self.now - MONTH, BATCH)?);
         for (age, delete) in EXPIRIES {
             most = most.max(self.execute(delete, &[&(self.now - age), &BATCH])?);
         }

@@ -152,6 +152,7 @@ CREATE TABLE effects (
     level       TEXT,
     approved_by TEXT,
     checked     INTEGER NOT NULL DEFAULT 0,  -- someone has dealt with its unknown outcome
+    lane        INTEGER NOT NULL,
     due_at      INTEGER,
     epoch       INTEGER,
     claims      INTEGER NOT NULL DEFAULT 0,
@@ -159,7 +160,7 @@ CREATE TABLE effects (
     question    TEXT,              -- JSON, once it has asked for approval
     body        TEXT NOT NULL
 );
-CREATE INDEX effects_due ON effects (due_at) WHERE due_at IS NOT NULL;
+CREATE INDEX effects_due ON effects (lane, due_at) WHERE due_at IS NOT NULL;
 CREATE INDEX effects_claimed ON effects (epoch) WHERE epoch IS NOT NULL;
 CREATE INDEX effects_open ON effects (session, id) WHERE open = 1;
 CREATE INDEX effects_unknown ON effects (session, fingerprint) WHERE state = 'unknown' AND checked = 0;
@@ -176,7 +177,7 @@ CREATE TABLE grants (
 );
 CREATE INDEX grants_of_scope ON grants (scope);
 
--- Messages on their way out. Only a session's oldest is ever due; a sent one is deleted.
+-- Messages on their way out. Only one of a session's is ever due, and answers go first; a sent one is deleted.
 CREATE TABLE deliveries (
     id          INTEGER PRIMARY KEY AUTOINCREMENT,
     session     INTEGER NOT NULL,
@@ -188,13 +189,61 @@ CREATE TABLE deliveries (
     failures    INTEGER NOT NULL DEFAULT 0,
     parked      INTEGER NOT NULL DEFAULT 0,
     cause       TEXT,
+    run         INTEGER,                     -- the run of a task that it is the message of
+    lane        INTEGER NOT NULL DEFAULT 0,  -- 1 if nobody is waiting for it, and 2 while quiet hours hold it
     due_at      INTEGER,
     epoch       INTEGER,
     claims      INTEGER NOT NULL DEFAULT 0,
     body        TEXT NOT NULL
 );
-CREATE INDEX deliveries_due ON deliveries (account, due_at) WHERE due_at IS NOT NULL;
-CREATE INDEX deliveries_of_session ON deliveries (session, id) WHERE parked = 0;
+CREATE INDEX deliveries_due ON deliveries (account, lane, due_at) WHERE due_at IS NOT NULL;
+CREATE INDEX deliveries_of_session ON deliveries (session, lane, id) WHERE parked = 0;
+CREATE INDEX deliveries_on_their_way ON deliveries (session) WHERE due_at IS NOT NULL OR epoch IS NOT NULL;
+CREATE INDEX deliveries_of_run ON deliveries (run) WHERE run IS NOT NULL;
+
+-- Jobs, sub-agents and missions. `body` is the task; the columns before it are for finding one.
+CREATE TABLE tasks (
+    id     INTEGER PRIMARY KEY AUTOINCREMENT,
+    kind   TEXT NOT NULL,
+    scope  TEXT NOT NULL,
+    person TEXT NOT NULL,
+    parent INTEGER NOT NULL,
+    worker INTEGER,
+    payer  INTEGER NOT NULL,
+    ended  INTEGER NOT NULL,
+    since  INTEGER NOT NULL,            -- its last change
+    steps  INTEGER NOT NULL DEFAULT 0,  -- the model calls that its run has left
+    body   TEXT NOT NULL
+);
+CREATE INDEX tasks_of_scope ON tasks (scope, ended, id);
+CREATE INDEX tasks_of_person ON tasks (person) WHERE ended = 0;
+CREATE INDEX tasks_of_members ON tasks (person, scope) WHERE ended = 0 AND person <> 'owner';
+CREATE INDEX tasks_of_worker ON tasks (worker) WHERE worker IS NOT NULL;
+CREATE INDEX tasks_children ON tasks (parent) WHERE kind = 'child' AND ended = 0;
+CREATE INDEX tasks_age ON tasks (since) WHERE ended = 1;
+
+CREATE TABLE runs (
+    id         INTEGER PRIMARY KEY AUTOINCREMENT,
+    task       INTEGER NOT NULL,
+    due_at     INTEGER NOT NULL,
+    times      INTEGER NOT NULL,
+    started_at INTEGER NOT NULL,
+    ended_at   INTEGER,
+    outcome    TEXT NOT NULL,
+    tokens     INTEGER NOT NULL DEFAULT 0,
+    arrival    TEXT,
+    refused    TEXT,  -- JSON
+    detail     TEXT NOT NULL DEFAULT ''
+);
+CREATE INDEX runs_of_task ON runs (task, id);
+
+-- What a tree of tasks may still spend, under the session at its top.
+CREATE TABLE allowances (
+    session INTEGER PRIMARY KEY,
+    tokens  INTEGER NOT NULL,
+    starts  INTEGER NOT NULL,
+    request INTEGER NOT NULL
+);
 
 -- Setting the same alarm again moves it.
 CREATE TABLE timers (

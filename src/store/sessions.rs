@@ -6,7 +6,7 @@ use providers::Thinking;
 use serde::{Deserialize, Serialize};
 
 use super::sql::{Cells, FromSql, Json, row, words};
-use super::{Input, Lane, SHARDS, Sender, Signal, TERMINAL, TERMINAL_SHARD, Tx};
+use super::{Input, Lane, SHARDS, Sender, Signal, TERMINAL, TERMINAL_SHARD, Tx, WORKERS};
 use crate::clock::{Millis, SECOND};
 
 /// How long new input waits for open calls before the model hears that they are still running.
@@ -142,6 +142,7 @@ impl Tx<'_> {
                 only_results: Option<bool>,
                 awaited_since: Option<Millis>,
                 running_since: Option<Millis>,
+                is_worker: bool,
             }
         }
         // With a claim counted it is running, or backing off after a crash, and is rescheduled when that ends.
@@ -149,32 +150,38 @@ impl Tx<'_> {
             "SELECT due_at, turn IS NOT NULL,
                 (SELECT MIN(is_result) FROM inbox WHERE session = ?1 AND state = 'ready'),
                 (SELECT MIN(since) FROM effects WHERE session = ?1 AND open = 1 AND report = 'awaited'),
-                (SELECT MIN(since) FROM effects WHERE session = ?1 AND open = 1 AND report = 'awaited' AND state = 'started')
+                (SELECT MIN(since) FROM effects WHERE session = ?1 AND open = 1 AND report = 'awaited' AND state = 'started'),
+                account = ?2
              FROM sessions WHERE id = ?1 AND claims = 0",
-            &[&session],
+            &[&session, &WORKERS],
         )?
         else {
             return Ok(());
         };
         let has_input = state.only_results.is_some();
         let due_at = match state.awaited_since {
+            _ if state.is_worker && !self.may_think(session)? => None,
             Some(since) if has_input => Some(since + GRACE),
-            Some(_) => state.running_since.map(|since| since + LONG_CALL),
+            Some(_) => state.running_since.filter(|_| !state.is_worker).map(|since| since + LONG_CALL),
             None => (has_input || state.in_turn).then_some(self.now),
         };
+        if state.is_worker && due_at.is_none() && state.awaited_since.is_none() {
+            self.wake_task_of(session)?;
+        }
         if due_at.is_none() && state.due_at.is_none() {
             return Ok(());
         }
         // It keeps its place in the queue.
         let due_at = due_at.map(|due_at| due_at.min(state.due_at.unwrap_or(due_at)));
-        let lane = if state.only_results == Some(true) && !state.in_turn { Lane::Background } else { Lane::People };
+        let is_unwatched = state.is_worker || (state.only_results == Some(true) && !state.in_turn);
+        let lane = if is_unwatched { Lane::Background } else { Lane::People };
         self.signal(Signal::Slices);
         self.execute("UPDATE sessions SET due_at = ?2, lane = ?3 WHERE id = ?1", &[&session, &due_at, &(lane as u32)])
             .map(drop)
     }
 
-    /// Voids the running slice, ends the turn and its calls, and sets aside what `person` has waiting.
-    /// Returns whether there was anything to stop.
+    /// Voids the running slice, ends the turn, its calls and `person`'s sub-agents, and sets aside what `person` has
+    /// waiting. Returns whether there was anything to stop.
     pub fn stop(&mut self, session: i64, person: &str) -> Result<bool> {
         self.lock_session(session)?;
         let had_turn: bool = self.one("SELECT turn IS NOT NULL FROM sessions WHERE id = ?1", &[&session])?;
@@ -184,7 +191,9 @@ impl Tx<'_> {
             &[&session],
         )?;
         self.signal(Signal::Stop { session, version });
-        let stopped = self.stop_inputs(session, person, None)? + self.stop_effects(session, None)?;
+        let stopped = self.stop_inputs(session, person, None)?
+            + self.stop_effects(session, None)?
+            + self.cancel_children(session, person)?;
         self.reschedule(session)?;
         Ok(had_turn || stopped > 0)
     }
@@ -203,7 +212,9 @@ impl Tx<'_> {
                 &[&session],
             )?;
         }
-        let stopped = self.stop_inputs(session, person, Some(person))? + self.stop_effects(session, Some(person))?;
+        let stopped = self.stop_inputs(session, person, Some(person))?
+            + self.stop_effects(session, Some(person))?
+            + self.cancel_children(session, person)?;
         self.reschedule(session)?;
         Ok(is_their_turn || stopped > 0)
     }
@@ -234,9 +245,10 @@ impl Tx<'_> {
         let stopped = self.stop(session, person)?;
         self.execute("UPDATE effects SET report = NULL WHERE session = ?1 AND open = 1", &[&session])?;
         self.execute("DELETE FROM inbox WHERE session = ?1 AND is_result = 1", &[&session])?;
+        // A worker's grants are its task's, and outlast each run.
         self.execute(
-            "DELETE FROM grants WHERE scope = (SELECT scope FROM sessions WHERE id = ?1) AND session = ?1",
-            &[&session],
+            "DELETE FROM grants WHERE scope = (SELECT scope FROM sessions WHERE id = ?1 AND account <> ?2) AND session = ?1",
+            &[&session, &WORKERS],
         )?;
         self.execute(
             "UPDATE sessions SET context_start = next_seq, summary = NULL, summary_outside = 0, recap = NULL,

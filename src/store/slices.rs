@@ -163,14 +163,17 @@ impl Tx<'_> {
         let Fence { session, version, epoch } = fence;
         let release = "UPDATE sessions SET epoch = NULL, claims = 0 WHERE id = ?1 AND version = ?2 AND epoch = ?3";
         let current = self.execute(release, &[&session, &version, &epoch])? == 1;
+        // Before the session is rescheduled, which depends on what its task has left.
+        charge.into_iter().try_for_each(|charge| self.charge_task(session, charge))?;
         match outcome {
             _ if !current => {}
             Outcome::Advance(advance) => self.advance(session, advance)?,
             Outcome::Wait { delay, stream_broke, notice } => {
+                let lane = self.session(session)?.lane() as u32;
                 self.execute(
-                    "UPDATE sessions SET due_at = ?2, lane = 0, failures = failures + 1,
+                    "UPDATE sessions SET due_at = ?2, lane = ?4, failures = failures + 1,
                         broken_streams = broken_streams + ?3 WHERE id = ?1",
-                    &[&session, &(self.now + delay), stream_broke],
+                    &[&session, &(self.now + delay), stream_broke, &lane],
                 )?;
                 self.signal(Signal::Slices);
                 notice.iter().try_for_each(|notice| self.deliver(session, notice))?;
@@ -243,7 +246,7 @@ impl Tx<'_> {
                 continue;
             }
             let delay = clock::delay_after_crashes(crashes);
-            let lane = if crashes >= SUSPECT_AFTER { Lane::Suspects } else { Lane::People };
+            let lane = if crashes >= SUSPECT_AFTER { Lane::Suspects } else { self.session(session)?.lane() };
             self.execute(
                 "UPDATE sessions SET due_at = ?2, lane = ?3 WHERE id = ?1",
                 &[&session, &(self.now + delay), &(lane as u32)],

@@ -4,8 +4,11 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::sql::Json;
-use super::{CLAIM_BATCH, Signal, Tx};
+use super::{Signal, Tx};
 use crate::clock::{HOUR, Millis};
+
+/// How many one transaction fires. Each step of a chat's answer may wait for one such transaction.
+const FIRED_AT_ONCE: usize = 8;
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -14,6 +17,10 @@ pub enum Alarm {
     Resume { session: i64 },
     /// Delete what has outlived its retention period.
     Sweep,
+    /// Send what the quiet hours held back.
+    Release { session: i64 },
+    /// Have the scheduler look at a task.
+    Task(i64),
 }
 
 impl Tx<'_> {
@@ -26,13 +33,19 @@ impl Tx<'_> {
         .map(drop)
     }
 
+    pub(super) fn clear_timer(&mut self, alarm: &Alarm) -> Result<()> {
+        self.execute("DELETE FROM timers WHERE alarm = ?1", &[&Json(alarm)]).map(drop)
+    }
+
     /// At a start: makes sure of a sweep, and ends waits that a changed config may have made needless.
     pub fn reset_timers(&mut self) -> Result<()> {
         self.execute(
             "INSERT INTO timers (alarm, due_at) VALUES (?1, ?2) ON CONFLICT DO NOTHING",
             &[&Json(Alarm::Sweep), &(self.now + HOUR)],
         )?;
-        self.execute(r#"UPDATE timers SET due_at = ?1 WHERE alarm LIKE '{"resume"%'"#, &[&{ self.now }])?;
+        for session in self.all("SELECT DISTINCT session FROM inbox WHERE state = 'deferred'", &[])? {
+            self.set_timer(&Alarm::Resume { session }, self.now)?;
+        }
         self.execute(
             "UPDATE sessions SET due_at = ?1 WHERE due_at > ?1 AND failures > 0 AND claims = 0",
             &[&{ self.now }],
@@ -41,15 +54,15 @@ impl Tx<'_> {
     }
 
     /// Fires a batch of the timers that are due, and returns when the next one is.
-    pub fn fire_timers(&mut self) -> Result<Option<Millis>> {
-        let due: Vec<Json<Alarm>> = self.all(
-            "DELETE FROM timers WHERE due_at <= ?1
-                AND alarm IN (SELECT alarm FROM timers WHERE due_at <= ?1 ORDER BY due_at LIMIT ?2)
-             RETURNING alarm",
-            &[&{ self.now }, &CLAIM_BATCH],
-        )?;
-        for Json(alarm) in due {
+    /// `tend` is given a task, whose timer it must set or clear. Another node may have done so just before.
+    pub fn fire_timers(&mut self, tend: impl Fn(&mut Tx, i64) -> Result<()>) -> Result<Option<Millis>> {
+        let due = "SELECT alarm FROM timers WHERE due_at <= ?1 ORDER BY due_at LIMIT ?2";
+        for Json(alarm) in self.all(due, &[&{ self.now }, &FIRED_AT_ONCE])? {
+            let take = "DELETE FROM timers WHERE alarm = ?1 AND due_at <= ?2";
             match alarm {
+                Alarm::Task(task) => tend(self, task)?,
+                _ if self.execute(take, &[&Json(&alarm), &{ self.now }])? == 0 => {}
+                Alarm::Release { session } => self.release_held(session)?,
                 Alarm::Resume { session } => self.resume_deferred(session)?,
                 Alarm::Sweep => self.sweep()?,
             }

@@ -31,6 +31,7 @@ mod model_trouble;
 mod models;
 mod pairing;
 mod router;
+mod schedule;
 mod stopping;
 mod telegram;
 mod tools;

@@ -88,6 +88,8 @@ pub enum Capability {
     Chat(String),
     /// Making a job that later runs a prompt or a command.
     Job,
+    /// Spending so many tokens with nobody watching.
+    Tokens(u64),
     /// Reading from a web host. The policy adds it by itself for an [`Intent::url`].
     Host(String),
     /// Calling the tools of the MCP server of this name.
@@ -108,7 +110,10 @@ impl Capability {
     /// Whether a grant of this also allows `need`.
     pub fn covers(&self, need: &Self) -> bool {
         match (self, need) {
-            (Self::Unsandboxed, Self::Network | Self::Read(_) | Self::Write(_)) => true,
+            (Self::Unsandboxed, Self::Network | Self::Read(_) | Self::Write(_)) | (Self::Network, Self::Host(_)) => {
+                true
+            }
+            (Self::Tokens(granted), Self::Tokens(tokens)) => tokens <= granted,
             (Self::Write(granted), Self::Read(path) | Self::Write(path)) | (Self::Read(granted), Self::Read(path)) => {
                 path.starts_with(granted)
             }
@@ -124,6 +129,7 @@ impl fmt::Display for Capability {
             Self::Persona => write!(f, "change the persona or the skills"),
             Self::Chat(chat) => write!(f, "write to the chat {chat}"),
             Self::Job => write!(f, "set up a job that runs later"),
+            Self::Tokens(tokens) => write!(f, "spend up to {tokens} tokens on its own"),
             Self::Host(host) => write!(f, "read from {host}"),
             Self::Server(server) => write!(f, "use the MCP server {server}"),
             Self::Network => write!(f, "use the network"),

@@ -19,6 +19,6 @@ pub use helper::{helper_command, run_helper_if_asked};
 pub use http::HttpBuilder;
 pub use policy::{Autonomy, Decision, Level, PolicyConfig, Situation};
 pub use registry::Registry;
-pub use shell::{ShellConfig, has_sandbox, shell_tool};
+pub use shell::{NO_OUTPUT, ShellConfig, has_sandbox, shell_tool};
 pub use text::{head_and_tail, parse_arguments};
 pub use web::{WebConfig, web_tools};

@@ -171,7 +171,7 @@ fn decide_need(need: &Capability, configured: Option<Level>, situation: &Situati
         Server(_) => (configured.is_some(), false, Level::Free),
         Chat(_) => (false, false, Level::Free),
         Persona => (false, false, Level::Notify),
-        Network | Read(_) | Write(_) | Secret(_) | Unsandboxed => (false, true, Level::Free),
+        Network | Read(_) | Write(_) | Secret(_) | Unsandboxed | Tokens(_) => (false, true, Level::Free),
     };
     let ask = |rule, reason| Decision {
         grantable: vec![need.clone()],

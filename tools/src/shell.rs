@@ -32,6 +32,8 @@ use crate::{Action, Caller, Capability, Intent, PolicyConfig, Role, Spec, Tool};
 use crate::{helper_command, parse_arguments};
 
 const NAME: &str = "shell";
+/// The result of a command that succeeded and printed nothing.
+pub const NO_OUTPUT: &str = "[Done, with no output.]";
 
 /// Linux passes no argument longer than 128 KiB.
 const MAX_COMMAND_BYTES: usize = 128_000;

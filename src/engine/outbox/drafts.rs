@@ -7,7 +7,7 @@ use channels::{Drafts, Error, Purpose};
 use super::{Errand, Outbox, Part, in_any_form};
 use crate::clock::{Millis, SECOND};
 use crate::faults::crash_point;
-use crate::store::{PostedDraft, Sending, Sent};
+use crate::store::{Lane, PostedDraft, Sending, Sent};
 
 /// An edit makes no sound, so after this long, when the person has looked away, the answer comes as a new message.
 const WATCHED_FOR: Millis = 90 * SECOND;
@@ -54,9 +54,10 @@ impl Errand<'_> {
     /// Turns the draft into `part` if it was a draft of that, and says so. Any other draft is removed. The choice is
     /// the same in every attempt.
     pub(super) async fn replace_draft(&mut self, part: &Part) -> Result<bool, Error> {
-        let Sending { delivery, trail, since, .. } = &self.sending;
+        let Sending { delivery, trail, since, lane, .. } = &self.sending;
         let (Some(draft), Some(drafts)) = (&trail.draft, self.outbox.channel.drafts()) else { return Ok(false) };
         let is_its_draft = matches!(delivery.purpose, Purpose::Answer | Purpose::Progress | Purpose::Failure)
+            && *lane == Lane::People
             && delivery.reply_to == draft.reply_to
             && delivery.buttons.is_empty()
             && since - draft.since < WATCHED_FOR;

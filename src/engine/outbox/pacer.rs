@@ -7,7 +7,13 @@ use std::time::Duration;
 use channels::Pace;
 use tokio::time::Instant;
 
-pub struct Pacer(Mutex<Turns>);
+use crate::store::Lane;
+
+pub struct Pacer {
+    turns: Mutex<Turns>,
+    /// What nobody waits for takes one turn at a time, so that an answer never queues behind many.
+    background: tokio::sync::Mutex<()>,
+}
 
 struct Turns {
     next_send: Instant,
@@ -19,12 +25,14 @@ struct Turns {
 
 impl Pacer {
     pub fn new() -> Self {
-        Self(Mutex::new(Turns { next_send: Instant::now(), next_draft: Instant::now(), resting: HashMap::new() }))
+        let turns = Turns { next_send: Instant::now(), next_draft: Instant::now(), resting: HashMap::new() };
+        Self { turns: turns.into(), background: tokio::sync::Mutex::default() }
     }
 
     /// Waits for the account's turn. If the chat's has not come by then, says how far off it is.
-    pub async fn admit(&self, chat: &str, pace: Pace) -> Result<(), Duration> {
+    pub async fn admit(&self, chat: &str, pace: Pace, lane: Lane) -> Result<(), Duration> {
         if !pace.within_account.is_zero() {
+            let _in_line = if lane == Lane::Background { Some(self.background.lock().await) } else { None };
             let turn = self.turns().next_send.max(Instant::now());
             self.turns().next_send = turn + pace.within_account;
             tokio::time::sleep_until(turn).await;
@@ -50,7 +58,7 @@ impl Pacer {
     }
 
     fn turns(&self) -> MutexGuard<'_, Turns> {
-        let (mut turns, now) = (self.0.lock().unwrap_or_else(PoisonError::into_inner), Instant::now());
+        let (mut turns, now) = (self.turns.lock().unwrap_or_else(PoisonError::into_inner), Instant::now());
         turns.resting.retain(|_, until| *until > now);
         turns
     }

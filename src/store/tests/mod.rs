@@ -4,6 +4,8 @@ mod calls;
 mod deliveries;
 mod nodes;
 mod sessions;
+mod tasks;
+mod year;
 
 use channels::{Address, Purpose};
 use futures_util::future::join_all;
@@ -125,6 +127,10 @@ impl Fixture {
     }
 }
 
+fn no_tasks(_: &mut Tx, task: i64) -> Result<()> {
+    anyhow::bail!("there should be no task {task}")
+}
+
 fn rows<T>(claimed: Claimed<T>) -> Vec<T> {
     claimed.work.into_iter().map(|(_, work)| work).collect()
 }
@@ -191,7 +197,7 @@ async fn what_has_outlived_its_time_is_swept_and_the_transcript_is_not() {
         store.run(|tx| tx.first_time("key").and_then(|_| tx.reset_timers())).await;
         for (days, is_forgotten) in [(29, false), (31, true)] {
             let is_new =
-                store.run_in(days * clock::DAY, |tx| tx.fire_timers().and_then(|_| tx.first_time("key"))).await;
+                store.run_in(days * clock::DAY, |tx| tx.fire_timers(no_tasks).and_then(|_| tx.first_time("key"))).await;
             assert_eq!(is_new, is_forgotten);
         }
         assert_eq!(store.queue().await[0], "d1 parked");

@@ -107,10 +107,10 @@ async fn input_that_a_daily_cap_held_back_returns_by_itself() {
                 )
             })
             .await;
-        store.run(|tx| tx.fire_timers()).await;
+        store.run(|tx| tx.fire_timers(no_tasks)).await;
         assert_eq!(store.run(move |tx| tx.activity(session)).await.waiting_messages, 1);
         assert!(store.slices().await.is_empty());
-        store.run(|tx| tx.reset_timers().and_then(|()| tx.fire_timers())).await;
+        store.run(|tx| tx.reset_timers().and_then(|()| tx.fire_timers(no_tasks))).await;
         assert_eq!(store.slices().await[0].spent_by_all.tokens, 7);
     }
 }

@@ -63,7 +63,7 @@ impl Request {
         if failed {
             capture::add_line(&mut text, &format!("[{status}]"));
         } else if text.is_empty() {
-            text.push_str("[Done, with no output.]");
+            text.push_str(super::NO_OUTPUT);
         }
         if may_be_blocked {
             capture::add_line(&mut text, HOW_TO_ASK);

@@ -1,0 +1,128 @@
+//! `cron add|list|show|next|run|runs|pause|resume|allow|rm`
+
+use anyhow::{Error, Result};
+use clap::ArgGroup;
+
+use super::output::Output;
+use super::tasks::{self, Id, Listing, Placement, Tasks};
+use crate::clock;
+use crate::home::Home;
+use crate::schedule::{NewJob, Order, Timing, moment, rfc3339, zone_named};
+use crate::store::{JobAction, TaskKind};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Schedule a text, a prompt or a command
+    Add(Box<Add>),
+    /// Show the jobs, the newest first
+    List(Listing),
+    /// Show what a job does, and what it may do
+    Show(Id),
+    /// Print the next times of a cron expression
+    Next(Next),
+    /// Run a job now, besides its schedule
+    Run(Id),
+    /// Show a job's latest runs, and whether their messages arrived
+    Runs(Id),
+    /// Stop a job from running until it is resumed
+    Pause(Id),
+    /// Let a job go on from its next time
+    Resume(Id),
+    /// Let a job do from now on what it was last refused
+    Allow(Id),
+    /// Cancel a job
+    #[command(aliases = ["remove", "cancel"])]
+    Rm(Id),
+}
+
+#[derive(clap::Args)]
+#[command(group(ArgGroup::new("what").required(true)), group(ArgGroup::new("when").required(true).multiple(true)))]
+pub struct Add {
+    /// Send this as it is, with no model call
+    #[arg(long, group = "what", allow_hyphen_values = true)]
+    text: Option<String>,
+    /// Have the model do this, and send its answer
+    #[arg(long, group = "what", allow_hyphen_values = true)]
+    prompt: Option<String>,
+    /// Run this in the sandbox, and send what it prints
+    #[arg(long, group = "what")]
+    command: Option<String>,
+    /// Once, at "2031-03-04 09:00", at 09:00 or in 20m; with --every, the first time
+    #[arg(long, group = "when", value_name = "TIME")]
+    at: Option<String>,
+    /// Such as 30m, 2h, 1d or 1w
+    #[arg(long, group = "when", value_name = "INTERVAL")]
+    every: Option<String>,
+    /// Such as "0 9 * * 1-5"
+    #[arg(long, group = "when", value_name = "EXPR", conflicts_with_all = ["at", "every"])]
+    cron: Option<String>,
+    /// Such as Europe/Berlin [default: agent.timezone]
+    #[arg(long, value_name = "ZONE")]
+    tz: Option<String>,
+    /// What lists call it [default: the start of its text]
+    #[arg(long)]
+    name: Option<String>,
+    /// Let the prompt see the conversation in your chat
+    #[arg(long, conflicts_with_all = ["text", "command", "to"])]
+    context: bool,
+    /// After downtime, do not catch up
+    #[arg(long)]
+    skip_missed: bool,
+    /// Write during quiet hours too
+    #[arg(long)]
+    urgent: bool,
+    #[command(flatten)]
+    placement: Placement,
+}
+
+#[derive(clap::Args)]
+pub struct Next {
+    /// Minute, hour, day, month and weekday, such as "0 9 * * 1-5"
+    #[arg(value_name = "EXPR")]
+    expression: String,
+    /// [default: agent.timezone]
+    #[arg(long, value_name = "ZONE")]
+    tz: Option<String>,
+    /// In RFC 3339, or as a local time
+    #[arg(long, value_name = "TIME", default_value = "now")]
+    after: String,
+    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
+    count: u32,
+}
+
+pub async fn run(command: Command, home: &Home, out: Output) -> Result<()> {
+    let jobs = Tasks::open(home, TaskKind::Job, out);
+    match command {
+        Command::Next(flags) => next(flags, home, out),
+        Command::Add(flags) => add(*flags, &jobs.await?).await,
+        Command::List(listing) => jobs.await?.list(listing).await,
+        Command::Show(Id { id }) => jobs.await?.report(id).await,
+        Command::Runs(Id { id }) => jobs.await?.runs(id).await,
+        Command::Run(Id { id }) => jobs.await?.order(id, Order::Run).await,
+        Command::Pause(Id { id }) => jobs.await?.order(id, Order::Pause).await,
+        Command::Resume(Id { id }) => jobs.await?.order(id, Order::Resume { tokens: None }).await,
+        Command::Allow(Id { id }) => jobs.await?.order(id, Order::Allow { run: None }).await,
+        Command::Rm(Id { id }) => jobs.await?.order(id, Order::Cancel).await,
+    }
+}
+
+async fn add(flags: Add, jobs: &Tasks) -> Result<()> {
+    let Add { text, prompt, command, at, every, cron, tz, name, context, skip_missed, urgent, placement } = flags;
+    let action = match (prompt, command) {
+        (Some(text), _) => JobAction::Prompt { text, sees_chat: context },
+        (_, Some(command)) => JobAction::Command(command),
+        _ => JobAction::Text(text.unwrap_or_default()),
+    };
+    let (timing, rights) = (Timing { at, every, cron, zone: tz }, placement.rights()?);
+    let job =
+        NewJob { name, action, timing, rights, skips_missed: skip_missed, urgent }.checked().map_err(Error::msg)?;
+    jobs.add(&placement, move |tx, origin, to, zone| job.create(tx, origin, to, zone)?.map_err(Error::msg)).await
+}
+
+fn next(Next { expression, tz, after, count }: Next, home: &Home, out: Output) -> Result<()> {
+    let zone = tz.map_or_else(|| tasks::zone(home), |name| zone_named(&name).map_err(Error::msg))?;
+    let after = moment(&after, clock::now(), &zone).map_err(Error::msg)?;
+    let times = Timing { cron: Some(expression), ..Timing::default() }.times(after, &zone).map_err(Error::msg)?;
+    let times: Vec<_> = times.take(count as usize).map(|at| rfc3339(at, &zone)).collect();
+    out.result(&times, times.join("\n"))
+}

@@ -1,0 +1,62 @@
+//! `missions start|list|report|runs|tell|pause|resume|allow|cancel`
+
+use anyhow::{Error, Result};
+
+use super::output::Output;
+use super::tasks::{Id, Listing, Placement, Tasks};
+use crate::home::Home;
+use crate::schedule::{DEFAULT_BUDGET, NewMission, Order};
+use crate::store::TaskKind;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Set the model to work on a goal, unasked, within a budget and rights
+    Start {
+        goal: String,
+        /// For all its runs together
+        #[arg(long, default_value_t = DEFAULT_BUDGET)]
+        tokens: u64,
+        #[command(flatten)]
+        placement: Placement,
+    },
+    /// Show the missions, the newest first
+    List(Listing),
+    /// Show a mission's goal, strategy and learnings
+    Report(Id),
+    /// Show a mission's latest runs
+    Runs(Id),
+    /// Give a mission news or advice, which ends its wait
+    Tell { id: i64, text: String },
+    /// Stop a mission after its present step
+    Pause(Id),
+    /// Let a mission go on that is paused, stuck or out of budget
+    Resume {
+        id: i64,
+        /// What one that is out of budget gets [default: as many as it has had]
+        #[arg(long, value_parser = clap::value_parser!(u64).range(1..1 << 40))]
+        tokens: Option<u64>,
+    },
+    /// Let a mission do from now on what it was last refused
+    Allow(Id),
+    /// End a mission, with its running calls and its sub-agents
+    Cancel(Id),
+}
+
+pub async fn run(command: Command, home: &Home, out: Output) -> Result<()> {
+    let missions = Tasks::open(home, TaskKind::Mission, out).await?;
+    match command {
+        Command::Start { goal, tokens, placement } => {
+            let mission = NewMission { goal, strategy: String::new(), budget: tokens, rights: placement.rights()? };
+            let mission = mission.checked().map_err(Error::msg)?;
+            missions.add(&placement, move |tx, origin, to, _| mission.create(tx, origin, to)).await
+        }
+        Command::List(listing) => missions.list(listing).await,
+        Command::Report(Id { id }) => missions.report(id).await,
+        Command::Runs(Id { id }) => missions.runs(id).await,
+        Command::Tell { id, text } => missions.order(id, Order::Tell { text, outside: false }).await,
+        Command::Pause(Id { id }) => missions.order(id, Order::Pause).await,
+        Command::Resume { id, tokens } => missions.order(id, Order::Resume { tokens }).await,
+        Command::Allow(Id { id }) => missions.order(id, Order::Allow { run: None }).await,
+        Command::Cancel(Id { id }) => missions.order(id, Order::Cancel).await,
+    }
+}

@@ -1,0 +1,104 @@
+//! Noticing that a run is over, and how it went.
+
+use anyhow::Result;
+use channels::Purpose;
+
+use super::{Desk, notice};
+use crate::clock;
+use crate::store::{JobAction, Plan, RunOutcome, ScheduledJob, TaskKind, TaskState};
+
+/// What a model answers when there is nothing to say.
+const SILENCES: [&str; 2] = ["NO_REPLY", "HEARTBEAT_OK"];
+/// A remark this short before one of them, such as "All is well.", is part of the silence.
+const MAX_REMARK_CHARS: usize = 300;
+
+pub struct Ending {
+    pub run: i64,
+    pub outcome: RunOutcome,
+    /// The answer, the command's output, or why it failed.
+    pub words: String,
+    pub outside: bool,
+}
+
+impl Desk<'_, '_> {
+    /// Logs the end of the task's run, if that has come.
+    pub(super) fn close_run(&mut self) -> Result<Option<Ending>> {
+        let (Some(run), Some(worker)) = (self.task.run, self.task.worker) else { return Ok(None) };
+        let headway = self.tx.headway(worker)?;
+        let mut outside = self.task.outside || headway.has_seen_outside;
+        let (outcome, words) = if self.task.state == TaskState::Cancelled {
+            (RunOutcome::Cancelled, String::new())
+        } else if headway.is_busy {
+            return Ok(None);
+        } else if headway.is_deferred {
+            let text = format!("{} waits until midnight, because today's allowance is used up.", self.task.title());
+            let key = format!("deferred:{}:{}", self.task.id, clock::day(self.tx.now, self.settings.zone));
+            return self.tell(notice(text).once(key)).map(|()| None);
+        } else if let Plan::Job(ScheduledJob { action: JobAction::Command(_), .. }) = self.task.plan {
+            let result = self.tx.call_result(worker)?;
+            outside |= result.as_ref().is_some_and(|result| result.outside);
+            match result {
+                Some(result) if result.result_of.as_ref().is_some_and(|of| of.failed) => {
+                    (RunOutcome::Failed, result.text)
+                }
+                Some(result) if result.text != tools::NO_OUTPUT => (RunOutcome::Done, result.text),
+                _ => (RunOutcome::Silent, String::new()),
+            }
+        } else if headway.is_unfinished {
+            let limit = if self.tokens_left()? == 0 { "tokens" } else { "steps" };
+            (RunOutcome::Cut, format!("It reached its limit of {limit}."))
+        } else {
+            self.last_words(worker)?
+        };
+        self.tx.take_deliveries(worker, true)?;
+        self.tx.halt_worker(worker, &self.task)?;
+        self.tx.close_run(run, outcome, &words)?;
+        self.task.run = None;
+        Ok(Some(Ending { run, outcome, words, outside }))
+    }
+
+    pub(super) fn tokens_left(&mut self) -> Result<u64> {
+        Ok(self.tx.allowance(self.task.payer)?.map_or(0, |allowance| allowance.tokens.max(0) as u64))
+    }
+
+    fn last_words(&mut self, worker: i64) -> Result<(RunOutcome, String)> {
+        let mut said = self.tx.take_deliveries(worker, true)?;
+        if let Some(failure) = said.pop_if(|last| last.purpose == Purpose::Failure) {
+            return Ok((RunOutcome::Failed, failure.text));
+        }
+        let answers = said.iter().filter(|it| it.purpose == Purpose::Answer).map(|it| it.text.as_str());
+        let answers: Vec<_> = answers.collect();
+        // A sub-agent may have been answering several messages, and its parent wants every answer.
+        if self.task.kind() == TaskKind::Child {
+            return Ok((RunOutcome::Done, answers.join("\n\n")));
+        }
+        let last = answers.last().copied().unwrap_or_default();
+        Ok(worth_saying(last).map_or((RunOutcome::Silent, last.into()), |words| (RunOutcome::Done, words.into())))
+    }
+}
+
+/// `None` for an answer that asks for silence.
+fn worth_saying(answer: &str) -> Option<&str> {
+    let is_dressing = |c: char| c.is_whitespace() || "*_`.!\"'".contains(c);
+    let bare = answer.trim_end_matches(is_dressing);
+    match SILENCES.iter().find_map(|silence| bare.strip_suffix(silence)) {
+        Some(remark) => Some(remark.trim_end_matches(is_dressing)).filter(|it| it.chars().count() > MAX_REMARK_CHARS),
+        None => Some(answer).filter(|_| !answer.trim().is_empty()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn silence_is_known_in_any_dress_and_never_swallows_a_report() {
+        for silence in ["NO_REPLY", " **HEARTBEAT_OK**\n", "`NO_REPLY`.", "All is well. HEARTBEAT_OK", ""] {
+            assert_eq!(worth_saying(silence), None, "{silence}");
+        }
+        let mention = "I would have said NO_REPLY, but the disk is full";
+        assert_eq!(worth_saying(mention), Some(mention));
+        let report = "word ".repeat(100);
+        assert_eq!(worth_saying(&format!("{report}\nNO_REPLY")), Some(report.trim()));
+    }
+}

@@ -1,0 +1,267 @@
+//! Jobs: a text, a prompt or a command, at set times.
+
+use anyhow::Result;
+use jiff::tz::TimeZone;
+use serde_json::json;
+use tools::{Capability, Intent};
+
+use super::when::Calendar;
+use super::{Desk, Ending, MAX_TEXT_BYTES, Origin, Timing, check_text, hire, notice};
+use crate::clock::{MINUTE, Millis};
+use crate::store::{
+    Allowance, Arrival, Call, JobAction, KEPT_RUNS, NewEffect, OWNER, Plan, RunOutcome, ScheduledJob, Task, TaskState,
+    Turn, Tx, When, verbatim,
+};
+
+/// A run that starts later than this after its time is late.
+const GRACE: Millis = 5 * MINUTE;
+/// So many failed runs in a row pause a job.
+const MAX_FAILURES: u32 = 5;
+/// With so many of its messages on their way, a job skips its runs.
+const MAX_UNSENT: usize = 10;
+/// How many missed times one transaction counts, so that a long absence holds nothing up.
+const COUNTED_AT_ONCE: usize = 200;
+const MAX_OUTPUT_BYTES: usize = 8 << 10;
+
+/// A job as it was asked for.
+pub struct NewJob {
+    pub name: Option<String>,
+    pub action: JobAction,
+    pub timing: Timing,
+    pub rights: Vec<Capability>,
+    pub skips_missed: bool,
+    pub urgent: bool,
+}
+
+impl NewJob {
+    /// Checks it, and adds the right that a command needs on a machine with no sandbox.
+    pub fn checked(mut self) -> Result<Self, String> {
+        check_text(self.action.kind(), self.action.text(), MAX_TEXT_BYTES)?;
+        match self.action {
+            JobAction::Text(_) if !self.rights.is_empty() => return Err("A fixed text needs no rights.".into()),
+            JobAction::Command(_) if !tools::has_sandbox() && !self.rights.contains(&Capability::Unsandboxed) => {
+                self.rights.push(Capability::Unsandboxed);
+            }
+            _ => {}
+        }
+        Ok(self)
+    }
+
+    /// `audience`: the chat that it writes to, if not its own. The inner error says what is wrong with its times.
+    pub fn create(
+        &self,
+        tx: &mut Tx,
+        origin: &Origin,
+        audience: Option<i64>,
+        zone: &TimeZone,
+    ) -> Result<Result<Task, String>> {
+        let (when, first) = match self.timing.resolve(tx.now, zone) {
+            Ok(resolved) => resolved,
+            Err(why) => return Ok(Err(why)),
+        };
+        // Whoever names one moment means that moment, quiet or not.
+        let urgent = self.urgent || matches!((&when, &self.action), (When::At(_), JobAction::Text(_)));
+        let job = ScheduledJob {
+            action: self.action.clone(),
+            when,
+            zone: self.timing.zone.clone(),
+            skips_missed: self.skips_missed,
+            is_asked_for: false,
+            unconfirmed: None,
+        };
+        let task = origin.draft(tx, self.name.as_deref().unwrap_or(self.action.text()), Plan::Job(job))?;
+        let mut task = Task { audience: audience.unwrap_or(task.audience), urgent, next_at: Some(first), ..task };
+        task.id = tx.add_task(&task)?;
+        if !matches!(self.action, JobAction::Text(_)) {
+            hire(tx, &mut task, None, &self.rights)?;
+        }
+        tx.rest_task(&task).map(|()| Ok(task))
+    }
+}
+
+impl JobAction {
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Text(_) => "text",
+            Self::Prompt { .. } => "prompt",
+            Self::Command(_) => "command",
+        }
+    }
+
+    pub fn text(&self) -> &str {
+        let (Self::Text(text) | Self::Prompt { text, .. } | Self::Command(text)) = self;
+        text
+    }
+}
+
+impl Desk<'_, '_> {
+    pub(super) fn tend_job(&mut self, mut job: ScheduledJob, ending: Option<Ending>) -> Result<()> {
+        let ended_run = ending.as_ref().map(|ending| ending.run);
+        if let Some(ending) = ending {
+            self.report_run(&mut job, ending)?;
+        }
+        let mut due_at = self.take_due_time(&mut job)?;
+        if self.task.run.is_none() && std::mem::take(&mut job.is_asked_for) && !self.task.state.has_ended() {
+            due_at = due_at.or(Some(self.tx.now));
+        }
+        if let Some(due_at) = due_at {
+            self.start_job(&mut job, due_at)?;
+        }
+        if self.task.state == TaskState::Active && self.task.next_at.is_none() && self.task.run.is_none() {
+            self.task.state = if self.task.failures == 0 { TaskState::Done } else { TaskState::Failed };
+        }
+        self.task.plan = Plan::Job(job);
+        ended_run.into_iter().try_for_each(|run| self.offer_rights(run))
+    }
+
+    /// Moves the job past the times that have come, logs those that get no run, and returns the one that does.
+    fn take_due_time(&mut self, job: &mut ScheduledJob) -> Result<Option<Millis>> {
+        let (id, now, is_running) = (self.task.id, self.tx.now, self.task.run.is_some());
+        let Some(first) = self.task.next_at.filter(|at| *at <= now) else { return Ok(None) };
+        // A job that has only one time waits for a run that was asked for.
+        if self.task.state != TaskState::Active || (is_running && matches!(job.when, When::At(_))) {
+            return Ok(None);
+        }
+        let calendar = match Calendar::of(job, self.settings.zone) {
+            Ok(calendar) => calendar,
+            Err(why) => return self.give_up(&why).map(|()| None),
+        };
+        let (mut latest, mut missed, mut next) = (first, 0, calendar.after(first));
+        while let Some(later) = next.filter(|at| *at <= now && missed < COUNTED_AT_ONCE) {
+            (latest, missed, next) = (later, missed + 1, calendar.after(later));
+        }
+        self.task.next_at = next;
+        let is_passed_over = next.is_some_and(|at| at <= now) || (job.skips_missed && now - latest > GRACE);
+        missed += usize::from(is_passed_over);
+        if missed > 0 {
+            self.tx.log_absence(id, first, missed, RunOutcome::Missed)?;
+        }
+        if is_passed_over {
+            Ok(None)
+        } else if is_running || !self.confirm_last_message(job)? {
+            self.tx.log_absence(id, latest, 1, RunOutcome::Skipped).map(|()| None)
+        } else {
+            Ok(Some(latest))
+        }
+    }
+
+    /// Counts a message that never arrived as a failure. Says whether it makes sense to write another.
+    fn confirm_last_message(&mut self, job: &mut ScheduledJob) -> Result<bool> {
+        let Some(last) = job.unconfirmed else { return Ok(true) };
+        match self.tx.run(last)?.and_then(|run| run.arrival) {
+            Some(Arrival::Undelivered) => self.task.failures += 1,
+            Some(Arrival::Waiting) => {
+                let runs = self.tx.runs(self.task.id, KEPT_RUNS)?;
+                if runs.iter().filter(|run| run.arrival == Some(Arrival::Waiting)).count() >= MAX_UNSENT {
+                    return Ok(false);
+                }
+                self.task.failures = 0;
+            }
+            _ => self.task.failures = 0,
+        }
+        job.unconfirmed = None;
+        if self.task.failures >= MAX_FAILURES {
+            self.give_up("Its messages could not be delivered.")?;
+        }
+        Ok(self.task.state == TaskState::Active)
+    }
+
+    fn start_job(&mut self, job: &mut ScheduledJob, due_at: Millis) -> Result<()> {
+        let run = self.tx.open_run(self.task.id, due_at)?;
+        let lateness = (self.tx.now - due_at > GRACE).then(|| format!("This was due {}.", self.time(due_at)));
+        if let JobAction::Text(text) = &job.action {
+            job.unconfirmed = Some(run);
+            self.tx.close_run(run, RunOutcome::Done, "")?;
+            let text = lateness.map_or_else(|| text.clone(), |lateness| format!("{text}\n\n_{lateness}_"));
+            return self.say(text, self.task.outside, run);
+        }
+        let (worker, limits) = (self.worker()?, self.settings.limits);
+        self.tx.clear_worker(worker, &self.task)?;
+        // This run is an action of its own, and no repeat of one that was cut off.
+        self.tx.dismiss_unknown_calls(worker)?;
+        self.tx.set_allowance(worker, Allowance::of(limits.turn_tokens))?;
+        self.task.run = Some(run);
+        let JobAction::Prompt { text, sees_chat } = &job.action else { return self.run_command(job.action.text()) };
+        if *sees_chat {
+            self.tx.inherit_context(worker, self.task.home)?;
+        }
+        let (id, now) = (self.task.id, self.time(self.tx.now));
+        let lateness = lateness.map(|lateness| format!(" {lateness}")).unwrap_or_default();
+        let brief = format!(
+            "[{now}] Job {id} is due, so do it now.{lateness} Nobody is here to answer questions. Your answer goes to \
+             the chat; if there is nothing worth saying, answer NO_REPLY.\n\n{text}"
+        );
+        self.brief(brief, limits.turn_steps)
+    }
+
+    /// As a call of the shell that asks for the job's rights, so the policy and the sandbox treat it like any other.
+    fn run_command(&mut self, command: &str) -> Result<()> {
+        let worker = self.worker()?;
+        let (mut read, mut write, mut secrets) = (Vec::new(), Vec::new(), Vec::new());
+        let rights = self.tx.rights(worker)?;
+        for right in &rights {
+            match right {
+                Capability::Read(path) => read.push(path),
+                Capability::Write(path) => write.push(path),
+                Capability::Secret(name) => secrets.push(name),
+                _ => {}
+            }
+        }
+        let [network, unsandboxed] = [Capability::Network, Capability::Unsandboxed].map(|it| rights.contains(&it));
+        let arguments = json!({
+            "command": command, "network": network, "unsandboxed": unsandboxed,
+            "read": read, "write": write, "secrets": secrets,
+        });
+        let call = Call {
+            arguments: arguments.to_string(),
+            turn: Turn::new(self.task.sender.clone(), None),
+            outside: self.task.outside,
+            url_supplied: false,
+            output_limit: MAX_OUTPUT_BYTES,
+        };
+        let intent = Intent { tool: "shell".into(), summary: format!("Run: {command}"), ..Intent::default() };
+        self.tx.plan_call(worker, NewEffect { intent, fingerprint: 0, call, refusal: None })
+    }
+
+    /// Of failures in a row, the chat hears the first, and the one that pauses the job.
+    fn report_run(&mut self, job: &mut ScheduledJob, Ending { run, outcome, words, outside }: Ending) -> Result<()> {
+        match outcome {
+            RunOutcome::Done => {
+                job.unconfirmed = Some(run);
+                let is_output = matches!(job.action, JobAction::Command(_));
+                let text =
+                    if is_output { format!("{}\n{}", self.task.title(), verbatim(words.trim_end())) } else { words };
+                self.say(text, outside, run)?;
+                // Otherwise the next run looks whether this message arrived, and counts accordingly.
+                if self.task.next_at.is_none() {
+                    self.task.failures = 0;
+                }
+            }
+            RunOutcome::Failed | RunOutcome::Cut => {
+                self.task.failures += 1;
+                if self.task.failures >= MAX_FAILURES && self.task.state == TaskState::Active {
+                    self.give_up(&format!("It has failed {MAX_FAILURES} times in a row."))?;
+                } else if self.task.failures == 1 || self.task.state != TaskState::Active {
+                    self.tell_quoting(&format!("{} failed.", self.task.title()), &words, outside)?;
+                }
+            }
+            _ => self.task.failures = 0,
+        }
+        Ok(())
+    }
+
+    fn give_up(&mut self, why: &str) -> Result<()> {
+        let id = self.task.id;
+        self.task.state = TaskState::Stuck;
+        let text = format!(
+            "{} is paused. {why} `/tasks {id}` shows its runs; `/tasks resume {id}` goes on.",
+            self.task.title()
+        );
+        self.tell(notice(text))?;
+        if self.task.scope == OWNER {
+            return Ok(());
+        }
+        let scope = &self.task.scope;
+        self.tx.tell_owner(notice(format!("Job {id} of `{scope}` is paused. {why} See `steadyclaw cron runs {id}`.")))
+    }
+}

@@ -1,0 +1,176 @@
+//! Work that nobody attends: jobs, sub-agents and missions.
+//!
+//! Each is a task: a row with one timer and, if it needs the model or a tool, a worker session that the engine runs
+//! like any other. [`tend`] is the whole scheduler. It runs in the transaction that fires a task's timer, and only
+//! acts on what it finds in the store, so calling it once too often does no harm.
+//!
+//! ```text
+//! its time comes, or someone changes it ──► tend ──► a brief in the worker's inbox ──► slices and calls
+//!                                            ▲  └──► a message in a chat's outbox, or a report in an inbox
+//!                                            └────── the worker has nothing left to do ◄────────┘
+//! ```
+
+mod child;
+mod ending;
+mod job;
+mod mission;
+mod orders;
+mod post;
+mod quiet;
+mod rights;
+mod tools;
+mod view;
+mod when;
+
+use anyhow::{Context, Result};
+use jiff::tz::TimeZone;
+
+use self::ending::Ending;
+pub use self::job::NewJob;
+pub use self::mission::{DEFAULT_BUDGET, NewMission};
+pub use self::orders::{Asker, Order, chat_command};
+pub use self::quiet::QuietHours;
+pub use self::rights::parse_rights;
+pub use self::tools::tools;
+pub use self::view::{RunView, TaskView};
+pub use self::when::{Timing, moment, rfc3339, zone_named};
+use crate::clock;
+use crate::config::Limits;
+use crate::store::{Delivery, Holder, Input, InputState, Plan, Sender, Session, Task, TaskKind, TaskState, Turn, Tx};
+
+/// How a message starts that a model may have written for another. An address in one is nobody's own choice.
+pub const RELAYED: &str = "[Task ";
+const MAX_NAME_CHARS: usize = 40;
+/// For a job's text, a sub-agent's task, a mission's goal, and a message to either.
+const MAX_TEXT_BYTES: usize = 16 << 10;
+
+/// What the scheduler needs to know besides the store.
+pub struct Settings<'a> {
+    pub zone: &'a TimeZone,
+    pub quiet_hours: Option<QuietHours>,
+    pub limits: &'a Limits,
+    /// Takes our own keys out of text that is on its way into a prompt.
+    pub mask: &'a dyn Fn(String) -> String,
+    /// How long a message in a session's prompt may be.
+    pub input_bytes: &'a dyn Fn(&Session) -> usize,
+}
+
+/// Does whatever a task is due: passes on what it has said, ends a run that is over, and starts the next.
+pub fn tend(tx: &mut Tx, settings: &Settings, id: i64) -> Result<()> {
+    let Some(task) = tx.lock_task(id)? else { return tx.forget_task(id) };
+    let mut desk = Desk { tx, settings, task };
+    desk.check_chats()?;
+    desk.forward()?;
+    let ending = desk.close_run()?;
+    match desk.task.plan.clone() {
+        Plan::Job(job) => desk.tend_job(job, ending)?,
+        Plan::Child(child) => desk.tend_child(child, ending)?,
+        Plan::Mission(mission) => desk.tend_mission(mission, ending)?,
+    }
+    desk.tx.rest_task(&desk.task)
+}
+
+/// One task, locked, while the scheduler deals with it.
+struct Desk<'a, 'db> {
+    tx: &'a mut Tx<'db>,
+    settings: &'a Settings<'a>,
+    task: Task,
+}
+
+impl Desk<'_, '_> {
+    fn worker(&self) -> Result<i64> {
+        self.task.worker.context("a task has no worker")
+    }
+
+    /// Puts a message in the worker's inbox, and lets it take so many steps.
+    fn brief(&mut self, text: String, steps: u32) -> Result<()> {
+        let worker = self.worker()?;
+        self.tx.give_steps(self.task.id, steps)?;
+        let input = self.input_for(worker, text, self.task.outside, 1)?;
+        self.tx.enqueue(worker, InputState::Ready, &input)
+    }
+
+    /// `text` as input for a session, within one of `shares` equal parts of the room for that.
+    fn input_for(&mut self, session: i64, text: String, outside: bool, shares: usize) -> Result<Input> {
+        let session = self.tx.session(session)?;
+        let limit = (self.settings.input_bytes)(&session) / shares;
+        let text = self.tx.clip(&session.scope, &(self.settings.mask)(text), outside, limit)?;
+        Ok(Input { turn: Turn::new(self.task.sender.clone(), None), text, outside, result_of: None })
+    }
+
+    fn time(&self, at: clock::Millis) -> String {
+        when::readable(at, self.settings.zone)
+    }
+}
+
+/// Who makes a task, and where.
+pub struct Origin<'a> {
+    pub sender: &'a Sender,
+    pub session: &'a Session,
+    pub outside: bool,
+}
+
+impl Origin<'_> {
+    /// A task that has not been stored. One that another task makes belongs to the same chat.
+    fn draft(&self, tx: &mut Tx, name: &str, plan: Plan) -> Result<Task> {
+        let (parent, maker) = (self.session.id, tx.task_of(self.session.id)?);
+        let (home, audience) = maker.as_ref().map_or((parent, parent), |maker| (maker.home, maker.audience));
+        Ok(Task {
+            id: 0,
+            name: short_name(name),
+            state: TaskState::Active,
+            sender: self.sender.clone(),
+            scope: self.session.scope.clone(),
+            parent,
+            home,
+            audience,
+            worker: None,
+            payer: maker.as_ref().map_or(parent, |maker| maker.payer),
+            outside: self.outside,
+            urgent: false,
+            next_at: None,
+            run: None,
+            failures: 0,
+            news: Vec::new(),
+            plan,
+        })
+    }
+}
+
+/// Gives a stored task a session to work in, and its rights there. Only a sub-agent spends another's allowance.
+fn hire(tx: &mut Tx, task: &mut Task, agent: Option<&str>, rights: &[::tools::Capability]) -> Result<i64> {
+    let worker = tx.add_worker(task, agent)?;
+    task.worker = Some(worker);
+    if task.kind() != TaskKind::Child {
+        task.payer = worker;
+    }
+    rights.iter().try_for_each(|right| tx.grant(&task.scope, &Holder::Session(worker), right))?;
+    Ok(worker)
+}
+
+/// It is shown between backticks, on one line.
+fn short_name(text: &str) -> String {
+    let mut name = String::new();
+    let characters = text.split_whitespace().flat_map(|word| word.chars().chain([' ']));
+    name.extend(characters.filter(|c| *c != '`' && !c.is_control()).take(MAX_NAME_CHARS + 1));
+    if name.pop() != Some(' ') && !name.is_empty() {
+        name.push('…');
+    }
+    if name.is_empty() { "unnamed".into() } else { crate::store::visible(&name) }
+}
+
+/// The error is for whoever wrote the text.
+fn check_text(what: &str, text: &str, limit: usize) -> Result<(), String> {
+    match text.trim().len() {
+        0 => Err(format!("The {what} is empty.")),
+        bytes if bytes > limit => {
+            Err(format!("The {what} may have {limit} bytes, not {bytes}. Put the rest in a file."))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Our own words about a task.
+fn notice(text: String) -> Delivery {
+    Delivery::new(channels::Purpose::Notice, text)
+}

@@ -1,0 +1,207 @@
+//! What can be done to a task, by whom. The tools, `/tasks` and the command line all come through here.
+
+use anyhow::Result;
+use jiff::tz::TimeZone;
+use tools::{Capability, Role};
+
+use super::when::Calendar;
+use super::{MAX_TEXT_BYTES, TaskView, check_text};
+use crate::store::{Allowance, Holder, Plan, Sender, Task, TaskKind, TaskState, Tx, When, verbatim};
+
+/// How many messages a task may have unread.
+const MAX_NEWS: usize = 16;
+const MAX_LISTED: usize = 50;
+const USAGE: &str = "Write `/tasks`, `/tasks ID`, `/tasks tell ID TEXT`, or `/tasks` with `pause`, `resume`, `run`, \
+    `cancel` or `allow` and an id.";
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Order {
+    Pause,
+    /// A mission that is out of budget gets so many tokens more, or else as many as it has had.
+    Resume {
+        tokens: Option<u64>,
+    },
+    /// Now, whatever its schedule says.
+    Run,
+    Cancel,
+    /// An event for a mission, or a message for a sub-agent.
+    Tell {
+        text: String,
+        outside: bool,
+    },
+    /// From now on, what this run was refused, or the latest that was refused anything.
+    Allow {
+        run: Option<i64>,
+    },
+}
+
+pub struct Asker<'a> {
+    pub sender: &'a Sender,
+    /// Where they ask. Only that scope's tasks exist for them; at the command line, all do.
+    pub scope: Option<&'a str>,
+    pub zone: &'a TimeZone,
+}
+
+/// The inner error says why nothing was done.
+type Answer<T = String> = Result<Result<T, String>>;
+
+impl Asker<'_> {
+    pub fn find(&self, tx: &mut Tx, id: i64) -> Answer<Task> {
+        let task = tx.lock_task(id)?.filter(|task| self.scope.is_none_or(|scope| scope == task.scope));
+        Ok(task.ok_or_else(|| format!("There is no task {id}.")))
+    }
+
+    /// One line for each task that has not ended.
+    pub fn list(&self, tx: &mut Tx, kind: Option<TaskKind>) -> Result<String> {
+        let tasks = tx.tasks(self.scope, kind, false, MAX_LISTED + 1)?;
+        let line = |task| Ok(format!("- {}", TaskView::of(tx, task, self.zone)?.line()));
+        let mut lines = tasks.iter().take(MAX_LISTED).map(line).collect::<Result<Vec<_>>>()?;
+        if tasks.len() > MAX_LISTED {
+            lines.push(format!("\nThese are the newest {MAX_LISTED}."));
+        }
+        Ok(if lines.is_empty() { "Nothing is scheduled or at work.".into() } else { lines.join("\n") })
+    }
+
+    pub fn order(&self, tx: &mut Tx, id: i64, order: &Order) -> Answer {
+        let mut task = match self.find(tx, id)? {
+            Ok(task) => task,
+            Err(why) => return Ok(Err(why)),
+        };
+        let title = task.title();
+        if self.sender.role != Role::Owner && *self.sender != task.sender {
+            return Ok(Err(format!("{title} is not yours.")));
+        }
+        // A sub-agent that has reported can be asked for more.
+        let is_follow_up = matches!((order, &task.plan), (Order::Tell { .. }, Plan::Child(_)));
+        if task.state == TaskState::Cancelled || (task.state.has_ended() && !is_follow_up) {
+            return Ok(Err(format!("{title} has ended.")));
+        }
+        let done = match order {
+            Order::Pause => pause(tx, &mut task)?,
+            Order::Resume { tokens } => self.resume(tx, &mut task, *tokens)?,
+            Order::Run => run_now(tx, &mut task),
+            Order::Cancel => tx.cancel_task(&mut task).map(|()| Ok("is cancelled.".into()))?,
+            Order::Tell { text, outside } => self.tell(tx, &mut task, text, *outside)?,
+            Order::Allow { run } => allow(tx, &task, *run)?,
+        };
+        if done.is_ok() {
+            tx.change_task(&task)?;
+        }
+        Ok(done.map(|words| format!("{title} {words}")).map_err(|words| format!("{title} {words}")))
+    }
+
+    /// A job goes on from its next time; those that passed meanwhile were not due.
+    fn resume(&self, tx: &mut Tx, task: &mut Task, tokens: Option<u64>) -> Answer {
+        if task.state == TaskState::Active {
+            return Ok(Err("is not paused.".into()));
+        }
+        match &mut task.plan {
+            Plan::Job(job) => {
+                job.unconfirmed = None;
+                if !matches!(job.when, When::At(_)) && task.next_at.is_some() {
+                    match Calendar::of(job, self.zone) {
+                        Ok(calendar) => task.next_at = calendar.after(tx.now),
+                        Err(why) => return Ok(Err(format!("cannot go on. {why}"))),
+                    }
+                }
+            }
+            Plan::Mission(mission) => {
+                mission.idle_runs = 0;
+                if task.state == TaskState::Spent {
+                    let more = tokens.unwrap_or(mission.budget);
+                    mission.budget = mission.budget.saturating_add(more);
+                    tx.set_allowance(task.payer, Allowance::of(more))?;
+                }
+                if task.state != TaskState::Paused {
+                    task.next_at = Some(tx.now);
+                }
+            }
+            Plan::Child(_) => {}
+        }
+        (task.state, task.failures) = (TaskState::Active, 0);
+        Ok(Ok("goes on.".into()))
+    }
+
+    fn tell(&self, tx: &mut Tx, task: &mut Task, text: &str, outside: bool) -> Answer {
+        if task.kind() == TaskKind::Job {
+            return Ok(Err("takes no messages.".into()));
+        }
+        if let Err(why) = check_text("message", text, MAX_TEXT_BYTES) {
+            return Ok(Err(format!("was not told. {why}")));
+        }
+        if task.news.len() >= MAX_NEWS {
+            return Ok(Err(format!("has {MAX_NEWS} messages unread. Try again after its next run.")));
+        }
+        task.news.push(text.trim().into());
+        task.outside |= outside;
+        match task.state {
+            TaskState::Paused | TaskState::Spent => return Ok(Ok("will read that when it is resumed.".into())),
+            TaskState::Stuck => drop(self.resume(tx, task, None)?),
+            // A sub-agent that has reported is at work again from now on.
+            _ => task.state = TaskState::Active,
+        }
+        Ok(Ok("has been told.".into()))
+    }
+}
+
+/// A job's run goes on to its end, and a mission's to the end of its step.
+fn pause(tx: &mut Tx, task: &mut Task) -> Answer {
+    match (task.kind(), task.state) {
+        (TaskKind::Child, _) => return Ok(Err("cannot be paused, only cancelled.".into())),
+        (_, TaskState::Stuck | TaskState::Spent) => return Ok(Err("has stopped already.".into())),
+        (TaskKind::Mission, _) => tx.give_steps(task.id, 0)?,
+        (TaskKind::Job, _) => {}
+    }
+    task.state = TaskState::Paused;
+    Ok(Ok("is paused.".into()))
+}
+
+fn run_now(tx: &Tx, task: &mut Task) -> Result<String, String> {
+    match &mut task.plan {
+        _ if task.run.is_some() => return Err("is running already.".into()),
+        Plan::Job(job) => job.is_asked_for = true,
+        Plan::Mission(_) if task.state == TaskState::Active => task.next_at = Some(tx.now),
+        _ => return Err("is not going. Resume it first.".into()),
+    }
+    Ok("is about to run.".into())
+}
+
+/// The policy has refused outright whatever is beyond the rights of the task's person, so they may allow the rest.
+fn allow(tx: &mut Tx, task: &Task, run: Option<i64>) -> Answer {
+    let rights = tx.refused(task.id, run)?.grantable;
+    let Some(worker) = task.worker.filter(|_| !rights.is_empty()) else {
+        return Ok(Err("has not been refused anything that can be allowed.".into()));
+    };
+    rights.iter().try_for_each(|right| tx.grant(&task.scope, &Holder::Session(worker), right))?;
+    let rights: Vec<_> = rights.iter().map(Capability::to_string).collect();
+    Ok(Ok(format!("may from now on:\n{}", verbatim(&rights.join("\n")))))
+}
+
+/// `/tasks`, with what follows it.
+pub fn chat_command(tx: &mut Tx, asker: &Asker, arguments: &str) -> Answer {
+    fn first_word(text: &str) -> (&str, &str) {
+        text.split_once(char::is_whitespace).map_or((text, ""), |(word, rest)| (word, rest.trim_start()))
+    }
+    let number = |word: &str| word.trim_start_matches('#').parse::<i64>().ok();
+    let (verb, rest) = match first_word(arguments) {
+        ("", _) => return asker.list(tx, None).map(Ok),
+        (word, _) if number(word).is_some() => ("report", arguments),
+        split => split,
+    };
+    let (id, rest) = first_word(rest);
+    let Some(id) = number(id) else { return Ok(Err(USAGE.into())) };
+    let order = match (verb.to_ascii_lowercase().as_str(), rest) {
+        ("report", "") => {
+            let task = asker.find(tx, id)?;
+            return task.map_or_else(|why| Ok(Err(why)), |task| Ok(Ok(TaskView::of(tx, &task, asker.zone)?.report())));
+        }
+        ("pause", "") => Order::Pause,
+        ("resume", "") => Order::Resume { tokens: None },
+        ("run", "") => Order::Run,
+        ("cancel" | "rm", "") => Order::Cancel,
+        ("tell", text) => Order::Tell { text: text.into(), outside: false },
+        ("allow", run) if run.is_empty() || number(run).is_some() => Order::Allow { run: number(run) },
+        _ => return Ok(Err(USAGE.into())),
+    };
+    asker.order(tx, id, &order)
+}

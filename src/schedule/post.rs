@@ -1,0 +1,96 @@
+//! What a task says to people: its messages, our notices about it, and the offer of a right that it lacked.
+
+use anyhow::Result;
+use channels::{Button, Purpose};
+use tools::Capability;
+
+use super::{Desk, RELAYED, notice};
+use crate::store::{Delivery, Input, MAX_NOTES, NO_SCOPE, ResultOf, Task, TaskState, verbatim};
+
+impl Desk<'_, '_> {
+    /// A chat may have changed hands since the task was made, and then it must hear nothing more. That may be a slip
+    /// in the config, so a job or a mission is kept.
+    pub(super) fn check_chats(&mut self) -> Result<()> {
+        let Task { id, state, home, audience, .. } = self.task;
+        if state != TaskState::Active || (self.is_listening(home)? && self.is_listening(audience)?) {
+            return Ok(());
+        }
+        self.tx.suspend_task(&mut self.task)?;
+        self.tx.tell_owner(notice(format!("I have stopped {} {id}, because its chat is shut out.", self.task.kind())))
+    }
+
+    fn is_listening(&mut self, chat: i64) -> Result<bool> {
+        let scope = self.tx.session(chat)?.scope;
+        Ok(if chat == self.task.home { scope == self.task.scope } else { scope != NO_SCOPE })
+    }
+
+    /// Passes on what the worker has sent while it works.
+    pub(super) fn forward(&mut self) -> Result<()> {
+        let Some(worker) = self.task.worker else { return Ok(()) };
+        for delivery in self.tx.take_deliveries(worker, false)? {
+            if delivery.purpose == Purpose::Notice {
+                self.tell(notice(format!("{}: {}", self.task.title(), delivery.text)))?;
+            } else {
+                let outside = self.task.outside || self.tx.headway(worker)?.has_seen_outside;
+                self.publish(&delivery, outside, None)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Sends `text` as the message of a run.
+    pub(super) fn say(&mut self, text: String, outside: bool, run: i64) -> Result<()> {
+        self.publish(&Delivery::new(Purpose::Progress, text), outside, Some(run))
+    }
+
+    fn publish(&mut self, delivery: &Delivery, outside: bool, run: Option<i64>) -> Result<()> {
+        self.post(self.task.audience, delivery, outside, run)
+    }
+
+    /// Tells the chat that the task was made in.
+    pub(super) fn tell(&mut self, notice: Delivery) -> Result<()> {
+        self.post(self.task.home, &notice, self.task.outside, None)
+    }
+
+    /// Like [`Desk::tell`], with a quotation that may be outside content.
+    pub(super) fn tell_quoting(&mut self, text: &str, quotation: &str, outside: bool) -> Result<()> {
+        self.post(self.task.home, &notice(format!("{text}\n{}", verbatim(quotation))), outside, None)
+    }
+
+    /// The chat's session gets a note of it, so that the person can ask about what they have just read.
+    fn post(&mut self, chat: i64, delivery: &Delivery, outside: bool, run: Option<i64>) -> Result<()> {
+        let quiet_hours = self.settings.quiet_hours.filter(|_| !self.task.urgent);
+        let held_until = quiet_hours.and_then(|hours| hours.end_after(self.tx.now, self.settings.zone));
+        if !self.is_listening(chat)? || !self.tx.deliver_unasked(chat, delivery, run, held_until)? {
+            return Ok(());
+        }
+        let words = delivery.file.as_ref().map_or(&delivery.text, |file| &file.name);
+        let note = self.event_for(chat, "sent this to the chat", words, outside, MAX_NOTES)?;
+        self.tx.leave_note(chat, self.task.id, &note)
+    }
+
+    /// Input that tells a session what the task `did`, framed so that nobody takes it for a person's words.
+    pub(super) fn event_for(&mut self, to: i64, did: &str, words: &str, outside: bool, shares: usize) -> Result<Input> {
+        let (id, kind, now) = (self.task.id, self.task.kind(), self.time(self.tx.now));
+        let text = format!("{RELAYED}{id}, a {kind}, {did} at {now}. These are not a person's words.]\n{words}");
+        Ok(Input { result_of: Some(ResultOf::task(id)), ..self.input_for(to, text, outside, shares)? })
+    }
+
+    /// Says what a run was not allowed to do, once for each set of rights, and offers those from now on.
+    pub(super) fn offer_rights(&mut self, run: i64) -> Result<()> {
+        let (id, refused) = (self.task.id, self.tx.refused(self.task.id, Some(run))?);
+        if refused.actions.is_empty() {
+            return Ok(());
+        }
+        let rights = refused.grantable.iter().map(Capability::to_string).collect::<Vec<_>>().join("\n");
+        let actions = verbatim(&refused.actions.join("\n"));
+        let mut offer = notice(format!("{} was not allowed to do this:\n{actions}", self.task.title()));
+        if !rights.is_empty() && !self.task.state.has_ended() {
+            let command = format!("/tasks allow {id} {run}");
+            offer.text += &format!("\n`{command}` lets it from now on:\n{}", verbatim(&rights));
+            offer.buttons.push(Button { label: "Allow from now on".into(), command });
+        }
+        // The actions are quoted from a model that may have been reading outside content.
+        self.post(self.task.home, &offer.once(format!("refused:{id}:{rights:.500}")), true, None)
+    }
+}

@@ -1,0 +1,111 @@
+//! `spawn`: sub-agents.
+
+use jiff::tz::TimeZone;
+use serde::Deserialize;
+use serde_json::json;
+use tools::{Caller, Spec};
+
+use super::{given, list, named, order, origin, prepared, spec, summary};
+use crate::config::{Config, MAIN_AGENT};
+use crate::engine::{Prepared, StoreTool};
+use crate::schedule::child::{NewChild, spend_a_start};
+use crate::schedule::{MAX_TEXT_BYTES, Order, check_text, parse_rights};
+use crate::store::{Task, TaskKind, Tx};
+
+const DESCRIPTION: &str = "Start a sub-agent on a `task`, fresh or with this chat's `context`. It reports in a \
+    later message: do not poll. Rights as for schedule.";
+
+pub struct Spawn {
+    spec: Spec,
+    zone: TimeZone,
+    agents: Vec<String>,
+    /// What the tree of one request may spend.
+    tokens: u64,
+}
+
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Action {
+    #[default]
+    #[serde(alias = "")]
+    Start,
+    Tell,
+    List,
+    Cancel,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Arguments {
+    action: Option<Action>,
+    id: Option<i64>,
+    #[serde(alias = "text", alias = "message", alias = "prompt")]
+    task: Option<String>,
+    agent: Option<String>,
+    context: Option<bool>,
+    rights: Option<Vec<String>>,
+}
+
+impl Spawn {
+    pub fn new(config: &Config, zone: TimeZone) -> Self {
+        let agents: Vec<_> = config.agents.keys().cloned().collect();
+        let mut properties = json!({"context": {"type": "boolean"}});
+        if !agents.is_empty() {
+            properties["agent"] = json!({"type": "string", "enum": agents});
+        }
+        let spec = spec("spawn", DESCRIPTION, &["start", "tell", "list", "cancel"], &["task"], properties);
+        Self { spec, zone, agents, tokens: config.limits.turn_tokens }
+    }
+
+    fn start(&self, arguments: Arguments, caller: &Caller) -> Result<Prepared, String> {
+        let (task, agent) = (arguments.task.unwrap_or_default(), given(arguments.agent));
+        check_text("task", &task, MAX_TEXT_BYTES)?;
+        if let Some(agent) = agent.as_ref().filter(|agent| !self.agents.contains(agent)) {
+            return Err(format!("There is no agent {agent:?}. Leave it out, or name one of {:?}.", self.agents));
+        }
+        let rights = parse_rights(&arguments.rights.unwrap_or_default(), &caller.files)?;
+        let what = agent.as_ref().map_or("Start a sub-agent".into(), |agent| format!("Start {agent} as a sub-agent"));
+        let (summary, needs) = (summary(&what, &rights, &task), rights.clone());
+        let child = NewChild { task, inherits: arguments.context.unwrap_or(false), agent, rights };
+        let (tokens, owns_workspace) = (self.tokens, caller.owns_workspace);
+        Ok(prepared(&self.spec, summary, needs, move |tx, effect| {
+            // Another agent may have tools and files that this one was meant to be without.
+            let is_another = child.agent.as_ref().is_some_and(|agent| *agent != effect.session.agent);
+            if is_another && !(owns_workspace && effect.session.agent == MAIN_AGENT) {
+                return Ok(Err("Only the main agent, in the owner's private chat, can start another agent.".into()));
+            }
+            let started = child.create(tx, &origin(effect), tokens)?;
+            Ok(started
+                .map(|task| format!("Sub-agent {} is at work. Its report will come as a later message.", task.id)))
+        }))
+    }
+}
+
+impl StoreTool for Spawn {
+    fn spec(&self) -> &Spec {
+        &self.spec
+    }
+
+    fn prepare(&self, arguments: &str, caller: &Caller) -> Result<Prepared, String> {
+        let arguments: Arguments = tools::parse_arguments(arguments)?;
+        let id = arguments.id.filter(|id| *id != 0);
+        let (id, text) = match arguments.action.unwrap_or_default() {
+            Action::Start => return self.start(arguments, caller),
+            Action::List => return Ok(list(&self.spec, TaskKind::Child, id, &self.zone)),
+            Action::Tell => (named(id)?, Some(given(arguments.task).ok_or("Put the message in `task`.")?)),
+            Action::Cancel => (named(id)?, None),
+        };
+        let summary =
+            text.as_ref().map_or(format!("Cancel sub-agent {id}"), |text| format!("Tell sub-agent {id}:\n{text}"));
+        let (zone, tokens) = (self.zone.clone(), self.tokens);
+        Ok(prepared(&self.spec, summary, Vec::new(), move |tx, effect| {
+            let what = text.clone().map_or(Order::Cancel, |text| Order::Tell { text, outside: effect.call.outside });
+            let permit = |tx: &mut Tx, child: &Task| match what {
+                _ if child.parent != effect.session.id => Ok(Err(format!("Sub-agent {id} works for someone else."))),
+                Order::Cancel => Ok(Ok(())),
+                _ => spend_a_start(tx, child, tokens),
+            };
+            order(tx, effect, &zone, (TaskKind::Child, id), &what, permit)
+        }))
+    }
+}

@@ -1,0 +1,256 @@
+//! Times as people write them, and the times that follow from a schedule. All of it is pure.
+
+use std::fmt;
+
+use croner::Cron;
+use croner::parser::{CronParser, FixedTimeRule};
+use jiff::tz::TimeZone;
+use jiff::{Span, Timestamp, ZonedDateTime, civil};
+
+use crate::clock::{self, MINUTE, Millis, SECOND};
+use crate::store::{ScheduledJob, When};
+
+const MAX_BYTES: usize = 256;
+
+/// A schedule in the words of whoever asked for it.
+#[derive(Clone, Debug, Default)]
+pub struct Timing {
+    /// Its one time, or with `every` its first.
+    pub at: Option<String>,
+    pub every: Option<String>,
+    pub cron: Option<String>,
+    pub zone: Option<String>,
+}
+
+impl Timing {
+    /// The schedule, and its first time. `zone` holds unless it names its own.
+    pub fn resolve(&self, now: Millis, zone: &TimeZone) -> Result<(When, Millis), String> {
+        let zone = self.zone.as_deref().map_or_else(|| Ok(zone.clone()), zone_named)?;
+        let at = self.at.as_deref().map(|at| moment(at, now, &zone)).transpose()?;
+        let when = match (at, &self.every, &self.cron) {
+            (Some(at), None, None) if at < now - MINUTE => {
+                return Err(format!("{} has passed; it is {} now.", readable(at, &zone), readable(now, &zone)));
+            }
+            (Some(at), None, None) => return Ok((When::At(at), at)),
+            (_, Some(every), None) => When::Every { span: interval(every)?, from: at.unwrap_or(now) },
+            (None, None, Some(cron)) => When::Cron(cron.split_whitespace().collect::<Vec<_>>().join(" ")),
+            _ => return Err("Say when with one of at, every and cron; at may also give every its start.".into()),
+        };
+        let first = Calendar::new(&when, zone)?.after(now);
+        Ok((when, first.ok_or("That schedule has no time left to come.")?))
+    }
+
+    /// Its first times after `now`.
+    pub fn times(&self, now: Millis, zone: &TimeZone) -> Result<impl Iterator<Item = Millis> + use<>, String> {
+        let (when, first) = self.resolve(now, zone)?;
+        let calendar = Calendar::new(&when, self.zone.as_deref().map_or_else(|| Ok(zone.clone()), zone_named)?)?;
+        Ok(std::iter::successors(Some(first), move |at| calendar.after(*at)))
+    }
+}
+
+impl fmt::Display for Timing {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let parts = [("every", &self.every), ("at", &self.at), ("cron", &self.cron), ("in", &self.zone)];
+        let parts = parts.iter().filter_map(|(word, value)| Some(format!("{word} {}", value.as_ref()?.trim())));
+        f.write_str(&parts.collect::<Vec<_>>().join(" "))
+    }
+}
+
+/// A schedule in its zone.
+pub struct Calendar {
+    rule: Rule,
+    pub zone: TimeZone,
+}
+
+enum Rule {
+    At(Millis),
+    Every(Span, ZonedDateTime),
+    Cron(Box<Cron>, String),
+}
+
+impl Calendar {
+    /// `zone` holds unless the job has its own.
+    pub fn of(job: &ScheduledJob, zone: &TimeZone) -> Result<Self, String> {
+        Self::new(&job.when, job.zone.as_deref().map_or_else(|| Ok(zone.clone()), zone_named)?)
+    }
+
+    fn new(when: &When, zone: TimeZone) -> Result<Self, String> {
+        let rule = match when {
+            When::At(at) => Rule::At(*at),
+            When::Every { span, from } => Rule::Every(*span, clock::zoned(*from, &zone)),
+            When::Cron(expression) => Rule::Cron(Box::new(cron(expression)?), expression.clone()),
+        };
+        Ok(Self { rule, zone })
+    }
+
+    /// Its first time that is later than `time`.
+    pub fn after(&self, time: Millis) -> Option<Millis> {
+        match &self.rule {
+            Rule::At(at) => (*at > time).then_some(*at),
+            Rule::Every(span, from) => step_after(*span, from, time),
+            Rule::Cron(cron, _) => {
+                let time = clock::zoned(time - time.rem_euclid(SECOND), &self.zone);
+                cron.find_next_occurrence(&time, false).ok().map(|next| millis(&next))
+            }
+        }
+    }
+}
+
+impl fmt::Display for Calendar {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match &self.rule {
+            Rule::At(_) => f.write_str("once"),
+            Rule::Every(span, _) => write!(f, "every {span:#}"),
+            Rule::Cron(_, expression) => write!(f, "{expression} {}", self.zone.iana_name().unwrap_or("local time")),
+        }
+    }
+}
+
+/// Steps are counted from the start, so that neither a skipped hour nor a short month shifts those after it.
+fn step_after(span: Span, from: &ZonedDateTime, time: Millis) -> Option<Millis> {
+    let step = |count: i64| Some(millis(&from.checked_add(span.checked_mul(count).ok()?).ok()?));
+    if time < millis(from) {
+        return Some(millis(from));
+    }
+    // The first step's length gives a guess, which is exact unless the span has days or months.
+    let mut count = (time - millis(from)) / (step(1)? - millis(from)).max(SECOND);
+    while count > 0 && step(count).is_none_or(|at| at > time) {
+        count -= 1;
+    }
+    (count..).map_while(step).find(|at| *at > time)
+}
+
+/// As in Vixie cron, a job whose hour and minute have no wildcard runs once when the clocks change.
+fn cron(expression: &str) -> Result<Cron, String> {
+    let parser = CronParser::builder().sloppy_ranges(true).fixed_time_rule(FixedTimeRule::NoWildcard).build();
+    parser.parse(brief(expression)?).map_err(|error| {
+        format!(
+            "{expression:?} is not a cron expression such as \"0 9 * * 1-5\" (minute hour day month weekday): {error}"
+        )
+    })
+}
+
+pub fn zone_named(name: &str) -> Result<TimeZone, String> {
+    TimeZone::get(brief(name)?).map_err(|_| format!("{name:?}: {}", crate::config::unknown_zone(name)))
+}
+
+fn interval(text: &str) -> Result<Span, String> {
+    let span = span(brief(text)?).ok_or_else(|| format!("{text:?} is not an interval such as 30m, 2h, 1d or 1w."))?;
+    let start = clock::zoned(0, &TimeZone::UTC);
+    let is_long_enough = start.checked_add(span).is_ok_and(|end| millis(&end) >= SECOND);
+    if is_long_enough { Ok(span) } else { Err(format!("An interval is at least a second, and {text:?} is not.")) }
+}
+
+fn span(text: &str) -> Option<Span> {
+    text.to_ascii_lowercase().parse().or_else(|_| text.parse()).ok()
+}
+
+/// A date and time, with or without an offset; a time of day, for its next coming; or a wait, such as `20m`.
+pub fn moment(text: &str, now: Millis, zone: &TimeZone) -> Result<Millis, String> {
+    let (words, now) = (brief(text)?, clock::zoned(now, zone));
+    let padded = if words.find(':') == Some(1) { format!("0{words}") } else { words.to_owned() };
+    let found = if words.eq_ignore_ascii_case("now") {
+        Some(now)
+    } else if let Ok(instant) = words.parse::<Timestamp>() {
+        return Ok(instant.as_millisecond());
+    } else if let Ok(local) = words.parse::<civil::DateTime>() {
+        // A date alone would mean midnight, which is seldom meant.
+        zone.to_zoned_datetime(local).ok().filter(|_| words.contains(':'))
+    } else if let Some(time) = padded.parse::<civil::Time>().ok().filter(|_| words.contains(':')) {
+        let on = |date: civil::Date| zone.to_zoned_datetime(date.to_datetime(time)).ok();
+        on(now.date()).filter(|today| *today > now).or_else(|| on(now.date().tomorrow().ok()?))
+    } else {
+        let wait = span(words.strip_prefix("in ").unwrap_or(words).trim_start());
+        wait.and_then(|wait| now.checked_add(wait).ok())
+    };
+    let advice = || format!("{text:?} is not a time such as \"2031-03-04 09:00\" or 09:00, nor a wait such as 20m.");
+    found.as_ref().map(millis).ok_or_else(advice)
+}
+
+fn brief(text: &str) -> Result<&str, String> {
+    if text.len() <= MAX_BYTES { Ok(text.trim()) } else { Err(format!("A time has at most {MAX_BYTES} bytes.")) }
+}
+
+fn millis(time: &ZonedDateTime) -> Millis {
+    time.timestamp().as_millisecond()
+}
+
+/// As the time before each message in a prompt.
+pub fn readable(at: Millis, zone: &TimeZone) -> String {
+    clock::zoned(at, zone).strftime("%a %F %R").to_string()
+}
+
+pub fn rfc3339(at: Millis, zone: &TimeZone) -> String {
+    clock::zoned(at, zone).strftime("%FT%T%:z").to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The first times after `now` of a schedule that is given as at, every and cron.
+    fn times(zone: &str, now: &str, [at, every, cron]: [&str; 3], count: usize) -> Result<String, String> {
+        let (zone, given) = (zone_named(zone)?, |text: &str| (!text.is_empty()).then(|| text.to_owned()));
+        let timing = Timing { at: given(at), every: given(every), cron: given(cron), zone: None };
+        let times = timing.times(moment(now, 0, &zone)?, &zone)?.take(count);
+        Ok(times.map(|at| rfc3339(at, &zone)[5..].to_owned()).collect::<Vec<_>>().join(" "))
+    }
+
+    #[test]
+    fn a_schedule_keeps_its_local_time_when_the_clocks_change() {
+        let (berlin, new_york) = ("Europe/Berlin", "america/new_york");
+        let cases = [
+            (berlin, "2026-10-23 09:00", ["", "", "0 9 * * 1-5"], "10-26T09:00:00+01:00 10-27T09:00:00+01:00"),
+            (new_york, "2026-11-01 00:00", ["", "", "30 1 * * *"], "11-01T01:30:00-04:00 11-02T01:30:00-05:00"),
+            (new_york, "2026-11-01 00:00", ["", "", "30 1,13 * * *"], "11-01T01:30:00-04:00 11-01T13:30:00-05:00"),
+            (new_york, "2026-11-01 01:00", ["", "", "30 * * * *"], "11-01T01:30:00-04:00 11-01T01:30:00-05:00"),
+            (berlin, "2026-03-29 00:00", ["", "", "30 2 * * *"], "03-29T03:00:00+02:00 03-30T02:30:00+02:00"),
+            (berlin, "2026-03-28 02:30", ["", "1d", ""], "03-29T03:30:00+02:00 03-30T02:30:00+02:00"),
+            (berlin, "2026-03-28 02:30", ["", "24h", ""], "03-29T03:30:00+02:00 03-30T03:30:00+02:00"),
+            (
+                berlin,
+                "2046-02-01 00:00",
+                ["2026-01-31 08:00", "1 month", ""],
+                "02-28T08:00:00+01:00 03-31T08:00:00+02:00",
+            ),
+            (berlin, "2026-06-01 12:00", ["9:00", "2 Weeks", ""], "06-02T09:00:00+02:00 06-16T09:00:00+02:00"),
+        ];
+        for (zone, now, schedule, expected) in cases {
+            assert_eq!(times(zone, now, schedule, 2).as_deref(), Ok(expected), "{schedule:?}");
+        }
+    }
+
+    #[test]
+    fn one_time_can_be_written_in_many_ways() {
+        for at in
+            ["14:30", " 2026-06-01 14:30", "2026-06-01T12:30:00Z", "2026-06-01T15:30+03:00", "in 150 minutes", "2h30m"]
+        {
+            let found = times("Europe/Berlin", "2026-06-01 12:00", [at, "", ""], 2);
+            assert_eq!(found.as_deref(), Ok("06-01T14:30:00+02:00"), "{at}");
+        }
+    }
+
+    #[test]
+    fn a_bad_schedule_says_what_is_wrong() {
+        let cases = [
+            (["2020-01-01 09:00", "", ""], "has passed"),
+            (["2030-01-01", "", ""], "not a time"),
+            (["20", "", ""], "not a time"),
+            (["你:好", "", ""], "not a time"),
+            (["99999y", "", ""], "not a time"),
+            (["", "0s", ""], "at least a second"),
+            (["", "-5m", ""], "at least a second"),
+            (["", "often", ""], "not an interval"),
+            (["", "", "61 * * * *"], "not a cron expression"),
+            (["", "", "*/0 * * * *"], "not a cron expression"),
+            (["", "", "0 0 31 2 *"], "no time left"),
+            (["", "1h", "* * * * *"], "one of"),
+            (["", "", ""], "one of"),
+        ];
+        for (schedule, words) in cases {
+            let error = times("UTC", "2026-06-01 12:00", schedule, 1).unwrap_err();
+            assert!(error.contains(words), "{schedule:?}: {error}");
+        }
+        assert!(zone_named("Europe/Berln").unwrap_err().contains("Europe/Berlin"));
+    }
+}

@@ -1,0 +1,302 @@
+//! Work that nobody attends: jobs, sub-agents and missions. `crate::schedule` says how each behaves.
+//!
+//! A task has one timer. Whatever changes a task sets that to now, and the scheduler then does what follows.
+
+use anyhow::Result;
+use jiff::Span;
+use serde::{Deserialize, Serialize};
+
+use super::sql::{Cells, FromSql, Json, words};
+use super::{Alarm, Sender, Tx};
+use crate::clock::Millis;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Task {
+    #[serde(skip)]
+    pub id: i64,
+    pub name: String,
+    pub state: TaskState,
+    /// Whose rights it has at most.
+    pub sender: Sender,
+    pub scope: String,
+    /// The session that it was made in.
+    pub parent: i64,
+    /// The chat that it was made in or for, which hears of its troubles.
+    pub home: i64,
+    /// The chat that its messages go to.
+    pub audience: i64,
+    /// The session that it works in. A reminder needs none.
+    pub worker: Option<i64>,
+    /// The session whose allowance it spends: its own worker, or the top of a sub-agent's tree.
+    pub payer: i64,
+    /// It was made or changed with outside content in view.
+    pub outside: bool,
+    /// Its messages ignore quiet hours.
+    pub urgent: bool,
+    pub next_at: Option<Millis>,
+    /// The run that is going on.
+    pub run: Option<i64>,
+    /// Runs in a row that failed.
+    pub failures: u32,
+    /// What it has been told and has not yet read.
+    pub news: Vec<String>,
+    pub plan: Plan,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TaskState {
+    Active,
+    Paused,
+    /// It kept failing, or got nowhere.
+    Stuck,
+    /// Its budget is used up.
+    Spent,
+    Done,
+    Failed,
+    Cancelled,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TaskKind {
+    Job,
+    Child,
+    Mission,
+}
+words!(TaskState, TaskKind);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Plan {
+    Job(ScheduledJob),
+    Child(Child),
+    Mission(Mission),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ScheduledJob {
+    pub action: JobAction,
+    pub when: When,
+    /// An IANA name. With none it follows the agent's.
+    pub zone: Option<String>,
+    /// A run that is long overdue is left out.
+    pub skips_missed: bool,
+    /// Someone wants a run now, outside the schedule.
+    pub is_asked_for: bool,
+    /// The last run, until it is known whether its message arrived.
+    pub unconfirmed: Option<i64>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum JobAction {
+    Text(String),
+    Prompt { text: String, sees_chat: bool },
+    Command(String),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum When {
+    At(Millis),
+    Every { span: Span, from: Millis },
+    Cron(String),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Child {
+    /// 1 for a child of a chat, a job or a mission.
+    pub depth: u32,
+    /// It has yet to be given its parent's context.
+    pub inherits: bool,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Mission {
+    pub goal: String,
+    pub strategy: String,
+    pub learnings: String,
+    /// In tokens, for all its runs and their sub-agents.
+    pub budget: u64,
+    pub runs: u32,
+    /// What the present run has chosen to follow it.
+    pub next: Option<Next>,
+    pub has_new_notes: bool,
+    /// Runs in a row that got nowhere.
+    pub idle_runs: u32,
+    /// The last run was cut off, so this one only puts the notes in order.
+    pub wraps_up: bool,
+    pub last_words: String,
+    /// How much of the task's news the present run was shown.
+    pub news_read: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Next {
+    Now,
+    At(Millis),
+    Event,
+    Done,
+    Stuck,
+}
+
+impl TaskState {
+    pub fn has_ended(self) -> bool {
+        matches!(self, Self::Done | Self::Failed | Self::Cancelled)
+    }
+}
+
+impl Task {
+    pub fn kind(&self) -> TaskKind {
+        match self.plan {
+            Plan::Job(_) => TaskKind::Job,
+            Plan::Child(_) => TaskKind::Child,
+            Plan::Mission(_) => TaskKind::Mission,
+        }
+    }
+}
+
+impl FromSql for Task {
+    fn from_sql(cells: &mut Cells) -> Result<Self> {
+        FromSql::from_sql(cells).map(|(id, Json(task))| Self { id, ..task })
+    }
+}
+
+impl Tx<'_> {
+    /// Returns its id. The caller completes it, and then stores it as it would a changed one.
+    pub fn add_task(&mut self, task: &Task) -> Result<i64> {
+        self.one(
+            "INSERT INTO tasks (kind, scope, person, parent, payer, ended, since, body)
+             VALUES (?1, ?2, ?3, ?4, ?5, 0, ?6, '') RETURNING id",
+            &[&task.kind(), &task.scope, &task.sender.person, &task.parent, &task.payer, &{ self.now }],
+        )
+    }
+
+    /// Locks its worker first, as the worker's own commits do.
+    pub fn lock_task(&mut self, id: i64) -> Result<Option<Task>> {
+        if let Some(worker) = self.maybe("SELECT worker FROM tasks WHERE id = ?1", &[&id])?.flatten() {
+            self.lock_session(worker)?;
+        }
+        self.maybe("SELECT id, body FROM tasks WHERE id = ?1 /* FOR UPDATE */", &[&id])
+    }
+
+    /// The task that works in `session`, if that is no chat.
+    pub fn task_of(&mut self, session: i64) -> Result<Option<Task>> {
+        self.maybe("SELECT id, body FROM tasks WHERE worker = ?1", &[&session])
+    }
+
+    /// Stores a locked task, and has the scheduler look at it.
+    pub fn change_task(&mut self, task: &Task) -> Result<()> {
+        self.write_task(task)?;
+        self.set_timer(&Alarm::Task(task.id), self.now)
+    }
+
+    /// Stores a locked task that the scheduler has dealt with, until its next time.
+    pub fn rest_task(&mut self, task: &Task) -> Result<()> {
+        self.write_task(task)?;
+        // A time that has come during a run waits for that run's end, which sets the timer.
+        match task.next_at.filter(|at| task.state == TaskState::Active && (task.run.is_none() || *at > self.now)) {
+            Some(at) => self.set_timer(&Alarm::Task(task.id), at),
+            None => self.clear_timer(&Alarm::Task(task.id)),
+        }
+    }
+
+    /// For a timer whose task has expired.
+    pub fn forget_task(&mut self, id: i64) -> Result<()> {
+        self.clear_timer(&Alarm::Task(id))
+    }
+
+    fn write_task(&mut self, task: &Task) -> Result<()> {
+        self.execute(
+            "UPDATE tasks SET worker = ?2, payer = ?3, ended = ?4, since = ?5, body = ?6 WHERE id = ?1",
+            &[&task.id, &task.worker, &task.payer, &task.state.has_ended(), &{ self.now }, &Json(task)],
+        )
+        .map(drop)
+    }
+
+    /// Ends a locked task, with its running calls and its sub-agents.
+    pub fn cancel_task(&mut self, task: &mut Task) -> Result<()> {
+        task.state = TaskState::Cancelled;
+        if let Some(worker) = task.worker {
+            self.stop(worker, &task.sender.person)?;
+        }
+        self.change_task(task)
+    }
+
+    /// Stops a locked task whose person or chat has lost its rights. A sub-agent cannot wait for their return.
+    pub fn suspend_task(&mut self, task: &mut Task) -> Result<()> {
+        if task.kind() == TaskKind::Child {
+            return self.cancel_task(task);
+        }
+        task.state = TaskState::Paused;
+        task.worker.into_iter().try_for_each(|worker| self.halt_worker(worker, task))?;
+        self.change_task(task)
+    }
+
+    /// The members who have tasks, each with a scope that some are in.
+    pub fn members_with_tasks(&mut self) -> Result<Vec<(String, String)>> {
+        self.all("SELECT DISTINCT person, scope FROM tasks WHERE ended = 0 AND person <> 'owner'", &[])
+    }
+
+    pub fn suspend_tasks_of(&mut self, person: &str, scope: Option<&str>) -> Result<()> {
+        let theirs = "SELECT id FROM tasks WHERE person = ?1 AND ended = 0 AND scope = COALESCE(?2, scope)";
+        for id in self.all(theirs, &[&person, &scope])? {
+            let task = self.lock_task(id)?.filter(|task| task.state == TaskState::Active);
+            task.into_iter().try_for_each(|mut task| self.suspend_task(&mut task))?;
+        }
+        Ok(())
+    }
+
+    /// Returns how many sub-agents `person` had at work for the session.
+    pub(super) fn cancel_children(&mut self, session: i64, person: &str) -> Result<usize> {
+        let children = "SELECT id FROM tasks WHERE parent = ?1 AND kind = 'child' AND ended = 0 AND person = ?2";
+        let children: Vec<i64> = self.all(children, &[&session, &person])?;
+        for &id in &children {
+            self.lock_task(id)?.into_iter().try_for_each(|mut child| self.cancel_task(&mut child))?;
+        }
+        Ok(children.len())
+    }
+
+    /// The newest first. `None` stands for every scope, and for every kind.
+    pub fn tasks(
+        &mut self,
+        scope: Option<&str>,
+        kind: Option<TaskKind>,
+        ended: bool,
+        limit: usize,
+    ) -> Result<Vec<Task>> {
+        // Two statements, so that one scope's tasks are found without reading everyone's.
+        let within = if scope.is_some() { "scope = ?1" } else { "scope = COALESCE(?1, scope)" };
+        let sql = format!(
+            "SELECT id, body FROM tasks WHERE {within} AND kind = COALESCE(?2, kind) AND ended = ?3
+             ORDER BY id DESC LIMIT ?4"
+        );
+        self.all(&sql, &[&scope, &kind, &ended, &limit])
+    }
+
+    /// How many of a person's tasks have not ended, up to `most`.
+    pub fn count_tasks(&mut self, person: &str, most: usize) -> Result<usize> {
+        let count = "SELECT COUNT(*) FROM (SELECT 1 FROM tasks WHERE person = ?1 AND ended = 0 LIMIT ?2) AS open_tasks";
+        self.one(count, &[&person, &most])
+    }
+
+    pub fn count_children(&mut self, session: i64) -> Result<usize> {
+        self.one("SELECT COUNT(*) FROM tasks WHERE parent = ?1 AND kind = 'child' AND ended = 0", &[&session])
+    }
+
+    /// Deletes up to `limit` tasks that ended before `before`, with all that is theirs. Returns how many.
+    pub(super) fn expire_tasks(&mut self, before: Millis, limit: usize) -> Result<usize> {
+        let expired: Vec<(i64, Option<i64>)> = self.all(
+            "DELETE FROM tasks WHERE id IN (SELECT id FROM tasks WHERE ended = 1 AND since < ?1 LIMIT ?2)
+             RETURNING id, worker",
+            &[&before, &limit],
+        )?;
+        for &(id, worker) in &expired {
+            self.execute("DELETE FROM runs WHERE task = ?1", &[&id])?;
+            worker.into_iter().try_for_each(|worker| self.delete_worker(worker))?;
+        }
+        Ok(expired.len())
+    }
+}
