@@ -13,6 +13,7 @@ mod models;
 mod output;
 mod pairing;
 mod queue;
+mod skills;
 mod status;
 mod store;
 mod tasks;
@@ -91,6 +92,11 @@ enum Command {
         #[command(subcommand)]
         command: Option<grants::Command>,
     },
+    /// List, add or remove skills
+    Skills {
+        #[command(subcommand)]
+        command: Option<skills::Command>,
+    },
     /// Show the latest tool calls, and the rule that decided each
     Audit(audit::Command),
 }
@@ -124,6 +130,7 @@ async fn dispatch(command: Option<Command>, home: &Home, out: Output) -> Result<
         Command::Store(command) => store::run(command, home, out).await,
         Command::Approvals { command } => approvals::run(command, home, out).await,
         Command::Grants { command } => grants::run(command.unwrap_or_default(), home, out).await,
+        Command::Skills { command } => skills::run(command.unwrap_or_default(), home, out).await,
         Command::Audit(command) => audit::run(command, home, out).await,
     }
 }

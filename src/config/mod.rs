@@ -16,7 +16,7 @@ use providers::{PRESETS, ProviderConfig, Router};
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize};
 use toml_edit::Table;
-use tools::{PolicyConfig, ShellConfig};
+use tools::{McpConfig, PolicyConfig, ShellConfig, WebConfig};
 
 pub use self::agents::{MAIN_AGENT, NamedAgent};
 pub use self::edit::Draft;
@@ -39,6 +39,8 @@ pub struct Config {
     pub limits: Limits,
     pub policy: PolicyConfig,
     pub shell: ShellConfig,
+    pub web: WebConfig,
+    pub mcp: BTreeMap<String, McpConfig>,
     pub gateway: Gateway,
     pub store: StoreConfig,
 }
@@ -140,7 +142,8 @@ impl Config {
         self.channels
             .values()
             .flat_map(ChannelConfig::secrets)
-            .chain(self.shell.secrets().cloned())
+            .chain(self.shell.secrets().chain(self.web.secrets()).cloned())
+            .chain(self.mcp.values().flat_map(McpConfig::secrets))
             .chain(password)
             .collect()
     }
@@ -192,6 +195,9 @@ impl Config {
             );
             let open = |client| channels::open(name, account, client, &[]).map_err(|error| error.to_string());
             report(&["channels", name], http::clients(account.proxy.as_deref()).and_then(open).err());
+        }
+        for (name, server) in &self.mcp {
+            report(&["mcp", name], server.problem(name));
         }
         let zone = self.agent.timezone.as_deref().filter(|name| TimeZone::get(name).is_err());
         report(&["agent", "timezone"], zone.map(unknown_zone));

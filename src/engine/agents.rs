@@ -61,7 +61,8 @@ impl Agents {
 impl Agent {
     pub fn has_tool(&self, name: &str) -> bool {
         let is_meant = |pattern: &String| pattern.strip_suffix('*').map_or(pattern == name, |it| name.starts_with(it));
-        self.table.tools.as_ref().is_none_or(|tools| tools.iter().any(is_meant))
+        let is_needed = |pattern: &String| tools::Mcp::is_way_to(name, pattern);
+        self.table.tools.as_ref().is_none_or(|tools| tools.iter().any(|it| is_meant(it) || is_needed(it)))
     }
 }
 

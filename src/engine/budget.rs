@@ -5,6 +5,7 @@ const BYTES_PER_TOKEN: usize = 3;
 /// Each running slice holds its context in memory, and each step pays for it again.
 const MAX_CONTEXT: usize = 192 << 10;
 const MAX_PERSONA: usize = 64 << 10;
+const MAX_LISTING: usize = 16 << 10;
 const MAX_RECAP: usize = 6 << 10;
 /// A window below this gets a lean prompt, whose instructions, persona and tools stay under 1,500 tokens.
 const SMALL_WINDOW: u64 = 20_000;
@@ -30,6 +31,11 @@ impl Budget {
             persona: (bytes / 8).min(if is_small { LEAN_PERSONA } else { MAX_PERSONA }),
             tool_tokens: is_small.then_some(LEAN_TOOL_TOKENS.min(tokens / 4)),
         }
+    }
+
+    /// For the list of skills, and again for MCP servers' tools.
+    pub fn listing(self) -> usize {
+        (self.persona / 3).min(MAX_LISTING)
     }
 
     /// For the new input of one step. What is longer goes to a blob.

@@ -10,8 +10,19 @@ use super::{Budget, Engine, prompt};
 use crate::store::Session;
 
 /// What a small window is given first.
-const ESSENTIAL_TOOLS: &[&str] =
-    &["read_file", "write_file", "shell", "web_fetch", "read_more", "memory_save", "memory_search", "schedule"];
+const ESSENTIAL_TOOLS: &[&str] = &[
+    "read_file",
+    "write_file",
+    "shell",
+    "web_fetch",
+    "read_more",
+    "read_skill",
+    "mcp_search",
+    "mcp_call",
+    "memory_save",
+    "memory_search",
+    "schedule",
+];
 /// What a format puts around each tool.
 const TOKENS_AROUND_A_TOOL: u64 = 20;
 
@@ -42,9 +53,9 @@ impl Engine {
     }
 
     /// A tool that does not fit the budget is not described, but one that the agent lacks cannot be called either.
-    pub(super) fn tools(&self, session: &Session, caller: &Caller, budget: Budget) -> Vec<&Spec> {
+    pub(super) fn tools(&self, session: &Session, caller: &Caller, budget: Budget) -> Vec<Cow<'_, Spec>> {
         let agent = self.agents.get(&session.agent);
-        let mut specs = self.toolbox.specs(caller);
+        let mut specs = self.toolbox.specs(caller, budget);
         specs.retain(|spec| agent.has_tool(&spec.name));
         if let Some(mut room) = budget.tool_tokens {
             specs.sort_by_key(|spec| ESSENTIAL_TOOLS.iter().position(|name| *name == spec.name).unwrap_or(usize::MAX));
@@ -61,15 +72,20 @@ impl Engine {
         arguments: &str,
         caller: &Caller,
     ) -> Result<Prepared, String> {
-        if !self.agents.get(&session.agent).has_tool(tool) {
-            return Err(format!("There is no tool named {tool:?} here."));
-        }
-        self.toolbox.prepare(tool, arguments, caller)
+        let agent = self.agents.get(&session.agent);
+        let expect = |tool: &str| match agent.has_tool(tool) {
+            true => Ok(()),
+            false => Err(format!("There is no tool named {tool:?} here.")),
+        };
+        expect(tool)?;
+        let prepared = self.toolbox.prepare(tool, arguments, caller)?;
+        prepared.intent.stands_for.as_deref().map(expect).transpose()?;
+        Ok(prepared)
     }
 
     pub fn preamble(&self, session: &Session, role: Role) -> Preamble {
         let (caller, budget) = (self.caller(session, role), self.budget(session));
-        let tools = self.tools(session, &caller, budget).into_iter().map(|spec| (spec.name.clone(), tokens(spec)));
+        let tools = self.tools(session, &caller, budget).into_iter().map(|spec| (spec.name.clone(), tokens(&spec)));
         let system = estimate_tokens(&prompt::compose(&caller, session.in_group, budget).system);
         Preamble { system, tools: tools.collect() }
     }

@@ -1,11 +1,11 @@
-//! The system prompt: our few words, then the persona files. It holds nothing that changes from turn to turn.
+//! The system prompt: our few words, the skills and the persona files. It holds nothing that changes from turn to turn.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
 use channels::Purpose;
-use tools::Caller;
+use tools::{Caller, Skills};
 
 use super::Budget;
 use crate::store::Delivery;
@@ -28,7 +28,11 @@ pub struct Prompt {
 /// The files are read each time, so an edit counts from the next message.
 pub fn compose(caller: &Caller, in_group: bool, budget: Budget) -> Prompt {
     let mut system = [INTRODUCTION, if in_group { IN_GROUP } else { "" }].concat();
-    let mut problems = Vec::new();
+    let skills = Skills::of(&caller.workspace);
+    if let Some(section) = skills.prompt(caller, budget.listing()) {
+        system += &format!("\n\n# Skills\n{section}");
+    }
+    let mut problems = skills.problems;
     let files = persona_files(caller).unwrap_or_else(|error| {
         problems.push(format!("I cannot read my workspace, so my persona is left out: {error}."));
         Vec::new()

@@ -149,9 +149,11 @@ async fn ask(
     prompt: &Prompt,
     stop: &CancellationToken,
 ) -> (Result<Completion, Failure>, Option<Completion>) {
-    let specs = engine.tools(&slice.session, caller, engine.budget(&slice.session)).into_iter();
-    let tools: Vec<_> =
-        specs.map(|it| ToolSpec { name: &it.name, description: &it.description, parameters: &it.parameters }).collect();
+    let specs = engine.tools(&slice.session, caller, engine.budget(&slice.session));
+    let tools: Vec<_> = specs
+        .iter()
+        .map(|it| ToolSpec { name: &it.name, description: &it.description, parameters: &it.parameters })
+        .collect();
     let cache_key = slice.session.id.to_string();
     let (models, system, messages) = (&engine.models(&slice.session), &prompt.system, &step.messages);
     let request =

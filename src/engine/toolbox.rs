@@ -1,13 +1,17 @@
 //! Every tool that the model has: those that act outside, and those whose whole effect lies in our store.
 
+use std::borrow::Cow;
+
 use anyhow::Result;
 use futures_util::future::BoxFuture;
-use tools::{Caller, Intent, Output, Registry, Spec};
+use tools::{Caller, Intent, Mcp, Output, Registry, Spec};
 
+use super::Budget;
 use super::read_more::ReadMore;
 use super::send_message::SendMessage;
 use crate::config::Config;
 use crate::home::Home;
+use crate::http;
 use crate::store::{Effect, Tx};
 
 /// A tool that commits together with its result, and so never has an unknown outcome.
@@ -39,6 +43,7 @@ pub type StoreWork = Box<dyn Fn(&mut Tx, &Effect) -> Result<Output> + Send + Syn
 
 pub struct Toolbox {
     outside: Registry,
+    mcp: Mcp,
     in_store: Vec<Box<dyn StoreTool>>,
 }
 
@@ -46,19 +51,25 @@ impl Toolbox {
     pub fn new(home: &Home, config: &Config) -> Result<Self> {
         let mut outside = tools::file_tools();
         outside.push(tools::shell_tool(&config.shell, &config.policy, home.root()));
+        outside.extend(tools::web_tools(&config.web, http::builder));
+        outside.push(tools::skill_tool(&config.shell));
+        let (cache, files) = (home.root().join("cache/mcp"), home.workspace().join("files"));
+        let mcp = Mcp::new(&config.mcp, &config.policy, &cache, &files, http::builder);
         let mut in_store: Vec<Box<dyn StoreTool>> = vec![Box::new(SendMessage::new()), Box::new(ReadMore::new())];
         in_store.extend(crate::schedule::tools(config));
-        Ok(Self { outside: Registry::new(outside), in_store })
+        Ok(Self { outside: Registry::new(outside), mcp, in_store })
     }
 
     pub fn names(&self) -> Vec<&str> {
-        self.outside.names().chain(self.in_store.iter().map(|tool| tool.spec().name.as_str())).collect()
+        let in_store = self.in_store.iter().map(|tool| tool.spec().name.as_str());
+        self.outside.names().chain(in_store).chain(self.mcp.names()).collect()
     }
 
-    pub fn specs(&self, caller: &Caller) -> Vec<&Spec> {
-        let mut specs = self.outside.specs(caller);
-        specs.extend(self.in_store.iter().filter(|tool| tool.is_offered_to(caller)).map(|tool| tool.spec()));
-        specs
+    pub fn specs(&self, caller: &Caller, budget: Budget) -> Vec<Cow<'_, Spec>> {
+        let mut ours = self.outside.specs(caller);
+        ours.extend(self.in_store.iter().filter(|tool| tool.is_offered_to(caller)).map(|tool| tool.spec()));
+        let of_servers = self.mcp.specs(caller, budget.listing());
+        ours.into_iter().map(Cow::Borrowed).chain(of_servers.into_iter().map(Cow::Owned)).collect()
     }
 
     /// The error is for the model.
@@ -66,7 +77,8 @@ impl Toolbox {
         if let Some(tool) = self.in_store.iter().find(|tool| tool.spec().name == name && tool.is_offered_to(caller)) {
             return tool.prepare(arguments, caller);
         }
-        let action = self.outside.prepare(name, arguments, caller)?;
+        let of_a_server = self.mcp.prepare(name, arguments, caller);
+        let action = of_a_server.unwrap_or_else(|| self.outside.prepare(name, arguments, caller))?;
         Ok(Prepared { intent: action.intent, work: Work::Outside(action.run) })
     }
 }

@@ -71,6 +71,10 @@ impl Tx<'_> {
         Ok(())
     }
 
+    pub fn revoke_skill_grants(&mut self, skill: &str) -> Result<()> {
+        self.execute("DELETE FROM grants WHERE skill = ?1", &[&skill]).map(drop)
+    }
+
     pub(super) fn grants_for(&mut self, session: &Session) -> Result<Vec<Grant>> {
         let grants = self.all(
             "SELECT capability, skill FROM grants WHERE scope = ?1 AND (session IS NULL OR session = ?2)",

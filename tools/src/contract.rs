@@ -64,6 +64,8 @@ pub struct Action {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Intent {
     pub tool: String,
+    /// The tool that it calls in turn, whose setting in the policy then holds.
+    pub stands_for: Option<String>,
     /// The exact action, as plain text.
     pub summary: String,
     /// It changes nothing, so it may run beside others like it.

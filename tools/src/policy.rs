@@ -97,7 +97,8 @@ impl PolicyConfig {
         if self.autonomy == Autonomy::ReadOnly && !intent.read_only {
             return Decision::new(Level::Forbidden, "read-only", "policy.autonomy is \"read-only\".");
         }
-        let configured = self.configured(situation.role, &intent.tool);
+        let configured =
+            intent.stands_for.iter().chain([&intent.tool]).find_map(|it| self.configured(situation.role, it));
         let level = configured.as_ref().map(|decision| decision.level);
         let start = configured.unwrap_or_else(|| Decision::new(Level::Free, "own-scope", "It stays in its scope."));
         let mut decision =
@@ -121,7 +122,7 @@ impl PolicyConfig {
     pub fn idle_settings<'a>(&'a self, tools: &[&str]) -> Vec<(&'static str, &'a str)> {
         let tables = [("owner", &self.owner), ("member", &self.member)];
         let settings = tables.into_iter().flat_map(|(table, levels)| levels.keys().map(move |key| (table, &**key)));
-        settings.filter(|(_, key)| !tools.iter().any(|tool| fits(key, tool))).collect()
+        settings.filter(|(_, key)| !tools.iter().any(|tool| overlap(key, tool))).collect()
     }
 
     pub(crate) fn trusts_fully(&self, role: Role) -> bool {
@@ -131,6 +132,17 @@ impl PolicyConfig {
     /// Whether the config gives members a tool that is otherwise the owner's.
     pub(crate) fn opens_to_members(&self, tool: &str) -> bool {
         self.member.get(tool).is_some_and(|level| *level != Level::Forbidden)
+    }
+
+    /// Whether the config gives members a tool of an MCP server. Only a key that names the server does, not `"*"`.
+    pub(crate) fn opens_server_tool(&self, prefix: &str, tool: &str) -> bool {
+        let level = self.configured(Role::Member, tool).map(|decision| decision.level);
+        self.member.keys().any(|key| key.starts_with(prefix) && fits(key, tool)) && level != Some(Level::Forbidden)
+    }
+
+    /// Whether it gives them any.
+    pub(crate) fn opens_server(&self, prefix: &str) -> bool {
+        self.member.iter().any(|(key, level)| key.starts_with(prefix) && *level != Level::Forbidden)
     }
 
     /// What the config says of a tool: by its own name, or else by the longest pattern that fits.
@@ -148,6 +160,11 @@ impl PolicyConfig {
 
 fn fits(key: &str, tool: &str) -> bool {
     key.strip_suffix('*').map_or(key == tool, |start| tool.starts_with(start))
+}
+
+/// Whether some tool fits both, if each may end in `*`.
+fn overlap(a: &str, b: &str) -> bool {
+    fits(a, b) || fits(b, a)
 }
 
 /// What the call needs, with the host of an address that the model made up: such an address can carry data out.

@@ -4,7 +4,7 @@
 //! supervisor process, which starts bash and outlives nothing that bash starts.
 
 mod capture;
-mod environment;
+pub(crate) mod environment;
 mod processes;
 mod readable;
 mod request;

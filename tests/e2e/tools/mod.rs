@@ -2,10 +2,13 @@
 
 mod approvals;
 mod errands;
+mod mcp;
 mod measure;
 mod policy;
 mod send_message;
 mod shell;
+mod skills;
+mod web;
 
 use serde_json::{Value, json};
 

@@ -68,19 +68,22 @@ impl Tool for Fetch {
 
     fn prepare(&self, arguments: &str, caller: &Caller) -> Result<Action, String> {
         let Arguments { url } = parse_arguments(arguments)?;
-        let url = web_address(&url).map_err(|cause| format!("The URL cannot be used: {cause}"))?;
+        let written = with_scheme(&url);
+        let url = fetchable(Url::parse(&written)).map_err(|cause| format!("The URL cannot be used: {cause}"))?;
         let summary = format!("Fetch {url}");
-        let intent = Intent { tool: NAME.into(), summary, url: Some(url.to_string()), ..Intent::default() };
+        // As it was written, since that is how it will stand in the message or the page that it was copied from.
+        let intent = Intent { tool: NAME.into(), summary, url: Some(written), ..Intent::default() };
         let work = self.fetcher.clone().fetch(url, caller.role);
         Ok(reading(intent, "Could not read the page", self.fetcher.deadline, work))
     }
 }
 
-/// Reads an address as a browser's bar would: with no scheme it is HTTPS.
-pub(super) fn web_address(text: &str) -> Result<Url, String> {
-    let text = text.trim();
-    let has_scheme = text.split_once("://").is_some_and(|(scheme, _)| !scheme.contains(['/', '?', '#']));
-    fetchable(if has_scheme { Url::parse(text) } else { Url::parse(&format!("https://{text}")) })
+/// As in a browser, an address with no scheme is HTTPS, and what follows a `#` is not sent.
+fn with_scheme(text: &str) -> String {
+    let text = text.split('#').next().unwrap_or_default().trim();
+    let has_scheme =
+        text.split_once("://").is_some_and(|(scheme, _)| scheme.chars().all(|it| it.is_ascii_alphabetic()));
+    if has_scheme { text.into() } else { format!("https://{text}") }
 }
 
 fn fetchable(url: Result<Url, url::ParseError>) -> Result<Url, String> {

@@ -176,10 +176,11 @@ async fn a_name_that_only_the_proxy_can_resolve_goes_through_it() {
 }
 
 #[test]
-fn the_intent_names_the_address_as_it_will_be_sent() {
+fn the_intent_names_the_address_as_it_was_written_and_as_it_will_be_sent() {
     let prepare = |url: &str| tool(&[], direct_http).prepare(&json!({"url": url}).to_string(), &Home::new().owner());
     let intent = prepare(" Example.com/a b?to=http://c#part ").unwrap().intent;
-    assert_eq!(intent.url.as_deref(), Some("https://example.com/a%20b?to=http://c"));
+    assert_eq!(intent.url.as_deref(), Some("https://Example.com/a b?to=http://c"));
+    assert_eq!(intent.summary, "Fetch https://example.com/a%20b?to=http://c");
     assert!(intent.read_only && intent.repeatable);
     for (url, cause) in [("ftp://a.test", "only http"), ("", "empty host"), (&"a/".repeat(5000), "8192 bytes")] {
         assert!(prepare(url).err().unwrap().contains(cause), "{url}");

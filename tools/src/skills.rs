@@ -1,0 +1,242 @@
+//! Skills: folders of instructions, in the agentskills.io format.
+//!
+//! The prompt holds only their names and descriptions, and `read_skill` brings the rest. The files are read each time,
+//! so a skill that the assistant has just written counts from its next step.
+
+mod front_matter;
+mod install;
+#[cfg(test)]
+mod tests;
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use self::front_matter::FrontMatter;
+pub use self::install::StagedSkill;
+use crate::text::one_line;
+use crate::{Action, Caller, Intent, Output, ShellConfig, Spec, Tool, parse_arguments};
+
+const TOOL: &str = "read_skill";
+const FILE: &str = "SKILL.md";
+const MAX_SKILLS: usize = 500;
+const MAX_NAME_BYTES: usize = 64;
+/// The format allows 1,024 characters.
+const MAX_DESCRIPTION_BYTES: usize = 3072;
+const MAX_FRONT_MATTER_BYTES: u64 = 16 << 10;
+const MAX_FILE_BYTES: u64 = 512 << 10;
+
+const HOW_TO_USE: &str = "Before a task that one of these fits, call read_skill.";
+const HOW_TO_WRITE: &str = "To keep a procedure, write ../skills/NAME/SKILL.md with name and description in YAML \
+    front matter.";
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Skill {
+    /// That of its folder, so no two are alike.
+    pub name: String,
+    pub description: String,
+    pub folder: PathBuf,
+    /// Each is one program, or several of which any will do.
+    pub programs: Vec<Vec<String>>,
+    /// The variables that its commands need.
+    pub secrets: Vec<String>,
+    /// Its author does not want the model to pick it unasked.
+    pub only_by_name: bool,
+}
+
+/// The skills of a workspace, by name.
+#[derive(Debug, Default, Serialize)]
+pub struct Skills {
+    pub skills: Vec<Skill>,
+    /// A sentence for each that is left out.
+    pub problems: Vec<String>,
+}
+
+impl Skills {
+    pub fn of(workspace: &Path) -> Self {
+        let mut found = Self::default();
+        let mut folders = match subfolders(&workspace.join("skills")) {
+            Ok(folders) => folders,
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return found,
+            Err(error) => return Self { problems: vec![format!("The skills cannot be listed: {error}.")], ..found },
+        };
+        if folders.len() > MAX_SKILLS {
+            found.problems.push(format!("Only the first {MAX_SKILLS} skills are used."));
+            folders.truncate(MAX_SKILLS);
+        }
+        for folder in folders {
+            match Skill::at(&folder) {
+                Ok(skill) => found.skills.push(skill),
+                // It is still being written, or is no skill.
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                Err(error) => found.problems.push(format!("The skill {} is left out: {error}.", name_of(&folder))),
+            }
+        }
+        found
+    }
+
+    /// The prompt's section. Over `budget` bytes the descriptions are shortened, but every name stays.
+    pub fn prompt(&self, caller: &Caller, budget: usize) -> Option<String> {
+        let mut lines = Vec::from_iter(caller.owns_workspace.then(|| HOW_TO_WRITE.to_owned()));
+        lines.extend((!self.skills.is_empty()).then(|| HOW_TO_USE.to_owned()));
+        let section = |share: usize| {
+            let entries = self.skills.iter().map(|skill| match one_line(&skill.description, share) {
+                _ if skill.only_by_name => format!("- {}: only if asked for by name", skill.name),
+                _ if share == 0 => format!("- {}", skill.name),
+                description => format!("- {}: {description}", skill.name),
+            });
+            Vec::from_iter(lines.iter().cloned().chain(entries)).join("\n")
+        };
+        let mut shortened = [MAX_DESCRIPTION_BYTES, 400, 200, 100, 50].into_iter().map(section);
+        (!lines.is_empty()).then(|| shortened.find(|section| section.len() <= budget).unwrap_or_else(|| section(0)))
+    }
+
+    pub fn named(&self, name: &str) -> Option<&Skill> {
+        let alike = || self.skills.iter().find(|skill| skill.name.eq_ignore_ascii_case(name.trim()));
+        self.skills.iter().find(|skill| skill.name == name).or_else(alike)
+    }
+}
+
+impl Skill {
+    fn at(folder: &Path) -> io::Result<Self> {
+        let front = FrontMatter::parse(&read_start(folder, MAX_FRONT_MATTER_BYTES)?)?;
+        Self::new(name_of(folder), folder, &front)
+    }
+
+    fn new(name: String, folder: &Path, front: &FrontMatter) -> io::Result<Self> {
+        if name.len() > MAX_NAME_BYTES || name.contains(char::is_control) {
+            return Err(io::Error::other(format!("a name is one line of at most {MAX_NAME_BYTES} bytes")));
+        }
+        let description = one_line(&front.values("description").join(" "), MAX_DESCRIPTION_BYTES);
+        if description.is_empty() {
+            return Err(io::Error::other(format!("the front matter of its {FILE} has no description")));
+        }
+        let mut programs: Vec<_> = front.openclaw("requires.bins").into_iter().map(|program| vec![program]).collect();
+        programs.extend(Some(front.openclaw("requires.anybins")).filter(|any| !any.is_empty()));
+        let mut secrets = [front.openclaw("requires.env"), front.openclaw("primaryenv")].concat();
+        // Such a name ends up in a command that the owner is told to run.
+        if let Some(odd) = secrets.iter().find(|name| !name.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'_'))
+        {
+            return Err(io::Error::other(format!("it requires {odd:?}, which is not the name of a variable")));
+        }
+        secrets.sort();
+        secrets.dedup();
+        let only_by_name = front.values("disable-model-invocation").concat().eq_ignore_ascii_case("true");
+        Ok(Self { name, description, folder: folder.to_owned(), programs, secrets, only_by_name })
+    }
+
+    /// The programs that are not on `PATH`.
+    pub fn missing_programs(&self) -> Vec<String> {
+        let path = std::env::var_os("PATH").unwrap_or_default();
+        let is_installed = |program: &String| std::env::split_paths(&path).any(|bin| bin.join(program).is_file());
+        self.programs.iter().filter(|any| !any.iter().any(is_installed)).map(|any| any.join(" or ")).collect()
+    }
+
+    /// Its instructions, after what the model must know to follow them here.
+    fn instructions(&self, configured_secrets: &[String]) -> io::Result<String> {
+        let text = read_start(&self.folder, MAX_FILE_BYTES)?;
+        let folder = self.folder.canonicalize()?.display().to_string();
+        let mut notes = format!("Its files are in {folder}. Call shell with skill {:?}", self.name);
+        let (held, unset): (Vec<_>, Vec<_>) = self.secrets.iter().partition(|name| configured_secrets.contains(name));
+        notes += &if held.is_empty() { ".".into() } else { format!(" and secrets {held:?}.") };
+        for name in unset {
+            notes += &format!(" {name} is not set: the owner can add it under [shell.secrets] in the config.");
+        }
+        for program in self.missing_programs() {
+            notes += &format!(" {program} is not on PATH.");
+        }
+        Ok(format!("[{notes}]\n{}", front_matter::split(&text)?.1.trim().replace("{baseDir}", &folder)))
+    }
+}
+
+/// In order, without hidden ones.
+fn subfolders(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut folders = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+    folders.retain(|folder| !name_of(folder).starts_with('.') && folder.is_dir());
+    folders.sort();
+    Ok(folders)
+}
+
+fn name_of(folder: &Path) -> String {
+    folder.file_name().unwrap_or_default().to_string_lossy().into()
+}
+
+/// A folder's `SKILL.md`, in any letter case.
+fn skill_file(folder: &Path) -> io::Result<PathBuf> {
+    let usual = folder.join(FILE);
+    if usual.is_file() {
+        return Ok(usual);
+    }
+    for entry in fs::read_dir(folder)? {
+        let path = entry?.path();
+        if name_of(&path).eq_ignore_ascii_case(FILE) && path.is_file() {
+            return Ok(path);
+        }
+    }
+    Err(io::Error::new(io::ErrorKind::NotFound, format!("it has no {FILE}")))
+}
+
+fn read_start(folder: &Path, max_bytes: u64) -> io::Result<String> {
+    let file = File::open(skill_file(folder)?)?;
+    if file.metadata()?.len() > MAX_FILE_BYTES {
+        return Err(io::Error::other(format!("its {FILE} is over the limit of {} KiB", MAX_FILE_BYTES >> 10)));
+    }
+    let mut bytes = Vec::new();
+    file.take(max_bytes).read_to_end(&mut bytes)?;
+    // The limit may have cut the last character.
+    if bytes.contains(&0) || str::from_utf8(&bytes).is_err_and(|error| error.error_len().is_some()) {
+        return Err(io::Error::other(format!("its {FILE} is not UTF-8 text; save it as UTF-8")));
+    }
+    Ok(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+/// `read_skill`, which is offered once there is a skill.
+pub fn skill_tool(shell: &ShellConfig) -> Arc<dyn Tool> {
+    let parameters = json!({"type": "object", "properties": {"name": {"type": "string"}}, "required": ["name"]});
+    let spec = Spec { name: TOOL.into(), description: "Read a skill's instructions.".into(), parameters };
+    Arc::new(ReadSkill { spec, configured_secrets: shell.secrets.keys().cloned().collect() })
+}
+
+struct ReadSkill {
+    spec: Spec,
+    configured_secrets: Arc<[String]>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Arguments {
+    name: String,
+}
+
+impl Tool for ReadSkill {
+    fn spec(&self) -> &Spec {
+        &self.spec
+    }
+
+    fn offered_to(&self, caller: &Caller) -> bool {
+        fs::read_dir(caller.workspace.join("skills")).is_ok_and(|mut entries| entries.next().is_some())
+    }
+
+    fn prepare(&self, arguments: &str, caller: &Caller) -> Result<Action, String> {
+        let Arguments { name } = parse_arguments(arguments)?;
+        let summary = format!("Read the skill {name}");
+        let intent = Intent { tool: TOOL.into(), summary, read_only: true, repeatable: true, ..Intent::default() };
+        let (workspace, secrets) = (caller.workspace.clone(), self.configured_secrets.clone());
+        let read = move || {
+            let found = Skills::of(&workspace);
+            let unknown = || io::Error::other(format!("there is none of that name. {}", found.problems.join(" ")));
+            found.named(&name).ok_or_else(unknown)?.instructions(&secrets)
+        };
+        let run = async move {
+            match tokio::task::spawn_blocking(read).await.unwrap_or_else(|panic| Err(panic.into())) {
+                Ok(text) => Output::done(text),
+                Err(error) => Output::failed(format!("Could not read the skill: {error}").trim_end()),
+            }
+        };
+        Ok(Action { intent, run: Box::pin(run) })
+    }
+}

@@ -1,0 +1,106 @@
+//! The YAML at the top of a `SKILL.md`, as a flat list of its values.
+//!
+//! No tree is built and no alias is expanded, so a file costs no more than its length.
+
+use std::io;
+
+use yaml_rust2::ScanError;
+use yaml_rust2::parser::{Event, Parser};
+
+use super::MAX_FRONT_MATTER_BYTES;
+
+/// OpenClaw's block in `metadata`, under each name that it has had.
+const OPENCLAW: [&str; 4] = ["openclaw", "moltbot", "clawdbot", "clawdis"];
+/// No key that we read lies deeper.
+const MAX_DEPTH: usize = 5;
+
+/// Each value with its dotted key, in lower case. A list's items have the list's key.
+pub(super) struct FrontMatter(Vec<(String, String)>);
+
+impl FrontMatter {
+    pub fn parse(text: &str) -> io::Result<Self> {
+        let yaml = split(text)?.0;
+        let strict = flatten(yaml);
+        let values = strict.or_else(|error| flatten(&as_it_was_meant(yaml)).map_err(|_| error)).map_err(|error| {
+            let (line, fault) = (error.marker().line(), error.info());
+            io::Error::other(format!("line {line} of its front matter is not valid YAML: {fault}"))
+        })?;
+        Ok(Self(values))
+    }
+
+    pub fn values(&self, key: &str) -> Vec<String> {
+        self.0.iter().filter(|(at, value)| at == key && !value.is_empty()).map(|(_, value)| value.clone()).collect()
+    }
+
+    pub fn openclaw(&self, key: &str) -> Vec<String> {
+        let mut under_each_name = OPENCLAW.iter().map(|name| self.values(&format!("metadata.{name}.{key}")));
+        under_each_name.find(|values| !values.is_empty()).unwrap_or_default()
+    }
+}
+
+/// The front matter, with its first line of dashes, and the body.
+pub(super) fn split(text: &str) -> io::Result<(&str, &str)> {
+    let text = text.trim_start();
+    let mut lines = text.split_inclusive('\n');
+    let mut end = match lines.next() {
+        Some(first) if first.trim_end() == "---" => first.len(),
+        _ => return Err(io::Error::other("its file must start with ---, a name, a description, and --- again")),
+    };
+    for line in lines {
+        if line.trim_end() == "---" {
+            return Ok((&text[..end], &text[end + line.len()..]));
+        }
+        end += line.len();
+    }
+    Err(io::Error::other(format!("no line of --- ends its front matter within {} KiB", MAX_FRONT_MATTER_BYTES >> 10)))
+}
+
+/// Mends what people write and other assistants accept: `description: Use when: it rains`, JSON that closes at the
+/// start of a line, and tabs for indenting.
+fn as_it_was_meant(yaml: &str) -> String {
+    let mended = yaml.lines().map(|line| match line.split_once(':') {
+        _ if line.starts_with(['}', ']']) => format!(" {line}\n"),
+        Some((key, value)) if is_prose(key, value.trim()) => format!("{key}: >-\n {}\n", value.trim()),
+        _ => format!("{}\n", line.replace('\t', "  ")),
+    });
+    mended.collect()
+}
+
+fn is_prose(key: &str, value: &str) -> bool {
+    let is_top_level = key.starts_with(char::is_alphabetic) && key != "metadata";
+    let is_quoted = ['"', '\''].into_iter().any(|quote| value.starts_with(quote) && value.ends_with(quote));
+    is_top_level && !is_quoted && !value.is_empty() && !value.starts_with(['|', '>'])
+}
+
+enum Level {
+    List,
+    /// With the key whose value comes next, once that has been read.
+    Map(Option<String>),
+}
+
+fn flatten(yaml: &str) -> Result<Vec<(String, String)>, ScanError> {
+    let (mut parser, mut levels, mut values) = (Parser::new_from_str(yaml), Vec::new(), Vec::new());
+    loop {
+        match (parser.next_token()?.0, levels.last_mut()) {
+            (Event::StreamEnd, _) => return Ok(values),
+            (Event::MappingStart(..), _) => levels.push(Level::Map(None)),
+            (Event::SequenceStart(..), _) => levels.push(Level::List),
+            (Event::Scalar(text, ..), Some(Level::Map(key @ None))) => *key = Some(text.to_lowercase()),
+            (ending, _) => {
+                match ending {
+                    Event::Scalar(text, ..) if levels.len() <= MAX_DEPTH => values.push((dotted(&levels), text)),
+                    Event::MappingEnd | Event::SequenceEnd => drop(levels.pop()),
+                    _ => {}
+                }
+                if let Some(Level::Map(key)) = levels.last_mut() {
+                    *key = None;
+                }
+            }
+        }
+    }
+}
+
+fn dotted(levels: &[Level]) -> String {
+    let keys = levels.iter().filter_map(|level| if let Level::Map(key) = level { key.as_deref() } else { None });
+    Vec::from_iter(keys).join(".")
+}

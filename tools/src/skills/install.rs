@@ -1,0 +1,153 @@
+//! Brings a skill from a folder or a git repository into the workspace: all of it, or nothing.
+
+use std::fs::{self, Permissions};
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use tempfile::TempDir;
+
+use super::front_matter::FrontMatter;
+use super::{FILE, MAX_FRONT_MATTER_BYTES, Skill, name_of, read_start, skill_file, subfolders};
+
+const MAX_FILES: usize = 5000;
+const MAX_BYTES: u64 = 100 << 20;
+/// How deep in a source skills are looked for.
+const MAX_SEARCH_DEPTH: usize = 4;
+const MAX_COPY_DEPTH: usize = 32;
+
+/// A checked copy that is not yet in use. Dropping it leaves no trace.
+pub struct StagedSkill {
+    /// As it will be once installed.
+    pub skill: Skill,
+    staging: TempDir,
+}
+
+impl StagedSkill {
+    /// `wanted` picks one of a source's several skills.
+    pub fn new(source: &str, wanted: Option<&str>, workspace: &Path) -> io::Result<Self> {
+        let skills = workspace.join("skills");
+        fs::create_dir_all(&skills)?;
+        let staging = TempDir::with_prefix_in(".adding-", workspace)?;
+        let (root, start) = obtain(source.trim(), staging.path())?;
+        let folder = choose(&start, wanted)?;
+        let front = FrontMatter::parse(&read_start(&folder, MAX_FRONT_MATTER_BYTES)?)?;
+        let name = folder_name(&front.values("name").concat()).or_else(|| folder_name(&name_of(&folder)));
+        let name = name.ok_or_else(|| io::Error::other("it has no name with a letter or a digit in it"))?;
+        let skill = Skill::new(name.clone(), &skills.join(&name), &front)?;
+        if skill.folder.symlink_metadata().is_ok() {
+            return Err(io::Error::other(format!("there is a skill {name} already; remove that first")));
+        }
+        Copier { root, files: 0, bytes: 0 }.copy(&folder, &staging.path().join("copy"), 0)?;
+        Ok(Self { skill, staging })
+    }
+
+    pub fn install(self) -> io::Result<Skill> {
+        fs::rename(self.staging.path().join("copy"), &self.skill.folder)?;
+        Ok(self.skill)
+    }
+}
+
+/// The real paths of the source's root, and of the folder within it that was named.
+fn obtain(source: &str, staging: &Path) -> io::Result<(PathBuf, PathBuf)> {
+    let is_remote = source.contains("://") || source.split_once(':').is_some_and(|(host, _)| host.contains('@'));
+    if !is_remote {
+        let path = Path::new(source).canonicalize();
+        let path =
+            path.map_err(|error| io::Error::other(format!("{source} is neither a git address nor a folder: {error}")))?;
+        let folder = if name_of(&path).eq_ignore_ascii_case(FILE) { path.parent().unwrap_or(&path) } else { &path };
+        return Ok((folder.to_owned(), folder.to_owned()));
+    }
+    let (repository, branch, within) = split_address(source);
+    let name = folder_name(repository.trim_end_matches('/').trim_end_matches(".git").rsplit('/').next().unwrap_or(""));
+    let root = staging.canonicalize()?.join("clone").join(name.unwrap_or_default());
+    let mut git = Command::new("git");
+    git.args(["clone", "--quiet", "--depth=1"]).args(branch.map(|branch| format!("--branch={branch}")));
+    let cloned = git.args(["--", repository]).arg(&root).stdin(Stdio::null()).output();
+    let cloned = cloned.map_err(|error| io::Error::other(format!("git could not be run: {error}")))?;
+    if !cloned.status.success() {
+        return Err(io::Error::other(format!("git says: {}", String::from_utf8_lossy(&cloned.stderr).trim())));
+    }
+    let start = root.join(within).canonicalize().ok().filter(|start| start.starts_with(&root));
+    Ok((root, start.ok_or_else(|| io::Error::other(format!("the repository has no folder {within}")))?))
+}
+
+/// The repository, branch and folder in an address, which may be that of a folder's or a `SKILL.md`'s web page.
+pub(super) fn split_address(address: &str) -> (&str, Option<&str>, &str) {
+    let page = ["/tree/", "/blob/"].iter().find_map(|mark| address.split_once(mark));
+    let Some((repository, rest)) = page.filter(|(repository, _)| repository.matches('/').count() >= 4) else {
+        return (address, None, "");
+    };
+    let (branch, within) = rest.split_once('/').unwrap_or((rest, ""));
+    (repository.trim_end_matches("/-"), Some(branch), within.trim_end_matches(FILE))
+}
+
+fn choose(start: &Path, wanted: Option<&str>) -> io::Result<PathBuf> {
+    let mut found = Vec::new();
+    search(start, MAX_SEARCH_DEPTH, &mut found)?;
+    let is_wanted = |folder: &&PathBuf| wanted.is_none_or(|name| name_of(folder).eq_ignore_ascii_case(name.trim()));
+    let names = || Vec::from_iter(found.iter().map(|folder| name_of(folder))).join(", ");
+    match Vec::from_iter(found.iter().filter(is_wanted)).as_slice() {
+        [only] => Ok(only.to_path_buf()),
+        _ if found.is_empty() => Err(io::Error::other(format!("it holds no {FILE}"))),
+        [first, ..] if wanted.is_some() => Ok(first.to_path_buf()),
+        _ => Err(io::Error::other(format!("after the source, name one of its skills: {}", names()))),
+    }
+}
+
+fn search(folder: &Path, depth_left: usize, found: &mut Vec<PathBuf>) -> io::Result<()> {
+    match skill_file(folder) {
+        Ok(_) => found.push(folder.to_owned()),
+        Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
+        Err(_) if depth_left == 0 => {}
+        Err(_) => {
+            let agents = [".agents/skills", ".claude/skills"].map(|usual| folder.join(usual));
+            for inner in subfolders(folder)?.iter().chain(&agents).filter(|it| it.is_dir() && !it.is_symlink()) {
+                search(inner, depth_left - 1, found)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// A name as the format has them: words in lower case, joined by hyphens.
+fn folder_name(name: &str) -> Option<String> {
+    let words = name.split(|it: char| !it.is_alphanumeric() && it != '_').filter(|word| !word.is_empty());
+    Some(Vec::from_iter(words).join("-").to_lowercase()).filter(|name| !name.is_empty())
+}
+
+struct Copier {
+    root: PathBuf,
+    files: usize,
+    bytes: u64,
+}
+
+impl Copier {
+    /// A link is copied as what it leads to, which must lie in the source: everyone can read a skill's files.
+    fn copy(&mut self, from: &Path, to: &Path, depth: usize) -> io::Result<()> {
+        let shown = from.strip_prefix(&self.root).unwrap_or(from).display();
+        let real = from.canonicalize().ok().filter(|real| real.starts_with(&self.root));
+        let real = real.ok_or_else(|| io::Error::other(format!("the link {shown} leads out of the source")))?;
+        let metadata = real.metadata()?;
+        (self.files, self.bytes) = (self.files + 1, self.bytes + metadata.len());
+        if self.files > MAX_FILES || self.bytes > MAX_BYTES || depth > MAX_COPY_DEPTH {
+            let limit = format!("{MAX_FILES} files and {} MiB, {MAX_COPY_DEPTH} folders deep", MAX_BYTES >> 20);
+            Err(io::Error::other(format!("the limit for a skill is {limit}")))
+        } else if metadata.is_file() {
+            fs::copy(real, to)?;
+            let is_program = metadata.permissions().mode() & 0o100 != 0;
+            fs::set_permissions(to, Permissions::from_mode(if is_program { 0o755 } else { 0o644 }))
+        } else {
+            fs::create_dir(to)?;
+            for entry in fs::read_dir(real)? {
+                let entry = entry?;
+                // Both hold keys, such as a token in a remote's address.
+                if entry.file_name() != ".git" && entry.file_name() != ".env" {
+                    self.copy(&entry.path(), &to.join(entry.file_name()), depth + 1)?;
+                }
+            }
+            Ok(())
+        }
+    }
+}
