@@ -34,6 +34,8 @@ pub struct ChannelConfig {
     pub groups: Vec<String>,
     /// Whether a group's message is answered only when it is addressed to the bot.
     pub require_mention: bool,
+    /// Whether a message that follows another at once joins its turn, at the cost of the model call that has begun.
+    pub join_bursts: bool,
     /// Whether to keep the gaps between sends that the platform asks for.
     pub pacing: bool,
 }
@@ -52,6 +54,7 @@ impl Default for ChannelConfig {
             allow_from: Vec::new(),
             groups: Vec::new(),
             require_mention: true,
+            join_bursts: true,
             pacing: true,
         }
     }

@@ -53,6 +53,8 @@ pub struct Agent {
     pub fallbacks: Vec<String>,
     /// For side work, such as recaps.
     pub cheap_model: Option<String>,
+    /// For voice messages. Default: that of a configured provider which has one.
+    pub transcription_model: Option<String>,
     pub timezone: Option<String>,
     pub quiet_hours: Option<QuietHours>,
 }
@@ -243,6 +245,7 @@ impl Config {
         let mut models = vec![(vec!["agent", "model"], &self.agent.model)];
         models.extend(self.agent.fallbacks.iter().map(|model| (vec!["agent", "fallbacks"], model)));
         models.extend(self.agent.cheap_model.iter().map(|model| (vec!["agent", "cheap_model"], model)));
+        models.extend(self.agent.transcription_model.iter().map(|it| (vec!["agent", "transcription_model"], it)));
         for (name, agent) in &self.agents {
             models.extend(agent.cheap_model.iter().map(|model| (vec!["agents", name, "cheap_model"], model)));
             models.extend(agent.model.iter().map(|model| (vec!["agents", name, "model"], model)));

@@ -59,6 +59,11 @@ impl Agents {
 }
 
 impl Agent {
+    /// Then it uses no provider but those of its own models.
+    pub fn has_own_model(&self) -> bool {
+        self.table.model.is_some()
+    }
+
     pub fn has_tool(&self, name: &str) -> bool {
         let is_meant = |pattern: &String| pattern.strip_suffix('*').map_or(pattern == name, |it| name.starts_with(it));
         let is_needed = |pattern: &String| tools::Mcp::is_way_to(name, pattern);

@@ -1,7 +1,7 @@
 //! The first half of a slice, as a pure function: whose turn it is, and what the model is shown.
 
 use anyhow::{Context, Result};
-use providers::{Message, ToolCall, ToolResult};
+use providers::{Message, ToolCall, ToolResult, UserMessage};
 
 use super::Budget;
 use crate::store::{
@@ -121,7 +121,7 @@ fn whose_turn(current: Option<&Turn>, calls_pending: bool, inputs: &[Waiting]) -
 /// Takes late results that wake nobody, and as many of the sender's inputs as fit. A new message renews the turn.
 fn take_news(turn: &mut Turn, inputs: Vec<Waiting>, limit: usize) -> Vec<Fresh> {
     let (mut news, mut taken_bytes) = (Vec::new(), 0);
-    for Waiting { id, state, input } in inputs {
+    for Waiting { id, state, input, enclosed } in inputs {
         if state == InputState::Ready {
             if input.turn.sender != turn.sender {
                 continue;
@@ -147,7 +147,8 @@ fn take_news(turn: &mut Turn, inputs: Vec<Waiting>, limit: usize) -> Vec<Fresh> 
                 (EntryKind::Said, input.text)
             }
         };
-        let entry = Entry { kind, person, outside: input.outside, message: Message::user(text) };
+        let message = Message::User(UserMessage { text, pictures: enclosed.pictures, images: Vec::new() });
+        let entry = Entry { kind, person, outside: input.outside, message };
         news.push(Fresh { input: Some(id), entry });
     }
     news

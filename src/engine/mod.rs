@@ -43,6 +43,7 @@ use tools::{Caller, PolicyConfig, Role};
 
 use self::agents::Agents;
 pub use self::budget::Budget;
+pub use self::media::safe_name;
 pub use self::node::Node;
 pub use self::toolbox::{Prepared, StoreTool, Toolbox, Work};
 use crate::config::{Config, Limits};
@@ -65,6 +66,7 @@ pub struct Engine {
     policy: PolicyConfig,
     home: Home,
     secrets: Vec<SecretString>,
+    media: media::Media,
     /// By account, for typing and drafts. Deliveries go through the node that holds the account.
     channels: Mutex<HashMap<String, Arc<dyn Channel>>>,
     /// How many slices may keep their slot while a busy provider makes room.
@@ -87,6 +89,7 @@ impl Engine {
             policy: config.policy.clone(),
             home: home.clone(),
             secrets,
+            media: media::Media::new(config),
             channels: Mutex::default(),
             waiting_room: Semaphore::new(config.limits.max_slices.div_ceil(4)),
         })
@@ -121,6 +124,11 @@ impl Engine {
             Some(channel) => channels.insert(account.to_owned(), channel),
             None => channels.remove(account),
         };
+    }
+
+    /// Whether the account is on a chat platform, and so no terminal or browser.
+    pub fn is_platform(&self, account: &str) -> bool {
+        self.channel(account).is_some_and(|channel| channel.drafts().is_some())
     }
 
     fn channel(&self, account: &str) -> Option<Arc<dyn Channel>> {

@@ -15,7 +15,7 @@ use super::dispatcher::Queue;
 use super::{Node, media};
 use crate::clock;
 use crate::faults::crash_point;
-use crate::store::{Attachment, Claimed, Packed, Room, Sending, Sent, Signal, Trail, Tx};
+use crate::store::{Attachment, Claimed, Delivery, Packed, Room, Sending, Sent, Signal, Trail, Tx};
 
 pub struct Outbox {
     node: Node,
@@ -69,10 +69,7 @@ impl Errand<'_> {
         }
         let Outbox { channel, node, pacer, .. } = self.outbox;
         let (id, epoch, pace) = (self.sending.id, node.epoch, channel.pace(&self.sending.session.at));
-        let parts = match self.sending.delivery.file.clone() {
-            Some(file) => vec![Part::File(file)],
-            None => channel.render(&self.sending.delivery.text).into_iter().map(Part::Text).collect(),
-        };
+        let parts = parts(&**channel, &self.sending.delivery);
         let count = parts.len();
         for (index, part) in parts.into_iter().enumerate().skip(self.sending.chunks_sent) {
             let is_last = index + 1 == count;
@@ -127,10 +124,6 @@ impl Errand<'_> {
     async fn upload(&self, file: &Attachment, key: &str) -> Result<Option<String>, Error> {
         let files = self.outbox.channel.files().ok_or_else(|| Error::Refused("this channel takes no files".into()))?;
         let name = &media::safe_name(&file.name);
-        if file.bytes as u64 > files.limits().upload {
-            let (size, limit) = (media::size(file.bytes as u64), media::size(files.limits().upload));
-            return Err(Error::Refused(format!("{name} has {size}, and this chat takes files of up to {limit}")));
-        }
         let stored = file.clone();
         let load = async {
             let packed = self.outbox.node.engine.store.transact(move |tx| tx.attached(&stored)).await?;
@@ -207,6 +200,18 @@ impl Errand<'_> {
 enum Part {
     Text(Chunk),
     File(Attachment),
+}
+
+fn parts(channel: &dyn Channel, delivery: &Delivery) -> Vec<Part> {
+    let text = |markdown: &str| channel.render(markdown).into_iter().map(Part::Text).collect();
+    match (&delivery.file, channel.files().map(|files| files.limits().upload)) {
+        (None, _) => text(&delivery.text),
+        (Some(file), Some(limit)) if file.bytes as u64 > limit => {
+            let (name, limit) = (media::safe_name(&file.name), media::size(limit));
+            text(&format!("I could not send `{name}`: it is over this chat's limit of {limit}."))
+        }
+        (Some(file), _) => vec![Part::File(file.clone())],
+    }
 }
 
 /// Tries the markup, and then plain text.

@@ -13,7 +13,7 @@ use super::dispatcher::Queue;
 use super::gather::{Step, gather};
 use super::presence::Presence;
 use super::prompt::{self, Prompt};
-use super::{Budget, Engine, Node, caps, recap};
+use super::{Budget, Engine, Node, caps, media, recap};
 use crate::clock;
 use crate::config::Limits;
 use crate::faults::crash_point;
@@ -57,6 +57,7 @@ async fn step(engine: &Engine, mut slice: Slice, stop: &CancellationToken) -> (O
     engine.router.learn_window(&engine.models(&slice.session)).await;
     let window = engine.window(&slice.session);
     let budget = Budget::of_window(window);
+    let outstanding = media::outstanding(&slice);
     let mut step = match gather(&mut slice, budget) {
         Ok(step) => step,
         Err(error) => return (unreadable(inputs, &error), None),
@@ -66,6 +67,9 @@ async fn step(engine: &Engine, mut slice: Slice, stop: &CancellationToken) -> (O
     let cap_on = |models: &[String]| caps::reached(&turn, &slice, &engine.limits, || engine.are_free(models));
     if let Some(cap) = cap_on(&engine.models(&slice.session)) {
         return (cap.outcome(step, &turn, &now), None);
+    }
+    if let Some((outcome, completion)) = media::receive(engine, &slice, &step, &turn, outstanding, stop).await {
+        return (outcome, completion.map(|completion| charge("media", &completion, &turn, &now)));
     }
     if let Some(model) = &engine.agents.get(&slice.session.agent).cheap_model
         && slice.context.recap_is_behind
@@ -79,6 +83,7 @@ async fn step(engine: &Engine, mut slice: Slice, stop: &CancellationToken) -> (O
     let caller = engine.caller(&slice.session, turn.sender.role);
     let mut prompt = prompt::compose(&caller, slice.session.in_group, budget);
     prompt.system = engine.mask(prompt.system);
+    let _reserved = media::load_pictures(engine, &mut step.messages, &caller).await;
     let (answer, unfinished) = ask(engine, &slice, &step, &turn, &caller, &prompt, stop).await;
 
     let intent_of = |call: &ToolCall| Ok(engine.prepare(&slice.session, &call.name, &call.arguments, &caller)?.intent);

@@ -17,13 +17,13 @@ fn turn(person: &str) -> Turn {
 
 fn said(id: i64, person: &str, text: &str) -> Waiting {
     let input = Input { turn: turn(person), text: text.into(), outside: false, result_of: None };
-    Waiting { id, state: InputState::Ready, input }
+    Waiting { id, state: InputState::Ready, input, enclosed: Default::default() }
 }
 
 fn result(id: i64, seq: i64, position: usize, text: &str) -> Waiting {
     let result_of = Some(ResultOf { effect: id, seq, position, tool: "fetch".into(), failed: false });
     let Waiting { input, .. } = said(id, "ann", text);
-    Waiting { id, state: InputState::Awaited, input: Input { result_of, ..input } }
+    Waiting { id, state: InputState::Awaited, input: Input { result_of, ..input }, enclosed: Default::default() }
 }
 
 /// Every call has the same id, as some models do it.

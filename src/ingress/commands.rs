@@ -7,7 +7,7 @@ use tools::Role;
 use super::{Arrival, Ingress, model_commands};
 use crate::clock;
 use crate::schedule::{Asker, chat_command};
-use crate::store::{Delivery, EffectState, Input, InputState, Turn, Tx, Verdict};
+use crate::store::{Delivery, EffectState, Enclosed, Input, InputState, Turn, Tx, Verdict};
 
 /// For the platforms' menus, and for `/help`.
 pub const COMMANDS: &[channels::Command] = &[
@@ -126,7 +126,9 @@ fn retry(tx: &mut Tx, Arrival { event, session, sender, .. }: &Arrival) -> Resul
     let last = tx.last_said(*session, Some(&sender.person))?;
     let Some(last) = last else { return Ok(refusal("There is nothing to try again.")) };
     let turn = Turn::new(sender.clone(), event.message_id.clone());
-    tx.enqueue(*session, InputState::Ready, &Input { turn, text: last.text, outside: last.outside, result_of: None })?;
+    let input = Input { turn, text: last.text, outside: last.outside, result_of: None };
+    let enclosed = Enclosed { pictures: last.pictures, ..Enclosed::default() };
+    tx.enqueue_with(*session, InputState::Ready, &input, Some(&enclosed))?;
     Ok(going_on("Trying again."))
 }
 

@@ -1,6 +1,7 @@
 //! Where a message arrives: who may speak, and the one transaction that accepts it.
 
 mod commands;
+mod enclosures;
 mod listen;
 mod model_commands;
 
@@ -162,9 +163,13 @@ impl Ingress {
                 reply(tx, Delivery::new(Purpose::Failure, text).once(run))
             }
             Body::Text { text, forwarded, quoted, .. } => self.enqueue(tx, arrival, text, *forwarded, quoted.as_ref()),
-            Body::Unsupported(what) if event.addressed => {
-                reply(tx, Delivery::new(Purpose::Failure, format!("I cannot read {what} yet. Please send text.")))
-            }
+            Body::Unsupported(what) if event.addressed => reply(
+                tx,
+                Delivery::new(
+                    Purpose::Failure,
+                    format!("I cannot read {what} yet. Please send text, a picture, a file or a voice message."),
+                ),
+            ),
             Body::Unsupported(_) | Body::Moved { .. } => Ok(()),
         }
     }
@@ -192,7 +197,8 @@ impl Ingress {
         let budget = engine.budget(&tx.session(*session)?);
         let text = tx.clip(scope, &engine.mask(words), outside, budget.input())?;
         let turn = Turn::new(sender.clone(), event.message_id.clone());
-        tx.enqueue(*session, InputState::Ready, &Input { turn, text, outside, result_of: None })
+        let enclosed = self.enclosed(tx, arrival)?;
+        tx.enqueue_with(*session, InputState::Ready, &Input { turn, text, outside, result_of: None }, enclosed.as_ref())
     }
 
     /// Records for `status` who the account is connected as, or why it is not.

@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::sql::{Json, row, words};
-use super::{Turn, Tx};
+use super::{Enclosed, Turn, Tx};
 
 /// The most waiting inputs that one slice loads.
 const MAX_LOADED: usize = 32;
@@ -62,6 +62,7 @@ pub struct Waiting {
     pub id: i64,
     pub state: InputState,
     pub input: Input,
+    pub enclosed: Enclosed,
 }
 
 row! {
@@ -77,9 +78,21 @@ row! {
 impl Tx<'_> {
     /// The session must be locked, which keeps its inputs' ids in the order of their commits.
     pub fn enqueue(&mut self, session: i64, state: InputState, input: &Input) -> Result<()> {
+        self.enqueue_with(session, state, input, None)
+    }
+
+    pub fn enqueue_with(
+        &mut self,
+        session: i64,
+        state: InputState,
+        input: &Input,
+        enclosed: Option<&Enclosed>,
+    ) -> Result<()> {
+        let (person, is_result) = (&input.turn.sender.person, input.result_of.is_some());
         self.execute(
-            "INSERT INTO inbox (session, state, since, person, is_result, body) VALUES (?1, ?2, ?3, ?4, ?5, ?6)",
-            &[&session, &state, &{ self.now }, &input.turn.sender.person, &input.result_of.is_some(), &Json(input)],
+            "INSERT INTO inbox (session, state, since, person, is_result, enclosed, body)
+             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)",
+            &[&session, &state, &{ self.now }, person, &is_result, &enclosed.map(Json), &Json(input)],
         )?;
         self.reschedule(session)
     }
@@ -94,15 +107,22 @@ impl Tx<'_> {
 
     /// What a slice may read: every result that waits for one, then the oldest of what is ready.
     pub(super) fn waiting_inputs(&mut self, session: i64) -> Result<Vec<Waiting>> {
-        let mut rows: Vec<(i64, InputState, Json<Input>)> = self.all(
-            "SELECT id, state, body FROM inbox WHERE session = ?1 AND state IN ('awaited', 'quiet') ORDER BY id",
+        let mut rows: Vec<_> = self.all(
+            "SELECT id, state, body, enclosed FROM inbox
+             WHERE session = ?1 AND state IN ('awaited', 'quiet') ORDER BY id",
             &[&session],
         )?;
         rows.extend(self.all(
-            "SELECT id, state, body FROM inbox WHERE session = ?1 AND state = 'ready' ORDER BY id LIMIT ?2",
+            "SELECT id, state, body, enclosed FROM inbox WHERE session = ?1 AND state = 'ready' ORDER BY id LIMIT ?2",
             &[&session, &MAX_LOADED],
         )?);
-        Ok(rows.into_iter().map(|(id, state, Json(input))| Waiting { id, state, input }).collect())
+        let waiting = |(id, state, Json(input), enclosed)| Waiting {
+            id,
+            state,
+            input,
+            enclosed: Option::map_or_else(enclosed, Enclosed::default, |Json(it)| it),
+        };
+        Ok(rows.into_iter().map(waiting).collect())
     }
 
     pub(super) fn clip_inputs(&mut self, session: i64, limit: usize) -> Result<()> {

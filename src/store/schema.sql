@@ -106,6 +106,7 @@ CREATE TABLE inbox (
     since     INTEGER NOT NULL,
     person    TEXT NOT NULL,
     is_result INTEGER NOT NULL,
+    enclosed  TEXT,  -- JSON, if files came with it or more messages may follow
     cause     TEXT,
     body      TEXT NOT NULL
 );

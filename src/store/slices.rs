@@ -9,7 +9,7 @@ use super::sql::{Json, row};
 use super::timers::Alarm;
 use super::{
     CLAIM_BATCH, Charge, Claimed, Delivery, Entry, Epoch, Exit, InputState, Lane, MAX_CRASHES, NewEffect, OpenEffect,
-    Recap, Room, Session, Signal, Spent, StoredContext, Ticket, Turn, Tx, Waiting,
+    Recap, Received, Room, Session, Signal, Spent, StoredContext, Ticket, Turn, Tx, Waiting,
 };
 use crate::clock::{self, Millis};
 
@@ -55,6 +55,8 @@ pub enum Outcome {
     Postpone {
         delay: Millis,
     },
+    /// The slice runs again, with one more file fetched.
+    Received(Box<Received>),
     /// The slice runs again with no more than this many bytes of history.
     Shrink {
         keep: usize,
@@ -190,6 +192,7 @@ impl Tx<'_> {
                 self.set_recap(session, recap.as_ref())?;
                 self.reschedule(session)?;
             }
+            Outcome::Received(received) => self.receive(session, received)?,
             Outcome::Shrink { keep } => {
                 self.jump(session, *keep)?;
                 self.reschedule(session)?;

@@ -1,12 +1,14 @@
 //! What was said, and the stretch of it that the model is shown.
 
 use anyhow::Result;
-use providers::Message;
+use providers::{Message, Picture};
 use serde::{Deserialize, Serialize};
 
 use super::Tx;
 use super::sql::{Json, row, words};
 
+/// What a picture counts for in a context: text of about as many tokens.
+const PICTURE_BYTES: usize = 4096;
 const NOT_SHOWN: &str = "[Earlier messages of this conversation are no longer shown.]";
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -85,7 +87,8 @@ impl Tx<'_> {
                 &[&session, &seq, kind, person, outside, &bytes, &{ self.now }, &body],
             )?;
             seq += 1;
-            bytes += body.len();
+            bytes +=
+                body.len() + if let Message::User(user) = message { PICTURE_BYTES * user.pictures.len() } else { 0 };
         }
         self.execute("UPDATE sessions SET next_seq = ?2, bytes = ?3 WHERE id = ?1", &[&session, &seq, &bytes])?;
         Ok(seq - 1)
@@ -163,7 +166,9 @@ impl Tx<'_> {
             &[&session, &person],
         )?;
         Ok(match last {
-            Some((Json(Message::User(message)), outside)) => Some(Said { text: message.text, outside }),
+            Some((Json(Message::User(message)), outside)) => {
+                Some(Said { text: message.text, pictures: message.pictures, outside })
+            }
             _ => None,
         })
     }
@@ -181,5 +186,6 @@ impl Tx<'_> {
 
 pub struct Said {
     pub text: String,
+    pub pictures: Vec<Picture>,
     pub outside: bool,
 }

@@ -1,8 +1,10 @@
 //! What is particular to Telegram: markup, limits, its errors, and its offsets.
 
+use std::time::Duration;
+
 use serde_json::json;
 
-use crate::fakes::model::Reply;
+use crate::fakes::model::{Gate, Reply};
 use crate::fakes::telegram::Mishap;
 use crate::wait;
 use crate::world::{MEMBER, World};
@@ -185,4 +187,43 @@ async fn a_daemon_that_starts_during_an_outage_connects_after_it() {
     world.wait_for_log("cannot reach Telegram").await;
     world.telegram.server.come_up();
     world.owner().expect("hello").await;
+}
+
+#[tokio::test]
+async fn a_draft_that_cannot_be_finished_is_replaced_by_a_message() {
+    let (world, gate) = (World::started().await, Gate::default());
+    world.model.script([Reply::text("The answer").unfinished_until(&gate)]);
+    let draft = world.group(MEMBER).exchange("@steady_test_bot talk", "The answer").await;
+    for _markup_then_plain in 0..2 {
+        world.telegram.fail_next("editMessageText", Mishap::Refusal(400, "Bad Request: message can't be edited"));
+    }
+    gate.open();
+    wait::until("a new message", || world.group(MEMBER).all().iter().any(|sent| sent.id != draft.id)).await;
+    assert_eq!(world.group(MEMBER).texts(), ["The answer"]);
+}
+
+#[tokio::test]
+async fn a_quick_answer_is_one_call_and_a_slow_one_is_drafted_at_the_groups_pace() {
+    let mut world = World::new();
+    world.set("channels.telegram.pacing", "true");
+    world.start().await;
+    world.owner().exchange("hello", "hello").await;
+    assert!(world.telegram.calls("sendMessageDraft").is_empty());
+
+    world.model.script([Reply::text("word ".repeat(40) + "end").slowly(Duration::from_millis(50))]);
+    let draft = world.group(MEMBER).exchange("@steady_test_bot talk", "word").await;
+    wait::until("the whole answer", || world.group(MEMBER).texts().concat().ends_with("end")).await;
+    let edits = world.telegram.calls("editMessageText").len();
+    assert!(edits as f64 <= draft.at.elapsed().as_secs_f64() / 2.9, "{edits} edits");
+}
+
+#[tokio::test]
+async fn a_picture_that_is_refused_as_a_photo_goes_as_a_file() {
+    let world = World::started().await;
+    world.write("workspace/files/strip.webp", "RIFF....WEBP");
+    world.telegram.fail_next("sendPhoto", Mishap::Refusal(400, "Bad Request: PHOTO_INVALID_DIMENSIONS"));
+    world.model.script([Reply::call("send_message", json!({"file": "strip.webp"}))]);
+    world.owner().say("send it");
+    let sent = world.owner().next().await;
+    assert!(sent.file.is_some() && !sent.is_photo && world.telegram.calls("sendPhoto").len() == 1);
 }

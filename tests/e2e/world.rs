@@ -113,6 +113,7 @@ api_url = "{api_url}"
 owners = [{OWNER}]
 allow_from = [{MEMBER}]
 groups = [{GROUP}]
+join_bursts = false
 pacing = false
 "#
         )

@@ -2,6 +2,7 @@
 
 mod change;
 mod export;
+mod import;
 mod place;
 mod read;
 mod search;
@@ -14,6 +15,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 pub use self::export::Export;
+pub use self::import::Import;
 use crate::{Action, Caller, Intent, Output, Spec, Tool};
 
 /// The largest file that is written, edited or searched. One of any size can be read in pages.

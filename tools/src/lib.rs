@@ -16,7 +16,7 @@ mod text;
 mod web;
 
 pub use contract::*;
-pub use files::{Export, file_tools};
+pub use files::{Export, Import, file_tools};
 pub use helper::{helper_command, run_helper_if_asked};
 pub use http::HttpBuilder;
 pub use mcp::{Mcp, McpConfig};
@@ -25,4 +25,4 @@ pub use registry::Registry;
 pub use shell::{NO_OUTPUT, ShellConfig, has_sandbox, shell_tool};
 pub use skills::{Skill, Skills, StagedSkill, skill_tool};
 pub use text::{head_and_tail, parse_arguments};
-pub use web::{WebConfig, web_tools};
+pub use web::{WebConfig, document_text, web_tools};

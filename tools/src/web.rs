@@ -14,6 +14,7 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use self::guard::Allowance;
+pub use self::reader::document_text;
 use self::search::SearchConfig;
 use crate::{Action, HttpBuilder, Intent, Output, Tool};
 

@@ -3,7 +3,9 @@
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use crate::Attachment;
+use crate::{Attachment, Event};
+
+const MAX_ALBUMS: usize = 16;
 
 /// Each one's field, its name if it has none, and whether it was recorded in the chat.
 const KINDS: [(&str, &str, bool); 6] = [
@@ -31,4 +33,27 @@ pub(super) fn attachment(message: &Map<String, Value>) -> Option<Attachment> {
         let File { file_id, file_name, file_size } = File::deserialize(file).ok()?;
         Some(Attachment { reference: file_id, name: file_name.unwrap_or(name.into()), size: file_size, is_voice })
     })
+}
+
+/// The latest albums that were meant for us, which is this adapter's cursor. Only an album's first item has the caption
+/// with the mention.
+pub(super) struct Albums(Vec<String>);
+
+impl From<Option<String>> for Albums {
+    fn from(cursor: Option<String>) -> Self {
+        Self(cursor.unwrap_or_default().split_whitespace().map(str::to_owned).collect())
+    }
+}
+
+impl Albums {
+    /// Addresses an album's item as those before it were. Returns the cursor if it has changed.
+    pub fn follow(&mut self, album: String, item: &mut Event) -> Option<String> {
+        let is_known = self.0.contains(&album);
+        item.addressed |= is_known;
+        (item.in_group && item.addressed && !is_known).then(|| {
+            self.0.truncate(MAX_ALBUMS - 1);
+            self.0.insert(0, album);
+            self.0.join(" ")
+        })
+    }
 }

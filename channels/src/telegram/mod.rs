@@ -65,8 +65,8 @@ impl Telegram {
 
 #[async_trait]
 impl Channel for Telegram {
-    async fn listen(&self, _cursor: Option<String>, sink: &dyn Sink) -> Result<Infallible, Error> {
-        self.poll(sink).await
+    async fn listen(&self, cursor: Option<String>, sink: &dyn Sink) -> Result<Infallible, Error> {
+        self.poll(media::Albums::from(cursor), sink).await
     }
 
     async fn identify(&self) -> Result<String, Error> {

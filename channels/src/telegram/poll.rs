@@ -14,6 +14,7 @@ use teloxide_core::types::{AllowedUpdate, BotCommand, CallbackQueryId};
 use tracing::{debug, info, warn};
 
 use super::api::Failure;
+use super::media::Albums;
 use super::{Me, Telegram, update};
 use crate::{Error, Sink};
 
@@ -29,22 +30,28 @@ struct Numbered {
 }
 
 impl Telegram {
-    pub(super) async fn poll(&self, sink: &dyn Sink) -> Result<Infallible, Error> {
+    pub(super) async fn poll(&self, mut albums: Albums, sink: &dyn Sink) -> Result<Infallible, Error> {
         // The first poll does not wait for updates, so we learn at once whether the account works.
         let (backlog, me) = try_join(self.first_batch(), self.me()).await?;
-        let offset = self.hand_over(backlog, &me, sink).await?;
+        let offset = self.hand_over(backlog, &me, &mut albums, sink).await?;
         sink.connected(&me.handle).await;
         let menu = async {
             self.publish_menu().await;
             Ok(())
         };
-        try_join(self.follow(offset, &me, sink), menu).await.map(|(never, ())| never)
+        try_join(self.follow(offset, &me, albums, sink), menu).await.map(|(never, ())| never)
     }
 
-    async fn follow(&self, mut offset: Option<i32>, me: &Me, sink: &dyn Sink) -> Result<Infallible, Error> {
+    async fn follow(
+        &self,
+        mut offset: Option<i32>,
+        me: &Me,
+        mut albums: Albums,
+        sink: &dyn Sink,
+    ) -> Result<Infallible, Error> {
         loop {
             let batch = self.batch(offset, LONG_POLL_SECONDS).await.map_err(name_the_rival)?;
-            offset = self.hand_over(batch, me, sink).await?;
+            offset = self.hand_over(batch, me, &mut albums, sink).await?;
         }
     }
 
@@ -67,20 +74,29 @@ impl Telegram {
     }
 
     /// Stores a batch, and returns the offset that acknowledges it.
-    async fn hand_over(&self, batch: Batch, me: &Me, sink: &dyn Sink) -> Result<Option<i32>, Error> {
+    async fn hand_over(
+        &self,
+        batch: Batch,
+        me: &Me,
+        albums: &mut Albums,
+        sink: &dyn Sink,
+    ) -> Result<Option<i32>, Error> {
         if batch.is_empty() {
             return Ok(None);
         }
         let last = batch.iter().rev().find_map(|raw| serde_json::from_str::<Numbered>(raw.get()).ok());
         let last = last.ok_or_else(|| Error::Unavailable("Telegram sent updates that have no ids".into()))?;
-        let (mut events, mut presses) = (Vec::new(), Vec::new());
+        let (mut events, mut presses, mut cursor) = (Vec::new(), Vec::new(), None);
         for raw in batch {
-            let heard = update::read(raw.get(), me);
+            let mut heard = update::read(raw.get(), me);
+            if let Some((album, item)) = heard.album.zip(heard.event.as_mut()) {
+                cursor = albums.follow(album, item).or(cursor);
+            }
             events.extend(heard.event);
             presses.extend(heard.press);
         }
         if !events.is_empty() {
-            sink.accept(events, None).await?;
+            sink.accept(events, cursor).await?;
         }
         presses.into_iter().for_each(|press| self.release_button(press));
         Ok(Some(last.update_id.saturating_add(1)))

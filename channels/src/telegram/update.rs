@@ -14,7 +14,7 @@ use tracing::warn;
 
 use super::words::{self, Addressee, Entity};
 use super::{Me, media};
-use crate::{Address, Author, Body, Event, Quote};
+use crate::{Address, Attachment, Author, Body, Event, Quote};
 
 /// What a message can hold besides words: its field, one of it, and several. An animation is also sent as a
 /// document, and a venue as a location, so the order matters.
@@ -120,18 +120,26 @@ pub(super) struct Heard {
     pub event: Option<Event>,
     /// A button press that Telegram wants answered.
     pub press: Option<CallbackQueryId>,
+    /// The id of the album that the event is an item of.
+    pub album: Option<String>,
 }
 
 pub(super) fn read(json: &str, me: &Me) -> Heard {
     match serde_json::from_str::<Update<Message>>(json) {
-        Ok(Update { callback_query: Some(press), .. }) => Heard { event: press.event(me), press: Some(press.id) },
-        Ok(Update { message, .. }) => Heard { event: message.and_then(|message| message.event(me)), press: None },
+        Ok(Update { callback_query: Some(press), .. }) => {
+            Heard { event: press.event(me), press: Some(press.id), album: None }
+        }
+        Ok(Update { message: None, .. }) => Heard::default(),
+        Ok(Update { message: Some(message), .. }) => {
+            let album = message.others.get("media_group_id").and_then(Value::as_str).map(str::to_owned);
+            Heard { event: message.event(me), press: None, album }
+        }
         Err(error) => {
             // The error's own text may quote the message.
             warn!(column = error.column(), "cannot parse an update");
             let envelope = serde_json::from_str::<Update<Envelope>>(json).map_or(None, |update| update.message);
             let event = envelope.and_then(|envelope| envelope.event(me, Body::Unsupported(UNKNOWN_KIND.into())));
-            Heard { event, press: None }
+            Heard { event, ..Heard::default() }
         }
     }
 }
@@ -196,7 +204,7 @@ impl Message {
             let moved = self.envelope.event(me, Body::Moved { chat: chat.to_string() })?;
             return Some(Event { addressed: true, ..moved });
         }
-        let attachments = Vec::from_iter(media::attachment(&self.others));
+        let mut attachments = Vec::from_iter(media::attachment(&self.others));
         let text = self.text.as_deref().or((!attachments.is_empty()).then_some(""));
         let (body, addressee) = match (text, self.kind().filter(|_| attachments.is_empty())) {
             (Some(text), unreadable) => {
@@ -204,6 +212,11 @@ impl Message {
                 if let Some((one, _)) = unreadable {
                     text.push_str(&format!("\n\n[This came with {one}, which cannot be read here and was left out.]"));
                 }
+                // Replying to a file is how one asks about it in a group, where the bot did not take it in.
+                let earlier =
+                    self.replied_to().filter(|earlier| self.envelope.in_group() && !earlier.envelope.is_from(me));
+                let file = earlier.and_then(|earlier| media::attachment(&earlier.others));
+                attachments.extend(file.map(|file| Attachment { is_voice: false, ..file }));
                 let forwarded = self.is_forwarded();
                 // A mention in someone else's words is not the sender's.
                 let addressee = if forwarded { Addressee::Anyone } else { addressee };

@@ -17,6 +17,8 @@ pub(super) struct Health {
     rests: Vec<Option<Rest>>,
     /// From the server, or from an overflow error.
     pub window: Option<u64>,
+    /// It has taken an image. A refusal proves nothing, since the fault may be the image's.
+    pub has_seen: bool,
     surveyed: Option<Instant>,
 }
 
@@ -49,7 +51,7 @@ impl Trouble {
 
 impl Health {
     pub fn new(keys: usize) -> Self {
-        Self { rests: vec![None; keys], window: None, surveyed: None }
+        Self { rests: vec![None; keys], window: None, has_seen: false, surveyed: None }
     }
 
     pub fn is_ready(&self, now: Instant) -> bool {

@@ -4,6 +4,7 @@
 //! answers it tells the caller whether waiting can help.
 
 mod health;
+mod senses;
 
 use std::collections::{BTreeMap, HashMap};
 use std::num::NonZeroU64;

@@ -56,3 +56,27 @@ async fn a_refused_message_is_parked_the_owner_told_and_a_retry_goes_last() {
         store.due("one").await;
     }
 }
+
+#[tokio::test]
+async fn a_draft_gives_way_to_what_follows_unless_it_may_have_arrived() {
+    for store in on_each_database().await {
+        let draft = |text: &'static str| {
+            move |tx: &mut Tx| open(tx, "a").and_then(|to| tx.post(to, &Delivery::new(Purpose::Progress, text), true))
+        };
+        store.run(draft("o")).await;
+        store.run(draft("on")).await;
+        let id = store.due("on").await.id;
+        let store = store.crash().await;
+        store.run(draft("one")).await;
+        store.post("a", "one, two").await;
+
+        let (first, epoch) = (store.due("on").await, store.epoch);
+        assert!(first.id == id && first.is_draft && first.maybe_sent);
+        let posted = PostedDraft { id: "m1".into(), reply_to: None, since: 0 };
+        let trail = Trail { last_sent: Some("m1".into()), draft: Some(posted) };
+        let left = trail.clone();
+        store.run(move |tx| tx.leave_trail(id, epoch, &left)).await;
+        store.settle(&first, Sent::Whole { gap: 0 }).await;
+        assert_eq!(store.due("one, two").await.trail, trail);
+    }
+}

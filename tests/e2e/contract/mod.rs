@@ -1,9 +1,11 @@
 //! What holds on every chat platform. Each test is written once, over [`crate::fakes::platform::Platform`].
 
+mod client;
 mod conversation;
 mod faults;
+pub mod files;
 mod live;
-mod stage;
+pub mod stage;
 
 /// Runs every test on one platform, in a module of this name.
 macro_rules! contract {
@@ -28,6 +30,15 @@ macro_rules! contract {
                 a_stopped_draft_is_taken_away,
                 a_draft_is_finished_after_a_crash
             );
+            contract!($platform => files:
+                an_album_is_one_turn_and_stays_in_sight,
+                a_burst_is_one_turn,
+                a_document_lands_in_its_scope_and_is_read,
+                a_voice_message_is_transcribed,
+                a_file_that_is_too_large_is_named_with_the_limit,
+                files_and_pictures_go_out
+            );
+            contract!($platform => client: a_real_client_makes_a_round_trip);
             contract!($platform => faults:
                 a_dropped_connection_loses_nothing,
                 a_repeated_message_is_answered_once,

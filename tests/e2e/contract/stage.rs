@@ -43,7 +43,8 @@ impl<P: Platform> Stage<P> {
     pub fn add_account(&self, name: &str, platform: &P) {
         let (owner, member, group) = (P::person_id(OWNER), P::person_id(MEMBER), P::group_id(GROUP));
         let (config, kind, keys) = (self.world.read("config.toml"), P::KIND, platform.config());
-        let access = format!("owners = [{owner:?}]\nallow_from = [{member:?}]\ngroups = [{group:?}]\npacing = false");
+        let access = format!("owners = [{owner:?}]\nallow_from = [{member:?}]\ngroups = [{group:?}]");
+        let access = access + "\npacing = false\njoin_bursts = false";
         self.world.write("config.toml", &format!("{config}\n[channels.{name}]\nkind = {kind:?}\n{keys}\n{access}\n"));
     }
 

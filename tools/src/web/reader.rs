@@ -22,9 +22,9 @@ use tokio::process::{ChildStdin, Command};
 use url::Url;
 
 use super::html;
-use crate::MAX_OUTPUT_BYTES;
 use crate::http::cause_of;
 use crate::text::clip;
+use crate::{MAX_OUTPUT_BYTES, helper_command};
 
 pub const NAME: &str = "read-page";
 
@@ -45,6 +45,21 @@ struct Head {
     content_encoding: String,
 }
 
+/// The text of a file that someone has sent, read as if it were a page.
+pub async fn document_text(file: tokio::fs::File) -> Result<String, String> {
+    let url = Url::parse("file:///").expect("the address is valid");
+    let head = Head { url, content_type: String::new(), content_encoding: String::new() };
+    if file.metadata().await.map_err(reader_failed)?.len() > MAX_BODY_BYTES {
+        return Err(too_large());
+    }
+    convert(
+        &head,
+        async |input| tokio::io::copy(&mut { file }, input).await.map(drop).map_err(reader_failed),
+        || helper_command(NAME),
+    )
+    .await
+}
+
 /// The daemon's side.
 pub(super) async fn read(response: Response, reader: fn() -> io::Result<Command>) -> Result<String, String> {
     let header = |name| response.headers().get(name).and_then(|it| it.to_str().ok()).unwrap_or("").to_lowercase();
@@ -55,10 +70,20 @@ pub(super) async fn read(response: Response, reader: fn() -> io::Result<Command>
         return Err(too_large());
     }
     let head = Head { url: response.url().clone(), content_type, content_encoding };
+    convert(&head, async |input| feed(input, response).await, reader).await
+}
+
+async fn convert(
+    head: &Head,
+    feed: impl AsyncFnOnce(&mut ChildStdin) -> Result<(), String>,
+    reader: fn() -> io::Result<Command>,
+) -> Result<String, String> {
     let start =
         || reader()?.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped()).kill_on_drop(true).spawn();
     let mut child = start().map_err(reader_failed)?;
-    feed(child.stdin.take().ok_or("the reader has no input.")?, &head, response).await?;
+    let input = child.stdin.as_mut().ok_or("the reader has no input.")?;
+    input.write_all(format!("{}\n", serde_json::json!(head)).as_bytes()).await.map_err(reader_failed)?;
+    feed(input).await?;
     let output = child.wait_with_output().await.map_err(reader_failed)?;
     let text = String::from_utf8_lossy(&output.stderr).into_owned();
     match output.status.code() {
@@ -68,8 +93,7 @@ pub(super) async fn read(response: Response, reader: fn() -> io::Result<Command>
     }
 }
 
-async fn feed(mut input: ChildStdin, head: &Head, mut response: Response) -> Result<(), String> {
-    input.write_all(format!("{}\n", serde_json::json!(head)).as_bytes()).await.map_err(reader_failed)?;
+async fn feed(input: &mut ChildStdin, mut response: Response) -> Result<(), String> {
     let mut left = MAX_BODY_BYTES;
     while let Some(chunk) = response.chunk().await.map_err(|error| format!("{}.", cause_of(error)))? {
         left = left.checked_sub(chunk.len() as u64).ok_or_else(too_large)?;
@@ -145,7 +169,8 @@ fn pdf_text(body: &[u8]) -> Result<String, String> {
 }
 
 fn not_text(content_type: &str) -> String {
-    format!("it is neither text nor a PDF (its type is {content_type:?}).")
+    let kind = if content_type.is_empty() { String::new() } else { format!(" (its type is {content_type:?})") };
+    format!("it is neither text nor a PDF{kind}.")
 }
 
 fn too_large() -> String {

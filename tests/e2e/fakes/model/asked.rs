@@ -49,6 +49,10 @@ impl Asked {
         self.turns.iter().filter(|turn| matches!(turn, Turn::Result { .. })).map(Turn::text).collect()
     }
 
+    pub fn images(&self) -> usize {
+        self.turns.iter().map(|turn| if let Turn::User { images, .. } = turn { *images } else { 0 }).sum()
+    }
+
     /// Whether any text of the prompt holds `needle`.
     pub fn mentions(&self, needle: &str) -> bool {
         self.system.contains(needle) || self.turns.iter().any(|turn| turn.text().contains(needle))

@@ -6,17 +6,22 @@ use std::time::Duration;
 
 use axum::Json;
 use axum::body::{Body, Bytes};
-use axum::extract::{DefaultBodyLimit, State};
+use axum::extract::{DefaultBodyLimit, Multipart, State};
 use axum::http::{HeaderMap, Method, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
+use axum::routing::post;
 use futures_util::stream;
 use tokio::sync::mpsc;
 
-use super::asked::require;
+use super::asked::{bearer, require};
 use super::{Asked, Events, KEYS, MODELS, Reply, Shared, Turn};
 
 pub(super) fn router(shared: Arc<Shared>) -> axum::Router {
-    axum::Router::new().fallback(handle).layer(DefaultBodyLimit::max(32 << 20)).with_state(shared)
+    axum::Router::new()
+        .route("/v1/audio/transcriptions", post(transcribe))
+        .fallback(handle)
+        .layer(DefaultBodyLimit::max(32 << 20))
+        .with_state(shared)
 }
 
 async fn handle(
@@ -57,6 +62,28 @@ async fn handle(
     });
     let body = Body::from_stream(stream::poll_fn(move |context| queue.poll_recv(context)));
     ([("content-type", "text/event-stream")], body).into_response()
+}
+
+/// A recording here is `OggS` and then its words.
+async fn transcribe(State(shared): State<Arc<Shared>>, headers: HeaderMap, mut form: Multipart) -> Response {
+    if !bearer(&headers).is_some_and(|key| KEYS.contains(&key)) {
+        return shared.refuse(&Reply::fail(401, "Incorrect API key provided"));
+    }
+    let (mut model, mut words) = (String::new(), None);
+    while let Some(field) = form.next_field().await.unwrap() {
+        let (name, is_ogg) =
+            (field.name().unwrap().to_owned(), field.file_name().is_some_and(|it| it.ends_with(".ogg")));
+        match (&*name, field.text().await.unwrap()) {
+            ("model", name) => model = name,
+            ("file", audio) if is_ogg => words = audio.strip_prefix("OggS").map(str::to_owned),
+            _ => {}
+        }
+    }
+    match words {
+        _ if !model.starts_with("whisper") => shared.refuse(&Reply::fail(404, "The model does not exist")),
+        Some(text) => Json(serde_json::json!({"text": text})).into_response(),
+        None => shared.refuse(&Reply::fail(400, "Invalid file format.")),
+    }
 }
 
 /// Whether the stream came to its proper end.

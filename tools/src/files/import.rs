@@ -1,0 +1,55 @@
+//! A file that comes into the caller's scope. No link that a command has left there can lead it elsewhere.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use cap_std::ambient_authority;
+use cap_std::fs::{Dir, OpenOptions};
+
+use crate::Caller;
+
+pub struct Import {
+    files: PathBuf,
+    path: PathBuf,
+}
+
+impl Import {
+    /// `path` is below the caller's folder, in a folder of its own.
+    pub fn new(path: &str, caller: &Caller) -> Self {
+        Self { files: caller.files.clone(), path: path.into() }
+    }
+
+    /// Makes it anew. Also says how many bytes the other files in its folder have.
+    pub async fn create(&self) -> io::Result<(tokio::fs::File, u64)> {
+        self.in_folder(|folder, name| {
+            remove(folder, name)?;
+            let sizes = folder.entries()?.map(|entry| Ok(entry?.metadata()?.len()));
+            let used = sizes.sum::<io::Result<_>>()?;
+            Ok((
+                folder.open_with(name, OpenOptions::new().read(true).write(true).create_new(true))?.into_std().into(),
+                used,
+            ))
+        })
+        .await
+    }
+
+    pub async fn discard(&self) -> io::Result<()> {
+        self.in_folder(remove).await
+    }
+
+    async fn in_folder<T: Send + 'static>(&self, work: fn(&Dir, &Path) -> io::Result<T>) -> io::Result<T> {
+        let (files, path) = (self.files.clone(), self.path.clone());
+        tokio::task::spawn_blocking(move || {
+            let (folder, name) = path.parent().zip(path.file_name()).ok_or(io::ErrorKind::InvalidInput)?;
+            Dir::create_ambient_dir_all(&files, ambient_authority())?;
+            let files = Dir::open_ambient_dir(&files, ambient_authority())?;
+            files.create_dir_all(folder)?;
+            work(&files.open_dir(folder)?, name.as_ref())
+        })
+        .await?
+    }
+}
+
+fn remove(folder: &Dir, name: &Path) -> io::Result<()> {
+    folder.remove_file(name).or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
+}
