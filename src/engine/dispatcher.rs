@@ -3,7 +3,7 @@
 //! It sleeps until a commit signals, a task ends or the next row falls due. Waiting work is rows, never memory.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -12,7 +12,7 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use crate::clock::{self, Millis, SECOND};
-use crate::store::{Claimed, Room, Signal, Store, Ticket, Tx};
+use crate::store::{Claimed, Room, Signal, Standby, Store, Ticket, Tx};
 
 /// How long running work may take to end once the node is closing.
 const DRAIN: Duration = Duration::from_secs(3);
@@ -33,57 +33,80 @@ pub trait Queue: Send + Sync + 'static {
 
 /// Runs until `closing`. An error means that a task panicked, and has left its claim for recovery.
 pub async fn dispatch(queue: impl Queue, store: &Store, slots: usize, closing: &CancellationToken) -> Result<()> {
-    let queue = Arc::new(queue);
+    let dispatcher = Arc::new(Dispatcher { queue, room: Mutex::new(Room::new(slots, MAX_BYTES)) });
     let mut signals = store.signals();
-    let mut room = Room::new(slots, MAX_BYTES);
     let mut tasks = JoinSet::new();
     let mut running = HashMap::<_, (Ticket, CancellationToken)>::new();
-    let (mut next_claim, mut left_due) = (AT_ONCE, false);
+    let (mut next_claim, mut left_due, mut made_room) = (AT_ONCE, false, false);
+    let mut claim = dispatcher.stand_by(store);
     loop {
-        // In this order, so that one claim answers every signal and every ending so far.
-        tokio::select! {
+        // In this order, so that a stop finds its task, and one claim answers every signal and every ending so far.
+        let claimed = tokio::select! {
             biased;
-            signal = signals.recv() => match signal {
-                Ok(Signal::Stop { session, version }) => running
-                    .values()
-                    .filter(|(ticket, _)| ticket.session == session && ticket.version < version)
-                    .for_each(|(_, stop)| stop.cancel()),
-                Ok(signal) if signal != Signal::Rescan && !queue.wakes_on(&signal) => {}
-                Ok(_) | Err(RecvError::Lagged(_)) => next_claim = AT_ONCE,
-                Err(RecvError::Closed) => break,
-            },
+            claimed = claim.outcome() => claimed,
+            signal = signals.recv() => {
+                match signal {
+                    Ok(Signal::Stop { session, version }) => running
+                        .values()
+                        .filter(|(ticket, _)| ticket.session == session && ticket.version < version)
+                        .for_each(|(_, stop)| stop.cancel()),
+                    Ok(signal) if signal != Signal::Rescan && !dispatcher.queue.wakes_on(&signal) => {}
+                    Ok(_) | Err(RecvError::Lagged(_)) => next_claim = AT_ONCE,
+                    Err(RecvError::Closed) => break,
+                }
+                continue;
+            }
             Some(ended) = tasks.join_next_with_id() => {
                 let (task, ()) = ended.context("a task failed; this is a bug")?;
-                running.remove(&task).into_iter().for_each(|(ticket, _)| room.leave(ticket));
-                next_claim = if left_due { AT_ONCE } else { next_claim };
+                running.remove(&task).into_iter().for_each(|(ticket, _)| dispatcher.room().leave(ticket));
+                (next_claim, made_room) = (if left_due { AT_ONCE } else { next_claim }, true);
+                continue;
             }
-            () = clock::sleep_until(next_claim) => {
-                let claimed = claim(&queue, store, room).await;
-                left_due = claimed.left_due;
-                next_claim = if left_due && !claimed.work.is_empty() { AT_ONCE } else { claimed.next_due };
-                for (ticket, work) in claimed.work {
-                    let (queue, stop) = (queue.clone(), CancellationToken::new());
-                    let stopped = stop.clone();
-                    let task = tasks.spawn(async move { queue.run(work, stopped).await });
-                    running.insert(task.id(), (ticket, stop));
-                    room.enter(ticket);
-                }
-                if closing.is_cancelled() {
-                    break;
-                }
-            }
-            () = closing.cancelled() => break,
+            () = clock::sleep_until(next_claim) => claim.run_now(store).await,
+            // The claim may have begun by itself, and what it took must be run.
+            () = closing.cancelled() => claim.run_now(store).await,
+        };
+        let claimed = claimed.unwrap_or_else(|error| {
+            store.complain("claim work", &error);
+            Claimed::none_until(*dispatcher.room(), clock::now() + SECOND)
+        });
+        left_due = claimed.left_due;
+        let may_fit_more = std::mem::take(&mut made_room) || !claimed.work.is_empty();
+        next_claim = if left_due && may_fit_more { AT_ONCE } else { claimed.next_due };
+        for (ticket, work) in claimed.work {
+            dispatcher.room().enter(ticket);
+            let (dispatcher, stop) = (dispatcher.clone(), CancellationToken::new());
+            let stopped = stop.clone();
+            let task = tasks.spawn(async move { dispatcher.queue.run(work, stopped).await });
+            running.insert(task.id(), (ticket, stop));
         }
+        if closing.is_cancelled() {
+            break;
+        }
+        claim = dispatcher.stand_by(store);
     }
     drain(tasks).await
 }
 
-async fn claim<Q: Queue>(queue: &Arc<Q>, store: &Store, room: Room) -> Claimed<Q::Work> {
-    let queue = queue.clone();
-    store.transact(move |tx| queue.claim(tx, room)).await.unwrap_or_else(|error| {
-        store.complain("claim work", &error);
-        Claimed::none_until(room, clock::now() + SECOND)
-    })
+/// What the loop shares with its tasks, and with its claim on the store's thread.
+struct Dispatcher<Q> {
+    queue: Q,
+    room: Mutex<Room>,
+}
+
+impl<Q: Queue> Dispatcher<Q> {
+    fn room(&self) -> MutexGuard<'_, Room> {
+        self.room.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn stand_by(self: &Arc<Self>, store: &Store) -> Standby<Claimed<Q::Work>> {
+        let (listener, claimer) = (self.clone(), self.clone());
+        let claim = move |tx: &mut Tx| {
+            let room = *claimer.room();
+            claimer.queue.claim(tx, room)
+        };
+        store.stand_by(move |signal| listener.queue.wakes_on(signal), claim)
+    }
 }
 
 async fn drain(mut tasks: JoinSet<()>) -> Result<()> {

@@ -28,6 +28,7 @@ mod sessions;
 mod slices;
 mod sql;
 mod sqlite;
+mod standby;
 mod tasks;
 #[cfg(test)]
 mod tests;
@@ -67,6 +68,8 @@ pub use self::sessions::*;
 pub use self::slices::*;
 use self::sql::{Connection, FromSql, Params, Value};
 use self::sqlite::Sqlite;
+pub use self::standby::Standby;
+use self::standby::Standbys;
 pub use self::tasks::*;
 use self::timers::Alarm;
 pub use self::transcript::*;
@@ -106,6 +109,7 @@ pub enum Signal {
 pub struct Store {
     jobs: mpsc::Sender<Box<dyn Job>>,
     signals: broadcast::Sender<Signal>,
+    standbys: Standbys,
     postgres: Option<Arc<postgres::Address>>,
     /// The minute in which each kind of work last logged a failure.
     complaints: Arc<Mutex<BTreeMap<&'static str, i64>>>,
@@ -141,12 +145,13 @@ impl Store {
         home.create()?;
         let url = config.url.as_ref().map(ExposeSecret::expose_secret);
         let postgres = url.map(postgres::Address::parse).transpose()?.map(Arc::new);
+        let standbys = Standbys::default();
         match &postgres {
             Some(address) => postgres::start(address, queue)?,
-            None => sqlite::start(&home.root().join(SQLITE_FILE), queue)?,
+            None => sqlite::start(&home.root().join(SQLITE_FILE), queue, standbys.clone())?,
         }
-        let store =
-            Self { jobs, signals: broadcast::Sender::new(MAX_UNHEARD_SIGNALS), postgres, complaints: Arc::default() };
+        let signals = broadcast::Sender::new(MAX_UNHEARD_SIGNALS);
+        let store = Self { jobs, signals, standbys, postgres, complaints: Arc::default() };
         store.transact(|tx| tx.migrate()).await.context("could not open the store")?;
         Ok(store)
     }

@@ -11,24 +11,24 @@ use rusqlite::types::{Assign, ValueRef};
 use rusqlite::{OpenFlags, params_from_iter};
 use tokio::sync::mpsc;
 
-use super::Job;
 use super::sql::{Connection, Value};
+use super::{Job, Standbys};
 
 /// The most transactions in one commit, so that the first of them does not wait long.
 const MAX_BATCH: usize = 64;
 
 /// Opens the file and serves `queue` until it closes.
-pub fn start(path: &Path, mut queue: mpsc::Receiver<Box<dyn Job>>) -> Result<()> {
+pub fn start(path: &Path, mut queue: mpsc::Receiver<Box<dyn Job>>, standbys: Standbys) -> Result<()> {
     let mut db = Sqlite::open(path).with_context(|| format!("could not open {}", path.display()))?;
     let serve = move || {
         let mut batch = Vec::new();
         while queue.blocking_recv_many(&mut batch, MAX_BATCH) > 0 {
-            if batch.len() > 1 && db.commit(&mut batch).is_ok() {
+            if db.commit(|db| db.run_with_woken(&mut batch, &standbys)).is_ok() {
                 batch.drain(..).for_each(|job| job.finish(Ok(())));
             }
             // If a batch failed, each of its jobs runs alone, so that an error reaches only the one it belongs to.
             for mut job in batch.drain(..) {
-                let committed = db.commit(std::slice::from_mut(&mut job));
+                let committed = db.commit(|db| job.run(db).map(drop));
                 job.finish(committed);
             }
         }
@@ -89,10 +89,19 @@ impl Sqlite {
         Ok(())
     }
 
-    fn commit(&mut self, jobs: &mut [Box<dyn Job>]) -> Result<()> {
+    /// Adds to `batch` the transactions that stood by for its signals.
+    fn run_with_woken(&mut self, batch: &mut Vec<Box<dyn Job>>, standbys: &Standbys) -> Result<()> {
+        let (mut signals, first_woken) = (Vec::new(), batch.len());
+        for job in batch.iter_mut() {
+            signals.extend_from_slice(job.run(self)?);
+        }
+        batch.extend(standbys.woken_by(&signals));
+        batch[first_woken..].iter_mut().try_for_each(|job| job.run(self).map(drop))
+    }
+
+    fn commit(&mut self, work: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
         self.execute("BEGIN IMMEDIATE", &[])?;
-        let outcome = jobs.iter_mut().try_for_each(|job| job.run(self).map(drop));
-        let outcome = outcome.and_then(|()| self.execute("COMMIT", &[]).map(drop));
+        let outcome = work(self).and_then(|()| self.execute("COMMIT", &[]).map(drop));
         // Some errors, such as a full disk, roll back by themselves.
         if !self.0.is_autocommit() {
             self.execute("ROLLBACK", &[])?;

@@ -1,0 +1,68 @@
+//! A transaction that waits for a signal. SQLite's writer runs it in the very commit that sends the signal, so accepting
+//! a message and claiming its slice cost one fsync between them, and so do a reply and its delivery's claim.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+
+use anyhow::{Context, Result};
+use tokio::sync::oneshot;
+
+use super::{Job, Signal, Store, Transaction, Tx};
+
+/// Dropping it before it has begun withdraws it.
+pub struct Standby<T> {
+    waiter: Arc<Waiter>,
+    outcome: oneshot::Receiver<Result<T>>,
+}
+
+struct Waiter {
+    wakes_on: Box<dyn Fn(&Signal) -> bool + Send + Sync>,
+    /// Whoever takes it sees to it that it runs.
+    job: Mutex<Option<Box<dyn Job>>>,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Standbys(Arc<Mutex<Vec<Weak<Waiter>>>>);
+
+impl Store {
+    /// No signal is sure to wake it, so the caller listens too, and then calls [`Standby::run_now`].
+    pub fn stand_by<T, F>(&self, wakes_on: impl Fn(&Signal) -> bool + Send + Sync + 'static, work: F) -> Standby<T>
+    where
+        T: Send + 'static,
+        F: Fn(&mut Tx) -> Result<T> + Send + 'static,
+    {
+        let (reply, outcome) = oneshot::channel();
+        let job: Box<dyn Job> = Box::new(Transaction { work, ran: None, reply, listeners: self.signals.clone() });
+        let waiter = Arc::new(Waiter { wakes_on: Box::new(wakes_on), job: Mutex::new(Some(job)) });
+        let mut waiters = lock(&self.standbys.0);
+        waiters.retain(|waiter| waiter.strong_count() > 0);
+        waiters.push(Arc::downgrade(&waiter));
+        Standby { waiter, outcome }
+    }
+}
+
+impl<T> Standby<T> {
+    /// Returns once it has run. Safe to cancel.
+    pub async fn outcome(&mut self) -> Result<T> {
+        (&mut self.outcome).await.context("the store has shut down")?
+    }
+
+    pub async fn run_now(&mut self, store: &Store) -> Result<T> {
+        let job = lock(&self.waiter.job).take();
+        if let Some(job) = job {
+            store.jobs.send(job).await.ok().context("the store has shut down")?;
+        }
+        self.outcome().await
+    }
+}
+
+impl Standbys {
+    pub(super) fn woken_by(&self, signals: &[Signal]) -> Vec<Box<dyn Job>> {
+        let waiters: Vec<_> = lock(&self.0).iter().filter_map(Weak::upgrade).collect();
+        let woken = waiters.iter().filter(|waiter| signals.iter().any(&waiter.wakes_on));
+        woken.filter_map(|waiter| lock(&waiter.job).take()).collect()
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
