@@ -44,6 +44,8 @@ pub enum Progress<'a> {
     Text(&'a str),
     /// The text so far is void.
     Restart,
+    /// An attempt failed or was dropped after its model had set to work. Providers bill that, so here is its estimate.
+    Unfinished(&'a Completion),
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

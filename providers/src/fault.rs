@@ -57,7 +57,7 @@ const WORDINGS: &[(Kind, &[&str])] = &[
     (Kind::BadKey, &["api_key_invalid", "invalid_api_key", "api key not valid", "incorrect api key", "authentication_error"]),
     (Kind::OutOfQuota, &[
         "insufficient_quota", "exceeded_current_quota", "billing_error", "spend_limit", "perday", "credit balance",
-        "insufficient balance", "api usage limits", "arrearage", "余额不足",
+        "insufficient balance", "api usage limits", "used all available credits", "arrearage", "余额不足",
     ]),
     (Kind::Overflow, &[
         "context_length_exceeded", "maximum context length", "prompt is too long", "exceeds the maximum number of tokens",
@@ -69,7 +69,10 @@ const WORDINGS: &[(Kind, &[&str])] = &[
     (Kind::NotFound, &[
         "model_not_found", "model not exist", "invalid_model", "not a valid model", "unknown model", "model_decommissioned",
     ]),
-    (Kind::Refused, &["content_filter", "content_policy", "data_inspection_failed", "content exists risk"]),
+    (Kind::Refused, &[
+        "content_filter", "content_policy", "data_inspection_failed", "content exists risk", "input was flagged",
+        "violates usage guidelines",
+    ]),
     // llama.cpp answers 500 to requests that it will never take.
     (Kind::Rejected, &["jinja", "image input is not supported"]),
 ];
@@ -119,6 +122,8 @@ impl Fault {
             Some(402) => Kind::OutOfQuota,
             Some(300..=399 | 404 | 405) => Kind::NotFound,
             Some(413) => Kind::Overflow,
+            // One request that is over a whole minute's allowance never passes, however long we wait.
+            Some(429) if words.contains("request too large for") => Kind::Overflow,
             Some(429) => Kind::RateLimited,
             Some(408 | 409 | 425 | 498..) => Kind::Overloaded,
             Some(_) => Kind::Rejected,
@@ -158,6 +163,7 @@ impl Fault {
             "should be [1,",
             "model with",
             "limit of",
+            "(TPM): Limit",
             ">",
         ];
         BEFORE_THE_NUMBER.iter().find_map(|phrase| {
@@ -168,13 +174,17 @@ impl Fault {
     }
 }
 
-/// An error in lower case, less what the model wrote, which could hold any phrase.
+/// An error in lower case, less what it quotes of the person or the model, which could hold any phrase.
 fn wording(error: &Value) -> String {
-    let mut error = error.clone();
-    if let Some(fields) = error.as_object_mut() {
-        fields.remove("failed_generation");
+    const QUOTATIONS: [&str; 3] = ["failed_generation", "flagged_input", "input"];
+    match error {
+        Value::Object(fields) => {
+            let own = fields.iter().filter(|(name, _)| !QUOTATIONS.contains(&name.as_str()));
+            own.map(|(_, value)| wording(value)).collect()
+        }
+        Value::Array(items) => items.iter().map(wording).collect(),
+        plain => plain.to_string().to_lowercase(),
     }
-    error.to_string().to_lowercase()
 }
 
 fn retry_after(headers: &HeaderMap) -> Option<Duration> {

@@ -13,9 +13,11 @@ use crate::adapt::{Target, adapt, digest, tool_name};
 use crate::draft::{Draft, End};
 use crate::fault::{Fault, Kind};
 use crate::presets::COMPATIBLE;
-use crate::stream::{Deadlines, OnProgress, exchange};
+use crate::stream::{Deadlines, OnProgress, Reader, exchange};
 use crate::wire::{Ask, Body};
-use crate::{Completion, Format, PRESETS, Preset, Price, ProviderConfig, Request, SetupError, Usage, catalog, tokens};
+use crate::{
+    Completion, Format, PRESETS, Preset, Price, Progress, ProviderConfig, Request, SetupError, Usage, catalog, tokens,
+};
 
 const DEFAULT_CONCURRENCY: u32 = 1024;
 /// Seconds to the first token, and between later ones. A model nearby may have to load, and may read on a CPU.
@@ -142,8 +144,10 @@ impl Provider {
         // Wrapped, the body cannot be kept for a replay, so it is freed once sent and a waiting request stays small.
         let body = reqwest::Body::wrap(reqwest::Body::from(self.body(model, request, without)?));
         let post = self.request(Method::POST, &wire.path(model.name), key).body(body);
-        let draft = exchange(post, wire, self.deadlines, on_progress).await?;
-        Ok(self.completion(model, request, draft))
+        let mut meter = Meter { provider: self, model, request, reader: Reader::new(wire), on_progress, is_owed: true };
+        let outcome = exchange(post, &mut meter.reader, self.deadlines, meter.on_progress).await;
+        meter.is_owed = outcome.as_ref().is_err_and(|fault| meter.reader.shows_work(fault));
+        outcome.map(|()| self.completion(model, request, std::mem::take(&mut meter.reader.draft)))
     }
 
     pub fn body(&self, model: Model, request: &Request, without: Without) -> serde_json::Result<Vec<u8>> {
@@ -178,10 +182,9 @@ impl Provider {
                 tool.name.clone_into(&mut call.name);
             }
         }
-        let usage = draft.usage.unwrap_or_else(|| {
-            let thinking: u64 = reply.thinking.iter().map(|thought| tokens::estimate_tokens(&thought.text)).sum();
-            Usage { input: tokens::in_prompt(request), output: tokens::in_reply(&reply) + thinking, ..Usage::default() }
-        });
+        let estimate =
+            || Usage { input: tokens::in_prompt(request), output: tokens::written(&reply), ..Usage::default() };
+        let usage = draft.usage.unwrap_or_else(estimate);
         // The user's own price outranks the provider's bill, which outranks our table.
         let billed = draft.cost.filter(|_| self.config.model(model.name).price.is_none());
         let cost = billed.or_else(|| self.price(model.name).map(|price| price.of(&usage)));
@@ -210,6 +213,29 @@ impl Provider {
         };
         let detail = if detail.is_empty() { detail } else { format!(" ({})", detail.trim_end_matches('.')) };
         format!("{subject} {}{detail}.{advice}", fault.kind)
+    }
+}
+
+/// Reports what an attempt has used if it ends in no completion, as when its future is dropped.
+struct Meter<'a> {
+    provider: &'a Provider,
+    model: Model<'a>,
+    request: &'a Request<'a>,
+    reader: Reader,
+    on_progress: OnProgress<'a>,
+    is_owed: bool,
+}
+
+impl Drop for Meter<'_> {
+    fn drop(&mut self) {
+        if self.is_owed {
+            let mut draft = std::mem::take(&mut self.reader.draft);
+            // Some formats count the input at the start, and the output only at the end.
+            if let Some(usage) = &mut draft.usage {
+                usage.output = usage.output.max(tokens::written(&draft.reply));
+            }
+            (self.on_progress)(Progress::Unfinished(&self.provider.completion(self.model, self.request, draft)));
+        }
     }
 }
 

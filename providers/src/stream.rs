@@ -31,20 +31,19 @@ pub(crate) type OnProgress<'a> = &'a mut (dyn FnMut(Progress<'_>) + Send);
 /// Text that was shown is taken back if the reply fails.
 pub(crate) async fn exchange(
     request: RequestBuilder,
-    wire: &'static dyn Wire,
+    reader: &mut Reader,
     deadlines: Deadlines,
     on_progress: OnProgress<'_>,
-) -> Result<Draft, Fault> {
+) -> Result<(), Fault> {
     let deadline = Instant::now() + deadlines.first_token;
     let response = timeout_at(deadline, send(request)).await.map_err(|_| silence(deadlines.first_token))??;
-    let mut reader = Reader::new(wire);
-    let outcome = read(response, &mut reader, deadline, deadlines, on_progress).await;
+    let outcome = read(response, reader, deadline, deadlines, on_progress).await;
     match outcome {
         Ok(()) => reader.show(on_progress),
         Err(_) if reader.shown > 0 => on_progress(Progress::Restart),
         Err(_) => {}
     }
-    outcome.map(|()| reader.draft)
+    outcome
 }
 
 /// A status other than success becomes a fault.
@@ -166,6 +165,12 @@ impl Reader {
             },
         }
         self.draft.finish()
+    }
+
+    /// Whether the model had set to work before `fault`. It may think, or write a call, without a byte of it arriving.
+    pub fn shows_work(&self, fault: &Fault) -> bool {
+        let has_begun = !matches!(self.framing, Framing::Unknown);
+        self.draft.size() > 0 || (has_begun && matches!(fault.kind, Kind::Stalled | Kind::Garbled | Kind::Refused))
     }
 
     fn progress(&self) -> (usize, bool, bool) {

@@ -23,8 +23,13 @@ pub(crate) fn in_prompt(request: &Request) -> u64 {
     estimate_tokens(request.system) + tools.chain(messages).map(|tokens| tokens + PER_MESSAGE).sum::<u64>()
 }
 
+/// Thinking included.
+pub(crate) fn written(reply: &Reply) -> u64 {
+    in_reply(reply) + reply.thinking.iter().map(|thought| estimate_tokens(&thought.text)).sum::<u64>()
+}
+
 /// Thinking aside.
-pub(crate) fn in_reply(reply: &Reply) -> u64 {
+fn in_reply(reply: &Reply) -> u64 {
     let calls = reply.calls.iter().map(|call| estimate_tokens(&call.name) + estimate_tokens(&call.arguments));
     estimate_tokens(&reply.text) + calls.sum::<u64>()
 }

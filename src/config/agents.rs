@@ -1,11 +1,13 @@
 //! `[agents.NAME]`: further assistants, each for some accounts or chats.
 
-use std::path::PathBuf;
+use std::path::{Component, PathBuf};
 
+use anyhow::{Result, ensure};
 use serde::Deserialize;
 
 use super::Config;
 use super::error::advice;
+use crate::home::Home;
 use crate::store::TERMINAL;
 
 /// The agent of `[agent]`, which serves whatever no other does.
@@ -32,6 +34,19 @@ impl NamedAgent {
         let places = self.serves.iter().map(|place| place.split_once(':').unwrap_or((place, "")));
         places.map(|(account, chat)| (account.trim(), chat.trim()))
     }
+
+    /// The file tools reach all of a workspace, so it must hold neither the config nor other people's folders.
+    pub fn workspace(&self, home: &Home) -> Result<PathBuf> {
+        let Some(path) = &self.workspace else { return Ok(home.workspace()) };
+        ensure!(!path.starts_with("~"), "write the whole path in place of ~, or ${{HOME}}");
+        ensure!(path.components().all(|part| part != Component::ParentDir), "write its path without ..");
+        let real = |path: PathBuf| path.canonicalize().unwrap_or(path);
+        let root = real(home.root().to_owned());
+        let folder = real(root.join(path));
+        let is_apart = !root.starts_with(&folder) && !folder.starts_with(root.join("scopes"));
+        ensure!(is_apart, "it needs a folder of its own, such as \"workspaces/NAME\"");
+        Ok(folder)
+    }
 }
 
 impl Config {
@@ -41,9 +56,12 @@ impl Config {
             return Some(format!("\"{MAIN_AGENT}\" is the agent of [agent]; choose another name"));
         }
         let accounts = Vec::from_iter(self.channels.keys().map(String::as_str).chain([TERMINAL]));
-        agent.places().find_map(|place @ (account, _)| {
+        agent.places().find_map(|place @ (account, chat)| {
             if !accounts.contains(&account) {
                 return Some(format!("there is no [channels.{account}]; {}", advice(account, &accounts)));
+            }
+            if chat.contains(['/', '@']) {
+                return Some("name a whole chat by the id that /whoami shows there".into());
             }
             let mut others = self.agents.iter().filter(|(other, _)| *other != name);
             let (rival, _) = others.find(|(_, other)| other.places().any(|taken| taken == place))?;

@@ -132,7 +132,7 @@ pub fn nearest<'a>(wrong: &str, names: &[&'a str]) -> Option<&'a str> {
     let likeness = |name: &str| {
         let name = &name.to_lowercase();
         let is_part = wrong.len().min(name.len()) > 2 && (wrong.contains(name) || name.contains(&wrong));
-        strsim::normalized_damerau_levenshtein(&wrong, name).max(if is_part { 0.6 } else { 0.0 })
+        strsim::normalized_damerau_levenshtein(&wrong, name).max(if is_part { 0.7 } else { 0.0 })
     };
     let scored = names.iter().rev().map(|name| (likeness(name), *name));
     scored.max_by(|a, b| a.0.total_cmp(&b.0)).filter(|(likeness, _)| *likeness >= 0.6).map(|(_, name)| name)

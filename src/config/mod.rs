@@ -16,7 +16,7 @@ use providers::{PRESETS, ProviderConfig, Router};
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize};
 use toml_edit::Table;
-use tools::{McpConfig, PolicyConfig, ShellConfig, WebConfig};
+use tools::{McpConfig, PolicyConfig, ShellConfig, WebConfig, overlap};
 
 pub use self::agents::{MAIN_AGENT, NamedAgent};
 pub use self::edit::Draft;
@@ -217,12 +217,14 @@ impl Config {
         }
         for (name, agent) in &self.agents {
             report(&["agents", name, "serves"], self.wrong_place(name, agent));
+            let refusal = Home::locate().ok().and_then(|home| agent.workspace(&home).err());
+            report(&["agents", name, "workspace"], refusal.map(|error| error.to_string()));
         }
         for (key, model) in self.models_by_key() {
             report(&key, self.unknown_model(model));
         }
-        for (table, key, advice) in self.idle_policy() {
-            report(&["policy", table, key], Some(format!("there is no such tool; {advice}")));
+        for (key, why) in self.unknown_tools() {
+            report(&key, Some(why));
         }
         if let Some(name) = self.shell.misnamed_secret() {
             let message = format!("`{name}` is to be a variable's name, so it can have only letters, digits and _");
@@ -231,14 +233,19 @@ impl Config {
         problems
     }
 
-    /// The settings that name no tool, each with advice. Tools that cannot be set up are reported when they are.
-    fn idle_policy(&self) -> Vec<(&'static str, &str, String)> {
-        if self.policy.owner.is_empty() && self.policy.member.is_empty() {
+    /// The keys that name no tool, each with advice. Tools that cannot be set up are reported when they are.
+    fn unknown_tools(&self) -> Vec<([&str; 3], String)> {
+        let mut named = Vec::from_iter(self.policy.named_tools().map(|(table, tool)| (["policy", table, tool], tool)));
+        for (name, agent) in &self.agents {
+            named.extend(agent.tools.iter().flatten().map(|tool| (["agents", name, "tools"], tool.as_str())));
+        }
+        if named.is_empty() {
             return Vec::new();
         }
         let Ok(toolbox) = Home::locate().and_then(|home| Toolbox::new(&home, self)) else { return Vec::new() };
         let names = toolbox.names();
-        self.policy.idle_settings(&names).into_iter().map(|(table, key)| (table, key, advice(key, &names))).collect()
+        named.retain(|(_, tool)| !names.iter().any(|name| overlap(tool, name)));
+        named.into_iter().map(|(key, tool)| (key, format!("there is no such tool; {}", advice(tool, &names)))).collect()
     }
 
     fn models_by_key(&self) -> Vec<(Vec<&str>, &String)> {

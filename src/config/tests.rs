@@ -57,6 +57,9 @@ fn a_fault_is_named_with_its_line_and_what_was_meant() {
         ("api_key = 'x'", "line 3: unknown key `api_key`; it belongs in [providers.NAME]"),
         ("[providers.ollama]\napi_key = '$NOPE'", "line 4: the environment variable NOPE is not set"),
         ("[channels.terminal]", "line 3: \"terminal\" is the terminal's own name"),
+        ("[agents.a]\ntools = ['web_*', 'raed_file']", "line 4: there is no such tool; did you mean `read_file`?"),
+        ("[agents.a]\nworkspace = 'scopes/x'", "line 4: it needs a folder of its own"),
+        ("[agents.a]\nserves = ['terminal:1/2']", "line 4: name a whole chat"),
         ("model = 'again'", "line 3: duplicate key"),
     ] {
         let error = load(&format!("{MINIMAL}{text}\n")).unwrap_err();

@@ -1,9 +1,9 @@
 //! Which agent serves a chat, and what it works with.
 
 use std::collections::BTreeMap;
-use std::path::{Component, Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 
 use crate::config::{Config, MAIN_AGENT, NamedAgent};
 use crate::home::Home;
@@ -31,12 +31,7 @@ impl Agents {
         for (name, table) in &config.agents {
             // One that has its own model uses none of the main agent's, which may be less private.
             let first = table.model.as_ref().map_or(&main.models[..], std::slice::from_ref);
-            let workspace = match &table.workspace {
-                Some(path) => {
-                    own_workspace(home, path).with_context(|| format!("[agents.{name}] has a bad workspace"))?
-                }
-                None => home.workspace(),
-            };
+            let workspace = table.workspace(home).with_context(|| format!("[agents.{name}] has a bad workspace"))?;
             let models = [first, &table.fallbacks].concat();
             let cheap_model = table.cheap_model.clone().or(main.cheap_model.clone().filter(|_| table.model.is_none()));
             named.insert(name.clone(), Agent { models, cheap_model, workspace, table: table.clone() });
@@ -65,20 +60,7 @@ impl Agent {
     }
 
     pub fn has_tool(&self, name: &str) -> bool {
-        let is_meant = |pattern: &String| pattern.strip_suffix('*').map_or(pattern == name, |it| name.starts_with(it));
         let is_needed = |pattern: &String| tools::Mcp::is_way_to(name, pattern);
-        self.table.tools.as_ref().is_none_or(|tools| tools.iter().any(|it| is_meant(it) || is_needed(it)))
+        self.table.tools.as_ref().is_none_or(|tools| tools.iter().any(|it| tools::fits(it, name) || is_needed(it)))
     }
-}
-
-/// The file tools reach all of a workspace, so it must hold neither the config nor other people's folders.
-fn own_workspace(home: &Home, path: &Path) -> Result<PathBuf> {
-    ensure!(!path.starts_with("~"), "write the whole path in place of ~, or ${{HOME}}");
-    ensure!(path.components().all(|part| part != Component::ParentDir), "write its path without ..");
-    let root = home.root().canonicalize()?;
-    let folder = root.join(path);
-    let real = folder.canonicalize().unwrap_or(folder);
-    let is_apart = !root.starts_with(&real) && !real.starts_with(root.join("scopes"));
-    ensure!(is_apart, "it needs a folder of its own, such as \"workspaces/NAME\"");
-    Ok(real)
 }

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use channels::{Draft, Purpose};
 use jiff::ZonedDateTime;
-use providers::{Completion, Failure, Progress, Request, ToolCall, ToolSpec, estimate_tokens};
+use providers::{Completion, Failure, Progress, Request, ToolCall, ToolSpec};
 use tokio_util::sync::CancellationToken;
 use tools::Caller;
 use tracing::Instrument;
@@ -41,18 +41,18 @@ impl Queue for Slices {
         let span = tracing::info_span!("slice", session = fence.session, event = slice.inputs.first().map(|it| it.id));
         crash_point("slice.claimed");
         let is_worker = slice.session.is_worker();
-        let (mut outcome, charge) = step(engine, slice, &stop).instrument(span).await;
+        let (mut outcome, charges) = step(engine, slice, &stop).instrument(span).await;
         if is_worker {
             unattended(&mut outcome);
         }
         crash_point("slice.decided");
-        engine.store.persist("commit a slice", move |tx| tx.commit_slice(fence, &outcome, charge.as_ref())).await;
+        engine.store.persist("commit a slice", move |tx| tx.commit_slice(fence, &outcome, &charges)).await;
         crash_point("slice.committed");
     }
 }
 
-/// After `stop` the fence is stale, so only the charge counts.
-async fn step(engine: &Engine, mut slice: Slice, stop: &CancellationToken) -> (Outcome, Option<Charge>) {
+/// After `stop` the fence is stale, so only the charges count.
+async fn step(engine: &Engine, mut slice: Slice, stop: &CancellationToken) -> (Outcome, Vec<Charge>) {
     let inputs = slice.inputs.iter().map(|waiting| waiting.id).collect();
     engine.router.learn_window(&engine.models(&slice.session)).await;
     let window = engine.window(&slice.session);
@@ -60,16 +60,18 @@ async fn step(engine: &Engine, mut slice: Slice, stop: &CancellationToken) -> (O
     let outstanding = media::outstanding(&slice);
     let mut step = match gather(&mut slice, budget) {
         Ok(step) => step,
-        Err(error) => return (unreadable(inputs, &error), None),
+        Err(error) => return (unreadable(inputs, &error), Vec::new()),
     };
-    let Some(turn) = step.turn.take() else { return (Outcome::Advance(Box::new(Step::recording(step.results))), None) };
+    let Some(turn) = step.turn.take() else {
+        return (Outcome::Advance(Box::new(Step::recording(step.results))), Vec::new());
+    };
     let now = clock::zoned(slice.at, &engine.zone);
     let cap_on = |models: &[String]| caps::reached(&turn, &slice, &engine.limits, || engine.are_free(models));
     if let Some(cap) = cap_on(&engine.models(&slice.session)) {
-        return (cap.outcome(step, &turn, &now), None);
+        return (cap.outcome(step, &turn, &now), Vec::new());
     }
     if let Some((outcome, completion)) = media::receive(engine, &slice, &step, &turn, outstanding, stop).await {
-        return (outcome, completion.map(|completion| charge("media", &completion, &turn, &now)));
+        return (outcome, Vec::from_iter(completion.map(|it| charge("media", &it, &turn, &now))));
     }
     if let Some(model) = &engine.agents.get(&slice.session.agent).cheap_model
         && slice.context.recap_is_behind
@@ -77,7 +79,7 @@ async fn step(engine: &Engine, mut slice: Slice, stop: &CancellationToken) -> (O
     {
         // Boxed, because it is rare and would add to the size of every running slice.
         let (recap, completion) = Box::pin(recap::write(engine, &slice.session, model)).await;
-        return (Outcome::Recap(recap), completion.map(|completion| charge("recap", &completion, &turn, &now)));
+        return (Outcome::Recap(recap), Vec::from_iter(completion.map(|it| charge("recap", &it, &turn, &now))));
     }
 
     let caller = engine.caller(&slice.session, turn.sender.role);
@@ -90,20 +92,19 @@ async fn step(engine: &Engine, mut slice: Slice, stop: &CancellationToken) -> (O
     // The budget is asked anew, because an overflow corrects the window.
     let decider = Decider { slice: &slice, budget: engine.budget(&slice.session), intent_of: &intent_of };
     let mut remarks = Vec::new();
-    let (mut outcome, charge) = match answer {
+    let job = if slice.session.is_worker() { &format!("task {}", slice.session.at.chat) } else { "chat" };
+    let mut charges = Vec::from_iter(unfinished.iter().map(|estimate| charge(job, estimate, &turn, &now)));
+    let mut outcome = match answer {
         Ok(completion) => {
-            let job = if slice.session.is_worker() { &format!("task {}", slice.session.at.chat) } else { "chat" };
             let charge = charge(job, &completion, &turn, &now);
             remarks = notices_about(&completion, &charge, &caller, &engine.limits);
             tracing::debug!(input = charge.usage.input, output = charge.usage.output, "the model answered");
-            (decider.answered(step, turn, completion), Some(charge))
+            charges.push(charge);
+            decider.answered(step, turn, completion)
         }
         // The prompt was made for a larger window than the model turned out to have.
-        Err(Failure::Overflow(_)) if engine.window(&slice.session) < window => (Outcome::Postpone { delay: 0 }, None),
-        Err(failure) => {
-            let charge = unfinished.map(|estimate| charge("chat", &estimate, &turn, &now));
-            (decider.failed(step, &turn, failure, charge.is_some()), charge)
-        }
+        Err(Failure::Overflow(_)) if engine.window(&slice.session) < window => Outcome::Postpone { delay: 0 },
+        Err(failure) => decider.failed(step, &turn, failure, !charges.is_empty()),
     };
     if let Outcome::Advance(advance) = &mut outcome {
         // A platform's pace would hold the answer up behind them. A terminal has none, and may leave with the answer.
@@ -111,7 +112,7 @@ async fn step(engine: &Engine, mut slice: Slice, stop: &CancellationToken) -> (O
         advance.deliveries.splice(at..at, remarks);
         advance.deliveries.splice(..0, prompt.notices);
     }
-    (outcome, charge)
+    (outcome, charges)
 }
 
 fn charge(job: &str, completion: &Completion, turn: &Turn, now: &ZonedDateTime) -> Charge {
@@ -143,8 +144,8 @@ fn notices_about(completion: &Completion, charge: &Charge, caller: &Caller, limi
     fallback.into_iter().chain(unpriced).collect()
 }
 
-/// Calls the model, and shows the chat that it is writing. An answer that broke off or was stopped is billed all the
-/// same, so an estimate of it comes with the failure.
+/// Calls the model, and shows the chat that it is writing. Attempts that broke off or were stopped are billed all the
+/// same, so their estimates come with the answer.
 async fn ask(
     engine: &Engine,
     slice: &Slice,
@@ -153,7 +154,7 @@ async fn ask(
     caller: &Caller,
     prompt: &Prompt,
     stop: &CancellationToken,
-) -> (Result<Completion, Failure>, Option<Completion>) {
+) -> (Result<Completion, Failure>, Vec<Completion>) {
     let specs = engine.tools(&slice.session, caller, engine.budget(&slice.session));
     let tools: Vec<_> = specs
         .iter()
@@ -165,13 +166,14 @@ async fn ask(
         Request { models, system, tools: &tools, messages, cache_key: &cache_key, thinking: slice.session.thinking };
 
     let presence = Presence::new(engine, &slice.session, turn.reply_to.as_ref());
-    let mut written = 0;
+    let (mut has_written, mut unfinished) = (false, Vec::new());
     let mut on_progress = |progress: Progress<'_>| match progress {
         Progress::Text(text) => {
-            written += estimate_tokens(text);
+            has_written = true;
             presence.write(Draft::Append(text));
         }
         Progress::Restart => presence.write(Draft::Clear),
+        Progress::Unfinished(estimate) => unfinished.push(estimate.clone()),
     };
     let answer = tokio::select! {
         biased;
@@ -180,11 +182,10 @@ async fn ask(
         // During an outage the person has been told, and typing would promise too much.
         never = presence.writing(), if slice.failures == 0 => match never {},
     };
-    if answer.is_err() && written > 0 && !stop.is_cancelled() {
+    if answer.is_err() && has_written && !stop.is_cancelled() {
         presence.retract().await;
     }
-    let is_unfinished = answer.is_err() && (written > 0 || stop.is_cancelled());
-    (answer, is_unfinished.then(|| engine.router.estimate(&request, written)))
+    (answer, unfinished)
 }
 
 /// A few slices wait here for a busy provider, so that it never stands idle. The others give their slots back.

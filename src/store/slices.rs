@@ -160,13 +160,13 @@ impl Tx<'_> {
         Ok(Some((ticket, slice)))
     }
 
-    /// Applies a slice's outcome, unless its fence is stale. The model call is charged either way.
-    pub fn commit_slice(&mut self, fence: Fence, outcome: &Outcome, charge: Option<&Charge>) -> Result<bool> {
+    /// Applies a slice's outcome, unless its fence is stale. The model calls are charged either way.
+    pub fn commit_slice(&mut self, fence: Fence, outcome: &Outcome, charges: &[Charge]) -> Result<bool> {
         let Fence { session, version, epoch } = fence;
         let release = "UPDATE sessions SET epoch = NULL, claims = 0 WHERE id = ?1 AND version = ?2 AND epoch = ?3";
         let current = self.execute(release, &[&session, &version, &epoch])? == 1;
         // Before the session is rescheduled, which depends on what its task has left.
-        charge.into_iter().try_for_each(|charge| self.charge_task(session, charge))?;
+        charges.iter().try_for_each(|charge| self.charge_task(session, charge))?;
         match outcome {
             _ if !current => {}
             Outcome::Advance(advance) => self.advance(session, advance)?,
@@ -199,7 +199,7 @@ impl Tx<'_> {
             }
         }
         // Last, because every commit wants the day's total.
-        charge.into_iter().try_for_each(|charge| self.charge(charge))?;
+        charges.iter().try_for_each(|charge| self.charge(charge))?;
         Ok(current)
     }
 

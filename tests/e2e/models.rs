@@ -133,6 +133,36 @@ async fn usage_is_shown_to_its_own_person_and_an_unknown_price_is_never_zero() {
 }
 
 #[tokio::test]
+async fn each_attempt_that_breaks_off_or_is_stopped_is_charged_to_its_own_model() {
+    let mut world = priced();
+    world.set("agent.fallbacks", "['fake/small']");
+    let thought = Reply::text("").thinking(&"hmm ".repeat(1000));
+    world.model.script([thought.clone().then_breaking(), Reply::text("Yes"), thought.then_stalling()]);
+    world.start().await;
+    world.owner().exchange("one", "Yes").await;
+    world.owner().expect("is answering for now").await;
+    world.owner().say("two");
+    world.model.request(3).await;
+    world.owner().exchange("/stop", "Stopped").await;
+    world.stop().await;
+    let by_model = &world.json(&["usage"]).await["by_model"];
+    assert_eq!([&by_model["fake/big"]["calls"], &by_model["fake/small"]["calls"]], [1, 2]);
+    assert_eq!(by_model["fake/big"]["output_tokens"], 1000);
+}
+
+#[tokio::test]
+async fn a_model_that_keeps_breaking_off_before_any_text_runs_into_the_cap() {
+    let mut world = priced();
+    world.set("limits.daily_dollars", "0.05");
+    let long = json!({ "path": "a.txt", "content": "word".repeat(1000) });
+    world.model.answer_by(move |_| Reply::call("write_file", long.clone()).then_breaking());
+    world.start().await;
+    world.owner().exchange("Write", "I cannot reach the model").await;
+    world.owner().expect("limits.daily_dollars").await;
+    assert_eq!(world.model.requests().len(), 1);
+}
+
+#[tokio::test]
 async fn models_lists_what_it_can_and_names_the_provider_that_is_down() {
     let (world, down) = (priced(), FakeModel::start());
     world.model.set_window(8192);
@@ -300,34 +330,5 @@ async fn a_mistake_in_an_agent_stops_the_start() {
         world.set("agents.coach", table);
         let outcome = world.run(&["run"]).await;
         assert!(outcome.code != Some(0) && outcome.stderr.contains(complaint), "{outcome:?}");
-    }
-}
-
-/// Prints how much later the first answer comes when the primary has just failed: the turn that finds out.
-#[tokio::test]
-#[ignore = "a measurement"]
-async fn measure_the_delay_of_a_fallback() {
-    for trouble in ["none", "refused", "503"] {
-        let mut times = Vec::new();
-        for _ in 0..21 {
-            let (mut world, spare) = (World::new(), FakeModel::start());
-            add_provider(&world, "spare", &spare);
-            world.set("agent.fallbacks", "['spare/big']");
-            world.start().await;
-            world.owner().ask("warm up").await;
-            match trouble {
-                "refused" => world.model.go_down().await,
-                "503" => world.model.script([Reply::fail(503, "Overloaded")]),
-                _ => {}
-            }
-            let start = std::time::Instant::now();
-            world.owner().say("timed");
-            while !world.owner().texts().iter().any(|text| text.ends_with("timed")) {
-                tokio::time::sleep(std::time::Duration::from_micros(200)).await;
-            }
-            times.push(start.elapsed());
-        }
-        times.sort();
-        println!("{trouble}: median {:.1?}, slowest {:.1?}", times[times.len() / 2], times[times.len() - 1]);
     }
 }

@@ -49,6 +49,7 @@ impl Talk {
         let mut show = |progress: Progress| match progress {
             Progress::Text(text) => shown.push_str(text),
             Progress::Restart => shown.clear(),
+            Progress::Unfinished(_) => {}
         };
         self.router.complete(request, &mut show).await
     }
@@ -260,6 +261,16 @@ async fn an_overflow_corrects_the_window_and_spares_the_fallback() {
     assert_eq!(talk.router.window(&["a/big".into()]), 64_000);
     assert!(matches!(talk.failure("a/big b/big").await, Failure::Overflow(_)));
     assert_eq!((talk.router.window(&["a/big".into()]), b.requests().len()), (8_192, 0));
+}
+
+#[tokio::test]
+async fn a_small_fallback_costs_history_only_while_it_is_the_first_to_be_asked() {
+    let (a, b, mut talk) = pair("");
+    let overflow = Reply::fail(400, "This model's maximum context length is 512 tokens.");
+    a.script([Reply::fail(400, "Invalid messages"), Reply::fail(503, "Overloaded")]);
+    b.script([overflow.clone(), Reply::text("Yes"), overflow]);
+    assert_eq!(talk.author("a/big b/small b/big").await, "b/big");
+    assert!(matches!(talk.failure("a/big b/small b/big").await, Failure::Overflow(_)));
 }
 
 #[tokio::test]

@@ -20,7 +20,7 @@ pub use files::{Export, Import, file_tools};
 pub use helper::{helper_command, run_helper_if_asked};
 pub use http::HttpBuilder;
 pub use mcp::{Mcp, McpConfig};
-pub use policy::{Autonomy, Decision, Level, PolicyConfig, Situation};
+pub use policy::{Autonomy, Decision, Level, PolicyConfig, Situation, fits, overlap};
 pub use registry::Registry;
 pub use shell::{NO_OUTPUT, ShellConfig, has_sandbox, shell_tool};
 pub use skills::{Skill, Skills, StagedSkill, skill_tool};

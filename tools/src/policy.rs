@@ -118,11 +118,10 @@ impl PolicyConfig {
         decision
     }
 
-    /// The settings, as table and key, that fit none of `tools`. A mistyped one would leave its tool unguarded.
-    pub fn idle_settings<'a>(&'a self, tools: &[&str]) -> Vec<(&'static str, &'a str)> {
+    /// Each table's keys, to be checked: a mistyped one would leave its tool unguarded.
+    pub fn named_tools(&self) -> impl Iterator<Item = (&str, &str)> {
         let tables = [("owner", &self.owner), ("member", &self.member)];
-        let settings = tables.into_iter().flat_map(|(table, levels)| levels.keys().map(move |key| (table, &**key)));
-        settings.filter(|(_, key)| !tools.iter().any(|tool| overlap(key, tool))).collect()
+        tables.into_iter().flat_map(|(table, levels)| levels.keys().map(move |key| (table, &**key)))
     }
 
     pub(crate) fn trusts_fully(&self, role: Role) -> bool {
@@ -158,12 +157,13 @@ impl PolicyConfig {
     }
 }
 
-fn fits(key: &str, tool: &str) -> bool {
+/// Whether `key`, which may end in `*`, names `tool`.
+pub fn fits(key: &str, tool: &str) -> bool {
     key.strip_suffix('*').map_or(key == tool, |start| tool.starts_with(start))
 }
 
 /// Whether some tool fits both, if each may end in `*`.
-fn overlap(a: &str, b: &str) -> bool {
+pub fn overlap(a: &str, b: &str) -> bool {
     fits(a, b) || fits(b, a)
 }
 

@@ -86,6 +86,8 @@ impl Health {
         let first = match trouble.kind {
             kind if kind.mends_by_waiting() => FIRST_REST,
             Kind::OutOfQuota | Kind::BadKey | Kind::NotFound => LONGEST_REST,
+            // The model is there, and the next prompt is to be made for it.
+            Kind::Overflow => return self.succeeded(key, now),
             // One conversation's request says nothing about the next one's.
             _ => return,
         };

@@ -87,6 +87,10 @@ impl Router {
         routes.find(|route| self.with_health(route, |health| health.is_ready(Instant::now())))
     }
 
+    fn leads(&self, route: &Route, models: &[String]) -> bool {
+        self.first_ready(models).is_none_or(|first| first.model.id == route.model.id)
+    }
+
     /// What `provider/model` costs, where that is known before a call.
     pub fn price(&self, model: &str) -> Option<Price> {
         self.route(model).ok().and_then(|route| route.provider.price(route.model.name))
@@ -96,14 +100,6 @@ impl Router {
     pub fn is_metered(&self, model: &str) -> bool {
         let bills = || self.route(model).is_ok_and(|route| route.provider.preset.quirks.reports_cost);
         self.price(model).map_or_else(bills, |price| price != Price::default())
-    }
-
-    /// What a call that did not finish is taken to have used, once it had written `output` tokens.
-    pub fn estimate(&self, request: &Request, output: u64) -> Completion {
-        let usage = crate::Usage { input: tokens::in_prompt(request), output, ..Default::default() };
-        let author = request.models.first().cloned().unwrap_or_default();
-        let cost = self.price(&author).map(|price| price.of(&usage));
-        Completion { reply: crate::Reply { author, ..Default::default() }, usage, cost, ..Completion::default() }
     }
 
     /// Returns once the provider named in a [`Failure::Busy`] has room. It reserves nothing.
@@ -148,7 +144,10 @@ impl Router {
                         let fallback = first.and_then(|first| first.trouble.clone()).map(|trouble| trouble.why);
                         return Ok(Completion { fallback, ..completion });
                     }
-                    Err(trouble) if trouble.kind == Kind::Overflow => return Err(Failure::Overflow(trouble.why)),
+                    // The caller fits its prompt to the first ready model, so only that one's overflow is worth history.
+                    Err(trouble) if trouble.kind == Kind::Overflow && self.leads(&route, request.models) => {
+                        return Err(Failure::Overflow(trouble.why));
+                    }
                     Err(trouble) => trouble,
                 };
                 let shares_it = |other: &Route| {

@@ -25,6 +25,14 @@ fn each_error_gets_its_kind() {
         (400, r#"{"error":{"message":"Model Not Exist"}}"#, NotFound),
         (422, r#"{"detail":"Extra inputs are not permitted"}"#, Rejected),
         (529, r#"{"type":"error","error":{"type":"overloaded_error"}}"#, Overloaded),
+        (429, r#"{"error":"Your team has either used all available credits or reached its limit"}"#, OutOfQuota),
+        (403, r#"{"error":"Content violates usage guidelines."}"#, Refused),
+        (
+            403,
+            r#"{"error":{"message":"Your input was flagged","metadata":{"flagged_input":"credit balance"}}}"#,
+            Refused,
+        ),
+        (422, r#"{"detail":[{"msg":"Input should be a valid string","input":["my credit balance"]}]}"#, Rejected),
         (502, "<html>Bad Gateway</html>", Overloaded),
     ];
     for (status, body, kind) in cases {
@@ -45,6 +53,17 @@ fn an_overflow_gives_its_window_and_not_the_prompts_length() {
         let fault = fault(400, &serde_json::json!({ "error": { "message": message } }).to_string());
         assert_eq!((fault.kind, fault.window()), (Overflow, Some(8192)), "{message}");
     }
+}
+
+#[test]
+fn a_request_over_a_whole_minutes_allowance_is_an_overflow() {
+    let body =
+        |start| format!(r#"{{"error":{{"message":"{start} m on tokens per min (TPM): Limit 8000, Requested 9000"}}}}"#);
+    for status in [429, 413] {
+        let fault = fault(status, &body("Request too large for"));
+        assert_eq!((fault.kind, fault.window()), (Overflow, Some(8000)));
+    }
+    assert_eq!(fault(429, &body("Rate limit reached for")).kind, RateLimited);
 }
 
 #[test]

@@ -165,3 +165,12 @@ fn a_reply_that_is_not_whole_is_a_fault() {
     let endless = vec![b'd'; MAX_REPLY_BYTES + 1];
     assert_eq!(read_in_pieces(Gemini, &endless, || 1 << 20).err(), Some(Kind::Runaway));
 }
+
+#[test]
+fn a_huge_id_is_refused_before_it_is_copied_to_each_thought() {
+    let event = serde_json::json!({ "type": "response.output_item.done", "item": { "id": "x".repeat(1 << 20) } });
+    assert_eq!(
+        read_in_pieces(Responses, framed(&event.to_string()).as_bytes(), || usize::MAX).err(),
+        Some(Kind::Runaway)
+    );
+}

@@ -6,10 +6,12 @@ use serde_json::{Value, json};
 use super::{Ask, Body, Content, DataUrl, Wire, arguments, count, effort, items, non_empty, parse, text};
 use crate::adapt::{Call, Turn};
 use crate::draft::{Draft, End};
-use crate::fault::Fault;
+use crate::fault::{Fault, Kind};
 use crate::{Seal, Thought, ToolCall, Usage};
 
 const MIN_OUTPUT_TOKENS: u64 = 16;
+/// An item's id is copied to every thought before it.
+const MAX_ID_BYTES: usize = 8 << 10;
 /// These do not reason, and refuse to be asked for their reasoning.
 const UNREASONING: &[&str] = &["gpt-3", "gpt-4", "chatgpt"];
 
@@ -181,6 +183,9 @@ fn add_reply<'a>(text: &'a str, thinking: &'a [Thought], calls: &'a [Call], inpu
 /// Reads all of an item but its text, which has come in deltas.
 fn read_item(index: Option<u64>, item: &Value, draft: &mut Draft) -> Result<(), Fault> {
     let field = |name| text(&item[name]).to_owned();
+    if text(&item["id"]).len() > MAX_ID_BYTES {
+        return Err(Fault::new(Kind::Runaway, format!("an id of more than {MAX_ID_BYTES} bytes")));
+    }
     if item["type"] == "reasoning" {
         let (id, encrypted) = (field("id"), field("encrypted_content"));
         let bytes = id.len() + encrypted.len();

@@ -118,7 +118,7 @@ impl Fixture {
         let fence = Fence { session: slice.session.id, version: slice.session.version, epoch: self.epoch };
         let consumed = slice.inputs.iter().map(|waiting| waiting.id).collect();
         let outcome = Outcome::Advance(Box::new(Advance { consumed, ..advance }));
-        self.run(move |tx| tx.commit_slice(fence, &outcome, None)).await
+        self.run(move |tx| tx.commit_slice(fence, &outcome, &[])).await
     }
 
     async fn queue(&self) -> Vec<String> {

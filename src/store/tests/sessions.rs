@@ -96,14 +96,14 @@ async fn input_that_a_daily_cap_held_back_returns_by_itself() {
                 tx.commit_slice(
                     fence,
                     &outcome,
-                    Some(&Charge {
+                    &[Charge {
                         day: "day".into(),
                         person: OWNER.into(),
                         model: "m".into(),
                         job: "chat".into(),
                         usage,
                         cost: None,
-                    }),
+                    }],
                 )
             })
             .await;

@@ -107,5 +107,6 @@ fn a_tools_setting_holds_when_it_is_called_through_mcp_call() {
     assert_eq!(level(CALL, json!({"tool": "mcp__mail__read"})), Level::Free);
     let settings: PolicyConfig =
         serde_json::from_value(json!({"owner": {"mcp__mail__a": "free", "mcp__mial__*": "free"}})).unwrap();
-    assert_eq!(settings.idle_settings(&Vec::from_iter(bench.mcp.names())), [("owner", "mcp__mial__*")]);
+    let idle = settings.named_tools().filter(|(_, key)| !bench.mcp.names().any(|name| crate::overlap(key, name)));
+    assert_eq!(Vec::from_iter(idle), [("owner", "mcp__mial__*")]);
 }
