@@ -35,6 +35,7 @@ pub async fn run(command: Command, home: &Home, out: Output) -> Result<()> {
 
 fn row(GrantEntry { id, scope, chat, skill, capability, .. }: &GrantEntry) -> [String; 4] {
     let holder = match (chat, skill) {
+        (Some(chat), _) if let Some(task) = chat.task() => format!("task {task}"),
         (Some(chat), _) => format!("the chat {chat}"),
         (_, Some(skill)) => format!("the skill {skill}"),
         _ => "every chat".into(),

@@ -16,7 +16,7 @@ use super::outbox::Outbox;
 use super::runner::Effects;
 use super::slice::Slices;
 use crate::clock::{self, SECOND};
-use crate::store::{Epoch, LEASE, Signal};
+use crate::store::{Epoch, LEASE, Signal, Untended};
 
 const RENEW_EVERY: Duration = Duration::from_millis(LEASE as u64 / 4);
 const MAX_CALLS: usize = 256;
@@ -81,7 +81,17 @@ impl Node {
             // Whatever has been signalled so far is about to be seen.
             signals = signals.resubscribe();
             let engine = self.engine.clone();
-            let next = store.persist("fire timers", move |tx| tx.fire_timers(|tx, task| engine.tend(tx, task))).await;
+            let next = match store.transact(move |tx| tx.fire_timers(|tx, task| engine.tend(tx, task))).await {
+                Ok(next) => next,
+                Err(error) => {
+                    store.complain("fire timers", &error);
+                    if let Some(&task) = error.downcast_ref::<Untended>() {
+                        store.persist("put a task off", move |tx| tx.put_off(task)).await;
+                        continue;
+                    }
+                    Some(clock::now() + SECOND)
+                }
+            };
             tokio::select! {
                 () = clock::sleep_until(next) => {}
                 () = wait_for(&mut signals, &Signal::Timers) => {}

@@ -109,7 +109,7 @@ impl Letter {
         let Some(session) = self.addressee(tx, effect)? else {
             return Ok(Output::failed("Not sent: nobody has talked to me in that chat."));
         };
-        if tx.backlog(session.id, &effect.call.turn.sender.person)?.deliveries >= MAX_WAITING {
+        if tx.count_unsent(session.id)? >= MAX_WAITING {
             return Ok(Output::failed(format!("Not sent: {MAX_WAITING} messages to that chat are still waiting.")));
         }
         let plain = |text: &str| Delivery::new(Purpose::Progress, text);

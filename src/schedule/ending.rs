@@ -12,6 +12,7 @@ const SILENCES: [&str; 2] = ["NO_REPLY", "HEARTBEAT_OK"];
 /// A remark this short before one of them, such as "All is well.", is part of the silence.
 const MAX_REMARK_CHARS: usize = 300;
 
+#[derive(Clone)]
 pub struct Ending {
     pub run: i64,
     pub outcome: RunOutcome,

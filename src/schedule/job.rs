@@ -96,9 +96,8 @@ impl JobAction {
 
 impl Desk<'_, '_> {
     pub(super) fn tend_job(&mut self, mut job: ScheduledJob, ending: Option<Ending>) -> Result<()> {
-        let ended_run = ending.as_ref().map(|ending| ending.run);
-        if let Some(ending) = ending {
-            self.report_run(&mut job, ending)?;
+        if let Some(ending) = &ending {
+            self.report_run(&mut job, ending.clone())?;
         }
         let mut due_at = self.take_due_time(&mut job)?;
         if self.task.run.is_none() && std::mem::take(&mut job.is_asked_for) && !self.task.state.has_ended() {
@@ -111,7 +110,7 @@ impl Desk<'_, '_> {
             self.task.state = if self.task.failures == 0 { TaskState::Done } else { TaskState::Failed };
         }
         self.task.plan = Plan::Job(job);
-        ended_run.into_iter().try_for_each(|run| self.offer_rights(run))
+        ending.iter().try_for_each(|ending| self.offer_rights(ending))
     }
 
     /// Moves the job past the times that have come, logs those that get no run, and returns the one that does.

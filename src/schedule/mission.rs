@@ -61,7 +61,7 @@ impl Desk<'_, '_> {
     pub(super) fn tend_mission(&mut self, mut mission: Mission, ending: Option<Ending>) -> Result<()> {
         if let Some(ending) = ending {
             self.review(&mut mission, &ending)?;
-            self.offer_rights(ending.run)?;
+            self.offer_rights(&ending)?;
         }
         // News ends any wait but the one after a failure.
         let is_told = !self.task.news.is_empty() && self.task.failures == 0;

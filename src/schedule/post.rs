@@ -4,7 +4,7 @@ use anyhow::Result;
 use channels::{Button, Purpose};
 use tools::Capability;
 
-use super::{Desk, RELAYED, notice};
+use super::{Desk, Ending, RELAYED, notice};
 use crate::store::{Delivery, Input, MAX_NOTES, NO_SCOPE, ResultOf, Task, TaskState, verbatim};
 
 impl Desk<'_, '_> {
@@ -28,11 +28,12 @@ impl Desk<'_, '_> {
     pub(super) fn forward(&mut self) -> Result<()> {
         let Some(worker) = self.task.worker else { return Ok(()) };
         for delivery in self.tx.take_deliveries(worker, false)? {
+            let outside = self.task.outside || self.tx.headway(worker)?.has_seen_outside;
             if delivery.purpose == Purpose::Notice {
-                self.tell(notice(format!("{}: {}", self.task.title(), delivery.text)))?;
+                let notice = notice(format!("{}: {}", self.task.title(), delivery.text));
+                self.post(self.task.home, &notice, outside, None)?;
             } else {
-                let outside = self.task.outside || self.tx.headway(worker)?.has_seen_outside;
-                self.publish(&delivery, outside, None)?;
+                self.post(self.task.audience, &delivery, outside, None)?;
             }
         }
         Ok(())
@@ -40,11 +41,7 @@ impl Desk<'_, '_> {
 
     /// Sends `text` as the message of a run.
     pub(super) fn say(&mut self, text: String, outside: bool, run: i64) -> Result<()> {
-        self.publish(&Delivery::new(Purpose::Progress, text), outside, Some(run))
-    }
-
-    fn publish(&mut self, delivery: &Delivery, outside: bool, run: Option<i64>) -> Result<()> {
-        self.post(self.task.audience, delivery, outside, run)
+        self.post(self.task.audience, &Delivery::new(Purpose::Progress, text), outside, Some(run))
     }
 
     /// Tells the chat that the task was made in.
@@ -77,7 +74,7 @@ impl Desk<'_, '_> {
     }
 
     /// Says what a run was not allowed to do, once for each set of rights, and offers those from now on.
-    pub(super) fn offer_rights(&mut self, run: i64) -> Result<()> {
+    pub(super) fn offer_rights(&mut self, &Ending { run, outside, .. }: &Ending) -> Result<()> {
         let (id, refused) = (self.task.id, self.tx.refused(self.task.id, Some(run))?);
         if refused.actions.is_empty() {
             return Ok(());
@@ -90,7 +87,6 @@ impl Desk<'_, '_> {
             offer.text += &format!("\n`{command}` lets it from now on:\n{}", verbatim(&rights));
             offer.buttons.push(Button { label: "Allow from now on".into(), command });
         }
-        // The actions are quoted from a model that may have been reading outside content.
-        self.post(self.task.home, &offer.once(format!("refused:{id}:{rights:.500}")), true, None)
+        self.post(self.task.home, &offer.once(format!("refused:{id}:{rights:.500}")), outside, None)
     }
 }

@@ -22,6 +22,11 @@ impl ChatName {
         let (chat, thread) = place.split_once('/').unwrap_or((place, ""));
         Some(Self { account: account.into(), at: Address { chat: chat.into(), thread: thread.into() } })
     }
+
+    /// The id of the task, if it names no chat but a task's worker.
+    pub fn task(&self) -> Option<&str> {
+        (self.account == WORKERS).then_some(&self.at.chat)
+    }
 }
 
 impl Tx<'_> {

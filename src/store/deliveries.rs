@@ -162,6 +162,11 @@ impl Tx<'_> {
         if account == WORKERS { self.wake_task_of(session) } else { self.release_first(session) }
     }
 
+    /// In every lane.
+    pub fn count_unsent(&mut self, session: i64) -> Result<usize> {
+        self.one("SELECT COUNT(*) FROM deliveries WHERE session = ?1 AND parked = 0", &[&session])
+    }
+
     pub(super) fn release_held(&mut self, session: i64) -> Result<()> {
         self.lock_session(session)?;
         let release = "UPDATE deliveries SET lane = ?3 WHERE session = ?1 AND lane = ?2 AND parked = 0";

@@ -72,6 +72,7 @@ pub use self::standby::Standby;
 use self::standby::Standbys;
 pub use self::tasks::*;
 use self::timers::Alarm;
+pub use self::timers::Untended;
 pub use self::transcript::*;
 pub use self::usage::*;
 pub use self::workers::*;

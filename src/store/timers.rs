@@ -1,11 +1,11 @@
 //! Things to do at a time. A timer is a row; firing it and deleting it are one transaction.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::sql::Json;
 use super::{Signal, Tx};
-use crate::clock::{HOUR, Millis};
+use crate::clock::{HOUR, Millis, SECOND};
 
 /// How many one transaction fires. Each step of a chat's answer may wait for one such transaction.
 const FIRED_AT_ONCE: usize = 8;
@@ -23,7 +23,22 @@ pub enum Alarm {
     Task(i64),
 }
 
+/// The task that an error of [`Tx::fire_timers`] arose from.
+#[derive(Clone, Copy, Debug)]
+pub struct Untended(i64);
+
+impl std::fmt::Display for Untended {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "task {}", self.0)
+    }
+}
+
 impl Tx<'_> {
+    /// Moves a task that cannot be dealt with out of the way of the others.
+    pub fn put_off(&mut self, Untended(task): Untended) -> Result<()> {
+        self.set_timer(&Alarm::Task(task), self.now + 30 * SECOND)
+    }
+
     pub(super) fn set_timer(&mut self, alarm: &Alarm, due_at: Millis) -> Result<()> {
         self.signal(Signal::Timers);
         self.execute(
@@ -60,7 +75,7 @@ impl Tx<'_> {
         for Json(alarm) in self.all(due, &[&{ self.now }, &FIRED_AT_ONCE])? {
             let take = "DELETE FROM timers WHERE alarm = ?1 AND due_at <= ?2";
             match alarm {
-                Alarm::Task(task) => tend(self, task)?,
+                Alarm::Task(task) => tend(self, task).context(Untended(task))?,
                 _ if self.execute(take, &[&Json(&alarm), &{ self.now }])? == 0 => {}
                 Alarm::Release { session } => self.release_held(session)?,
                 Alarm::Resume { session } => self.resume_deferred(session)?,

@@ -208,3 +208,38 @@ async fn the_three_tools_take_little_of_the_prompt() {
     let bytes: usize = ours.iter().map(|tool| tool.to_string().len()).sum();
     assert!(ours.len() == 3 && bytes <= 1800, "{bytes} bytes");
 }
+
+#[tokio::test]
+async fn a_damaged_job_holds_no_other_up() {
+    let mut world = World::on_sqlite();
+    world.start().await;
+    world.owner().ask("/whoami").await;
+    world.stop().await;
+    for text in ["Damaged", "Sound"] {
+        world.cli(&["cron", "add", "--at", "now", "--text", text]).await;
+    }
+    let store = rusqlite::Connection::open(world.home().join("steadyclaw.db")).unwrap();
+    store.execute_batch("UPDATE tasks SET body = '{' WHERE id = 1").unwrap();
+    world.start().await;
+    world.owner().expect("Sound").await;
+    world.wait_for_log("task 1: a stored row is damaged").await;
+}
+
+#[tokio::test]
+async fn in_a_cluster_each_job_runs_once() {
+    let Some(url) = crate::database::fresh_url() else { return };
+    let mut first = World::on(&url);
+    first.start().await;
+    first.owner().ask("/whoami").await;
+    let mut second = first.peer();
+    second.launch(&[]);
+    first.wait_for_nodes(2).await;
+    for job in 1..=6 {
+        let action = if job % 2 == 0 { "--text" } else { "--prompt" };
+        second.cli(&["cron", "add", "--at", "now", action, &format!("number {job}")]).await;
+    }
+    for job in 1..=6 {
+        first.wait_for_runs(&job.to_string(), &["done 1 sent"]).await;
+    }
+    assert_eq!((first.owner().all().len(), first.model.requests().len()), (7, 3));
+}
