@@ -52,7 +52,7 @@ impl Sqlite {
         turnstile.lock()?;
         let db = rusqlite::Connection::open(path)?;
         db.busy_timeout(Duration::from_secs(10))?;
-        db.set_prepared_statement_cache_capacity(96);
+        db.set_prepared_statement_cache_capacity(160);
         // The system caches the file too, and can take that memory back. So SQLite keeps 512 KiB, not 2 MB.
         db.execute_batch(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
