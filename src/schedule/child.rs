@@ -111,7 +111,7 @@ impl Desk<'_, '_> {
         }
     }
 
-    fn report(&mut self, Ending { run, outcome, mut words, outside }: Ending) -> Result<()> {
+    fn report(&mut self, Ending { run, outcome, mut words, outside, .. }: Ending) -> Result<()> {
         let did = match outcome {
             RunOutcome::Cancelled => return Ok(()),
             RunOutcome::Done => "reported",

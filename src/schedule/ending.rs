@@ -19,6 +19,8 @@ pub struct Ending {
     /// The answer, the command's output, or why it failed.
     pub words: String,
     pub outside: bool,
+    /// The model got as far as answering its brief.
+    pub has_worked: bool,
 }
 
 impl Desk<'_, '_> {
@@ -55,7 +57,7 @@ impl Desk<'_, '_> {
         self.tx.halt_worker(worker, &self.task)?;
         self.tx.close_run(run, outcome, &words)?;
         self.task.run = None;
-        Ok(Some(Ending { run, outcome, words, outside }))
+        Ok(Some(Ending { run, outcome, words, outside, has_worked: headway.has_read_all }))
     }
 
     pub(super) fn tokens_left(&mut self) -> Result<u64> {

@@ -223,7 +223,11 @@ impl Desk<'_, '_> {
     }
 
     /// Of failures in a row, the chat hears the first, and the one that pauses the job.
-    fn report_run(&mut self, job: &mut ScheduledJob, Ending { run, outcome, words, outside }: Ending) -> Result<()> {
+    fn report_run(
+        &mut self,
+        job: &mut ScheduledJob,
+        Ending { run, outcome, words, outside, .. }: Ending,
+    ) -> Result<()> {
         match outcome {
             RunOutcome::Done => {
                 job.unconfirmed = Some(run);

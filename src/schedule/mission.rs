@@ -112,7 +112,8 @@ impl Desk<'_, '_> {
     }
 
     /// Decides what follows a run.
-    fn review(&mut self, mission: &mut Mission, Ending { run, outcome, words, outside }: &Ending) -> Result<()> {
+    fn review(&mut self, mission: &mut Mission, ending: &Ending) -> Result<()> {
+        let Ending { run, outcome, words, outside, has_worked } = ending;
         if *outcome == RunOutcome::Cancelled {
             return Ok(());
         }
@@ -123,16 +124,14 @@ impl Desk<'_, '_> {
         if has_answered {
             mission.last_words = words[..words.floor_char_boundary(MAX_LAST_WORDS_BYTES)].into();
         }
-        // A run that failed at once has done nothing, and has not even read its brief.
-        let has_worked = self.tx.run(*run)?.is_some_and(|run| run.tokens > 0);
-        if has_worked {
+        if *has_worked {
             self.task.news.drain(..std::mem::take(&mut mission.news_read).min(self.task.news.len()));
             mission.wraps_up = !has_answered && !mission.wraps_up;
         }
         let chose_to_wait = matches!(mission.next, Some(Next::At(_) | Next::Event));
         if mission.has_new_notes || chose_to_wait {
             mission.idle_runs = 0;
-        } else if has_worked && !has_failed && !mission.wraps_up {
+        } else if *has_worked && !has_failed && !mission.wraps_up {
             mission.idle_runs += 1;
         }
         self.task.next_at = match mission.next {

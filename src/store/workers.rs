@@ -29,6 +29,8 @@ row! {
         pub is_deferred: bool,
         /// The model has more to do.
         pub is_unfinished: bool,
+        /// The model has answered every message that it was given.
+        pub has_read_all: bool,
         pub has_seen_outside: bool,
     }
 }
@@ -199,6 +201,7 @@ impl Tx<'_> {
                     OR EXISTS (SELECT 1 FROM tasks WHERE parent = ?1 AND kind = 'child' AND ended = 0),
                 EXISTS (SELECT 1 FROM inbox WHERE session = ?1 AND state = 'deferred'),
                 turn IS NOT NULL OR EXISTS (SELECT 1 FROM inbox WHERE session = ?1 AND state = 'ready'),
+                NOT EXISTS (SELECT 1 FROM inbox WHERE session = ?1 AND is_result = 0),
                 summary_outside = 1 OR EXISTS (SELECT 1 FROM transcript WHERE session = ?1 AND outside = 1)
              FROM sessions WHERE id = ?1",
             &[&worker],

@@ -182,3 +182,17 @@ async fn cancelling_ends_its_running_command() {
     assert_eq!(world.json(&["missions", "runs", "1"]).await[0]["outcome"], "cancelled");
     assert_eq!(world.model.requests().len(), 1);
 }
+
+#[tokio::test]
+async fn what_it_was_told_outlasts_a_run_that_was_paid_for_and_failed() {
+    let mut world = world_at(NOON).await;
+    world.stop().await;
+    world.cli(&["missions", "start", "Get in"]).await;
+    world.cli(&["missions", "tell", "1", "The key is under the mat"]).await;
+    let failing = [Reply::text("Let me").then_breaking(), Reply::fail(400, "no such thing")];
+    world.model.script(failing.into_iter().chain([update(json!({"next": "done"}))]));
+    world.start().await;
+    world.owner().expect("is done").await;
+    let asked = world.model.request(3).await;
+    assert!(run_of(&asked) == Some(2) && asked.mentions("under the mat"), "{}", brief(&asked));
+}
