@@ -97,6 +97,9 @@ impl Daemon {
         let engine = Arc::new(Engine::new(home, config, store)?);
         let name = format!("{}:{}", rustix::system::uname().nodename().to_string_lossy(), home.root().display());
 
+        let memory = engine.memory.clone();
+        engine.store.transact(move |tx| memory.check_backend(tx)).await?;
+
         // We hold the home folder, so whoever ran on it before is dead, and no lease need run out. Cloned machines
         // share a name, so on a shared store the folder remembers which node that was.
         let epoch_file = engine.store.is_shared().then(|| home.root().join("epoch"));

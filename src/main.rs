@@ -10,6 +10,7 @@ mod faults;
 mod home;
 mod http;
 mod ingress;
+mod memory;
 mod schedule;
 mod store;
 

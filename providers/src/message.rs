@@ -14,6 +14,14 @@ impl Message {
     pub fn user(text: impl Into<String>) -> Self {
         Self::User(UserMessage { text: text.into(), ..UserMessage::default() })
     }
+
+    pub fn text(&self) -> &str {
+        match self {
+            Self::User(message) => &message.text,
+            Self::Assistant(reply) => &reply.text,
+            Self::Result(result) => &result.text,
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

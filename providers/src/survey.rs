@@ -73,7 +73,7 @@ impl Provider {
     }
 }
 
-async fn fetch(request: RequestBuilder) -> Result<Value, Fault> {
+pub(crate) async fn fetch(request: RequestBuilder) -> Result<Value, Fault> {
     let body = collect(&mut send(request).await?, MAX_REPLY_BYTES).await?;
     serde_json::from_slice(&body).map_err(|_| Fault::new(Kind::NotFound, "the answer is not JSON"))
 }

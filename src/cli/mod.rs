@@ -8,11 +8,13 @@ mod cron;
 mod editor;
 mod grants;
 mod init;
+mod memory;
 mod missions;
 mod models;
 mod output;
 mod pairing;
 mod queue;
+mod sessions;
 mod skills;
 mod status;
 mod store;
@@ -70,6 +72,11 @@ enum Command {
     /// Start, follow and steer long work that goes on by itself
     #[command(subcommand, alias = "mission")]
     Missions(missions::Command),
+    /// Search, save, forget, import or export what it remembers of you
+    Memory(memory::Flags),
+    /// List, read, export or delete conversations
+    #[command(subcommand)]
+    Sessions(sessions::Command),
     /// Let people in, or shut them out
     #[command(subcommand)]
     Pairing(pairing::Command),
@@ -124,6 +131,8 @@ async fn dispatch(command: Option<Command>, home: &Home, out: Output) -> Result<
         Command::Models(flags) => models::run(&flags, home, out).await,
         Command::Cron(command) => cron::run(command, home, out).await,
         Command::Missions(command) => missions::run(command, home, out).await,
+        Command::Memory(flags) => memory::run(flags, home, out).await,
+        Command::Sessions(command) => sessions::run(command, home, out).await,
         Command::Pairing(command) => pairing::run(command, home, out).await,
         Command::Queue(command) => queue::run(command, home, out).await,
         Command::Config(command) => config::run(command, home, out),

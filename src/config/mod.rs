@@ -3,6 +3,7 @@
 mod agents;
 mod edit;
 mod error;
+mod memory;
 mod secrets;
 mod source;
 #[cfg(test)]
@@ -22,6 +23,7 @@ pub use self::agents::{MAIN_AGENT, NamedAgent};
 pub use self::edit::Draft;
 pub use self::error::ConfigError;
 use self::error::{Problem, advice, nearest};
+pub use self::memory::{Backend, MemoryConfig};
 use self::source::{Environment, Source, process_environment};
 use crate::engine::Toolbox;
 use crate::home::Home;
@@ -37,6 +39,7 @@ pub struct Config {
     pub providers: BTreeMap<String, ProviderConfig>,
     pub channels: BTreeMap<String, ChannelConfig>,
     pub limits: Limits,
+    pub memory: MemoryConfig,
     pub policy: PolicyConfig,
     pub shell: ShellConfig,
     pub web: WebConfig,
@@ -51,7 +54,7 @@ pub struct Agent {
     /// `provider/model`
     pub model: String,
     pub fallbacks: Vec<String>,
-    /// For side work, such as recaps.
+    /// For side work, such as summaries.
     pub cheap_model: Option<String>,
     /// For voice messages. Default: that of a configured provider which has one.
     pub transcription_model: Option<String>,
@@ -220,6 +223,9 @@ impl Config {
             let refusal = Home::locate().ok().and_then(|home| agent.workspace(&home).err());
             report(&["agents", name, "workspace"], refusal.map(|error| error.to_string()));
         }
+        for (key, why) in self.memory_problems() {
+            report(&["memory", key], why);
+        }
         for (key, model) in self.models_by_key() {
             report(&key, self.unknown_model(model));
         }
@@ -258,6 +264,7 @@ impl Config {
             models.extend(agent.model.iter().map(|model| (vec!["agents", name, "model"], model)));
             models.extend(agent.fallbacks.iter().map(|model| (vec!["agents", name, "fallbacks"], model)));
         }
+        models.extend(self.memory.embeddings.iter().map(|model| (vec!["memory", "embeddings"], model)));
         models
     }
 

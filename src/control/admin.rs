@@ -44,6 +44,11 @@ impl Admin {
         Ok(connect(&self.home).await?.is_some())
     }
 
+    /// What is changed through this wakes no daemon.
+    pub fn store(&self) -> &Store {
+        &self.store
+    }
+
     pub fn is_shared(&self) -> bool {
         self.store.is_shared()
     }

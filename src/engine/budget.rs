@@ -6,7 +6,8 @@ const BYTES_PER_TOKEN: usize = 3;
 const MAX_CONTEXT: usize = 192 << 10;
 const MAX_PERSONA: usize = 64 << 10;
 const MAX_LISTING: usize = 16 << 10;
-const MAX_RECAP: usize = 6 << 10;
+const MAX_SUMMARY: usize = 8 << 10;
+const MAX_RECALL: usize = 2_000;
 /// A window below this gets a lean prompt, whose instructions, persona and tools stay under 1,500 tokens.
 const SMALL_WINDOW: u64 = 20_000;
 const LEAN_PERSONA: usize = 1_000;
@@ -43,8 +44,13 @@ impl Budget {
         self.context / 4
     }
 
-    pub fn recap(self) -> usize {
-        (self.context / 8).min(MAX_RECAP)
+    pub fn summary(self) -> usize {
+        (self.context / 6).min(MAX_SUMMARY)
+    }
+
+    /// For the memories that ride with one message.
+    pub fn recall(self) -> usize {
+        (self.context / 8).min(MAX_RECALL)
     }
 
     /// For the output of each of a step's `calls`.

@@ -20,9 +20,7 @@ pub enum Cap {
 
 /// Caps on money do not hold up a session whose models are free.
 pub fn reached(turn: &Turn, slice: &Slice, limits: &Limits, is_free: impl Fn() -> bool) -> Option<Cap> {
-    let is_over = |used: u64, cap: u64| cap > 0 && used >= cap;
-    let costs_over =
-        |spent: Spent, cap: f64| is_over(spent.cost, (cap * MICROS_PER_DOLLAR).ceil() as u64) && !is_free();
+    let costs_over = |spent, cap| costs_over(spent, cap) && !is_free();
     let own = slice.spent_by.get(&turn.sender.person).copied().unwrap_or_default();
     if is_over(slice.spent_by_all.tokens, limits.daily_tokens) {
         Some(Cap::Daily("daily_tokens"))
@@ -37,6 +35,19 @@ pub fn reached(turn: &Turn, slice: &Slice, limits: &Limits, is_free: impl Fn() -
     } else {
         is_over(turn.tokens, limits.turn_tokens).then_some(Cap::Turn("turn_tokens"))
     }
+}
+
+/// Whether the day's allowance for everyone leaves nothing for side work.
+pub fn is_spent(spent: Spent, limits: &Limits, is_free: impl Fn() -> bool) -> bool {
+    is_over(spent.tokens, limits.daily_tokens) || (costs_over(spent, limits.daily_dollars) && !is_free())
+}
+
+fn is_over(used: u64, cap: u64) -> bool {
+    cap > 0 && used >= cap
+}
+
+fn costs_over(spent: Spent, dollars: f64) -> bool {
+    is_over(spent.cost, (dollars * MICROS_PER_DOLLAR).ceil() as u64)
 }
 
 impl Cap {

@@ -9,7 +9,7 @@ use super::Budget;
 use super::gather::{Step, still_open};
 use crate::clock;
 use crate::schedule::RELAYED;
-use crate::store::{Advance, Call, Delivery, Entry, EntryKind, NewEffect, Outcome, Slice, Turn, Unanswered};
+use crate::store::{Advance, Call, Delivery, Entry, EntryKind, NewEffect, Outcome, Slice, Turn, Unanswered, own_words};
 
 const MAX_CALLS_PER_STEP: usize = 32;
 /// How many of a turn's calls are remembered, to notice repeats.
@@ -158,17 +158,20 @@ fn fingerprint(call: &ToolCall) -> i64 {
 }
 
 /// Whether someone other than the model first brought up the address. One that the model made up can carry data out,
-/// and so can one that it had a tool echo, once outside content may be steering it.
+/// and so can one that it had a tool echo, once outside content may be steering it. What comes from memory may
+/// be the model's own words, so it supplies nothing.
 fn is_supplied(url: &str, step: &Step) -> bool {
     let url = url.split_once("://").map_or(url, |(_, rest)| rest).trim_end_matches('/');
     let mut steered = false;
     for (message, &outside) in step.messages.iter().zip(&step.outside) {
         match message {
-            Message::User(user) if user.text.starts_with(RELAYED) && user.text.contains(url) => return !outside,
-            Message::User(user) if user.text.contains(url) => {
+            Message::User(user) if user.text.starts_with(RELAYED) && own_words(&user.text).contains(url) => {
+                return !outside;
+            }
+            Message::User(user) if own_words(&user.text).contains(url) => {
                 return !user.text.starts_with("[Call ") || outside || !steered;
             }
-            Message::Result(result) if result.text.contains(url) => return outside || !steered,
+            Message::Result(result) if own_words(&result.text).contains(url) => return outside || !steered,
             Message::Assistant(reply) if reply.calls.iter().any(|call| call.arguments.contains(url)) => return false,
             _ => steered |= outside,
         }
@@ -177,10 +180,5 @@ fn is_supplied(url: &str, step: &Step) -> bool {
 }
 
 fn fresh_sizes(step: &Step) -> impl Iterator<Item = usize> {
-    let bytes = |message: &Message| match message {
-        Message::User(user) => user.text.len(),
-        Message::Result(result) => result.text.len(),
-        Message::Assistant(reply) => reply.text.len(),
-    };
-    step.results.iter().chain(&step.news).map(move |fresh| bytes(&fresh.entry.message))
+    step.results.iter().chain(&step.news).map(|fresh| fresh.entry.message.text().len())
 }

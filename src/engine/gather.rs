@@ -68,13 +68,11 @@ pub fn gather(slice: &mut Slice, budget: Budget) -> Result<Step> {
 }
 
 fn read_context(context: &mut StoredContext) -> Result<(Vec<bool>, Vec<Message>)> {
-    let frame = "[Notes on this conversation's earlier messages. They are not a person's words.]";
-    let recap = context.recap.take().map(|it| Ok((it.outside, Message::user(format!("{frame}\n{}", it.text)))));
     let summary = context.summary.take().map(|(summary, outside)| Ok((outside, Message::user(summary))));
     let entries = std::mem::take(&mut context.entries).into_iter().map(|(outside, json)| {
         Ok((outside, serde_json::from_str(&json).context("the stored conversation is damaged")?))
     });
-    recap.into_iter().chain(summary).chain(entries).collect()
+    summary.into_iter().chain(entries).collect()
 }
 
 /// Every call gets exactly one result: its own, or word that it is still open. Models' call ids repeat, so the match

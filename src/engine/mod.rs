@@ -12,6 +12,7 @@
 mod agents;
 mod budget;
 mod caps;
+mod compaction;
 mod decide;
 mod dispatcher;
 mod gather;
@@ -22,7 +23,7 @@ mod outbox;
 mod presence;
 mod prompt;
 mod read_more;
-mod recap;
+mod recall;
 mod runner;
 mod send_message;
 mod slice;
@@ -41,13 +42,14 @@ use secrecy::{ExposeSecret, SecretString};
 use tokio::sync::Semaphore;
 use tools::{Caller, PolicyConfig, Role};
 
-use self::agents::Agents;
+pub use self::agents::Agents;
 pub use self::budget::Budget;
 pub use self::media::safe_name;
 pub use self::node::Node;
-pub use self::toolbox::{Prepared, StoreTool, Toolbox, Work};
+pub use self::toolbox::{Prepared, StoreTool, StoreWork, Toolbox, Work};
 use crate::config::{Config, Limits};
 use crate::home::Home;
+use crate::memory::{Indexing, Memories};
 use crate::schedule::{self, QuietHours};
 use crate::store::{OWNER, Session, Store, Tx};
 
@@ -58,6 +60,7 @@ const SHORTEST_SECRET: usize = 8;
 pub struct Engine {
     pub store: Store,
     pub agents: Agents,
+    pub memory: Memories,
     pub limits: Limits,
     pub zone: TimeZone,
     quiet_hours: Option<QuietHours>,
@@ -79,6 +82,7 @@ impl Engine {
         let mut secrets = [config.secrets(), router.secrets()].concat();
         secrets.retain(|secret| secret.expose_secret().len() >= SHORTEST_SECRET);
         Ok(Self {
+            memory: Memories::new(home, config, store.clone(), Indexing::Apart)?,
             store,
             agents: Agents::new(home, config)?,
             limits: config.limits,
@@ -145,7 +149,7 @@ impl Engine {
 }
 
 /// Different scopes get different names, on a file system that ignores letter case too.
-fn folder_name(scope: &str) -> String {
+pub fn folder_name(scope: &str) -> String {
     let spell = |byte: u8| match byte {
         b'a'..=b'z' | b'0'..=b'9' | b'-' => char::from(byte).to_string(),
         b':' => "+".into(),

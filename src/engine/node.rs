@@ -6,11 +6,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use channels::Channel;
-use futures_util::future::try_join;
+use futures_util::future::try_join3;
 use tokio::sync::broadcast::Receiver;
 use tokio_util::sync::CancellationToken;
 
 use super::Engine;
+use super::compaction::Compactions;
 use super::dispatcher::dispatch;
 use super::outbox::Outbox;
 use super::runner::Effects;
@@ -20,6 +21,7 @@ use crate::store::{Epoch, LEASE, Signal, Untended};
 
 const RENEW_EVERY: Duration = Duration::from_millis(LEASE as u64 / 4);
 const MAX_CALLS: usize = 256;
+const MAX_COMPACTIONS: usize = 16;
 const MAX_SENDS_PER_ACCOUNT: usize = 64;
 
 #[derive(Clone)]
@@ -40,8 +42,10 @@ impl Node {
         let store = &self.engine.store;
         let slices = dispatch(Slices(self.clone()), store, self.engine.limits.max_slices, closing);
         let effects = dispatch(Effects(self.clone()), store, MAX_CALLS, closing);
+        let compactions = dispatch(Compactions(self.clone()), store, MAX_COMPACTIONS, closing);
         tokio::select! {
-            drained = try_join(slices, effects) => drained?,
+            drained = try_join3(slices, effects, compactions) => drained?,
+            never = self.engine.memory.purge_when_told() => match never {},
             never = self.fire_timers() => match never {},
             never = store.hear_other_nodes() => match never {},
             lost = self.keep_lease(), if store.is_shared() => match lost? {},

@@ -40,6 +40,16 @@ impl Engine {
         [chosen].into_iter().chain(usual.iter().skip(1).filter(|model| *model != chosen)).cloned().collect()
     }
 
+    /// For summaries: the cheap model, and behind it the usual ones.
+    pub(super) fn side_models(&self, session: &Session) -> Vec<String> {
+        let cheap = &self.agents.get(&session.agent).cheap_model;
+        cheap
+            .iter()
+            .chain(self.models(session).iter().filter(|model| Some(*model) != cheap.as_ref()))
+            .cloned()
+            .collect()
+    }
+
     pub fn window(&self, session: &Session) -> u64 {
         self.router.window(&self.models(session))
     }

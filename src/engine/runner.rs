@@ -54,6 +54,7 @@ impl Effects {
             Work::Outside(action) => (Some(action), None),
             Work::InStore(work) => (None, Some(work)),
             Work::InStoreAfter(reading) => (None, Some(reading.await)),
+            Work::InStoreWith(reading) => (None, Some(reading(engine.clone(), &effect).await)),
         };
         let summary = intent.summary.clone();
         let gate = Gate { effect: effect.clone(), epoch, intent, decision, in_store };

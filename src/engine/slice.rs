@@ -13,7 +13,8 @@ use super::dispatcher::Queue;
 use super::gather::{Step, gather};
 use super::presence::Presence;
 use super::prompt::{self, Prompt};
-use super::{Budget, Engine, Node, caps, media, recap};
+use super::recall::recall;
+use super::{Budget, Engine, Node, caps, media};
 use crate::clock;
 use crate::config::Limits;
 use crate::faults::crash_point;
@@ -39,14 +40,21 @@ impl Queue for Slices {
         let Node { engine, epoch, .. } = &self.0;
         let fence = Fence { session: slice.session.id, version: slice.session.version, epoch: *epoch };
         let span = tracing::info_span!("slice", session = fence.session, event = slice.inputs.first().map(|it| it.id));
+        let session = slice.session.clone();
         crash_point("slice.claimed");
-        let is_worker = slice.session.is_worker();
         let (mut outcome, charges) = step(engine, slice, &stop).instrument(span).await;
-        if is_worker {
+        if session.is_worker() {
             unattended(&mut outcome);
         }
         crash_point("slice.decided");
-        engine.store.persist("commit a slice", move |tx| tx.commit_slice(fence, &outcome, &charges)).await;
+        let budget = engine.budget(&session).context;
+        let commit = move |tx: &mut Tx| match tx.commit_slice(fence, &outcome, &charges)? {
+            true if matches!(outcome, Outcome::Advance(_)) && !charges.is_empty() => {
+                tx.compact_if_filling(fence.session, budget)
+            }
+            _ => Ok(()),
+        };
+        engine.store.persist("commit a slice", commit).await;
         crash_point("slice.committed");
     }
 }
@@ -66,25 +74,18 @@ async fn step(engine: &Engine, mut slice: Slice, stop: &CancellationToken) -> (O
         return (Outcome::Advance(Box::new(Step::recording(step.results))), Vec::new());
     };
     let now = clock::zoned(slice.at, &engine.zone);
-    let cap_on = |models: &[String]| caps::reached(&turn, &slice, &engine.limits, || engine.are_free(models));
-    if let Some(cap) = cap_on(&engine.models(&slice.session)) {
+    if let Some(cap) = caps::reached(&turn, &slice, &engine.limits, || engine.are_free(&engine.models(&slice.session)))
+    {
         return (cap.outcome(step, &turn, &now), Vec::new());
     }
     if let Some((outcome, completion)) = media::receive(engine, &slice, &step, &turn, outstanding, stop).await {
-        return (outcome, Vec::from_iter(completion.map(|it| charge("media", &it, &turn, &now))));
-    }
-    if let Some(model) = &engine.agents.get(&slice.session.agent).cheap_model
-        && slice.context.recap_is_behind
-        && cap_on(std::slice::from_ref(model)).is_none()
-    {
-        // Boxed, because it is rare and would add to the size of every running slice.
-        let (recap, completion) = Box::pin(recap::write(engine, &slice.session, model)).await;
-        return (Outcome::Recap(recap), Vec::from_iter(completion.map(|it| charge("recap", &it, &turn, &now))));
+        return (outcome, Vec::from_iter(completion.map(|it| charge("media", &it, &turn.sender.person, &now))));
     }
 
     let caller = engine.caller(&slice.session, turn.sender.role);
     let mut prompt = prompt::compose(&caller, slice.session.in_group, budget);
     prompt.system = engine.mask(prompt.system);
+    let recalled = recall(engine, &slice, &mut step, &prompt.system, budget).await;
     let _reserved = media::load_pictures(engine, &mut step.messages, &caller).await;
     let (answer, unfinished) = ask(engine, &slice, &step, &turn, &caller, &prompt, stop).await;
 
@@ -93,17 +94,21 @@ async fn step(engine: &Engine, mut slice: Slice, stop: &CancellationToken) -> (O
     let decider = Decider { slice: &slice, budget: engine.budget(&slice.session), intent_of: &intent_of };
     let mut remarks = Vec::new();
     let job = if slice.session.is_worker() { &format!("task {}", slice.session.at.chat) } else { "chat" };
-    let mut charges = Vec::from_iter(unfinished.iter().map(|estimate| charge(job, estimate, &turn, &now)));
+    let mut charges =
+        Vec::from_iter(unfinished.iter().map(|estimate| charge(job, estimate, &turn.sender.person, &now)));
     let mut outcome = match answer {
         Ok(completion) => {
-            let charge = charge(job, &completion, &turn, &now);
+            let charge = charge(job, &completion, &turn.sender.person, &now);
             remarks = notices_about(&completion, &charge, &caller, &engine.limits);
             tracing::debug!(input = charge.usage.input, output = charge.usage.output, "the model answered");
             charges.push(charge);
             decider.answered(step, turn, completion)
         }
         // The prompt was made for a larger window than the model turned out to have.
-        Err(Failure::Overflow(_)) if engine.window(&slice.session) < window => Outcome::Postpone { delay: 0 },
+        Err(Failure::Overflow(_)) if engine.window(&slice.session) < window => match decider.budget.context {
+            room if slice.context.bytes > room => Outcome::Shrink { keep: room / 2 },
+            _ => Outcome::Postpone { delay: 0 },
+        },
         Err(failure) => decider.failed(step, &turn, failure, !charges.is_empty()),
     };
     if let Outcome::Advance(advance) = &mut outcome {
@@ -111,12 +116,13 @@ async fn step(engine: &Engine, mut slice: Slice, stop: &CancellationToken) -> (O
         let at = if slice.session.account.starts_with(TERMINAL) { 0 } else { advance.deliveries.len() };
         advance.deliveries.splice(at..at, remarks);
         advance.deliveries.splice(..0, prompt.notices);
+        advance.recalled = if advance.unanswered.is_none() { recalled } else { Vec::new() };
     }
     (outcome, charges)
 }
 
-fn charge(job: &str, completion: &Completion, turn: &Turn, now: &ZonedDateTime) -> Charge {
-    let (person, model) = (turn.sender.person.clone(), completion.reply.author.clone());
+pub fn charge(job: &str, completion: &Completion, person: &str, now: &ZonedDateTime) -> Charge {
+    let (person, model) = (person.to_owned(), completion.reply.author.clone());
     Charge {
         day: now.date().to_string(),
         person,

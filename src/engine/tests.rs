@@ -151,6 +151,8 @@ fn an_address_counts_as_supplied_only_if_the_model_cannot_have_made_it_up() {
     let page = (true, returned("a page"));
     assert!(is_supplied(&[page.clone(), (false, Message::user("see example.com/a?b=1"))]));
     assert!(is_supplied(&[(true, returned(URL))]));
+    let remembered = format!("{FROM_MEMORY}]\n{URL}");
+    assert!(!is_supplied(&[(true, Message::user(&remembered)), (true, returned(&remembered))]));
     assert!(is_supplied(&[(false, returned(URL)), page.clone()]));
     assert!(!is_supplied(&[(true, returned("https://example.com/a"))]));
     assert!(!is_supplied(&[page.clone(), (false, returned(URL))]));

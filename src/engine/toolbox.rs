@@ -1,17 +1,19 @@
 //! Every tool that the model has: those that act outside, and those whose whole effect lies in our store.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use anyhow::Result;
 use futures_util::future::BoxFuture;
 use tools::{Caller, Intent, Mcp, Output, Registry, Spec};
 
-use super::Budget;
 use super::read_more::ReadMore;
 use super::send_message::SendMessage;
-use crate::config::Config;
+use super::{Budget, Engine};
+use crate::config::{Backend, Config};
 use crate::home::Home;
 use crate::http;
+use crate::memory;
 use crate::store::{Effect, Tx};
 
 /// A tool that commits together with its result, and so never has an unknown outcome.
@@ -37,7 +39,11 @@ pub enum Work {
     InStore(StoreWork),
     /// The same, after reading something that the store must not wait for. The reading precedes the policy.
     InStoreAfter(BoxFuture<'static, StoreWork>),
+    /// The same, where the reading depends on the session.
+    InStoreWith(Reading),
 }
+
+pub type Reading = Box<dyn FnOnce(Arc<Engine>, &Effect) -> BoxFuture<'static, StoreWork> + Send>;
 
 pub type StoreWork = Box<dyn Fn(&mut Tx, &Effect) -> Result<Output> + Send + Sync>;
 
@@ -57,6 +63,9 @@ impl Toolbox {
         let mcp = Mcp::new(&config.mcp, &config.policy, &cache, &files, http::builder);
         let mut in_store: Vec<Box<dyn StoreTool>> = vec![Box::new(SendMessage::new()), Box::new(ReadMore::new())];
         in_store.extend(crate::schedule::tools(config));
+        if config.memory.backend != Backend::None {
+            in_store.extend(memory::tools());
+        }
         Ok(Self { outside: Registry::new(outside), mcp, in_store })
     }
 

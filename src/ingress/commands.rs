@@ -4,7 +4,7 @@ use anyhow::Result;
 use channels::Purpose;
 use tools::Role;
 
-use super::{Arrival, Ingress, model_commands};
+use super::{Arrival, Ingress, memory_commands, model_commands};
 use crate::clock;
 use crate::schedule::{Asker, chat_command};
 use crate::store::{Delivery, EffectState, Enclosed, Input, InputState, Turn, Tx, Verdict};
@@ -20,6 +20,8 @@ pub const COMMANDS: &[channels::Command] = &[
     entry("think", "Set how hard I think"),
     entry("usage", "Show tokens and their cost"),
     entry("context", "Show what fills my prompt"),
+    entry("compact", "Replace this conversation with a summary"),
+    entry("memory", "Show, search or erase what I remember"),
     entry("approve", "Allow an action that I asked about"),
     entry("deny", "Refuse an action that I asked about"),
     entry("whoami", "Show your id and your role"),
@@ -70,6 +72,8 @@ impl Command<'_> {
             "think" => model_commands::think(tx, arrival, self.arguments)?,
             "usage" => model_commands::usage(tx, &ingress.node.engine, arrival)?,
             "context" => model_commands::context(tx, &ingress.node.engine, arrival)?,
+            "compact" => memory_commands::compact(tx, arrival)?,
+            "memory" => memory_commands::memory(tx, &ingress.node.engine, arrival, self.arguments)?,
             "approve" => settle(tx, arrival, self.arguments, Verdict::Once)?,
             "deny" => settle(tx, arrival, self.arguments, Verdict::Deny)?,
             unknown => refusal(format!("There is no command /{unknown}. /help lists them.")),
@@ -82,7 +86,7 @@ pub(super) fn answer(text: impl Into<String>) -> Delivery {
 }
 
 /// The command has set a turn going, whose answer follows.
-fn going_on(text: impl Into<String>) -> Delivery {
+pub(super) fn going_on(text: impl Into<String>) -> Delivery {
     Delivery::new(Purpose::Notice, text)
 }
 

@@ -3,6 +3,7 @@
 mod commands;
 mod enclosures;
 mod listen;
+mod memory_commands;
 mod model_commands;
 
 use std::sync::Arc;

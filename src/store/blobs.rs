@@ -4,6 +4,11 @@ use anyhow::{Context, Result};
 
 use super::Tx;
 
+/// The blobs that stand behind a clipped text.
+pub(super) fn names_in(text: &str) -> impl Iterator<Item = &str> {
+    text.split("read_more with name ").skip(1).filter_map(|rest| rest.split(',').next())
+}
+
 impl Tx<'_> {
     /// Returns `text` if it has at most `limit` bytes, and otherwise stores it and returns what stands in for it.
     pub fn clip(&mut self, scope: &str, text: &str, outside: bool, limit: usize) -> Result<String> {

@@ -11,12 +11,15 @@ mod audit;
 mod blobs;
 mod chats;
 mod claims;
+mod compactions;
 mod deliveries;
 mod drafts;
 mod effects;
 mod enclosures;
 mod grants;
+mod history;
 mod inbox;
+mod memories;
 mod nodes;
 mod people;
 mod postgres;
@@ -31,8 +34,9 @@ mod sqlite;
 mod standby;
 mod tasks;
 #[cfg(test)]
-mod tests;
+pub mod tests;
 mod timers;
+mod traces;
 mod transcript;
 mod transfer;
 mod usage;
@@ -54,12 +58,15 @@ pub use self::attachments::*;
 pub use self::audit::*;
 pub use self::chats::*;
 pub use self::claims::*;
+pub use self::compactions::*;
 pub use self::deliveries::*;
 pub use self::drafts::{PostedDraft, Trail};
 pub use self::effects::*;
 pub use self::enclosures::{Enclosed, Received};
 pub use self::grants::*;
+pub use self::history::*;
 pub use self::inbox::*;
+pub use self::memories::*;
 pub use self::nodes::*;
 pub use self::people::*;
 pub use self::queue::*;
@@ -73,6 +80,7 @@ use self::standby::Standbys;
 pub use self::tasks::*;
 use self::timers::Alarm;
 pub use self::timers::Untended;
+pub use self::traces::*;
 pub use self::transcript::*;
 pub use self::usage::*;
 pub use self::workers::*;
@@ -92,7 +100,10 @@ const SQLITE_FILE: &str = "steadyclaw.db";
 pub enum Signal {
     Slices,
     Effects,
+    Compactions,
     Timers,
+    /// An entry has left the space of this id.
+    Forgot(i64),
     /// For this account.
     Deliveries(String),
     /// A node came or went, or let go of shards or of an account.

@@ -111,6 +111,7 @@ impl Tx<'_> {
         self.recover_deliveries(epoch, exit)?;
         self.recover_slices(epoch, exit)?;
         self.recover_effects(epoch, exit)?;
+        self.recover_compactions(epoch, exit)?;
         self.signal(Signal::Nodes);
         Ok(())
     }

@@ -78,11 +78,14 @@ CREATE TABLE sessions (
     turn            TEXT,                        -- JSON, while a turn waits for its calls
     next_seq        INTEGER NOT NULL DEFAULT 0,
     bytes           INTEGER NOT NULL DEFAULT 0,  -- of the whole transcript
+    fresh_from      INTEGER NOT NULL DEFAULT 0,  -- the first entry after the last /new
     context_start   INTEGER NOT NULL DEFAULT 0,
     summary         TEXT,                        -- stands in for what lies before the context
     summary_outside INTEGER NOT NULL DEFAULT 0,
-    recap           TEXT,                        -- JSON: the cheap model's notes on what lies before `recap_end`
-    recap_end       INTEGER NOT NULL DEFAULT 0,
+    digest          TEXT,                        -- the part of the summary that a model wrote
+    summarized      INTEGER NOT NULL DEFAULT 0,  -- it tells of the entries before this one
+    compact_after   INTEGER NOT NULL DEFAULT 0,  -- the end of a rest, after compactions failed
+    filed           INTEGER NOT NULL DEFAULT 0,  -- the entries before this one can be searched
     lane            INTEGER NOT NULL DEFAULT 0,
     due_at          INTEGER,
     epoch           INTEGER,
@@ -97,7 +100,7 @@ CREATE TABLE sessions (
 CREATE INDEX sessions_due ON sessions (lane, due_at) WHERE due_at IS NOT NULL;
 CREATE INDEX sessions_claimed ON sessions (epoch) WHERE epoch IS NOT NULL;
 CREATE INDEX sessions_of_owner ON sessions (account) WHERE scope = 'owner';
-CREATE INDEX sessions_of_strangers ON sessions (id) WHERE scope = '';
+CREATE INDEX sessions_of_scope ON sessions (scope, agent);
 
 CREATE TABLE inbox (
     id        INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -123,6 +126,74 @@ CREATE TABLE transcript (
     body    TEXT NOT NULL,
     PRIMARY KEY (session, seq)
 ) WITHOUT ROWID;
+
+CREATE TABLE compactions (
+    id       INTEGER PRIMARY KEY AUTOINCREMENT,
+    session  INTEGER NOT NULL UNIQUE,
+    target   INTEGER NOT NULL,            -- where the context will start
+    asked    INTEGER NOT NULL DEFAULT 0,  -- someone waits to hear how it went
+    failures INTEGER NOT NULL DEFAULT 0,
+    due_at   INTEGER,
+    epoch    INTEGER
+);
+
+-- What one agent remembers in one scope. Each change of it takes the next revision as its `seq`.
+CREATE TABLE spaces (
+    id         INTEGER PRIMARY KEY AUTOINCREMENT,
+    agent      TEXT NOT NULL,
+    scope      TEXT NOT NULL,
+    created_at INTEGER NOT NULL,
+    revision   INTEGER NOT NULL DEFAULT 0,
+    UNIQUE (agent, scope)
+);
+
+CREATE TABLE memories (
+    space        INTEGER NOT NULL,
+    seq          INTEGER NOT NULL,
+    key          TEXT NOT NULL,
+    kind         TEXT NOT NULL,
+    conversation TEXT NOT NULL,
+    at           INTEGER NOT NULL,
+    outside      INTEGER NOT NULL,
+    source       TEXT,  -- JSON: what it was made from
+    file         TEXT,  -- the file that it mirrors
+    text         TEXT NOT NULL,
+    PRIMARY KEY (space, seq)
+);
+CREATE UNIQUE INDEX memories_by_key ON memories (space, key);
+CREATE INDEX memories_by_kind ON memories (space, kind, seq);
+CREATE INDEX memories_by_file ON memories (space, file) WHERE file IS NOT NULL;
+
+-- For the indexes: the entry that was added as `target` is gone.
+CREATE TABLE removals (
+    space  INTEGER NOT NULL,
+    seq    INTEGER NOT NULL,
+    target INTEGER NOT NULL,
+    PRIMARY KEY (space, seq)
+) WITHOUT ROWID;
+
+-- The turns in which an entry was shown, for forgetting it there too.
+CREATE TABLE recalls (
+    space   INTEGER NOT NULL,
+    key     TEXT NOT NULL,
+    session INTEGER NOT NULL,
+    seq     INTEGER NOT NULL,
+    PRIMARY KEY (space, key, session, seq)
+) WITHOUT ROWID;
+CREATE INDEX recalls_of_session ON recalls (session);
+
+CREATE TABLE mirrors (
+    space INTEGER NOT NULL,
+    file  TEXT NOT NULL,
+    stamp TEXT NOT NULL,  -- its size and time when it was read
+    PRIMARY KEY (space, file)
+) WITHOUT ROWID;
+
+-- At most one row.
+CREATE TABLE memory_backend (
+    id   INTEGER PRIMARY KEY,
+    name TEXT NOT NULL
+);
 
 -- Text that is too long for a prompt.
 CREATE TABLE blobs (

@@ -129,6 +129,7 @@ impl Tx<'_> {
         self.start_anew(session, &former)?;
         // What was set aside carries the rights that its sender had then.
         self.execute("DELETE FROM inbox WHERE session = ?1", &[&session])?;
+        self.file_all_of(session)?;
         self.execute("UPDATE sessions SET scope = ?2, model = NULL WHERE id = ?1", &[&session, &scope]).map(drop)
     }
 
@@ -250,9 +251,10 @@ impl Tx<'_> {
             "DELETE FROM grants WHERE scope = (SELECT scope FROM sessions WHERE id = ?1 AND account <> ?2) AND session = ?1",
             &[&session, &WORKERS],
         )?;
+        self.execute("DELETE FROM compactions WHERE session = ?1", &[&session])?;
         self.execute(
-            "UPDATE sessions SET context_start = next_seq, summary = NULL, summary_outside = 0, recap = NULL,
-                recap_end = next_seq WHERE id = ?1",
+            "UPDATE sessions SET fresh_from = next_seq, context_start = next_seq, summarized = next_seq,
+                summary = NULL, digest = NULL, summary_outside = 0 WHERE id = ?1",
             &[&session],
         )?;
         Ok(stopped)

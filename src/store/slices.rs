@@ -9,7 +9,7 @@ use super::sql::{Json, row};
 use super::timers::Alarm;
 use super::{
     CLAIM_BATCH, Charge, Claimed, Delivery, Entry, Epoch, Exit, InputState, Lane, MAX_CRASHES, NewEffect, OpenEffect,
-    Recap, Received, Room, Session, Signal, Spent, StoredContext, Ticket, Turn, Tx, Waiting,
+    Received, Room, Session, Signal, Spent, StoredContext, Ticket, Turn, Tx, Waiting,
 };
 use crate::clock::{self, Millis};
 
@@ -27,6 +27,8 @@ pub struct Slice {
     pub inputs: Vec<Waiting>,
     pub open_effects: Vec<OpenEffect>,
     pub context: StoredContext,
+    /// Its agent has something on file in its scope.
+    pub has_memories: bool,
     pub failures: u32,
     pub broken_streams: u32,
     pub spent_by_all: Spent,
@@ -65,8 +67,6 @@ pub enum Outcome {
     Clip {
         limit: usize,
     },
-    /// The slice runs again, with this recap if there is one.
-    Recap(Option<Recap>),
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -79,6 +79,8 @@ pub struct Advance {
     /// The calls of the last entry.
     pub effects: Vec<NewEffect>,
     pub deliveries: Vec<Delivery>,
+    /// The memories that ride with the entries, each as (space, key).
+    pub recalled: Vec<(i64, String)>,
 }
 
 /// Inputs that stay in the inbox, out of the way.
@@ -144,6 +146,7 @@ impl Tx<'_> {
             }
         }
         let (open_effects, spent_by_all) = (self.open_effects(id)?, self.spent(day, None)?);
+        let has_memories = self.space(&session.agent, &session.scope)?.is_some();
         let ticket = Ticket { session: id, version: session.version, lane, bytes: context.bytes + input_bytes };
         let slice = Slice {
             at: self.now,
@@ -152,6 +155,7 @@ impl Tx<'_> {
             inputs,
             open_effects,
             context,
+            has_memories,
             failures,
             broken_streams,
             spent_by_all,
@@ -188,15 +192,8 @@ impl Tx<'_> {
                 self.clip_inputs(session, *limit)?;
                 self.reschedule(session)?;
             }
-            Outcome::Recap(recap) => {
-                self.set_recap(session, recap.as_ref())?;
-                self.reschedule(session)?;
-            }
             Outcome::Received(received) => self.receive(session, received)?,
-            Outcome::Shrink { keep } => {
-                self.jump(session, *keep)?;
-                self.reschedule(session)?;
-            }
+            Outcome::Shrink { keep } => self.shrink(session, *keep)?,
         }
         // Last, because every commit wants the day's total.
         charges.iter().try_for_each(|charge| self.charge(charge))?;
@@ -205,6 +202,7 @@ impl Tx<'_> {
 
     fn advance(&mut self, session: i64, advance: &Advance) -> Result<()> {
         let seq = self.append(session, &advance.entries)?;
+        self.note_shown(session, &advance.recalled)?;
         self.execute(
             "UPDATE sessions SET turn = ?2, failures = 0, broken_streams = 0 WHERE id = ?1",
             &[&session, &advance.turn.as_ref().map(Json)],

@@ -4,11 +4,12 @@ use anyhow::Result;
 use providers::{Message, Picture};
 use serde::{Deserialize, Serialize};
 
-use super::Tx;
 use super::sql::{Json, row, words};
+use super::{FROM_MEMORY, Tx, own_words};
 
 /// What a picture counts for in a context: text of about as many tokens.
 const PICTURE_BYTES: usize = 4096;
+const SO_FAR: &str = "a summary of this conversation so far. memory_search finds the exact words";
 const NOT_SHOWN: &str = "[Earlier messages of this conversation are no longer shown.]";
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -41,36 +42,19 @@ pub struct StoredContext {
     pub entries: Vec<(bool, String)>,
     pub next_seq: i64,
     pub bytes: usize,
-    pub recap: Option<Recap>,
-    /// Entries have left the context that the recap does not cover.
-    pub recap_is_behind: bool,
-}
-
-/// The cheap model's notes on what has left the context.
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub struct Recap {
-    pub text: String,
-    pub outside: bool,
-}
-
-/// What the next recap is written from.
-pub struct Dropped {
-    pub recap: Option<Recap>,
-    /// Each with its outside flag.
-    pub entries: Vec<(bool, Message)>,
 }
 
 row! {
-    struct Extent {
-        start: i64,
-        next_seq: i64,
+    pub(super) struct Extent {
+        pub start: i64,
+        pub next_seq: i64,
         end_bytes: usize,
         /// Of the entries from `start` on.
-        bytes: usize,
+        pub bytes: usize,
         summary: Option<String>,
-        summary_outside: bool,
-        recap: Option<Json<Recap>>,
-        recap_end: i64,
+        pub summary_outside: bool,
+        pub digest: Option<String>,
+        pub summarized: i64,
     }
 }
 
@@ -107,51 +91,50 @@ impl Tx<'_> {
             &[&session, &extent.start],
         )?;
         let summary = extent.summary.map(|summary| (summary, extent.summary_outside));
-        let (recap, recap_is_behind) = (extent.recap.map(|Json(recap)| recap), extent.recap_end < extent.start);
-        Ok(StoredContext { summary, entries, next_seq: extent.next_seq, bytes: extent.bytes, recap, recap_is_behind })
+        Ok(StoredContext { summary, entries, next_seq: extent.next_seq, bytes: extent.bytes })
     }
 
-    /// The recap, and the last `budget` bytes of what lies between it and the context.
-    pub fn dropped(&mut self, session: i64, budget: usize) -> Result<Dropped> {
-        let Extent { start, end_bytes, bytes, recap, recap_end, .. } = self.extent(session)?;
-        let entries: Vec<(bool, Json<Message>)> = self.all(
-            "SELECT outside, body FROM transcript WHERE session = ?1 AND seq >= ?2 AND seq < ?3 AND start >= ?4
-             ORDER BY seq",
-            &[&session, &recap_end, &start, &(end_bytes - bytes).saturating_sub(budget)],
-        )?;
-        let entries = entries.into_iter().map(|(outside, Json(message))| (outside, message)).collect();
-        Ok(Dropped { recap: recap.map(|Json(recap)| recap), entries })
-    }
-
-    /// Without a new one, the former recap has to do.
-    pub(super) fn set_recap(&mut self, session: i64, recap: Option<&Recap>) -> Result<()> {
-        let set = "UPDATE sessions SET recap = COALESCE(?2, recap), recap_end = context_start WHERE id = ?1";
-        self.execute(set, &[&session, &recap.map(Json)]).map(drop)
-    }
-
-    /// Moves the context's start forward until at most `keep` bytes remain: to a message if one is in reach, else to
-    /// a reply, and so never between a call and its result.
+    /// Moves the context's start forward until at most `keep` bytes remain.
     pub(super) fn jump(&mut self, session: i64, keep: usize) -> Result<()> {
         let extent = self.extent(session)?;
-        let cut: Option<(i64, EntryKind)> = self.maybe(
-            "SELECT seq, kind FROM transcript WHERE session = ?1 AND seq > ?2 AND start >= ?3 AND kind <> 'result'
+        let cut = self.cut(session, &extent, keep)?;
+        self.move_start(session, cut.unwrap_or(extent.next_seq))
+    }
+
+    /// The first entry from which at most `keep` bytes remain: a message if one is in reach, else a reply, and so
+    /// never one between a call and its result.
+    pub(super) fn cut(&mut self, session: i64, extent: &Extent, keep: usize) -> Result<Option<i64>> {
+        self.maybe(
+            "SELECT seq FROM transcript WHERE session = ?1 AND seq > ?2 AND start >= ?3 AND kind <> 'result'
              ORDER BY kind <> 'said', seq LIMIT 1",
             &[&session, &extent.start, &extent.end_bytes.saturating_sub(keep)],
+        )
+    }
+
+    /// Also writes what stands in for the entries before `start`: the digest, and word of what that lacks.
+    pub(super) fn move_start(&mut self, session: i64, start: i64) -> Result<()> {
+        let Extent { digest, summarized, summary_outside: mut outside, next_seq, .. } = self.extent(session)?;
+        let mut parts = Vec::from_iter(digest.map(|digest| format!("{FROM_MEMORY}: {SO_FAR}]\n{digest}")));
+        parts.extend((summarized < start).then(|| NOT_SHOWN.to_owned()));
+        let (kind, in_turn): (Option<EntryKind>, bool) = self.one(
+            "SELECT (SELECT kind FROM transcript WHERE session = ?1 AND seq = ?2), turn IS NOT NULL
+             FROM sessions WHERE id = ?1",
+            &[&session, &start],
         )?;
-        let mut summary = Some((NOT_SHOWN.to_owned(), false));
-        if !matches!(cut, Some((_, EntryKind::Said))) {
-            // The cut falls within one long turn, so its request is carried over.
-            summary = match self.last_said(session, None)? {
-                Some(Said { text, outside, .. }) => {
-                    Some((format!("{NOT_SHOWN} The last request was:\n{text}"), outside))
-                }
-                None => extent.summary.map(|summary| (summary, extent.summary_outside)).or(summary),
-            };
+        // If the cut falls within a turn, its request is carried over.
+        if kind != Some(EntryKind::Said) && (start < next_seq || in_turn) {
+            let request = "SELECT body, outside FROM transcript
+                           WHERE session = ?1 AND seq < ?2 AND kind = 'said'
+                              AND seq >= (SELECT fresh_from FROM sessions WHERE id = ?1)
+                           ORDER BY seq DESC LIMIT 1";
+            if let Some::<(Json<Message>, bool)>((Json(request), flag)) = self.maybe(request, &[&session, &start])? {
+                parts.push(format!("The last request was:\n{}", own_words(request.text())));
+                outside |= flag;
+            }
         }
-        let (summary, outside) = summary.unzip();
         self.execute(
             "UPDATE sessions SET context_start = ?2, summary = ?3, summary_outside = ?4 WHERE id = ?1",
-            &[&session, &cut.map_or(extent.next_seq, |(seq, _)| seq), &summary, &outside],
+            &[&session, &start, &(!parts.is_empty()).then(|| parts.join("\n\n")), &outside],
         )
         .map(drop)
     }
@@ -167,17 +150,17 @@ impl Tx<'_> {
         )?;
         Ok(match last {
             Some((Json(Message::User(message)), outside)) => {
-                Some(Said { text: message.text, pictures: message.pictures, outside })
+                Some(Said { text: own_words(&message.text).to_owned(), pictures: message.pictures, outside })
             }
             _ => None,
         })
     }
 
-    fn extent(&mut self, session: i64) -> Result<Extent> {
+    pub(super) fn extent(&mut self, session: i64) -> Result<Extent> {
         self.one(
             "SELECT context_start, next_seq, bytes,
                 bytes - COALESCE((SELECT start FROM transcript WHERE session = ?1 AND seq = context_start), bytes),
-                summary, summary_outside, recap, recap_end
+                summary, summary_outside, digest, summarized
              FROM sessions WHERE id = ?1",
             &[&session],
         )

@@ -18,7 +18,11 @@ const VERSION: &str = "SELECT MAX(version) FROM migrations";
 impl Tx<'_> {
     /// Whether anyone has talked to this store's assistant.
     pub(super) fn is_used(&mut self) -> Result<bool> {
-        self.one("SELECT EXISTS (SELECT 1 FROM sessions) OR EXISTS (SELECT 1 FROM people)", &[])
+        self.one(
+            "SELECT EXISTS (SELECT 1 FROM sessions) OR EXISTS (SELECT 1 FROM people)
+            OR EXISTS (SELECT 1 FROM memories)",
+            &[],
+        )
     }
 
     /// Returns the number of rows in each table, which is the same on both sides.

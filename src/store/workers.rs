@@ -11,7 +11,7 @@ use tools::{Capability, Decision, Intent, Output};
 
 use super::sql::{Json, row};
 use super::{Alarm, Charge, Delivery, Effect, EffectState, Entry, EntryKind, Input, InputState, NewEffect};
-use super::{Lane, Session, StoredContext, Task, Tx};
+use super::{Lane, Session, Task, Tx};
 
 /// The account of every worker, whose chat is its task's id.
 pub const WORKERS: &str = "task";
@@ -68,7 +68,7 @@ impl Tx<'_> {
     }
 
     pub(super) fn delete_worker(&mut self, worker: i64) -> Result<()> {
-        for table in ["transcript", "inbox", "deliveries", "grants", "allowances"] {
+        for table in ["transcript", "inbox", "deliveries", "grants", "allowances", "compactions", "recalls"] {
             self.execute(&format!("DELETE FROM {table} WHERE session = ?1"), &[&worker])?;
         }
         self.dismiss_unknown_calls(worker)?;
@@ -78,7 +78,7 @@ impl Tx<'_> {
     /// Empties a worker for a run in a fresh context. It follows its parent's choice of model.
     pub fn clear_worker(&mut self, worker: i64, task: &Task) -> Result<()> {
         self.start_anew(worker, &task.sender.person)?;
-        for table in ["transcript", "inbox", "deliveries"] {
+        for table in ["transcript", "inbox", "deliveries", "recalls"] {
             self.execute(&format!("DELETE FROM {table} WHERE session = ?1"), &[&worker])?;
         }
         self.execute(
@@ -99,12 +99,20 @@ impl Tx<'_> {
         let entry = |(kind, person, outside, Json(message))| Entry { kind, person, outside, message };
         let mut entries: Vec<_> = rows.into_iter().map(entry).collect();
         entries.pop_if(|last| matches!(&last.message, Message::Assistant(reply) if !reply.calls.is_empty()));
+        // What is forgotten later must be found in this copy too.
+        let shift = self.context_start(worker)? - self.context_start(parent)?;
+        self.execute(
+            "INSERT INTO recalls (space, key, session, seq) SELECT space, key, ?1, seq + ?3 FROM recalls
+             WHERE session = ?2 AND seq >= (SELECT context_start FROM sessions WHERE id = ?2)",
+            &[&worker, &parent, &shift],
+        )?;
         self.append(worker, &entries)?;
-        let StoredContext { summary, recap, .. } = self.load_context(parent, usize::MAX)?;
-        let earlier = summary.into_iter().chain(recap.map(|recap| (recap.text, recap.outside)));
-        let (summary, outside) = earlier.reduce(|(a, is_a), (b, is_b)| (format!("{a}\n{b}"), is_a || is_b)).unzip();
-        let inherit = "UPDATE sessions SET summary = ?2, summary_outside = ?3 WHERE id = ?1";
-        self.execute(inherit, &[&worker, &summary, &outside.unwrap_or(false)]).map(drop)
+        self.execute(
+            "UPDATE sessions SET (summary, summary_outside, digest) =
+                (SELECT summary, summary_outside, digest FROM sessions WHERE id = ?2) WHERE id = ?1",
+            &[&worker, &parent],
+        )
+        .map(drop)
     }
 
     /// Has a worker make one call, with no model before or after it.

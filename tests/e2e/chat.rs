@@ -96,15 +96,22 @@ async fn long_text_is_cut_between_characters_and_the_prompt_fits_the_window() {
     let mut world = World::new();
     world.set("providers.fake.window", "4000");
     world.model.set_window(4000);
+    // By a rule, since the summaries that so small a window needs would take their turn in a script.
+    world.model.answer_by(|asked| match asked.turns.last() {
+        Some(Turn::User { .. }) if !asked.tools.is_empty() => Reply::call("read_file", json!({"path": "long.txt"})),
+        _ => Reply::text("Read."),
+    });
     world.start().await;
     for offset in 0..8 {
         let padding = "x".repeat(offset);
         let text = format!("{padding}{}{padding}", "你的WiFi密码🔑".repeat(400));
         world.write("workspace/files/long.txt", &text.repeat(5));
-        world.model.script([Reply::call("read_file", json!({"path": "long.txt"})), Reply::text("Read.")]);
         world.owner().exchange(&text, "Read.").await;
     }
-    assert!(world.model.requests().iter().all(|asked| asked.mentions("密码") && !asked.mentions("\u{fffd}")));
+    let requests = world.model.requests();
+    assert!(
+        requests.iter().all(|asked| !asked.mentions("\u{fffd}") && (asked.mentions("密码") || asked.tools.is_empty()))
+    );
 }
 
 #[tokio::test]

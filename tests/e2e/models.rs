@@ -263,36 +263,6 @@ async fn a_long_first_message_is_fitted_to_a_window_that_was_not_yet_known() {
 }
 
 #[tokio::test]
-async fn the_cheap_model_recaps_what_leaves_the_context_and_its_failure_holds_nobody_up() {
-    let mut world = World::new();
-    world.set("agent.cheap_model", "'fake/small'");
-    world.model.set_window(4096);
-    let mut recaps = 0;
-    world.model.answer_by(move |asked| {
-        recaps += usize::from(asked.model == "small");
-        match (&*asked.model, recaps) {
-            ("big", _) => Reply::text("Noted"),
-            (_, 2) => Reply::fail(500, "Down"),
-            _ => Reply::text(format!("Recap {recaps}")),
-        }
-    });
-    world.start().await;
-    let (owner, cheap) =
-        (world.owner(), || Vec::from_iter(world.model.requests().into_iter().filter(|it| it.model == "small")));
-    owner.ask("My name is Ada").await;
-    while cheap().len() < 3 {
-        assert_eq!(owner.ask(&"word ".repeat(200)).await, "Noted");
-    }
-    assert!(cheap()[0].mentions("My name is Ada") && cheap()[0].tools.is_empty());
-    assert!(cheap()[2].mentions("Recap 1") && !cheap()[2].mentions("Ada"));
-    assert!(world.model.requests().pop().unwrap().turns[0].text().ends_with("Recap 3"));
-    assert_eq!(world.json(&["usage"]).await["by_job"]["recap"]["calls"], 2);
-    owner.ask("/new").await;
-    owner.ask("Hello").await;
-    assert_eq!(world.model.requests().pop().unwrap().turns.len(), 1);
-}
-
-#[tokio::test]
 async fn a_named_agent_has_its_own_model_persona_and_tools() {
     let mut world = World::new();
     let coach =

@@ -1,6 +1,7 @@
 //! Work that needs a process of its own: this same program, started again with a hidden first argument.
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::{env, io, process};
 
 use tokio::process::Command;
@@ -28,9 +29,12 @@ pub fn run_helper_if_asked() {
 
 /// The command that starts the helper `name`, with none of our variables.
 pub fn helper_command(name: &str) -> io::Result<Command> {
-    // On Linux this names the running program even after an upgrade has replaced its file.
-    let program = if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { env::current_exe()? };
-    let mut command = Command::new(program);
+    let mut command = Command::new(own_program()?);
     command.args([FLAG, name]).env_clear();
     Ok(command)
+}
+
+/// On Linux this names the running program even after an upgrade has replaced its file.
+pub fn own_program() -> io::Result<PathBuf> {
+    if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { env::current_exe() }
 }

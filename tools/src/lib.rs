@@ -17,7 +17,7 @@ mod web;
 
 pub use contract::*;
 pub use files::{Export, Import, file_tools};
-pub use helper::{helper_command, run_helper_if_asked};
+pub use helper::{helper_command, own_program, run_helper_if_asked};
 pub use http::HttpBuilder;
 pub use mcp::{Mcp, McpConfig};
 pub use policy::{Autonomy, Decision, Level, PolicyConfig, Situation, fits, overlap};

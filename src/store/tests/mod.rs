@@ -1,6 +1,7 @@
 //! The store's contract. Each test runs on SQLite, and on the PostgreSQL that `STEADYCLAW_TEST_POSTGRES` names.
 
 mod calls;
+mod compactions;
 mod deliveries;
 mod nodes;
 mod sessions;
@@ -16,7 +17,7 @@ use tools::{Decision, Intent, Level, Output, Role};
 use super::*;
 
 #[path = "../../../tests/e2e/database.rs"]
-mod database;
+pub mod database;
 
 async fn on_each_database() -> Vec<Fixture> {
     join_all([None].into_iter().chain(database::fresh_url().map(Some)).map(Fixture::new)).await

@@ -1,5 +1,6 @@
 //! Stand-ins for the services that steadyclaw talks to. Each refuses what the real one would.
 
+pub mod embeddings;
 pub mod model;
 pub mod platform;
 pub mod proxy;

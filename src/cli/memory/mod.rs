@@ -1,0 +1,215 @@
+//! `memory add|search|list|forget|import|export|reindex|migrate`, which act as the owner.
+
+mod exchange;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use indicatif::{ProgressBar, ProgressStyle};
+use jiff::tz::TimeZone;
+use serde_json::json;
+
+use self::exchange::Record;
+use super::output::{Output, listing, note};
+use crate::clock;
+use crate::config::{Config, MAIN_AGENT};
+use crate::control::Admin;
+use crate::home::Home;
+use crate::memory::{self, Indexing, MAX_FACT_BYTES, Memories, Scoped};
+use crate::store::{Memo, MemoKind, Tx};
+
+/// For an index that has to be made first.
+const PATIENCE: Duration = Duration::from_secs(3600);
+const SHOWN_BYTES: usize = 160;
+
+#[derive(clap::Args)]
+pub struct Flags {
+    /// Whose memory of you
+    #[arg(long, global = true, default_value = MAIN_AGENT, value_name = "NAME")]
+    agent: String,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Save a fact
+    Add {
+        #[arg(required = true)]
+        text: Vec<String>,
+        /// A fact that this one contradicts
+        #[arg(long, value_name = "ID")]
+        replaces: Vec<String>,
+    },
+    /// Search memories, notes and your conversations
+    Search {
+        #[arg(required = true, allow_negative_numbers = true)]
+        query: Vec<String>,
+        #[arg(long, default_value_t = 10, value_parser = clap::value_parser!(u32).range(1..=1000))]
+        limit: u32,
+    },
+    /// Show entries, the newest first
+    List {
+        /// Default: facts, episodes, reflections and imported entries
+        #[arg(long, value_enum)]
+        kind: Option<MemoKind>,
+        #[arg(long, default_value_t = 50, value_parser = clap::value_parser!(u32).range(1..=10_000))]
+        limit: u32,
+        /// Go on from this entry
+        #[arg(long, value_name = "ID")]
+        before: Option<String>,
+    },
+    /// Erase entries, and their traces in conversations and summaries
+    Forget {
+        #[arg(required = true, value_name = "ID")]
+        ids: Vec<String>,
+    },
+    /// Read lines of JSON: {"text": ..., "id": ..., "conversation": ..., "at": ...}. Only the text is required
+    Import {
+        /// Or - for stdin
+        file: PathBuf,
+    },
+    /// Print what `import` reads
+    Export,
+    /// Make the search indexes anew
+    Reindex {
+        /// Only bring this one up to date. The daemon runs this.
+        #[arg(long, hide = true)]
+        space: Option<i64>,
+    },
+    /// Move every scope's memories to the backend that the config names
+    Migrate,
+}
+
+/// The kinds that a backend holds.
+const KEPT: [MemoKind; 4] = [MemoKind::Fact, MemoKind::Episode, MemoKind::Reflection, MemoKind::Imported];
+
+pub async fn run(Flags { agent, command }: Flags, home: &Home, out: Output) -> Result<()> {
+    let admin = Admin::open(home).await?;
+    if let Command::Reindex { space: Some(space) } = command {
+        // It runs beside the daemon, whose replies go first.
+        rustix::process::nice(10)?;
+        return memory::index_keywords(home, admin.store(), space, |_, _| {}).await;
+    }
+    let config = Config::load_for_memory(home)?;
+    config.unknown_agent(&agent).map_or(Ok(()), |why| Err(anyhow!(why)))?;
+    let memories = Memories::new(home, &config, admin.store().clone(), Indexing::Here)?;
+    let memory = Owned { admin, memory: memories.of_owner(&agent), zone: config.agent.zone(), out };
+    if !matches!(command, Command::Migrate) {
+        while memory.transact(|tx, memory| memory.require(tx).and_then(|()| memory.refresh(tx))).await? {}
+    }
+    match command {
+        Command::Add { text, replaces } => memory.add(&text.join(" "), replaces).await,
+        Command::Search { query, limit } => memory.search(&query.join(" "), limit as usize).await,
+        Command::List { kind, limit, before } => memory.list(kind, limit as usize, before).await,
+        Command::Forget { ids } => {
+            memory.forget(ids.clone()).await?;
+            memories.purge_all().await?;
+            out.result(&json!({ "forgotten": ids }), format_args!("Forgot {}.", ids.join(", ")))
+        }
+        Command::Import { file } => memory.import(&file).await,
+        Command::Export => memory.export().await,
+        Command::Reindex { .. } => {
+            memories.discard_indexes()?;
+            memory.index().await?;
+            out.result(&json!({ "reindexed": true }), "Your index is new. Others' are made when they are next needed.")
+        }
+        Command::Migrate => {
+            let (moved, backend) = (memories.migrate().await?, config.memory.backend.name());
+            let text = format_args!("Your memories are in the backend \"{backend}\". Entries moved: {moved}.");
+            out.result(&json!({ "backend": backend, "moved": moved }), text)
+        }
+    }
+}
+
+/// The owner's memory, and where results go.
+struct Owned {
+    admin: Admin,
+    memory: Scoped,
+    zone: TimeZone,
+    out: Output,
+}
+
+impl Owned {
+    async fn transact<T: Send + 'static>(
+        &self,
+        work: impl Fn(&mut Tx, &Scoped) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let memory = self.memory.clone();
+        self.admin.transact(move |tx| work(tx, &memory)).await
+    }
+
+    async fn add(&self, text: &str, replaces: Vec<String>) -> Result<()> {
+        let text = memory::clean(text, MAX_FACT_BYTES).map_err(anyhow::Error::msg)?;
+        let fact = memory::memo(MemoKind::Fact, text, String::new(), clock::now());
+        let (record, saved) = (Record::from(fact.clone()), format!("Saved as {}.", fact.key));
+        self.transact(move |tx, memory| memory.save(tx, &fact, &replaces)?.map_err(anyhow::Error::msg)).await?;
+        self.out.result(&record, saved)
+    }
+
+    async fn search(&self, query: &str, limit: usize) -> Result<()> {
+        let found = self.memory.search(query, limit, PATIENCE).await?;
+        self.memory.embeddings_trouble().iter().for_each(|why| note(format_args!("By keywords alone: {why}")));
+        let table = self.table(found.iter().map(|found| &found.memo), query);
+        let scored = |found: memory::Found| Record { score: Some(found.score), ..found.memo.into() };
+        self.out
+            .result(&Vec::from_iter(found.into_iter().map(scored)), table.as_deref().unwrap_or("Nothing was found."))
+    }
+
+    async fn list(&self, kind: Option<MemoKind>, limit: usize, before: Option<String>) -> Result<()> {
+        let list = move |tx: &mut Tx, memory: &Scoped| {
+            let place =
+                |key: &String| memory.place_of(tx, key)?.ok_or_else(|| anyhow!("there is no memory with the id {key}"));
+            let (before, mut entries) = (before.as_ref().map(place).transpose()?.unwrap_or(i64::MAX), Vec::new());
+            for kind in kind.as_ref().map_or(&KEPT[..], std::slice::from_ref) {
+                entries.extend(memory.before(tx, *kind, before, limit + 1)?);
+            }
+            entries.sort_by_key(|filed| -filed.seq);
+            Ok(Vec::from_iter(entries.into_iter().map(|filed| filed.memo)))
+        };
+        let mut memos = self.transact(list).await?;
+        if memos.len() > limit {
+            memos.truncate(limit);
+            note(format_args!("There are more: add --before {}", memos[limit - 1].key));
+        }
+        let table = self.table(memos.iter(), "");
+        let records = Vec::from_iter(memos.into_iter().map(Record::from));
+        self.out.result(&records, table.as_deref().unwrap_or("Nothing is saved yet."))
+    }
+
+    fn table<'a>(&self, memos: impl Iterator<Item = &'a Memo>, query: &str) -> Option<String> {
+        let row = |memo: &Memo| {
+            let (kind, day) = (format!("{:?}", memo.kind).to_lowercase(), clock::day(memo.at, &self.zone));
+            [memo.key.clone(), kind, day, memory::excerpt(&memo.text, query, SHOWN_BYTES)]
+        };
+        listing(["ID", "KIND", "DATE", "TEXT"], memos.map(row))
+    }
+
+    /// All of them, or none.
+    async fn forget(&self, ids: Vec<String>) -> Result<()> {
+        self.transact(move |tx, memory| {
+            ids.iter().try_for_each(|id| memory.forgettable(tx, id)?.map(drop).map_err(anyhow::Error::msg))?;
+            ids.iter().try_for_each(|id| memory.forget(tx, id, None).map(drop))
+        })
+        .await
+    }
+
+    async fn index(&self) -> Result<()> {
+        let bar = progress_bar("Indexing", 0)?;
+        let trouble = self.memory.catch_up(|done, all| {
+            bar.set_length(all);
+            bar.set_position(done);
+        });
+        let trouble = trouble.await?;
+        bar.finish_and_clear();
+        trouble.iter().for_each(|why| note(format_args!("Keywords work, and the vectors will follow later: {why:#}")));
+        Ok(())
+    }
+}
+
+/// On stderr, if that is a terminal.
+fn progress_bar(doing: &'static str, length: u64) -> Result<ProgressBar> {
+    let style = ProgressStyle::with_template("{prefix} {wide_bar} {percent}%, {eta} left")?;
+    Ok(ProgressBar::new(length).with_style(style).with_prefix(doing))
+}

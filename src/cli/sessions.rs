@@ -1,0 +1,115 @@
+//! `sessions list|show|export|delete`
+
+use anyhow::Result;
+use jiff::Timestamp;
+use providers::Message;
+use serde_json::{Value, json};
+
+use super::output::{Output, listing, note, print, span};
+use crate::clock;
+use crate::config::Config;
+use crate::control::Admin;
+use crate::home::Home;
+use crate::memory::{Indexing, Memories};
+use crate::store::{Line, SessionInfo};
+
+const EXPORT_PAGE: i64 = 200;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Show conversations, the newest first
+    List(Page),
+    /// Show the end of one
+    Show {
+        id: i64,
+        #[command(flatten)]
+        page: Page,
+    },
+    /// Print all of one, as lines of JSON
+    Export { id: i64 },
+    /// Delete what was said in one, and its summaries. Facts that were saved stay
+    Delete { id: i64 },
+}
+
+#[derive(clap::Args)]
+pub struct Page {
+    #[arg(long, default_value_t = 50, value_parser = clap::value_parser!(i64).range(1..=10_000))]
+    limit: i64,
+    /// Go on from this number
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(i64).range(0..))]
+    before: Option<i64>,
+}
+
+pub async fn run(command: Command, home: &Home, out: Output) -> Result<()> {
+    let admin = Admin::open(home).await?;
+    match command {
+        Command::List(page) => list(&admin, page, out).await,
+        Command::Show { id, page } => show(&admin, id, page, out).await,
+        Command::Export { id } => export(&admin, id).await,
+        Command::Delete { id } => {
+            let memories = Memories::new(home, &Config::load_for_memory(home)?, admin.store().clone(), Indexing::Here)?;
+            let eraser = memories.clone();
+            admin.transact(move |tx| eraser.erase_session(tx, id)).await?;
+            memories.purge_all().await?;
+            out.result(&json!({ "deleted": id }), format_args!("Deleted session {id}."))
+        }
+    }
+}
+
+async fn list(admin: &Admin, Page { limit, before }: Page, out: Output) -> Result<()> {
+    let limit = limit as usize;
+    let mut sessions = admin.transact(move |tx| tx.sessions_before(before.unwrap_or(i64::MAX), limit + 1)).await?;
+    if sessions.len() > limit {
+        sessions.truncate(limit);
+        note(format_args!("There are more: add --before {}", sessions[limit - 1].id));
+    }
+    let rows =
+        sessions.iter().map(|SessionInfo { id, agent, channel, chat, thread, scope, active_at, entries, .. }| {
+            let chat = if thread.is_empty() { chat.clone() } else { format!("{chat}/{thread}") };
+            let idle = span(clock::now() - active_at);
+            [id.to_string(), agent.clone(), channel.clone(), chat, scope.clone(), entries.to_string(), idle]
+        });
+    let text = listing(["ID", "AGENT", "CHANNEL", "CHAT", "SCOPE", "ENTRIES", "IDLE"], rows);
+    out.result(&sessions, text.as_deref().unwrap_or("There are no conversations yet."))
+}
+
+async fn show(admin: &Admin, id: i64, Page { limit, before }: Page, out: Output) -> Result<()> {
+    let read = admin.transact(move |tx| {
+        let info = tx.session_info(id)?;
+        let end = info.end.min(before.unwrap_or(i64::MAX));
+        Ok((info, tx.lines(id, end - limit, end)?))
+    });
+    let (info, lines) = read.await?;
+    if let Some(first) = lines.first().filter(|first| first.seq > info.end - info.entries) {
+        note(format_args!("There is more: add --before {}", first.seq));
+    }
+    let mut text = info.summary.as_ref().map_or_else(String::new, |summary| format!("Summary: {summary}\n\n"));
+    for line in &lines {
+        let message = line.message()?;
+        let calls = if let Message::Assistant(reply) = &message { reply.calls.as_slice() } else { &[] };
+        let calls: String = calls.iter().map(|call| format!("\n→ {} {}", call.name, call.arguments)).collect();
+        // Indented, so that no message can pass for the start of another.
+        let body = format!("{}{calls}", message.text()).trim().replace('\n', "\n    ");
+        text += &format!("{} {}: {body}\n", line.seq, line.speaker());
+    }
+    let entries = lines.iter().map(record).collect::<Result<Vec<_>>>()?;
+    out.result(&json!({"session": info, "entries": entries}), if text.is_empty() { "Nothing was said." } else { &text })
+}
+
+async fn export(admin: &Admin, id: i64) -> Result<()> {
+    let SessionInfo { entries, end, .. } = admin.transact(move |tx| tx.session_info(id)).await?;
+    for first in (end - entries..end).step_by(EXPORT_PAGE as usize) {
+        let lines = admin.transact(move |tx| tx.lines(id, first, first + EXPORT_PAGE)).await?;
+        print(&lines.iter().map(|line| Ok(format!("{}\n", record(line)?))).collect::<Result<String>>()?)?;
+    }
+    Ok(())
+}
+
+fn record(line: &Line) -> Result<Value> {
+    let Line { seq, kind, person, outside, at, .. } = line;
+    let (at, message) = (Timestamp::from_millisecond(*at)?, line.message()?);
+    let text = message.text();
+    Ok(
+        json!({"seq": seq, "kind": kind, "person": person, "outside": outside, "at": at, "text": text, "message": message}),
+    )
+}

@@ -1,0 +1,127 @@
+//! Entries as Markdown. Each list item or paragraph is one; a comment at its end holds what its words do not.
+//!
+//! ```markdown
+//! - Rex is the dog. <!-- {"id":"m3f0c1a2b4d5e","at":"2026-03-04T09:00:00Z"} -->
+//! - A line that someone added, which needs no comment.
+//! ```
+
+use std::collections::HashSet;
+use std::ops::Range;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::scoped::key_for;
+use crate::store::{Memo, MemoKind, Source};
+
+const COMMENT: (&str, &str) = (" <!-- ", " -->");
+/// A longer passage of a note goes on as a new entry at its next line.
+const PASSAGE_BYTES: usize = 2000;
+
+pub struct Item {
+    pub memo: Memo,
+    /// Whether its time is its own.
+    pub is_dated: bool,
+    place: Range<usize>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Comment {
+    id: String,
+    at: Timestamp,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    conversation: String,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    outside: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    source: Option<Source>,
+}
+
+/// No two have the same key.
+pub fn parse(text: &str, kind: MemoKind, conversation: &str) -> Vec<Item> {
+    let (mut items, mut keys) = (Vec::new(), HashSet::new());
+    for place in places(text, if kind == MemoKind::Note { PASSAGE_BYTES } else { usize::MAX }) {
+        let block = &text[place.clone()];
+        let block = without_bullet(block).map_or_else(|| block.to_owned(), |item| item.replace("\n  ", "\n"));
+        let (words, comment) = split_comment(block.trim());
+        // A line that was copied and then changed still has its original's comment.
+        let is_dated = comment.as_ref().is_some_and(|comment| !keys.contains(&comment.id));
+        let plain = || Comment {
+            id: key_for(&[conversation, words]),
+            at: Timestamp::UNIX_EPOCH,
+            conversation: conversation.to_owned(),
+            outside: false,
+            source: None,
+        };
+        let Comment { id: key, at, conversation, outside, source } = comment.filter(|_| is_dated).unwrap_or_else(plain);
+        if !words.is_empty() && keys.insert(key.clone()) {
+            let memo =
+                Memo { key, kind, text: words.to_owned(), conversation, at: at.as_millisecond(), outside, source };
+            items.push(Item { memo, is_dated, place });
+        }
+    }
+    items
+}
+
+fn places(text: &str, longest: usize) -> Vec<Range<usize>> {
+    let (mut places, mut at) = (Vec::<Range<usize>>::new(), 0);
+    let (mut in_item, mut in_paragraph) = (false, false);
+    for line in text.split_inclusive('\n') {
+        let (start, is_blank) = (at, line.trim().is_empty());
+        at += line.len();
+        let is_heading = line.starts_with('#') && line.trim_start_matches('#').starts_with(' ');
+        if is_blank || is_heading || line.trim_end() == "---" {
+            (in_item, in_paragraph) = (in_item && is_blank, false);
+            continue;
+        }
+        let is_bullet = without_bullet(line).is_some();
+        let goes_on = !is_bullet && (in_paragraph || (in_item && line.starts_with([' ', '\t'])));
+        match places.last_mut() {
+            Some(place) if goes_on && place.len() < longest => place.end = at,
+            _ => places.push(start..at),
+        }
+        in_item = is_bullet || (in_item && goes_on);
+        in_paragraph = !in_item;
+    }
+    places
+}
+
+fn without_bullet(line: &str) -> Option<&str> {
+    line.strip_prefix(['-', '*', '+'])?.strip_prefix(' ')
+}
+
+fn split_comment(block: &str) -> (&str, Option<Comment>) {
+    let split = || {
+        let (words, comment) = block.strip_suffix(COMMENT.1)?.rsplit_once(COMMENT.0)?;
+        Some((words.trim_end(), Some(serde_json::from_str(comment).ok()?)))
+    };
+    split().unwrap_or((block, None))
+}
+
+/// `text` without the entries of these keys, and with `added` at its end. All else stays as the person left it.
+pub fn edit<'a>(
+    text: &str,
+    kind: MemoKind,
+    removed: &HashSet<&str>,
+    added: impl IntoIterator<Item = &'a Memo>,
+) -> String {
+    let (mut edited, mut copied) = (String::new(), 0);
+    for Item { place, .. } in parse(text, kind, "").into_iter().filter(|item| removed.contains(&*item.memo.key)) {
+        edited += &text[copied..place.start];
+        copied = place.end;
+    }
+    edited += &text[copied..];
+    for memo in added {
+        edited += if edited.is_empty() || edited.ends_with('\n') { "" } else { "\n" };
+        edited += &render(memo);
+    }
+    edited
+}
+
+fn render(memo: &Memo) -> String {
+    let Memo { key: id, text, conversation, at, outside, source, .. } = memo.clone();
+    let at = Timestamp::from_millisecond(at).unwrap_or_default();
+    let comment = serde_json::json!(Comment { id, at, conversation, outside, source }).to_string();
+    let comment = comment.replace('<', "\\u003c").replace('>', "\\u003e");
+    format!("- {}{}{comment}{}\n", text.replace('\n', "\n  "), COMMENT.0, COMMENT.1)
+}

@@ -1,0 +1,151 @@
+//! What the assistant remembers, and how it finds it again.
+//!
+//! ```text
+//! tools, recall, /memory, the CLI
+//!        │
+//!     Scoped ──► backend (store | markdown | none) ──► catalogue ◄── notes, transcripts
+//!        │                                                 │ by revision
+//!        └── search: index + vectors + the catalogue's ◄───┘
+//!                    latest rows ──► rank
+//! ```
+//!
+//! Everything goes through a [`Scoped`], which is made from a session and can name no other scope.
+
+mod backend;
+mod dates;
+mod files;
+mod forget;
+mod index;
+mod indexer;
+mod items;
+mod query;
+mod rank;
+mod render;
+mod scoped;
+mod search;
+#[cfg(test)]
+mod tests;
+mod text;
+mod tool_set;
+mod vectors;
+mod words;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+
+use self::backend::Memory;
+use self::indexer::Indexes;
+pub use self::indexer::{Indexing, index_keywords};
+pub use self::render::{Recall, excerpt, line_about};
+pub use self::scoped::{MAX_FACT_BYTES, MAX_IMPORTED_BYTES, Scoped, clean, memo};
+pub use self::search::{Depth, Found};
+pub use self::tool_set::tools;
+use self::vectors::Vectors;
+use crate::config::{Backend, Config};
+use crate::engine::Agents;
+use crate::home::Home;
+use crate::store::{OWNER, Session, Space, Store, Tx};
+
+/// A failure that lies with a file or the config. Unlike one of the store, trying again will not mend it.
+#[derive(Debug)]
+struct Refusal(String);
+
+impl std::fmt::Display for Refusal {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str(&self.0)
+    }
+}
+
+/// The words of such a failure, for whoever asked. Any other is passed on.
+pub fn refusal(error: anyhow::Error) -> Result<String> {
+    if error.is::<Refusal>() { Ok(format!("{error:#}")) } else { Err(error) }
+}
+
+/// Holds no file and no thread until something is searched.
+#[derive(Clone)]
+pub struct Memories(Arc<Shared>);
+
+struct Shared {
+    home: Home,
+    store: Store,
+    agents: Agents,
+    chosen: Backend,
+    backend: Box<dyn Memory>,
+    /// By agent, the others whose memory it may read.
+    reads: BTreeMap<String, Vec<String>>,
+    indexes: Indexes,
+    vectors: Option<Vectors>,
+}
+
+impl Memories {
+    pub fn new(home: &Home, config: &Config, store: Store, indexing: Indexing) -> Result<Self> {
+        let vectors = config.memory.embeddings.as_deref().map(|model| Vectors::new(model, &config.providers));
+        Ok(Self(Arc::new(Shared {
+            home: home.clone(),
+            store,
+            agents: Agents::new(home, config)?,
+            chosen: config.memory.backend,
+            backend: backend::open(config.memory.backend, home),
+            reads: config.memory.reads.clone(),
+            indexes: Indexes::new(indexing),
+            vectors: vectors.transpose()?,
+        })))
+    }
+
+    pub fn of(&self, session: &Session) -> Scoped {
+        Scoped::new(self.clone(), &session.agent, &session.scope)
+    }
+
+    /// For the command line, which only the owner can run.
+    pub fn of_owner(&self, agent: &str) -> Scoped {
+        Scoped::new(self.clone(), agent, OWNER)
+    }
+
+    pub fn is_on(&self) -> bool {
+        self.0.chosen != Backend::None
+    }
+
+    /// Fails if the memories are in another backend than the chosen one, where they would seem to be gone.
+    pub fn check_backend(&self, tx: &mut Tx) -> Result<()> {
+        let chosen = self.0.chosen.name();
+        let Some(used) = tx.memory_backend()?.filter(|_| self.is_on()) else { return Ok(()) };
+        let why = format!("memory.backend is \"{chosen}\", but your memories are in the backend \"{used}\"");
+        ensure!(used == chosen, Refusal(format!("{why}; `steadyclaw memory migrate` moves them")));
+        Ok(())
+    }
+
+    /// Moves every space to the chosen backend. Returns how many entries moved. After a failure it can be run again.
+    pub async fn migrate(&self) -> Result<usize> {
+        ensure!(self.is_on(), "memory.backend is \"none\"; choose \"store\" or \"markdown\" first");
+        let (store, chosen) = (&self.0.store, self.0.chosen);
+        let used = store.transact(|tx| tx.memory_backend()).await?;
+        if used.is_none_or(|used| used == chosen.name()) {
+            return Ok(0);
+        }
+        let _lock =
+            self.0.home.try_lock("daemon")?.context("steadyclaw is running on this home folder; stop it first")?;
+        let (markdown, mut moved) = (backend::Markdown::new(&self.0.home), 0);
+        let spaces = store.transact(|tx| tx.spaces()).await?;
+        for space in spaces {
+            let markdown = markdown.clone();
+            let transfer = move |tx: &mut Tx| match chosen {
+                Backend::Markdown => markdown.take_over(tx, &space),
+                _ => markdown.hand_over(tx, &space),
+            };
+            moved += store.transact(transfer).await?;
+        }
+        store.transact(move |tx| tx.set_memory_backend(chosen.name())).await?;
+        if chosen != Backend::Markdown {
+            markdown.retire()?;
+        }
+        Ok(moved)
+    }
+
+    /// A space's derived files. Its time is in the name, so that another store's space of that id does not get them.
+    fn folder(&self, space: &Space) -> PathBuf {
+        indexer::folder(&self.0.home, space)
+    }
+}

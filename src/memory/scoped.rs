@@ -1,0 +1,172 @@
+//! The one way to memory: what one agent remembers in one scope.
+
+use std::collections::HashMap;
+
+use anyhow::{Context, Result, ensure};
+
+use super::files::{self, Mirror};
+use super::{Memories, Refusal, text};
+use crate::clock::Millis;
+use crate::store::{Filed, Memo, MemoKind, OWNER, Space, Tx};
+
+pub const MAX_FACT_BYTES: usize = 8 << 10;
+pub const MAX_IMPORTED_BYTES: usize = 256 << 10;
+
+#[derive(Clone)]
+pub struct Scoped {
+    pub(super) memories: Memories,
+    agent: String,
+    scope: String,
+}
+
+/// An entry that stands alone. Its key comes from its words, so saving it twice keeps it once.
+pub fn memo(kind: MemoKind, text: String, conversation: String, at: Millis) -> Memo {
+    let time = if kind == MemoKind::Fact { String::new() } else { at.to_string() };
+    Memo { key: key_for(&[&conversation, &text, &time]), kind, text, conversation, at, outside: false, source: None }
+}
+
+pub(super) fn key_for(parts: &[&str]) -> String {
+    let parts = Vec::from_iter(parts.iter().copied().filter(|part| !part.is_empty()));
+    // FNV's last bytes barely reach its high bits.
+    let hash = text::hash(&parts.join("\n"));
+    format!("m{:012x}", (hash ^ (hash >> 48)) & 0xffff_ffff_ffff)
+}
+
+/// The text as it is kept, or what is wrong with it.
+pub fn clean(text: &str, limit: usize) -> Result<String, String> {
+    let text = text.replace("\r\n", "\n").replace('\r', "\n").replace('\0', "");
+    match text.trim() {
+        "" => Err("the text is empty".into()),
+        text if text.len() > limit => Err(format!("the text is longer than {} KiB; split it", limit >> 10)),
+        text => Ok(text.to_owned()),
+    }
+}
+
+impl Scoped {
+    pub(super) fn new(memories: Memories, agent: &str, scope: &str) -> Self {
+        Self { memories, agent: agent.to_owned(), scope: scope.to_owned() }
+    }
+
+    /// Itself, and the same scope under each agent that the config lets this one read.
+    pub(super) fn readable(&self) -> impl Iterator<Item = Self> {
+        let others = self.memories.0.reads.get(&self.agent).into_iter().flatten().filter(|it| **it != self.agent);
+        [&self.agent].into_iter().chain(others).map(|agent| Self::new(self.memories.clone(), agent, &self.scope))
+    }
+
+    pub(super) fn space(&self, tx: &mut Tx) -> Result<Option<Space>> {
+        if self.memories.is_on() { tx.space(&self.agent, &self.scope) } else { Ok(None) }
+    }
+
+    pub(super) fn lock(&self, tx: &mut Tx) -> Result<Space> {
+        tx.lock_space(&self.agent, &self.scope)
+    }
+
+    /// Each takes the place of any with its key.
+    pub fn put(&self, tx: &mut Tx, memos: &[Memo]) -> Result<()> {
+        if !self.memories.is_on() {
+            return Ok(());
+        }
+        if tx.memory_backend()?.is_none() {
+            tx.set_memory_backend(self.memories.0.chosen.name())?;
+        }
+        self.memories.check_backend(tx)?;
+        let space = self.lock(tx)?;
+        self.memories.0.backend.put(tx, &space, memos)
+    }
+
+    /// Saves a fact in place of those that it contradicts. The error is for whoever named them.
+    pub fn save(&self, tx: &mut Tx, fact: &Memo, replaces: &[String]) -> Result<Result<(), String>> {
+        for key in replaces {
+            if !self.get(tx, key)?.is_some_and(|old| matches!(old.kind, MemoKind::Fact | MemoKind::Imported)) {
+                return Ok(Err(format!("there is no fact with the id {key}")));
+            }
+        }
+        self.put(tx, std::slice::from_ref(fact))?;
+        replaces.iter().filter(|key| **key != fact.key).try_for_each(|key| self.remove(tx, key)).map(Ok)
+    }
+
+    /// Entries that are there already stay as they are. Returns how many took the place of a different one.
+    pub fn import(&self, tx: &mut Tx, memos: &[Memo]) -> Result<usize> {
+        let (space, mut replaced) = (self.lock(tx)?, 0);
+        let (mut fresh, mut places) = (Vec::<Memo>::new(), HashMap::new());
+        for memo in memos {
+            if let Some(&earlier) = places.get(&memo.key) {
+                replaced += usize::from(std::mem::replace::<Memo>(&mut fresh[earlier], memo.clone()).text != memo.text);
+                continue;
+            }
+            let former = tx.memo(space.id, &memo.key)?.map(|filed| filed.memo);
+            if former.as_ref().is_none_or(|former| former.text != memo.text || former.conversation != memo.conversation)
+            {
+                replaced += usize::from(former.is_some());
+                places.insert(&memo.key, fresh.len());
+                fresh.push(memo.clone());
+            }
+        }
+        self.put(tx, &fresh).map(|()| replaced)
+    }
+
+    /// Only the entry itself goes; [`Scoped::forget`] also takes its traces.
+    pub(super) fn remove(&self, tx: &mut Tx, key: &str) -> Result<()> {
+        let space = self.lock(tx)?;
+        self.memories.0.backend.remove(tx, &space, key)
+    }
+
+    pub fn get(&self, tx: &mut Tx, key: &str) -> Result<Option<Memo>> {
+        let Some(space) = self.space(tx)? else { return Ok(None) };
+        Ok(tx.memo(space.id, key)?.map(|filed| filed.memo))
+    }
+
+    /// The revision that added it.
+    pub fn place_of(&self, tx: &mut Tx, key: &str) -> Result<Option<i64>> {
+        let Some(space) = self.space(tx)? else { return Ok(None) };
+        Ok(tx.memo(space.id, key)?.map(|filed| filed.seq))
+    }
+
+    /// The newest first.
+    pub fn before(&self, tx: &mut Tx, kind: MemoKind, seq: i64, limit: usize) -> Result<Vec<Filed>> {
+        self.space(tx)?.map_or(Ok(Vec::new()), |space| tx.memos_before(space.id, kind, seq, limit))
+    }
+
+    /// The oldest first.
+    pub fn after(&self, tx: &mut Tx, kind: MemoKind, seq: i64, limit: usize) -> Result<Vec<Filed>> {
+        self.space(tx)?.map_or(Ok(Vec::new()), |space| tx.memos_after(space.id, kind, seq, limit))
+    }
+
+    /// Takes in a batch of what has changed in files, and says whether more is left.
+    pub fn refresh(&self, tx: &mut Tx) -> Result<bool> {
+        if self.memories.is_on() { files::refresh(tx, &self.agent, &self.scope, &self.files()?) } else { Ok(false) }
+    }
+
+    /// The same for the transcripts.
+    pub(super) fn file_transcripts(&self, tx: &mut Tx) -> Result<bool> {
+        if self.memories.is_on() { tx.file_transcripts(&self.agent, &self.scope) } else { Ok(false) }
+    }
+
+    pub(super) fn unfiled(&self, tx: &mut Tx) -> Result<usize> {
+        tx.unfiled(&self.agent, &self.scope)
+    }
+
+    fn files(&self) -> Result<Vec<Mirror>> {
+        let shared = &self.memories.0;
+        let mut files = shared.backend.files(&self.agent, &self.scope);
+        if self.scope == OWNER {
+            let workspace = &shared.agents.get(&self.agent).workspace;
+            files.extend(
+                files::notes(workspace).with_context(|| Refusal(format!("cannot read {}", workspace.display())))?,
+            );
+        }
+        Ok(files)
+    }
+
+    /// Whether there may be anything to recall that is not in this agent's catalogue. It does not ask the store.
+    pub(super) fn has_other_sources(&self) -> bool {
+        self.memories.0.reads.contains_key(&self.agent)
+            || self.files().is_ok_and(|files| files.iter().any(Mirror::exists))
+    }
+
+    /// Fails with what to do, if memory is off or lies in another backend.
+    pub fn require(&self, tx: &mut Tx) -> Result<()> {
+        ensure!(self.memories.is_on(), Refusal("memory is off, because memory.backend is \"none\"".into()));
+        self.memories.check_backend(tx)
+    }
+}

@@ -1,0 +1,198 @@
+//! `memory_save`, `memory_search` and `memory_forget`. Each commits together with its result.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tools::{Caller, Intent, Output, Spec};
+
+use super::{Found, MAX_FACT_BYTES, Recall, Scoped, clean, line_about, memo};
+use crate::engine::{Engine, Prepared, StoreTool, StoreWork, Work};
+use crate::store::{Effect, Memo, MemoKind, Source, Tx};
+
+const MAX_RESULTS: usize = 10;
+const RESULT_LINE_BYTES: usize = 1000;
+const MAX_SIMILAR: usize = 3;
+/// For an index that is far behind, as after it was lost.
+const PATIENCE: Duration = Duration::from_secs(20);
+
+struct MemoryTool {
+    spec: Spec,
+    prepare: fn(&str) -> Result<(String, Work), String>,
+}
+
+pub fn tools() -> [Box<dyn StoreTool>; 3] {
+    let tool = |name: &str, description: &str, properties: Value, required: &str, prepare| -> Box<dyn StoreTool> {
+        let parameters = json!({"type": "object", "properties": properties, "required": [required]});
+        Box::new(MemoryTool { spec: Spec { name: name.into(), description: description.into(), parameters }, prepare })
+    };
+    let text = json!({"type": "string"});
+    let fact = json!({"text": text, "replaces": {"type": "array", "items": text}});
+    [
+        tool(
+            "memory_save",
+            "Remember one lasting fact. `replaces`: ids of facts that it contradicts.",
+            fact,
+            "text",
+            save,
+        ),
+        tool("memory_search", "Search your memory and past conversations.", json!({"query": text}), "query", search),
+        tool("memory_forget", "Erase a memory for good, by its id.", json!({"id": text}), "id", forget),
+    ]
+}
+
+impl StoreTool for MemoryTool {
+    fn spec(&self) -> &Spec {
+        &self.spec
+    }
+
+    fn prepare(&self, arguments: &str, _: &Caller) -> Result<Prepared, String> {
+        let ((summary, work), tool) = ((self.prepare)(arguments)?, self.spec.name.clone());
+        let read_only = tool == "memory_search";
+        Ok(Prepared { intent: Intent { tool, summary, read_only, repeatable: true, ..Intent::default() }, work })
+    }
+}
+
+/// Work that first looks for `query`, and then does something with what it found. A failure is the model's to hear.
+fn after_finding(
+    query: String,
+    in_transcripts: bool,
+    then: impl Fn(&mut Tx, &Step, Vec<Found>) -> Result<Output> + Send + Sync + 'static,
+) -> Work {
+    Work::InStoreWith(Box::new(move |engine: Arc<Engine>, effect: &Effect| {
+        let scoped = engine.memory.of(&effect.session);
+        Box::pin(async move {
+            let found = match in_transcripts {
+                true => scoped.search(&query, 3 * MAX_RESULTS, PATIENCE).await,
+                false => scoped.relevant(&query, MAX_RESULTS).await,
+            };
+            let found = found.map_err(|error| format!("Memory could not be read: {error:#}"));
+            Box::new(move |tx: &mut Tx, effect: &Effect| {
+                let found = match &found {
+                    Ok(found) => still_there(tx, found)?,
+                    Err(why) => return Ok(Output::failed(why)),
+                };
+                let output = then(tx, &Step { engine: &engine, scoped: &scoped, effect, query: &query }, found);
+                let output = output.or_else(|error| Ok::<_, anyhow::Error>(Output::failed(super::refusal(error)?)))?;
+                Ok(Output { text: engine.mask(output.text), ..output })
+            }) as StoreWork
+        })
+    }))
+}
+
+/// Something may have been forgotten since it was found.
+fn still_there(tx: &mut Tx, found: &[Found]) -> Result<Vec<Found>> {
+    let mut kept = Vec::new();
+    for found in found {
+        kept.extend(tx.memo(found.space, &found.memo.key)?.map(|now| Found { memo: now.memo, ..found.clone() }));
+    }
+    Ok(kept)
+}
+
+struct Step<'a> {
+    engine: &'a Engine,
+    scoped: &'a Scoped,
+    effect: &'a Effect,
+    query: &'a str,
+}
+
+impl Step<'_> {
+    /// `None` if there is nothing to show.
+    fn show(&self, tx: &mut Tx, heading: &str, found: impl IntoIterator<Item = Found>) -> Result<Option<Output>> {
+        let (mut shown, budget) = (Recall::headed(heading), self.effect.call.output_limit - 64);
+        for found in found {
+            let line = line_about(&found.memo, self.query, RESULT_LINE_BYTES.min(budget / 3), &self.engine.zone);
+            shown.add(found, &line, budget);
+        }
+        tx.note_shown(self.effect.session.id, &shown.sources)?;
+        Ok((!shown.sources.is_empty()).then(|| Output { outside: shown.outside, ..Output::done(shown.text) }))
+    }
+
+    /// `first`, and then the entries if there are any.
+    fn say(&self, tx: &mut Tx, first: String, heading: &str, found: impl Iterator<Item = Found>) -> Result<Output> {
+        Ok(match self.show(tx, heading, found.take(MAX_SIMILAR))? {
+            Some(list) => Output { text: format!("{first}\n{}", list.text), ..list },
+            None => Output::done(first),
+        })
+    }
+}
+
+fn save(arguments: &str) -> Result<(String, Work), String> {
+    #[derive(Deserialize)]
+    struct Arguments {
+        #[serde(alias = "content")]
+        text: String,
+        #[serde(default)]
+        replaces: Value,
+    }
+    let Arguments { text, replaces } = tools::parse_arguments(arguments)?;
+    let text = clean(&text, MAX_FACT_BYTES).map_err(|why| format!("Not saved: {why}."))?;
+    // Models send one id without its list, and "" for none.
+    let replaces = replaces.as_array().map_or(std::slice::from_ref(&replaces), Vec::as_slice).iter();
+    let replaces =
+        Vec::from_iter(replaces.filter_map(Value::as_str).map(str::trim).filter(|id| !id.is_empty()).map(String::from));
+    let summary = format!("Remember: {text}");
+    let work = after_finding(text, false, move |tx, step, similar| {
+        let (session, seq) = (step.effect.session.id, tx.seq_of_call(step.effect.id)?);
+        let source = Some(Source::Transcript { session, first: seq, last: seq });
+        let fact = memo(MemoKind::Fact, step.engine.mask(step.query.to_owned()), String::new(), tx.now);
+        let fact = Memo { outside: step.effect.call.outside, source, ..fact };
+        if let Err(why) = step.scoped.save(tx, &fact, &replaces)? {
+            return Ok(Output::failed(format!("Not saved: {why}.")));
+        }
+        // Saving it again gives it a new source, and the former must not be lost to forgetting.
+        let space = step.scoped.lock(tx)?.id;
+        tx.note_shown(session, &[(space, fact.key.clone())])?;
+        let is_a_rival = |it: &Memo| it.kind == MemoKind::Fact && it.key != fact.key && !replaces.contains(&it.key);
+        let rivals = similar.into_iter().filter(|found| found.space == space && is_a_rival(&found.memo));
+        let heading = "older facts like it. If it contradicts one, save it again with that id in `replaces`";
+        step.say(tx, format!("Saved as {}.", fact.key), heading, rivals)
+    });
+    Ok((summary, work))
+}
+
+fn search(arguments: &str) -> Result<(String, Work), String> {
+    #[derive(Deserialize)]
+    struct Arguments {
+        query: String,
+    }
+    let Arguments { query } = tools::parse_arguments(arguments)?;
+    let summary = format!("Search memory for: {query}");
+    let work = after_finding(query, true, |tx, step, found| {
+        let (here, start) = (step.effect.session.id, tx.context_start(step.effect.session.id)?);
+        let is_in_sight = |memo: &Memo| {
+            matches!(memo.source, Some(Source::Transcript { session, first, .. })
+                if memo.kind == MemoKind::Turn && session == here && first >= start)
+        };
+        let found = found.into_iter().filter(|found| !is_in_sight(&found.memo)).take(MAX_RESULTS);
+        Ok(step.show(tx, "the best matches first", found)?.unwrap_or_else(|| Output::done("Nothing was found.")))
+    });
+    Ok((summary, work))
+}
+
+fn forget(arguments: &str) -> Result<(String, Work), String> {
+    #[derive(Deserialize)]
+    struct Arguments {
+        #[serde(alias = "text", alias = "query")]
+        id: String,
+    }
+    let Arguments { id } = tools::parse_arguments(arguments)?;
+    let summary = format!("Forget the memory {}", id.trim());
+    let work = after_finding(id.trim().to_owned(), false, |tx, step, similar| {
+        // A fact's exact words name it as well as its id does.
+        let by_words = similar.iter().find(|found| found.memo.text == step.query);
+        let key = by_words.map_or(step.query, |found| &found.memo.key);
+        let asked_in = (step.effect.session.id, tx.seq_of_call(step.effect.id)?);
+        match step.scoped.forget(tx, key, Some(asked_in))? {
+            Ok(_) => Ok(Output::done("Forgotten, and struck from this conversation. Do not repeat it.")),
+            Err(why) => {
+                let output =
+                    step.say(tx, format!("Not forgotten: {why}."), "name one by its id", similar.into_iter())?;
+                Ok(Output { failed: true, ..output })
+            }
+        }
+    });
+    Ok((summary, work))
+}

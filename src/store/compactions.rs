@@ -1,0 +1,247 @@
+//! Summarising a session's older entries: a queue like the others, with at most one row for each session.
+//!
+//! A session's `digest` tells of everything before `summarized`. A compaction moves that point towards its `target`, a
+//! stretch at a time, and then moves the context's start there. Slices go on meanwhile, for they only append.
+
+use anyhow::Result;
+use channels::Purpose;
+use providers::Message;
+
+use super::sql::row;
+use super::{
+    CLAIM_BATCH, Claimed, Delivery, EntryKind, Epoch, Exit, Lane, Line, Room, Session, Signal, Spent, Ticket, Tx,
+};
+use crate::clock::{self, Millis, SECOND};
+
+/// After this many failures in a row a session is left alone for a while.
+const MAX_FAILURES: u32 = 3;
+const REST: Millis = 600 * SECOND;
+/// How long a turn that overflowed waits for its summary.
+const WORTH_WAITING: Millis = 30 * SECOND;
+
+/// One stretch to summarise.
+pub struct Compaction {
+    pub id: i64,
+    pub session: Session,
+    /// The summary so far, and whether that is outside content.
+    pub digest: Option<(String, bool)>,
+    pub lines: Vec<Line>,
+    pub spent_by_all: Spent,
+}
+
+row! {
+    struct Progress {
+        session: i64,
+        target: i64,
+        asked: bool,
+        failures: u32,
+    }
+}
+
+impl Tx<'_> {
+    /// Starts a compaction if the context has filled two thirds of `budget`, or has jumped over entries.
+    pub fn compact_if_filling(&mut self, session: i64, budget: usize) -> Result<()> {
+        let extent = self.extent(session)?;
+        let is_filling = extent.bytes > budget * 2 / 3;
+        if (is_filling || extent.summarized < extent.start) && !self.is_resting(session)? {
+            let target = if is_filling { self.compaction_target(session, budget / 4)? } else { extent.start };
+            self.queue_compaction(session, target)?;
+        }
+        Ok(())
+    }
+
+    /// For `/compact`. Says whether there is anything to do.
+    pub fn compact_now(&mut self, session: i64) -> Result<bool> {
+        let target = self.compaction_target(session, 0)?;
+        let has_work = self.queue_compaction(session, target)?;
+        let ask = "UPDATE compactions SET asked = 1, target = ?2 WHERE session = ?1";
+        self.execute(ask, &[&session, &target]).map(|_| has_work)
+    }
+
+    /// After an overflow: the context jumps at once, and the turn waits a little for the summary of what it left.
+    pub(super) fn shrink(&mut self, session: i64, keep: usize) -> Result<()> {
+        self.jump(session, keep)?;
+        let start = self.extent(session)?.start;
+        if self.is_resting(session)? || !self.queue_compaction(session, start)? {
+            return self.reschedule(session);
+        }
+        self.execute("UPDATE compactions SET target = ?2 WHERE session = ?1 AND target < ?2", &[&session, &start])?;
+        self.signal(Signal::Slices);
+        self.execute("UPDATE sessions SET due_at = ?2 WHERE id = ?1", &[&session, &(self.now + WORTH_WAITING)])
+            .map(drop)
+    }
+
+    fn is_resting(&mut self, session: i64) -> Result<bool> {
+        self.one("SELECT compact_after > ?2 FROM sessions WHERE id = ?1", &[&session, &{ self.now }])
+    }
+
+    /// Leaves about `keep` bytes, and never parts a call from its result, be that still to come.
+    fn compaction_target(&mut self, session: i64, keep: usize) -> Result<i64> {
+        let extent = self.extent(session)?;
+        if let Some(cut) = self.cut(session, &extent, keep)? {
+            return Ok(cut);
+        }
+        let last = "SELECT seq FROM transcript WHERE session = ?1 AND seq >= ?2 AND kind <> 'result' ORDER BY seq DESC LIMIT 1";
+        let Some(last) = self.maybe(last, &[&session, &extent.start])? else { return Ok(extent.start) };
+        let is_final = |line: &Line| matches!(line.message(), Ok(Message::Assistant(reply)) if reply.calls.is_empty());
+        Ok(if self.lines(session, last, last + 1)?.iter().all(is_final) { extent.next_seq } else { last })
+    }
+
+    /// One that is under way keeps its target. False if the summary reaches that far already.
+    fn queue_compaction(&mut self, session: i64, target: i64) -> Result<bool> {
+        if self.extent(session)?.summarized >= target {
+            return Ok(false);
+        }
+        let queue = "INSERT INTO compactions (session, target, due_at) VALUES (?1, ?2, ?3) ON CONFLICT DO NOTHING";
+        if self.execute(queue, &[&session, &target, &{ self.now }])? == 1 {
+            self.signal(Signal::Compactions);
+        }
+        Ok(true)
+    }
+
+    /// Under a new id, which voids a summary that is being written.
+    pub(super) fn restart_compaction(&mut self, session: i64) -> Result<()> {
+        let end = "DELETE FROM compactions WHERE session = ?1 RETURNING target, asked";
+        let Some::<(i64, bool)>((target, asked)) = self.maybe(end, &[&session])? else { return Ok(()) };
+        self.queue_compaction(session, target)?;
+        self.execute("UPDATE compactions SET asked = ?2 WHERE session = ?1", &[&session, &asked]).map(drop)
+    }
+
+    /// `budget` gives the bytes of transcript that one request may hold.
+    pub fn claim_compactions(
+        &mut self,
+        epoch: Epoch,
+        room: Room,
+        day: &str,
+        budget: impl Fn(&Session) -> usize,
+    ) -> Result<Claimed<Compaction>> {
+        let mut claimed = Claimed::new(room);
+        let due = self.all(
+            "SELECT id, due_at FROM compactions c WHERE due_at IS NOT NULL
+                AND (SELECT owner FROM shards WHERE id = (SELECT shard FROM sessions WHERE id = c.session)) = ?1
+             ORDER BY due_at LIMIT ?2",
+            &[&epoch, &CLAIM_BATCH],
+        )?;
+        if !due.is_empty() && self.is_member(epoch)? {
+            claimed.take(self, Lane::People, due, |tx, id| tx.claim_compaction(id, epoch, day, &budget))?;
+        }
+        Ok(claimed)
+    }
+
+    fn claim_compaction(
+        &mut self,
+        id: i64,
+        epoch: Epoch,
+        day: &str,
+        budget: impl Fn(&Session) -> usize,
+    ) -> Result<Option<(Ticket, Compaction)>> {
+        let claim = "UPDATE compactions SET due_at = NULL, epoch = ?2
+                     WHERE id = (SELECT id FROM compactions WHERE id = ?1 AND due_at <= ?3 /* FOR UPDATE SKIP LOCKED */)
+                     RETURNING session, target, asked, failures";
+        let Some(Progress { session, target, failures, .. }) = self.maybe(claim, &[&id, &epoch, &{ self.now }])? else {
+            return Ok(None);
+        };
+        let (extent, session) = (self.extent(session)?, self.session(session)?);
+        // Less after each failure, in case its size was the cause.
+        let bytes = budget(&session) >> failures;
+        let end: Option<i64> = self.maybe(
+            "SELECT seq - 1 FROM transcript WHERE session = ?1 AND seq > ?2 AND seq <= ?3
+                AND start > ?4 + (SELECT start FROM transcript WHERE session = ?1 AND seq = ?2) ORDER BY seq LIMIT 1",
+            &[&session.id, &extent.summarized, &target, &bytes],
+        )?;
+        let lines = self.lines(session.id, extent.summarized, end.unwrap_or(target).max(extent.summarized + 1))?;
+        let digest = extent.digest.map(|digest| (digest, extent.summary_outside));
+        let ticket = Ticket { session: session.id, version: session.version, lane: Lane::People, bytes };
+        Ok(Some((ticket, Compaction { id, session, digest, lines, spent_by_all: self.spent(day, None)? })))
+    }
+
+    fn progress(&mut self, id: i64, session: i64, epoch: Epoch) -> Result<Option<Progress>> {
+        // A worker's session may be gone.
+        self.maybe::<i64>("SELECT id FROM sessions WHERE id = ?1 /* FOR UPDATE */", &[&session])?;
+        self.maybe(
+            "SELECT session, target, asked, failures FROM compactions WHERE id = ?1 AND epoch = ?2",
+            &[&id, &epoch],
+        )
+    }
+
+    /// Stores the summary of everything before `end`. False if the compaction has been voided.
+    pub fn commit_compaction(
+        &mut self,
+        (id, session): (i64, i64),
+        epoch: Epoch,
+        end: i64,
+        (digest, outside): (&str, bool),
+    ) -> Result<bool> {
+        let Some(Progress { target, asked, .. }) = self.progress(id, session, epoch)? else { return Ok(false) };
+        self.execute(
+            "UPDATE sessions SET digest = ?2, summary_outside = ?3, summarized = ?4, compact_after = 0 WHERE id = ?1",
+            &[&session, &digest, &outside, &end],
+        )?;
+        let start = self.extent(session)?.start;
+        if end < target {
+            self.move_start(session, start)?;
+            return self.retry_compaction(id, 0, 0).map(|()| true);
+        }
+        self.move_start(session, start.max(target))?;
+        let done = "Compacted. I now go by a summary, and can still search all that was said.";
+        self.end_compaction(session, asked.then(|| Delivery::new(Purpose::Answer, done))).map(|()| true)
+    }
+
+    /// What has been summarised so far is kept. A turn that was waiting goes on without the rest.
+    pub fn fail_compaction(&mut self, (id, session): (i64, i64), epoch: Epoch, why: &str) -> Result<()> {
+        let Some(Progress { asked, failures, .. }) = self.progress(id, session, epoch)? else { return Ok(()) };
+        if failures + 1 < MAX_FAILURES {
+            self.retry_compaction(id, failures + 1, clock::backoff(failures))?;
+            return self.release_waiting_turn(session);
+        }
+        tracing::warn!(session, "could not summarise a conversation: {why}");
+        self.execute("UPDATE sessions SET compact_after = ?2 WHERE id = ?1", &[&session, &(self.now + REST)])?;
+        let text = format!("I could not compact this conversation. Nothing is lost. {why}");
+        self.end_compaction(session, asked.then(|| Delivery::new(Purpose::Failure, text)))
+    }
+
+    fn retry_compaction(&mut self, id: i64, failures: u32, delay: Millis) -> Result<()> {
+        self.signal(Signal::Compactions);
+        let retry = "UPDATE compactions SET epoch = NULL, failures = ?2, due_at = ?3 WHERE id = ?1";
+        self.execute(retry, &[&id, &failures, &(self.now + delay)]).map(drop)
+    }
+
+    fn end_compaction(&mut self, session: i64, notice: Option<Delivery>) -> Result<()> {
+        self.execute("DELETE FROM compactions WHERE session = ?1", &[&session])?;
+        notice.iter().try_for_each(|notice| self.deliver(session, notice))?;
+        self.release_waiting_turn(session)
+    }
+
+    /// One that waits for the model to come back keeps its backoff.
+    fn release_waiting_turn(&mut self, session: i64) -> Result<()> {
+        let is_waiting = "SELECT due_at IS NOT NULL AND failures = 0 FROM sessions WHERE id = ?1";
+        if self.one(is_waiting, &[&session])? { self.reschedule(session) } else { Ok(()) }
+    }
+
+    pub(super) fn recover_compactions(&mut self, epoch: Epoch, exit: Exit) -> Result<()> {
+        let claimed = "SELECT id, session, failures FROM compactions WHERE epoch = ?1";
+        for (id, session, failures) in self.all(claimed, &[&epoch])? {
+            match exit {
+                Exit::Orderly => self.retry_compaction(id, failures, 0)?,
+                Exit::Crash => self.fail_compaction((id, session), epoch, "steadyclaw crashed while it did so.")?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Where a session's context starts.
+    pub fn context_start(&mut self, session: i64) -> Result<i64> {
+        Ok(self.extent(session)?.start)
+    }
+}
+
+impl Line {
+    /// Who or what it comes from, for a reader.
+    pub fn speaker(&self) -> &'static str {
+        match self.kind {
+            EntryKind::Said => "Person",
+            EntryKind::Reply => "Assistant",
+            EntryKind::Result | EntryKind::Event => "Tool",
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! Conversations that outgrow the model's window.
+
+use serde_json::json;
+
+use crate::fakes::model::{Asked, Gate, Reply};
+use crate::fakes::telegram::Chat;
+use crate::wait;
+use crate::world::World;
+
+fn is_side_work(asked: &Asked) -> bool {
+    asked.tools.is_empty()
+}
+
+fn side_work(world: &World) -> Vec<Asked> {
+    world.model.requests().into_iter().filter(is_side_work).collect()
+}
+
+fn last_turn(world: &World) -> Asked {
+    world.model.requests().into_iter().rfind(|asked| !is_side_work(asked)).unwrap()
+}
+
+/// A small window, a cheap model that answers with `summary`, and a usual one that answers "Noted".
+async fn world_with(mut summary: impl FnMut(&Asked) -> Reply + Send + 'static) -> World {
+    let mut world = World::new();
+    world.set("agent.cheap_model", "'fake/small'");
+    world.model.set_window(8192);
+    world.model.answer_by(move |asked| if is_side_work(asked) { summary(asked) } else { Reply::text("Noted") });
+    world.start().await;
+    world
+}
+
+/// `outcome` is in the message that follows the acknowledgement.
+pub async fn compact(chat: &Chat, outcome: &str) {
+    chat.exchange("/compact", "Summarising").await;
+    chat.expect(outcome).await;
+}
+
+async fn talk_until(world: &World, done: impl Fn() -> bool) {
+    while !done() {
+        assert_eq!(world.owner().ask(&"word ".repeat(200)).await, "Noted");
+    }
+}
+
+#[tokio::test]
+async fn a_message_during_a_compaction_is_answered_and_there_is_one_compaction() {
+    let gate = Gate::default();
+    let held = gate.clone();
+    let world = world_with(move |_| Reply::text("She is Ada.").held(&held)).await;
+    world.owner().ask("My name is Ada").await;
+    talk_until(&world, || !side_work(&world).is_empty()).await;
+    assert_eq!(world.owner().ask("Meanwhile").await, "Noted");
+    assert!(last_turn(&world).mentions("My name is Ada"));
+
+    gate.open();
+    while world.json(&["memory", "list"]).await == json!([]) {}
+    world.owner().ask("Afterwards").await;
+    let (asked, summaries) = (last_turn(&world), side_work(&world));
+    assert!(asked.mentions("She is Ada.") && asked.mentions("Meanwhile") && !asked.mentions("My name is Ada"));
+    assert!(summaries.len() == 1 && summaries[0].model == "small" && summaries[0].mentions("My name is Ada"));
+    assert_eq!(world.json(&["usage"]).await["by_job"]["compaction"]["calls"], 1);
+    world.owner().ask("/new").await;
+    world.owner().ask("Hello").await;
+    assert_eq!(last_turn(&world).turns.len(), 1);
+}
+
+#[tokio::test]
+async fn while_the_summariser_fails_people_are_answered_and_nothing_is_lost() {
+    let world = world_with(|_| Reply::text(" ")).await;
+    world.owner().ask("My name is Ada").await;
+    talk_until(&world, || last_turn(&world).mentions("no longer shown")).await;
+    compact(&world.owner(), "could not compact").await;
+
+    world.model.answer_by(|asked| Reply::text(if asked.mentions("Ada") { "She is Ada." } else { "Noted" }));
+    compact(&world.owner(), "Compacted").await;
+    assert_eq!(world.owner().ask("Who am I?").await, "She is Ada.");
+    assert_eq!(last_turn(&world).turns.len(), 2);
+    assert_eq!(world.owner().ask("/new").await, "This is a fresh conversation.");
+    assert_eq!(world.owner().ask("/compact").await, "There is nothing to compact.");
+}
+
+#[tokio::test]
+async fn an_overflow_is_summarised_before_the_turn_goes_on() {
+    let world = world_with(|_| Reply::text("She is Ada.")).await;
+    for text in [&format!("My name is Ada. {}", "word ".repeat(200)), "Hello"] {
+        world.owner().ask(text).await;
+    }
+    world.model.script([Reply::fail(400, "The prompt is too long: context_length_exceeded")]);
+    assert_eq!(world.owner().ask("Who am I?").await, "Noted");
+    assert!(last_turn(&world).mentions("She is Ada.") && !last_turn(&world).mentions("My name"));
+}
+
+#[tokio::test]
+async fn five_large_results_fit_a_small_window_and_the_history_is_kept() {
+    let mut world = World::new();
+    world.model.set_window(32_768);
+    world.write(
+        "workspace/files/big.txt",
+        &"line of sixty bytes, more or less, to fill the file quickly\n".repeat(1000),
+    );
+    world.start().await;
+    world.owner().ask("My name is Ada").await;
+    let read = |offset: usize| json!({"path": "big.txt", "offset": offset});
+    let calls =
+        (2..=5).fold(Reply::call("read_file", read(1)), |reply, offset| reply.and_call("read_file", read(offset)));
+    world.model.script([calls, Reply::text("Read")]);
+    assert_eq!(world.owner().ask("Read it five times").await, "Read");
+    assert!(last_turn(&world).results().len() == 5 && last_turn(&world).mentions("My name is Ada"));
+}
+
+#[tokio::test]
+async fn a_compaction_outlives_a_crash_and_five_episodes_make_a_reflection() {
+    let mut world = World::new();
+    world.model.answer_by(|asked| match is_side_work(asked) {
+        true if asked.system.contains("habits") => Reply::text("She rows each week."),
+        true => Reply::text("She went rowing."),
+        false => Reply::text("Noted"),
+    });
+    world.launch(&[("STEADYCLAW_CRASH_AT", "compaction.written")]);
+    world.owner().ask("I went rowing").await;
+    world.owner().say("/compact");
+    assert_eq!(world.ended().await, Some(137));
+    world.start().await;
+    while !world.owner().next().await.text.contains("Compacted") {}
+    for _ in 0..4 {
+        assert_eq!(world.json(&["memory", "list", "--kind", "reflection"]).await, json!([]));
+        world.owner().exchange("And again", "Noted").await;
+        compact(&world.owner(), "Compacted").await;
+    }
+    wait::until("the reflection", || side_work(&world).len() == 7).await;
+    while world.json(&["memory", "list", "--kind", "reflection"]).await[0]["text"] != "She rows each week." {}
+}
