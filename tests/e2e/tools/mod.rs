@@ -3,7 +3,6 @@
 mod approvals;
 mod errands;
 mod mcp;
-mod measure;
 mod policy;
 mod send_message;
 mod shell;

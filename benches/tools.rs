@@ -1,11 +1,33 @@
-//! Prints the figures in docs/tools.md, which says how to run it. Nothing here asserts a time or a size.
-#![cfg(target_os = "linux")]
+//! What waiting approvals, a flood of output and a sandboxed command cost. It reads `/proc`, so it needs Linux.
+//!
+//! `cargo bench --bench tools`, or for a binary that is built, `STEADYCLAW_BINARY=PATH cargo test --bench tools`
+
+#![allow(clippy::unwrap_used, reason = "in a benchmark a panic is the report")]
+#![allow(dead_code, unused_imports, unused_macros, reason = "it borrows the tests' harness whole")]
+
+#[path = "../tests/e2e/database.rs"]
+mod database;
+#[path = "../tests/e2e/fakes/mod.rs"]
+mod fakes;
+#[path = "../tests/e2e/wait.rs"]
+mod wait;
+#[path = "../tests/e2e/world.rs"]
+mod world;
 
 use std::time::{Duration, Instant};
 
-use super::*;
-use crate::wait;
-use crate::world::{GROUP, OWNER};
+use serde_json::json;
+
+use self::fakes::model::Reply;
+use self::fakes::telegram::USERNAME;
+use self::world::{GROUP, OWNER, World};
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() {
+    a_sandboxed_true().await;
+    a_gigabyte_of_output().await;
+    pending_approvals().await;
+}
 
 /// A line of the daemon's `/proc` status, in KiB.
 fn memory(world: &World, line: &str) -> i64 {
@@ -20,14 +42,12 @@ fn processor_time(world: &World) -> Duration {
     Duration::from_millis(10) * ticks.map(|field| field.parse::<u32>().unwrap()).sum()
 }
 
-#[tokio::test]
-#[ignore = "a measurement"]
 async fn pending_approvals() {
     const BATCH: usize = 10;
     let mut world = World::started().await;
     world.model.answer_by(|asked| match asked.results().last() {
         Some(result) => Reply::text(format!("echo: {result}")),
-        None => Reply::call("shell", with_network("echo approved")),
+        None => Reply::call("shell", json!({"command": "echo approved", "network": true})),
     });
     let chat = |world: &World, number: usize| world.telegram.group(GROUP - number as i64, OWNER);
     let mut before = 0;
@@ -50,22 +70,20 @@ async fn pending_approvals() {
     println!("after a restart: {} KiB", memory(&world, "RssAnon"));
     let one = chat(&world, 5000);
     let asked = one.next().await;
-    assert_eq!(approve(&world, &one, &asked, "Once").await, "approved\n");
+    one.press(&asked, "Once");
+    one.expect("Approved.").await;
+    one.expect("echo: approved").await;
 }
 
-#[tokio::test]
-#[ignore = "a measurement"]
 async fn a_gigabyte_of_output() {
     let world = World::started().await;
     world.model.script([Reply::call("shell", json!({"command": "yes | head -c 1000000000"})), Reply::text("done")]);
     let (idle, start) = (memory(&world, "VmRSS"), Instant::now());
     assert_eq!(world.owner().ask("print").await, "done");
-    println!("idle: {idle} KiB; peak: {} KiB; in {:?}", memory(&world, "VmHWM"), start.elapsed());
+    println!("1 GB of output: idle: {idle} KiB; peak: {} KiB; in {:?}", memory(&world, "VmHWM"), start.elapsed());
     assert!(world.model.request(2).await.last_text().ends_with("y\ny\n"));
 }
 
-#[tokio::test]
-#[ignore = "a measurement"]
 async fn a_sandboxed_true() {
     const CALLS: u32 = 32;
     let world = World::started().await;
@@ -80,5 +98,5 @@ async fn a_sandboxed_true() {
     }
     times.sort();
     let used = (processor_time(&world) - before) / CALLS / 11;
-    println!("a call, with its commits and its share of the turn: {:?} (median), {used:?} of processor time", times[5]);
+    println!("a sandboxed `true`, with its share of the turn: {:?} (median), {used:?} of processor time", times[5]);
 }
