@@ -1,5 +1,6 @@
 use super::*;
 use crate::cli::assert_fails;
+use crate::wait;
 
 #[tokio::test]
 async fn a_real_servers_tools_are_found_then_offered_and_ask_once() {
@@ -45,4 +46,28 @@ async fn an_agent_with_one_servers_tools_cannot_call_anothers_through_mcp_call()
     let owner = world.owner();
     assert_has!(call(&world, &owner, "mcp_call", json!({"tool": "mcp__mail__send"})).await, "There is no tool");
     assert_has!(call(&world, &owner, "mcp_call", json!({"tool": "mcp__notes__read"})).await, "could not be started");
+}
+
+#[tokio::test]
+async fn stop_tells_the_server_to_cancel_the_call_and_the_server_serves_on() {
+    const SERVER: &str = r#"
+answer() { read -r line; id=${line#*\"id\":}; echo "{\"jsonrpc\":\"2.0\",\"id\":${id%%,*},\"result\":$1}"; }
+answer '{"protocolVersion":"2025-03-26","capabilities":{},"serverInfo":{"name":"a","version":"1"}}'
+read -r initialized
+answer '{"tools":[]}'
+for file in call next; do read -r line; echo "$line" > $file; done
+answer '{"content":[{"type":"text","text":"still here"}]}'
+read -r end"#;
+    let settings = [("mcp.a", "{ command = 'sh', args = ['server.sh'] }"), ("policy.owner.mcp_call", "'free'")];
+    let world = with_config(&settings).await;
+    world.write("workspace/files/server.sh", SERVER);
+    let (owner, files) = (world.owner(), world.home().join("workspace/files"));
+    let heard = |file| serde_json::from_slice::<Value>(&std::fs::read(files.join(file)).ok()?).ok();
+
+    prompt(&world, &owner, Reply::call("mcp_call", json!({"tool": "mcp__a__slow"})));
+    let slow = wait::find("the call", || heard("call")).await;
+    owner.ask("/stop").await;
+    let next = wait::find("its cancellation", || heard("next")).await;
+    assert_eq!((&next["method"], &next["params"]["requestId"]), (&json!("notifications/cancelled"), &slow["id"]));
+    assert_eq!(call(&world, &owner, "mcp_call", json!({"tool": "mcp__a__quick"})).await, "still here");
 }
