@@ -114,6 +114,7 @@ impl Decider<'_> {
             turn: turn.clone(),
             outside: step.outside.contains(&true),
             url_supplied: intent.url.as_ref().is_some_and(|url| is_supplied(url, step)),
+            skill_loaded: intent.skill.as_ref().is_some_and(|skill| is_loaded(skill, step)),
             output_limit: self.budget.output(of),
         };
         NewEffect { intent, fingerprint, call, refusal }
@@ -177,6 +178,11 @@ fn is_supplied(url: &str, step: &Step) -> bool {
         }
     }
     false
+}
+
+fn is_loaded(skill: &str, step: &Step) -> bool {
+    let opens = |call: &ToolCall| tools::opens_skill(&call.name, &call.arguments, skill);
+    step.messages.iter().any(|message| matches!(message, Message::Assistant(reply) if reply.calls.iter().any(opens)))
 }
 
 fn fresh_sizes(step: &Step) -> impl Iterator<Item = usize> {

@@ -206,6 +206,7 @@ fn parts(channel: &dyn Channel, delivery: &Delivery) -> Vec<Part> {
     let text = |markdown: &str| channel.render(markdown).into_iter().map(Part::Text).collect();
     match (&delivery.file, channel.files().map(|files| files.limits().upload)) {
         (None, _) => text(&delivery.text),
+        (Some(_), None) if !delivery.text.is_empty() => text(&delivery.text),
         (Some(file), Some(limit)) if file.bytes as u64 > limit => {
             let (name, limit) = (media::safe_name(&file.name), media::size(limit));
             text(&format!("I could not send `{name}`: it is over this chat's limit of {limit}."))

@@ -16,7 +16,7 @@ use super::dispatcher::Queue;
 use super::presence::Presence;
 use super::toolbox::{Prepared, StoreWork, Work};
 use crate::faults::crash_point;
-use crate::store::{Claimed, Delivery, Effect, EffectState, Epoch, Room, Signal, Tx, verbatim};
+use crate::store::{Claimed, Delivery, Effect, EffectState, Epoch, Room, Signal, Tx, abridged};
 
 pub struct Effects(pub Node);
 
@@ -43,11 +43,13 @@ impl Effects {
     async fn call(&self, effect: Arc<Effect>, stop: CancellationToken) {
         let (engine, epoch) = (&self.0.engine, self.0.epoch);
         let caller = engine.caller(&effect.session, effect.call.turn.sender.role);
-        let Prepared { intent, work } =
+        let Prepared { mut intent, work } =
             match engine.prepare(&effect.session, &effect.tool, &effect.call.arguments, &caller) {
                 Ok(prepared) => prepared,
                 Err(why) => return self.settle(effect, EffectState::Failed, Output::failed(why)).await,
             };
+        // Naming a skill is not enough to have its grants.
+        intent.skill = intent.skill.filter(|_| effect.call.skill_loaded);
         let decision = self.judge(&effect, &intent);
         tracing::debug!(tool = intent.tool, level = ?decision.level, rule = decision.rule, "decided");
         let (action, in_store) = match work {
@@ -119,7 +121,7 @@ impl Gate {
                 return tx.ask(effect, intent, decision).map(|()| false);
             }
             Level::Notify => {
-                let notice = format!("So that you know, I am doing this:\n{}", verbatim(&intent.summary));
+                let notice = format!("So that you know, I am doing this:\n{}", abridged(&intent.summary));
                 let notice = Delivery::new(Purpose::Notice, notice).once(format!("call:{}", effect.id));
                 tx.deliver(effect.session.id, &notice)?;
             }

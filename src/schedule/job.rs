@@ -216,6 +216,7 @@ impl Desk<'_, '_> {
             turn: Turn::new(self.task.sender.clone(), None),
             outside: self.task.outside,
             url_supplied: false,
+            skill_loaded: false,
             output_limit: MAX_OUTPUT_BYTES,
         };
         let intent = Intent { tool: "shell".into(), summary: format!("Run: {command}"), ..Intent::default() };

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use tools::{Capability, Decision, Intent, Output, Role};
 
 use super::sql::Json;
-use super::{ChatName, Delivery, Effect, EffectState, Holder, Sender, Signal, Tx, verbatim, visible};
+use super::{ChatName, Delivery, Effect, EffectState, Holder, Packed, Sender, Signal, Tx, abridged, verbatim, visible};
 use crate::clock::Millis;
 
 /// What a waiting call has asked for.
@@ -67,7 +67,15 @@ impl Tx<'_> {
         if behind_another {
             return Ok(());
         }
-        let delivery = question.put(id, &intent.summary, &decision.reason);
+        let (whole, mut shown) = (verbatim(&intent.summary), abridged(&intent.summary));
+        // Nobody is asked to approve what they cannot read.
+        if shown != whole {
+            let content = Packed::new(visible(&intent.summary).as_bytes());
+            let file = Some(self.attach(&format!("call-{id}.txt"), &content)?);
+            self.deliver(session, &Delivery { file, ..Delivery::new(Purpose::Notice, whole) })?;
+            shown += "\nAll of it is in the message before this one.";
+        }
+        let delivery = question.put(id, &shown, &decision.reason);
         self.deliver(session, &delivery.replying_to(effect.call.turn.reply_to.clone()))
     }
 
@@ -142,9 +150,9 @@ impl Question {
     }
 
     /// The action comes first: the reason quotes paths, and must not be able to change how the action is shown.
-    fn put(&self, id: i64, summary: &str, reason: &str) -> Delivery {
+    fn put(&self, id: i64, action: &str, reason: &str) -> Delivery {
         let mut choices = vec![("Once", format!("/approve {id}"))];
-        let mut text = format!("May I do this?\n{}\n{}\n", verbatim(summary), visible(reason).replace('\n', " "));
+        let mut text = format!("May I do this?\n{action}\n{}\n", visible(reason).replace('\n', " "));
         if let Some(offer) = self.offer() {
             text += &format!("A lasting approval grants:\n{}\n", verbatim(&offer));
             choices.push(("In this chat", format!("/approve {id} chat")));

@@ -23,7 +23,7 @@ pub struct Delivery {
     pub text: String,
     pub reply_to: Option<String>,
     pub buttons: Vec<Button>,
-    /// If there is one, it is sent instead of the text.
+    /// If there is one, it is sent instead of the text, which is then for a channel that takes no files.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub file: Option<Attachment>,
     /// Of the deliveries to a session that have this key, only the first is sent.
@@ -50,6 +50,19 @@ pub fn verbatim(text: &str) -> String {
     let longest_run = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
     let fence = "`".repeat(longest_run.max(2) + 1);
     format!("{fence}\n{}\n{fence}", visible(text))
+}
+
+/// As [`verbatim`], but of a text that is too long for one message only the start and the end.
+pub fn abridged(text: &str) -> String {
+    const MAX_BYTES: usize = 3000;
+    let text = visible(text);
+    match tools::head_and_tail(&text, MAX_BYTES) {
+        (whole, "") => verbatim(whole),
+        (head, tail) => {
+            let left_out = text.len() - head.len() - tail.len();
+            format!("{}\n[{left_out} bytes left out]\n{}", verbatim(head), verbatim(tail))
+        }
+    }
 }
 
 /// `text` with escapes for the characters that would hide, overwrite or reorder a part of it.

@@ -10,7 +10,7 @@ use tools::{Decision, Level, Output};
 use super::sql::{Json, row, words};
 use super::{
     CLAIM_BATCH, Claimed, Delivery, Epoch, Exit, Grant, Input, InputState, Lane, MAX_CRASHES, ResultOf, Room, Session,
-    Signal, Ticket, Turn, Tx, verbatim,
+    Signal, Ticket, Turn, Tx, abridged,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -38,6 +38,8 @@ pub struct Call {
     pub outside: bool,
     /// A person or an earlier result supplied the address that it reads.
     pub url_supplied: bool,
+    /// The context held the instructions of the skill that it names.
+    pub skill_loaded: bool,
     /// The most bytes of its output that go into the prompt.
     pub output_limit: usize,
 }
@@ -303,7 +305,7 @@ impl Tx<'_> {
         tracing::warn!(session, call = id, "a call was interrupted, and its outcome is unknown");
         let text = format!(
             "I was interrupted during this action, so its outcome is unknown. I will not repeat it without asking.\n{}",
-            verbatim(summary)
+            abridged(summary)
         );
         self.deliver(session, &Delivery::new(Purpose::Notice, text))?;
         let unknown = "Outcome unknown: steadyclaw was interrupted while this ran. It may or may not have taken effect. \

@@ -23,6 +23,6 @@ pub use mcp::{Mcp, McpConfig};
 pub use policy::{Autonomy, Decision, Level, PolicyConfig, Situation, fits, overlap};
 pub use registry::Registry;
 pub use shell::{NO_OUTPUT, ShellConfig, has_sandbox, shell_tool};
-pub use skills::{Skill, Skills, StagedSkill, skill_tool};
+pub use skills::{Skill, Skills, StagedSkill, opens_skill, skill_tool};
 pub use text::{head_and_tail, parse_arguments};
 pub use web::{WebConfig, document_text, web_tools};

@@ -183,12 +183,13 @@ fn needs(intent: &Intent, situation: &Situation) -> Vec<Capability> {
 /// The rule for one capability. `configured` is the level that the config gives the tool.
 fn decide_need(need: &Capability, configured: Option<Level>, situation: &Situation) -> Decision {
     use Capability::*;
-    let (members_may, leaves_sandbox, usual) = match need {
-        Host(_) | Job => (true, false, Level::Free),
-        Server(_) => (configured.is_some(), false, Level::Free),
-        Chat(_) => (false, false, Level::Free),
-        Persona => (false, false, Level::Notify),
-        Network | Read(_) | Write(_) | Secret(_) | Unsandboxed | Tokens(_) => (false, true, Level::Free),
+    let (members_may, always_asks_as, usual) = match need {
+        Host(_) | Job => (true, None, Level::Free),
+        Server(_) => (configured.is_some(), None, Level::Free),
+        Chat(_) => (false, None, Level::Free),
+        Persona => (false, None, Level::Notify),
+        Network | Read(_) | Write(_) | Secret(_) | Unsandboxed => (false, Some("leaves-sandbox"), Level::Free),
+        Tokens(_) => (false, Some("spends-unattended"), Level::Free),
     };
     let ask = |rule, reason| Decision {
         grantable: vec![need.clone()],
@@ -199,8 +200,8 @@ fn decide_need(need: &Capability, configured: Option<Level>, situation: &Situati
         Decision::new(Level::Forbidden, "owner-only", format!("Only the owner may {need}."))
     } else if situation.grants.iter().any(|grant| grant.covers(need)) {
         Decision::new(usual, "grant", format!("A grant allows it to {need}."))
-    } else if leaves_sandbox {
-        ask("leaves-sandbox", format!("It wants to {need}."))
+    } else if let Some(rule) = always_asks_as {
+        ask(rule, format!("It wants to {need}."))
     } else if situation.outside && configured != Some(Level::Free) {
         ask("outside-content", format!("It wants to {need}, and outside content in this chat may have suggested that."))
     } else {

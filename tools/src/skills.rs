@@ -212,6 +212,14 @@ struct Arguments {
     name: String,
 }
 
+/// Whether that call shows the model a skill's instructions: by `read_skill`, or by the path of their file.
+pub fn opens_skill(tool: &str, arguments: &str, skill: &str) -> bool {
+    match tool {
+        TOOL => parse_arguments(arguments).is_ok_and(|Arguments { name }| name.trim().eq_ignore_ascii_case(skill)),
+        _ => arguments.contains(&format!("skills/{skill}/{FILE}")),
+    }
+}
+
 impl Tool for ReadSkill {
     fn spec(&self) -> &Spec {
         &self.spec

@@ -7,7 +7,14 @@ use super::*;
 fn call(tool: &str, read_only: bool) -> NewEffect {
     let intent =
         Intent { tool: tool.into(), summary: tool.into(), read_only, repeatable: read_only, ..Intent::default() };
-    let call = Call { arguments: "{}".into(), turn: turn(), outside: false, url_supplied: false, output_limit: 512 };
+    let call = Call {
+        arguments: "{}".into(),
+        turn: turn(),
+        outside: false,
+        url_supplied: false,
+        skill_loaded: false,
+        output_limit: 512,
+    };
     NewEffect { intent, fingerprint: tool.len() as i64, call, refusal: None }
 }
 

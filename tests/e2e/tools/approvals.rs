@@ -111,3 +111,33 @@ async fn a_question_shows_all_of_the_action_as_text() {
     assert!(question(&world, &world.owner(), "shell", with_network(command)).await.text.contains(shown));
     assert!(world.cli(&["approvals"]).await.contains(shown));
 }
+
+#[tokio::test]
+async fn a_long_action_comes_whole_as_a_file_and_abridged_in_one_message() {
+    let world = World::started().await;
+    let (owner, lines) = (world.owner(), "Be kind.\n".repeat(2000));
+    let content = format!("First.\n{lines}In the middle.\n{lines}Last.");
+    let write = |path: &str| Reply::call("write_file", json!({"path": path, "content": content}));
+    let is_abridged = |text: &str| ["First.", "bytes left out", "Last."].iter().all(|words| text.contains(words));
+
+    prompt(&world, &owner, write("../notes.md"));
+    assert!(is_abridged(&owner.expect("So that you know").await.text));
+    result(&world, &owner).await;
+
+    forward(&owner, "a page").await;
+    prompt(&world, &owner, write("../more.md"));
+    assert_eq!(owner.next().await.file.unwrap().1, format!("Write ../more.md:\n{content}").into_bytes());
+    let asked = owner.expect(QUESTION).await;
+    assert!(is_abridged(&asked.text), "{asked:?}");
+    approve(&world, &owner, &asked, "Once").await;
+    assert_eq!(world.read("workspace/more.md"), content);
+}
+
+#[tokio::test]
+async fn a_terminal_shows_a_long_action_whole() {
+    let world = World::started().await;
+    let lines = "true\n".repeat(1000);
+    world.model.script([Reply::call("shell", with_network(&format!("{lines}echo in the middle\n{lines}")))]);
+    let ran = world.run(&["chat", "-m", "please"]).await;
+    assert_has!(ran.stdout + &ran.stderr, "echo in the middle");
+}

@@ -39,6 +39,7 @@ async fn a_skill_calls_an_api_with_its_key_and_asks_nothing_for_another_date() {
         json!({"command": command, "network": true, "secrets": ["WEATHER_KEY"], "skill": skill})
     };
 
+    call(&world, &owner, "read_file", json!({"path": "../skills/weather/SKILL.md"})).await;
     let asked = question(&world, &owner, "shell", request("2027-01-02", "weather")).await;
     assert!(asked.text.contains("for the skill weather"), "{asked:?}");
     assert_eq!(approve(&world, &owner, &asked, "For this skill").await, "2027-01-02: sunny, for [secret]");

@@ -54,6 +54,21 @@ async fn an_added_skill_calls_its_api_with_a_key_and_asks_nothing_in_the_chat() 
 }
 
 #[tokio::test]
+async fn a_skills_grant_holds_only_where_the_skill_has_been_read() {
+    let mut world = World::new();
+    world.cli(&["skills", "add", &download(&world, ""), "--yes"]).await;
+    world.start().await;
+    let (owner, online) = (world.owner(), json!({"command": "echo online", "network": true, "skill": "weather"}));
+    call(&world, &owner, "read_skill", json!({"name": "Weather"})).await;
+    assert_eq!(call(&world, &owner, "shell", online.clone()).await, "online\n");
+
+    owner.ask("/new").await;
+    call(&world, &owner, "read_skill", json!({"name": "another"})).await;
+    let asked = question(&world, &owner, "shell", online).await;
+    assert!(!asked.text.contains("skill"), "{asked:?}");
+}
+
+#[tokio::test]
 async fn adding_asks_once_and_grants_only_on_a_yes() {
     let world = World::without_config();
     let source = download(&world, "");

@@ -27,6 +27,7 @@ fn defaults() -> Vec<(Capability, [Level; 4])> {
         (Persona, [Notify, Approve, Forbidden, Forbidden]),
         (Chat("telegram:1".into()), [Free, Approve, Forbidden, Forbidden]),
         (Server("git".into()), [Free, Approve, Forbidden, Forbidden]),
+        (Tokens(1000), [Approve, Approve, Forbidden, Forbidden]),
         (Job, [Free, Approve, Free, Approve]),
         (Host("example.com".into()), [Free, Approve, Free, Approve]),
     ];
@@ -43,6 +44,13 @@ fn the_defaults_are_as_documented() {
     assert_eq!(levels(&[]), [Free; 4]);
     for (need, expected) in defaults() {
         assert_eq!(levels(std::slice::from_ref(&need)), expected, "{need}");
+    }
+}
+
+#[test]
+fn a_question_is_put_under_the_rule_that_says_why() {
+    for (need, rule) in [(Network, "leaves-sandbox"), (Tokens(1000), "spends-unattended"), (Job, "outside-content")] {
+        assert_eq!(PolicyConfig::default().decide(&needing(&[need]), &outside(OWNER)).rule, rule);
     }
 }
 
