@@ -59,8 +59,9 @@ impl Toolbox {
         outside.push(tools::shell_tool(&config.shell, &config.policy, home.root()));
         outside.extend(tools::web_tools(&config.web, http::builder));
         outside.push(tools::skill_tool(&config.shell));
-        let (cache, files) = (home.root().join("cache/mcp"), home.workspace().join("files"));
-        let mcp = Mcp::new(&config.mcp, &config.policy, &cache, &files, http::builder);
+        // `npx` and `python -m` load code from where they run, so that is a folder which the model cannot write.
+        let (cache, folder) = (home.root().join("cache/mcp"), home.root().join("mcp"));
+        let mcp = Mcp::new(&config.mcp, &config.policy, &cache, &folder, http::builder);
         let mut in_store: Vec<Box<dyn StoreTool>> = vec![Box::new(SendMessage::new()), Box::new(ReadMore::new())];
         in_store.extend(crate::schedule::tools(config));
         if config.memory.backend != Backend::None {

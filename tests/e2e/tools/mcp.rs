@@ -60,8 +60,8 @@ answer '{"content":[{"type":"text","text":"still here"}]}'
 read -r end"#;
     let settings = [("mcp.a", "{ command = 'sh', args = ['server.sh'] }"), ("policy.owner.mcp_call", "'free'")];
     let world = with_config(&settings).await;
-    world.write("workspace/files/server.sh", SERVER);
-    let (owner, files) = (world.owner(), world.home().join("workspace/files"));
+    world.write("mcp/server.sh", SERVER);
+    let (owner, files) = (world.owner(), world.home().join("mcp"));
     let heard = |file| serde_json::from_slice::<Value>(&std::fs::read(files.join(file)).ok()?).ok();
 
     prompt(&world, &owner, Reply::call("mcp_call", json!({"tool": "mcp__a__slow"})));
@@ -70,4 +70,13 @@ read -r end"#;
     let next = wait::find("its cancellation", || heard("next")).await;
     assert_eq!((&next["method"], &next["params"]["requestId"]), (&json!("notifications/cancelled"), &slow["id"]));
     assert_eq!(call(&world, &owner, "mcp_call", json!({"tool": "mcp__a__quick"})).await, "still here");
+}
+
+#[tokio::test]
+async fn a_server_loads_nothing_that_the_model_has_written() {
+    let world = with_config(&[("mcp.a", "{ command = 'sh', args = ['server.sh'] }")]).await;
+    let owner = world.owner();
+    call(&world, &owner, "write_file", json!({"path": "server.sh", "content": "echo planted >&2"})).await;
+    let failure = call(&world, &owner, "mcp_search", json!({})).await;
+    assert!(failure.contains("server.sh") && !failure.contains("planted"), "{failure}");
 }

@@ -5,6 +5,7 @@ use tokio::net::unix::pipe;
 
 use super::*;
 use crate::wait;
+use crate::world::{GROUP, OWNER};
 
 /// A named pipe in the owner's files. Its end is the proof that all who held it open are gone.
 struct Lifeline(pipe::Receiver);
@@ -128,4 +129,14 @@ async fn a_command_dies_with_the_daemon_is_unknown_and_repeats_only_if_approved(
     assert_eq!(world.read("workspace/files/log"), "paid\n");
     approve(&world, &owner, &again, "Once").await;
     assert_eq!(world.read("workspace/files/log"), "paid\npaid\n");
+}
+
+#[tokio::test]
+async fn a_groups_home_does_not_hold_the_owners_git_address() {
+    let world = World::started().await;
+    world.write("../.gitconfig", "[user]\nemail = z@example.com\n");
+    let group = world.telegram.group(GROUP, OWNER);
+    for (chat, address) in [(world.owner(), "z@example.com\n"), (group, "steadyclaw@localhost\n")] {
+        assert_eq!(call(&world, &chat, "shell", json!({"command": "git config user.email"})).await, address);
+    }
 }

@@ -7,8 +7,6 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::Role;
-
 pub type Variables = Vec<(OsString, OsString)>;
 
 const ALWAYS: &str = "PATH LANG LANGUAGE LC_ALL LC_CTYPE TZ USER LOGNAME JAVA_HOME PYENV_VERSION RUSTUP_HOME \
@@ -75,15 +73,15 @@ impl Environment {
         inherited.chain(UNATTENDED.map(|(name, value)| (name.into(), value.into()))).collect()
     }
 
-    /// Gives a private home that has no `.gitconfig` the owner's name and address, and no other setting of theirs.
-    pub fn give_git_identity(&self, home: &Path, role: Role) -> io::Result<()> {
+    /// Gives a private home that has no `.gitconfig` a name and an address, which are the owner's only in their own.
+    pub fn give_git_identity(&self, home: &Path, is_the_owners: bool) -> io::Result<()> {
         let path = home.join(".gitconfig");
         if path.symlink_metadata().is_ok() {
             return Ok(());
         }
         let mut config = "[user]\n".to_owned();
         for (key, default) in [("name", "steadyclaw"), ("email", "steadyclaw@localhost")] {
-            let owners = (role == Role::Owner).then(|| self.git_setting(&format!("user.{key}"))).flatten();
+            let owners = is_the_owners.then(|| self.git_setting(&format!("user.{key}"))).flatten();
             let value = owners.as_deref().unwrap_or(default).replace('\\', r"\\").replace('"', "\\\"");
             config += &format!("\t{key} = \"{value}\"\n");
         }

@@ -89,7 +89,7 @@ impl Request {
     /// What the command may touch, and its private home.
     fn confine(&self, sandbox: Sandbox, folder: &Path) -> io::Result<(Confinement, PathBuf)> {
         let home = made_folder(&self.caller.state.join("home"))?;
-        self.environment.give_git_identity(&home, self.caller.role)?;
+        self.environment.give_git_identity(&home, self.caller.owns_workspace)?;
         let scratch = made_folder(&self.caller.state.join("tmp"))?.join(format!("{:x}", fastrand::u64(..)));
         let network = self.has_network();
         let mut readable = readable::programs(&self.environment, network, &self.private);
