@@ -127,7 +127,8 @@ async fn searches(mut world: World) -> (Vec<f64>, f64) {
         let words = iter::repeat_with(|| rank(&mut random)).filter(|rank| *rank > FILLERS).take(count).map(word);
         let query = format!("What did {} say about {}?", SPEAKERS[number % 2], Vec::from_iter(words).join(" "));
         world.model.script([Reply::call("memory_search", json!({ "query": query })), Reply::text("Done")]);
-        world.owner().exchange("/new Go on", "Done").await;
+        world.owner().ask("/new").await;
+        world.owner().exchange("Go on", "Done").await;
     }
     // Idle threads end after ten seconds.
     tokio::time::sleep(Duration::from_secs(12)).await;

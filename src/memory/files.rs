@@ -116,7 +116,7 @@ impl Mirror {
             ensure!(bytes.len() <= MAX_BYTES, "it is larger than 16 MiB");
             let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
             let text = text.context("it is not UTF-8 text; save it as UTF-8")?;
-            Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+            Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
         };
         read().with_context(|| Refusal(format!("cannot read {}", self.path.display())))
     }

@@ -87,7 +87,7 @@ fn places(text: &str, longest: usize) -> Vec<Range<usize>> {
 }
 
 fn without_bullet(line: &str) -> Option<&str> {
-    line.strip_prefix(['-', '*', '+'])?.strip_prefix(' ')
+    line.strip_prefix(['-', '*', '+'])?.strip_prefix([' ', '\t', '\u{a0}'])
 }
 
 fn split_comment(block: &str) -> (&str, Option<Comment>) {

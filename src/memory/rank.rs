@@ -21,6 +21,7 @@ const DATE: f32 = 0.6;
 /// Enough to put the newer of two like entries first.
 const RECENCY: f32 = 0.05;
 const MEANING: f32 = 0.25;
+const MEANING_OF_CONVERSATION: f32 = 0.25;
 const MEANING_OF_NEIGHBOURS: [(i64, f32); 2] = [(-1, 0.2), (1, 0.15)];
 
 /// A word that more than this share of a large memory has is no reason to recall anything.
@@ -82,14 +83,23 @@ pub fn rank(query: &Query, evidence: &Evidence) -> Vec<Hit> {
     let meaning =
         scaled(evidence.meaning.clone(), evidence.meaning.values().copied().fold(1.0, f32::min).max(0.0) - 0.01);
     let meaning_of = |seq| meaning.get(&seq).copied().unwrap_or(0.0);
+    let mut nearest_in = HashMap::<u64, f32>::new();
+    for (seq, candidate) in candidates {
+        let nearest = nearest_in.entry(candidate.conversation).or_default();
+        *nearest = nearest.max(meaning_of(*seq));
+    }
     let speakers = Vec::from_iter(query.clues.iter().map(|it| it.speaker).filter(|term| evidence.holders[*term] > 0));
 
     let hit = |(&seq, candidate): (&i64, &Candidate)| {
         let nearby = evidence.around(seq, &MEANING_OF_NEIGHBOURS).map(|(seq, share)| share * meaning_of(seq));
         let nearness = query.when.map_or(0.0, |when| when.nearness(candidate.at));
         let is_of_that_date = nearness > 0.5;
-        let matched = words[&seq] + MEANING * meaning_of(seq) + nearby.fold(0.0, f32::max);
-        let base = matched + CONVERSATION * conversations[&candidate.conversation] + DATE * nearness;
+        // A short remark is near to many a query, and answers few.
+        let substance = (candidate.length as f32 / mean_length).min(1.5).sqrt();
+        let matched = words[&seq] + substance * MEANING * meaning_of(seq) + nearby.fold(0.0, f32::max);
+        let around = CONVERSATION * conversations[&candidate.conversation]
+            + MEANING_OF_CONVERSATION * nearest_in[&candidate.conversation];
+        let base = matched + around + DATE * nearness;
         // The first name in a question is mostly the one that it is about.
         let spoke =
             speakers.iter().position(|term| candidate.counts[*term] > 0).map_or(0.0, |at| 1.0 / (at + 1) as f32);

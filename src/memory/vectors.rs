@@ -21,7 +21,7 @@ use super::indexer::{self, locked};
 use super::{Depth, Memories, Scoped, text};
 use crate::store::{Change, Filed, MemoKind, Space};
 
-const NEAREST: usize = 200;
+const NEAREST: usize = 300;
 const BATCH: i64 = 32;
 /// Of a longer entry, this much is embedded. It fits the 512 tokens of small models.
 const MAX_TEXT_BYTES: usize = 1200;
