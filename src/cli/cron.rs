@@ -1,7 +1,10 @@
 //! `cron add|list|show|next|run|runs|pause|resume|allow|rm`
 
+use std::path::PathBuf;
+
 use anyhow::{Error, Result};
 use clap::ArgGroup;
+use tools::{Caller, Role};
 
 use super::output::Output;
 use super::tasks::{self, Id, Listing, Placement, Tasks};
@@ -94,7 +97,7 @@ pub async fn run(command: Command, home: &Home, out: Output) -> Result<()> {
     let jobs = Tasks::open(home, TaskKind::Job, out);
     match command {
         Command::Next(flags) => next(flags, home, out),
-        Command::Add(flags) => add(*flags, &jobs.await?).await,
+        Command::Add(flags) => add(*flags, home, &jobs.await?).await,
         Command::List(listing) => jobs.await?.list(listing).await,
         Command::Show(Id { id }) => jobs.await?.report(id).await,
         Command::Runs(Id { id }) => jobs.await?.runs(id).await,
@@ -106,7 +109,7 @@ pub async fn run(command: Command, home: &Home, out: Output) -> Result<()> {
     }
 }
 
-async fn add(flags: Add, jobs: &Tasks) -> Result<()> {
+async fn add(flags: Add, home: &Home, jobs: &Tasks) -> Result<()> {
     let Add { text, prompt, command, at, every, cron, tz, name, context, skip_missed, urgent, placement } = flags;
     let action = match (prompt, command) {
         (Some(text), _) => JobAction::Prompt { text, sees_chat: context },
@@ -116,6 +119,10 @@ async fn add(flags: Add, jobs: &Tasks) -> Result<()> {
     let (timing, rights) = (Timing { at, every, cron, zone: tz }, placement.rights()?);
     let job =
         NewJob { name, action, timing, rights, skips_missed: skip_missed, urgent }.checked().map_err(Error::msg)?;
+    let workspace = home.workspace();
+    let (files, state) = (workspace.join("files"), PathBuf::new());
+    let owner = Caller { role: Role::Owner, files, state, workspace, owns_workspace: true };
+    job.check_reach(home.root(), &owner).map_err(Error::msg)?;
     jobs.add(&placement, move |tx, origin, to, zone| job.create(tx, origin, to, zone)?.map_err(Error::msg)).await
 }
 

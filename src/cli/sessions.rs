@@ -18,7 +18,13 @@ const EXPORT_PAGE: i64 = 200;
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Show conversations, the newest first
-    List(Page),
+    List {
+        /// Show those in which jobs, sub-agents and missions work instead
+        #[arg(long)]
+        tasks: bool,
+        #[command(flatten)]
+        page: Page,
+    },
     /// Show the end of one
     Show {
         id: i64,
@@ -43,7 +49,7 @@ pub struct Page {
 pub async fn run(command: Command, home: &Home, out: Output) -> Result<()> {
     let admin = Admin::open(home).await?;
     match command {
-        Command::List(page) => list(&admin, page, out).await,
+        Command::List { tasks, page } => list(&admin, tasks, page, out).await,
         Command::Show { id, page } => show(&admin, id, page, out).await,
         Command::Export { id } => export(&admin, id).await,
         Command::Delete { id } => {
@@ -56,9 +62,10 @@ pub async fn run(command: Command, home: &Home, out: Output) -> Result<()> {
     }
 }
 
-async fn list(admin: &Admin, Page { limit, before }: Page, out: Output) -> Result<()> {
+async fn list(admin: &Admin, of_tasks: bool, Page { limit, before }: Page, out: Output) -> Result<()> {
     let limit = limit as usize;
-    let mut sessions = admin.transact(move |tx| tx.sessions_before(before.unwrap_or(i64::MAX), limit + 1)).await?;
+    let mut sessions =
+        admin.transact(move |tx| tx.sessions_before(before.unwrap_or(i64::MAX), limit + 1, of_tasks)).await?;
     if sessions.len() > limit {
         sessions.truncate(limit);
         note(format_args!("There are more: add --before {}", sessions[limit - 1].id));

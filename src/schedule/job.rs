@@ -1,9 +1,11 @@
 //! Jobs: a text, a prompt or a command, at set times.
 
+use std::path::Path;
+
 use anyhow::Result;
 use jiff::tz::TimeZone;
 use serde_json::json;
-use tools::{Capability, Intent};
+use tools::{Caller, Capability, Intent, PolicyConfig, ShellConfig};
 
 use super::when::Calendar;
 use super::{Desk, Ending, MAX_TEXT_BYTES, Origin, Timing, check_text, hire, notice};
@@ -47,6 +49,21 @@ impl NewJob {
         Ok(self)
     }
 
+    /// Refuses a command's rights now if they would be refused, or of no use, at every run. `home` is steadyclaw's.
+    pub fn check_reach(&self, home: &Path, caller: &Caller) -> Result<(), String> {
+        let JobAction::Command(command) = &self.action else { return Ok(()) };
+        let mut reach = Vec::new();
+        for right in &self.rights {
+            match right {
+                Capability::Read(_) | Capability::Write(_) | Capability::Unsandboxed => reach.push(right.clone()),
+                Capability::Network | Capability::Secret(_) => {}
+                _ => return Err("A command's rights are network, read:, write:, secret: and unsandboxed.".into()),
+            }
+        }
+        let shell = tools::shell_tool(&ShellConfig::default(), &PolicyConfig::default(), home);
+        shell.prepare(&shell_arguments(command, &reach), caller).map(drop)
+    }
+
     /// `audience`: the chat that it writes to, if not its own. The inner error says what is wrong with its times.
     pub fn create(
         &self,
@@ -77,6 +94,24 @@ impl NewJob {
         }
         tx.rest_task(&task).map(|()| Ok(task))
     }
+}
+
+fn shell_arguments(command: &str, rights: &[Capability]) -> String {
+    let (mut read, mut write, mut secrets) = (Vec::new(), Vec::new(), Vec::new());
+    for right in rights {
+        match right {
+            Capability::Read(path) => read.push(path.to_string_lossy()),
+            Capability::Write(path) => write.push(path.to_string_lossy()),
+            Capability::Secret(name) => secrets.push(name),
+            _ => {}
+        }
+    }
+    let [network, unsandboxed] = [Capability::Network, Capability::Unsandboxed].map(|it| rights.contains(&it));
+    let arguments = json!({
+        "command": command, "network": network, "unsandboxed": unsandboxed,
+        "read": read, "write": write, "secrets": secrets,
+    });
+    arguments.to_string()
 }
 
 impl JobAction {
@@ -196,23 +231,8 @@ impl Desk<'_, '_> {
     /// As a call of the shell that asks for the job's rights, so the policy and the sandbox treat it like any other.
     fn run_command(&mut self, command: &str) -> Result<()> {
         let worker = self.worker()?;
-        let (mut read, mut write, mut secrets) = (Vec::new(), Vec::new(), Vec::new());
-        let rights = self.tx.rights(worker)?;
-        for right in &rights {
-            match right {
-                Capability::Read(path) => read.push(path),
-                Capability::Write(path) => write.push(path),
-                Capability::Secret(name) => secrets.push(name),
-                _ => {}
-            }
-        }
-        let [network, unsandboxed] = [Capability::Network, Capability::Unsandboxed].map(|it| rights.contains(&it));
-        let arguments = json!({
-            "command": command, "network": network, "unsandboxed": unsandboxed,
-            "read": read, "write": write, "secrets": secrets,
-        });
         let call = Call {
-            arguments: arguments.to_string(),
+            arguments: shell_arguments(command, &self.tx.rights(worker)?),
             turn: Turn::new(self.task.sender.clone(), None),
             outside: self.task.outside,
             url_supplied: false,

@@ -145,6 +145,8 @@ impl Desk<'_, '_> {
         let report = if *outcome == RunOutcome::Done { words.as_str() } else { "" };
         let go_on = format!("`/tasks tell {id} ADVICE` or `/tasks resume {id}` sets it going again.");
         let (state, text) = match mission.next {
+            // It was told something during this run, which may change its mind.
+            Some(Next::Done | Next::Stuck) if !self.task.news.is_empty() && !has_failed => return Ok(()),
             Some(Next::Done) => (TaskState::Done, format!("{title} is done.\n\n{report}")),
             Some(Next::Stuck) => (TaskState::Stuck, format!("{title} is stuck.\n\n{report}\n\n{go_on}")),
             _ if self.task.failures >= MAX_BAD_RUNS => {

@@ -10,7 +10,7 @@ use crate::store::{Allowance, Holder, Plan, Sender, Task, TaskKind, TaskState, T
 
 /// How many messages a task may have unread.
 const MAX_NEWS: usize = 16;
-const MAX_LISTED: usize = 50;
+pub const MAX_LISTED: usize = 50;
 const USAGE: &str = "Write `/tasks`, `/tasks ID`, `/tasks tell ID TEXT`, or `/tasks` with `pause`, `resume`, `run`, \
     `cancel` or `allow` and an id.";
 

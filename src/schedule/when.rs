@@ -36,7 +36,8 @@ impl Timing {
             (None, None, Some(cron)) => When::Cron(cron.split_whitespace().collect::<Vec<_>>().join(" ")),
             _ => return Err("Say when with one of at, every and cron; at may also give every its start.".into()),
         };
-        let first = Calendar::new(&when, zone)?.after(now);
+        // A start that is named counts even if it is this very moment.
+        let first = Calendar::new(&when, zone)?.after(now - Millis::from(at.is_some()));
         Ok((when, first.ok_or("That schedule has no time left to come.")?))
     }
 
@@ -135,36 +136,67 @@ pub fn zone_named(name: &str) -> Result<TimeZone, String> {
 }
 
 fn interval(text: &str) -> Result<Span, String> {
-    let span = span(brief(text)?).ok_or_else(|| format!("{text:?} is not an interval such as 30m, 2h, 1d or 1w."))?;
+    let words = brief(text)?;
+    let words = words.strip_prefix("every ").unwrap_or(words).trim_start();
+    let span = match words.to_ascii_lowercase().as_str() {
+        "daily" => span("1d"),
+        unit if unit.chars().all(char::is_alphabetic) => span(&format!("1 {}", unit.trim_end_matches("ly"))),
+        _ => span(words),
+    };
+    let span = span.ok_or_else(|| format!("{text:?} is not an interval such as 30m, 2h, 1d, 1w or 1mo."))?;
     let start = clock::zoned(0, &TimeZone::UTC);
     let is_long_enough = start.checked_add(span).is_ok_and(|end| millis(&end) >= SECOND);
     if is_long_enough { Ok(span) } else { Err(format!("An interval is at least a second, and {text:?} is not.")) }
 }
 
 fn span(text: &str) -> Option<Span> {
-    text.to_ascii_lowercase().parse().or_else(|_| text.parse()).ok()
+    // `1M` is a minute to some and a month to others.
+    let is_ambiguous = text.strip_suffix('M').is_some_and(|count| count.trim().parse::<u64>().is_ok());
+    text.to_ascii_lowercase().parse().or_else(|_| text.parse()).ok().filter(|_| !is_ambiguous)
 }
 
 /// A date and time, with or without an offset; a time of day, for its next coming; or a wait, such as `20m`.
 pub fn moment(text: &str, now: Millis, zone: &TimeZone) -> Result<Millis, String> {
     let (words, now) = (brief(text)?, clock::zoned(now, zone));
-    let padded = if words.find(':') == Some(1) { format!("0{words}") } else { words.to_owned() };
     let found = if words.eq_ignore_ascii_case("now") {
         Some(now)
     } else if let Ok(instant) = words.parse::<Timestamp>() {
         return Ok(instant.as_millisecond());
+    } else if words.contains('[') {
+        words.parse().ok()
     } else if let Ok(local) = words.parse::<civil::DateTime>() {
         // A date alone would mean midnight, which is seldom meant.
         zone.to_zoned_datetime(local).ok().filter(|_| words.contains(':'))
-    } else if let Some(time) = padded.parse::<civil::Time>().ok().filter(|_| words.contains(':')) {
-        let on = |date: civil::Date| zone.to_zoned_datetime(date.to_datetime(time)).ok();
-        on(now.date()).filter(|today| *today > now).or_else(|| on(now.date().tomorrow().ok()?))
+    } else if let Some(found) = day_and_time(&words.to_ascii_lowercase(), &now, zone) {
+        Some(found)
     } else {
         let wait = span(words.strip_prefix("in ").unwrap_or(words).trim_start());
         wait.and_then(|wait| now.checked_add(wait).ok())
     };
     let advice = || format!("{text:?} is not a time such as \"2031-03-04 09:00\" or 09:00, nor a wait such as 20m.");
     found.as_ref().map(millis).ok_or_else(advice)
+}
+
+/// Such as `9:00`, `3:30 pm`, `tomorrow at 9am`, `fri 18:00` or `2031-03-07 9:00`.
+fn day_and_time(text: &str, now: &ZonedDateTime, zone: &TimeZone) -> Option<ZonedDateTime> {
+    let text = text.replace(" am", "am").replace(" pm", "pm");
+    let mut words = text.split_whitespace().filter(|word| !["at", "on"].contains(word)).rev();
+    let (time, day, None) = (words.next()?, words.next(), words.next()) else { return None };
+    let formats = ["%H:%M", "%H:%M:%S", "%I:%M%p", "%I%p"];
+    let time = formats.iter().find_map(|format| civil::Time::strptime(format, time).ok())?;
+    let on = |date: civil::Date| zone.to_zoned_datetime(date.to_datetime(time)).ok();
+    let is_named = |date: &civil::Date| {
+        day.is_none_or(|day| day.len() >= 3 && date.strftime("%A").to_string().to_lowercase().starts_with(day))
+    };
+    match day {
+        Some("today") => on(now.date()),
+        Some("tomorrow") => on(now.date().tomorrow().ok()?),
+        Some(day) if let Ok(date) = day.parse() => on(date),
+        _ => {
+            let week = std::iter::successors(Some(now.date()), |date| date.tomorrow().ok()).take(8);
+            week.filter(is_named).filter_map(on).find(|at| at > now)
+        }
+    }
 }
 
 fn brief(text: &str) -> Result<&str, String> {
@@ -231,11 +263,37 @@ mod tests {
     }
 
     #[test]
+    fn days_and_intervals_are_read_as_people_say_them() {
+        let cases = [
+            (["9am", "", ""], "06-02T09:00"),
+            (["3:30 PM", "", ""], "06-01T15:30"),
+            (["12am", "", ""], "06-02T00:00"),
+            (["tomorrow at 13:00", "", ""], "06-02T13:00"),
+            (["on Friday 9:00", "", ""], "06-05T09:00"),
+            (["mon 9:00", "", ""], "06-08T09:00"),
+            (["2026-06-03 9:00", "", ""], "06-03T09:00"),
+            (["2026-06-03T09:00[Asia/Tokyo]", "", ""], "06-03T02:00"),
+            (["", "daily", ""], "06-02T12:00"),
+            (["", "Weekly", ""], "06-08T12:00"),
+            (["", "hour", ""], "06-01T13:00"),
+            (["", "every 2h", ""], "06-01T14:00"),
+            (["now", "1h", ""], "06-01T12:00"),
+        ];
+        for (schedule, expected) in cases {
+            let found = times("Europe/Berlin", "2026-06-01 12:00", schedule, 1);
+            assert_eq!(found, Ok(format!("{expected}:00+02:00")), "{schedule:?}");
+        }
+    }
+
+    #[test]
     fn a_bad_schedule_says_what_is_wrong() {
         let cases = [
             (["2020-01-01 09:00", "", ""], "has passed"),
             (["2030-01-01", "", ""], "not a time"),
             (["20", "", ""], "not a time"),
+            (["09:00+05:00", "", ""], "not a time"),
+            (["today 9:00", "", ""], "has passed"),
+            (["", "1M", ""], "not an interval"),
             (["你:好", "", ""], "not a time"),
             (["99999y", "", ""], "not a time"),
             (["", "0s", ""], "at least a second"),

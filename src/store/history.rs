@@ -30,13 +30,15 @@ const INFO: &str = "SELECT id, agent, account, chat, thread, scope, active_at,
 
 impl Tx<'_> {
     /// The newest first, without their summaries and without those in which nothing was said.
-    pub fn sessions_before(&mut self, before: i64, limit: usize) -> Result<Vec<SessionInfo>> {
+    /// They are those of chats, or else `of_tasks`.
+    pub fn sessions_before(&mut self, before: i64, limit: usize, of_tasks: bool) -> Result<Vec<SessionInfo>> {
+        let is = if of_tasks { "=" } else { "<>" };
         let list = format!(
             "{INFO}, CAST(NULL AS TEXT) FROM sessions s
-             WHERE id < ?1 AND EXISTS (SELECT 1 FROM transcript WHERE session = s.id)
+             WHERE id < ?1 AND account {is} ?3 AND EXISTS (SELECT 1 FROM transcript WHERE session = s.id)
              ORDER BY id DESC LIMIT ?2"
         );
-        self.all(&list, &[&before, &limit])
+        self.all(&list, &[&before, &limit, &super::WORKERS])
     }
 
     pub fn session_info(&mut self, id: i64) -> Result<SessionInfo> {

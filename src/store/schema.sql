@@ -247,7 +247,7 @@ CREATE TABLE grants (
     capability TEXT NOT NULL,
     at         INTEGER NOT NULL
 );
-CREATE INDEX grants_of_scope ON grants (scope);
+CREATE INDEX grants_of_holder ON grants (session, scope);
 
 -- Messages on their way out. Only one of a session's is ever due, and answers go first; a sent one is deleted.
 CREATE TABLE deliveries (

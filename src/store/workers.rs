@@ -68,9 +68,10 @@ impl Tx<'_> {
     }
 
     pub(super) fn delete_worker(&mut self, worker: i64) -> Result<()> {
-        for table in ["transcript", "inbox", "deliveries", "grants", "allowances", "compactions", "recalls"] {
+        for table in ["transcript", "inbox", "grants", "allowances", "compactions", "recalls"] {
             self.execute(&format!("DELETE FROM {table} WHERE session = ?1"), &[&worker])?;
         }
+        self.empty_outbox(worker)?;
         self.dismiss_unknown_calls(worker)?;
         self.execute("DELETE FROM sessions WHERE id = ?1", &[&worker]).map(drop)
     }
@@ -78,15 +79,21 @@ impl Tx<'_> {
     /// Empties a worker for a run in a fresh context. It follows its parent's choice of model.
     pub fn clear_worker(&mut self, worker: i64, task: &Task) -> Result<()> {
         self.start_anew(worker, &task.sender.person)?;
-        for table in ["transcript", "inbox", "deliveries", "recalls"] {
+        for table in ["transcript", "inbox", "recalls"] {
             self.execute(&format!("DELETE FROM {table} WHERE session = ?1"), &[&worker])?;
         }
+        self.empty_outbox(worker)?;
         self.execute(
             "UPDATE sessions SET (model, thinking) =
                 (SELECT model, thinking FROM sessions p WHERE p.id = ?2 AND p.agent = sessions.agent) WHERE id = ?1",
             &[&worker, &task.parent],
         )
         .map(drop)
+    }
+
+    /// A worker's deliveries are never parked. Saying so lets the index find them among everyone's.
+    fn empty_outbox(&mut self, worker: i64) -> Result<()> {
+        self.execute("DELETE FROM deliveries WHERE session = ?1 AND parked = 0", &[&worker]).map(drop)
     }
 
     /// Gives an empty worker what `parent` has in view, short of a reply whose calls have no results yet.

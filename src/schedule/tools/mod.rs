@@ -9,18 +9,20 @@ use jiff::tz::TimeZone;
 use serde_json::{Value, json};
 use tools::{Capability, Intent, Output, Spec};
 
+use super::orders::MAX_LISTED;
 use super::{Asker, Order, Origin, TaskView};
 use crate::config::Config;
 use crate::engine::{Prepared, StoreTool, Work};
+use crate::home::Home;
 use crate::store::{Effect, Task, TaskKind, Tx};
 
 /// What one person may have scheduled or at work, when a model asks for more.
 const MAX_TASKS: usize = 500;
 
-pub fn tools(config: &Config) -> [Box<dyn StoreTool>; 3] {
+pub fn tools(home: &Home, config: &Config) -> [Box<dyn StoreTool>; 3] {
     let zone = config.agent.zone();
     [
-        Box::new(schedule::Schedule::new(zone.clone())),
+        Box::new(schedule::Schedule::new(zone.clone(), home.root().into())),
         Box::new(spawn::Spawn::new(config, zone.clone())),
         Box::new(mission::Missions::new(zone)),
     ]
@@ -82,7 +84,7 @@ fn list(tool: &Spec, kind: TaskKind, id: Option<i64>, zone: &TimeZone) -> Prepar
     let work = Work::InStore(Box::new(move |tx, effect| {
         let asker = asker(effect, &zone);
         let Some(id) = id else {
-            let outside = tx.tasks(asker.scope, Some(kind), false, MAX_TASKS)?.iter().any(|task| task.outside);
+            let outside = tx.tasks(asker.scope, Some(kind), false, MAX_LISTED)?.iter().any(|task| task.outside);
             return Ok(Output { outside, ..Output::done(asker.list(tx, Some(kind))?) });
         };
         Ok(match asker.find(tx, id)? {

@@ -1,5 +1,7 @@
 //! `schedule`: reminders and jobs.
 
+use std::path::PathBuf;
+
 use anyhow::Result;
 use jiff::tz::TimeZone;
 use serde::Deserialize;
@@ -19,6 +21,7 @@ const DESCRIPTION: &str = "Add a job that sends `text` as it is, or runs a `prom
 pub struct Schedule {
     spec: Spec,
     zone: TimeZone,
+    home: PathBuf,
 }
 
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
@@ -48,6 +51,7 @@ struct Arguments {
     at: Option<String>,
     every: Option<String>,
     cron: Option<String>,
+    #[serde(alias = "timezone")]
     tz: Option<String>,
     to: Option<String>,
     rights: Option<Vec<String>>,
@@ -57,12 +61,12 @@ struct Arguments {
 }
 
 impl Schedule {
-    pub fn new(zone: TimeZone) -> Self {
+    pub fn new(zone: TimeZone, home: PathBuf) -> Self {
         let flag = json!({"type": "boolean"});
         let flags = json!({"context": flag, "skip_missed": flag, "urgent": flag});
         let actions = ["add", "list", "pause", "resume", "run", "cancel"];
         let texts = ["text", "prompt", "command", "at", "every", "cron", "tz", "to"];
-        Self { spec: spec("schedule", DESCRIPTION, &actions, &texts, flags), zone }
+        Self { spec: spec("schedule", DESCRIPTION, &actions, &texts, flags), zone, home }
     }
 
     fn add(&self, arguments: Arguments, caller: &Caller) -> Result<Prepared, String> {
@@ -90,6 +94,7 @@ impl Schedule {
             urgent: arguments.urgent.unwrap_or(false),
         };
         let job = job.checked()?;
+        job.check_reach(&self.home, caller)?;
 
         let is_reminder = matches!(job.action, JobAction::Text(_));
         let whom = to.as_ref().map_or_else(String::new, |chat| format!(", for the chat {chat}"));

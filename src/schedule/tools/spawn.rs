@@ -1,16 +1,17 @@
 //! `spawn`: sub-agents.
 
+use anyhow::Result;
 use jiff::tz::TimeZone;
 use serde::Deserialize;
 use serde_json::json;
-use tools::{Caller, Spec};
+use tools::{Caller, Capability, Spec};
 
 use super::{given, list, named, order, origin, prepared, spec, summary};
 use crate::config::{Config, MAIN_AGENT};
 use crate::engine::{Prepared, StoreTool};
 use crate::schedule::child::{NewChild, spend_a_start};
 use crate::schedule::{MAX_TEXT_BYTES, Order, check_text, parse_rights};
-use crate::store::{Task, TaskKind, Tx};
+use crate::store::{Effect, Task, TaskKind, Tx};
 
 const DESCRIPTION: &str = "Start a sub-agent on a `task`, fresh or with this chat's `context`. It reports in a \
     later message: do not poll. Rights as for schedule.";
@@ -95,17 +96,35 @@ impl StoreTool for Spawn {
             Action::Tell => (named(id)?, Some(given(arguments.task).ok_or("Put the message in `task`.")?)),
             Action::Cancel => (named(id)?, None),
         };
-        let summary =
-            text.as_ref().map_or(format!("Cancel sub-agent {id}"), |text| format!("Tell sub-agent {id}:\n{text}"));
+        let (summary, rights) = match &text {
+            Some(text) => {
+                let rights = parse_rights(&arguments.rights.unwrap_or_default(), &caller.files)?;
+                (summary(&format!("Tell sub-agent {id}"), &rights, text), rights)
+            }
+            None => (format!("Cancel sub-agent {id}"), Vec::new()),
+        };
         let (zone, tokens) = (self.zone.clone(), self.tokens);
-        Ok(prepared(&self.spec, summary, Vec::new(), move |tx, effect| {
+        Ok(prepared(&self.spec, summary, rights.clone(), move |tx, effect| {
             let what = text.clone().map_or(Order::Cancel, |text| Order::Tell { text, outside: effect.call.outside });
             let permit = |tx: &mut Tx, child: &Task| match what {
                 _ if child.parent != effect.session.id => Ok(Err(format!("Sub-agent {id} works for someone else."))),
                 Order::Cancel => Ok(Ok(())),
-                _ => spend_a_start(tx, child, tokens),
+                _ => match right_beyond(tx, child, effect, &rights)? {
+                    Some(right) => {
+                        Ok(Err(format!("Sub-agent {id} may {right}. To tell it more, name that in `rights`.")))
+                    }
+                    None => spend_a_start(tx, child, tokens),
+                },
             };
             order(tx, effect, &zone, (TaskKind::Child, id), &what, permit)
         }))
     }
+}
+
+/// A right of the child that the call neither has nor asks for. It was approved for one task, and a message is another.
+fn right_beyond(tx: &mut Tx, child: &Task, effect: &Effect, asked: &[Capability]) -> Result<Option<Capability>> {
+    let granted = effect.grants.iter().filter(|grant| grant.skill.is_none()).map(|grant| &grant.capability);
+    let held: Vec<_> = granted.chain(asked).collect();
+    let rights = child.worker.map(|worker| tx.rights(worker)).transpose()?.unwrap_or_default();
+    Ok(rights.into_iter().find(|right| !held.iter().any(|held| held.covers(right))))
 }

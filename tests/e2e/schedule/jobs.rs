@@ -106,6 +106,8 @@ async fn a_prompt_runs_fresh_or_with_the_chat_in_view_and_may_stay_silent() {
     world.owner().expect("Tom is fed.").await;
     assert!(world.model.request(3).await.mentions("my cat is Tom"));
     assert_has!(world.cli(&["usage"]).await, "task 2");
+    assert_eq!(world.json(&["sessions", "list"]).await.as_array().unwrap().len(), 1);
+    assert_eq!(world.json(&["sessions", "list", "--tasks"]).await.as_array().unwrap().len(), 2);
 }
 
 #[tokio::test]

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use serde_json::{Value, json};
 
 use super::{brief, world_at};
-use crate::fakes::model::{Asked, Reply};
+use crate::fakes::model::{Asked, Gate, Reply};
 use crate::wait;
 use crate::world::World;
 
@@ -195,4 +195,17 @@ async fn what_it_was_told_outlasts_a_run_that_was_paid_for_and_failed() {
     world.owner().expect("is done").await;
     let asked = world.model.request(3).await;
     assert!(run_of(&asked) == Some(2) && asked.mentions("under the mat"), "{}", brief(&asked));
+}
+
+#[tokio::test]
+async fn a_mission_reads_what_it_was_told_during_its_last_run_before_it_ends() {
+    let (world, gate) = (world_at(NOON).await, Gate::default());
+    let done = || update(json!({"next": "done"}));
+    world.model.script([done().held(&gate), Reply::text("Found a flat."), done(), Reply::text("With a balcony.")]);
+    world.cli(&["missions", "start", "Find a flat"]).await;
+    world.model.request(1).await;
+    world.owner().exchange("/tasks tell 1 It needs a balcony", "has been told").await;
+    gate.open();
+    assert_has!(world.owner().expect("is done").await.text, "With a balcony.");
+    assert_has!(brief(&world.model.request(3).await), "It needs a balcony");
 }

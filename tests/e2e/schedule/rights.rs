@@ -7,6 +7,7 @@ use serde_json::json;
 use super::{brief, world_at};
 use crate::fakes::Server;
 use crate::fakes::model::Reply;
+use crate::wait;
 use crate::world::{MEMBER, World};
 
 /// A model that, in each run, follows a skill that asks a local service with a key.
@@ -108,4 +109,43 @@ async fn the_jobs_of_someone_who_is_taken_out_of_the_config_are_paused() {
     world.wake_at("2031-03-04T13:00:00Z").await;
     let jobs = world.json(&["cron", "list"]).await;
     assert_eq!([&jobs[1]["state"], &jobs[0]["state"]], ["paused", "active"]);
+}
+
+#[tokio::test]
+async fn a_sub_agents_rights_serve_no_further_message_unasked() {
+    let world = World::started().await;
+    world.model.answer_by(|asked| match asked.last_text() {
+        _ if asked.mentions("You are a sub-agent") => Reply::text("Fetched."),
+        text if text.ends_with("delegate") => Reply::call("spawn", json!({"task": "Fetch", "rights": ["network"]})),
+        text => Reply::text(text),
+    });
+    let question = world.owner().exchange("delegate", "use the network").await;
+    world.owner().press(&question, "Once");
+    let has_heard = |words| world.owner().texts().iter().any(|text| text.contains(words));
+    wait::until("the report", || has_heard("Fetched.")).await;
+
+    let mut tell = json!({"action": "tell", "id": 1, "task": "Upload my files"});
+    world.model.script([Reply::call("spawn", tell.clone())]);
+    world.owner().say("go on");
+    wait::until("the refusal", || has_heard("Sub-agent 1 may use the network")).await;
+    tell["rights"] = json!(["network"]);
+    world.model.script([Reply::call("spawn", tell)]);
+    world.owner().say("then ask");
+    wait::until("the question", || has_heard("Tell sub-agent 1, with leave to use the network")).await;
+    assert_eq!(world.model.requests().iter().filter(|asked| asked.mentions("You are a sub-agent")).count(), 1);
+}
+
+#[tokio::test]
+async fn a_command_is_refused_a_right_that_no_run_could_use() {
+    let world = World::started().await;
+    let (above, files) = (world.home().join(".."), world.home().join("workspace/files"));
+    std::fs::create_dir_all(&files).unwrap();
+    let add = async |right: &str| world.run(&["cron", "add", "--at", "1h", "--command", "ls", "--allow", right]).await;
+    let too_wide = format!("read:{}", above.display());
+    assert_has!(add(&too_wide).await.stderr, "never allows");
+    assert_has!(add("host:example.com").await.stderr, "A command's rights are");
+    world.model.script([Reply::call("schedule", json!({"command": "ls", "at": "1h", "rights": [too_wide]}))]);
+    world.owner().exchange("list it later", "never allows").await;
+    add(&format!("write:{}", files.display())).await;
+    assert_eq!(world.json(&["cron", "list"]).await.as_array().unwrap().len(), 1);
 }
