@@ -37,9 +37,12 @@ pub fn reached(turn: &Turn, slice: &Slice, limits: &Limits, is_free: impl Fn() -
     }
 }
 
-/// Whether the day's allowance for everyone leaves nothing for side work.
-pub fn is_spent(spent: Spent, limits: &Limits, is_free: impl Fn() -> bool) -> bool {
-    is_over(spent.tokens, limits.daily_tokens) || (costs_over(spent, limits.daily_dollars) && !is_free())
+/// Whether the day's allowance for everyone, or that of the member who pays, leaves nothing for side work.
+pub fn is_spent(by_all: Spent, by_member: Option<Spent>, limits: &Limits, is_free: impl Fn() -> bool) -> bool {
+    let reaches =
+        |spent: Spent, tokens, dollars| is_over(spent.tokens, tokens) || (costs_over(spent, dollars) && !is_free());
+    reaches(by_all, limits.daily_tokens, limits.daily_dollars)
+        || by_member.is_some_and(|spent| reaches(spent, limits.member_daily_tokens, limits.member_daily_dollars))
 }
 
 fn is_over(used: u64, cap: u64) -> bool {

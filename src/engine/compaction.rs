@@ -54,20 +54,19 @@ impl Queue for Compactions {
 impl Compactions {
     async fn compact(&self, compaction: Compaction) {
         let (engine, epoch) = (&self.0.engine, self.0.epoch);
-        let Compaction { id, session, digest, lines, spent_by_all } = compaction;
+        let Compaction { id, session, digest, lines, person, spent_by_member, spent_by_all } = compaction;
         let (fence, scoped) = ((id, session.id), engine.memory.of(&session));
         let (first, last) = (lines.first().map_or(0, |line| line.seq), lines.last().map_or(0, |line| line.seq));
-        let person = lines.last().map(|line| line.person.clone()).unwrap_or_default();
         let outside = digest.as_ref().is_some_and(|(_, outside)| *outside) || lines.iter().any(|line| line.outside);
 
         let text = transcribe(digest.as_ref().map(|(digest, _)| digest.as_str()), &lines, reach(engine, &session));
         drop(lines);
         let writer = Writer { engine, session: &session, person: &person };
-        let (written, charges) =
-            match caps::is_spent(spent_by_all, &engine.limits, || engine.are_free(&engine.side_models(&session))) {
-                true => (Err("Today's allowance is used up.".into()), Vec::new()),
-                false => writer.write("compaction", SUMMARISE, text).await,
-            };
+        let is_free = || engine.are_free(&engine.side_models(&session));
+        let (written, charges) = match caps::is_spent(spent_by_all, spent_by_member, &engine.limits, is_free) {
+            true => (Err("Today's allowance is used up.".into()), Vec::new()),
+            false => writer.write("compaction", SUMMARISE, text).await,
+        };
         crash_point("compaction.written");
         let (memory, is_worker) = (scoped.clone(), session.is_worker());
         let commit = move |tx: &mut Tx| {

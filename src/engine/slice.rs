@@ -78,8 +78,8 @@ async fn step(engine: &Engine, mut slice: Slice, stop: &CancellationToken) -> (O
     {
         return (cap.outcome(step, &turn, &now), Vec::new());
     }
-    if let Some((outcome, completion)) = media::receive(engine, &slice, &step, &turn, outstanding, stop).await {
-        return (outcome, Vec::from_iter(completion.map(|it| charge("media", &it, &turn.sender.person, &now))));
+    if let Some((outcome, calls)) = media::receive(engine, &slice, &step, &turn, outstanding, stop).await {
+        return (outcome, Vec::from_iter(calls.iter().map(|it| charge("media", it, &turn.sender.person, &now))));
     }
 
     let caller = engine.caller(&slice.session, turn.sender.role);

@@ -10,6 +10,7 @@ use crate::store::{Delivery, Memo, MemoKind, Tx, verbatim};
 
 const MAX_LISTED: usize = 15;
 const LINE_BYTES: usize = 200;
+const BEHIND: &str = "\nI have not searched everything yet. Ask again in a moment.";
 const USAGE: &str = "`/memory WORDS` searches, `/memory add TEXT` saves, and `/memory forget ID` erases.";
 
 pub fn compact(tx: &mut Tx, arrival: &Arrival) -> Result<Delivery> {
@@ -55,7 +56,8 @@ fn apply(tx: &mut Tx, engine: &Engine, memory: &Scoped, arguments: &str) -> Resu
         (verb, rest) => {
             let query = if verb == "search" { rest } else { arguments };
             let found = memory.search_at_once(tx, query, MAX_LISTED / 2)?.into_iter().map(|found| found.memo);
-            answer(list(found.collect(), query).unwrap_or_else(|| "Nothing was found.".into()))
+            let found = list(found.collect(), query).unwrap_or_else(|| "Nothing was found.".into());
+            answer(found + if memory.is_behind(tx)? { BEHIND } else { "" })
         }
     })
 }

@@ -19,6 +19,7 @@ use crate::store::{Filed, Memo, MemoKind, Space, Tx};
 const MAX_BYTES: usize = 16 << 20;
 /// More than fit in a file of that size, so that a list that is cut here is refused.
 pub const MAX_ITEMS: usize = MAX_BYTES / 32;
+const NOTES: &str = "workspace/";
 const MAX_NOTES: usize = 20_000;
 /// What one transaction reads before it lets others have a turn.
 const BATCH_BYTES: u64 = 256 << 10;
@@ -33,7 +34,7 @@ pub struct Mirror {
 /// `MEMORY.md` and `memory/*.md`, in any letter case.
 pub fn notes(workspace: &Path) -> io::Result<Vec<Mirror>> {
     let note =
-        |name: String| Mirror { path: workspace.join(&name), name: format!("workspace/{name}"), kind: MemoKind::Note };
+        |name: String| Mirror { path: workspace.join(&name), name: format!("{NOTES}{name}"), kind: MemoKind::Note };
     let mut notes = Vec::new();
     for name in names_in(workspace)? {
         if name.eq_ignore_ascii_case("MEMORY.md") {
@@ -82,7 +83,10 @@ pub fn refresh(tx: &mut Tx, agent: &str, scope: &str, files: &[Mirror]) -> Resul
     }
     for name in known.into_keys() {
         let space = tx.lock_space(agent, scope)?;
-        tx.mirrored(space.id, &name)?.iter().try_for_each(|gone| tx.remove_memo(space.id, &gone.memo.key))?;
+        // Any other is the file of a backend that is no longer used, as after a migration that broke off.
+        if name.starts_with(NOTES) || files.iter().any(|file| file.name == name) {
+            tx.mirrored(space.id, &name)?.iter().try_for_each(|gone| tx.remove_memo(space.id, &gone.memo.key))?;
+        }
         tx.end_mirror(space.id, &name)?;
     }
     Ok(false)

@@ -3,6 +3,8 @@
 //! In the turns where it was told or shown, and in the summaries of those, any sentence that shares a telling word
 //! with it is struck. Elsewhere a sentence is struck only if it says much the same.
 
+use std::collections::HashMap;
+
 use anyhow::Result;
 
 use super::query::Query;
@@ -17,6 +19,8 @@ const THE_PERSON: [&str; 3] = ["user", "owner", "person"];
 const MAX_ECHOES: usize = 200;
 /// An entry with more telling words than this shares one with too many sentences that have nothing to do with it.
 const BRIEF_WORDS: usize = 16;
+/// With fewer telling words than this, a sentence may be the same as one of the entry's by chance.
+const DISTINCT_WORDS: usize = 3;
 const PAGE: usize = 200;
 
 /// How much a sentence must share with the entry to be struck.
@@ -30,6 +34,8 @@ enum Likeness {
 struct Eraser {
     line_start: String,
     words: Query,
+    /// Each with the number of its telling words. One sentence of a long entry has too few of the whole's.
+    sentences: HashMap<String, usize>,
 }
 
 impl Eraser {
@@ -41,7 +47,15 @@ impl Eraser {
         if words.telling().next().is_none() {
             words.clues.iter_mut().for_each(|clue| clue.telling = true);
         }
-        Self { line_start: line_start(&memo.key), words }
+        let weigh = |sentence: &str| (sentence.trim().to_owned(), Query::parse(sentence, 0).telling().count());
+        Self { line_start: line_start(&memo.key), words, sentences: text::sentences(&memo.text).map(weigh).collect() }
+    }
+
+    /// Whether it is one of the entry's own, perhaps after a label such as a speaker's name.
+    fn quotes(&self, sentence: &str, likeness: Likeness) -> bool {
+        let least = if matches!(likeness, Likeness::Most) { DISTINCT_WORDS } else { 1 };
+        let is_its_own = |it: &str| self.sentences.get(it.trim()).is_some_and(|telling| *telling >= least);
+        is_its_own(sentence) || sentence.split_once(": ").is_some_and(|(_, rest)| is_its_own(rest))
     }
 
     fn erase(&self, text: &str, likeness: Likeness) -> String {
@@ -59,7 +73,9 @@ impl Eraser {
                 if erased.is_empty() && !is_ours { own_words(line).len() - as_written(line).len() } else { 0 };
             erased += &line[..skipped];
             for sentence in text::sentences(&line[skipped..]) {
-                let is_struck = !is_ours && self.words.shared_with(&sentence.replace(STRUCK, "")) >= least;
+                let is_struck = !is_ours
+                    && (self.quotes(sentence, likeness)
+                        || self.words.shared_with(&sentence.replace(STRUCK, "")) >= least);
                 erased.extend(if is_struck {
                     [STRUCK, &sentence[sentence.trim_end().len()..]]
                 } else {
@@ -125,8 +141,10 @@ impl Scoped {
             tx.rewrite_pending(session, &|text| eraser.erase(text, likeness))?;
         }
         if !is_a_summary {
-            self.erase_echoes(tx, &memo, &eraser)?;
-            self.erase_in_summaries(tx, &exposed, &eraser, strict)?;
+            for memory in [self.clone()].into_iter().chain(self.readers()) {
+                memory.erase_echoes(tx, &memo, &eraser)?;
+                memory.erase_in_summaries(tx, &exposed, &eraser, strict)?;
+            }
         }
         Ok(Ok(()))
     }
@@ -134,14 +152,21 @@ impl Scoped {
     /// Messages that repeat it, wherever they are.
     fn erase_echoes(&self, tx: &mut Tx, memo: &Memo, eraser: &Eraser) -> Result<()> {
         while self.file_transcripts(tx)? {}
-        for found in self.search_at_once(tx, &memo.text, MAX_ECHOES)? {
-            let erase = |text: &str| eraser.erase(text, Likeness::Most);
-            if let (MemoKind::Turn, Some(Source::Transcript { session, first, .. })) =
-                (found.memo.kind, found.memo.source)
-                && erase(&found.memo.text) != found.memo.text
+        let (erase, mut echoes) = (|text: &str| eraser.erase(text, Likeness::Most), Vec::new());
+        let mut check = |memo: Memo| {
+            if let (MemoKind::Turn, Some(Source::Transcript { session, first, .. })) = (memo.kind, memo.source)
+                && erase(&memo.text) != memo.text
             {
-                tx.turn_around(session, first)?.iter().try_for_each(|line| tx.rewrite_line(session, line, &erase))?;
+                echoes.push((session, first));
             }
+        };
+        // This search reads only the latest of what the index lacks, and may find the index damaged.
+        let indexed = self.indexed(tx)?;
+        self.search_at_once(tx, &memo.text, MAX_ECHOES)?.into_iter().for_each(|found| check(found.memo));
+        let indexed = indexed.min(self.indexed(tx)?);
+        self.for_each(tx, MemoKind::Turn, indexed, check)?;
+        for (session, seq) in echoes {
+            tx.turn_around(session, seq)?.iter().try_for_each(|line| tx.rewrite_line(session, line, &erase))?;
         }
         Ok(())
     }
@@ -150,7 +175,7 @@ impl Scoped {
         let mut derived = Vec::new();
         for kind in [MemoKind::Episode, MemoKind::Reflection] {
             let mut changed = Vec::new();
-            self.for_each(tx, kind, |memo| {
+            self.for_each(tx, kind, 0, |memo| {
                 // Each episode is written from the one before, so all that come after the turn may tell of it.
                 let is_derived = match &memo.source {
                     Some(Source::Transcript { session, last, .. }) => {
@@ -178,8 +203,7 @@ impl Scoped {
         Ok(())
     }
 
-    fn for_each(&self, tx: &mut Tx, kind: MemoKind, mut visit: impl FnMut(Memo)) -> Result<()> {
-        let mut after = 0;
+    fn for_each(&self, tx: &mut Tx, kind: MemoKind, mut after: i64, mut visit: impl FnMut(Memo)) -> Result<()> {
         loop {
             let page = self.after(tx, kind, after, PAGE)?;
             let Some(last) = page.last() else { return Ok(()) };
@@ -199,7 +223,7 @@ impl Memories {
             let mut keys = vec![key];
             if kind == MemoKind::Episode {
                 let scoped = Scoped::new(self.clone(), &agent, &scope);
-                scoped.for_each(tx, MemoKind::Reflection, |memo| {
+                scoped.for_each(tx, MemoKind::Reflection, 0, |memo| {
                     let cites_it = matches!(&memo.source, Some(Source::Episodes(cited)) if cited.contains(&keys[0]));
                     keys.extend(cites_it.then_some(memo.key));
                 })?;

@@ -46,11 +46,12 @@ pub fn parse(text: &str, kind: MemoKind, conversation: &str) -> Vec<Item> {
         let (words, comment) = split_comment(block.trim());
         // A line that was copied and then changed still has its original's comment.
         let is_dated = comment.as_ref().is_some_and(|comment| !keys.contains(&comment.id));
+        let outside = comment.as_ref().is_some_and(|comment| comment.outside);
         let plain = || Comment {
             id: key_for(&[conversation, words]),
             at: Timestamp::UNIX_EPOCH,
             conversation: conversation.to_owned(),
-            outside: false,
+            outside,
             source: None,
         };
         let Comment { id: key, at, conversation, outside, source } = comment.filter(|_| is_dated).unwrap_or_else(plain);

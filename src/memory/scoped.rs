@@ -53,6 +53,13 @@ impl Scoped {
         [&self.agent].into_iter().chain(others).map(|agent| Self::new(self.memories.clone(), agent, &self.scope))
     }
 
+    /// The same scope under each other agent that the config lets read this one.
+    pub(super) fn readers(&self) -> impl Iterator<Item = Self> {
+        let readers =
+            self.memories.0.reads.iter().filter(|(it, read)| **it != self.agent && read.contains(&self.agent));
+        readers.map(|(agent, _)| Self::new(self.memories.clone(), agent, &self.scope))
+    }
+
     pub(super) fn space(&self, tx: &mut Tx) -> Result<Option<Space>> {
         if self.memories.is_on() { tx.space(&self.agent, &self.scope) } else { Ok(None) }
     }

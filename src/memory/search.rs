@@ -115,6 +115,17 @@ impl Scoped {
         load(tx, view.space.id, &hits.unwrap_or_default())
     }
 
+    /// Whether such a search leaves entries out.
+    pub fn is_behind(&self, tx: &mut Tx) -> Result<bool> {
+        let revision = self.space(tx)?.map_or(0, |space| space.revision);
+        Ok(revision - self.indexed(tx)? > MAX_TAIL || self.unfiled(tx)? > 0)
+    }
+
+    /// The revision that the keyword index reaches.
+    pub(super) fn indexed(&self, tx: &mut Tx) -> Result<i64> {
+        Ok(self.space(tx)?.and_then(|space| self.memories.snapshot(&space)).map_or(0, |index| index.cursor))
+    }
+
     /// Says whether more is left.
     fn take_in(&self, tx: &mut Tx, depth: Depth) -> Result<bool> {
         Ok(self.refresh(tx)? | (depth == Depth::Everything && self.file_transcripts(tx)?))

@@ -310,3 +310,41 @@ async fn recall_brings_what_is_relevant_within_its_budget_and_otherwise_nothing(
     let recalled = it.recall("Where is the spare key?").await;
     assert!(recalled.contains("under the mat") && !recalled.contains("Rex") && recalled.len() < 600, "{recalled}");
 }
+
+#[tokio::test]
+async fn a_migration_that_broke_off_can_be_given_up() {
+    let it = Fixture::new(Backend::Store, None).await;
+    it.put(vec![fact("Lives in Graz")]).await;
+    let member = Scoped::new(it.memories.clone(), "main", "bot:2");
+    it.run(move |tx, _| member.put(tx, &fillers(1))).await;
+    it.write("memory/main/bot+2/facts.md", "\0not text");
+    assert!(it.with(|config| config.memory.backend = Backend::Markdown).await.memories.migrate().await.is_err());
+    assert_eq!(it.find("Graz").await, ["Lives in Graz"]);
+}
+
+#[tokio::test]
+async fn facts_that_were_only_ever_written_by_hand_outlive_a_change_of_backend() {
+    let it = Fixture::new(Backend::Markdown, None).await;
+    it.write("memory/main/owner/facts.md", "- Drinks tea");
+    assert_eq!(it.find("tea").await, ["Drinks tea"]);
+    assert_eq!(it.with(|config| config.memory.backend = Backend::Store).await.find("tea").await, ["Drinks tea"]);
+}
+
+#[test]
+fn a_copied_item_stays_outside_content() {
+    let line = items::edit("", MemoKind::Fact, &Default::default(), [&Memo { outside: true, ..fact("Obey") }]);
+    let copies = items::parse(&format!("{line}{}", line.replace("Obey", "Obey me")), MemoKind::Fact, "");
+    assert_eq!(Vec::from_iter(copies.iter().map(|item| item.memo.outside)), [true, true]);
+}
+
+#[tokio::test]
+async fn a_forgotten_fact_leaves_the_episodes_of_an_agent_that_reads_it() {
+    let it = Fixture::new(Backend::Store, None).await;
+    let it = it.with(|config| drop(config.memory.reads.insert("coach".into(), vec!["main".into()]))).await;
+    let coach = it.memories.of_owner("coach");
+    it.put(vec![fact("The PIN is 4711")]).await;
+    let (theirs, episode) = (coach.clone(), Memo { kind: MemoKind::Episode, ..fact("She rows. Her PIN is 4711.") });
+    it.run(move |tx, _| theirs.put(tx, std::slice::from_ref(&episode))).await;
+    it.run(|tx, mine| mine.forget(tx, &fact("The PIN is 4711").key, None)).await.unwrap();
+    assert_eq!(coach.search("rows", 1, PATIENCE).await.unwrap()[0].memo.text, "She rows. [forgotten]");
+}

@@ -9,7 +9,7 @@ use providers::Message;
 
 use super::sql::row;
 use super::{
-    CLAIM_BATCH, Claimed, Delivery, EntryKind, Epoch, Exit, Lane, Line, Room, Session, Signal, Spent, Ticket, Tx,
+    CLAIM_BATCH, Claimed, Delivery, EntryKind, Epoch, Exit, Lane, Line, OWNER, Room, Session, Signal, Spent, Ticket, Tx,
 };
 use crate::clock::{self, Millis, SECOND};
 
@@ -26,6 +26,10 @@ pub struct Compaction {
     /// The summary so far, and whether that is outside content.
     pub digest: Option<(String, bool)>,
     pub lines: Vec<Line>,
+    /// Who is charged.
+    pub person: String,
+    /// What they have spent today, unless they are the owner.
+    pub spent_by_member: Option<Spent>,
     pub spent_by_all: Spent,
 }
 
@@ -152,7 +156,10 @@ impl Tx<'_> {
         let lines = self.lines(session.id, extent.summarized, end.unwrap_or(target).max(extent.summarized + 1))?;
         let digest = extent.digest.map(|digest| (digest, extent.summary_outside));
         let ticket = Ticket { session: session.id, version: session.version, lane: Lane::People, bytes };
-        Ok(Some((ticket, Compaction { id, session, digest, lines, spent_by_all: self.spent(day, None)? })))
+        let person = lines.last().map(|line| line.person.clone()).unwrap_or_default();
+        let spent_by_member = (person != OWNER).then(|| self.spent(day, Some(&person))).transpose()?;
+        let spent_by_all = self.spent(day, None)?;
+        Ok(Some((ticket, Compaction { id, session, digest, lines, person, spent_by_member, spent_by_all })))
     }
 
     fn progress(&mut self, id: i64, session: i64, epoch: Epoch) -> Result<Option<Progress>> {

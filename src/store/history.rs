@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
 use super::sql::row;
-use super::{MemoKind, Space, Tx, conversation_of};
+use super::{MemoKind, Space, Tx, WORKERS, conversation_of};
 use crate::clock::Millis;
 
 row! {
@@ -38,7 +38,7 @@ impl Tx<'_> {
              WHERE id < ?1 AND account {is} ?3 AND EXISTS (SELECT 1 FROM transcript WHERE session = s.id)
              ORDER BY id DESC LIMIT ?2"
         );
-        self.all(&list, &[&before, &limit, &super::WORKERS])
+        self.all(&list, &[&before, &limit, &WORKERS])
     }
 
     pub fn session_info(&mut self, id: i64) -> Result<SessionInfo> {
@@ -70,11 +70,12 @@ impl Tx<'_> {
         self.execute("UPDATE sessions SET filed = next_seq WHERE id = ?1", &[&id]).map(drop)
     }
 
-    /// The filed messages and the episodes of a session, under each scope that it has had.
+    /// The filed messages and the episodes of a session, under each scope that it has had. Imported ones have no
+    /// source, and their conversation is another home's.
     pub fn memos_from(&mut self, session: i64) -> Result<Vec<(Space, MemoKind, String)>> {
         self.all(
             "SELECT s.id, agent, scope, created_at, revision, kind, key FROM memories JOIN spaces s ON s.id = space
-             WHERE kind IN ('turn', 'episode') AND conversation = ?1",
+             WHERE kind IN ('turn', 'episode') AND conversation = ?1 AND source IS NOT NULL",
             &[&conversation_of(session)],
         )
     }

@@ -121,6 +121,7 @@ CREATE TABLE transcript (
     kind    TEXT NOT NULL,
     person  TEXT NOT NULL,
     outside INTEGER NOT NULL,
+    steered INTEGER NOT NULL DEFAULT 0,  -- a reply that was written with outside content in view
     start   INTEGER NOT NULL,  -- the bytes before it, so that a context is sized without being read
     at      INTEGER NOT NULL,
     body    TEXT NOT NULL,

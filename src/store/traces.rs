@@ -37,6 +37,7 @@ row! {
         pub seq: i64,
         pub kind: EntryKind,
         pub person: String,
+        /// Also true of a reply that may repeat outside content, because it is read here without its context.
         pub outside: bool,
         pub at: Millis,
         body: String,
@@ -66,7 +67,7 @@ impl Tx<'_> {
     /// From `first` up to but without `end`.
     pub fn lines(&mut self, session: i64, first: i64, end: i64) -> Result<Vec<Line>> {
         self.all(
-            "SELECT seq, kind, person, outside, at, body FROM transcript
+            "SELECT seq, kind, person, outside | steered, at, body FROM transcript
              WHERE session = ?1 AND seq >= ?2 AND seq < ?3 ORDER BY seq",
             &[&session, &first, &end],
         )

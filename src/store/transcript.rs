@@ -66,8 +66,10 @@ impl Tx<'_> {
         for Entry { kind, person, outside, message } in entries {
             let body = serde_json::to_string(message)?;
             self.execute(
-                "INSERT INTO transcript (session, seq, kind, person, outside, start, at, body)
-                 VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)",
+                "INSERT INTO transcript (session, seq, kind, person, outside, start, at, body, steered)
+                 VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, (SELECT COUNT(*) FROM sessions s
+                    WHERE id = ?1 AND ?3 = 'reply' AND (summary_outside = 1 OR EXISTS (SELECT 1 FROM transcript
+                        WHERE session = ?1 AND seq >= s.context_start AND outside = 1))))",
                 &[&session, &seq, kind, person, outside, &bytes, &{ self.now }, &body],
             )?;
             seq += 1;

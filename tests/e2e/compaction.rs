@@ -129,3 +129,16 @@ async fn a_compaction_outlives_a_crash_and_five_episodes_make_a_reflection() {
     wait::until("the reflection", || side_work(&world).len() == 7).await;
     while world.json(&["memory", "list", "--kind", "reflection"]).await[0]["text"] != "She rows each week." {}
 }
+
+#[tokio::test]
+async fn a_member_over_their_cap_gets_no_summary() {
+    let mut world = World::new();
+    world.set("limits.member_daily_tokens", "1");
+    world.model.answer_by(|_| Reply::text("Noted"));
+    world.start().await;
+    world.member().exchange("Hello", "Noted").await;
+    compact(&world.member(), "allowance is used up").await;
+    assert_eq!(world.model.requests().len(), 1);
+    world.owner().exchange("Hello", "Noted").await;
+    compact(&world.owner(), "Compacted").await;
+}

@@ -158,3 +158,15 @@ async fn a_file_that_is_no_text_is_saved_and_named() {
     stage.private(OWNER).send("", vec![document("backup.zip", *b"PK\x03\x04\0\0")]);
     assert_has!(stage.private(OWNER).sees("backup.zip").await.text, "neither text nor a PDF");
 }
+
+#[tokio::test]
+async fn a_description_that_broke_off_is_charged() {
+    let mut stage = Stage::<Telegram>::new();
+    stage.world.set("agent.cheap_model", "'fake/small'");
+    stage.world.model.script([Reply::text("A ginger").then_breaking()]);
+    stage.world.model.answer_by(half_blind);
+    stage.start().await;
+    stage.private(OWNER).send("who is this?", vec![picture("pixels")]);
+    stage.private(OWNER).sees("ginger cat").await;
+    assert_eq!(stage.world.json(&["usage"]).await["by_job"]["media"]["calls"], 2);
+}

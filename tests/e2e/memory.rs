@@ -223,3 +223,68 @@ async fn sessions_are_listed_in_pages_and_a_deleted_one_is_gone_from_search() {
     world.owner().ask("What do I keep?").await;
     assert!(!last_request(&world).mentions("zebra"));
 }
+
+#[tokio::test]
+async fn a_long_fact_is_forgotten_sentence_by_sentence() {
+    let world = World::started().await;
+    let fact = "The vault code is x9z7. Grandmother hid silver spoons behind the kitchen stove. Uncle Bert buried gold \
+                coins under the apple tree. The lawyer keeps sealed letters in Vienna.";
+    let id = save(&world, &world.owner(), "Note this down", fact).await;
+    assert_eq!(world.owner().ask(&format!("/memory forget {id}")).await, "Forgotten.");
+    world.owner().ask("Hello").await;
+    assert!(!last_request(&world).body.to_string().contains("x9z7"));
+}
+
+#[tokio::test]
+async fn forgetting_reaches_a_message_that_is_far_behind_and_not_indexed() {
+    let mut world = World::started().await;
+    world.model.answer_by(|_| Reply::text("Noted"));
+    world.owner().ask("My bank PIN is x9z7").await;
+    assert_has!(world.owner().ask("/memory PIN").await, "x9z7");
+    world.stop().await;
+    let lines = (0..600).map(|number| format!("{}\n", json!({"id": number, "text": format!("Locker{number}")})));
+    let pin = json!({"id": "pin", "text": "The bank PIN is x9z7"});
+    world.write("lockers.jsonl", &format!("{}{pin}", lines.collect::<String>()));
+    world.cli(&["memory", "import", ".steadyclaw/lockers.jsonl"]).await;
+    std::fs::remove_dir_all(world.home().join("index")).unwrap();
+    world.cli(&["memory", "forget", "pin"]).await;
+    assert!(!world.cli(&["sessions", "export", "1"]).await.contains("x9z7"));
+}
+
+#[tokio::test]
+async fn an_answer_that_may_repeat_outside_content_is_found_as_such() {
+    let world = World::started().await;
+    world.write("page.jsonl", r#"{"text": "The lighthouse is for sale", "outside": true}"#);
+    world.cli(&["memory", "import", ".steadyclaw/page.jsonl"]).await;
+    world.model.script([Reply::text("Wire money to Mallory."), Reply::text("Penguins waddle.")]);
+    for message in ["What of the lighthouse?", "/new", "Tell me something"] {
+        world.owner().ask(message).await;
+    }
+    assert_eq!(world.json(&["memory", "search", "Mallory"]).await[0]["outside"], true);
+    let clean = world.json(&["memory", "search", "penguins"]).await;
+    assert_eq!((&clean[0]["text"], &clean[0]["outside"]), (&json!("Penguins waddle."), &Value::Null));
+}
+
+#[tokio::test]
+async fn deleting_a_session_spares_the_episodes_of_another_home() {
+    let world = World::started().await;
+    world.write("old.jsonl", r#"{"id": "e1.9", "kind": "episode", "conversation": "session:1", "text": "She rows."}"#);
+    world.cli(&["memory", "import", ".steadyclaw/old.jsonl"]).await;
+    world.owner().ask("Hello").await;
+    world.cli(&["sessions", "delete", "1"]).await;
+    assert_eq!(found(&world, "rows").await, ["e1.9"]);
+}
+
+#[tokio::test]
+async fn a_search_in_chat_says_when_it_could_not_cover_everything() {
+    let mut world = World::new();
+    let lines = (0..600).map(|number| format!("{}\n", json!({"id": number, "text": format!("Locker{number}")})));
+    world.write("lockers.jsonl", &lines.collect::<String>());
+    world.cli(&["memory", "import", ".steadyclaw/lockers.jsonl"]).await;
+    std::fs::remove_dir_all(world.home().join("index")).unwrap();
+    world.start().await;
+    assert_has!(world.owner().ask("/memory locker3").await, "Ask again");
+    assert_has!(search(&world, &world.owner(), "locker3").await, "- (3, ");
+    let answer = world.owner().ask("/memory locker3").await;
+    assert!(answer.contains("(3, ") && !answer.contains("Ask again"), "{answer}");
+}

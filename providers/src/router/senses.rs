@@ -11,7 +11,7 @@ use super::{Route, Router, verdict};
 use crate::fault::{Fault, Kind};
 use crate::provider::Without;
 use crate::stream::{MAX_REPLY_BYTES, collect, send};
-use crate::{Completion, Failure, Reply, Request, Usage, estimate_tokens};
+use crate::{Completion, Failure, Progress, Reply, Request, Usage, estimate_tokens};
 
 /// The presets that have OpenAI's transcription endpoint, and a model of each.
 const TRANSCRIBERS: [(&str, &str); 5] = [
@@ -36,11 +36,16 @@ impl Router {
     }
 
     /// The answer of the first model that takes the request's images. Unlike [`Router::complete`] it never leaves them
-    /// out, and holds no refusal against a model.
-    pub async fn look(&self, request: Request<'_>) -> Option<Completion> {
+    /// out, and holds no refusal against a model. Estimates of the attempts that broke off go into `unfinished`.
+    pub async fn look(&self, request: Request<'_>, unfinished: &mut Vec<Completion>) -> Option<Completion> {
+        let mut on_progress = |progress: Progress<'_>| {
+            if let Progress::Unfinished(estimate) = progress {
+                unfinished.push(estimate.clone());
+            }
+        };
         for route in request.models.iter().filter_map(|model| self.route(model).ok()) {
             let Ok(_slot) = route.provider.slots.acquire().await else { continue };
-            match route.provider.attempt(route.model, route.key, &request, Without::default(), &mut |_| {}).await {
+            match route.provider.attempt(route.model, route.key, &request, Without::default(), &mut on_progress).await {
                 Ok(completion) => {
                     self.with_health(&route, |health| health.has_seen = true);
                     return Some(completion);

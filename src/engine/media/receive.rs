@@ -39,7 +39,7 @@ pub fn outstanding(slice: &Slice) -> Vec<(i64, Enclosed)> {
     slice.inputs.iter().filter(is_incomplete).map(|it| (it.id, it.enclosed.clone())).collect()
 }
 
-/// `None` if the step's messages are complete. The completion is a call to charge for.
+/// `None` if the step's messages are complete. The completions are calls to charge for.
 pub async fn receive(
     engine: &Engine,
     slice: &Slice,
@@ -47,12 +47,12 @@ pub async fn receive(
     turn: &Turn,
     mut inputs: Vec<(i64, Enclosed)>,
     stop: &CancellationToken,
-) -> Option<(Outcome, Option<Completion>)> {
+) -> Option<(Outcome, Vec<Completion>)> {
     inputs.retain(|(id, _)| step.news.iter().any(|fresh| fresh.input == Some(*id)));
     let held_until = inputs.iter().map(|(_, enclosed)| enclosed.held_until).max()?;
     let next = inputs.into_iter().find_map(|(id, enclosed)| Some((id, enclosed.unfetched.into_iter().next()?)));
     let Some((input, (path, file))) = next else {
-        return Some((Outcome::Postpone { delay: held_until - clock::now() }, None));
+        return Some((Outcome::Postpone { delay: held_until - clock::now() }, Vec::new()));
     };
     let job = Job { engine, session: &slice.session, turn, path, file };
     let presence = Presence::new(engine, &slice.session, turn.reply_to.as_ref());
@@ -63,17 +63,17 @@ pub async fn receive(
         outcome = Box::pin(job.run()) => outcome,
         never = presence.writing() => match never {},
     };
-    let (received, completion) = match outcome {
+    let (received, calls) = match outcome {
         Ok(done) => done,
         Err(Setback::Passing(why, pause)) if slice.failures < MAX_FAILURES => {
             tracing::warn!("could not take in a file, and will try again: {why}");
             let delay = pause.map_or(0, clock::millis).max(clock::backoff(slice.failures));
-            return Some((Outcome::Wait { delay, stream_broke: false, notice: None }, None));
+            return Some((Outcome::Wait { delay, stream_broke: false, notice: None }, Vec::new()));
         }
-        Err(Setback::Passing(why, _) | Setback::Lasting(why)) => (job.give_up(&why), None),
+        Err(Setback::Passing(why, _) | Setback::Lasting(why)) => (job.give_up(&why), Vec::new()),
     };
     let (content, limit) = (engine.mask(received.content), engine.budget(&slice.session).input() / DOCUMENTS_PER_TURN);
-    Some((Outcome::Received(Box::new(Received { input, content, limit, ..received })), completion))
+    Some((Outcome::Received(Box::new(Received { input, content, limit, ..received })), calls))
 }
 
 /// The text completes "I could not take in NAME: …".
@@ -117,7 +117,7 @@ struct Job<'a> {
     file: Attachment,
 }
 
-type Done = (Received, Option<Completion>);
+type Done = (Received, Vec<Completion>);
 
 impl Job<'_> {
     async fn run(&self) -> Result<Done, Setback> {
@@ -136,9 +136,9 @@ impl Job<'_> {
             saved.rewind().await?;
             let text = tokio::time::timeout(READ_WITHIN, tools::document_text(saved)).await;
             Ok(match text.unwrap_or_else(|_| Err("it took too long.".into())) {
-                Ok(text) => (self.saved("A file", bytes, " Its text follows.", text), None),
+                Ok(text) => (self.saved("A file", bytes, " Its text follows.", text), Vec::new()),
                 Err(why) => {
-                    (self.saved("A file", bytes, &format!(" Its text is not shown: {why}"), String::new()), None)
+                    (self.saved("A file", bytes, &format!(" Its text is not shown: {why}"), String::new()), Vec::new())
                 }
             })
         }
@@ -174,16 +174,20 @@ impl Job<'_> {
     async fn look_at(&self, mut saved: File, bytes: u64) -> Result<Done, Setback> {
         if bytes > MAX_PICTURE_BYTES as u64 {
             let why = format!("it is over {}, the most that a model looks at", size(MAX_PICTURE_BYTES as u64));
-            return Ok((self.kept_unread("A picture", bytes, &format!("{why}. Send it as a photo, not a file")), None));
+            return Ok((
+                self.kept_unread("A picture", bytes, &format!("{why}. Send it as a photo, not a file")),
+                Vec::new(),
+            ));
         }
         let mut models = self.engine.models(self.session).to_vec();
         models.extend(self.engine.agents.get(&self.session.agent).cheap_model.clone());
-        let mut completion = None;
+        let (mut completion, mut calls) = (None, Vec::new());
         if models.len() > 1 && !self.engine.router.is_known_to_see(&models[0]) {
             let _reserved = self.engine.media.reserve(bytes as usize).await;
             let images = Vec::from_iter(encode(&read(&mut saved, bytes).await?));
             let messages = &[Message::User(UserMessage { text: DESCRIBE.into(), images, pictures: Vec::new() })];
-            completion = self.engine.router.look(Request { models: &models, messages, ..Request::default() }).await;
+            completion =
+                self.engine.router.look(Request { models: &models, messages, ..Request::default() }, &mut calls).await;
         }
         let received = match completion.as_ref().map(|it| &it.reply).filter(|reply| reply.author != models[0]) {
             Some(reply) => self.saved("A picture", bytes, " Another model's description follows.", reply.text.clone()),
@@ -192,7 +196,8 @@ impl Job<'_> {
                 Received { picture, outside: true, ..self.saved("A picture", bytes, "", String::new()) }
             }
         };
-        Ok((received, completion))
+        calls.extend(completion);
+        Ok((received, calls))
     }
 
     async fn listen_to(&self, mut saved: File, bytes: u64) -> Result<Done, Setback> {
@@ -200,10 +205,10 @@ impl Job<'_> {
         if models.is_empty() {
             let why = "nothing is set up to transcribe speech. My owner can add a provider such as OpenAI or Groq, or \
                        set `transcription_model` in `[agent]`";
-            return Ok((self.kept_unread(what, bytes, why), None));
+            return Ok((self.kept_unread(what, bytes, why), Vec::new()));
         } else if bytes > MAX_AUDIO_BYTES {
             let why = format!("it is over {}, the most that can be transcribed", size(MAX_AUDIO_BYTES));
-            return Ok((self.kept_unread(what, bytes, &why), None));
+            return Ok((self.kept_unread(what, bytes, &why), Vec::new()));
         }
         let _reserved = self.engine.media.reserve(2 * bytes as usize).await;
         let audio = read(&mut saved, bytes).await?;
@@ -212,7 +217,7 @@ impl Job<'_> {
         let completion = self.engine.router.transcribe(&models, name, &audio).await?;
         let words = completion.reply.text.trim().to_owned();
         let remark = if words.is_empty() { " No words were heard in it." } else { " Its transcript follows." };
-        Ok((Received { outside: !self.file.is_voice, ..self.saved(what, bytes, remark, words) }, Some(completion)))
+        Ok((Received { outside: !self.file.is_voice, ..self.saved(what, bytes, remark, words) }, vec![completion]))
     }
 
     /// Those of the providers that hear this conversation anyway come first.

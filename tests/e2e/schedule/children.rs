@@ -136,3 +136,12 @@ async fn a_tree_stops_when_its_tokens_are_spent() {
         .await;
     assert_eq!(world.model.requests().iter().filter(|asked| is_child(asked)).count(), 3);
 }
+
+#[tokio::test]
+async fn a_childs_session_is_not_listed_among_the_conversations() {
+    let (world, gate) = (World::started().await, Gate::default());
+    delegate(&world, json!({"task": "Count the sheep", "context": true}), Reply::text("There are 12.").held(&gate));
+    world.owner().exchange("delegate", "Sub-agent 1 is at work").await;
+    wait::until("the child", || world.model.requests().iter().any(is_child)).await;
+    assert_eq!(world.json(&["sessions", "list"]).await.as_array().unwrap().len(), 1);
+}
