@@ -84,6 +84,11 @@ pub(crate) fn pasted(secret: &Option<SecretString>) -> Option<&str> {
     Some(secret.as_ref()?.expose_secret().trim()).filter(|secret| !secret.is_empty())
 }
 
+/// A secret that can go in a header.
+pub(crate) fn token(secret: &str) -> Option<SecretString> {
+    secret.chars().all(|c| c.is_ascii_graphic()).then(|| secret.into())
+}
+
 fn ids<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
     Ok(Vec::<Id>::deserialize(deserializer)?.into_iter().map(|id| id.0).collect())
 }

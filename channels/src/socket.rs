@@ -77,6 +77,17 @@ pub async fn connect(
     Ok(Handshake::Open(Socket { platform, stream, patience, deadline, has_pinged: false }.into()))
 }
 
+impl Handshake {
+    pub(crate) fn opened(self, platform: &str) -> Result<Socket, Error> {
+        match self {
+            Self::Open(socket) => Ok(*socket),
+            Self::Refused(answer) => {
+                Err(Error::Unavailable(format!("{platform} did not open a socket: HTTP {}", answer.status().as_u16())))
+            }
+        }
+    }
+}
+
 impl Socket {
     /// Answers pings, and fails if the other side has gone silent. Safe to cancel.
     pub async fn next(&mut self) -> Result<Frame, Error> {

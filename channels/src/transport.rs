@@ -7,6 +7,8 @@ use futures_util::StreamExt;
 use futures_util::stream::try_unfold;
 use reqwest::header::HeaderMap;
 use reqwest::{Client, RequestBuilder, Response};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use crate::{Download, Error};
 
@@ -33,11 +35,33 @@ pub struct Answer {
     pub body: Vec<u8>,
 }
 
+/// Why a call failed, for an adapter that acts on the platform's error codes.
+pub(crate) struct Failure<Code> {
+    pub code: Code,
+    pub error: Error,
+}
+
+impl<Code> From<Failure<Code>> for Error {
+    fn from(failure: Failure<Code>) -> Self {
+        failure.error
+    }
+}
+
+impl<Code: Default> From<Error> for Failure<Code> {
+    fn from(error: Error) -> Self {
+        Self { code: Code::default(), error }
+    }
+}
+
 /// Sends a request and reads its answer, whatever the status. `platform` is the name that errors give.
 pub async fn exchange(platform: &str, request: RequestBuilder, timeout: Duration) -> Result<Answer, Error> {
-    let mut response = request.timeout(timeout).send().await.map_err(|error| broken(platform, error))?;
+    finish(platform, request.timeout(timeout).send().await.map_err(|error| broken(platform, error))?).await
+}
+
+/// Reads the rest of an answer from [`begin`].
+pub async fn finish(platform: &str, mut response: Response) -> Result<Answer, Error> {
     let mut body = Vec::new();
-    while let Some(bytes) = response.chunk().await.map_err(|error| broken(platform, error))? {
+    while let Some(bytes) = in_time(platform, response.chunk()).await? {
         if body.len() + bytes.len() > MAX_ANSWER_BYTES {
             return Err(Error::Uncertain(format!("{platform}'s answer is over {MAX_ANSWER_BYTES} bytes long")));
         }
@@ -70,6 +94,46 @@ pub fn download(platform: &'static str, response: Response) -> Result<Download, 
 pub fn rate_limited(seconds: Option<f64>) -> Error {
     let pause = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     Error::RateLimited(pause.unwrap_or(DEFAULT_PAUSE).min(MAX_PAUSE))
+}
+
+/// Reads JSON in which a null is as good as a missing field.
+pub(crate) fn read<T: DeserializeOwned>(platform: &str, json: &[u8]) -> Result<T, Error> {
+    let unreadable = |error| Error::Uncertain(format!("cannot read what {platform} sent: {error}"));
+    let mut value = serde_json::from_slice(json).map_err(unreadable)?;
+    drop_nulls(&mut value);
+    serde_json::from_value(value).map_err(unreadable)
+}
+
+fn drop_nulls(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        Value::Object(fields) => {
+            fields.retain(|_, field| !field.is_null());
+            fields.values_mut().for_each(drop_nulls);
+        }
+        _ => {}
+    }
+}
+
+impl Answer {
+    pub(crate) fn header(&self, name: &str) -> Option<&str> {
+        self.headers.get(name)?.to_str().ok()
+    }
+
+    pub(crate) fn seconds(&self, header: &str) -> Option<f64> {
+        self.header(header)?.trim().parse().ok()
+    }
+
+    /// What it means when it has no error code of the platform's own. `table` is the account's in the config.
+    pub(crate) fn failure(&self, platform: &str, table: &str) -> Error {
+        match self.status {
+            429 => rate_limited(self.seconds("retry-after")),
+            status @ (408 | 500..) => Error::Uncertain(format!("{platform} is unavailable: HTTP {status}")),
+            status => Error::Uncertain(format!(
+                "the answer is not {platform}'s: HTTP {status}; check {table}.api_url and any proxy"
+            )),
+        }
+    }
 }
 
 async fn in_time<T>(platform: &str, step: impl Future<Output = reqwest::Result<T>>) -> Result<T, Error> {

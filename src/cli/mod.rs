@@ -54,7 +54,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Choose a model, connect a Telegram bot and pair your account
+    /// Choose a model, connect a chat bot and pair your account
     Init(init::Flags),
     /// Answer on every channel until stopped
     Run,

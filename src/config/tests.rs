@@ -6,6 +6,9 @@ fn load(text: &str) -> Result<Config, String> {
     let environment = |name: &str| match name {
         "TELEGRAM_BOT_TOKEN" => Some("123456:AAsecretAAsecretAAsecretAAsecretAAs\r".into()),
         "LOCAL_KEY" => Some("${NOT_SEARCHED}".into()),
+        "DISCORD_BOT_TOKEN" | "FEISHU_APP_SECRET" => Some("a-secret".into()),
+        "SLACK_BOT_TOKEN" => Some("xoxb-secret".into()),
+        "SLACK_APP_TOKEN" => Some("xapp-secret".into()),
         "WEATHER_KEY" => Some("key-of-the-weather".into()),
         _ => None,
     };
@@ -30,7 +33,7 @@ fn the_example_loads_as_it_is_and_with_every_setting_switched_on() {
     let config = load(&lines.collect::<Vec<_>>().join("\n")).unwrap();
     assert_eq!(config.agent.zone().iana_name(), Some("Europe/Berlin"));
     assert_eq!(config.providers["local"].api_key.0[0].expose_secret(), "${NOT_SEARCHED}");
-    assert_eq!(config.secrets()[0].expose_secret(), "123456:AAsecretAAsecretAAsecretAAsecretAAs");
+    assert!(config.secrets().iter().any(|it| it.expose_secret() == "123456:AAsecretAAsecretAAsecretAAsecretAAs"));
     assert_eq!(format!("{:?}", config.limits), format!("{:?}", Limits::default()));
 }
 

@@ -125,7 +125,7 @@ impl Ingress {
     /// A stranger gets a pairing code, in private, and nothing of theirs is kept but their name.
     fn turn_away(&self, tx: &mut Tx, event: &Event) -> Result<()> {
         let (account, id) = (&self.account, &event.author.id);
-        if event.in_group || !tx.may_request_pairing(account, id)? {
+        if event.in_group || !tx.may_request_pairing(account, id)? || !tx.first_time(&event.key)? {
             return Ok(());
         }
         let session = self.open_session(tx, event, None, NO_SCOPE)?;

@@ -65,10 +65,12 @@ impl Tx<'_> {
         .map(drop)
     }
 
-    /// The accounts that a node holds, terminals aside.
+    /// The accounts that a node holds, terminals aside. One that listens well may still be unable to send.
     pub fn accounts(&mut self) -> Result<Vec<AccountStatus>> {
         self.all(
-            "SELECT a.name, n.name, identity, trouble FROM accounts a JOIN nodes n ON n.epoch = holder
+            "SELECT a.name, n.name, identity, COALESCE(trouble, (SELECT 'cannot send: ' || cause FROM deliveries
+                WHERE account = a.name AND due_at IS NOT NULL AND failures > 1 LIMIT 1))
+             FROM accounts a JOIN nodes n ON n.epoch = holder
              WHERE a.name NOT LIKE 'terminal%' ORDER BY a.name",
             &[],
         )

@@ -23,6 +23,11 @@ pub(super) fn delimit(document: &Document) -> Document {
 
 fn push_lines(document: &mut Document, lines: &str, marks: &[Mark]) {
     let quote: Vec<_> = marks.iter().filter(|mark| **mark == Mark::Quote).cloned().collect();
+    // A quote in a list begins after the bullet, where its sign would be text.
+    let is_quoting = document.runs.last().is_none_or(|run| run.marks.contains(&Mark::Quote));
+    if !quote.is_empty() && !lines.is_empty() && !is_quoting && !document.text.ends_with('\n') {
+        document.push("\n", &[]);
+    }
     for line in lines.split_inclusive('\n') {
         let (indent, rest) = line.split_at(line.len() - line.trim_start().len());
         let (words, end) = rest.split_at(rest.trim_end().len());

@@ -3,6 +3,7 @@
 
 mod delimit;
 mod emphasis;
+pub(crate) mod fenced;
 mod parse;
 #[cfg(test)]
 pub(crate) mod properties;
@@ -45,6 +46,8 @@ pub struct Spot<'a> {
     pub after: &'a str,
     /// Outermost first.
     pub marks: &'a [Mark],
+    /// Whether it is ASCII punctuation with a mark beginning or ending beside it, which `before` and `after` do not show.
+    pub is_beside_a_tag: bool,
 }
 
 impl Spot<'_> {
@@ -110,6 +113,10 @@ impl Document {
         let first = self.runs.partition_point(|run| run.span.end <= span.start);
         let within = self.runs[first..].iter().take_while(move |run| run.span.start < span.end);
         within.map(move |run| (run.span.start.max(span.start)..run.span.end.min(span.end), run.marks.as_slice()))
+    }
+
+    fn has_border_at(&self, at: usize) -> bool {
+        self.runs.binary_search_by_key(&at, |run| run.span.start).is_ok()
     }
 
     fn truncate(&mut self, length: usize) {

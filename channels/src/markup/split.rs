@@ -61,7 +61,7 @@ fn cut(document: &Document, start: usize, dialect: &Dialect) -> usize {
                 latest[place as usize] = at;
             }
             units += c.len_utf16();
-            let (escape, kept) = dialect.spell(&text[start..], at - start, c, marks);
+            let (escape, kept) = dialect.spell(document, start..at, c, marks);
             size += dialect.size_of(escape) + kept.map_or(0, dialect.size);
             let full = units > dialect.max_units || size > dialect.max_size || marks_opened > dialect.max_marks;
             if !full || at == start {
@@ -112,7 +112,7 @@ fn write(document: &Document, span: Range<usize>, dialect: &Dialect) -> Chunk {
         }
         open = marks;
         for (offset, c) in text.char_indices() {
-            let (escape, kept) = dialect.spell(&document.text[start..], span.start + offset - start, c, marks);
+            let (escape, kept) = dialect.spell(document, start..span.start + offset, c, marks);
             chunk.markup.extend(escape.chars().chain(kept));
         }
         chunk.plain.push_str(text);
@@ -125,9 +125,23 @@ impl Dialect {
         markup.chars().map(self.size).sum()
     }
 
-    /// What is written for the character at `at` of a message's text: something new, and then perhaps the character.
-    fn spell(&self, text: &str, at: usize, c: char, marks: &[Mark]) -> (&'static str, Option<char>) {
-        match (self.escape)(Spot { c, before: &text[..at], after: &text[at + c.len_utf8()..], marks }) {
+    /// What is written for the character after a message's text `so_far`: something new, and then perhaps the character.
+    fn spell(
+        &self,
+        document: &Document,
+        so_far: Range<usize>,
+        c: char,
+        marks: &[Mark],
+    ) -> (&'static str, Option<char>) {
+        let (text, at) = (&document.text, so_far.end);
+        let is_beside_a_tag = c.is_ascii_punctuation() && [at, at + 1].into_iter().any(|at| document.has_border_at(at));
+        match (self.escape)(Spot {
+            c,
+            before: &text[so_far],
+            after: &text[at + c.len_utf8()..],
+            marks,
+            is_beside_a_tag,
+        }) {
             Escape::None => ("", Some(c)),
             Escape::Before(escape) => (escape, Some(c)),
             Escape::Instead(escape) => (escape, None),

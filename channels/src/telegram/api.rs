@@ -26,24 +26,8 @@ pub(super) struct Api {
     table: String,
 }
 
-/// Why a call failed.
-pub(super) struct Failure {
-    /// Telegram's own error code; `None` if the answer was not Telegram's.
-    pub code: Option<u16>,
-    pub error: Error,
-}
-
-impl From<Failure> for Error {
-    fn from(failure: Failure) -> Self {
-        failure.error
-    }
-}
-
-impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
-        Self { code: None, error }
-    }
-}
+/// The code is Telegram's own; `None` if the answer was not Telegram's.
+pub(super) type Failure = transport::Failure<Option<u16>>;
 
 #[derive(Deserialize)]
 struct Success<T> {

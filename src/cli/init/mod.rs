@@ -1,24 +1,29 @@
 //! `init`: from nothing to a model that answers, and a bot that knows its owner.
 
 mod ask;
+mod bot;
 mod cap;
 mod discover;
 mod model;
 mod owner;
-mod telegram;
+mod platform;
 
 use anyhow::{Context, Result};
 use serde_json::json;
 
 use self::ask::Asker;
+use self::bot::Bot;
+use self::platform::Platform;
 use super::editor::is_interactive;
 use super::output::{Output, note};
 use crate::config::{Config, Draft};
 use crate::home::Home;
 
-/// With any of these, nothing is asked.
+/// With any of these but the platform, nothing is asked.
 #[derive(clap::Args, Default, PartialEq)]
 pub struct Flags {
+    /// Where the bot is. Once there is a model, naming one sets up only that [default: telegram]
+    platform: Option<Platform>,
     /// provider/model, or with --provider the model's own name
     #[arg(long)]
     model: Option<String>,
@@ -35,14 +40,14 @@ pub struct Flags {
     #[arg(long, value_name = "AMOUNT", value_parser = cap::dollars)]
     daily_dollars: Option<f64>,
     /// The bot's token, or '${VARIABLE}'
-    #[arg(long, value_name = "TOKEN")]
+    #[arg(long, value_name = "TOKEN", conflicts_with = "platform")]
     telegram_token: Option<String>,
     /// The address of a self-hosted Bot API server
-    #[arg(long, value_name = "URL")]
+    #[arg(long, value_name = "URL", conflicts_with = "platform")]
     telegram_api_url: Option<String>,
-    /// Your Telegram user id, in place of pairing
-    #[arg(long, value_name = "ID", value_delimiter = ',', value_parser = clap::value_parser!(i64).range(1..))]
-    owner: Vec<i64>,
+    /// Your user id on the platform, in place of pairing
+    #[arg(long, value_name = "ID", value_delimiter = ',', value_parser = user_id)]
+    owner: Vec<String>,
     /// Write the config without calling any service
     #[arg(long)]
     no_check: bool,
@@ -57,43 +62,57 @@ impl Flags {
     }
 }
 
+/// A number, or Slack's `U…` or `W…`, or Feishu's `ou_…`.
+fn user_id(id: &str) -> Result<String, &'static str> {
+    let is_slacks = id.starts_with(['U', 'W']) && id.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit());
+    let is_id = is_slacks || id.starts_with("ou_") || id.parse::<u64>().is_ok_and(|id| id > 0);
+    if is_id { Ok(id.to_owned()) } else { Err("give the id that /whoami shows, not a name") }
+}
+
 pub async fn run(flags: &Flags, home: &Home, out: Output) -> Result<()> {
-    let mut asker = Asker::new(*flags == Flags::default() && !out.json)?;
+    let mut asker = Asker::new(*flags == Flags { platform: flags.platform, ..Flags::default() } && !out.json)?;
     let mut draft = Draft::open(home)?;
-    let model = model::set_up(&mut draft, flags, &mut asker).await?;
-    cap::set_up(&mut draft, &model, flags, &mut asker).await?;
+    let is_for_the_bot = flags.platform.is_some() && !flags.choose_a_model() && flags.daily_dollars.is_none();
+    let model = match draft.text("agent.model").filter(|_| is_for_the_bot) {
+        Some(kept) => kept,
+        None => choose_model(&mut draft, flags, &mut asker).await?,
+    };
     // Someone who gives up at the bot keeps their model. A script gets all or nothing.
     if asker.asks() {
         draft.save()?;
     }
-    let bot = telegram::set_up(&mut draft, flags, &mut asker).await?;
+    let bot = bot::set_up(&mut draft, flags, &mut asker).await?;
     draft.save()?;
 
     let config = Config::load(home).context("the config is saved, but cannot be used yet")?;
     let mut text = format!("Saved {}.\n  steadyclaw chat   talk in this terminal", home.config_file().display());
     if !config.channels.is_empty() {
-        text += "\n  steadyclaw run    answer in Telegram too";
+        text += "\n  steadyclaw run    answer in chats too";
     }
     if let Some(bot) = &bot
         && !owner::pair(home, &config, bot, &mut asker).await?
     {
+        let Bot { account, way_in, .. } = bot;
         text += &format!(
-            "\nWhile it runs, write to {bot} for a code, and make yourself the owner:\n  \
-             steadyclaw pairing approve {} CODE --owner",
-            telegram::ACCOUNT
+            "\n{way_in} and send any message. While steadyclaw runs, the bot answers with a code that makes you the \
+             owner:\n  steadyclaw pairing approve {account} CODE --owner"
         );
     }
-    out.result(&json!({ "file": home.config_file(), "model": model, "bot": bot }), text)
+    out.result(&json!({ "file": home.config_file(), "model": model, "bot": bot.map(|bot| bot.name) }), text)
+}
+
+async fn choose_model(draft: &mut Draft, flags: &Flags, asker: &mut Asker) -> Result<String> {
+    let model = model::set_up(draft, flags, asker).await?;
+    cap::set_up(draft, &model, flags, asker).await?;
+    Ok(model)
 }
 
 /// Only as much as it takes to start chatting. What comes through a pipe is the chat, so then nothing is asked.
 pub async fn first_run(home: &Home) -> Result<()> {
     note("Welcome to steadyclaw. First, it needs a model.\n");
     let mut draft = Draft::open(home)?;
-    let (flags, mut asker) = (Flags::default(), Asker::new(is_interactive())?);
-    let model = model::set_up(&mut draft, &flags, &mut asker).await?;
-    cap::set_up(&mut draft, &model, &flags, &mut asker).await?;
+    choose_model(&mut draft, &Flags::default(), &mut Asker::new(is_interactive())?).await?;
     draft.save()?;
-    note(format_args!("Saved {}. `steadyclaw init` adds a Telegram bot.\n", home.config_file().display()));
+    note(format_args!("Saved {}. `steadyclaw init` adds a chat bot.\n", home.config_file().display()));
     Ok(())
 }

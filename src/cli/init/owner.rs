@@ -7,7 +7,7 @@ use tokio_util::sync::CancellationToken;
 use tools::Role;
 
 use super::ask::Asker;
-use super::telegram::ACCOUNT;
+use super::bot::Bot;
 use crate::cli::output::note;
 use crate::config::Config;
 use crate::control::Admin;
@@ -18,16 +18,16 @@ use crate::home::Home;
 const SEND_WITHIN: Duration = Duration::from_secs(3);
 
 /// Whether the bot has an owner in the end.
-pub async fn pair(home: &Home, config: &Config, bot: &str, asker: &mut Asker) -> Result<bool> {
+pub async fn pair(home: &Home, config: &Config, bot: &Bot, asker: &mut Asker) -> Result<bool> {
     let admin = Admin::open(home).await?;
     let (people, served) = admin.transact(|tx| Ok((tx.people()?, tx.accounts()?))).await?;
-    let is_paired = people.iter().any(|person| person.channel == ACCOUNT && person.role == Role::Owner);
-    let has_owner = is_paired || config.channels.get(ACCOUNT).is_some_and(|account| !account.owners.is_empty());
+    let is_paired = people.iter().any(|person| person.channel == bot.account && person.role == Role::Owner);
+    let has_owner = is_paired || config.channels.get(&bot.account).is_some_and(|account| !account.owners.is_empty());
     if has_owner || !asker.asks() {
         return Ok(has_owner);
     }
     let Some(lock) = home.try_lock("daemon")? else {
-        if served.iter().any(|account| account.identity.as_deref() == Some(bot)) {
+        if served.iter().any(|account| account.name == bot.account && account.identity.as_ref() == Some(&bot.name)) {
             return take_code(&admin, bot, asker).await;
         }
         note("steadyclaw is running with its old config; restart it.");
@@ -41,12 +41,12 @@ pub async fn pair(home: &Home, config: &Config, bot: &str, asker: &mut Asker) ->
     paired
 }
 
-async fn take_code(admin: &Admin, bot: &str, asker: &mut Asker) -> Result<bool> {
-    note(format_args!("Open https://t.me/{} and send any message. The bot answers with a code.", bot.replace('@', "")));
+async fn take_code(admin: &Admin, bot: &Bot, asker: &mut Asker) -> Result<bool> {
+    note(format_args!("{} and send any message. The bot answers with a code.", bot.way_in));
     while let Some(answer) = asker.text("The code, or Enter to pair later").await? {
         // The bot shows a whole command to copy, which ends in the code.
-        let code = answer.rsplit(' ').next().unwrap_or_default().to_owned();
-        match admin.transact(move |tx| tx.approve_pairing(ACCOUNT, &code, Role::Owner)).await {
+        let (account, code) = (bot.account.clone(), answer.rsplit(' ').next().unwrap_or_default().to_owned());
+        match admin.transact(move |tx| tx.approve_pairing(&account, &code, Role::Owner)).await {
             Ok(person) => {
                 note(format_args!("{} (id {}) is the owner.\n", person.name, person.id));
                 tokio::time::timeout(SEND_WITHIN, all_sent(admin)).await.unwrap_or(Ok(()))?;

@@ -5,6 +5,7 @@ mod conversation;
 mod faults;
 pub mod files;
 mod live;
+mod particular;
 pub mod stage;
 
 /// Runs every test on one platform, in a module of this name.
@@ -60,3 +61,6 @@ macro_rules! contract {
 }
 
 contract!(telegram: crate::fakes::telegram::Telegram);
+contract!(discord: crate::fakes::discord::Discord);
+contract!(slack: crate::fakes::slack::Slack);
+contract!(feishu: crate::fakes::feishu::Feishu);

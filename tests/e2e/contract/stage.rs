@@ -40,9 +40,9 @@ impl<P: Platform> Stage<P> {
         stage
     }
 
-    pub fn add_account(&self, name: &str, platform: &P) {
-        let (owner, member, group) = (P::person_id(OWNER), P::person_id(MEMBER), P::group_id(GROUP));
-        let (config, kind, keys) = (self.world.read("config.toml"), P::KIND, platform.config());
+    pub fn add_account<Q: Platform>(&self, name: &str, platform: &Q) {
+        let (owner, member, group) = (Q::person_id(OWNER), Q::person_id(MEMBER), Q::group_id(GROUP));
+        let (config, kind, keys) = (self.world.read("config.toml"), Q::KIND, platform.config());
         let access = format!("owners = [{owner:?}]\nallow_from = [{member:?}]\ngroups = [{group:?}]");
         let access = access + "\npacing = false\njoin_bursts = false";
         self.world.write("config.toml", &format!("{config}\n[channels.{name}]\nkind = {kind:?}\n{keys}\n{access}\n"));

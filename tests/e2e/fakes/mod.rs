@@ -1,9 +1,13 @@
 //! Stand-ins for the services that steadyclaw talks to. Each refuses what the real one would.
 
+pub mod discord;
 pub mod embeddings;
+pub mod feishu;
 pub mod model;
 pub mod platform;
 pub mod proxy;
+pub mod service;
+pub mod slack;
 pub mod socket;
 pub mod telegram;
 

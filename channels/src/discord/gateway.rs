@@ -1,0 +1,315 @@
+//! The gateway. It has no acknowledgements: a session is resumed from the last event that was stored, by this process
+//! or the next. When the session is gone, what was missed is read back.
+
+use std::convert::Infallible;
+use std::ops::ControlFlow::{self, Break, Continue};
+use std::time::Duration;
+
+use secrecy::ExposeSecret;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+use serenity::all::GatewayIntents;
+use serenity::constants::{GATEWAY_VERSION, Opcode, close_codes};
+use tokio::time::{Instant, sleep, sleep_until};
+use tracing::{debug, warn};
+
+use super::message::{Message, User};
+use super::{Discord, PLATFORM, history};
+use crate::backfill::{Backfill, Chat};
+use crate::socket::{self, Frame, Socket};
+use crate::transport::{self, TIMEOUT};
+use crate::{Address, Error, Sink};
+
+const INTENTS: GatewayIntents = GatewayIntents::GUILDS
+    .union(GatewayIntents::GUILD_MESSAGES)
+    .union(GatewayIntents::DIRECT_MESSAGES)
+    .union(GatewayIntents::MESSAGE_CONTENT);
+const PATIENCE: Duration = Duration::from_secs(120);
+const BETWEEN_CONNECTIONS: Duration = Duration::from_secs(1);
+const BETWEEN_IDENTIFIES: Duration = Duration::from_secs(5);
+/// Of the day's allowance. Discord resets the token of a bot that uses it all.
+const RESERVED_IDENTIFIES: u32 = 10;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Session {
+    id: String,
+    url: String,
+    sequence: u64,
+}
+
+#[derive(Deserialize)]
+struct Payload<'a> {
+    op: Opcode,
+    s: Option<u64>,
+    t: Option<&'a str>,
+    #[serde(borrow)]
+    d: Option<&'a RawValue>,
+}
+
+#[derive(Deserialize)]
+struct Hello {
+    heartbeat_interval: u32,
+}
+
+#[derive(Deserialize)]
+struct Ready {
+    session_id: String,
+    resume_gateway_url: String,
+    guilds: Vec<Guild>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Guild {
+    id: String,
+    channels: Vec<Listed>,
+    threads: Vec<Listed>,
+}
+
+#[derive(Deserialize)]
+struct Listed {
+    id: String,
+    #[serde(rename = "type")]
+    kind: u8,
+    parent_id: Option<String>,
+    last_message_id: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Entrance {
+    url: String,
+    session_start_limit: Allowance,
+}
+
+#[derive(Deserialize)]
+struct Allowance {
+    total: u32,
+    remaining: u32,
+    /// In milliseconds.
+    reset_after: u32,
+}
+
+struct Connection<'a, 'b> {
+    discord: &'a Discord,
+    me: &'a User,
+    sink: &'a dyn Sink,
+    backfill: &'b mut Backfill<'a, Discord>,
+    socket: Socket,
+    /// The time between heartbeats, which is unknown until Hello.
+    pulse: Option<Duration>,
+    next_beat: Instant,
+    awaits_echo: bool,
+    /// The servers that we were in when the session began, and whose channels have yet to be listed.
+    awaited_guilds: Vec<String>,
+}
+
+pub(super) async fn follow(
+    discord: &Discord,
+    me: &User,
+    cursor: Option<String>,
+    sink: &dyn Sink,
+) -> Result<Infallible, Error> {
+    let mut backfill = Backfill::new(discord, sink, &me.id, cursor);
+    loop {
+        let (started, socket) = (Instant::now(), discord.connect(backfill.session.as_ref()).await?);
+        let (backfill, next_beat, awaited_guilds) = (&mut backfill, Instant::now() + TIMEOUT, Vec::new());
+        let connection = Connection {
+            discord,
+            me,
+            sink,
+            backfill,
+            socket,
+            pulse: None,
+            next_beat,
+            awaits_echo: true,
+            awaited_guilds,
+        };
+        connection.run().await?;
+        sleep_until(started + BETWEEN_CONNECTIONS).await;
+    }
+}
+
+impl Discord {
+    async fn connect(&self, session: Option<&Session>) -> Result<Socket, Error> {
+        if let Some(session) = session {
+            match self.open(&session.url).await {
+                Err(error) => debug!("trying the main gateway, since the session's own has failed: {error}"),
+                socket => return socket,
+            }
+        }
+        let Entrance { url, session_start_limit } = self.api.get("/gateway/bot").await?;
+        if session.is_none() {
+            session_start_limit.spend(&self.api.table).await?;
+            sleep_until(*self.next_identify.lock().await).await;
+        }
+        self.open(&url).await
+    }
+
+    async fn open(&self, url: &str) -> Result<Socket, Error> {
+        let url = format!("{}/?v={GATEWAY_VERSION}&encoding=json", url.trim_end_matches('/'));
+        socket::connect(PLATFORM, &self.api.http, &url, PATIENCE).await?.opened(PLATFORM)
+    }
+}
+
+impl Allowance {
+    /// Once half is gone something is looping, and the rest is spread over the time that it must last.
+    async fn spend(&self, table: &str) -> Result<(), Error> {
+        let Self { total, remaining, reset_after } = *self;
+        let left = format!("only {remaining} of Discord's {total} daily log-ins are left");
+        if remaining <= RESERVED_IDENTIFIES {
+            let minutes = reset_after.div_ceil(60_000);
+            return Err(Error::Account(format!(
+                "{left}, so the next waits {minutes} minutes; stop whatever else uses {table}.token"
+            )));
+        }
+        if remaining < total / 2 {
+            let pause = Duration::from_millis((reset_after / remaining).into());
+            warn!("{left}, so this one waits {} s", pause.as_secs());
+            sleep(pause).await;
+        }
+        Ok(())
+    }
+}
+
+impl Connection<'_, '_> {
+    /// Until Discord asks for another connection. This one is cut, since closing it would end the session.
+    async fn run(mut self) -> Result<(), Error> {
+        loop {
+            let frame = tokio::select! {
+                biased;
+                () = sleep_until(self.next_beat) => { self.beat().await?; continue }
+                frame = self.socket.next() => frame?,
+                () = self.backfill.due() => { self.backfill.step().await?; continue }
+            };
+            match frame {
+                Frame::Text(text) if self.take(&text).await?.is_break() => return Ok(()),
+                Frame::Closed { code, reason } => return self.closed(code, &reason),
+                _ => {}
+            }
+        }
+    }
+
+    async fn take(&mut self, text: &str) -> Result<ControlFlow<()>, Error> {
+        let Payload { op, s, t, d } = serde_json::from_str(text)
+            .map_err(|error| Error::Unavailable(format!("cannot read what Discord's gateway sent: {error}")))?;
+        let data = d.map_or("null", RawValue::get).as_bytes();
+        match op {
+            Opcode::Hello => self.greet(transport::read(PLATFORM, data)?).await?,
+            Opcode::Heartbeat => self.send_heartbeat().await?,
+            Opcode::HeartbeatAck => self.awaits_echo = false,
+            Opcode::Dispatch => self.dispatch(t.unwrap_or_default(), s.unwrap_or_default(), data).await?,
+            Opcode::InvalidSession if data != b"true" => {
+                self.backfill.session = None;
+                return Ok(Break(()));
+            }
+            Opcode::InvalidSession | Opcode::Reconnect => return Ok(Break(())),
+            _ => {}
+        }
+        Ok(Continue(()))
+    }
+
+    async fn greet(&mut self, hello: Hello) -> Result<(), Error> {
+        let pulse = Duration::from_millis(hello.heartbeat_interval.max(1000).into());
+        (self.pulse, self.awaits_echo) = (Some(pulse), false);
+        self.next_beat = Instant::now() + pulse.mul_f64(fastrand::f64());
+        let token = self.discord.api.token.expose_secret();
+        if let Some(Session { id, sequence, .. }) = &self.backfill.session {
+            return self.send(Opcode::Resume, json!({"token": token, "session_id": id, "seq": sequence})).await;
+        }
+        *self.discord.next_identify.lock().await = Instant::now() + BETWEEN_IDENTIFIES;
+        let properties = json!({"os": std::env::consts::OS, "browser": "steadyclaw", "device": "steadyclaw"});
+        self.send(Opcode::Identify, json!({"token": token, "intents": INTENTS.bits(), "properties": properties})).await
+    }
+
+    /// A failure ends the connection, and the next resumes from before this event.
+    async fn dispatch(&mut self, name: &str, sequence: u64, data: &[u8]) -> Result<(), Error> {
+        if let Some(session) = &mut self.backfill.session {
+            session.sequence = session.sequence.max(sequence);
+        }
+        let (discord, me) = (self.discord, self.me);
+        match name {
+            "READY" => {
+                let Ready { session_id, resume_gateway_url, guilds } = transport::read(PLATFORM, data)?;
+                self.backfill.session = Some(Session { id: session_id, url: resume_gateway_url, sequence });
+                self.awaited_guilds = guilds.into_iter().map(|guild| guild.id).collect();
+                self.backfill.begin().await?;
+                self.sink.connected(&me.handle()).await;
+            }
+            "RESUMED" => self.sink.connected(&me.handle()).await,
+            // It may be megabytes long, so it is not read into a tree.
+            "GUILD_CREATE" => match serde_json::from_slice(data) {
+                Ok(guild) => self.survey(guild),
+                Err(error) => warn!("cannot read a server's list of channels: {error}"),
+            },
+            "MESSAGE_CREATE" => match transport::read::<Message>(PLATFORM, data) {
+                Ok(message) if message.is_from_a_person() => {
+                    let in_group = message.guild_id.is_some();
+                    self.backfill.hear(discord.hear(message, in_group, me).await?).await?;
+                }
+                Ok(_) => {}
+                Err(error) => warn!("a message is skipped: {error}"),
+            },
+            "INTERACTION_CREATE" => match transport::read(PLATFORM, data) {
+                Ok(interaction) => discord.interact(interaction, me, self.backfill).await?,
+                Err(error) => warn!("an interaction is skipped: {error}"),
+            },
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Finds the channels in which something was said meanwhile, whether or not we have spoken there.
+    fn survey(&mut self, guild: Guild) {
+        const FORUMS: [u8; 2] = [15, 16];
+        let Some(place) = self.awaited_guilds.iter().position(|id| *id == guild.id) else { return };
+        self.awaited_guilds.swap_remove(place);
+        let channels = guild.channels.into_iter().map(|channel| Listed { parent_id: None, ..channel });
+        for Listed { id, kind, parent_id, last_message_id } in channels.chain(guild.threads) {
+            if last_message_id.is_some_and(|id| history::time_of(&id) >= self.backfill.since())
+                && !FORUMS.contains(&kind)
+            {
+                let at = match parent_id {
+                    Some(chat) => Address { chat, thread: id },
+                    None => Address { chat: id, thread: String::new() },
+                };
+                self.backfill.add(Chat { at, in_group: true });
+            }
+        }
+    }
+
+    async fn beat(&mut self) -> Result<(), Error> {
+        let Some(pulse) = self.pulse.filter(|_| !self.awaits_echo) else {
+            return Err(Error::Unavailable("Discord's gateway has stopped answering".into()));
+        };
+        (self.next_beat, self.awaits_echo) = (Instant::now() + pulse, true);
+        self.send_heartbeat().await
+    }
+
+    async fn send_heartbeat(&mut self) -> Result<(), Error> {
+        self.send(Opcode::Heartbeat, json!(self.backfill.session.as_ref().map(|session| session.sequence))).await
+    }
+
+    async fn send(&mut self, op: Opcode, data: Value) -> Result<(), Error> {
+        self.socket.send(json!({"op": op, "d": data}).to_string()).await
+    }
+
+    fn closed(self, code: u16, reason: &str) -> Result<(), Error> {
+        let api = &self.discord.api;
+        match code {
+            close_codes::AUTHENTICATION_FAILED => Err(api.unknown_token()),
+            close_codes::DISALLOWED_GATEWAY_INTENTS => Err(Error::Account(format!(
+                "turn on Message Content Intent for the bot of {}, on the Bot page of Discord's developer portal",
+                api.table
+            ))),
+            close_codes::INVALID_SHARD..=close_codes::INVALID_GATEWAY_INTENTS => {
+                Err(Error::Account(format!("Discord will not serve the bot of {}: {reason} ({code})", api.table)))
+            }
+            close_codes::INVALID_SEQUENCE | close_codes::SESSION_TIMEOUT | close_codes::NOT_AUTHENTICATED => {
+                self.backfill.session = None;
+                Ok(())
+            }
+            _ => Err(Error::Unavailable(format!("Discord closed the connection: {reason} ({code})"))),
+        }
+    }
+}

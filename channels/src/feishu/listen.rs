@@ -1,0 +1,165 @@
+//! The long connection. An event is acknowledged once it is stored.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use prost::Message as _;
+use serde::Deserialize;
+use serde_json::Value;
+use tokio::time::{Instant, sleep_until};
+use tracing::warn;
+
+use super::frame::{Frame, Parts};
+use super::message::Received;
+use super::{Feishu, Me, PLATFORM};
+use crate::backfill::{Backfill, Heard};
+use crate::socket::{self, Handshake, Socket};
+use crate::{Address, Author, Body, Error, Event, Sink, transport};
+
+const DEFAULT_PING_SECONDS: u32 = 120;
+const TOO_MANY_CONNECTIONS: &str = "1000040350";
+
+#[derive(Deserialize)]
+struct Endpoint {
+    #[serde(rename = "URL")]
+    url: String,
+    #[serde(rename = "ClientConfig", default)]
+    settings: Settings,
+}
+
+/// These come with each pong too.
+#[derive(Default, Deserialize)]
+struct Settings {
+    #[serde(rename = "PingInterval")]
+    ping_seconds: Option<u32>,
+}
+
+impl Settings {
+    fn ping_interval(&self) -> Duration {
+        Duration::from_secs(self.ping_seconds.filter(|seconds| *seconds > 0).unwrap_or(DEFAULT_PING_SECONDS).into())
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Envelope {
+    header: Heading,
+    event: Value,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Heading {
+    event_id: String,
+    event_type: String,
+}
+
+impl Feishu {
+    pub(super) async fn follow(&self, me: &Me, cursor: Option<String>, sink: &dyn Sink) -> Result<Infallible, Error> {
+        let Endpoint { url, mut settings } = self.api.endpoint().await?;
+        let (mut socket, service) = (self.open(&url, 2 * settings.ping_interval()).await?, service_in(&url));
+        let mut backfill = Backfill::new(self, sink, &self.api.app_id, cursor);
+        backfill.begin().await?;
+        sink.connected(&me.handle()).await;
+        let (mut parts, mut next_ping) = (Parts::default(), Instant::now());
+        loop {
+            let frame = tokio::select! {
+                biased;
+                () = sleep_until(next_ping) => {
+                    next_ping = Instant::now() + settings.ping_interval();
+                    socket.send(Frame::ping(service)).await?;
+                    continue;
+                }
+                frame = socket.next() => frame?,
+                () = backfill.due() => { backfill.step().await?; continue }
+            };
+            let Some(mut frame) = decode(frame)? else { continue };
+            if frame.header("type") == "pong" {
+                settings = serde_json::from_slice(&frame.payload).unwrap_or(settings);
+            } else if frame.header("type") == "event"
+                && let Some(payload) = parts.add(&mut frame)
+                && self.take(&payload, me, &mut backfill).await?
+            {
+                socket.send(frame.acknowledgement()).await?;
+            }
+        }
+    }
+
+    async fn open(&self, url: &str, patience: Duration) -> Result<Socket, Error> {
+        let handshake = socket::connect(PLATFORM, &self.api.http, url, patience).await?;
+        if let Handshake::Refused(answer) = &handshake {
+            let (table, says) =
+                (&self.api.table, |name, value| answer.headers().get(name).is_some_and(|it| it == value));
+            if says("handshake-autherrcode", TOO_MANY_CONNECTIONS) {
+                return Err(Error::Account(format!(
+                    "the app has too many connections; stop whatever else uses {table}.app_id"
+                )));
+            }
+            if says("handshake-status", "403") {
+                return Err(Error::Account(format!(
+                    "Feishu forbids a long connection; check that {table}.app_id is an enabled custom app"
+                )));
+            }
+        }
+        handshake.opened(PLATFORM)
+    }
+
+    /// Whether the event is done with.
+    async fn take(&self, payload: &[u8], me: &Me, backfill: &mut Backfill<'_, Self>) -> Result<bool, Error> {
+        let Envelope { header, event } = transport::read(PLATFORM, payload).unwrap_or_else(|error| {
+            warn!("an event is skipped: {error}");
+            Envelope::default()
+        });
+        match &*header.event_type {
+            "im.message.receive_v1" => match Received::deserialize(event).map(Received::into_parts) {
+                Ok((message, chat)) if message.is_from_a_person() => {
+                    self.groups.put(&chat.at.chat, chat.in_group);
+                    match self.hear(&message, chat.in_group, me).await {
+                        Ok(heard) => backfill.hear(heard).await?,
+                        Err(error) => return backfill.put_off(chat, error).map(|()| false),
+                    }
+                }
+                Ok(_) => {}
+                Err(error) => warn!("a message is skipped: {error}"),
+            },
+            "card.action.trigger" => match self.press(&header.event_id, &event).await {
+                Ok(event) => backfill.hear(Heard { time: 0, event }).await?,
+                Err(error) => {
+                    // Unacknowledged, the press shows as failed.
+                    warn!("cannot take a pressed button: {error}");
+                    return Ok(false);
+                }
+            },
+            _ => {}
+        }
+        Ok(true)
+    }
+
+    async fn press(&self, id: &str, press: &Value) -> Result<Event, Error> {
+        let text = |path| press.pointer(path).and_then(Value::as_str).unwrap_or_default().to_owned();
+        let (chat, person) = (text("/context/open_chat_id"), text("/operator/open_id"));
+        Ok(Event {
+            key: format!("feishu:{}:{id}", self.api.app_id),
+            in_group: self.is_group(&chat).await?,
+            at: Address { chat, thread: text("/action/value/thread") },
+            addressed: true,
+            author: Author { name: self.name(&person).await, id: person, is_bot: false },
+            message_id: Some(text("/context/open_message_id")),
+            body: Body::text(text("/action/value/command")),
+        })
+    }
+}
+
+fn service_in(url: &str) -> i32 {
+    let service = url.split(['?', '&']).find_map(|field| field.strip_prefix("service_id="));
+    service.unwrap_or_default().parse().unwrap_or_default()
+}
+
+fn decode(frame: socket::Frame) -> Result<Option<Frame>, Error> {
+    let lost = |why| Error::Unavailable(format!("lost the connection to Feishu: {why}"));
+    match frame {
+        socket::Frame::Binary(bytes) => Frame::decode(bytes).map(Some).map_err(|error| lost(error.to_string())),
+        socket::Frame::Text(_) => Ok(None),
+        socket::Frame::Closed { code, reason } => Err(lost(format!("{reason} ({code})"))),
+    }
+}

@@ -1,0 +1,176 @@
+//! Messages as events. An event and a history give the same message in two forms.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Feishu, Me, checked, content};
+use crate::backfill::{Chat, Heard, Micros};
+use crate::incoming::Parent;
+use crate::memo::unless_refused;
+use crate::{Address, Author, Error, Event};
+
+/// Without this a card is read back as a plea to upgrade.
+pub(super) const WHOLE_CARDS: (&str, &str) = ("card_msg_content_type", "user_card_content");
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Message {
+    pub message_id: String,
+    /// In milliseconds.
+    pub create_time: String,
+    pub thread_id: String,
+    pub deleted: bool,
+    #[serde(alias = "message_type")]
+    pub msg_type: String,
+    pub body: Carrier,
+    pub mentions: Vec<Mention>,
+    chat_id: String,
+    root_id: String,
+    parent_id: String,
+    sender: Sender,
+    /// These two are an event's.
+    chat_type: String,
+    content: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Carrier {
+    /// JSON, whose form depends on the message's type.
+    pub content: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Mention {
+    /// What stands for it in the text: `@_user_1`.
+    pub key: String,
+    pub name: String,
+    pub id: Id,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Sender {
+    #[serde(alias = "sender_id")]
+    id: Id,
+    sender_type: String,
+}
+
+/// An open id. An event gives it among the person's other ids.
+#[derive(Default, Deserialize)]
+#[serde(from = "Value")]
+pub(super) struct Id(pub String);
+
+impl From<Value> for Id {
+    fn from(id: Value) -> Self {
+        Self(id.as_str().or(id["open_id"].as_str()).unwrap_or_default().to_owned())
+    }
+}
+
+#[derive(Deserialize)]
+pub(super) struct Received {
+    sender: Sender,
+    message: Message,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Listing<T> {
+    pub items: Vec<T>,
+    pub has_more: bool,
+    pub page_token: String,
+}
+
+impl Received {
+    pub fn into_parts(self) -> (Message, Chat) {
+        let Self { sender, mut message } = self;
+        (message.sender, message.body.content) = (sender, std::mem::take(&mut message.content));
+        let chat = Chat { at: message.address(), in_group: message.chat_type != "p2p" };
+        (message, chat)
+    }
+}
+
+impl Message {
+    /// A thread goes by its first message, since the only way into it is a reply.
+    pub fn address(&self) -> Address {
+        let root = if self.root_id.is_empty() { &self.message_id } else { &self.root_id };
+        Address {
+            chat: self.chat_id.clone(),
+            thread: if self.thread_id.is_empty() { String::new() } else { root.clone() },
+        }
+    }
+
+    pub fn time(&self) -> Micros {
+        self.create_time.parse::<Micros>().unwrap_or_default().saturating_mul(1000)
+    }
+
+    pub fn is_from_a_person(&self) -> bool {
+        self.sender.sender_type == "user" && !self.deleted && self.msg_type != "system"
+    }
+
+    pub fn is_from(&self, ids: [&str; 2]) -> bool {
+        ids.contains(&&*self.sender.id.0)
+    }
+}
+
+impl Feishu {
+    /// The bot goes by either.
+    pub(super) fn own_ids<'a>(&'a self, me: &'a Me) -> [&'a str; 2] {
+        [&me.open_id, &self.api.app_id]
+    }
+
+    pub(super) async fn hear(&self, message: &Message, in_group: bool, me: &Me) -> Result<Heard, Error> {
+        let (content, at, sender) = (content::read(message, self.own_ids(me)), message.address(), &message.sender.id.0);
+        let in_thread = !at.thread.is_empty();
+        let parent = match &*message.parent_id {
+            "" => Parent::default(),
+            id if in_thread => self.roots.get_or(id, async { Ok(self.parent(id, me).await?.into_root()) }).await?,
+            id => unless_refused(self.parent(id, me).await)?,
+        };
+        let event = Event {
+            // A repeat may have another event id.
+            key: format!("feishu:{}:{}", self.api.app_id, message.message_id),
+            at,
+            in_group,
+            addressed: !in_group || content.mentions.us || parent.draws_us_in(in_thread, content.mentions),
+            author: Author { id: sender.clone(), name: self.name(sender).await, is_bot: false },
+            message_id: Some(message.message_id.clone()),
+            body: content.into_body(parent.quote(in_thread, sender), &me.handle()),
+        };
+        Ok(Heard { time: message.time(), event })
+    }
+
+    pub(super) async fn message(&self, id: &str) -> Result<Message, Error> {
+        let path = format!("/im/v1/messages/{}", checked(id)?);
+        let listing: Listing<Message> = self.api.get(&path, &[WHOLE_CARDS]).await?;
+        Ok(listing.items.into_iter().next().unwrap_or_default())
+    }
+
+    async fn parent(&self, id: &str, me: &Me) -> Result<Parent, Error> {
+        let parent = self.message(id).await?;
+        let (content, is_ours) = (content::read(&parent, self.own_ids(me)), parent.is_from(self.own_ids(me)));
+        // Forwarded words are not their sender's own.
+        let author = if content.forwarded { String::new() } else { parent.sender.id.0 };
+        Ok(Parent { text: content.text.trim().to_owned(), author, is_ours, mentions_us: content.mentions.us })
+    }
+
+    pub(super) async fn name(&self, person: &str) -> String {
+        let ask = async {
+            let info: Value = self.api.get(&format!("/contact/v3/users/{}", checked(person)?), &[]).await?;
+            Ok(info["user"]["name"].as_str().unwrap_or_default().to_owned())
+        };
+        self.names.name_or_id(person, ask).await
+    }
+
+    /// A guess could give a group someone's private memory, so a refusal is an error.
+    pub(super) async fn is_group(&self, chat: &str) -> Result<bool, Error> {
+        if let Some(known) = self.groups.get(chat) {
+            return Ok(known);
+        }
+        let info: Value = self.api.get(&format!("/im/v1/chats/{}", checked(chat)?), &[]).await?;
+        let is_group = info["chat_mode"] != "p2p";
+        self.groups.put(chat, is_group);
+        Ok(is_group)
+    }
+}

@@ -1,0 +1,73 @@
+//! The Slack app: what it must be granted, and who it is.
+
+use serde::Deserialize;
+use serde_json::json;
+
+use super::PLATFORM;
+use super::api::Api;
+use crate::{Error, transport};
+
+/// Without these a private chat cannot work. Any other is missed when it is needed.
+const ESSENTIAL_SCOPES: [&str; 2] = ["chat:write", "im:history"];
+const OTHER_SCOPES: [&str; 12] = [
+    "app_mentions:read",
+    "channels:history",
+    "channels:read",
+    "commands",
+    "files:read",
+    "files:write",
+    "groups:history",
+    "groups:read",
+    "im:read",
+    "mpim:history",
+    "mpim:read",
+    "users:read",
+];
+
+/// What to paste under "Create New App", "From a manifest".
+pub fn manifest() -> String {
+    // Slack keeps names such as /status for itself, and a workspace shares the rest among its apps.
+    let command = json!({"command": "/steadyclaw", "description": "Give a command", "usage_hint": "help"});
+    let events = ["app_mention", "message.channels", "message.groups", "message.im", "message.mpim", "tokens_revoked"];
+    let scopes = [&ESSENTIAL_SCOPES[..], &OTHER_SCOPES].concat();
+    let manifest = json!({
+        "display_information": {"name": "steadyclaw"},
+        "features": {
+            "app_home": {"messages_tab_enabled": true, "messages_tab_read_only_enabled": false},
+            "bot_user": {"display_name": "steadyclaw", "always_online": true},
+            "slash_commands": [command],
+        },
+        "oauth_config": {"scopes": {"bot": scopes}},
+        "settings": {
+            "event_subscriptions": {"bot_events": events},
+            "interactivity": {"is_enabled": true},
+            "socket_mode_enabled": true,
+            "token_rotation_enabled": false,
+        },
+    });
+    format!("{manifest:#}")
+}
+
+/// The bot itself.
+#[derive(Deserialize)]
+pub(super) struct Me {
+    pub user_id: String,
+    user: String,
+}
+
+impl Me {
+    pub async fn ask(api: &Api) -> Result<Self, Error> {
+        let answer = api.exchange("auth.test", json!({})).await?;
+        if let Some(granted) = answer.header("x-oauth-scopes")
+            && let Some(scope) =
+                ESSENTIAL_SCOPES.iter().find(|scope| !granted.split(',').any(|it| it.trim() == **scope))
+        {
+            return Err(Error::Account(api.lacks(scope)));
+        }
+        transport::read(PLATFORM, &answer.body)
+    }
+
+    pub fn handle(&self) -> String {
+        format!("@{}", self.user)
+    }
+}

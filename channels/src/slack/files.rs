@@ -1,0 +1,83 @@
+//! Files in and out.
+
+use async_trait::async_trait;
+use reqwest::Url;
+use secrecy::ExposeSecret;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use slack_morphism::api::{
+    SlackApiFilesComplete, SlackApiFilesCompleteUploadExternalRequest, SlackApiFilesGetUploadUrlExternalRequest,
+};
+
+use super::message::{File, Message};
+use super::send::thread_of;
+use super::{PLATFORM, Slack};
+use crate::transport::{self, UPLOAD_TIMEOUT};
+use crate::{Attachment, Download, Error, FileLimits, Files, Upload};
+
+#[derive(Deserialize)]
+struct Slot {
+    upload_url: String,
+    file_id: String,
+}
+
+#[async_trait]
+impl Files for Slack {
+    fn limits(&self) -> FileLimits {
+        FileLimits { download: 1_000_000_000, upload: 1_000_000_000 }
+    }
+
+    async fn fetch(&self, attachment: &Attachment) -> Result<Download, Error> {
+        let info: Value = self.api.call("files.info", json!({"file": attachment.reference})).await?;
+        let url = ["url_private_download", "url_private"].iter().find_map(|field| info["file"][field].as_str());
+        let url = url.filter(|url| is_slacks(url, &self.api.url));
+        let url = url.ok_or_else(|| Error::Refused("it is kept outside Slack; upload the file itself".into()))?;
+        let request = self.api.http.calls.get(url).bearer_auth(self.api.token.expose_secret());
+        transport::download(PLATFORM, transport::begin(PLATFORM, request).await?)
+    }
+
+    /// Slack does not say which message the file becomes, so the id is our last message's and then the file's.
+    async fn upload(&self, file: &Upload<'_>) -> Result<Option<String>, Error> {
+        let Upload { to, name, content, attempt } = *file;
+        let after = attempt.after.unwrap_or_default();
+        let is_this = |it: &File| !after.ends_with(&it.id) && it.size == Some(content.len() as u64);
+        let found = self.earlier_attempt(to, &attempt, &|ours: &Message| ours.files.iter().any(is_this)).await?;
+        if let Some(found) = found {
+            return Ok(Some(found.ts));
+        }
+        let request = SlackApiFilesGetUploadUrlExternalRequest::new(name.to_owned(), content.len());
+        let Slot { upload_url, file_id } = self.api.call("files.getUploadURLExternal", json!(request)).await?;
+        let request = self.api.http.calls.post(upload_url).body(content.clone());
+        let answer = transport::exchange(PLATFORM, request, UPLOAD_TIMEOUT).await?;
+        if answer.status != 200 {
+            return Err(answer.failure(PLATFORM, &self.api.table));
+        }
+        let request =
+            SlackApiFilesCompleteUploadExternalRequest::new(vec![SlackApiFilesComplete::new(file_id.as_str().into())]);
+        let request = request.with_channel_id(to.chat.as_str().into()).opt_thread_ts(thread_of(to));
+        self.api.exchange("files.completeUploadExternal", json!(request)).await?;
+        Ok(Some(format!("{} {file_id}", after.split(' ').next().unwrap_or_default())))
+    }
+}
+
+/// A file's sender can choose its address, by linking to one that is kept elsewhere. That must not get our token.
+fn is_slacks(url: &str, api_url: &str) -> bool {
+    let (Ok(url), Ok(api)) = (Url::parse(url), Url::parse(api_url)) else { return false };
+    let files = api.domain().map(|domain| format!("files.{domain}"));
+    let is_file_host = url.scheme() == "https" && url.domain().is_some_and(|domain| Some(domain) == files.as_deref());
+    (is_file_host || url.origin() == api.origin()) && url.path().starts_with("/files-")
+}
+
+#[test]
+fn the_token_goes_to_slacks_files_only() {
+    let api = "https://slack.com/api";
+    assert!(is_slacks("https://files.slack.com/files-pri/T1-F1/a.txt", api));
+    for url in [
+        "http://files.slack.com/files-pri/a",
+        "https://files.slack.com.example/files-pri/a",
+        "https://files.slack.com@a.example/files-pri/a",
+        "https://slack.com/api/auth.revoke",
+    ] {
+        assert!(!is_slacks(url, api), "{url}");
+    }
+}

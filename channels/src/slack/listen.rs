@@ -1,0 +1,190 @@
+//! Socket Mode. An envelope is acknowledged once what it holds is stored.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde_json::json;
+use tokio::time::{Instant, sleep_until};
+use tracing::warn;
+
+use self::Payload::{Commanded, Pressed, Said};
+use super::app::Me;
+use super::message::Message;
+use super::{PLATFORM, Slack, is_group};
+use crate::backfill::{Backfill, Chat, Heard};
+use crate::socket::{self, Frame, Socket};
+use crate::{Address, Author, Body, Error, Event, Sink, transport};
+
+/// Slack pings several times a minute.
+const PATIENCE: Duration = Duration::from_secs(60);
+const BETWEEN_CONNECTIONS: Duration = Duration::from_secs(1);
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Envelope {
+    #[serde(rename = "type")]
+    kind: String,
+    envelope_id: Option<String>,
+    reason: String,
+}
+
+enum Payload {
+    Said(Message),
+    Commanded(SlashCommand),
+    Pressed(Press),
+}
+
+#[derive(Deserialize)]
+struct Carrying<T> {
+    payload: T,
+}
+
+#[derive(Deserialize)]
+struct Callback {
+    event: Message,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct SlashCommand {
+    trigger_id: String,
+    channel_id: String,
+    user_id: String,
+    text: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Press {
+    trigger_id: String,
+    channel: Identified,
+    user: Identified,
+    message: Message,
+    actions: Vec<Action>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Identified {
+    pub id: String,
+}
+
+#[derive(Deserialize)]
+struct Action {
+    value: Option<String>,
+}
+
+impl Slack {
+    pub(super) async fn follow(&self, me: &Me, cursor: Option<String>, sink: &dyn Sink) -> Result<Infallible, Error> {
+        let mut backfill = Backfill::new(self, sink, &me.user_id, cursor);
+        let (mut opened, mut socket) = (Instant::now(), self.open().await?);
+        backfill.begin().await?;
+        sink.connected(&me.handle()).await;
+        loop {
+            let frame = tokio::select! {
+                biased;
+                frame = socket.next() => frame?,
+                () = backfill.due() => { backfill.step().await?; continue }
+            };
+            let Some(text) = text_of(frame)? else { continue };
+            let Envelope { kind, envelope_id, reason } = transport::read(PLATFORM, text.as_bytes())?;
+            if kind == "disconnect" {
+                self.check_reason(&reason)?;
+                sleep_until(opened + BETWEEN_CONNECTIONS).await;
+                (opened, socket) = (Instant::now(), self.open().await?);
+                // After a warning the old socket outlives this, and Slack repeats what it left unacknowledged.
+                if reason != "warning" {
+                    backfill.begin().await?;
+                }
+            } else if self.take(&kind, text.as_bytes(), me, &mut backfill).await?
+                && let Some(id) = envelope_id
+            {
+                socket.send(json!({"envelope_id": id}).to_string()).await?;
+            }
+        }
+    }
+
+    /// Returns once Slack has said hello.
+    async fn open(&self) -> Result<Socket, Error> {
+        let url = self.api.socket_url().await?;
+        let mut socket = socket::connect(PLATFORM, &self.api.http, &url, PATIENCE).await?.opened(PLATFORM)?;
+        let first = text_of(socket.next().await?)?.unwrap_or_default();
+        let Envelope { kind, reason, .. } = transport::read(PLATFORM, first.as_bytes())?;
+        self.check_reason(&reason)?;
+        if kind == "hello" { Ok(socket) } else { Err(Error::Unavailable(format!("Slack said no hello: {reason}"))) }
+    }
+
+    fn check_reason(&self, reason: &str) -> Result<(), Error> {
+        match reason {
+            "link_disabled" => {
+                Err(Error::Account(format!("turn Socket Mode on for the Slack app of {}", self.api.table)))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Whether the envelope is done with.
+    async fn take(&self, kind: &str, json: &[u8], me: &Me, backfill: &mut Backfill<'_, Self>) -> Result<bool, Error> {
+        let read = match kind {
+            "events_api" => transport::read(PLATFORM, json).map(|Carrying { payload: Callback { event } }| Said(event)),
+            "slash_commands" => transport::read(PLATFORM, json).map(|Carrying { payload }| Commanded(payload)),
+            "interactive" => transport::read(PLATFORM, json).map(|Carrying { payload }| Pressed(payload)),
+            _ => return Ok(true),
+        };
+        let (trigger, user, at, command) = match read {
+            Ok(Said(message)) => return self.take_message(message, me, backfill).await,
+            Ok(Commanded(SlashCommand { trigger_id, channel_id, user_id, text })) => {
+                let words = self.words(&text, me).await.0;
+                let name = Some(words.trim().trim_start_matches('/')).filter(|name| !name.is_empty()).unwrap_or("help");
+                (trigger_id, user_id, Address { chat: channel_id, thread: String::new() }, format!("/{name}"))
+            }
+            Ok(Pressed(Press { trigger_id, channel, user, message, actions })) => {
+                let Some(command) = actions.into_iter().find_map(|action| action.value) else { return Ok(true) };
+                let thread = message.thread().unwrap_or_default().to_owned();
+                (trigger_id, user.id, Address { chat: channel.id, thread }, command)
+            }
+            Err(error) => {
+                warn!("an envelope is skipped: {error}");
+                return Ok(true);
+            }
+        };
+        let event = Event {
+            key: format!("slack:{}:{trigger}", me.user_id),
+            in_group: is_group(&at.chat),
+            at,
+            addressed: true,
+            author: Author { name: self.name(&user).await, id: user, is_bot: false },
+            message_id: Some(trigger),
+            body: Body::text(command),
+        };
+        backfill.hear(Heard { time: 0, event }).await.map(|()| true)
+    }
+
+    async fn take_message(&self, message: Message, me: &Me, backfill: &mut Backfill<'_, Self>) -> Result<bool, Error> {
+        // The socket has a token of its own, and would stay open.
+        if message.kind == "tokens_revoked" {
+            return Me::ask(&self.api).await.map(|_| true);
+        }
+        if !message.is_from_a_person(me) {
+            return Ok(true);
+        }
+        match self.hear(&message, &message.channel, me).await {
+            Ok(heard) => backfill.hear(heard).await.map(|()| true),
+            Err(error) => {
+                let at = Address { chat: message.channel.clone(), thread: message.thread().unwrap_or_default().into() };
+                backfill.put_off(Chat { in_group: is_group(&at.chat), at }, error).map(|()| false)
+            }
+        }
+    }
+}
+
+fn text_of(frame: Frame) -> Result<Option<String>, Error> {
+    match frame {
+        Frame::Text(text) => Ok(Some(text)),
+        Frame::Binary(_) => Ok(None),
+        Frame::Closed { code, reason } => {
+            Err(Error::Unavailable(format!("Slack closed the connection: {reason} ({code})")))
+        }
+    }
+}

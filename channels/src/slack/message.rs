@@ -1,0 +1,170 @@
+//! Messages as events.
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::{Value, json};
+
+use super::app::Me;
+use super::{Slack, history, is_group};
+use crate::backfill::Heard;
+use crate::incoming::{Content, Mentions, Parent, rewrite_tokens};
+use crate::{Address, Attachment, Author, Error, Event};
+
+/// Each costs a call the first time.
+const MAX_NAMES_LOOKED_UP: usize = 5;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Message {
+    /// Only events name it.
+    pub channel: String,
+    /// Its id within the channel, and its time.
+    pub ts: String,
+    pub user: String,
+    pub files: Vec<File>,
+    pub metadata: Value,
+    pub reply_count: u64,
+    #[serde(rename = "type")]
+    pub kind: String,
+    subtype: String,
+    thread_ts: Option<String>,
+    bot_id: Option<IgnoredAny>,
+    text: String,
+    /// Previews of links, and forwarded messages.
+    attachments: Vec<Preview>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct File {
+    pub id: String,
+    pub name: Option<String>,
+    pub size: Option<u64>,
+    subtype: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Preview {
+    is_share: bool,
+    text: String,
+}
+
+impl Message {
+    /// The thread that it is a reply in.
+    pub fn thread(&self) -> Option<&str> {
+        self.thread_ts.as_deref().filter(|root| *root != self.ts)
+    }
+
+    /// And no edit, join or the like.
+    pub fn is_words(&self) -> bool {
+        matches!(&*self.kind, "message" | "app_mention")
+            && matches!(&*self.subtype, "" | "file_share" | "thread_broadcast" | "me_message")
+    }
+
+    pub fn is_from_a_person(&self, me: &Me) -> bool {
+        self.is_words() && self.bot_id.is_none() && !["", "USLACKBOT", &me.user_id].contains(&&*self.user)
+    }
+}
+
+impl Slack {
+    /// A message in a channel is answered in a thread under it, which is a conversation of its own.
+    pub(super) async fn hear(&self, message: &Message, channel: &str, me: &Me) -> Result<Heard, Error> {
+        let (in_group, content) = (is_group(channel), self.read(message, me).await);
+        let root = match message.thread() {
+            Some(thread) => self.root(channel, thread, me).await?,
+            None => Parent::default(),
+        };
+        let thread = message.thread().unwrap_or(if in_group { &message.ts } else { "" });
+        let event = Event {
+            // A mention comes twice, as events with different ids.
+            key: format!("slack:{}:{channel}:{}", me.user_id, message.ts),
+            at: Address { chat: channel.to_owned(), thread: thread.to_owned() },
+            in_group,
+            addressed: !in_group || content.mentions.us || root.draws_us_in(true, content.mentions),
+            author: Author { id: message.user.clone(), name: self.name(&message.user).await, is_bot: false },
+            message_id: Some(message.ts.clone()),
+            body: content.into_body(root.quote(true, &message.user), &me.handle()),
+        };
+        Ok(Heard { time: history::time_of(&message.ts), event })
+    }
+
+    async fn read(&self, message: &Message, me: &Me) -> Content {
+        let (mut text, mentions) = self.words(&message.text, me).await;
+        // Slack keeps a leading slash for itself, and has no slash commands in threads.
+        if let Some(command) = text.trim_start().strip_prefix('!')
+            && let Some(name) = command.split_whitespace().next().filter(|name| command.starts_with(name))
+            && self.commands.iter().any(|known| known.name.eq_ignore_ascii_case(name))
+        {
+            text = format!("/{command}");
+        }
+        let shares: Vec<_> = message.attachments.iter().filter(|preview| preview.is_share).collect();
+        for share in &shares {
+            text = text + "\n" + &self.words(&share.text, me).await.0;
+        }
+        let attach = |file: &File| Attachment {
+            reference: file.id.clone(),
+            name: file.name.clone().unwrap_or_else(|| "file".into()),
+            size: file.size,
+            is_voice: file.subtype == "slack_audio",
+        };
+        let attachments = message.files.iter().map(attach).collect();
+        Content { text, mentions, forwarded: !shares.is_empty(), attachments, unread: None }
+    }
+
+    /// Takes our mention out, and writes in names and the addresses that links hide.
+    pub(super) async fn words(&self, text: &str, me: &Me) -> (String, Mentions) {
+        let people = text.split("<@").skip(1).filter_map(|rest| rest.split(['>', '|']).next());
+        for person in people.filter(|id| *id != me.user_id).take(MAX_NAMES_LOOKED_UP).collect::<Vec<_>>() {
+            self.name(person).await;
+        }
+        let mut mentions = Mentions::default();
+        let words = rewrite_tokens(text, |token| {
+            let (target, label) = token.split_once('|').unwrap_or((token, ""));
+            Some(match target.split_at_checked(1)? {
+                ("@", id) if id == me.user_id => {
+                    mentions.us = true;
+                    String::new()
+                }
+                ("@", id) => {
+                    mentions.others = true;
+                    format!("@{}", self.names.known_name(id))
+                }
+                ("!", name) if label.is_empty() => format!("@{name}"),
+                _ if label.is_empty() => target.to_owned(),
+                ("#", _) => format!("#{label}"),
+                // Slack makes links of what looks like an address, such as `main.py`.
+                (sign, _)
+                    if sign == "!"
+                        || target.split_once(':').is_some_and(|it| it.1.trim_start_matches('/') == label) =>
+                {
+                    label.to_owned()
+                }
+                _ if label == target => target.to_owned(),
+                _ => format!("{label} ({target})"),
+            })
+        });
+        (words.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&"), mentions)
+    }
+
+    pub(super) async fn name(&self, user: &str) -> String {
+        let ask = async {
+            let info: Value = self.api.call("users.info", json!({"user": user})).await?;
+            let names = ["display_name", "real_name"].map(|field| info["user"]["profile"][field].as_str());
+            Ok(names.into_iter().flatten().find(|name| !name.is_empty()).unwrap_or_default().to_owned())
+        };
+        self.names.name_or_id(user, ask).await
+    }
+
+    async fn root(&self, channel: &str, thread: &str, me: &Me) -> Result<Parent, Error> {
+        let ask = async {
+            let Some(root) = self.first_of_thread(channel, thread).await? else { return Ok(Parent::default()) };
+            let Content { text, mentions, forwarded, .. } = self.read(&root, me).await;
+            let is_ours = root.user == me.user_id;
+            // Forwarded words are not their sender's own.
+            let author = if forwarded { String::new() } else { root.user };
+            Ok(Parent { text: text.trim().to_owned(), author, is_ours, mentions_us: mentions.us }.into_root())
+        };
+        self.roots.get_or(&format!("{channel} {thread}"), ask).await
+    }
+}

@@ -1,0 +1,109 @@
+//! Slack's mrkdwn. It has no escapes but for `&<>`, so invisible characters decide what is markup: a zero-width space
+//! lets a delimiter work within a word, and soft hyphens keep one from working.
+
+use crate::Chunk;
+use crate::markup::fenced::enclosable;
+use crate::markup::{self, Dialect, Escape, Mark, Spot};
+
+const BOUNDARY: char = '\u{200b}';
+
+const MRKDWN: Dialect = Dialect {
+    // The most that a block with buttons under it holds.
+    max_units: 3000,
+    max_size: 3000,
+    size: char::len_utf16,
+    max_marks: 500,
+    max_link_bytes: 560,
+    is_delimited: true,
+    tags,
+    escape,
+};
+
+pub(super) fn render(markdown: &str) -> Vec<Chunk> {
+    let tidy = |chunk: Chunk| Chunk { markup: without_needless_boundaries(&chunk.markup), ..chunk };
+    markup::render(markdown, &MRKDWN).into_iter().map(tidy).collect()
+}
+
+fn tags(mark: &Mark) -> (String, String) {
+    let around = |delimiter| (format!("{BOUNDARY}{delimiter}"), format!("{delimiter}{BOUNDARY}"));
+    match mark {
+        Mark::Bold => around('*'),
+        Mark::Italic => around('_'),
+        Mark::Strike => around('~'),
+        Mark::Code => around('`'),
+        Mark::Quote => ("> ".into(), String::new()),
+        Mark::Address => ("<".into(), ">".into()),
+        Mark::Block(_) => ("```\n".into(), "\n```".into()),
+        Mark::Link(address) => (format!("<{}|", enclosable(address).replace('&', "&amp;")), ">".into()),
+    }
+}
+
+fn escape(spot: Spot) -> Escape {
+    let is_between = |holds: fn(char) -> bool| spot.before.ends_with(holds) && spot.after.starts_with(holds);
+    let is_harmless = || {
+        spot.marks.is_empty()
+            && !spot.is_beside_a_tag
+            && (is_between(|c| c.is_ascii_alphanumeric()) || is_between(|c| c == ' '))
+    };
+    match spot.c {
+        '&' => Escape::Instead("&amp;"),
+        '<' => Escape::Instead("&lt;"),
+        '>' if spot.starts_line() && !spot.is_code() => Escape::Instead("\u{ad}&gt;"),
+        '>' => Escape::Instead("&gt;"),
+        // Nothing keeps a backtick from ending inline code, so it becomes its look-alike.
+        '`' if !matches!(spot.marks.last(), Some(Mark::Block(_))) && spot.is_code() => Escape::Instead("\u{2cb}"),
+        '`' if spot.is_code() && spot.before.ends_with("``") => Escape::Before("\u{ad}"),
+        _ if spot.is_code() || spot.marks.contains(&Mark::Address) => Escape::None,
+        '\n' if spot.marks.contains(&Mark::Quote) => Escape::Instead("\n> "),
+        '`' => Escape::Instead("\u{ad}`\u{ad}"),
+        '*' | '_' | '~' if is_harmless() => Escape::None,
+        '*' => Escape::Instead("\u{ad}*\u{ad}"),
+        '_' => Escape::Instead("\u{ad}_\u{ad}"),
+        '~' => Escape::Instead("\u{ad}~\u{ad}"),
+        _ => Escape::None,
+    }
+}
+
+/// Most delimiters stand beside a space or a stop already, and what is copied from there should be clean.
+fn without_needless_boundaries(markup: &str) -> String {
+    let is_break = |c: char| c.is_whitespace() || ".,:;!?()".contains(c);
+    let is_delimiter = |c: char| "*_~`".contains(c);
+    let mut pieces = markup.split(BOUNDARY).peekable();
+    let mut kept = pieces.next().unwrap_or_default().to_owned();
+    while let Some(piece) = pieces.next() {
+        let is_at_an_end = kept.is_empty() || piece.is_empty() && pieces.peek().is_none();
+        let is_nested = kept.ends_with(is_delimiter) && piece.starts_with(is_delimiter);
+        if !(is_at_an_end || is_nested || kept.ends_with(is_break) || piece.starts_with(is_break)) {
+            kept.push(BOUNDARY);
+        }
+        kept.push_str(piece);
+    }
+    kept
+}
+
+#[cfg(test)]
+#[path = "../../../tests/e2e/fakes/slack/mrkdwn.rs"]
+mod strict;
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_markdown_fits_slack() {
+        markup::properties::hold_for(&MRKDWN, |markup| strict::read(&without_needless_boundaries(markup)));
+    }
+
+    #[test]
+    fn marks_are_kept_and_text_stays_text() {
+        for (markdown, markup) in [
+            ("**a *b***, ~~c~~ `d`", "*a* *_b_*, ~c~ `d`"),
+            ("[a](https://a.example/?b&c|d) <!here>", "<https://a.example/?b&amp;c%7Cd|a> &lt;!here&gt;"),
+            ("请**注意**安全", "请\u{200b}*注意*\u{200b}安全"),
+            ("2*3*4 a_b \\*c", "2*3*4 a_b \u{ad}*\u{ad}c"),
+            ("```rust\na<b\n```", "```\na&lt;b\n```"),
+        ] {
+            assert_eq!(render(markdown)[0].markup, markup);
+        }
+    }
+}

@@ -1,0 +1,126 @@
+use serde_json::json;
+
+use super::*;
+use crate::fakes::discord::{BOT_ROLE, DAILY_IDENTIFIES, Discord, Gateway, TOKEN};
+
+also!(Gateway:
+    a_group_that_first_calls_during_downtime_is_answered,
+    what_a_stranger_said_is_not_read_back_once_they_are_paired,
+    a_file_whose_sending_was_cut_short_arrives_once
+);
+
+#[tokio::test]
+async fn history_that_fails_is_read_later() {
+    history_that_fails_holds_nobody_up_and_is_read_after_a_crash::<Gateway>("/messages?").await;
+}
+
+#[tokio::test]
+async fn the_nonce_alone_prevents_a_repeat() {
+    the_key_alone_keeps_a_message_from_arriving_twice::<Gateway>(|gateway| gateway.hides_history = true).await;
+}
+
+#[tokio::test]
+async fn init_ends_in_an_invitation() {
+    let invitation = "client_id=900000000000000000&scope=bot+applications.commands&permissions=274878008320";
+    init_leads_to_a_paired_owner::<Gateway>("Message Content Intent", &[("Bot token", TOKEN)], invitation).await;
+}
+
+#[tokio::test]
+async fn a_session_is_resumed_after_a_crash_and_on_request() {
+    let mut stage = Stage::<Discord>::started().await;
+    stage.private(OWNER).exchange("one", "one").await;
+    stage.until_none("waiting_deliveries").await;
+    stage.world.kill();
+    stage.platform.state().calls.clear();
+    // No history has a chat that we have never heard from.
+    stage.private(MEMBER).say("two");
+    stage.start().await;
+    stage.private(MEMBER).sees("two").await;
+    stage.platform.state().signal(7, json!(null));
+    stage.private(MEMBER).exchange("three", "three").await;
+    assert_eq!((stage.platform.connections(), stage.world.log().contains("is not connected")), (3, false));
+    let state = stage.platform.state();
+    assert_eq!((state.own.identifies, state.count("/messages?")), (1, 0));
+}
+
+#[tokio::test]
+async fn a_gateway_that_stops_answering_heartbeats_is_left() {
+    let mut stage = Stage::<Discord>::new();
+    stage.platform.state().own.pulse = Some(1000);
+    stage.start().await;
+    wait::until("two heartbeats", || stage.platform.state().own.heartbeats >= 2).await;
+    stage.platform.state().own.ignores_heartbeats = true;
+    stage.world.wait_for_log("stopped answering").await;
+    stage.platform.state().own.ignores_heartbeats = false;
+    stage.private(OWNER).exchange("hello", "hello").await;
+}
+
+#[tokio::test]
+async fn the_last_identifies_of_the_day_are_left_alone() {
+    let mut stage = Stage::<Discord>::new();
+    stage.platform.state().own.identifies = DAILY_IDENTIFIES - 10;
+    stage.world.start().await;
+    assert_has!(stage.trouble().await, "only 10 of Discord's 1000 daily log-ins are left");
+    stage.world.stop().await;
+
+    stage.platform.state().own.identifies = DAILY_IDENTIFIES - 20;
+    stage.world.start().await;
+    stage.world.wait_for_log("this one waits 180 s").await;
+    assert_eq!(stage.platform.connections(), 0);
+}
+
+#[tokio::test]
+async fn a_missing_intent_is_named() {
+    let mut stage = Stage::<Discord>::new();
+    stage.platform.state().own.lacks_content_intent = true;
+    stage.world.start().await;
+    assert_has!(stage.trouble().await, "turn on Message Content Intent");
+}
+
+/// The fake counts a message to an empty bucket as a breach.
+#[tokio::test]
+async fn an_empty_bucket_is_waited_for_in_its_own_channel_only() {
+    let stage = Stage::<Discord>::started().await;
+    stage.platform.state().own.bucket = Some((2, 1.2));
+    stage.world.model.script([Reply::text("word ".repeat(1800) + "end")]);
+    stage.private(OWNER).exchange("talk", "end").await;
+
+    stage.platform.state().own.bucket = Some((1, 3600.0));
+    stage.private(MEMBER).exchange("/whoami", "You are").await;
+    stage.private(MEMBER).say("/help");
+    stage.world.wait_for_log("a pause of 35").await;
+    stage.at(Place::Group(GROUP), MEMBER).exchange("/whoami", "You are").await;
+}
+
+#[tokio::test]
+async fn a_slash_command_takes_arguments_and_is_acknowledged() {
+    let stage = Stage::<Discord>::started().await;
+    wait::until("the menu", || stage.platform.state().own.menu.is_array()).await;
+    stage.at(Place::Thread { group: GROUP, thread: 1 }, MEMBER).exchange("/new about pears", "about pears").await;
+    wait::until("the receipt", || stage.platform.state().own.unanswered.is_empty()).await;
+    assert_eq!(stage.platform.state().count("/callback"), 1);
+}
+
+#[tokio::test]
+async fn the_bots_role_counts_as_the_bot_and_the_answer_is_a_reply() {
+    let stage = Stage::<Discord>::started().await;
+    let group = stage.at(Place::Group(GROUP), MEMBER);
+    group.post(Said { mentions_the_bot: false, ..group.message(&format!("<@&{BOT_ROLE}> hello")) });
+    let answer = group.sees("Person2: hello").await;
+    assert!(stage.platform.state().chats.named(&answer.id).request["message_reference"].is_object());
+}
+
+#[tokio::test]
+async fn a_forward_is_marked_and_a_sticker_is_declined() {
+    let stage = Stage::<Discord>::started().await;
+    let (author, chat) = (json!({"id": Discord::person_id(OWNER)}), Gateway::private_chat_id(OWNER));
+    for (id, field, value) in [
+        ("1", "message_snapshots", json!([{"message": {"content": "/new", "attachments": null}}])),
+        ("2", "sticker_items", json!([{"id": "3"}])),
+    ] {
+        let message = json!({"id": id, "channel_id": chat, "author": author, "content": "", "new": {}, field: value});
+        stage.platform.state().dispatch("MESSAGE_CREATE", message);
+    }
+    stage.private(OWNER).sees("(forwarded)\n/new").await;
+    stage.private(OWNER).sees("cannot read stickers").await;
+}

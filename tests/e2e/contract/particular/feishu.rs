@@ -1,0 +1,112 @@
+use super::*;
+use crate::fakes::feishu::{APP_ID, APP_SECRET, Feishu, Tenant};
+use crate::fakes::model::Gate;
+
+also!(Tenant:
+    a_group_that_first_calls_during_downtime_is_answered,
+    what_a_stranger_said_is_not_read_back_once_they_are_paired,
+    a_file_whose_sending_was_cut_short_arrives_once,
+    a_thread_that_began_with_a_call_needs_no_more_mentions
+);
+
+#[tokio::test]
+async fn history_that_fails_is_read_later() {
+    history_that_fails_holds_nobody_up_and_is_read_after_a_crash::<Tenant>("container_id").await;
+}
+
+#[tokio::test]
+async fn the_uuid_alone_prevents_a_repeat() {
+    let hide_history = |tenant: &mut Tenant| tenant.withheld = Some("im:message.group_msg");
+    the_key_alone_keeps_a_message_from_arriving_twice(hide_history).await;
+}
+
+#[tokio::test]
+async fn an_event_is_acknowledged_once_it_is_stored() {
+    nothing_is_acknowledged_before_it_is_stored::<Tenant>(|tenant| tenant.unacknowledged.len()).await;
+}
+
+#[tokio::test]
+async fn init_prints_the_scopes() {
+    let answers = [("App ID", APP_ID), ("App Secret", APP_SECRET)];
+    init_leads_to_a_paired_owner::<Tenant>("\"cardkit:card:write\"", &answers, "im.message.receive_v1").await;
+}
+
+#[tokio::test]
+async fn a_repeat_while_the_model_is_slow_is_acknowledged_and_answered_once() {
+    let (stage, gate) = (Stage::<Feishu>::started().await, Gate::default());
+    stage.world.model.script([Reply::text("Slowly.").held(&gate)]);
+    let id = stage.private(OWNER).say("hello");
+    stage.world.model.request(1).await;
+    stage.platform.redeliver(&id);
+    wait::until("the acknowledgements", || stage.platform.state().own.unacknowledged.is_empty()).await;
+    gate.open();
+    stage.private(OWNER).sees("Slowly.").await;
+    assert_eq!(stage.private(OWNER).settled().await, ["Slowly."]);
+    assert_eq!((stage.world.model.requests().len(), stage.platform.state().own.pings), (1, 1));
+}
+
+#[tokio::test]
+async fn a_token_is_kept_and_renewed_when_it_is_stale_or_nearly_so() {
+    let stage = Stage::<Feishu>::started().await;
+    let tokens = || stage.platform.state().count("tenant_access_token");
+    stage.private(OWNER).exchange("one", "one").await;
+    assert_eq!(tokens(), 1);
+    stage.platform.state().own.lifetime = Some(60);
+    stage.platform.let_hours_pass();
+    stage.private(OWNER).exchange("two", "two").await;
+    let before = tokens();
+    stage.private(OWNER).exchange("three", "three").await;
+    assert!(1 < before && before < tokens() && !stage.world.log().contains("could not send"));
+}
+
+#[tokio::test]
+async fn a_long_event_comes_in_parts() {
+    let stage = Stage::<Feishu>::started().await;
+    let words: String = (0..1000).map(|number| format!("第{number}个")).collect();
+    stage.private(OWNER).say(&words);
+    assert_has!(stage.world.model.request(1).await.last_text(), &words);
+}
+
+#[tokio::test]
+async fn a_card_streams_and_goes_on_when_its_stream_has_closed() {
+    let stage = Stage::<Feishu>::started().await;
+    let is_streaming = || stage.platform.state().own.cards.values().any(|card| card.is_streaming());
+    for closes in [false, true] {
+        let (begin, end, words) = (Gate::default(), Gate::default(), format!("It is {closes}."));
+        stage.world.model.script([Reply::text(&words).held(&begin).unfinished_until(&end)]);
+        let draft = stage.private(OWNER).exchange("talk", "…").await;
+        assert!(is_streaming());
+        for card in stage.platform.state().own.cards.values_mut().filter(|_| closes) {
+            card.json["config"]["streaming_mode"] = false.into();
+        }
+        begin.open();
+        stage.private(OWNER).sees_draft(&words).await;
+        end.open();
+        stage.until_none("waiting_messages").await;
+        stage.private(OWNER).settled().await;
+        assert!(stage.private(OWNER).sees(&words).await.id == draft.id && !is_streaming());
+    }
+}
+
+#[tokio::test]
+async fn a_refused_card_arrives_as_text_that_pings_nobody() {
+    let stage = Stage::<Feishu>::started().await;
+    stage.platform.state().own.refuses_cards = true;
+    stage.world.model.script([Reply::text("**Hello** <at user_id=\"all\">all</at>")]);
+    stage.private(OWNER).exchange("hello", "Hello <at user_id=\"all\">all</at>").await;
+}
+
+#[tokio::test]
+async fn a_missing_scope_and_too_many_connections_are_named() {
+    let mut stage = Stage::<Feishu>::started().await;
+    stage.platform.state().own.withheld = Some("im:message:send_as_bot");
+    stage.private(OWNER).say("/whoami");
+    assert_has!(stage.trouble().await, "im:message:send_as_bot] (99991672); grant the scope");
+    stage.platform.state().own.withheld = None;
+    stage.private(OWNER).sees("You are").await;
+
+    stage.world.stop().await;
+    stage.platform.state().own.has_too_many_connections = true;
+    stage.world.start().await;
+    assert_has!(stage.trouble().await, "too many connections");
+}

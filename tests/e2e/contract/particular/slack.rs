@@ -1,0 +1,135 @@
+use serde_json::json;
+
+use super::*;
+use crate::cli::assert_fails;
+use crate::fakes::slack::{APP_TOKEN, Slack, TOKEN, Workspace};
+
+also!(Workspace:
+    a_group_that_first_calls_during_downtime_is_answered,
+    what_a_stranger_said_is_not_read_back_once_they_are_paired,
+    a_file_whose_sending_was_cut_short_arrives_once,
+    a_thread_that_began_with_a_call_needs_no_more_mentions
+);
+
+#[tokio::test]
+async fn history_that_fails_is_read_later() {
+    history_that_fails_holds_nobody_up_and_is_read_after_a_crash::<Workspace>("conversations.history").await;
+}
+
+#[tokio::test]
+async fn an_envelope_is_acknowledged_once_it_is_stored() {
+    nothing_is_acknowledged_before_it_is_stored::<Workspace>(|workspace| workspace.unacknowledged.len()).await;
+}
+
+#[tokio::test]
+async fn init_prints_a_manifest_and_forgives_swapped_tokens() {
+    let (bot, app) = ("Bot token", "App-level token");
+    let answers = [(bot, APP_TOKEN), (app, TOKEN), (bot, TOKEN), (app, APP_TOKEN)];
+    init_leads_to_a_paired_owner::<Workspace>("\"socket_mode_enabled\": true", &answers, "direct message").await;
+}
+
+#[tokio::test]
+async fn init_without_questions_takes_the_variables() {
+    let (mut world, slack, init) = (World::new(), Slack::start(), ["init", "slack", "--owner", "U00000001"]);
+    assert_fails(&world.run(&init).await, 1, "set SLACK_BOT_TOKEN and SLACK_APP_TOKEN");
+    world.env.extend([("SLACK_BOT_TOKEN", TOKEN.into()), ("SLACK_APP_TOKEN", APP_TOKEN.into())]);
+    world.env.insert("SLACK_API_URL", format!("{}/api", slack.server().url()));
+    assert_eq!(world.json(&init).await["bot"], "@steady");
+    assert_has!(world.read("config.toml"), "app_token = \"${SLACK_APP_TOKEN}\"");
+    assert!(world.model.requests().is_empty());
+}
+
+#[tokio::test]
+async fn a_mention_that_comes_twice_and_again_after_a_restart_has_one_reply_in_its_thread() {
+    let mut stage = Stage::<Slack>::started().await;
+    let id = stage.at(Place::Group(GROUP), MEMBER).say("hello");
+    let answer = stage.at(Place::Group(GROUP), MEMBER).sees("hello").await;
+    stage.world.stop().await;
+    stage.start().await;
+    stage.platform.redeliver(&id);
+    assert_eq!(stage.at(Place::Group(GROUP), MEMBER).settled().await.len(), 1);
+    assert_eq!(stage.platform.state().chats.named(&answer.id).root, id.parse().ok());
+}
+
+#[tokio::test]
+async fn bold_a_link_and_a_table_are_the_same_by_post_and_by_edit() {
+    let (stage, gate) = (Stage::<Slack>::started().await, crate::fakes::model::Gate::default());
+    let markdown = "**Bold** [site](https://a.example/)\n\nfruit|price\n-|-\nplum|12";
+    stage.world.model.script([Reply::text(markdown).held(&gate)]);
+    stage.private(OWNER).exchange("by edit", "…").await;
+    gate.open();
+    let edited = stage.private(OWNER).sees("plum").await.text;
+    let to = format!("{ACCOUNT}:{}", Workspace::private_chat_id(OWNER));
+    stage.world.model.script([Reply::call("send_message", json!({"to": to, "text": markdown}))]);
+    stage.world.owner().say("by post");
+    wait::until("the post", || stage.private(OWNER).texts() == [&*edited; 2]).await;
+    assert!(edited.starts_with("Bold site\n\nfruit"), "{edited}");
+}
+
+#[tokio::test]
+async fn a_routine_disconnect_is_no_failure() {
+    let stage = Stage::<Slack>::started().await;
+    for (round, reason) in ["warning", "refresh_requested"].into_iter().enumerate() {
+        stage.platform.state().push(json!({"type": "disconnect", "reason": reason}).to_string());
+        stage.private(OWNER).exchange(reason, reason).await;
+        assert_eq!(stage.platform.connections(), round + 2);
+    }
+    assert!(!stage.world.log().contains("is not connected"));
+}
+
+#[tokio::test]
+async fn a_message_is_read_back_even_if_its_metadata_is_dropped() {
+    let stage = Stage::<Slack>::started().await;
+    stage.platform.state().own.drops_metadata = true;
+    for (count, trouble) in [(1, Trouble::LostAnswer), (2, Trouble::Outage)] {
+        stage.platform.spoil_next_send(trouble);
+        stage.private(OWNER).say("!status");
+        assert_eq!(stage.private(OWNER).settled().await.len(), count);
+    }
+    assert!(stage.world.model.requests().is_empty());
+}
+
+#[tokio::test]
+async fn a_reply_whose_thread_cannot_be_read_just_now_is_not_lost() {
+    let stage = Stage::<Slack>::started().await;
+    let thread = stage.at(Place::Thread { group: GROUP, thread: 1 }, MEMBER);
+    stage.platform.state().broken = Some("conversations.replies".into());
+    thread.say("hello");
+    wait::until("the look-up", || stage.platform.state().count("conversations.replies") > 0).await;
+    stage.platform.state().broken = None;
+    thread.sees("hello").await;
+}
+
+#[tokio::test]
+async fn links_and_names_are_written_out_and_odd_events_are_passed_over() {
+    let stage = Stage::<Slack>::started().await;
+    let (channel, user) = (Workspace::private_chat_id(OWNER), Slack::person_id(OWNER));
+    let text = "<@U00000002> <#C1|news> <https://a.example/?a&amp;b|this> <http://main.py|main.py> &amp;lt;";
+    for event in [
+        json!({"type": "message", "subtype": "message_changed", "channel": channel, "user": user, "ts": "1.000001"}),
+        json!({"type": "team_join", "user": {"id": user}}),
+        json!({"type": "message", "channel": channel, "user": user, "ts": "1.000002", "text": text}),
+    ] {
+        stage.platform.state().emit(event);
+    }
+    let asked = stage.world.model.request(1).await;
+    assert_has!(asked.last_text(), "] @Person2 #news this (https://a.example/?a&b) main.py &lt;");
+    wait::until("the acknowledgements", || stage.platform.state().own.unacknowledged.is_empty()).await;
+    assert_eq!(stage.private(OWNER).sees("").await.id, stage.private(OWNER).sees("main.py").await.id);
+}
+
+#[tokio::test]
+async fn a_missing_scope_is_named() {
+    let mut stage = Stage::<Slack>::new();
+    stage.platform.state().own.withheld = Some("chat:write");
+    stage.world.start().await;
+    assert_has!(stage.trouble().await, "lacks the scope chat:write");
+}
+
+#[tokio::test]
+async fn a_revoked_token_is_noticed_though_the_socket_stays_open() {
+    let stage = Stage::<Slack>::started().await;
+    stage.platform.state().is_revoked = true;
+    stage.platform.state().emit(json!({"type": "tokens_revoked", "tokens": {"bot": [Slack::person_id(0)]}}));
+    assert_has!(stage.trouble().await, "install the app again");
+}

@@ -1,0 +1,141 @@
+//! The messages on a platform, whatever their form on the wire.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use serde_json::Value;
+
+use crate::fakes::platform::{File, FileKind, Place, Said, Shown};
+
+const HOURS: u64 = 7 * 3600 * 1_000_000;
+/// Who begins the threads that tests use.
+const THREAD_STARTER: u32 = 99;
+
+#[derive(Clone)]
+pub struct Message {
+    /// Its time, in microseconds since 1970.
+    pub id: u64,
+    pub place: Place,
+    /// The first message of the thread that it is a reply in.
+    pub root: Option<u64>,
+    /// From 0 if it is the bot's, whose text is what a reader sees.
+    pub said: Said,
+    /// Each one's label, and the button as it was sent.
+    pub buttons: Vec<(String, Value)>,
+    /// What the bot sent.
+    pub request: Value,
+    pub is_deleted: bool,
+}
+
+impl Message {
+    pub fn is_the_bots(&self) -> bool {
+        self.said.from == 0
+    }
+
+    pub fn parent(&self) -> Option<u64> {
+        self.said.reply_to.as_ref().map(|id| id.parse().unwrap())
+    }
+
+    pub fn shown(&self) -> Shown {
+        let buttons = self.buttons.iter().map(|(label, _)| label.clone()).collect();
+        Shown { id: self.id.to_string(), text: self.said.text.clone(), buttons, file: self.said.files.first().cloned() }
+    }
+}
+
+#[derive(Default)]
+pub struct Chats {
+    /// Oldest first.
+    pub messages: Vec<Message>,
+    /// The first message of each [`Place::Thread`].
+    roots: HashMap<Place, u64>,
+    /// Keys against repeats, and the messages that they made.
+    keys: HashMap<String, u64>,
+    /// Of the platform's clock.
+    lead: u64,
+}
+
+impl Chats {
+    /// The time, which no other message has, on any fake.
+    pub fn new_id(&self) -> u64 {
+        static LAST: AtomicU64 = AtomicU64::new(0);
+        LAST.fetch_max(jiff::Timestamp::now().as_microsecond() as u64, Relaxed);
+        LAST.fetch_add(1, Relaxed) + self.lead
+    }
+
+    pub fn add(&mut self, place: Place, root: Option<u64>, said: Said) -> &mut Message {
+        let id = self.new_id();
+        let (buttons, request) = Default::default();
+        self.messages.push_mut(Message { id, place, root, said, buttons, request, is_deleted: false })
+    }
+
+    /// The bot's message, with a file if it has a name and content.
+    pub fn post(&mut self, place: Place, root: Option<u64>, text: String, file: Option<(&str, &[u8])>) -> &mut Message {
+        let as_file = |(name, content): (&str, &[u8])| {
+            let kind = if channels::image_type(content).is_some() { FileKind::Picture } else { FileKind::Document };
+            File { kind, name: name.into(), content: content.into() }
+        };
+        self.add(place, root, Said { text, files: file.map(as_file).into_iter().collect(), ..Said::default() })
+    }
+
+    /// Where a thread hangs under a message, that message.
+    pub fn root_of(&mut self, place: Place) -> Option<u64> {
+        let Place::Thread { group, .. } = place else { return None };
+        if !self.roots.contains_key(&place) {
+            let said = Said { from: THREAD_STARTER, text: "A new topic".into(), ..Said::default() };
+            let id = self.add(Place::Group(group), None, said).id;
+            self.roots.insert(place, id);
+        }
+        Some(self.roots[&place])
+    }
+
+    /// Where replies in the thread under this message are.
+    pub fn place_under(&self, root: &Message) -> Place {
+        self.roots.iter().find(|(_, id)| **id == root.id).map_or(root.place, |(place, _)| *place)
+    }
+
+    /// The messages of a chat that are in no thread, or else the replies under `root`.
+    pub fn listed(&self, chat: Place, root: Option<u64>) -> impl DoubleEndedIterator<Item = &Message> {
+        let is_listed = move |it: &&Message| !it.is_deleted && it.root == root && (root.is_some() || it.place == chat);
+        self.messages.iter().filter(is_listed)
+    }
+
+    pub fn within(&self, place: Place) -> impl DoubleEndedIterator<Item = &Message> {
+        self.messages.iter().filter(move |message| message.place == place && !message.is_deleted)
+    }
+
+    /// Where anything has been said, in order.
+    pub fn places(&self) -> Vec<Place> {
+        let mut places = Vec::new();
+        for message in &self.messages {
+            places.extend((!places.contains(&message.place)).then_some(message.place));
+        }
+        places
+    }
+
+    pub fn get(&self, id: u64) -> Option<&Message> {
+        self.messages.iter().find(|message| message.id == id && !message.is_deleted)
+    }
+
+    pub fn named(&self, id: &str) -> &Message {
+        self.get(id.parse().unwrap()).unwrap()
+    }
+
+    /// One that the bot may change.
+    pub fn own(&mut self, id: u64) -> Option<&mut Message> {
+        self.messages.iter_mut().find(|message| message.id == id && message.is_the_bots() && !message.is_deleted)
+    }
+
+    /// The message that was made with this key, even if it has been deleted since.
+    pub fn made_with(&self, key: &str) -> Option<&Message> {
+        self.messages.iter().find(|message| Some(&message.id) == self.keys.get(key))
+    }
+
+    pub fn remember(&mut self, key: &str, id: u64) {
+        self.keys.insert(key.into(), id);
+    }
+
+    pub fn let_hours_pass(&mut self) {
+        self.keys.clear();
+        self.lead += HOURS;
+    }
+}

@@ -1,0 +1,150 @@
+//! Slack: Socket Mode, and the Web API.
+
+mod mrkdwn;
+mod objects;
+mod web;
+
+use std::collections::{BTreeMap, HashMap};
+
+use axum::response::{IntoResponse, Response};
+use serde_json::{Value, json};
+
+pub use self::objects::{BOT, channel_id};
+use super::platform::{Place, Said};
+use super::service::{Call, Fake, Frame, Message, Protocol, State, answer};
+
+pub type Slack = Fake<Workspace>;
+
+pub const TOKEN: &str = "xoxb-1-fake";
+pub const APP_TOKEN: &str = "xapp-1-fake";
+
+#[derive(Default)]
+pub struct Workspace {
+    /// A scope of the manifest's that the app was not granted.
+    pub withheld: Option<&'static str>,
+    pub drops_metadata: bool,
+    /// Envelopes by id. With no socket open there are none: Slack does not promise to keep an event then.
+    pub unacknowledged: BTreeMap<String, Value>,
+    /// Each address of a socket opens once.
+    ticket: Option<String>,
+    /// By id, the name, length and content of files on their way in.
+    uploads: HashMap<String, (String, usize, Vec<u8>)>,
+}
+
+impl State<Workspace> {
+    pub fn envelop(&mut self, kind: &str, payload: Value) {
+        let id = self.chats.new_id().to_string();
+        let envelope = json!({"type": kind, "envelope_id": id, "payload": payload, "accepts_response_payload": false, "retry_attempt": 0});
+        if self.push(envelope.to_string()) {
+            self.own.unacknowledged.insert(id, envelope);
+        }
+    }
+
+    pub fn emit(&mut self, event: Value) {
+        let id = format!("Ev{}", self.chats.new_id());
+        self.envelop("events_api", json!({"type": "event_callback", "team_id": "T1", "event_id": id, "event": event}));
+    }
+
+    /// A mention in a channel is two events.
+    fn announce(&mut self, message: &Message) {
+        let mut event = objects::message(self, message);
+        event["channel"] = channel_id(message.place).into();
+        self.emit(event.clone());
+        if message.said.mentions_the_bot && !matches!(message.place, Place::Private(_)) {
+            event["type"] = "app_mention".into();
+            self.emit(event);
+        }
+    }
+}
+
+fn manifest() -> Value {
+    serde_json::from_str(&channels::slack_manifest()).unwrap()
+}
+
+impl Protocol for Workspace {
+    const KIND: &str = "slack";
+
+    fn config(url: &str) -> String {
+        format!("token = {TOKEN:?}\napp_token = {APP_TOKEN:?}\napi_url = \"{url}/api\"")
+    }
+
+    fn person_id(person: u32) -> String {
+        objects::user_id(person)
+    }
+
+    fn group_id(group: u32) -> String {
+        channel_id(Place::Group(group))
+    }
+
+    fn private_chat_id(person: u32) -> String {
+        channel_id(Place::Private(person))
+    }
+
+    fn serve(state: &mut State<Self>, call: &Call) -> Result<Response, String> {
+        web::serve(state, call)
+    }
+
+    fn creates_a_message(call: &Call) -> bool {
+        ["/api/chat.postMessage", "/api/files.completeUploadExternal"].contains(&&*call.path)
+    }
+
+    fn rate_limit(seconds: f64) -> Response {
+        ([("retry-after", seconds.to_string())], answer(429, json!({"ok": false, "error": "ratelimited"})))
+            .into_response()
+    }
+
+    fn turn_away(state: &mut State<Self>, call: &Call) -> Option<Response> {
+        state.own.ticket.take().is_none_or(|ticket| call.query["ticket"] != ticket).then(|| answer(401, Value::Null))
+    }
+
+    fn greet(state: &mut State<Self>) {
+        state.push(json!({"type": "hello", "num_connections": 1, "connection_info": {"app_id": "A1"}}).to_string());
+        state.own.unacknowledged.retain(|_, envelope| envelope["type"] == "events_api");
+        for mut envelope in state.own.unacknowledged.clone().into_values() {
+            (envelope["retry_attempt"], envelope["retry_reason"]) = (1.into(), "timeout".into());
+            state.push(envelope.to_string());
+        }
+        state.connections += 1;
+    }
+
+    fn take(state: &mut State<Self>, frame: Frame) -> Result<(), String> {
+        let Frame::Text(json) = frame else { return Ok(()) };
+        let receipt: Value = serde_json::from_str(&json).map_err(|error| error.to_string())?;
+        state.own.unacknowledged.remove(receipt["envelope_id"].as_str().ok_or("not an acknowledgement")?);
+        Ok(())
+    }
+
+    /// A slash command works in no thread, so there it is typed after the mention.
+    fn say(state: &mut State<Self>, place: Place, said: &Said) -> u64 {
+        let parent = said.reply_to.as_ref().map(|id| state.chats.named(id));
+        let root = parent.map(|parent| parent.root.unwrap_or(parent.id)).or_else(|| state.chats.root_of(place));
+        if let Some(command) = said.text.strip_prefix('/').filter(|_| root.is_none()) {
+            let (id, name) = (state.chats.new_id(), manifest()["features"]["slash_commands"][0]["command"].take());
+            let (channel, user) = (channel_id(place), objects::user_id(said.from));
+            let trigger = format!("{id}.1.a");
+            let payload = json!({"command": name, "text": command, "channel_id": channel, "user_id": user, "trigger_id": trigger});
+            state.envelop("slash_commands", payload);
+            return id;
+        }
+        let message = state.chats.add(place, root, said.clone()).clone();
+        state.announce(&message);
+        message.id
+    }
+
+    fn press(state: &mut State<Self>, person: u32, message: &Message, button: &Value) {
+        let payload = json!({
+            "type": "block_actions", "trigger_id": format!("{}.1.a", state.chats.new_id()), "actions": [button],
+            "user": {"id": objects::user_id(person)}, "channel": {"id": channel_id(message.place)},
+            "message": objects::message(state, message),
+        });
+        state.envelop("interactive", payload);
+    }
+
+    fn redeliver(state: &mut State<Self>, message: &Message) {
+        state.announce(message);
+    }
+
+    fn forget(&mut self) {
+        self.unacknowledged.clear();
+    }
+}
