@@ -39,6 +39,8 @@ pub fn builder() -> ClientBuilder {
     let builder = Client::builder()
         .use_preconfigured_tls(tls())
         .user_agent(concat!("steadyclaw/", env!("CARGO_PKG_VERSION")))
+        // A redirect would tell another host the address, in which Telegram has the token.
+        .referer(false)
         .connect_timeout(Duration::from_secs(10))
         .tcp_keepalive(Duration::from_secs(30))
         .no_proxy();
@@ -159,6 +161,18 @@ mod tests {
         let address = listener.local_addr().unwrap().to_string();
         tokio::spawn(axum::serve(listener, axum::Router::new().fallback(move || async move { name })).into_future());
         address
+    }
+
+    #[tokio::test]
+    async fn a_redirect_does_not_pass_the_address_on() {
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let address = format!("{}/secret", listener.local_addr().unwrap());
+        let router = axum::Router::new()
+            .route("/secret/", axum::routing::get(axum::response::Redirect::to("/")))
+            .fallback(|headers: axum::http::HeaderMap| async move { format!("{headers:?}") });
+        tokio::spawn(axum::serve(listener, router).into_future());
+        let headers = get(&client(None).unwrap(), &address).await;
+        assert!(headers.contains("steadyclaw/") && !headers.contains("secret"), "{headers}");
     }
 
     async fn get(client: &Client, host: &str) -> String {

@@ -94,6 +94,8 @@ pub(crate) struct Backfill<'a, H: History> {
     newest: Micros,
     /// The chats that were queued at the beginning, until the platform has listed the others.
     known: Option<Vec<Chat>>,
+    /// Servers whose chats the socket has yet to list.
+    unlisted: Vec<String>,
     queue: VecDeque<Reading>,
     not_before: Instant,
     failures: u32,
@@ -107,14 +109,34 @@ impl<'a, H: History> Backfill<'a, H> {
             _ => (micros(SystemTime::now()), None),
         };
         let (missed_from, queue, not_before) = (newest, VecDeque::new(), Instant::now());
-        Self { history, sink, bot, session, stored, missed_from, newest, known: None, queue, not_before, failures: 0 }
+        let (known, unlisted) = (None, Vec::new());
+        Self {
+            history,
+            sink,
+            bot,
+            session,
+            stored,
+            missed_from,
+            newest,
+            known,
+            unlisted,
+            queue,
+            not_before,
+            failures: 0,
+        }
     }
 
     /// Call it once the socket is open, so that nothing falls between the two.
     pub async fn begin(&mut self) -> Result<(), Error> {
+        self.begin_awaiting(Vec::new()).await
+    }
+
+    /// The cursor also waits until each of `servers` has been [`Self::listed`].
+    pub async fn begin_awaiting(&mut self, servers: Vec<String>) -> Result<(), Error> {
         if !self.is_behind() {
             self.missed_from = self.newest;
         }
+        self.unlisted = servers;
         let known = self.sink.known_chats().await?.into_iter();
         let known: Vec<_> = known.map(|KnownChat { at, in_group, .. }| Chat { at, in_group }).collect();
         self.queue.clear();
@@ -123,7 +145,15 @@ impl<'a, H: History> Backfill<'a, H> {
         self.store(Vec::new()).await
     }
 
-    pub fn add(&mut self, chat: Chat) {
+    /// Queues a server's chats, unless it was joined after the reading began.
+    pub async fn listed(&mut self, server: &str, chats: Vec<Chat>) -> Result<(), Error> {
+        let Some(place) = self.unlisted.iter().position(|id| id == server) else { return Ok(()) };
+        self.unlisted.swap_remove(place);
+        chats.into_iter().for_each(|chat| self.add(chat));
+        self.store(Vec::new()).await
+    }
+
+    fn add(&mut self, chat: Chat) {
         if !self.queue.iter().any(|reading| reading.chat == chat) {
             self.queue.push_back(Reading { chat, pages: 0, so_far: Page::default() });
         }
@@ -160,7 +190,7 @@ impl<'a, H: History> Backfill<'a, H> {
 
     /// Until it is time for [`Self::step`]. Safe to cancel.
     pub async fn due(&self) {
-        if self.is_behind() { sleep_until(self.not_before).await } else { pending().await }
+        if self.has_reading() { sleep_until(self.not_before).await } else { pending().await }
     }
 
     pub async fn step(&mut self) -> Result<(), Error> {
@@ -173,6 +203,10 @@ impl<'a, H: History> Backfill<'a, H> {
     }
 
     fn is_behind(&self) -> bool {
+        self.has_reading() || !self.unlisted.is_empty()
+    }
+
+    fn has_reading(&self) -> bool {
         self.known.is_some() || !self.queue.is_empty()
     }
 

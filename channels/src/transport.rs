@@ -1,5 +1,6 @@
 //! HTTP as every adapter needs it: bounded answers, and failures sorted by whether the request may have arrived.
 
+use std::borrow::Cow;
 use std::error::Error as _;
 use std::time::Duration;
 
@@ -99,9 +100,30 @@ pub fn rate_limited(seconds: Option<f64>) -> Error {
 /// Reads JSON in which a null is as good as a missing field.
 pub(crate) fn read<T: DeserializeOwned>(platform: &str, json: &[u8]) -> Result<T, Error> {
     let unreadable = |error| Error::Uncertain(format!("cannot read what {platform} sent: {error}"));
-    let mut value = serde_json::from_slice(json).map_err(unreadable)?;
+    let mut value = serde_json::from_slice(&without_half_characters(json)).map_err(unreadable)?;
     drop_nulls(&mut value);
     serde_json::from_value(value).map_err(unreadable)
+}
+
+/// Text that was cut by UTF-16 units may end in half an emoji. JSON allows that, and a `String` does not.
+fn without_half_characters(json: &[u8]) -> Cow<'_, [u8]> {
+    let unit_at = |at: usize| {
+        let digits = json.get(at..at + 6)?.strip_prefix(br"\u")?;
+        u16::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()
+    };
+    let (mut mended, mut at) = (Cow::Borrowed(json), 0);
+    while let Some(byte) = json.get(at) {
+        at += match unit_at(at) {
+            Some(0xd800..=0xdbff) if matches!(unit_at(at + 6), Some(0xdc00..=0xdfff)) => 12,
+            Some(0xd800..=0xdfff) => {
+                mended.to_mut()[at..at + 6].copy_from_slice(br"\ufffd");
+                6
+            }
+            _ if *byte == b'\\' => 2,
+            _ => 1,
+        };
+    }
+    mended
 }
 
 fn drop_nulls(value: &mut Value) {
@@ -151,4 +173,10 @@ pub(crate) fn broken(platform: &str, error: reqwest::Error) -> Error {
     } else {
         Error::Uncertain(format!("{platform} did not answer: {cause}"))
     }
+}
+
+#[test]
+fn half_a_character_does_not_spoil_the_rest() {
+    let json = br#""\ud83d\ud83d\ude00 \ude00 \\ud83d \ud83d""#;
+    assert_eq!(read::<String>("Slack", json).unwrap(), "\u{fffd}😀 \u{fffd} \\ud83d \u{fffd}");
 }

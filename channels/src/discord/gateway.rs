@@ -100,8 +100,6 @@ struct Connection<'a, 'b> {
     pulse: Option<Duration>,
     next_beat: Instant,
     awaits_echo: bool,
-    /// The servers that we were in when the session began, and whose channels have yet to be listed.
-    awaited_guilds: Vec<String>,
 }
 
 pub(super) async fn follow(
@@ -113,18 +111,8 @@ pub(super) async fn follow(
     let mut backfill = Backfill::new(discord, sink, &me.id, cursor);
     loop {
         let (started, socket) = (Instant::now(), discord.connect(backfill.session.as_ref()).await?);
-        let (backfill, next_beat, awaited_guilds) = (&mut backfill, Instant::now() + TIMEOUT, Vec::new());
-        let connection = Connection {
-            discord,
-            me,
-            sink,
-            backfill,
-            socket,
-            pulse: None,
-            next_beat,
-            awaits_echo: true,
-            awaited_guilds,
-        };
+        let (backfill, next_beat) = (&mut backfill, Instant::now() + TIMEOUT);
+        let connection = Connection { discord, me, sink, backfill, socket, pulse: None, next_beat, awaits_echo: true };
         connection.run().await?;
         sleep_until(started + BETWEEN_CONNECTIONS).await;
     }
@@ -232,14 +220,13 @@ impl Connection<'_, '_> {
             "READY" => {
                 let Ready { session_id, resume_gateway_url, guilds } = transport::read(PLATFORM, data)?;
                 self.backfill.session = Some(Session { id: session_id, url: resume_gateway_url, sequence });
-                self.awaited_guilds = guilds.into_iter().map(|guild| guild.id).collect();
-                self.backfill.begin().await?;
+                self.backfill.begin_awaiting(guilds.into_iter().map(|guild| guild.id).collect()).await?;
                 self.sink.connected(&me.handle()).await;
             }
             "RESUMED" => self.sink.connected(&me.handle()).await,
-            // It may be megabytes long, so it is not read into a tree.
-            "GUILD_CREATE" => match serde_json::from_slice(data) {
-                Ok(guild) => self.survey(guild),
+            // It may be megabytes long, so it is not read into a tree. A server that is down is "deleted" instead.
+            "GUILD_CREATE" | "GUILD_DELETE" => match serde_json::from_slice(data) {
+                Ok(guild) => self.survey(guild).await?,
                 Err(error) => warn!("cannot read a server's list of channels: {error}"),
             },
             "MESSAGE_CREATE" => match transport::read::<Message>(PLATFORM, data) {
@@ -260,22 +247,22 @@ impl Connection<'_, '_> {
     }
 
     /// Finds the channels in which something was said meanwhile, whether or not we have spoken there.
-    fn survey(&mut self, guild: Guild) {
+    async fn survey(&mut self, guild: Guild) -> Result<(), Error> {
         const FORUMS: [u8; 2] = [15, 16];
-        let Some(place) = self.awaited_guilds.iter().position(|id| *id == guild.id) else { return };
-        self.awaited_guilds.swap_remove(place);
+        let since = self.backfill.since();
+        let is_active = |it: &Listed| {
+            it.last_message_id.as_ref().is_some_and(|id| history::time_of(id) >= since) && !FORUMS.contains(&it.kind)
+        };
+        let chat = |Listed { id, parent_id, .. }| {
+            let at = match parent_id {
+                Some(chat) => Address { chat, thread: id },
+                None => Address { chat: id, thread: String::new() },
+            };
+            Chat { at, in_group: true }
+        };
         let channels = guild.channels.into_iter().map(|channel| Listed { parent_id: None, ..channel });
-        for Listed { id, kind, parent_id, last_message_id } in channels.chain(guild.threads) {
-            if last_message_id.is_some_and(|id| history::time_of(&id) >= self.backfill.since())
-                && !FORUMS.contains(&kind)
-            {
-                let at = match parent_id {
-                    Some(chat) => Address { chat, thread: id },
-                    None => Address { chat: id, thread: String::new() },
-                };
-                self.backfill.add(Chat { at, in_group: true });
-            }
-        }
+        let chats = channels.chain(guild.threads).filter(is_active).map(chat).collect();
+        self.backfill.listed(&guild.id, chats).await
     }
 
     async fn beat(&mut self) -> Result<(), Error> {

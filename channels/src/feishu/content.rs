@@ -2,9 +2,10 @@
 
 use serde_json::Value;
 
+use super::PLATFORM;
 use super::message::Message;
-use crate::Attachment;
 use crate::incoming::Content;
+use crate::{Attachment, transport};
 
 const PLACEHOLDER: &str = "@_user_";
 
@@ -16,7 +17,7 @@ struct Reader<'a> {
 
 pub(super) fn read(message: &Message, own_ids: [&str; 2]) -> Content {
     let mut reader = Reader { message, own_ids, content: Content::default() };
-    let json: Value = serde_json::from_str(&message.body.content).unwrap_or_default();
+    let json: Value = transport::read(PLATFORM, message.body.content.as_bytes()).unwrap_or_default();
     match &*message.msg_type {
         "text" => reader.words(text(&json["text"])),
         "post" => reader.rich_text(&json),

@@ -15,6 +15,9 @@ use super::{PLATFORM, Slack};
 use crate::transport::{self, UPLOAD_TIMEOUT};
 use crate::{Attachment, Download, Error, FileLimits, Files, Upload};
 
+/// More than Slack takes in the time that a read-back covers.
+const MAX_FILES_IN_A_ROW: usize = 200;
+
 #[derive(Deserialize)]
 struct Slot {
     upload_url: String,
@@ -36,11 +39,12 @@ impl Files for Slack {
         transport::download(PLATFORM, transport::begin(PLATFORM, request).await?)
     }
 
-    /// Slack does not say which message the file becomes, so the id is our last message's and then the file's.
+    /// Slack does not say which message the file becomes, so the id is our last message's and then those of the files
+    /// since, latest first.
     async fn upload(&self, file: &Upload<'_>) -> Result<Option<String>, Error> {
         let Upload { to, name, content, attempt } = *file;
         let after = attempt.after.unwrap_or_default();
-        let is_this = |it: &File| !after.ends_with(&it.id) && it.size == Some(content.len() as u64);
+        let is_this = |it: &File| !after.split(' ').any(|id| id == it.id) && it.size == Some(content.len() as u64);
         let found = self.earlier_attempt(to, &attempt, &|ours: &Message| ours.files.iter().any(is_this)).await?;
         if let Some(found) = found {
             return Ok(Some(found.ts));
@@ -56,7 +60,9 @@ impl Files for Slack {
             SlackApiFilesCompleteUploadExternalRequest::new(vec![SlackApiFilesComplete::new(file_id.as_str().into())]);
         let request = request.with_channel_id(to.chat.as_str().into()).opt_thread_ts(thread_of(to));
         self.api.exchange("files.completeUploadExternal", json!(request)).await?;
-        Ok(Some(format!("{} {file_id}", after.split(' ').next().unwrap_or_default())))
+        let mut ids: Vec<_> = after.split(' ').take(MAX_FILES_IN_A_ROW).collect();
+        ids.insert(1, &file_id);
+        Ok(Some(ids.join(" ")))
     }
 }
 

@@ -124,3 +124,17 @@ async fn a_forward_is_marked_and_a_sticker_is_declined() {
     stage.private(OWNER).sees("(forwarded)\n/new").await;
     stage.private(OWNER).sees("cannot read stickers").await;
 }
+
+#[tokio::test]
+async fn a_break_before_the_channels_are_listed_loses_nothing() {
+    let mut stage = Stage::<Discord>::started().await;
+    stage.world.stop().await;
+    stage.platform.let_hours_pass();
+    stage.at(Place::Group(GROUP), MEMBER).say("meanwhile");
+    stage.platform.state().own.stalls_after_ready = true;
+    stage.start().await;
+    stage.until_none("waiting_messages").await;
+    stage.platform.state().own.stalls_after_ready = false;
+    stage.restart().await;
+    stage.at(Place::Group(GROUP), MEMBER).sees("meanwhile").await;
+}

@@ -133,3 +133,35 @@ async fn a_revoked_token_is_noticed_though_the_socket_stays_open() {
     stage.platform.state().emit(json!({"type": "tokens_revoked", "tokens": {"bot": [Slack::person_id(0)]}}));
     assert_has!(stage.trouble().await, "install the app again");
 }
+
+#[tokio::test]
+async fn a_preview_that_ends_in_half_an_emoji_does_not_cost_the_message() {
+    let stage = Stage::<Slack>::started().await;
+    let (channel, user) = (Workspace::private_chat_id(OWNER), Slack::person_id(OWNER));
+    let event = json!({
+        "type": "message", "channel": channel, "user": user, "ts": "1.000001", "text": "hello",
+        "attachments": [{"fallback": "HALF"}],
+    });
+    let envelope = json!({"type": "events_api", "payload": {"event": event}});
+    stage.platform.state().push(envelope.to_string().replace("HALF", r"\ud83d"));
+    stage.private(OWNER).sees("hello").await;
+}
+
+#[tokio::test]
+async fn a_file_is_not_taken_for_an_earlier_one_of_its_size() {
+    let stage = Stage::<Slack>::started().await;
+    let files = || stage.private(OWNER).shown().iter().filter(|it| it.file.is_some()).count();
+    let to = format!("{ACCOUNT}:{}", Workspace::private_chat_id(OWNER));
+    stage.private(OWNER).exchange("/whoami", "You are").await;
+    for count in 1..=3 {
+        let name = format!("{count}.txt");
+        stage.world.write(&format!("workspace/files/{name}"), &count.to_string());
+        stage.world.model.script([Reply::call("send_message", json!({"to": to, "file": name}))]);
+        if count == 3 {
+            stage.platform.spoil_next_send(Trouble::Outage);
+        }
+        stage.world.owner().say("send it");
+        wait::until("the file", || files() == count).await;
+        stage.until_none("waiting_messages").await;
+    }
+}

@@ -31,6 +31,8 @@ pub struct Gateway {
     pub ignores_heartbeats: bool,
     pub lacks_content_intent: bool,
     pub hides_history: bool,
+    /// Nothing after Ready reaches the socket that identified.
+    pub stalls_after_ready: bool,
     /// The messages that a channel takes in how many seconds, if tests are to meet a limit.
     pub bucket: Option<(u32, f64)>,
     /// The slash commands.
@@ -77,6 +79,7 @@ impl State<Gateway> {
         let id = format!("session{}", self.own.identifies);
         (self.own.session, self.own.is_attached) = (Some((id.clone(), Vec::new())), true);
         self.dispatch("READY", objects::ready(&id, &self.url));
+        self.own.is_attached = !self.own.stalls_after_ready;
         self.dispatch("GUILD_CREATE", objects::guild(&self.chats));
         self.connections += 1;
         Ok(())
