@@ -3,6 +3,7 @@
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
+use reqwest::redirect::{Action, Attempt, Policy};
 use reqwest::{Client, ClientBuilder, NoProxy, Proxy, Url};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
@@ -11,6 +12,7 @@ use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{ClientConfig, ConfigBuilder, DigitallySignedStruct, RootCertStore, SignatureScheme, WantsVerifier};
 
+const MAX_REDIRECTS: usize = 5;
 const LOOPBACK: &str = "localhost,127.0.0.0/8,::1,0.0.0.0";
 
 /// A client that sends everything through `proxy`, or else the shared one, which follows the proxy variables.
@@ -42,9 +44,17 @@ pub fn builder() -> ClientBuilder {
         // A redirect would tell another host the address, in which Telegram has the token.
         .referer(false)
         .connect_timeout(Duration::from_secs(10))
+        .redirect(Policy::custom(stay_on_the_host))
         .tcp_keepalive(Duration::from_secs(30))
         .no_proxy();
     proxies_named_by(|name| std::env::var(name).ok()).into_iter().fold(builder, ClientBuilder::proxy)
+}
+
+/// Keys travel in headers and bodies that reqwest does not know to withhold from another host.
+fn stay_on_the_host(attempt: Attempt) -> Action {
+    let (to, earlier) = (attempt.url(), attempt.previous());
+    let is_safe = |from: &Url| from.host() == to.host() && (to.scheme() == "https" || from.origin() == to.origin());
+    if earlier.len() <= MAX_REDIRECTS && earlier.iter().all(is_safe) { attempt.follow() } else { attempt.stop() }
 }
 
 fn build(builder: ClientBuilder) -> Result<Client, String> {
@@ -187,6 +197,18 @@ mod tests {
         assert_eq!(get(&by_variable, "far.invalid").await, "proxy");
         assert_eq!(get(&by_variable, &local).await, "local");
         assert_eq!(get(&client(Some(&proxy)).unwrap(), &local).await, "proxy");
+    }
+
+    #[tokio::test]
+    async fn a_redirect_is_followed_on_its_own_host_only() {
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let (here, elsewhere) = (listener.local_addr().unwrap(), server("elsewhere").await);
+        let to = |place: String| axum::routing::get(async move || axum::response::Redirect::temporary(&place));
+        let routes =
+            axum::Router::new().route("/near/", to("/end".into())).route("/far/", to(format!("http://{elsewhere}")));
+        tokio::spawn(axum::serve(listener, routes.fallback(async || "here")).into_future());
+        assert_eq!(get(&client(None).unwrap(), &format!("{here}/near")).await, "here");
+        assert_eq!(get(&client(None).unwrap(), &format!("{here}/far")).await, "");
     }
 
     #[test]
