@@ -7,7 +7,7 @@ use tools::{Capability, Decision, Intent, Output, Role};
 
 use super::sql::Json;
 use super::{ChatName, Delivery, Effect, EffectState, Holder, Packed, Sender, Signal, Tx, abridged, verbatim, visible};
-use crate::clock::Millis;
+use crate::clock::{HOUR, Millis};
 
 /// What a waiting call has asked for.
 #[derive(Debug, Serialize, Deserialize)]
@@ -74,6 +74,11 @@ impl Tx<'_> {
             let file = Some(self.attach(&format!("call-{id}.txt"), &content)?);
             self.deliver(session, &Delivery { file, ..Delivery::new(Purpose::Notice, whole) })?;
             shown += "\nAll of it is in the message before this one.";
+        }
+        let Sender { person, role } = &effect.call.turn.sender;
+        if *role < decision.approver {
+            let text = format!("A call of {person}'s waits for your approval; `steadyclaw approvals` shows it.");
+            self.tell_owner(Delivery::new(Purpose::Notice, text).once(format!("asks:{person}:{}", self.now / HOUR)))?;
         }
         let delivery = question.put(id, &shown, &decision.reason);
         self.deliver(session, &delivery.replying_to(effect.call.turn.reply_to.clone()))

@@ -118,3 +118,16 @@ async fn stop_or_new_with_three_calls_open_leaves_a_sound_conversation() {
     }
     assert!(!exists(&world, "a"));
 }
+
+#[tokio::test]
+async fn the_owner_hears_of_a_members_call_that_only_they_can_approve() {
+    let world = World::new();
+    world.set("policy.member.read_file", "'approve'");
+    let world = world.running().await;
+    world.owner().exchange("hello", "hello").await;
+    world.model.script([Reply::call("read_file", json!({"path": "list"}))]);
+    world.member().exchange("go", "May I do this?").await;
+    world.owner().expect("waits for your approval").await;
+    world.owner().exchange("/approve 1", "Approved.").await;
+    world.member().expect("echo").await;
+}
