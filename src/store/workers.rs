@@ -98,6 +98,10 @@ impl Tx<'_> {
 
     /// Gives an empty worker what `parent` has in view, short of a reply whose calls have no results yet.
     pub fn inherit_context(&mut self, worker: i64, parent: i64) -> Result<()> {
+        // A chat may have changed hands since its task was made.
+        if self.session(parent)?.scope != self.session(worker)?.scope {
+            return Ok(());
+        }
         let rows = self.all(
             "SELECT kind, person, outside, body FROM transcript
              WHERE session = ?1 AND seq >= (SELECT context_start FROM sessions WHERE id = ?1) ORDER BY seq",

@@ -123,3 +123,21 @@ async fn a_moved_group_keeps_its_session_and_its_origin() {
         assert_eq!(store.run(|tx| Ok((open(tx, "new")?, tx.origin_of("bot", "new")?))).await, (session, "old".into()));
     }
 }
+
+#[tokio::test]
+async fn a_context_is_inherited_within_its_scope_only() {
+    for store in on_each_database().await {
+        let parent = store.say("a", "hello").await;
+        let entries = vec![entry(EntryKind::Said, "private")];
+        store.commit(&store.slices().await[0], Advance { entries, ..Advance::default() }).await;
+        for (scope, inherits) in [(OWNER, true), ("bot:7", false)] {
+            let inherited = store.run(move |tx| {
+                let heir = open(tx, scope)?;
+                tx.set_scope(heir, scope)?;
+                tx.inherit_context(heir, parent)?;
+                tx.last_said(heir, None)
+            });
+            assert_eq!(inherited.await.is_some(), inherits);
+        }
+    }
+}
