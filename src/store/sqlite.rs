@@ -7,6 +7,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use rusqlite::config::DbConfig;
 use rusqlite::types::{Assign, ValueRef};
 use rusqlite::{OpenFlags, params_from_iter};
 use tokio::sync::mpsc;
@@ -51,6 +52,8 @@ impl Sqlite {
         let turnstile = std::fs::File::open(path.parent().context("the path has no folder")?)?;
         turnstile.lock()?;
         let db = rusqlite::Connection::open(path)?;
+        // Or a statement with a parameter in its LIMIT is parsed and planned again at each use.
+        db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
         db.busy_timeout(Duration::from_secs(10))?;
         db.set_prepared_statement_cache_capacity(160);
         // The system caches the file too, and can take that memory back. So SQLite keeps 512 KiB, not 2 MB.
