@@ -46,7 +46,7 @@ impl Step {
 
 /// Takes the context and the inputs out of `slice`.
 pub fn gather(slice: &mut Slice, budget: Budget) -> Result<Step> {
-    let (mut outside, mut messages) = read_context(&mut slice.context)?;
+    let (mut outside, mut messages) = read_context(&mut slice.context, slice.inputs.len() + slice.open_effects.len())?;
     let mut inputs = std::mem::take(&mut slice.inputs);
 
     let calls = match messages.last() {
@@ -67,12 +67,14 @@ pub fn gather(slice: &mut Slice, budget: Budget) -> Result<Step> {
     Ok(Step { turn, messages, outside, results, news, calls_pending })
 }
 
-fn read_context(context: &mut StoredContext) -> Result<(Vec<bool>, Vec<Message>)> {
-    let summary = context.summary.take().map(|(summary, outside)| Ok((outside, Message::user(summary))));
-    let entries = std::mem::take(&mut context.entries).into_iter().map(|(outside, json)| {
-        Ok((outside, serde_json::from_str(&json).context("the stored conversation is damaged")?))
-    });
-    summary.into_iter().chain(entries).collect()
+/// With room for `more` messages. A slice holds these while the model thinks, so they are sized once, not by doubling.
+fn read_context(context: &mut StoredContext, more: usize) -> Result<(Vec<bool>, Vec<Message>)> {
+    let mut read = (Vec::new(), Vec::with_capacity(1 + context.entries.len() + more));
+    read.extend(context.summary.take().map(|(summary, outside)| (outside, Message::user(summary))));
+    for (outside, json) in std::mem::take(&mut context.entries) {
+        read.extend([(outside, serde_json::from_str(&json).context("the stored conversation is damaged")?)]);
+    }
+    Ok(read)
 }
 
 /// Every call gets exactly one result: its own, or word that it is still open. Models' call ids repeat, so the match

@@ -73,11 +73,14 @@ async fn survives(point: &str, pass: usize) {
 
     let mut read = without_repeats(&owner);
     read.pop();
-    if matches!(point, "effect.started" | "effect.acted") {
+    // The commit that plans a call also claims it, so the call races with the crash that follows that commit.
+    let was_overtaken = (point, pass) == ("slice.committed", 1) && read[0].contains(UNKNOWN);
+    if was_overtaken || matches!(point, "effect.started" | "effect.acted") {
         assert_has!(read.remove(0), UNKNOWN);
     }
     assert!(read == parts, "{point}:{pass}");
-    assert_eq!(appended(&world).len(), usize::from(point != "effect.started"), "{point}:{pass}");
+    let acts = appended(&world).len();
+    assert!(acts == usize::from(point != "effect.started") || (was_overtaken && acts == 0), "{point}:{pass}: {acts}");
     assert!(world.model.requests().iter().all(|asked| asked.turns.len() <= 3), "{point}:{pass}");
 }
 
