@@ -22,7 +22,7 @@ use self::fakes::model::{Gate, Reply};
 use self::world::World;
 
 const MODEL_TIME: Duration = Duration::from_secs(1);
-const WINDOW: Duration = Duration::from_secs(10);
+const WINDOW: Duration = Duration::from_secs(20);
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
@@ -46,7 +46,7 @@ async fn cluster(size: usize) -> Vec<World> {
     nodes
 }
 
-/// With more chats waiting than can be answered, replies are counted over a window that starts after a warm-up.
+/// With more chats waiting than can be answered, replies are counted over a window that starts once all are accepted.
 async fn turns_per_second(size: usize) -> f64 {
     let nodes = cluster(size).await;
     nodes[0].model.answer_by(|_| {
@@ -59,8 +59,9 @@ async fn turns_per_second(size: usize) -> f64 {
         reply
     });
     let telegram = &nodes[0].telegram;
-    (1..=1200 * size as i64).for_each(|person| drop(telegram.private(person).say("hello")));
-    tokio::time::sleep(MODEL_TIME * 9 / 2).await;
+    (1..=2200 * size as i64).for_each(|person| drop(telegram.private(person).say("hello")));
+    telegram.wait_until_acknowledged().await;
+    tokio::time::sleep(MODEL_TIME).await;
     let before = telegram.sent().len();
     tokio::time::sleep(WINDOW).await;
     (telegram.sent().len() - before) as f64 / WINDOW.as_secs_f64()

@@ -51,6 +51,7 @@ pub async fn dispatch(queue: impl Queue, store: &Store, slots: usize, closing: &
                         .filter(|(ticket, _)| ticket.session == session && ticket.version < version)
                         .for_each(|(_, stop)| stop.cancel()),
                     Ok(signal) if signal != Signal::Rescan && !dispatcher.queue.wakes_on(&signal) => {}
+                    Ok(_) if dispatcher.room().is_full() => left_due = true,
                     Ok(_) | Err(RecvError::Lagged(_)) => next_claim = AT_ONCE,
                     Err(RecvError::Closed) => break,
                 }

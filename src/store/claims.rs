@@ -54,9 +54,11 @@ impl Room {
             Lane::Background => self.max_slots.div_ceil(4),
             Lane::Suspects => 1,
         };
-        self.running[lane as usize] < share
-            && self.running.iter().sum::<usize>() < self.max_slots
-            && self.bytes < self.max_bytes
+        self.running[lane as usize] < share && !self.is_full()
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.running.iter().sum::<usize>() >= self.max_slots || self.bytes >= self.max_bytes
     }
 
     pub fn enter(&mut self, ticket: Ticket) {
