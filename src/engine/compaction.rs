@@ -79,7 +79,9 @@ impl Compactions {
             if let (Ok(summary), true, false) = (&written, is_stored, is_worker) {
                 let episode = memory::memo(MemoKind::Episode, summary.clone(), conversation_of(fence.1), tx.now);
                 let source = Some(Source::Transcript { session: fence.1, first, last });
-                keep(tx, &memory, Memo { key: format!("e{}.{last}", fence.1), outside, source, ..episode })?;
+                // The time keeps it apart from an episode that was imported from another home.
+                let key = format!("e{}.{last}.{:x}", fence.1, tx.now);
+                keep(tx, &memory, Memo { key, outside, source, ..episode })?;
             }
             charges.iter().try_for_each(|charge| tx.charge(charge)).map(|()| is_stored)
         };

@@ -90,7 +90,7 @@ pub fn context(tx: &mut Tx, engine: &Engine, arrival: &Arrival) -> Result<Delive
     };
     Ok(answer(format!(
         "**About {} of {} tokens**\nInstructions and persona: {}\nTools: {tools} ({})\n\
-         Conversation: {said}; its older half is dropped at {room}{remark}",
+         Conversation: {said} of at most {room}; what is older is summarised as that fills{remark}",
         preamble.system + tools + said,
         engine.window(&session),
         preamble.system,

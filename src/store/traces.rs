@@ -57,7 +57,8 @@ impl Line {
             _ => return None,
         };
         let Self { seq, at, outside, .. } = *self;
-        let (key, conversation) = (format!("t{session}.{seq}"), conversation_of(session));
+        // The time keeps it apart from an imported id, and from another home's.
+        let (key, conversation) = (format!("t{session}.{seq}.{at:x}"), conversation_of(session));
         let source = Some(Source::Transcript { session, first: seq, last: seq });
         (!text.trim().is_empty()).then_some(Memo { key, kind: MemoKind::Turn, text, conversation, at, outside, source })
     }

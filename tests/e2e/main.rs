@@ -1,7 +1,6 @@
 //! End-to-end tests: the real executable, over real sockets, against fakes as strict as the real services.
 
 #![allow(clippy::unwrap_used, reason = "in a test's helpers, as in a test, a panic is the report")]
-#![allow(dead_code, unused_imports, reason = "the fakes model their services, not only what the tests ask of them")]
 
 /// Asserts that a text holds some words, and shows the text if not.
 macro_rules! assert_has {

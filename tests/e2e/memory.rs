@@ -288,3 +288,13 @@ async fn a_search_in_chat_says_when_it_could_not_cover_everything() {
     let answer = world.owner().ask("/memory locker3").await;
     assert!(answer.contains("(3, ") && !answer.contains("Ask again"), "{answer}");
 }
+
+#[tokio::test]
+async fn an_imported_id_is_not_taken_over_by_a_later_message() {
+    let world = World::started().await;
+    world.write("old.jsonl", r#"{"id": "t1.0", "text": "She rows."}"#);
+    world.cli(&["memory", "import", world.home().join("old.jsonl").to_str().unwrap()]).await;
+    world.owner().exchange("I paddle", "paddle").await;
+    assert!(!found(&world, "paddle").await.contains(&"t1.0".to_owned()));
+    assert_eq!(found(&world, "rows").await, ["t1.0"]);
+}

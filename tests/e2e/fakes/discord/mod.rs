@@ -12,7 +12,7 @@ use axum::response::Response;
 use serde_json::{Value, json};
 use tokio_tungstenite::tungstenite::protocol::CloseFrame;
 
-pub use self::objects::{BOT, BOT_ROLE, channel_id};
+pub use self::objects::{BOT_ROLE, channel_id};
 use super::platform::{Place, Said};
 use super::service::{Call, Fake, Frame, Message, Protocol, State, answer, require};
 

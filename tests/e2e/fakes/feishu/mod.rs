@@ -12,7 +12,6 @@ use prost::Message as _;
 use serde_json::{Value, json};
 
 use self::cards::Card;
-pub use self::objects::BOT;
 use super::platform::{FileKind, Place, Said};
 use super::service::{Call, Fake, Frame, Message, Protocol, State, answer, require};
 

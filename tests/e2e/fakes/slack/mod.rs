@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, HashMap};
 use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
 
-pub use self::objects::{BOT, channel_id};
+pub use self::objects::channel_id;
 use super::platform::{Place, Said};
 use super::service::{Call, Fake, Frame, Message, Protocol, State, answer};
 
