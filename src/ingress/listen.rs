@@ -38,11 +38,12 @@ async fn listen(ingress: &Ingress, channel: &dyn Channel) -> Infallible {
         if started.elapsed() > SOUND_AFTER {
             failures = 0;
         }
+        // Before the log, so that `status` is never behind it.
+        ingress.report(Err(error.to_string())).await;
         if failures == 0 || error.to_string() != last_trouble {
             last_trouble = error.to_string();
             tracing::warn!("{} is not connected, and will keep trying: {error}", ingress.account);
         }
-        ingress.report(Err(error.to_string())).await;
         let asked = match error {
             Error::RateLimited(pause) => clock::millis(pause),
             Error::Account(_) => clock::long_backoff(failures),
