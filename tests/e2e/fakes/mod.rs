@@ -16,13 +16,16 @@ use std::sync::Mutex;
 use std::thread::{self, JoinHandle};
 
 use axum::Router;
+use axum::middleware::map_response;
+use axum::response::Response;
 use axum::serve::ListenerExt;
 use tokio::net::TcpSocket;
-use tokio::sync::oneshot;
+use tokio::sync::{oneshot, watch};
 
 /// An HTTP server on loopback. It has a runtime of its own, so that ending that cuts every connection.
 pub struct Server {
     router: Router,
+    answered: watch::Sender<()>,
     /// Bound but never listening: it keeps the port ours while the server is down.
     reservation: TcpSocket,
     running: Mutex<Option<(oneshot::Sender<()>, JoinHandle<()>)>>,
@@ -30,13 +33,26 @@ pub struct Server {
 
 impl Server {
     pub fn start(router: Router) -> Self {
-        let server = Self { router, reservation: bind((Ipv4Addr::LOCALHOST, 0).into()), running: Mutex::default() };
+        let answered = watch::Sender::default();
+        let tell = answered.clone();
+        let router = router.layer(map_response(move |response: Response| {
+            tell.send_replace(());
+            std::future::ready(response)
+        }));
+        let reservation = bind((Ipv4Addr::LOCALHOST, 0).into());
+        let server = Self { router, answered, reservation, running: Mutex::default() };
         server.come_up();
         server
     }
 
     pub fn url(&self) -> String {
         format!("http://{}", self.reservation.local_addr().unwrap())
+    }
+
+    /// Changes with each answer.
+    #[allow(dead_code, reason = "the benchmark uses it")]
+    pub fn calls(&self) -> watch::Receiver<()> {
+        self.answered.subscribe()
     }
 
     /// Cuts every connection and refuses new ones.

@@ -1,24 +1,11 @@
-//! What waiting jobs cost, and what a burst of them does to a chat. It reads `/proc`, so it needs Linux.
-//!
-//! `cargo bench --bench schedule`
-
-#![allow(clippy::unwrap_used, reason = "in a benchmark a panic is the report")]
-#![allow(dead_code, unused_imports, unused_macros, reason = "it borrows the tests' harness whole")]
-
-#[path = "../tests/e2e/database.rs"]
-mod database;
-#[path = "../tests/e2e/fakes/mod.rs"]
-mod fakes;
-#[path = "../tests/e2e/wait.rs"]
-mod wait;
-#[path = "../tests/e2e/world.rs"]
-mod world;
+//! What waiting jobs cost, and what a burst of them does to a chat.
 
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
-use self::world::World;
+use crate::measure::{Process, Times};
+use crate::world::World;
 
 const WAITING: i64 = 100_000;
 const BURST: i64 = 10_000;
@@ -26,8 +13,7 @@ const BURST: i64 = 10_000;
 const CHATS: i64 = 200;
 const SAMPLES: usize = 20;
 
-#[tokio::main(flavor = "current_thread")]
-async fn main() {
+pub async fn run() {
     let mut world = World::on_sqlite();
     world.set("channels.telegram.allow_from", r#"["*"]"#);
     world.start().await;
@@ -42,14 +28,15 @@ async fn main() {
         copy_the_job(&world, copies, Timestamp::now() + Duration::from_secs(86_400), 1000);
         world.start().await;
         let late = lateness(&world).await;
-        println!("{copies} waiting: from due to delivered {}; {} KiB anonymous", spread(late), anonymous_kib(&world));
+        let mib = Process::of(&world).anonymous_mib();
+        println!("{copies} waiting: from due to delivered {}; {mib:.2} MiB anonymous", Times(late));
     }
 
     let mut calm = Vec::new();
     for _ in 0..SAMPLES {
         calm.push(answer_time(&world).await);
     }
-    println!("an answer at rest: {}", spread(calm));
+    println!("an answer at rest: {}", Times(calm));
 
     world.stop().await;
     copy_the_job(&world, BURST, Timestamp::now(), 0);
@@ -59,7 +46,7 @@ async fn main() {
         during.push(answer_time(&world).await);
         tokio::time::sleep(Duration::from_millis(50)).await;
     }
-    println!("an answer while {BURST} fire and are sent, which took {:.1?}: {}", began.elapsed(), spread(during));
+    println!("an answer while {BURST} fire and are sent, which took {:.1?}: {}", began.elapsed(), Times(during));
 }
 
 /// Written straight to the store, since so many `cron add`s would take minutes. They are due `gap` ms apart.
@@ -100,15 +87,4 @@ async fn answer_time(world: &World) -> Duration {
             return sent.at - asked;
         }
     }
-}
-
-fn anonymous_kib(world: &World) -> u64 {
-    let status = std::fs::read_to_string(format!("/proc/{}/status", world.pid())).unwrap();
-    status.split_once("RssAnon:").unwrap().1.split_whitespace().next().unwrap().parse().unwrap()
-}
-
-fn spread(mut samples: Vec<Duration>) -> String {
-    samples.sort();
-    let (count, median, worst) = (samples.len(), samples[samples.len() / 2], samples[samples.len() - 1]);
-    format!("median {median:.1?}, worst of {count} {worst:.1?}")
 }

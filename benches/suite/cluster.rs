@@ -1,31 +1,20 @@
 //! How a cluster scales, and how soon it takes over from a dead or frozen node.
-//!
-//! `STEADYCLAW_TEST_POSTGRES=postgres://... cargo bench --bench cluster`
-
-#![allow(clippy::unwrap_used, reason = "in a benchmark a panic is the report")]
-#![allow(dead_code, unused_imports, unused_macros, reason = "it borrows the tests' harness whole")]
-
-#[path = "../tests/e2e/database.rs"]
-mod database;
-#[path = "../tests/e2e/fakes/mod.rs"]
-mod fakes;
-#[path = "../tests/e2e/wait.rs"]
-mod wait;
-#[path = "../tests/e2e/world.rs"]
-mod world;
 
 use std::time::{Duration, Instant};
 
 use rustix::process::{Signal, kill_process};
 
-use self::fakes::model::{Gate, Reply};
-use self::world::World;
+use crate::fakes::model::{Gate, Reply};
+use crate::world::World;
+use crate::{database, wait};
 
 const MODEL_TIME: Duration = Duration::from_secs(1);
 const WINDOW: Duration = Duration::from_secs(20);
 
-#[tokio::main(flavor = "current_thread")]
-async fn main() {
+pub async fn run() {
+    if database::server_url().is_none() {
+        return;
+    }
     let (one, three) = (turns_per_second(1).await, turns_per_second(3).await);
     println!("turns/s: {one:.1} on one node, {three:.1} on three, {:.2} times", three / one);
     for (name, signal) in [("killed", Signal::KILL), ("frozen", Signal::STOP)] {
