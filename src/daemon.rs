@@ -8,6 +8,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use channels::{Channel, ChannelConfig};
 use futures_util::future::{try_join_all, try_join3};
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use crate::config::Config;
@@ -68,7 +69,7 @@ struct Account {
 }
 
 pub struct Daemon {
-    engine: Arc<Engine>,
+    engine: watch::Sender<Arc<Engine>>,
     accounts: Vec<Account>,
     server: Server,
     /// The same at each start on this machine and home folder.
@@ -115,12 +116,12 @@ impl Daemon {
             fs::write(&file, epoch.to_string()).with_context(|| format!("could not write {}", file.display()))?;
         }
         let server = Server::bind(home, guest, closing.clone())?;
-        Ok(Self { engine, accounts, server, name, guest, epoch, closing, _lock: lock })
+        Ok(Self { engine: watch::Sender::new(engine), accounts, server, name, guest, epoch, closing, _lock: lock })
     }
 
     /// After a panic or a lost lease it goes on as a new node, whose start recovers the old one's work.
     pub async fn run(mut self) -> Result<()> {
-        let store = self.engine.store.clone();
+        let store = self.engine.borrow().store.clone();
         while let Err(error) = self.serve().await {
             tracing::error!("this node starts afresh: {error:#}");
             let (spent, name, guest) = (self.epoch, self.name.clone(), self.guest);
@@ -134,7 +135,7 @@ impl Daemon {
 
     async fn serve(&self) -> Result<()> {
         tracing::info!(epoch = self.epoch, "running");
-        let node = Node::new(self.engine.clone(), self.epoch);
+        let node = Node::new(self.engine.subscribe(), self.epoch);
         let accounts = self.accounts.iter().map(|Account { name, config, channel }| {
             serve_account(Ingress::new(node.clone(), name, config.clone()), channel.clone())
         });

@@ -90,7 +90,7 @@ impl Server {
     ) -> Result<Option<String>> {
         match requests.next().await? {
             Some(Request::Chat { account }) if account.starts_with(TERMINAL) => return Ok(Some(account)),
-            Some(Request::Wake(signals)) => signals.into_iter().for_each(|signal| node.engine.store.relay(signal)),
+            Some(Request::Wake(signals)) => signals.into_iter().for_each(|signal| node.store.relay(signal)),
             Some(Request::HandOver) if self.guest || self.closing.is_cancelled() => {
                 self.closing.cancel();
                 responses.send(&Response::Ready).await?;
@@ -122,15 +122,15 @@ async fn chat(node: &Node, account: String, requests: Reader<Request>, mut write
         write(writer, unwritten).await.unwrap_or_else(hung_up);
         pending().await
     };
-    node.engine.attach(&account, Some(terminal.clone()));
+    node.engine().attach(&account, Some(terminal.clone()));
     tokio::select! {
         sent = node.send(&account, terminal.clone(), &closing) => sent?,
         () = read => {}
         () = write => {}
     }
-    node.engine.attach(&account, None);
+    node.engine().attach(&account, None);
     let epoch = node.epoch;
-    node.engine.store.persist("release a terminal", move |tx| tx.release_account(&account, epoch)).await;
+    node.store.persist("release a terminal", move |tx| tx.release_account(&account, epoch)).await;
     Ok(())
 }
 

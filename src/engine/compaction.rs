@@ -40,8 +40,8 @@ impl Queue for Compactions {
     }
 
     fn claim(&self, tx: &mut Tx, room: Room) -> Result<Claimed<Compaction>> {
-        let Node { engine, epoch, .. } = &self.0;
-        tx.claim_compactions(*epoch, room, &clock::day(tx.now, &engine.zone), |session| reach(engine, session))
+        let (engine, epoch) = (&self.0.engine(), self.0.epoch);
+        tx.claim_compactions(epoch, room, &clock::day(tx.now, &engine.zone), |session| reach(engine, session))
     }
 
     /// `/stop` is about a turn, so it does not stop this. `/new` voids it in the store.
@@ -53,7 +53,7 @@ impl Queue for Compactions {
 
 impl Compactions {
     async fn compact(&self, compaction: Compaction) {
-        let (engine, epoch) = (&self.0.engine, self.0.epoch);
+        let (engine, epoch) = (&self.0.engine(), self.0.epoch);
         let Compaction { id, session, digest, lines, person, spent_by_member, spent_by_all } = compaction;
         let (fence, scoped) = ((id, session.id), engine.memory.of(&session));
         let (first, last) = (lines.first().map_or(0, |line| line.seq), lines.last().map_or(0, |line| line.seq));

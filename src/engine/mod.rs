@@ -56,8 +56,9 @@ use crate::store::{OWNER, Session, Store, Tx};
 /// A shorter key is a placeholder, such as "ollama", and masking it would spoil ordinary words.
 const SHORTEST_SECRET: usize = 8;
 
-/// What all work needs, and none changes.
+/// What all work needs, and none changes. A reload makes a new one.
 pub struct Engine {
+    pub config: Config,
     pub store: Store,
     pub agents: Agents,
     pub memory: Memories,
@@ -84,6 +85,7 @@ impl Engine {
         Ok(Self {
             memory: Memories::new(home, config, store.clone(), Indexing::Apart)?,
             store,
+            config: config.clone(),
             agents: Agents::new(home, config)?,
             limits: config.limits,
             zone: config.agent.zone(),

@@ -1,6 +1,7 @@
 //! One run of the engine, under one epoch: from joining the store to leaving it or being taken for dead.
 
 use std::convert::Infallible;
+use std::future::pending;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -8,6 +9,7 @@ use anyhow::{Result, bail};
 use channels::Channel;
 use futures_util::future::try_join3;
 use tokio::sync::broadcast::Receiver;
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::Engine;
@@ -17,7 +19,7 @@ use super::outbox::Outbox;
 use super::runner::Effects;
 use super::slice::Slices;
 use crate::clock::{self, SECOND};
-use crate::store::{Epoch, LEASE, Signal, Untended};
+use crate::store::{Epoch, LEASE, Signal, Store, Untended};
 
 const RENEW_EVERY: Duration = Duration::from_millis(LEASE as u64 / 4);
 const MAX_CALLS: usize = 256;
@@ -26,26 +28,52 @@ const MAX_SENDS_PER_ACCOUNT: usize = 64;
 
 #[derive(Clone)]
 pub struct Node {
-    pub engine: Arc<Engine>,
+    engines: watch::Receiver<Arc<Engine>>,
+    pub store: Store,
     pub epoch: Epoch,
     /// Fires when slices and calls have drained, so that what they committed last is still sent.
     pub drained: CancellationToken,
 }
 
 impl Node {
-    pub fn new(engine: Arc<Engine>, epoch: Epoch) -> Self {
-        Self { engine, epoch, drained: CancellationToken::new() }
+    pub fn new(engines: watch::Receiver<Arc<Engine>>, epoch: Epoch) -> Self {
+        let store = engines.borrow().store.clone();
+        Self { engines, store, epoch, drained: CancellationToken::new() }
+    }
+
+    /// That of the config now in force. A slice, a call or a request keeps the one that it began with; whatever lasts
+    /// longer asks anew each time.
+    pub fn engine(&self) -> Arc<Engine> {
+        self.engines.borrow().clone()
+    }
+
+    /// Returns once a reload has replaced `engine`.
+    pub async fn outlives(&self, engine: &Arc<Engine>) {
+        if self.engines.clone().wait_for(|now| !Arc::ptr_eq(now, engine)).await.is_err() {
+            pending().await
+        }
+    }
+
+    /// Begins `work` again with each new engine.
+    async fn with_each_engine(&self, work: impl AsyncFn(&Engine) -> Infallible) -> Infallible {
+        loop {
+            let engine = self.engine();
+            tokio::select! {
+                never = work(&engine) => match never {},
+                () = self.outlives(&engine) => {}
+            }
+        }
     }
 
     /// Runs slices, calls and timers until `closing`. After an error the epoch is spent.
     pub async fn work(&self, closing: &CancellationToken) -> Result<()> {
-        let store = &self.engine.store;
-        let slices = dispatch(Slices(self.clone()), store, self.engine.limits.max_slices, closing);
+        let store = &self.store;
+        let slices = dispatch(Slices(self.clone()), store, self.engine().config.limits.max_slices, closing);
         let effects = dispatch(Effects(self.clone()), store, MAX_CALLS, closing);
         let compactions = dispatch(Compactions(self.clone()), store, MAX_COMPACTIONS, closing);
         tokio::select! {
             drained = try_join3(slices, effects, compactions) => drained?,
-            never = self.engine.memory.purge_when_told() => match never {},
+            never = self.with_each_engine(async |engine| engine.memory.purge_when_told().await) => match never {},
             never = self.fire_timers() => match never {},
             never = store.hear_other_nodes() => match never {},
             lost = self.keep_lease(), if store.is_shared() => match lost? {},
@@ -56,12 +84,12 @@ impl Node {
 
     /// Sends the deliveries of an account that this node holds, until `closing`.
     pub async fn send(&self, account: &str, channel: Arc<dyn Channel>, closing: &CancellationToken) -> Result<()> {
-        dispatch(Outbox::new(self.clone(), account, channel), &self.engine.store, MAX_SENDS_PER_ACCOUNT, closing).await
+        dispatch(Outbox::new(self.clone(), account, channel), &self.store, MAX_SENDS_PER_ACCOUNT, closing).await
     }
 
     /// Waits until no other node holds the account, and takes it. False if one holds on for longer than `patience`.
     pub async fn hold(&self, account: &str, patience: Option<Duration>) -> bool {
-        let (store, epoch) = (&self.engine.store, self.epoch);
+        let (store, epoch) = (&self.store, self.epoch);
         let mut signals = store.signals();
         let deadline = patience.map(|patience| clock::now() + clock::millis(patience));
         loop {
@@ -79,12 +107,12 @@ impl Node {
     }
 
     async fn fire_timers(&self) -> Infallible {
-        let store = &self.engine.store;
+        let store = &self.store;
         let mut signals = store.signals();
         loop {
             // Whatever has been signalled so far is about to be seen.
             signals = signals.resubscribe();
-            let engine = self.engine.clone();
+            let engine = self.engine();
             let next = match store.transact(move |tx| tx.fire_timers(|tx, task| engine.tend(tx, task))).await {
                 Ok(next) => next,
                 Err(error) => {
@@ -105,7 +133,7 @@ impl Node {
 
     /// Renews the lease, takes a fair share of the shards, and recovers the work of nodes that have stopped renewing.
     async fn keep_lease(&self) -> Result<Infallible> {
-        let (store, epoch) = (&self.engine.store, self.epoch);
+        let (store, epoch) = (&self.store, self.epoch);
         let mut signals = store.signals();
         let (mut in_touch_since, mut renewed_at) = (Instant::now(), Instant::now());
         loop {

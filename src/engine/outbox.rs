@@ -126,7 +126,7 @@ impl Errand<'_> {
         let name = &media::safe_name(&file.name);
         let stored = file.clone();
         let load = async {
-            let packed = self.outbox.node.engine.store.transact(move |tx| tx.attached(&stored)).await?;
+            let packed = self.outbox.node.store.transact(move |tx| tx.attached(&stored)).await?;
             tokio::task::spawn_blocking(|| packed.map(Packed::unpack).transpose()).await?
         };
         let content = &match load.await {
@@ -167,14 +167,14 @@ impl Errand<'_> {
         what: &'static str,
         work: impl Fn(&mut Tx) -> Result<T> + Send + Sync + 'static,
     ) -> T {
-        let (Sending { id, trail, .. }, Node { engine, epoch, .. }) = (&self.sending, &self.outbox.node);
+        let (Sending { id, trail, .. }, Node { store, epoch, .. }) = (&self.sending, &self.outbox.node);
         let (id, epoch, changed) = (*id, *epoch, (*trail != self.stored_trail).then(|| trail.clone()));
         self.stored_trail.clone_from(trail);
         let record = move |tx: &mut Tx| {
             changed.iter().try_for_each(|trail| tx.leave_trail(id, epoch, trail))?;
             work(tx)
         };
-        engine.store.persist(what, record).await
+        store.persist(what, record).await
     }
 
     /// Only a refusal of this very message ends the trying; an outage may last as long as it likes.

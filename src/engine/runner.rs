@@ -11,10 +11,10 @@ use tokio_util::sync::CancellationToken;
 use tools::{Decision, Intent, Level, Output, Situation};
 use tracing::Instrument;
 
-use super::Node;
 use super::dispatcher::Queue;
 use super::presence::Presence;
 use super::toolbox::{Prepared, StoreWork, Work};
+use super::{Engine, Node};
 use crate::faults::crash_point;
 use crate::store::{Claimed, Delivery, Effect, EffectState, Epoch, Room, Signal, Tx, abridged};
 
@@ -41,16 +41,16 @@ impl Queue for Effects {
 
 impl Effects {
     async fn call(&self, effect: Arc<Effect>, stop: CancellationToken) {
-        let (engine, epoch) = (&self.0.engine, self.0.epoch);
+        let (engine, epoch) = (&self.0.engine(), self.0.epoch);
         let caller = engine.caller(&effect.session, effect.call.turn.sender.role);
         let Prepared { mut intent, work } =
             match engine.prepare(&effect.session, &effect.tool, &effect.call.arguments, &caller) {
                 Ok(prepared) => prepared,
-                Err(why) => return self.settle(effect, EffectState::Failed, Output::failed(why)).await,
+                Err(why) => return self.settle(engine, effect, EffectState::Failed, Output::failed(why)).await,
             };
         // Naming a skill is not enough to have its grants.
         intent.skill = intent.skill.filter(|_| effect.call.skill_loaded);
-        let decision = self.judge(&effect, &intent);
+        let decision = judge(engine, &effect, &intent);
         tracing::debug!(tool = intent.tool, level = ?decision.level, rule = decision.rule, "decided");
         let (action, in_store) = match work {
             Work::Outside(action) => (Some(action), None),
@@ -70,29 +70,29 @@ impl Effects {
                 never = presence.calling(effect.id, &summary) => match never {},
             };
             crash_point("effect.acted");
-            self.settle(effect, state, output).await;
+            self.settle(engine, effect, state, output).await;
         }
     }
 
-    fn judge(&self, effect: &Effect, intent: &Intent) -> Decision {
-        let held = effect.grants.iter().filter(|grant| grant.skill.is_none() || grant.skill == intent.skill);
-        let grants: Vec<_> = held.map(|grant| grant.capability.clone()).collect();
-        let situation = Situation {
-            role: effect.call.turn.sender.role,
-            outside: effect.call.outside,
-            url_supplied: effect.call.url_supplied,
-            repeats_unknown: effect.repeats_unknown,
-            grants: &grants,
-        };
-        self.0.engine.policy.decide(intent, &situation)
-    }
-
     /// If the write fails it is the write that is tried again, never the action.
-    async fn settle(&self, effect: Arc<Effect>, state: EffectState, output: Output) {
-        let (engine, epoch) = (&self.0.engine, self.0.epoch);
+    async fn settle(&self, engine: &Engine, effect: Arc<Effect>, state: EffectState, output: Output) {
+        let epoch = self.0.epoch;
         let output = Output { text: engine.mask(output.text), ..output };
         engine.store.persist("store a call's result", move |tx| tx.settle_effect(&effect, epoch, state, &output)).await;
     }
+}
+
+fn judge(engine: &Engine, effect: &Effect, intent: &Intent) -> Decision {
+    let held = effect.grants.iter().filter(|grant| grant.skill.is_none() || grant.skill == intent.skill);
+    let grants: Vec<_> = held.map(|grant| grant.capability.clone()).collect();
+    let situation = Situation {
+        role: effect.call.turn.sender.role,
+        outside: effect.call.outside,
+        url_supplied: effect.call.url_supplied,
+        repeats_unknown: effect.repeats_unknown,
+        grants: &grants,
+    };
+    engine.policy.decide(intent, &situation)
 }
 
 /// Where the policy's decision takes effect.

@@ -32,13 +32,13 @@ impl Queue for Slices {
     }
 
     fn claim(&self, tx: &mut Tx, room: Room) -> Result<Claimed<Slice>> {
-        let Node { engine, epoch, .. } = &self.0;
-        tx.claim_slices(*epoch, room, &clock::day(tx.now, &engine.zone), |session| engine.budget(session).context)
+        let (engine, epoch) = (&self.0.engine(), self.0.epoch);
+        tx.claim_slices(epoch, room, &clock::day(tx.now, &engine.zone), |session| engine.budget(session).context)
     }
 
     async fn run(&self, slice: Slice, stop: CancellationToken) {
-        let Node { engine, epoch, .. } = &self.0;
-        let fence = Fence { session: slice.session.id, version: slice.session.version, epoch: *epoch };
+        let (engine, epoch) = (&self.0.engine(), self.0.epoch);
+        let fence = Fence { session: slice.session.id, version: slice.session.version, epoch };
         let span = tracing::info_span!("slice", session = fence.session, event = slice.inputs.first().map(|it| it.id));
         let session = slice.session.clone();
         crash_point("slice.claimed");

@@ -64,16 +64,16 @@ impl Command<'_> {
             "status" => answer(status(tx, ingress, arrival)?),
             "tasks" => {
                 let asker =
-                    Asker { sender: &arrival.sender, scope: Some(&arrival.scope), zone: &ingress.node.engine.zone };
+                    Asker { sender: &arrival.sender, scope: Some(&arrival.scope), zone: &ingress.node.engine().zone };
                 chat_command(tx, &asker, self.arguments)?.map_or_else(refusal, answer)
             }
             "whoami" => answer(whoami(ingress, arrival)),
-            "model" => model_commands::model(tx, &ingress.node.engine, arrival, self.arguments)?,
+            "model" => model_commands::model(tx, &ingress.node.engine(), arrival, self.arguments)?,
             "think" => model_commands::think(tx, arrival, self.arguments)?,
-            "usage" => model_commands::usage(tx, &ingress.node.engine, arrival)?,
-            "context" => model_commands::context(tx, &ingress.node.engine, arrival)?,
+            "usage" => model_commands::usage(tx, &ingress.node.engine(), arrival)?,
+            "context" => model_commands::context(tx, &ingress.node.engine(), arrival)?,
             "compact" => memory_commands::compact(tx, arrival)?,
-            "memory" => memory_commands::memory(tx, &ingress.node.engine, arrival, self.arguments)?,
+            "memory" => memory_commands::memory(tx, &ingress.node.engine(), arrival, self.arguments)?,
             "approve" => settle(tx, arrival, self.arguments, Verdict::Once)?,
             "deny" => settle(tx, arrival, self.arguments, Verdict::Deny)?,
             unknown => refusal(format!("There is no command /{unknown}. /help lists them.")),
@@ -137,7 +137,7 @@ fn retry(tx: &mut Tx, Arrival { event, session, sender, .. }: &Arrival) -> Resul
 }
 
 fn status(tx: &mut Tx, ingress: &Ingress, Arrival { session, sender, .. }: &Arrival) -> Result<String> {
-    let engine = &ingress.node.engine;
+    let engine = &ingress.node.engine();
     let (activity, calls) = (tx.activity(*session)?, tx.open_effects(*session)?);
     let doing = match &activity {
         activity if activity.waiting_for_model => "Waiting for the model to come back.",

@@ -16,12 +16,12 @@ const SOUND_AFTER: Duration = Duration::from_secs(30);
 /// Waits for the account to be free, and then listens and sends until the node has drained.
 pub async fn serve_account(ingress: Ingress, channel: Arc<dyn Channel>) -> Result<()> {
     let Ingress { node, account, .. } = &ingress;
-    node.engine.attach(account, Some(channel.clone()));
+    node.engine().attach(account, Some(channel.clone()));
     if node.drained.run_until_cancelled(node.hold(account, None)).await.is_none() {
         return Ok(());
     }
     let held = ingress.clone();
-    node.engine.store.persist("check who still has rights", move |tx| held.withdraw_rights(tx)).await;
+    node.store.persist("check who still has rights", move |tx| held.withdraw_rights(tx)).await;
     tokio::select! {
         never = listen(&ingress, &*channel) => match never {},
         sent = node.send(account, channel.clone(), &node.drained) => sent,
@@ -32,7 +32,7 @@ async fn listen(ingress: &Ingress, channel: &dyn Channel) -> Infallible {
     let (mut failures, mut last_trouble) = (0, String::new());
     loop {
         let account = ingress.account.clone();
-        let cursor = ingress.node.engine.store.persist("read an account's cursor", move |tx| tx.cursor(&account)).await;
+        let cursor = ingress.node.store.persist("read an account's cursor", move |tx| tx.cursor(&account)).await;
         let started = Instant::now();
         let Err(error) = channel.listen(cursor, ingress).await;
         if started.elapsed() > SOUND_AFTER {

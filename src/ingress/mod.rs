@@ -51,7 +51,7 @@ impl Sink for Ingress {
     async fn accept(&self, events: Vec<Event>, cursor: Option<String>) -> Result<(), channels::Error> {
         crash_point("accept.received");
         let ingress = self.clone();
-        let accepted = self.node.engine.store.transact(move |tx| {
+        let accepted = self.node.store.transact(move |tx| {
             events.iter().try_for_each(|event| ingress.admit(tx, event))?;
             cursor.iter().try_for_each(|cursor| tx.set_cursor(&ingress.account, ingress.node.epoch, cursor))
         });
@@ -64,7 +64,7 @@ impl Sink for Ingress {
 
     async fn known_chats(&self) -> Result<Vec<KnownChat>, channels::Error> {
         let account = self.account.clone();
-        let chats = self.node.engine.store.transact(move |tx| tx.recent_chats(&account)).await;
+        let chats = self.node.store.transact(move |tx| tx.recent_chats(&account)).await;
         chats.map_err(|error| channels::Error::Unavailable(format!("could not list the known chats: {error:#}")))
     }
 }
@@ -139,7 +139,8 @@ impl Ingress {
     }
 
     fn open_session(&self, tx: &mut Tx, event: &Event, group: Option<&String>, scope: &str) -> Result<i64> {
-        let agent = self.node.engine.agents.serving(&self.account, [&event.at.chat, group.unwrap_or(&event.at.chat)]);
+        let engine = self.node.engine();
+        let agent = engine.agents.serving(&self.account, [&event.at.chat, group.unwrap_or(&event.at.chat)]);
         let key = SessionKey { agent, account: &self.account, at: &event.at };
         tx.open_session(&key, (!event.in_group).then_some(&event.author.id), scope)
     }
@@ -184,7 +185,7 @@ impl Ingress {
         forwarded: bool,
         quoted: Option<&Quote>,
     ) -> Result<()> {
-        let (Arrival { event, session, sender, scope }, engine) = (arrival, &self.node.engine);
+        let (Arrival { event, session, sender, scope }, engine) = (arrival, &self.node.engine());
         let mut words = format!("[{}] ", clock::zoned(tx.now, &engine.zone).strftime("%a %F %R"));
         if event.in_group {
             words += &format!("{}: ", one_line(&event.author.name));
@@ -206,7 +207,7 @@ impl Ingress {
     async fn report(&self, health: Result<String, String>) {
         let (account, epoch) = (self.account.clone(), self.node.epoch);
         let report = move |tx: &mut Tx| tx.report_account(&account, epoch, health.as_deref().map_err(String::as_str));
-        if let Err(error) = self.node.engine.store.transact(report).await {
+        if let Err(error) = self.node.store.transact(report).await {
             tracing::warn!("could not record the state of {}: {error:#}", self.account);
         }
     }
