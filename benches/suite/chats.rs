@@ -29,10 +29,11 @@ pub async fn run() {
     }
 }
 
-/// Has the model's next answer be of so many bytes, and returns its last word.
-fn script_answer(world: &World, prose: &mut Prose, bytes: usize) -> String {
+/// Has the model answer with so many bytes from now on, and returns the last word.
+fn set_answer(world: &World, prose: &mut Prose, bytes: usize) -> String {
     let last_word = format!("end{}", prose.0.u64(..));
-    world.model.script([Reply::text(prose.markdown(bytes) + &last_word)]);
+    let reply = Reply::text(prose.markdown(bytes) + &last_word);
+    world.model.answer_by(move |_| reply.clone());
     last_word
 }
 
@@ -44,7 +45,7 @@ async fn on_platform<P: Platform>(scale: usize) {
 
     let bytes = ANSWER_BYTES * scale;
     let times = Times::of(TURNS, async |_| {
-        let last_word = script_answer(&stage.world, &mut prose, bytes);
+        let last_word = set_answer(&stage.world, &mut prose, bytes);
         owner.say(&prose.sentence());
         sees(&stage, &owner, &last_word).await;
     });
@@ -52,17 +53,18 @@ async fn on_platform<P: Platform>(scale: usize) {
 
     let content = prose.markdown(FILE_BYTES * scale).into_bytes();
     let times = Times::of(5, async |number| {
-        let last_word = script_answer(&stage.world, &mut prose, 0);
+        let last_word = set_answer(&stage.world, &mut prose, 0);
         let file = File { kind: FileKind::Document, name: format!("notes{number}.md"), content: content.clone() };
         owner.send("Read this", vec![file]);
         sees(&stage, &owner, &last_word).await;
     });
     println!("{}: a document of {} bytes: {}", P::KIND, FILE_BYTES * scale, times.await);
 
+    let last_word = set_answer(&stage.world, &mut prose, ANSWER_BYTES);
     let (began, people) = (Instant::now(), Vec::from_iter((100..).take(PEOPLE * scale).map(|it| stage.private(it))));
-    people.iter().for_each(|person| drop(person.say("all at once")));
+    people.iter().for_each(|person| drop(person.say("hello")));
     for person in &people {
-        sees(&stage, person, "all at once").await;
+        sees(&stage, person, &last_word).await;
     }
     println!("{}: {} people at once: {:.1?}", P::KIND, people.len(), began.elapsed());
 }
@@ -79,7 +81,7 @@ async fn in_the_terminal(scale: usize) {
     let (mut world, mut prose, bytes) = (World::on_sqlite(), Prose::new(), ANSWER_BYTES * scale);
     for daemon in ["no daemon", "a daemon"] {
         let times = Times::of(TURNS, async |_| {
-            let last_word = script_answer(&world, &mut prose, bytes);
+            let last_word = set_answer(&world, &mut prose, bytes);
             assert!(world.cli(&["chat", "-m", &prose.sentence()]).await.contains(&last_word));
         });
         println!("`chat -m` with {daemon}: an answer of {bytes} bytes: {}", times.await);

@@ -23,9 +23,9 @@ pub async fn run() {
 }
 
 async fn each_tool(scale: usize) {
-    let (mut world, mut prose, bytes) = (World::on_sqlite(), Prose::new(), 20_000 * scale);
+    let (mut world, mut prose, bytes) = (World::on_sqlite(), Prose::new(), 5000 * scale);
     let (text, mut page) = (prose.markdown(bytes), "<nav><a href=/>Home</a></nav><h1>温度</h1>".to_owned());
-    while page.len() < 5 * bytes {
+    while page.len() < 20 * bytes {
         page += &format!("<div class=row><p>{} <a href=/more><b>{}</b></a></div>", prose.sentence(), prose.topic());
     }
     let site = Server::start(axum::Router::new().fallback(Html(page)));
@@ -33,7 +33,7 @@ async fn each_tool(scale: usize) {
     (0..100 * scale).for_each(|number| world.write(&format!("workspace/files/{number}.md"), &prose.markdown(5000)));
     world.start().await;
 
-    println!("a turn with a file of {bytes} bytes, among {} files, or a page five times its size:", 100 * scale);
+    println!("a turn with a file of {bytes} bytes, among {} files, or a page 20 times its size:", 100 * scale);
     let path = |run| format!("new/{run}.md");
     let time = async |tool, arguments: &mut dyn FnMut(usize) -> Value, sign| {
         let mut times = Times::default();
