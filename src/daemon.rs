@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use channels::{Channel, ChannelConfig};
-use futures_util::future::{try_join_all, try_join3};
+use futures_util::future::{try_join_all, try_join4};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
@@ -17,7 +17,7 @@ use crate::engine::{Engine, Node};
 use crate::home::Home;
 use crate::ingress::{COMMANDS, Ingress, serve_account};
 use crate::store::{Epoch, Exit, Store, Tx};
-use crate::{clock, http};
+use crate::{clock, gateway, http};
 
 /// Whatever has not ended this long after a request to stop is recovered at the next start, as after a crash.
 const STOP_WITHIN: Duration = Duration::from_secs(8);
@@ -96,7 +96,7 @@ impl Daemon {
         let accounts = config.channels.iter().filter(|_| !guest).map(open_account).collect::<Result<_>>()?;
         let store = Store::open(home, &config.store).await?;
         let engine = Arc::new(Engine::new(home, config, store)?);
-        let name = format!("{}:{}", rustix::system::uname().nodename().to_string_lossy(), home.root().display());
+        let name = node_name(home);
 
         let memory = engine.memory.clone();
         engine.store.transact(move |tx| memory.check_backend(tx)).await?;
@@ -139,8 +139,13 @@ impl Daemon {
         let accounts = self.accounts.iter().map(|Account { name, config, channel }| {
             serve_account(Ingress::new(node.clone(), name, config.clone()), channel.clone())
         });
-        try_join3(try_join_all(accounts), node.work(&self.closing), self.server.serve(&node)).await.map(drop)
+        let gateway = async { if self.guest { Ok(()) } else { gateway::serve(&node).await } };
+        try_join4(try_join_all(accounts), node.work(&self.closing), self.server.serve(&node), gateway).await.map(drop)
     }
+}
+
+pub fn node_name(home: &Home) -> String {
+    format!("{}:{}", rustix::system::uname().nodename().to_string_lossy(), home.root().display())
 }
 
 fn join(tx: &mut Tx, name: &str, guest: bool) -> Result<Epoch> {

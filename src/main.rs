@@ -7,6 +7,7 @@ mod control;
 mod daemon;
 mod engine;
 mod faults;
+mod gateway;
 mod home;
 mod http;
 mod ingress;

@@ -5,6 +5,7 @@ mod audit;
 mod chat;
 mod config;
 mod cron;
+mod devices;
 mod editor;
 mod grants;
 mod init;
@@ -80,6 +81,9 @@ enum Command {
     /// Let people in, or shut them out
     #[command(subcommand)]
     Pairing(pairing::Command),
+    /// Pair a browser or a program, or shut one out
+    #[command(subcommand)]
+    Devices(devices::Command),
     /// See, retry or drop what is waiting or stuck
     #[command(subcommand)]
     Queue(queue::Command),
@@ -134,6 +138,7 @@ async fn dispatch(command: Option<Command>, home: &Home, out: Output) -> Result<
         Command::Memory(flags) => memory::run(flags, home, out).await,
         Command::Sessions(command) => sessions::run(command, home, out).await,
         Command::Pairing(command) => pairing::run(command, home, out).await,
+        Command::Devices(command) => devices::run(command, home, out).await,
         Command::Queue(command) => queue::run(command, home, out).await,
         Command::Config(command) => config::run(command, home, out),
         Command::Store(command) => store::run(command, home, out).await,

@@ -11,7 +11,7 @@ use crate::clock;
 use crate::config::Config;
 use crate::control::Admin;
 use crate::home::Home;
-use crate::store::{AccountStatus, NodeStatus, QueueCounts};
+use crate::store::{AccountStatus, Listening, NodeStatus, QueueCounts};
 
 #[derive(Serialize)]
 struct Status {
@@ -20,6 +20,7 @@ struct Status {
     model: Option<String>,
     /// Why the config cannot be loaded here. A daemon may have variables that this shell lacks.
     config_error: Option<String>,
+    gateway: Option<Listening>,
     tokens_today: u64,
     pairing_requests: usize,
     queue: QueueCounts,
@@ -50,6 +51,7 @@ pub async fn run(home: &Home, out: Output) -> Result<()> {
         home: home.root().to_owned(),
         model: config.as_ref().ok().map(|config| config.agent.model.clone()),
         config_error: config.err().map(|error| error.to_string()),
+        gateway: admin.gateway().await?,
         tokens_today: spent.tokens,
         pairing_requests: requests.len(),
         queue,
@@ -75,11 +77,16 @@ impl Status {
             (parked_deliveries, "unsent"),
         ]);
         let asking = counted([(self.pairing_requests, "asking to be let in; see `steadyclaw pairing list`")]);
+        let gateway = self.gateway.as_ref().map(|gateway| match gateway {
+            Listening::Address(address) => format!("http://{address}"),
+            Listening::Trouble(trouble) => trouble.clone(),
+        });
         let facts = [
             ("Daemon", Some(if self.running { "running" } else { "not running; `steadyclaw run` starts it" }.into())),
             ("Home", Some(self.home.display().to_string())),
             ("Model", self.model.clone()),
             ("Config", self.config_error.as_deref().and_then(|error| error.lines().next()).map(str::to_owned)),
+            ("Gateway", gateway),
             ("Today", Some(format!("{} tokens", self.tokens_today))),
             ("Waiting", waiting.or(Some("nothing".into()))),
             ("Stuck", Some(stuck.map_or("nothing".into(), |stuck| format!("{stuck}; see `steadyclaw queue list`")))),

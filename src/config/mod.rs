@@ -3,6 +3,7 @@
 mod agents;
 mod edit;
 mod error;
+mod gateway;
 mod memory;
 mod secrets;
 mod source;
@@ -23,6 +24,7 @@ pub use self::agents::{MAIN_AGENT, NamedAgent};
 pub use self::edit::Draft;
 pub use self::error::ConfigError;
 use self::error::{Problem, advice, nearest};
+pub use self::gateway::Gateway;
 pub use self::memory::{Backend, MemoryConfig};
 use self::source::{Environment, Source, process_environment};
 use crate::engine::Toolbox;
@@ -87,12 +89,6 @@ impl Default for Limits {
             max_slices: 512,
         }
     }
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Gateway {
-    pub listen: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -210,9 +206,9 @@ impl Config {
             let is_wrong = !(1..=1_000_000).contains(&count);
             report(&["limits", key], is_wrong.then(|| "expected a number from 1 to 1000000".into()));
         }
-        let has_port = |address: &str| address.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());
-        let listen = self.gateway.listen.as_deref().filter(|address| !has_port(address));
-        report(&["gateway", "listen"], listen.map(|_| "expected an address such as 127.0.0.1:7878".into()));
+        for (key, why) in self.gateway.problems() {
+            report(&["gateway", key], why);
+        }
         let Limits { daily_dollars, member_daily_dollars, .. } = self.limits;
         for (key, dollars) in [("daily_dollars", daily_dollars), ("member_daily_dollars", member_daily_dollars)] {
             let is_wrong = !(0.0..=1e9).contains(&dollars);

@@ -6,7 +6,7 @@ use tokio::sync::broadcast::error::TryRecvError;
 use super::{Request, connect};
 use crate::config::StoreConfig;
 use crate::home::Home;
-use crate::store::{Signal, Store, Tx};
+use crate::store::{Listening, Signal, Store, Tx};
 
 pub struct Admin {
     home: Home,
@@ -42,6 +42,16 @@ impl Admin {
     /// Whether a process is serving this home folder. With a shared store, others may be running elsewhere.
     pub async fn is_served(&self) -> Result<bool> {
         Ok(connect(&self.home).await?.is_some())
+    }
+
+    /// The gateway of the daemon that is serving this home folder.
+    pub async fn gateway(&self) -> Result<Option<Listening>> {
+        let name = crate::daemon::node_name(&self.home);
+        let latest = move |tx: &mut Tx| match tx.nodes()?.iter().rfind(|node| node.name == name) {
+            Some(node) => tx.gateway_of(node.epoch),
+            None => Ok(None),
+        };
+        if self.is_served().await? { self.store.transact(latest).await } else { Ok(None) }
     }
 
     /// What is changed through this wakes no daemon.

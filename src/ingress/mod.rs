@@ -214,6 +214,6 @@ impl Ingress {
 }
 
 /// People choose their own names, and one must not pass for a second line or a terminal's escape.
-fn one_line(name: &str) -> String {
+pub fn one_line(name: &str) -> String {
     name.chars().filter(|c| !c.is_control()).take(MAX_NAME_CHARS).collect()
 }

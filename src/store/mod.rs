@@ -13,6 +13,7 @@ mod chats;
 mod claims;
 mod compactions;
 mod deliveries;
+mod devices;
 mod drafts;
 mod effects;
 mod enclosures;
@@ -60,6 +61,7 @@ pub use self::chats::*;
 pub use self::claims::*;
 pub use self::compactions::*;
 pub use self::deliveries::*;
+pub use self::devices::*;
 pub use self::drafts::{PostedDraft, Trail};
 pub use self::effects::*;
 pub use self::enclosures::{Enclosed, Received};
@@ -108,6 +110,8 @@ pub enum Signal {
     Deliveries(String),
     /// A node came or went, or let go of shards or of an account.
     Nodes,
+    /// A device was revoked.
+    Devices,
     /// Work on the session that was claimed before this version is void.
     Stop {
         session: i64,

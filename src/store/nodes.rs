@@ -1,9 +1,11 @@
 //! Running processes: their leases, their shares of the shards, and what happens to their work when they are gone.
 
-use anyhow::Result;
-use serde::Serialize;
+use std::net::SocketAddr;
 
-use super::sql::row;
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::sql::{Json, row};
 use super::{Signal, Tx};
 use crate::clock::{Millis, SECOND};
 
@@ -36,6 +38,21 @@ row! {
         pub slices: usize,
         /// Whether its lease holds. On a store that is not shared, none is kept.
         pub leased: bool,
+    }
+}
+
+/// How a node's gateway is doing.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Listening {
+    Address(SocketAddr),
+    /// Why it does not listen.
+    Trouble(String),
+}
+
+impl Listening {
+    pub fn address(&self) -> Option<SocketAddr> {
+        if let Self::Address(address) = self { Some(*address) } else { None }
     }
 }
 
@@ -130,6 +147,15 @@ impl Tx<'_> {
              FROM nodes n ORDER BY epoch",
             &[&now],
         )
+    }
+
+    pub fn report_gateway(&mut self, epoch: Epoch, state: &Listening) -> Result<()> {
+        self.execute("UPDATE nodes SET gateway = ?2 WHERE epoch = ?1", &[&epoch, &Json(state)]).map(drop)
+    }
+
+    pub fn gateway_of(&mut self, epoch: Epoch) -> Result<Option<Listening>> {
+        let state = self.maybe("SELECT gateway FROM nodes WHERE epoch = ?1 AND gateway IS NOT NULL", &[&epoch])?;
+        Ok(state.map(|Json(state)| state))
     }
 
     /// Makes changes of membership take turns, and returns the time that leases go by.

@@ -65,6 +65,13 @@ row! {
     }
 }
 
+/// Five bits a character, which nobody can foresee.
+pub fn random_code(chars: usize) -> Result<String> {
+    let mut random = vec![0; chars];
+    getrandom::fill(&mut random).context("could not draw a random code")?;
+    Ok(random.iter().map(|byte| CODE_ALPHABET[usize::from(byte % 32)] as char).collect())
+}
+
 impl Tx<'_> {
     pub fn paired_role(&mut self, account: &str, id: &str) -> Result<Option<Role>> {
         // The lock makes a revocation wait, so that it finds whatever is accepted on the strength of this.
@@ -83,8 +90,7 @@ impl Tx<'_> {
 
     /// Returns the new code.
     pub fn request_pairing(&mut self, account: &str, id: &str, name: &str, session: i64) -> Result<String> {
-        let random = getrandom::u64().context("could not draw a pairing code")?.to_le_bytes();
-        let code: String = random.iter().map(|byte| CODE_ALPHABET[usize::from(byte % 32)] as char).collect();
+        let code = random_code(8)?;
         self.execute(
             "INSERT INTO pairings (account, id, name, code, session, at) VALUES (?1, ?2, ?3, ?4, ?5, ?6)",
             &[&account, &id, &name, &code, &session, &{ self.now }],

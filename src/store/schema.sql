@@ -9,6 +9,7 @@ CREATE TABLE nodes (
     epoch       INTEGER PRIMARY KEY AUTOINCREMENT,
     name        TEXT NOT NULL,
     guest       INTEGER NOT NULL,  -- it serves a terminal only
+    gateway     TEXT,              -- JSON: where it listens, or why it does not
     started_at  INTEGER NOT NULL,
     lease_until INTEGER NOT NULL   -- by the database's clock
 );
@@ -51,6 +52,21 @@ CREATE TABLE pairings (
     session INTEGER NOT NULL,
     at      INTEGER NOT NULL,
     PRIMARY KEY (account, id)
+) WITHOUT ROWID;
+
+-- The owner's browsers and programs. Tokens and codes are kept as hashes.
+CREATE TABLE devices (
+    id        INTEGER PRIMARY KEY AUTOINCREMENT,
+    name      TEXT NOT NULL,
+    token     TEXT NOT NULL UNIQUE,
+    paired_at INTEGER NOT NULL,
+    seen_at   INTEGER NOT NULL
+);
+
+CREATE TABLE invitations (
+    linked TEXT PRIMARY KEY,
+    typed  TEXT NOT NULL,
+    at     INTEGER NOT NULL
 ) WITHOUT ROWID;
 
 -- A group that the platform gave a new id keeps the rights and the scope of its first one.

@@ -106,6 +106,9 @@ impl World {
             r#"[agent]
 model = "fake/big"
 
+[gateway]
+listen = "127.0.0.1:0"
+
 {provider}
 [channels.telegram]
 token = "${{TELEGRAM_BOT_TOKEN}}"

@@ -1,0 +1,114 @@
+//! What stands before each route: its token, the size of its body, and the end of its answer on a revocation.
+
+use std::time::Duration;
+
+use axum::body::{Body, HttpBody};
+use axum::extract::{Request, State};
+use axum::http::header::{AUTHORIZATION, WWW_AUTHENTICATE};
+use axum::http::{HeaderMap, StatusCode};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use futures_util::StreamExt;
+use serde::Serialize;
+use tokio::sync::broadcast::Receiver;
+use tokio::time::{Instant, timeout_at};
+
+use super::listener::PATIENCE;
+use super::{Answer, Failure};
+use crate::clock;
+use crate::engine::Node;
+use crate::store::{Signal, Store};
+
+/// A body has [`PATIENCE`], and a second more for each so many bytes of it.
+const SLOWEST_BYTES_A_SECOND: usize = 8 << 10;
+
+#[derive(Clone, Copy, Serialize)]
+pub struct Rules {
+    pub access: Access,
+    pub max_body: usize,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Access {
+    /// It tells nothing of the owner's.
+    Open,
+    /// A paired device's.
+    Token,
+    /// The handler checks a credential of the route's own, such as a signature.
+    #[allow(dead_code, reason = "no route has one yet")]
+    OwnCredential,
+}
+
+pub async fn admit(State((node, rules)): State<(Node, Rules)>, mut request: Request, next: Next) -> Answer {
+    if rules.access != Access::Token {
+        return Ok(next.run(read_body(request, rules.max_body).await?).await);
+    }
+    let store = node.store.clone();
+    let Some(token) = bearer(request.headers()).map(str::to_owned) else { return Ok(unpaired()) };
+    // Before the look-up, so that no revocation falls between the two.
+    let signals = store.signals();
+    let Some(device) = store.transact(move |tx| tx.device_with(&token)).await? else { return Ok(unpaired()) };
+    let id = device.id;
+    // A full disk must not keep the owner from seeing what is wrong.
+    if device.was_away(clock::now())
+        && let Err(error) = store.transact(move |tx| tx.note_visit(id)).await
+    {
+        store.complain("note a device's visit", &error);
+    }
+    let mut revoked = Box::pin(revocation(store, id, signals));
+    request.extensions_mut().insert(device);
+    let response = tokio::select! {
+        response = async { Answer::Ok(next.run(read_body(request, rules.max_body).await?).await) } => response?,
+        () = &mut revoked => return Ok(unpaired()),
+    };
+    let is_whole = response.body().size_hint().exact().is_some();
+    Ok(if is_whole {
+        response
+    } else {
+        response.map(|body| Body::from_stream(body.into_data_stream().take_until(revoked)))
+    })
+}
+
+/// The token of `Authorization: Bearer TOKEN`.
+pub fn bearer(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, token) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then_some(token.trim())
+}
+
+fn unpaired() -> Response {
+    let advice = "this needs a paired device's token, as `Authorization: Bearer TOKEN`; see `steadyclaw devices pair`";
+    ([(WWW_AUTHENTICATE, "Bearer")], Failure::new(StatusCode::UNAUTHORIZED, advice)).into_response()
+}
+
+/// Returns once the device is paired no more.
+async fn revocation(store: Store, device: i64, mut signals: Receiver<Signal>) {
+    loop {
+        while signals.recv().await.is_ok_and(|signal| !matches!(signal, Signal::Devices | Signal::Rescan)) {}
+        if !store.persist("look a device up", move |tx| tx.is_paired(device)).await {
+            return;
+        }
+    }
+}
+
+/// The request with all of its body at hand.
+async fn read_body(request: Request, limit: usize) -> Answer<Request> {
+    let too_large = || Failure::new(StatusCode::PAYLOAD_TOO_LARGE, format!("this route takes at most {limit} bytes"));
+    let (head, body) = request.into_parts();
+    if body.size_hint().lower() > limit as u64 {
+        return Err(too_large());
+    }
+    let (started, mut pieces, mut bytes) = (Instant::now(), body.into_data_stream(), Vec::new());
+    loop {
+        let deadline = started + PATIENCE + Duration::from_secs((bytes.len() / SLOWEST_BYTES_A_SECOND) as u64);
+        match timeout_at(deadline, pieces.next()).await {
+            Ok(None) => return Ok(Request::from_parts(head, bytes.into())),
+            Ok(Some(Ok(piece))) if bytes.len() + piece.len() > limit => return Err(too_large()),
+            Ok(Some(Ok(piece))) => bytes.extend_from_slice(&piece),
+            Ok(Some(Err(error))) => {
+                return Err(Failure::new(StatusCode::BAD_REQUEST, format!("the body broke off: {error}")));
+            }
+            Err(_) => return Err(Failure::new(StatusCode::REQUEST_TIMEOUT, "the body came too slowly")),
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! Connections: how many there may be, and how long a slow one is waited for.
+
+use std::pin::pin;
+use std::time::Duration;
+
+use axum::Router;
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use super::routes;
+use crate::clock::{self, SECOND};
+use crate::engine::Node;
+
+/// Half of the usual limit on open files. One more is closed at once.
+const MAX_CONNECTIONS: usize = 512;
+const MAX_HEAD_BYTES: usize = 64 << 10;
+/// For a request's head, counted from the last answer, and for the other side to take what we send.
+pub const PATIENCE: Duration = Duration::from_secs(30);
+/// For the answers that are under way when the node has drained.
+const FINISH_WITHIN: Duration = Duration::from_secs(1);
+
+pub async fn accept(node: &Node, socket: TcpListener) {
+    // A daemon that nobody visits never pays for it.
+    let mut router = None;
+    let mut connections = JoinSet::new();
+    loop {
+        tokio::select! {
+            biased;
+            () = node.drained.cancelled() => break,
+            Some(_) = connections.join_next() => {}
+            accepted = socket.accept() => match accepted {
+                Ok(_) if connections.len() >= MAX_CONNECTIONS => tracing::debug!("the gateway is full"),
+                Ok((stream, _)) => {
+                    let router = router.get_or_insert_with(|| routes::router(node)).clone();
+                    connections.spawn(converse(stream, router, node.drained.clone()));
+                }
+                Err(error) => {
+                    tracing::warn!("the gateway could not accept a connection: {error}");
+                    clock::sleep(SECOND).await;
+                }
+            },
+        }
+    }
+    drop(socket);
+    let finish = async { while connections.join_next().await.is_some() {} };
+    if tokio::time::timeout(FINISH_WITHIN, finish).await.is_err() {
+        tracing::debug!("the gateway cut the connections that were still open");
+    }
+}
+
+async fn converse(stream: TcpStream, router: Router, closing: CancellationToken) {
+    let talk = async {
+        stream.set_nodelay(true)?;
+        #[cfg(target_os = "linux")]
+        socket2::SockRef::from(&stream).set_tcp_user_timeout(Some(PATIENCE))?;
+        let mut http = http1::Builder::new();
+        http.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(MAX_HEAD_BYTES);
+        let mut connection = pin!(http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router)));
+        if let Some(ended) = closing.run_until_cancelled(connection.as_mut()).await {
+            return Ok(ended?);
+        }
+        connection.as_mut().graceful_shutdown();
+        anyhow::Ok(connection.await?)
+    };
+    if let Err(error) = talk.await {
+        tracing::debug!("a connection to the gateway ended: {error:#}");
+    }
+}

@@ -1,0 +1,51 @@
+//! The daemon's HTTP side. `routes` lists all that it answers, and `guard` says to whom.
+
+mod error;
+mod guard;
+mod listener;
+mod pairing;
+mod routes;
+mod site;
+
+use anyhow::Result;
+use tokio::net::TcpListener;
+
+pub use self::error::{Answer, Failure};
+use crate::clock;
+use crate::engine::Node;
+use crate::store::Listening;
+
+/// Serves until the node has drained. Without its port the rest of the node goes on, and the port is tried again.
+pub async fn serve(node: &Node) -> Result<()> {
+    if let Some(socket) = node.drained.run_until_cancelled(bind(node)).await {
+        listener::accept(node, socket).await;
+    }
+    Ok(())
+}
+
+async fn bind(node: &Node) -> TcpListener {
+    let mut failures = 0;
+    loop {
+        let wanted = node.engine().config.gateway.listen.clone();
+        match TcpListener::bind(&wanted).await.and_then(|socket| Ok((socket.local_addr()?, socket))) {
+            Ok((address, socket)) => {
+                report(node, Listening::Address(address)).await;
+                tracing::info!("the gateway listens on {address}");
+                return socket;
+            }
+            Err(error) if failures == 0 => {
+                let trouble = format!("cannot listen on {wanted}: {error}; free the port, or change gateway.listen");
+                report(node, Listening::Trouble(trouble.clone())).await;
+                tracing::warn!("the gateway {trouble}");
+            }
+            Err(error) => tracing::debug!("the gateway still cannot listen on {wanted}: {error}"),
+        }
+        clock::sleep(clock::long_backoff(failures)).await;
+        failures += 1;
+    }
+}
+
+async fn report(node: &Node, state: Listening) {
+    let epoch = node.epoch;
+    node.store.persist("record the gateway's state", move |tx| tx.report_gateway(epoch, &state)).await;
+}

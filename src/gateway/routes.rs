@@ -1,0 +1,83 @@
+//! Every route, in one table. `GET /api` lists it, and a test walks that list with no token and with a revoked one.
+
+use axum::extract::DefaultBodyLimit;
+use axum::handler::Handler;
+use axum::http::StatusCode;
+use axum::middleware::from_fn_with_state;
+use axum::routing::{self, MethodRouter};
+use axum::{Extension, Json, Router};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::guard::{self, Access, Rules};
+use super::{Failure, pairing, site};
+use crate::engine::Node;
+
+const KIB: usize = 1 << 10;
+const MIB: usize = 1 << 20;
+
+/// A route needs a device's token and takes a body of 1 MiB, unless its line says otherwise. A handler may ask for
+/// `State<Node>` and, behind a token, for `Extension<Device>`.
+fn table() -> Vec<Route> {
+    vec![
+        get("/healthz", health).access(Access::Open),
+        post("/pair", pairing::pair).access(Access::Open).body(4 * KIB),
+        get("/api", index),
+    ]
+}
+
+#[derive(Serialize)]
+struct Route {
+    method: &'static str,
+    path: &'static str,
+    #[serde(flatten)]
+    rules: Rules,
+    #[serde(skip)]
+    handler: MethodRouter<Node>,
+}
+
+fn get<T: 'static>(path: &'static str, handler: impl Handler<T, Node>) -> Route {
+    Route::new("GET", path, routing::get(handler)).body(0)
+}
+
+fn post<T: 'static>(path: &'static str, handler: impl Handler<T, Node>) -> Route {
+    Route::new("POST", path, routing::post(handler))
+}
+
+impl Route {
+    fn new(method: &'static str, path: &'static str, handler: MethodRouter<Node>) -> Self {
+        Self { method, path, rules: Rules { access: Access::Token, max_body: MIB }, handler }
+    }
+
+    fn access(self, access: Access) -> Self {
+        Self { rules: Rules { access, ..self.rules }, ..self }
+    }
+
+    fn body(self, max_body: usize) -> Self {
+        Self { rules: Rules { max_body, ..self.rules }, ..self }
+    }
+}
+
+pub fn router(node: &Node) -> Router {
+    let guard = |rules| from_fn_with_state((node.clone(), rules), guard::admit);
+    let add =
+        |router: Router<Node>, route: Route| router.route(route.path, route.handler.route_layer(guard(route.rules)));
+    (table().into_iter().fold(Router::new(), add))
+        .fallback(unknown.layer(guard(Rules { access: Access::Token, max_body: MIB })))
+        .layer(DefaultBodyLimit::disable())
+        .layer(Extension(pairing::Tries::default()))
+        .layer(from_fn_with_state(node.clone(), site::check))
+        .with_state(node.clone())
+}
+
+async fn health() -> Json<Value> {
+    Json(json!({ "status": "ok" }))
+}
+
+async fn index() -> Json<Value> {
+    Json(json!({ "routes": table() }))
+}
+
+async fn unknown() -> Failure {
+    Failure::new(StatusCode::NOT_FOUND, "there is no such route; GET /api lists them")
+}
