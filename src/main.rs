@@ -13,9 +13,13 @@ mod http;
 mod ingress;
 mod memory;
 mod schedule;
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod static_glibc;
 mod store;
 
 fn main() -> std::process::ExitCode {
     tools::run_helper_if_asked();
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    static_glibc::use_built_in_name_services();
     cli::main()
 }
