@@ -124,6 +124,11 @@ impl Visitor<'_> for IdVisitor {
             name if name.starts_with('@') => Err(E::custom(format!(
                 "{name} is a username, which can pass to someone else; use the numeric id, which /whoami shows"
             ))),
+            // It would match nobody, and look right.
+            id if id.contains(|c: char| !c.is_ascii_graphic() || c == ',') => Err(E::custom(
+                "an id holds a space, a comma, or a letter, digit or invisible mark outside ASCII; type it again, \
+                 one id to each pair of quotes",
+            )),
             id => Ok(Id(id.to_owned())),
         }
     }

@@ -29,6 +29,12 @@ pub trait Channel: Send + Sync {
     /// Tries the credentials, and returns the name that the platform knows us by, such as `@my_bot`.
     async fn identify(&self) -> Result<String, Error>;
 
+    /// What the account that [`Channel::identify`] accepts still lacks, also in these groups. It changes nothing and
+    /// takes no event, so a process that is listening does not notice.
+    async fn shortfalls(&self, _groups: &[String]) -> Result<Vec<Shortfall>, Error> {
+        Ok(Vec::new())
+    }
+
     /// Cuts Markdown into messages that the platform accepts. The same text always gives the same chunks.
     fn render(&self, markdown: &str) -> Vec<Chunk>;
 
@@ -231,6 +237,21 @@ pub enum Draft<'a> {
 pub struct Pace {
     pub within_chat: Duration,
     pub within_account: Duration,
+}
+
+/// A right or a setting that an account lacks.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Shortfall {
+    /// Whether not even a private chat works.
+    pub is_fatal: bool,
+    pub what: String,
+    pub fix: String,
+}
+
+impl Shortfall {
+    pub(crate) fn partial(what: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self { is_fatal: false, what: what.into(), fix: fix.into() }
+    }
 }
 
 /// An entry of a platform's command menu.

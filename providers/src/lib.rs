@@ -29,7 +29,7 @@ pub use config::{ApiKeys, ModelConfig, ProviderConfig, SetupError};
 pub use embed::Embedder;
 pub use message::*;
 pub use presets::{PRESETS, Preset};
-pub use router::Router;
+pub use router::{Diagnosis, Router};
 pub use survey::ModelInfo;
 pub use tokens::estimate_tokens;
 pub use wire::Format;

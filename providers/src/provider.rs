@@ -94,7 +94,7 @@ impl Provider {
     pub fn check_key(&self) -> Result<(), SetupError> {
         match self.preset.key_variables.first() {
             Some(variable) if self.keys.is_empty() && !self.preset.local && self.config.base_url.is_none() => {
-                Err(SetupError(format!("[providers.{}] has no key: set {variable}, or give it an api_key", self.name)))
+                Err(SetupError(format!("[providers.{}] has no key; set {variable}, or give it an api_key", self.name)))
             }
             _ => Ok(()),
         }
@@ -193,6 +193,12 @@ impl Provider {
 
     /// A sentence for the chat: what happened and what to do, with no secret in it.
     pub fn explain(&self, subject: &str, fault: &Fault) -> String {
+        let advice = self.advice(fault).map(|advice| format!(" {advice}.")).unwrap_or_default();
+        format!("{subject} {}.{advice}", self.describe(fault))
+    }
+
+    /// What happened, to follow its subject.
+    pub fn describe(&self, fault: &Fault) -> String {
         let mut secrets: Vec<_> = self.secrets().collect();
         // Longest first, in case one key is the start of another.
         secrets.sort_by_key(|secret| std::cmp::Reverse(secret.expose_secret().len()));
@@ -201,18 +207,22 @@ impl Provider {
         let detail = secrets.fold(fault.detail.clone(), |detail, secret| detail.replace(secret, "[secret]"));
         let detail = detail.chars().map(|c| if c.is_control() { ' ' } else { c }).take(MAX_DETAIL_CHARS);
         let detail: String = detail.collect();
-        let table = format!("[providers.{}]", self.name);
-        let advice = match fault.kind {
-            Kind::BadKey => match self.preset.key_variables.first().filter(|_| self.config.api_key.0.is_empty()) {
-                Some(variable) => format!(" Check {variable}, or set api_key in {table}."),
-                None => format!(" Check api_key in {table}."),
-            },
-            Kind::OutOfQuota => " Add credit, or raise the limit at the provider.".to_owned(),
-            Kind::NotFound => format!(" Check the model's name, and base_url in {table}."),
-            _ => String::new(),
-        };
         let detail = if detail.is_empty() { detail } else { format!(" ({})", detail.trim_end_matches('.')) };
-        format!("{subject} {}{detail}.{advice}", fault.kind)
+        format!("{}{detail}", fault.kind)
+    }
+
+    /// For the faults that only the owner can mend.
+    pub fn advice(&self, fault: &Fault) -> Option<String> {
+        let table = format!("[providers.{}]", self.name);
+        Some(match fault.kind {
+            Kind::BadKey => match self.preset.key_variables.first().filter(|_| self.config.api_key.0.is_empty()) {
+                Some(variable) => format!("Check {variable}, or set api_key in {table}"),
+                None => format!("Check api_key in {table}"),
+            },
+            Kind::OutOfQuota => "Add credit, or raise the limit at the provider".to_owned(),
+            Kind::NotFound => format!("Check the model's name, and base_url in {table}"),
+            _ => return None,
+        })
     }
 }
 

@@ -3,9 +3,11 @@
 mod approvals;
 mod audit;
 mod chat;
+mod completions;
 mod config;
 mod cron;
 mod devices;
+mod doctor;
 mod editor;
 mod grants;
 mod init;
@@ -15,6 +17,7 @@ mod models;
 mod output;
 mod pairing;
 mod queue;
+mod service;
 mod sessions;
 mod skills;
 mod status;
@@ -63,6 +66,11 @@ enum Command {
     Chat(chat::Flags),
     /// Show what is running, connected, waiting and stuck
     Status,
+    /// Try the models, channels, tools and store, and say how to mend what fails
+    Doctor(doctor::Flags),
+    /// Keep it running, under systemd or launchd
+    #[command(subcommand)]
+    Service(service::Command),
     /// Show tokens and their cost, by day, person, model and job
     Usage(usage::Flags),
     /// List the models that the configured providers offer
@@ -110,6 +118,8 @@ enum Command {
     },
     /// Show the latest tool calls, and the rule that decided each
     Audit(audit::Command),
+    /// Print the script that makes Tab complete these commands
+    Completions { shell: clap_complete::Shell },
 }
 
 /// Ends the process with this code. The command has already said why.
@@ -131,6 +141,8 @@ async fn dispatch(command: Option<Command>, home: &Home, out: Output) -> Result<
         Command::Run => daemon::run(home, &Config::load(home)?).await,
         Command::Chat(flags) => chat::run(flags, home, out).await,
         Command::Status => status::run(home, out).await,
+        Command::Doctor(flags) => doctor::run(&flags, home, out).await,
+        Command::Service(command) => service::run(command, home, out).await,
         Command::Usage(flags) => usage::run(&flags, home, out).await,
         Command::Models(flags) => models::run(&flags, home, out).await,
         Command::Cron(command) => cron::run(command, home, out).await,
@@ -146,6 +158,7 @@ async fn dispatch(command: Option<Command>, home: &Home, out: Output) -> Result<
         Command::Grants { command } => grants::run(command.unwrap_or_default(), home, out).await,
         Command::Skills { command } => skills::run(command.unwrap_or_default(), home, out).await,
         Command::Audit(command) => audit::run(command, home, out).await,
+        Command::Completions { shell } => completions::run(shell),
     }
 }
 
@@ -159,7 +172,8 @@ pub fn main() -> ExitCode {
 }
 
 fn execute(cli: Cli) -> Result<()> {
-    start_log(if matches!(cli.command, Some(Command::Run)) { LevelFilter::INFO } else { LevelFilter::ERROR })?;
+    let is_daemon = matches!(cli.command, Some(Command::Run | Command::Service(service::Command::Run { .. })));
+    start_log(if is_daemon { LevelFilter::INFO } else { LevelFilter::ERROR })?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let result = runtime.block_on(dispatch(cli.command, &Home::locate()?, Output { json: cli.json }));
     // A thread that waits for a line of input would otherwise hold up the exit.

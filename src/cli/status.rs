@@ -7,6 +7,7 @@ use jiff::tz::TimeZone;
 use serde::Serialize;
 
 use super::output::{Output, listing, span, table};
+use super::service::variables::see_as_the_service;
 use crate::clock;
 use crate::config::Config;
 use crate::control::Admin;
@@ -14,8 +15,8 @@ use crate::home::Home;
 use crate::store::{AccountStatus, Listening, NodeStatus, QueueCounts};
 
 #[derive(Serialize)]
-struct Status {
-    running: bool,
+pub struct Status {
+    pub running: bool,
     home: PathBuf,
     model: Option<String>,
     /// Why the config cannot be loaded here. A daemon may have variables that this shell lacks.
@@ -24,12 +25,18 @@ struct Status {
     tokens_today: u64,
     pairing_requests: usize,
     queue: QueueCounts,
-    channels: Vec<AccountStatus>,
+    pub channels: Vec<AccountStatus>,
     nodes: Vec<NodeStatus>,
 }
 
 pub async fn run(home: &Home, out: Output) -> Result<()> {
-    let (admin, config) = (Admin::open(home).await?, Config::load(home));
+    see_as_the_service(home)?;
+    let status = read(&Admin::open(home).await?, home).await?;
+    out.result(&status, status.text())
+}
+
+pub async fn read(admin: &Admin, home: &Home) -> Result<Status> {
+    let config = Config::load(home);
     let zone = config.as_ref().map_or_else(|_| TimeZone::system(), |config| config.agent.zone());
     let (mut nodes, mut channels, queue, spent, requests) = admin
         .transact(move |tx| {
@@ -46,7 +53,7 @@ pub async fn run(home: &Home, out: Output) -> Result<()> {
             channels.push(AccountStatus { name: name.clone(), node: None, identity: None, trouble: None });
         }
     }
-    let status = Status {
+    Ok(Status {
         running: nodes.iter().any(|node| !node.guest),
         home: home.root().to_owned(),
         model: config.as_ref().ok().map(|config| config.agent.model.clone()),
@@ -57,25 +64,28 @@ pub async fn run(home: &Home, out: Output) -> Result<()> {
         queue,
         channels,
         nodes,
-    };
-    out.result(&status, status.text())
+    })
 }
 
 impl Status {
+    pub fn stuck(&self) -> Option<String> {
+        let QueueCounts { parked_messages, unknown_calls, parked_deliveries, .. } = self.queue;
+        counted([
+            (parked_messages, "unanswered"),
+            (unknown_calls, "with an unknown outcome"),
+            (parked_deliveries, "unsent"),
+        ])
+    }
+
     fn text(&self) -> String {
         let QueueCounts { waiting_messages, open_calls, awaiting_approval, waiting_deliveries, .. } = self.queue;
-        let QueueCounts { parked_messages, unknown_calls, parked_deliveries, .. } = self.queue;
         let waiting = counted([
             (waiting_messages, "to answer"),
             (open_calls, "to run"),
             (awaiting_approval, "to approve"),
             (waiting_deliveries, "to send"),
         ]);
-        let stuck = counted([
-            (parked_messages, "unanswered"),
-            (unknown_calls, "with an unknown outcome"),
-            (parked_deliveries, "unsent"),
-        ]);
+        let stuck = self.stuck();
         let asking = counted([(self.pairing_requests, "asking to be let in; see `steadyclaw pairing list`")]);
         let gateway = self.gateway.as_ref().map(|gateway| match gateway {
             Listening::Address(address) => format!("http://{address}"),

@@ -9,6 +9,7 @@ mod secrets;
 mod source;
 #[cfg(test)]
 mod tests;
+mod variables;
 
 use std::collections::BTreeMap;
 
@@ -23,9 +24,11 @@ use tools::{McpConfig, PolicyConfig, ShellConfig, WebConfig, overlap};
 pub use self::agents::{MAIN_AGENT, NamedAgent};
 pub use self::edit::Draft;
 pub use self::error::ConfigError;
-use self::error::{Problem, advice, nearest};
+pub use self::error::advice;
+use self::error::{Problem, nearest};
 pub use self::gateway::Gateway;
 pub use self::memory::{Backend, MemoryConfig};
+pub use self::source::saved_text;
 use self::source::{Environment, Source, process_environment};
 use crate::engine::Toolbox;
 use crate::home::Home;
@@ -250,7 +253,7 @@ impl Config {
         named.into_iter().map(|(key, tool)| (key, format!("there is no such tool; {}", advice(tool, &names)))).collect()
     }
 
-    fn models_by_key(&self) -> Vec<(Vec<&str>, &String)> {
+    pub fn models_by_key(&self) -> Vec<(Vec<&str>, &String)> {
         let mut models = vec![(vec!["agent", "model"], &self.agent.model)];
         models.extend(self.agent.fallbacks.iter().map(|model| (vec!["agent", "fallbacks"], model)));
         models.extend(self.agent.cheap_model.iter().map(|model| (vec!["agent", "cheap_model"], model)));

@@ -13,7 +13,7 @@ pub fn hide(root: Table) -> DocumentMut {
 }
 
 /// A mistyped name counts too. Our own keys are in lower case, so a capital marks a header or a variable.
-fn names_secret(key: &str) -> bool {
+pub fn names_secret(key: &str) -> bool {
     const WORDS: [&str; 8] = ["token", "key", "apikey", "secret", "password", "authorization", "cookie", "headers"];
     let is_secret = |word: &str| WORDS.iter().any(|secret| strsim::osa_distance(word, secret) <= 1);
     let counts_tokens = key.ends_with("_tokens");

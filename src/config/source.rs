@@ -35,9 +35,7 @@ impl Source {
             Ok(length) if length as u64 > MAX_BYTES => return Err(refuse("it is larger than 1 MiB")),
             Ok(_) => {}
         }
-        let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
-        let text = text.ok_or_else(|| refuse("it is not UTF-8 text; save it again with the encoding UTF-8"))?;
-        Ok(Some(Self { file: file.to_owned(), text: text.trim_start_matches('\u{feff}').to_owned() }))
+        Ok(Some(Self { file: file.to_owned(), text: saved_text(&bytes).map_err(refuse)?.to_owned() }))
     }
 
     /// As written, and knowing where each key stands.
@@ -49,6 +47,17 @@ impl Source {
 
     pub fn explain(&self, problem: Problem) -> ConfigError {
         ConfigError::new(self, problem)
+    }
+}
+
+/// What an editor saved, less its byte order mark.
+pub fn saved_text(bytes: &[u8]) -> Result<&str, &'static str> {
+    match str::from_utf8(bytes) {
+        _ if bytes.contains(&0) || matches!(bytes, [0xff, 0xfe, ..] | [0xfe, 0xff, ..]) => {
+            Err("it is UTF-16, which Windows calls Unicode, or no text at all; save it again with the encoding UTF-8")
+        }
+        Ok(text) => Ok(text.trim_start_matches('\u{feff}')),
+        Err(_) => Err("it is not UTF-8 text; save it again with the encoding UTF-8"),
     }
 }
 
@@ -113,7 +122,8 @@ pub fn substitute(mut text: &str, environment: Environment) -> Result<String, St
             .filter(|(name, _)| is_name(name.trim()))
             .ok_or("a variable is written as ${NAME}; for the plain characters write $${")?;
         let name = name.trim();
-        result.push_str(&environment(name).ok_or_else(|| format!("the environment variable {name} is not set"))?);
+        let unset = || format!("the environment variable {name} is not set; export it, or write its value here");
+        result.push_str(&environment(name).ok_or_else(unset)?);
         text = rest;
     }
     Ok(result + text)

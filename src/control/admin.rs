@@ -41,7 +41,12 @@ impl Admin {
 
     /// Whether a process is serving this home folder. With a shared store, others may be running elsewhere.
     pub async fn is_served(&self) -> Result<bool> {
-        Ok(connect(&self.home).await?.is_some())
+        Self::is_serving(&self.home).await
+    }
+
+    /// The same, without opening the store.
+    pub async fn is_serving(home: &Home) -> Result<bool> {
+        Ok(connect(home).await?.is_some())
     }
 
     /// The gateway of the daemon that is serving this home folder.

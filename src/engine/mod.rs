@@ -16,6 +16,7 @@ mod compaction;
 mod decide;
 mod dispatcher;
 mod gather;
+mod mask;
 mod media;
 mod node;
 mod offer;
@@ -38,12 +39,12 @@ use anyhow::{Context, Result};
 use channels::Channel;
 use jiff::tz::TimeZone;
 use providers::Router;
-use secrecy::{ExposeSecret, SecretString};
 use tokio::sync::Semaphore;
 use tools::{Caller, PolicyConfig, Role};
 
 pub use self::agents::Agents;
 pub use self::budget::Budget;
+pub use self::mask::Mask;
 pub use self::media::safe_name;
 pub use self::node::Node;
 pub use self::toolbox::{Prepared, StoreTool, StoreWork, Toolbox, Work};
@@ -52,9 +53,6 @@ use crate::home::Home;
 use crate::memory::{Indexing, Memories};
 use crate::schedule::{self, QuietHours};
 use crate::store::{OWNER, Session, Store, Tx};
-
-/// A shorter key is a placeholder, such as "ollama", and masking it would spoil ordinary words.
-const SHORTEST_SECRET: usize = 8;
 
 /// What all work needs, and none changes. A reload makes a new one.
 pub struct Engine {
@@ -69,7 +67,7 @@ pub struct Engine {
     toolbox: Toolbox,
     policy: PolicyConfig,
     home: Home,
-    secrets: Vec<SecretString>,
+    secrets: Mask,
     media: media::Media,
     /// By account, for typing and drafts. Deliveries go through the node that holds the account.
     channels: Mutex<HashMap<String, Arc<dyn Channel>>>,
@@ -80,8 +78,7 @@ pub struct Engine {
 impl Engine {
     pub fn new(home: &Home, config: &Config, store: Store) -> Result<Self> {
         let router = Router::new(&config.providers, &crate::http::client).context("could not set up the providers")?;
-        let mut secrets = [config.secrets(), router.secrets()].concat();
-        secrets.retain(|secret| secret.expose_secret().len() >= SHORTEST_SECRET);
+        let secrets = Mask::new([config.secrets(), router.secrets()].concat());
         Ok(Self {
             memory: Memories::new(home, config, store.clone(), Indexing::Apart)?,
             store,
@@ -114,13 +111,8 @@ impl Engine {
     }
 
     /// `text` without our own keys and tokens. Everything passes through here on its way into a prompt.
-    pub fn mask(&self, mut text: String) -> String {
-        for secret in self.secrets.iter().map(ExposeSecret::expose_secret) {
-            if text.contains(secret) {
-                text = text.replace(secret, "[secret]");
-            }
-        }
-        text
+    pub fn mask(&self, text: String) -> String {
+        self.secrets.apply(text)
     }
 
     /// Names the channel that shows an account's typing and drafts, or, with `None`, takes it away.

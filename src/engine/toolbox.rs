@@ -75,6 +75,11 @@ impl Toolbox {
         self.outside.names().chain(in_store).chain(self.mcp.names()).collect()
     }
 
+    /// Connects to the server of this name, and counts its tools.
+    pub async fn try_server(&self, name: &str) -> Result<usize, String> {
+        self.mcp.try_server(name).await
+    }
+
     pub fn specs(&self, caller: &Caller, budget: Budget) -> Vec<Cow<'_, Spec>> {
         let mut ours = self.outside.specs(caller);
         ours.extend(self.in_store.iter().filter(|tool| tool.is_offered_to(caller)).map(|tool| tool.spec()));

@@ -136,6 +136,21 @@ impl Memories {
         Some(snapshot).filter(|snapshot| snapshot.cursor <= space.revision)
     }
 
+    /// Reads every keyword index through. Returns how many there are, and how many of them are damaged.
+    pub async fn verify_indexes(&self) -> Result<(usize, usize)> {
+        let (mut all, mut damaged) = (0, 0);
+        for space in self.0.store.transact(|tx| tx.spaces()).await? {
+            let keywords = self.folder(&space).join("keywords");
+            if Snapshot::stamp(&keywords)?.is_some() {
+                // A writer removes files as it merges them.
+                let _lock = lock(&keywords).await?;
+                all += 1;
+                damaged += usize::from(!spawn_blocking(move || index::is_sound(&keywords)).await?);
+            }
+        }
+        Ok((all, damaged))
+    }
+
     /// Makes a damaged index a missing one.
     pub(super) fn set_aside(&self, space: &Space, error: &anyhow::Error) {
         tracing::warn!("a search index is damaged, and will be made anew: {error:#}");

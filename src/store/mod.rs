@@ -156,6 +156,18 @@ impl Store {
         Self::connect(home, config).await?.transact(move |tx| tx.copy_from(&file)).await
     }
 
+    /// Reads every page of the home folder's SQLite file, and holds up no writer.
+    pub async fn verify_file(home: &Home) -> Result<()> {
+        let file = home.root().join(SQLITE_FILE);
+        let verify = move || {
+            let mut db = Sqlite::open_to_read(&file)?;
+            let verdict: String = Tx::over(&mut db).one("PRAGMA quick_check(1)", &[])?;
+            ensure!(verdict == "ok", "{} is malformed: {verdict}", file.display());
+            Ok(())
+        };
+        tokio::task::spawn_blocking(verify).await?
+    }
+
     async fn connect(home: &Home, config: &StoreConfig) -> Result<Self> {
         let (jobs, queue) = mpsc::channel(MAX_WAITING_JOBS);
         home.create()?;

@@ -27,13 +27,17 @@ pub struct Console {
 
 impl Console {
     pub fn open(world: &World, arguments: &[&str]) -> Self {
+        Self::of(world.command(arguments))
+    }
+
+    pub fn of(mut command: std::process::Command) -> Self {
         let ours = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap();
         rustix::io::fcntl_setfd(&ours, rustix::io::FdFlags::CLOEXEC).unwrap();
         grantpt(&ours).and_then(|()| unlockpt(&ours)).unwrap();
         let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
         let theirs = rustix::fs::open(ptsname(&ours, []).unwrap(), flags, Mode::empty()).unwrap();
         let end = || theirs.try_clone().unwrap();
-        let child = world.command(arguments).env("TERM", "xterm").stdin(end()).stdout(end()).stderr(end()).spawn();
+        let child = command.env("TERM", "xterm").stdin(end()).stdout(end()).stderr(end()).spawn();
         let (keyboard, screen) = (File::from(ours), Arc::<Mutex<Vec<u8>>>::default());
         let (mut output, written) = (keyboard.try_clone().unwrap(), screen.clone());
         std::thread::spawn(move || {

@@ -11,6 +11,7 @@ use crate::world::{OWNER, World};
 
 fn new_machine() -> World {
     let mut world = World::without_config();
+    world.hide_programs();
     world.env.insert("OPENAI_BASE_URL", world.model.base_url());
     world.env.insert("TELEGRAM_API_URL", world.telegram.server.url());
     world

@@ -41,6 +41,15 @@ pub struct Outcome {
     pub stderr: String,
 }
 
+impl Outcome {
+    pub async fn of(command: Command) -> Self {
+        let output = tokio::process::Command::from(command).kill_on_drop(true).output();
+        let output = tokio::time::timeout(wait::PATIENCE, output).await.expect("the command never ended").unwrap();
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Self { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+    }
+}
+
 impl World {
     /// A configured home, with no daemon yet. `STEADYCLAW_TEST_STORE=postgres` puts it on that database.
     pub fn new() -> Self {
@@ -149,6 +158,11 @@ pacing = false
         self.env.insert("STEADYCLAW_CLOCK_SHIFT_MS", shift.as_millis().to_string());
     }
 
+    /// Above all this machine's service manager, which `init` would offer to use.
+    pub fn hide_programs(&mut self) {
+        self.env.insert("PATH", self.folder.path().join("bin").display().to_string());
+    }
+
     pub fn home(&self) -> PathBuf {
         self.folder.path().join(".steadyclaw")
     }
@@ -175,10 +189,7 @@ pacing = false
     }
 
     pub async fn run(&self, arguments: &[&str]) -> Outcome {
-        let output = tokio::process::Command::from(self.command(arguments)).kill_on_drop(true).output();
-        let output = tokio::time::timeout(wait::PATIENCE, output).await.expect("the command never ended").unwrap();
-        let text = |bytes| String::from_utf8(bytes).unwrap();
-        Outcome { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+        Outcome::of(self.command(arguments)).await
     }
 
     /// The output of a command that must succeed.

@@ -22,6 +22,7 @@ pub use http::HttpBuilder;
 pub use mcp::{Mcp, McpConfig};
 pub use policy::{Autonomy, Decision, Level, PolicyConfig, Situation, fits, overlap};
 pub use registry::Registry;
+pub use shell::environment::lasting_variables;
 pub use shell::{NO_OUTPUT, ShellConfig, has_sandbox, shell_tool};
 pub use skills::{Skill, Skills, StagedSkill, opens_skill, skill_tool};
 pub use text::{head_and_tail, parse_arguments};

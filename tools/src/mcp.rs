@@ -16,6 +16,7 @@ mod tests;
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::join_all;
 use serde::Deserialize;
@@ -54,6 +55,9 @@ struct CallArguments {
 }
 
 impl Mcp {
+    /// A program that is no longer wanted is gone after this long, if the runtime goes on until then.
+    pub const STOPS_WITHIN: Duration = process::GRACE.saturating_mul(3);
+
     /// Starts and reads nothing. Lists of tools are kept in `cache`, and programs run in `folder` unless told otherwise.
     pub fn new(
         configs: &BTreeMap<String, McpConfig>,
@@ -70,6 +74,12 @@ impl Mcp {
     pub fn names(&self) -> impl Iterator<Item = &str> {
         let general = [SEARCH, CALL].into_iter().filter(|_| !self.servers.is_empty());
         general.chain(self.servers.iter().map(|server| server.pattern.as_str()))
+    }
+
+    /// Connects to the server of this name, and counts its tools.
+    pub async fn try_server(&self, name: &str) -> Result<usize, String> {
+        let server = self.servers.iter().find(|server| server.name == name).ok_or("There is no such MCP server.")?;
+        Ok(server.list().await?.len())
     }
 
     /// Whether `tool` is one of the two that a server's tool, such as `other`, is found and called with.

@@ -8,6 +8,7 @@ mod history;
 mod interaction;
 mod markdown;
 mod message;
+mod rights;
 mod send;
 
 use std::convert::Infallible;
@@ -24,7 +25,8 @@ use self::api::Api;
 use self::message::{Room, User};
 use crate::memo::Memo;
 use crate::{
-    Address, Channel, ChannelConfig, Chunk, Clients, Command, Drafts, Error, Files, Outgoing, Pace, Sink, markup,
+    Address, Channel, ChannelConfig, Chunk, Clients, Command, Drafts, Error, Files, Outgoing, Pace, Shortfall, Sink,
+    markup,
 };
 
 const PLATFORM: &str = "Discord";
@@ -81,6 +83,10 @@ impl Channel for Discord {
 
     async fn identify(&self) -> Result<String, Error> {
         Ok(self.me().await?.handle())
+    }
+
+    async fn shortfalls(&self, groups: &[String]) -> Result<Vec<Shortfall>, Error> {
+        rights::shortfalls(&self.api, groups).await
     }
 
     fn render(&self, markdown: &str) -> Vec<Chunk> {

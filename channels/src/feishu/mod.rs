@@ -8,6 +8,7 @@ mod frame;
 mod history;
 mod listen;
 mod message;
+mod rights;
 mod send;
 
 use std::convert::Infallible;
@@ -23,7 +24,8 @@ use self::api::Api;
 use crate::incoming::Parent;
 use crate::memo::Memo;
 use crate::{
-    Address, Channel, ChannelConfig, Chunk, Clients, Drafts, Error, Files, Outgoing, Pace, Sink, markup, transport,
+    Address, Channel, ChannelConfig, Chunk, Clients, Drafts, Error, Files, Outgoing, Pace, Shortfall, Sink, markup,
+    transport,
 };
 
 const PLATFORM: &str = "Feishu";
@@ -110,6 +112,10 @@ impl Channel for Feishu {
 
     async fn identify(&self) -> Result<String, Error> {
         Ok(self.me().await?.handle())
+    }
+
+    async fn shortfalls(&self, _groups: &[String]) -> Result<Vec<Shortfall>, Error> {
+        rights::shortfalls(&self.api).await
     }
 
     fn render(&self, markdown: &str) -> Vec<Chunk> {

@@ -5,7 +5,8 @@ use serde_json::json;
 
 use super::PLATFORM;
 use super::api::Api;
-use crate::{Error, transport};
+use crate::transport::{self, Answer};
+use crate::{Error, Shortfall};
 
 /// Without these a private chat cannot work. Any other is missed when it is needed.
 const ESSENTIAL_SCOPES: [&str; 2] = ["chat:write", "im:history"];
@@ -48,6 +49,19 @@ pub fn manifest() -> String {
     format!("{manifest:#}")
 }
 
+pub(super) async fn shortfalls(api: &Api) -> Result<Vec<Shortfall>, Error> {
+    let missing = missing(&api.exchange("auth.test", json!({})).await?, &OTHER_SCOPES);
+    let lack = || format!("the app lacks {}", missing.join(", "));
+    let fix = "add what it lacks under OAuth & Permissions, and reinstall the app";
+    Ok(Vec::from_iter((!missing.is_empty()).then(|| Shortfall::partial(lack(), fix))))
+}
+
+/// Every answer lists the token's scopes, unless a proxy has dropped the header.
+fn missing(answer: &Answer, scopes: &[&'static str]) -> Vec<&'static str> {
+    let Some(granted) = answer.header("x-oauth-scopes") else { return Vec::new() };
+    scopes.iter().copied().filter(|scope| !granted.split(',').any(|it| it.trim() == *scope)).collect()
+}
+
 /// The bot itself.
 #[derive(Deserialize)]
 pub(super) struct Me {
@@ -58,10 +72,7 @@ pub(super) struct Me {
 impl Me {
     pub async fn ask(api: &Api) -> Result<Self, Error> {
         let answer = api.exchange("auth.test", json!({})).await?;
-        if let Some(granted) = answer.header("x-oauth-scopes")
-            && let Some(scope) =
-                ESSENTIAL_SCOPES.iter().find(|scope| !granted.split(',').any(|it| it.trim() == **scope))
-        {
+        if let Some(scope) = missing(&answer, &ESSENTIAL_SCOPES).first() {
             return Err(Error::Account(api.lacks(scope)));
         }
         transport::read(PLATFORM, &answer.body)

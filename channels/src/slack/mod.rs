@@ -21,7 +21,9 @@ use self::app::Me;
 pub use self::app::manifest;
 use crate::incoming::Parent;
 use crate::memo::Memo;
-use crate::{Address, Channel, ChannelConfig, Chunk, Clients, Command, Drafts, Error, Files, Outgoing, Pace, Sink};
+use crate::{
+    Address, Channel, ChannelConfig, Chunk, Clients, Command, Drafts, Error, Files, Outgoing, Pace, Shortfall, Sink,
+};
 
 const PLATFORM: &str = "Slack";
 
@@ -57,6 +59,10 @@ impl Channel for Slack {
     async fn identify(&self) -> Result<String, Error> {
         let handle = self.me().await?.handle();
         self.api.socket_url().await.map(|_| handle)
+    }
+
+    async fn shortfalls(&self, _groups: &[String]) -> Result<Vec<Shortfall>, Error> {
+        app::shortfalls(&self.api).await
     }
 
     fn render(&self, markdown: &str) -> Vec<Chunk> {

@@ -23,7 +23,7 @@ pub(super) struct Api {
     url: String,
     token: SecretString,
     /// The config table, for errors to name.
-    table: String,
+    pub table: String,
 }
 
 /// The code is Telegram's own; `None` if the answer was not Telegram's.

@@ -6,6 +6,7 @@ mod files;
 pub(crate) mod html;
 mod media;
 mod poll;
+mod rights;
 mod update;
 mod words;
 
@@ -21,7 +22,9 @@ use teloxide_core::types::{
 use tokio::sync::OnceCell;
 
 use self::api::{Api, Failure};
-use crate::{Address, Channel, ChannelConfig, Chunk, Command, Drafts, Error, Files, Outgoing, Pace, Sink, markup};
+use crate::{
+    Address, Channel, ChannelConfig, Chunk, Command, Drafts, Error, Files, Outgoing, Pace, Shortfall, Sink, markup,
+};
 
 /// Telegram would fetch a link to preview it, which lets a model that has read a hostile page send data out.
 const NO_PREVIEW: LinkPreviewOptions = LinkPreviewOptions {
@@ -71,6 +74,10 @@ impl Channel for Telegram {
 
     async fn identify(&self) -> Result<String, Error> {
         Ok(self.me().await?.handle)
+    }
+
+    async fn shortfalls(&self, groups: &[String]) -> Result<Vec<Shortfall>, Error> {
+        rights::shortfalls(&self.api, groups).await
     }
 
     fn render(&self, markdown: &str) -> Vec<Chunk> {

@@ -5,6 +5,7 @@
 
 mod health;
 mod senses;
+mod trial;
 
 use std::collections::{BTreeMap, HashMap};
 use std::num::NonZeroU64;
@@ -14,6 +15,7 @@ use secrecy::SecretString;
 use tokio::time::Instant;
 
 use self::health::{Health, Trouble};
+pub use self::trial::Diagnosis;
 use crate::fault::{Fault, Kind};
 use crate::provider::{Http, Model, Provider, Without};
 use crate::stream::OnProgress;

@@ -16,6 +16,7 @@ use self::bot::Bot;
 use self::platform::Platform;
 use super::editor::is_interactive;
 use super::output::{Output, note};
+use super::service::Service;
 use crate::config::{Config, Draft};
 use crate::home::Home;
 
@@ -86,19 +87,38 @@ pub async fn run(flags: &Flags, home: &Home, out: Output) -> Result<()> {
 
     let config = Config::load(home).context("the config is saved, but cannot be used yet")?;
     let mut text = format!("Saved {}.\n  steadyclaw chat   talk in this terminal", home.config_file().display());
+    let is_paired = match &bot {
+        Some(bot) => owner::pair(home, &config, bot, &mut asker).await?,
+        None => true,
+    };
     if !config.channels.is_empty() {
-        text += "\n  steadyclaw run    answer in chats too";
+        text += match offer_the_service(home, &mut asker).await? {
+            true => "\n  steadyclaw status see how the service is doing",
+            false => "\n  steadyclaw run    answer in chats too",
+        };
     }
-    if let Some(bot) = &bot
-        && !owner::pair(home, &config, bot, &mut asker).await?
-    {
-        let Bot { account, way_in, .. } = bot;
+    if let Some(Bot { account, way_in, .. }) = bot.as_ref().filter(|_| !is_paired) {
         text += &format!(
             "\n{way_in} and send any message. While steadyclaw runs, the bot answers with a code that makes you the \
              owner:\n  steadyclaw pairing approve {account} CODE --owner"
         );
     }
     out.result(&json!({ "file": home.config_file(), "model": model, "bot": bot.map(|bot| bot.name) }), text)
+}
+
+/// Whether there is a service in the end.
+async fn offer_the_service(home: &Home, asker: &mut Asker) -> Result<bool> {
+    // Answers that come through a pipe were written without this question in mind.
+    if let Some(service) = Service::of(home).filter(|_| asker.asks() && is_interactive())
+        && service.can_be_installed().await
+        && asker.confirm("Keep it running as a service, also after you log out?").await?
+    {
+        match service.install().await {
+            Ok(report) => note(format_args!("{}\n", report.text())),
+            Err(fault) => asker.forgive(fault)?,
+        }
+    }
+    Ok(Service::installed(home).is_some())
 }
 
 async fn choose_model(draft: &mut Draft, flags: &Flags, asker: &mut Asker) -> Result<String> {

@@ -5,6 +5,7 @@ use std::io::{self, BufRead, BufReader, Read, Seek};
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use clap::ValueEnum;
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
@@ -14,6 +15,7 @@ use serde_json::{Value, json};
 use super::{KEPT, Owned, progress_bar};
 use crate::cli::output::print;
 use crate::clock::{self, Millis};
+use crate::config::saved_text;
 use crate::memory::{self, MAX_IMPORTED_BYTES};
 use crate::store::{Memo, MemoKind};
 
@@ -64,23 +66,26 @@ struct Line {
     conversation: Value,
     #[serde(alias = "At", alias = "AT")]
     at: Value,
+    #[serde(alias = "Kind", alias = "KIND")]
     kind: Value,
-    outside: bool,
+    #[serde(alias = "Outside", alias = "OUTSIDE")]
+    outside: Option<bool>,
 }
 
 impl Line {
     fn into_memo(self, zone: &TimeZone, now: Millis) -> Result<Memo> {
         let text =
             memory::clean(&self.text.context("it has no \"text\"")?, MAX_IMPORTED_BYTES).map_err(anyhow::Error::msg)?;
-        let kind =
-            serde_json::from_value(self.kind).ok().filter(|kind| KEPT.contains(kind)).unwrap_or(MemoKind::Imported);
+        // Another tool's kinds mean nothing here.
+        let kind = self.kind.as_str().and_then(|kind| MemoKind::from_str(kind.trim(), true).ok());
+        let kind = kind.filter(|kind| KEPT.contains(kind)).unwrap_or(MemoKind::Imported);
         let (id, at) = (name(self.id, "id")?, time(&self.at, zone)?);
         // The key is made without our clock, so that importing a file again changes nothing.
         let memo = memory::memo(kind, text, name(self.conversation, "conversation")?, at.unwrap_or(0));
         Ok(Memo {
             key: if id.is_empty() { memo.key.clone() } else { id },
             at: at.unwrap_or(now),
-            outside: self.outside,
+            outside: self.outside.unwrap_or(false),
             ..memo
         })
     }
@@ -90,7 +95,13 @@ fn name(value: Value, field: &str) -> Result<String> {
     let name = match value {
         Value::Null => String::new(),
         Value::String(name) => name.trim().to_owned(),
-        Value::Number(number) => number.to_string(),
+        Value::Number(number) => match number.as_f64().filter(|_| number.is_f64()) {
+            // Its last digits are lost by now, and it would take the place of another entry.
+            Some(huge) if huge.abs() >= 9e15 => bail!("\"{field}\" is too long for a number; put it in quotes"),
+            // A table with gaps exports 7 as 7.0, and this writes that as 7.
+            Some(float) => float.to_string(),
+            None => number.to_string(),
+        },
         _ => bail!("\"{field}\" must be a text or a number"),
     };
     ensure!(name.len() <= MAX_NAME_BYTES, "\"{field}\" is longer than {MAX_NAME_BYTES} bytes");
@@ -100,17 +111,19 @@ fn name(value: Value, field: &str) -> Result<String> {
 
 /// A time without an offset is local. A number counts seconds from 1970, or milliseconds if it is too large for that.
 fn time(value: &Value, zone: &TimeZone) -> Result<Option<Millis>> {
+    let counted = |number: f64| {
+        Timestamp::from_millisecond(if number.abs() < 1e11 { number * 1000.0 } else { number } as i64).ok()
+    };
     let time = match value {
         Value::Null => return Ok(None),
         Value::String(text) if text.trim().is_empty() => return Ok(None),
         Value::String(text) => {
             let local = || zone.to_timestamp(text.trim().parse::<DateTime>().ok()?).ok();
-            text.trim().parse().ok().or_else(local)
+            // A short number in quotes is more likely a year.
+            let quoted = || counted(text.trim().parse().ok().filter(|number| *number >= 1e8)?);
+            text.trim().parse().ok().or_else(local).or_else(quoted)
         }
-        _ => {
-            let millis = value.as_f64().map(|number| if number.abs() < 1e11 { number * 1000.0 } else { number });
-            millis.and_then(|millis| Timestamp::from_millisecond(millis as i64).ok())
-        }
+        _ => value.as_f64().and_then(counted),
     };
     let time = time.context("\"at\" must be a time such as 2026-03-04T09:00:00Z, or a day such as 2026-03-04")?;
     Ok(Some(time.as_millisecond()))
@@ -137,11 +150,12 @@ fn entries<'a>(mut file: &'a File, zone: &'a TimeZone) -> Result<impl Iterator<I
 /// `None` for a blank line.
 fn parse(line: &[u8], zone: &TimeZone, now: Millis) -> Result<Option<Memo>> {
     ensure!(line.len() <= MAX_LINE_BYTES, "it is longer than {} MiB", MAX_LINE_BYTES >> 20);
-    let line = str::from_utf8(line).ok().filter(|line| !line.contains('\0'));
-    let line = line.context("it is not UTF-8 text; save the file as UTF-8")?.trim_start_matches('\u{feff}').trim();
+    let line = saved_text(line).map_err(anyhow::Error::msg)?.trim();
     if line.is_empty() {
         return Ok(None);
     }
+    ensure!(!line.contains("}\r"), "lines end in a bare carriage return; save the file with LF or CRLF");
+    ensure!(!line.starts_with('['), "this is a JSON array; `jq -c '.[]'` puts its objects on a line each");
     ensure!(line.starts_with('{'), r#"expected one JSON object on each line, such as {{"text": "..."}}"#);
     let line: Line =
         serde_json::from_str(line).map_err(|error| anyhow!("{}", error.to_string().replace(" line 1 ", " ")))?;

@@ -18,7 +18,7 @@ use super::McpConfig;
 use crate::shell::environment::Environment;
 
 /// How long it has to end by itself: once its input is closed, and again after SIGTERM.
-const GRACE: Duration = Duration::from_secs(1);
+pub(super) const GRACE: Duration = Duration::from_secs(1);
 const LAST_WORDS_BYTES: usize = 1500;
 
 /// Dropping it ends the program and its process group.

@@ -100,6 +100,11 @@ impl Environment {
     }
 }
 
+/// The variables that commands inherit and that still hold after a logout.
+pub fn lasting_variables() -> impl Iterator<Item = &'static str> {
+    names(&[ALWAYS, PROXIES, CERTIFICATES, "HOME"])
+}
+
 fn names(lists: &[&'static str]) -> impl Iterator<Item = &'static str> {
     lists.iter().flat_map(|list| list.split_whitespace())
 }

@@ -131,6 +131,7 @@ async fn init_leads_to_a_paired_owner<P: Protocol>(guide: &str, answers: &[(&str
     let config: toml_edit::DocumentMut = platform.config().parse().unwrap();
     let variable = format!("{}_API_URL", P::KIND.to_uppercase()).leak();
     world.env.insert(variable, config["api_url"].as_str().unwrap().into());
+    world.hide_programs();
     let mut console = Console::open(&world, &["init", P::KIND]);
     console.see(guide).await;
     for (question, answer) in answers {

@@ -30,6 +30,7 @@ pub struct Gateway {
     pub pulse: Option<u32>,
     pub ignores_heartbeats: bool,
     pub lacks_content_intent: bool,
+    pub is_in_no_server: bool,
     pub hides_history: bool,
     /// Nothing after Ready reaches the socket that identified.
     pub stalls_after_ready: bool,

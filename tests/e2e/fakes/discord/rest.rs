@@ -46,7 +46,12 @@ pub fn serve(state: &mut State<Gateway>, call: &Call) -> Result<Response, String
     }
     let result = match (&*call.method, route) {
         ("GET", ["users", "@me"]) => objects::user(0, true),
-        ("GET", ["applications", "@me"]) => json!({"id": APPLICATION}),
+        ("GET", ["applications", "@me"]) => json!({
+            "id": APPLICATION,
+            "flags": if state.own.lacks_content_intent { 1 << 23 } else { 1 << 23 | 1 << 19 },
+            "approximate_guild_count": u8::from(!state.own.is_in_no_server),
+            "interactions_endpoint_url": null,
+        }),
         ("GET", ["guilds", GUILD, "roles"]) => objects::roles(),
         ("GET", ["gateway", "bot"]) => {
             let remaining = DAILY_IDENTIFIES - state.own.identifies;

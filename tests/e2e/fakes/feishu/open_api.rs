@@ -61,6 +61,11 @@ fn run(state: &mut State<Tenant>, call: &Call, route: &[&str]) -> Result<Value, 
     let named = route.get(3).and_then(|id| state.chats.get(number(id, "om_")?)).cloned();
     let data = match (&*call.method, route, named) {
         ("GET", ["bot", "v3", "info"], _) => return Ok(json!({"bot": {"open_id": BOT, "app_name": "steady"}})),
+        ("GET", ["application", "v6", "scopes"], _) => {
+            let status = |scope| if state.own.withheld == Some(scope) { 2 } else { 1 };
+            let entry = |scope| json!({"scope_name": scope, "grant_status": status(scope), "scope_type": "tenant"});
+            json!({"scopes": channels::FEISHU_SCOPES.map(entry)})
+        }
         (_, ["cardkit", "v1", "cards", rest @ ..], _) => return cards::serve(state, call, rest),
         ("GET", ["contact", "v3", "users", id], _) => json!({"user": {"name": id.replace("ou_p", "P")}}),
         ("GET", ["im", "v1", "chats"], _) => {

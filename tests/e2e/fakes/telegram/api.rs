@@ -168,7 +168,16 @@ impl State {
 
     fn perform(&mut self, method: &str, params: &Value) -> Result<Value, Refusal> {
         match method {
-            "getme" => return Ok(self.me()),
+            "getme" => {
+                let mut me = self.me();
+                me["can_read_all_group_messages"] = (!self.is_in_privacy_mode).into();
+                return Ok(me);
+            }
+            "getwebhookinfo" => {
+                let url = if self.has_webhook { "https://other.example/a-secret-path" } else { "" };
+                return Ok(json!({"url": url, "has_custom_certificate": false, "pending_update_count": 0}));
+            }
+            "getchatmember" => return self.place(params).map(|_| json!({"status": "member", "user": self.me()})),
             "sendmessage" => return self.send_message(params),
             "editmessagetext" => return self.edit_message(params),
             "getfile" => return self.get_file(params),

@@ -81,6 +81,7 @@ struct Shared {
 struct State {
     token: String,
     has_webhook: bool,
+    is_in_privacy_mode: bool,
     last_update_id: i64,
     last_message_id: i64,
     unacknowledged: VecDeque<Value>,
@@ -162,6 +163,14 @@ impl Telegram {
 
     pub fn set_webhook(&self) {
         self.shared.state().has_webhook = true;
+    }
+
+    pub fn set_privacy_mode(&self) {
+        self.shared.state().is_in_privacy_mode = true;
+    }
+
+    pub fn add_bot_to(&self, group: i64) {
+        self.shared.state().places.insert((group, None));
     }
 
     /// Ends the held poll with a 409, as another program's poll does.
