@@ -5,6 +5,8 @@ use std::net::{Ipv4Addr, SocketAddr};
 use reqwest::Url;
 use serde::Deserialize;
 
+use super::source::process_environment;
+
 #[derive(Clone, Debug, Deserialize, PartialEq)]
 #[serde(default, deny_unknown_fields)]
 pub struct Gateway {
@@ -15,7 +17,9 @@ pub struct Gateway {
 
 impl Default for Gateway {
     fn default() -> Self {
-        Self { listen: "127.0.0.1:7878".into(), url: None }
+        // A container's own loopback is out of its host's reach, and that is no matter for the config.
+        let listen = process_environment("STEADYCLAW_LISTEN").filter(|address| !address.is_empty());
+        Self { listen: listen.unwrap_or_else(|| "127.0.0.1:7878".into()), url: None }
     }
 }
 

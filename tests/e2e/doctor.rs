@@ -74,6 +74,10 @@ impl SetUp {
         self.world.set(key, value);
     }
 
+    fn taken_address(&self) -> String {
+        self.embeddings.url().replace("http://", "")
+    }
+
     /// Makes the store, and an index.
     async fn remember(&self) {
         self.world.write("in.jsonl", r#"{"text": "Rex is the dog"}"#);
@@ -109,6 +113,7 @@ async fn a_healthy_set_up_is_all_green_and_its_daemon_notices_nothing() {
     set_up.world.start().await;
     let connections = || [set_up.discord.connections(), set_up.slack.connections(), set_up.feishu.connections()];
     wait::until("every platform to connect", || connections() == [1; 3]).await;
+    set_up.world.wait_for_log("the gateway listens").await;
     let polls = set_up.world.telegram.polls();
 
     let (code, findings) = set_up.examine().await;
@@ -117,7 +122,7 @@ async fn a_healthy_set_up_is_all_green_and_its_daemon_notices_nothing() {
     assert_eq!(
         checks,
         "config, model fake/big, model fake/small, model vectors/topics, provider spare, channel discord, \
-         channel feishu, channel slack, channel telegram, mcp notes, sandbox, disk, files, store, memory, daemon"
+         channel feishu, channel slack, channel telegram, mcp notes, sandbox, disk, files, store, memory, gateway, daemon"
     );
     assert!(set_up.world.cli(&["doctor"]).await.ends_with("\nAll is well.\n"));
     assert_eq!((set_up.world.telegram.polls(), connections()), (polls, [1; 3]));
@@ -270,7 +275,7 @@ broken! { it;
         it.set("providers.vectors.base_url", &format!("'{}'", it.world.model.base_url()));
         it.set("providers.vectors.api_key", "'${MODEL_KEY}'");
         it.embeddings.go_down();
-        it.set("store.url", &format!("'postgres://ann:{WRONG_KEY}@{}/db'", &it.embeddings.url()["http://".len()..]));
+        it.set("store.url", &format!("'postgres://ann:{WRONG_KEY}@{}/db'", it.taken_address()));
     } => 1, "store", "refused", "store.url";
     a_damaged_index: {
         it.remember().await;
@@ -281,6 +286,20 @@ broken! { it;
         it.remember().await;
         it.set("memory.backend", "'markdown'");
     } => 1, "memory", "are in the backend \"store\"", "`steadyclaw memory migrate`";
+
+    a_port_that_is_taken: it.set("gateway.listen", &format!("'{}'", it.taken_address()))
+        => 1, "gateway", "cannot listen", "change gateway.listen";
+    a_port_that_the_daemon_found_taken: {
+        it.set("gateway", "{}");
+        it.world.env.insert("STEADYCLAW_LISTEN", it.taken_address());
+        it.world.start().await;
+        it.world.wait_for_log("cannot listen").await;
+    } => 1, "gateway", "cannot listen", "change gateway.listen";
+    a_public_address_that_leads_elsewhere: {
+        it.set("gateway.url", &format!("'{}'", it.embeddings.url()));
+        it.world.start().await;
+        it.world.wait_for_log("the gateway listens").await;
+    } => 0, "gateway", "HTTP 404", "gateway.url";
 
     no_daemon: it.set("mcp", "{}") => 0, "daemon", "not running", "`steadyclaw service install`";
     no_owner: it.set("channels.telegram.owners", "[]") => 0, "daemon", "no chat account is the owner's", "--owner";

@@ -16,6 +16,7 @@ use providers::Router;
 use serde_json::json;
 
 use self::finding::{Finding, Level};
+use self::state::Stored;
 use super::output::{Output, note};
 use super::service::variables;
 use super::{EXIT_BAD_CONFIG, Exit};
@@ -70,6 +71,7 @@ pub async fn run(flags: &Flags, home: &Home, out: Output) -> Result<()> {
     let loaded = Config::load(home);
     let config = loaded.as_ref().ok();
     let router = config.map(|config| Router::new(&config.providers, &http::client)).transpose()?;
+    let stored = Stored::new(home, config);
 
     let mut checks = vec![Check::new("config", "correct that in the file", async {
         loaded.as_ref().map_err(|error| anyhow::anyhow!("{error}"))?;
@@ -83,7 +85,7 @@ pub async fn run(flags: &Flags, home: &Home, out: Output) -> Result<()> {
     checks.push(host::sandbox(home));
     // Before the store is opened, which makes the folder private.
     checks.extend([host::disk(home), host::files(home)].into_iter().filter(|_| home.root().exists()));
-    checks.extend(state::checks(home, config).into_iter().filter(|_| home.root().is_dir()));
+    checks.extend(stored.checks().into_iter().filter(|_| home.root().is_dir()));
     checks.push(host::service(home));
     let outcomes = join_all(checks.into_iter().map(|check| check.run(flags.timeout))).await;
     let were_in_time = outcomes.iter().all(|(_, is_in_time)| *is_in_time);

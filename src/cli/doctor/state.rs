@@ -1,8 +1,7 @@
 //! The checks of what is stored: the store itself, the search indexes, and what the daemon has recorded there.
 
-use std::rc::Rc;
-
-use anyhow::Result;
+use anyhow::{Result, bail, ensure};
+use tokio::net::TcpListener;
 use tokio::sync::OnceCell;
 use tools::Role;
 
@@ -12,40 +11,58 @@ use crate::cli::status;
 use crate::config::{Config, ConfigError};
 use crate::control::Admin;
 use crate::home::Home;
+use crate::http;
 use crate::memory::{Indexing, Memories};
-use crate::store::Store;
+use crate::store::{Listening, Store};
 
 const RESTORE: &str = "stop steadyclaw, copy the home folder, and bring back a backup with `steadyclaw restore`";
 
-pub fn checks<'a>(home: &'a Home, config: Option<&'a Config>) -> Vec<Check<'a>> {
-    let opened = Rc::new(OnceCell::new());
-    // A store that does not open is reported once, and the checks that need it say nothing.
-    let open = async move || opened.get_or_init(|| async { Rc::new(Admin::open(home).await) }).await.clone();
-    let is_shared = config.is_some_and(|config| config.store.url.is_some());
-    let fix = if is_shared { "check that the database is up, and store.url" } else { RESTORE };
-    let (for_index, for_daemon) = (open.clone(), open.clone());
-    vec![
-        Check::new("store", fix, async move {
-            match &*open().await {
-                Ok(admin) if admin.is_shared() => Ok(vec![Finding::ok("PostgreSQL answers")]),
-                Ok(_) => Store::verify_file(home).await.map(|()| vec![Finding::ok("the SQLite file is sound")]),
-                Err(error) if error.is::<ConfigError>() => Ok(Vec::new()),
-                Err(error) => Ok(vec![Finding::explained(Level::Failure, &format!("{error:#}"), fix)]),
-            }
-        }),
-        Check::new("memory", "run `steadyclaw memory reindex`", async move {
-            match (&*for_index().await, config) {
-                (Ok(admin), Some(config)) => memory(admin, home, config).await,
-                _ => Ok(Vec::new()),
-            }
-        }),
-        Check::new("daemon", "restart steadyclaw", async move {
-            match (&*for_daemon().await, config) {
-                (Ok(admin), Some(config)) => daemon(admin, home, config).await,
-                _ => Ok(Vec::new()),
-            }
-        }),
-    ]
+/// The store, opened once for all the checks that need it.
+pub struct Stored<'a> {
+    home: &'a Home,
+    config: Option<&'a Config>,
+    admin: OnceCell<Result<Admin>>,
+}
+
+impl<'a> Stored<'a> {
+    pub fn new(home: &'a Home, config: Option<&'a Config>) -> Self {
+        Self { home, config, admin: OnceCell::new() }
+    }
+
+    pub fn checks(&self) -> [Check<'_>; 4] {
+        let is_shared = self.config.is_some_and(|config| config.store.url.is_some());
+        let fix = if is_shared { "check that the database is up, and store.url" } else { RESTORE };
+        [
+            Check::new("store", fix, self.store()),
+            Check::new("memory", "run `steadyclaw memory reindex`", self.once_open(memory)),
+            Check::new("gateway", "restart steadyclaw", self.once_open(gateway)),
+            Check::new("daemon", "restart steadyclaw", self.once_open(daemon)),
+        ]
+    }
+
+    async fn open(&self) -> &Result<Admin> {
+        self.admin.get_or_init(|| Admin::open(self.home)).await
+    }
+
+    async fn store(&self) -> Result<Vec<Finding>> {
+        match self.open().await {
+            Ok(admin) if admin.is_shared() => Ok(vec![Finding::ok("PostgreSQL answers")]),
+            Ok(_) => Store::verify_file(self.home).await.map(|()| vec![Finding::ok("the SQLite file is sound")]),
+            Err(error) if error.is::<ConfigError>() => Ok(Vec::new()),
+            Err(error) => bail!("{error:#}"),
+        }
+    }
+
+    /// A config or a store that fails is reported once, and what needs it says nothing.
+    async fn once_open(
+        &self,
+        check: impl AsyncFn(&Admin, &Home, &Config) -> Result<Vec<Finding>>,
+    ) -> Result<Vec<Finding>> {
+        match (self.open().await, self.config) {
+            (Ok(admin), Some(config)) => check(admin, self.home, config).await,
+            _ => Ok(Vec::new()),
+        }
+    }
 }
 
 async fn memory(admin: &Admin, home: &Home, config: &Config) -> Result<Vec<Finding>> {
@@ -58,6 +75,39 @@ async fn memory(admin: &Admin, home: &Home, config: &Config) -> Result<Vec<Findi
         (all, damaged) => Finding::failure(
             format!("damaged search indexes: {damaged} of {all}"),
             "`steadyclaw memory reindex` makes them anew from the store",
+        ),
+    }])
+}
+
+async fn gateway(admin: &Admin, _: &Home, Config { gateway, .. }: &Config) -> Result<Vec<Finding>> {
+    let listen = &gateway.listen;
+    let address = match admin.gateway().await? {
+        Some(Listening::Address(address)) => address,
+        Some(Listening::Trouble(trouble)) => bail!("it {trouble}"),
+        None => {
+            return Ok(vec![match TcpListener::bind(listen).await {
+                Ok(_) => Finding::ok(format!("{listen} is free for it")),
+                Err(error) => Finding::failure(
+                    format!("it cannot listen on {listen}: {error}"),
+                    "free the port, or change gateway.listen",
+                ),
+            }]);
+        }
+    };
+    let url = gateway.base_url(Some(address));
+    let ask = async {
+        let client = http::client(None).map_err(anyhow::Error::msg)?;
+        let answer = client.get(format!("{url}/healthz")).send().await.map_err(reqwest::Error::without_url)?;
+        ensure!(answer.status().is_success(), "HTTP {}", answer.status());
+        Ok(())
+    };
+    Ok(vec![match ask.await {
+        Ok(()) => Finding::ok(format!("it answers at {url}")),
+        // Some networks cannot reach their own public address from within.
+        Err(error) => Finding::fault(
+            gateway.url.is_none(),
+            format!("it does not answer at {url}: {}", error.root_cause()),
+            format!("see that gateway.url and any proxy or firewall lead to {address}"),
         ),
     }])
 }

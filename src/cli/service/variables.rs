@@ -28,7 +28,9 @@ impl Variables {
     pub fn gather(home: &Home) -> Result<Self> {
         let (Self(mut earlier), needed) = (Self::read(home)?, Config::variables(home)?);
         earlier.retain(|name, _| needed.contains(name));
-        let names = needed.into_iter().chain(tools::lasting_variables().chain(["STEADYCLAW_LOG"]).map(str::to_owned));
+        let names = needed
+            .into_iter()
+            .chain(tools::lasting_variables().chain(["STEADYCLAW_LOG", "STEADYCLAW_LISTEN"]).map(str::to_owned));
         earlier.extend(names.filter_map(|name| env::var(&name).ok().map(|value| (name, value))));
         // The definition has it, whole. This shell's may be relative.
         earlier.remove("STEADYCLAW_HOME");
