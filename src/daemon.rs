@@ -5,9 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use channels::{Channel, ChannelConfig};
-use futures_util::future::{try_join_all, try_join4};
-use tokio::signal::unix::{SignalKind, signal};
+use futures_util::future::try_join4;
+use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
@@ -15,9 +14,10 @@ use crate::config::Config;
 use crate::control::{self, Server};
 use crate::engine::{Engine, Node};
 use crate::home::Home;
-use crate::ingress::{COMMANDS, Ingress, serve_account};
+use crate::ingress::serve_accounts;
+use crate::reload::Reloader;
 use crate::store::{Epoch, Exit, Store, Tx};
-use crate::{clock, gateway, http};
+use crate::{clock, gateway};
 
 /// Whatever has not ended this long after a request to stop is recovered at the next start, as after a crash.
 const STOP_WITHIN: Duration = Duration::from_secs(8);
@@ -29,8 +29,11 @@ pub async fn run(home: &Home, config: &Config) -> Result<()> {
     // Once caught, a limit on file size fails a write as a full disk does, and no longer kills the process.
     drop(signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?);
     let closing = CancellationToken::new();
-    let serve =
-        async { Daemon::start(home, config, take_home(home).await?, false, closing.clone()).await?.run().await };
+    let hangups = Some(signal(SignalKind::hangup())?);
+    let serve = async {
+        let daemon = Daemon::start(home, config, take_home(home).await?, false, closing.clone()).await?;
+        Daemon { hangups, ..daemon }.run().await
+    };
     let stop = async {
         tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
         tracing::info!("stopping");
@@ -62,20 +65,15 @@ async fn take_home(home: &Home) -> Result<File> {
     tokio::time::timeout(HAND_OVER_WITHIN, take).await.map_err(|_| anyhow!(taken()))?
 }
 
-struct Account {
-    name: String,
-    config: ChannelConfig,
-    channel: Arc<dyn Channel>,
-}
-
 pub struct Daemon {
-    engine: watch::Sender<Arc<Engine>>,
-    accounts: Vec<Account>,
+    reloader: Reloader,
+    /// Only `run` listens for them. A command that serves for a while ends with its terminal.
+    hangups: Option<Signal>,
     server: Server,
     /// The same at each start on this machine and home folder.
     name: String,
     guest: bool,
-    epoch: Epoch,
+    first_epoch: Epoch,
     closing: CancellationToken,
     _lock: File,
 }
@@ -93,7 +91,6 @@ impl Daemon {
         guest: bool,
         closing: CancellationToken,
     ) -> Result<Self> {
-        let accounts = config.channels.iter().filter(|_| !guest).map(open_account).collect::<Result<_>>()?;
         let store = Store::open(home, &config.store).await?;
         let engine = Arc::new(Engine::new(home, config, store)?);
         let name = node_name(home);
@@ -115,32 +112,39 @@ impl Daemon {
         if let Some(file) = epoch_file {
             fs::write(&file, epoch.to_string()).with_context(|| format!("could not write {}", file.display()))?;
         }
-        let server = Server::bind(home, guest, closing.clone())?;
-        Ok(Self { engine: watch::Sender::new(engine), accounts, server, name, guest, epoch, closing, _lock: lock })
+        let reloader =
+            Reloader { home: home.clone(), engines: watch::Sender::new(engine), trouble: Default::default() };
+        let server = Server::bind(home, guest, reloader.trouble.subscribe(), closing.clone())?;
+        Ok(Self { reloader, hangups: None, server, name, guest, first_epoch: epoch, closing, _lock: lock })
+    }
+
+    pub async fn run(mut self) -> Result<()> {
+        let hangups = self.hangups.take();
+        tokio::select! {
+            served = self.serve_until_closing() => served,
+            never = self.reloader.run(hangups) => match never {},
+        }
     }
 
     /// After a panic or a lost lease it goes on as a new node, whose start recovers the old one's work.
-    pub async fn run(mut self) -> Result<()> {
-        let store = self.engine.borrow().store.clone();
-        while let Err(error) = self.serve().await {
+    async fn serve_until_closing(&self) -> Result<()> {
+        let (store, mut epoch) = (self.reloader.engines.borrow().store.clone(), self.first_epoch);
+        while let Err(error) = self.serve(epoch).await {
             tracing::error!("this node starts afresh: {error:#}");
-            let (spent, name, guest) = (self.epoch, self.name.clone(), self.guest);
+            let (spent, name, guest) = (epoch, self.name.clone(), self.guest);
             let rejoin = move |tx: &mut Tx| tx.leave(spent, Exit::Crash).and_then(|()| join(tx, &name, guest));
-            self.epoch = store.persist("join the store again", rejoin).await;
+            epoch = store.persist("join the store again", rejoin).await;
         }
-        let epoch = self.epoch;
         let left = store.transact(move |tx| tx.leave(epoch, Exit::Orderly)).await;
         left.context("could not record the stop; unfinished work goes on at the next start")
     }
 
-    async fn serve(&self) -> Result<()> {
-        tracing::info!(epoch = self.epoch, "running");
-        let node = Node::new(self.engine.subscribe(), self.epoch);
-        let accounts = self.accounts.iter().map(|Account { name, config, channel }| {
-            serve_account(Ingress::new(node.clone(), name, config.clone()), channel.clone())
-        });
+    async fn serve(&self, epoch: Epoch) -> Result<()> {
+        tracing::info!(epoch, "running");
+        let node = Node::new(self.reloader.engines.subscribe(), epoch);
+        let accounts = async { if self.guest { Ok(()) } else { serve_accounts(&node).await } };
         let gateway = async { if self.guest { Ok(()) } else { gateway::serve(&node).await } };
-        try_join4(try_join_all(accounts), node.work(&self.closing), self.server.serve(&node), gateway).await.map(drop)
+        try_join4(accounts, node.work(&self.closing), self.server.serve(&node), gateway).await.map(drop)
     }
 }
 
@@ -151,9 +155,4 @@ pub fn node_name(home: &Home) -> String {
 fn join(tx: &mut Tx, name: &str, guest: bool) -> Result<Epoch> {
     let epoch = tx.join(name, guest)?;
     tx.renew(epoch).map(|_| epoch)
-}
-
-fn open_account((name, config): (&String, &ChannelConfig)) -> Result<Account> {
-    let http = http::clients(config.proxy.as_deref()).map_err(anyhow::Error::msg)?;
-    Ok(Account { name: name.clone(), config: config.clone(), channel: channels::open(name, config, http, COMMANDS)? })
 }

@@ -12,6 +12,7 @@ mod home;
 mod http;
 mod ingress;
 mod memory;
+mod reload;
 mod schedule;
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 mod static_glibc;

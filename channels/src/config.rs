@@ -69,6 +69,15 @@ impl ChannelConfig {
         own.into_iter().filter_map(pasted).chain(password).map(SecretString::from).collect()
     }
 
+    /// Whether an adapter that was opened with one would do for the other. They may differ in who is answered.
+    pub fn connects_like(&self, other: &Self) -> bool {
+        let [ours, theirs] = [self, other].map(|it| {
+            let secrets = [&it.token, &it.app_token, &it.app_secret].map(pasted);
+            (secrets, [&it.kind, &it.app_id, &it.api_url, &it.proxy], it.pacing)
+        });
+        ours == theirs
+    }
+
     /// The `api_url` of the account `name`, with no slash at its end.
     pub(crate) fn url(&self, name: &str, default: &str) -> Result<String, Error> {
         let url = self.api_url.as_deref().unwrap_or(default).trim().trim_end_matches('/');

@@ -13,6 +13,7 @@ use crate::adapt::{Target, adapt, digest, tool_name};
 use crate::draft::{Draft, End};
 use crate::fault::{Fault, Kind};
 use crate::presets::COMPATIBLE;
+use crate::router::Known;
 use crate::stream::{Deadlines, OnProgress, Reader, exchange};
 use crate::wire::{Ask, Body};
 use crate::{
@@ -37,6 +38,7 @@ pub(crate) struct Provider {
     pub nearby: bool,
     pub slots: Semaphore,
     pub deadlines: Deadlines,
+    pub known: Known,
     keys: Vec<SecretString>,
     /// One set for each key, or a single one with no key.
     headers: Vec<HeaderMap>,
@@ -84,6 +86,7 @@ impl Provider {
                 first_token: Duration::from_secs(or(config.first_token_seconds, first_token).into()),
                 stall: Duration::from_secs(or(config.stall_seconds, stall).into()),
             },
+            known: Known::default(),
             headers: headers.map_err(mistake)?,
             keys,
             client: http(config.proxy.as_deref()).map_err(mistake)?,

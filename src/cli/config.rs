@@ -48,7 +48,8 @@ pub fn run(command: Command, home: &Home, out: Output) -> Result<()> {
                 note(format_args!("warning: {fault}"));
             }
             let (value, text) = show(draft.get(&key)?)?;
-            let text = format!("{key} = {}\nA running daemon takes it up at its next start.", text.trim_end());
+            let when = if key.starts_with("store") { "at its next start" } else { "at once" };
+            let text = format!("{key} = {}\nA running daemon takes it up {when}.", text.trim_end());
             out.result(&json!({ "key": key, "value": value }), text)
         }
     }

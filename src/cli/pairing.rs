@@ -71,7 +71,7 @@ pub async fn run(command: Command, home: &Home, out: Output) -> Result<()> {
             let (account, person) = (channel.clone(), id.clone());
             let revoked = admin.transact(move |tx| tx.revoke_pairing(&account, &person)).await;
             if let Some(key) = admitting_key(home, &channel, &id)? {
-                bail!("{id} keeps their rights through {key} in the config; change that, and restart");
+                bail!("{id} keeps their rights through {key} in the config; take them out there");
             }
             revoked?;
             let result = json!({ "channel": channel, "id": id, "revoked": true });

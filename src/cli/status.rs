@@ -10,8 +10,9 @@ use super::output::{Output, listing, span, table};
 use super::service::variables::see_as_the_service;
 use crate::clock;
 use crate::config::Config;
-use crate::control::Admin;
+use crate::control::{self, Admin};
 use crate::home::Home;
+use crate::reload::Trouble;
 use crate::store::{AccountStatus, Listening, NodeStatus, QueueCounts};
 
 #[derive(Serialize)]
@@ -22,6 +23,8 @@ pub struct Status {
     /// Why the config cannot be loaded here. A daemon may have variables that this shell lacks.
     config_error: Option<String>,
     gateway: Option<Listening>,
+    /// Why the daemon is not running on what the file says.
+    reload_trouble: Option<Trouble>,
     tokens_today: u64,
     pairing_requests: usize,
     queue: QueueCounts,
@@ -31,7 +34,14 @@ pub struct Status {
 
 pub async fn run(home: &Home, out: Output) -> Result<()> {
     see_as_the_service(home)?;
-    let status = read(&Admin::open(home).await?, home).await?;
+    let admin = match Admin::open(home).await {
+        // The file says where the store is.
+        Err(error) if control::config_trouble(home).await?.is_some() => {
+            return Err(error.context("the daemon is running, and keeps its former config"));
+        }
+        opened => opened?,
+    };
+    let status = read(&admin, home).await?;
     out.result(&status, status.text())
 }
 
@@ -59,6 +69,7 @@ pub async fn read(admin: &Admin, home: &Home) -> Result<Status> {
         model: config.as_ref().ok().map(|config| config.agent.model.clone()),
         config_error: config.err().map(|error| error.to_string()),
         gateway: admin.gateway().await?,
+        reload_trouble: control::config_trouble(home).await?,
         tokens_today: spent.tokens,
         pairing_requests: requests.len(),
         queue,
@@ -91,11 +102,12 @@ impl Status {
             Listening::Address(address) => format!("http://{address}"),
             Listening::Trouble(trouble) => trouble.clone(),
         });
+        let config = self.reload_trouble.as_ref().map(Trouble::to_string).or_else(|| self.config_error.clone());
         let facts = [
             ("Daemon", Some(if self.running { "running" } else { "not running; `steadyclaw run` starts it" }.into())),
             ("Home", Some(self.home.display().to_string())),
             ("Model", self.model.clone()),
-            ("Config", self.config_error.as_deref().and_then(|error| error.lines().next()).map(str::to_owned)),
+            ("Config", config.as_deref().and_then(|error| error.lines().next()).map(str::to_owned)),
             ("Gateway", gateway),
             ("Today", Some(format!("{} tokens", self.tokens_today))),
             ("Waiting", waiting.or(Some("nothing".into()))),
@@ -121,7 +133,7 @@ impl Status {
             AccountStatus { trouble: Some(trouble), .. } => trouble,
             AccountStatus { identity: Some(_), .. } => "connected",
             AccountStatus { node: Some(_), .. } => "connecting",
-            _ if self.running => "not served; restart the daemon",
+            _ if self.running => "not served",
             _ => "not connected",
         }
     }

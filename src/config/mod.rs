@@ -1,6 +1,7 @@
 //! `config.toml`: what it may hold, and whether that makes sense. Each crate owns the shape of its own tables.
 
 mod agents;
+mod changes;
 mod edit;
 mod error;
 mod gateway;
@@ -22,6 +23,8 @@ use toml_edit::Table;
 use tools::{McpConfig, PolicyConfig, ShellConfig, WebConfig, overlap};
 
 pub use self::agents::{MAIN_AGENT, NamedAgent};
+pub use self::changes::Changes;
+use self::changes::Written;
 pub use self::edit::Draft;
 pub use self::error::ConfigError;
 pub use self::error::advice;
@@ -51,6 +54,8 @@ pub struct Config {
     pub mcp: BTreeMap<String, McpConfig>,
     pub gateway: Gateway,
     pub store: StoreConfig,
+    #[serde(skip)]
+    written: Written,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -155,7 +160,7 @@ impl Config {
     fn from_source(source: &Source, environment: Environment) -> Result<Self, ConfigError> {
         let load = || {
             let mut root = source.parse()?;
-            let config = Self::read(&mut root, environment)?;
+            let config = Self { written: Written(source.text.as_str().into()), ..Self::read(&mut root, environment)? };
             config.problems(&root).into_iter().next().or_else(|| config.missing_key(&root)).map_or(Ok(config), Err)
         };
         load().map_err(|problem| source.explain(problem))

@@ -12,6 +12,7 @@ use std::io;
 use std::marker::PhantomData;
 use std::os::fd::AsRawFd;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::Result;
 use channels::Purpose;
@@ -27,11 +28,13 @@ pub use self::admin::Admin;
 pub use self::server::Server;
 pub use self::terminal::{Heard, MAX_MESSAGE_BYTES, Terminal};
 use crate::home::Home;
+use crate::reload::Trouble;
 use crate::store::Signal;
 
 const SOCKET: &str = "control.sock";
 /// Room for the longest reply, with every character escaped.
 const MAX_FRAME_BYTES: usize = 32 << 20;
+const ANSWER_WITHIN: Duration = Duration::from_secs(2);
 /// The shortest limit that a system puts on a socket's path.
 const MAX_SOCKET_PATH: usize = 103;
 
@@ -42,6 +45,7 @@ enum Request {
     Wake(Vec<Signal>),
     /// A daemon wants the home folder. `Ready` says that it will be free shortly.
     HandOver,
+    ConfigTrouble,
     /// Makes this connection the account's terminal. `Refused` says that another node has one of that name.
     Chat {
         account: String,
@@ -59,6 +63,7 @@ enum Request {
 enum Response {
     Ready,
     Refused,
+    ConfigTrouble(Option<Trouble>),
     /// The oldest open `Say` is on disk, or is not, and why.
     Accepted(Result<(), String>),
     Draft(String),
@@ -116,6 +121,20 @@ pub async fn ask_to_hand_over(home: &Home) -> Result<bool> {
     };
     // One that hangs up instead is on its way out.
     Ok(!matches!(answer.await, Ok(Some(Response::Refused))))
+}
+
+/// Why a daemon that is running is not doing so on what `config.toml` says.
+pub async fn config_trouble(home: &Home) -> Result<Option<Trouble>> {
+    let Some((mut responses, mut requests)) = connect(home).await? else { return Ok(None) };
+    let answer = async {
+        requests.send(&Request::ConfigTrouble).await?;
+        responses.next().await
+    };
+    // One that is frozen, or on its way out, has nothing to say.
+    Ok(match tokio::time::timeout(ANSWER_WITHIN, answer).await {
+        Ok(Ok(Some(Response::ConfigTrouble(trouble)))) => trouble,
+        _ => None,
+    })
 }
 
 /// A long path goes by way of the folder's descriptor, and is valid while the file that comes with it is open.

@@ -13,7 +13,7 @@ use channels::{Address, Author, Body, Channel, ChannelConfig, Chunk, Draft, Erro
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use tokio::net::{UnixListener, UnixStream};
-use tokio::sync::{Notify, mpsc};
+use tokio::sync::{Notify, mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::{Reader, Request, Response, Writer, frames, socket_path};
@@ -21,6 +21,7 @@ use crate::clock::{self, SECOND};
 use crate::engine::Node;
 use crate::home::Home;
 use crate::ingress::Ingress;
+use crate::reload::Trouble;
 use crate::store::{OWNER, TERMINAL};
 
 /// Long enough for the account's last terminal to be seen off.
@@ -32,12 +33,18 @@ pub struct Server {
     listener: UnixListener,
     /// It serves a terminal only, and gives way to a daemon.
     guest: bool,
+    config_trouble: watch::Receiver<Option<Trouble>>,
     closing: CancellationToken,
 }
 
 impl Server {
     /// The home folder must be locked, which makes any socket in it a dead one's.
-    pub fn bind(home: &Home, guest: bool, closing: CancellationToken) -> Result<Self> {
+    pub fn bind(
+        home: &Home,
+        guest: bool,
+        config_trouble: watch::Receiver<Option<Trouble>>,
+        closing: CancellationToken,
+    ) -> Result<Self> {
         let bind = || {
             let (path, _folder) = socket_path(home)?;
             std::fs::remove_file(&path)
@@ -46,7 +53,7 @@ impl Server {
             std::fs::set_permissions(&path, PermissionsExt::from_mode(0o600)).map(|()| listener)
         };
         let listener = bind().with_context(|| format!("could not make a socket in {}", home.root().display()))?;
-        Ok(Self { listener, guest, closing })
+        Ok(Self { listener, guest, config_trouble, closing })
     }
 
     /// Runs until the node has drained.
@@ -94,6 +101,10 @@ impl Server {
             Some(Request::HandOver) if self.guest || self.closing.is_cancelled() => {
                 self.closing.cancel();
                 responses.send(&Response::Ready).await?;
+            }
+            Some(Request::ConfigTrouble) => {
+                let trouble = self.config_trouble.borrow().clone();
+                responses.send(&Response::ConfigTrouble(trouble)).await?;
             }
             Some(_) => responses.send(&Response::Refused).await?,
             None => {}

@@ -185,7 +185,7 @@ impl Client {
                 self.unshown.push_back(false);
                 Some(Heard::Message { text, purpose: Purpose::Failure, ends_turn: true })
             }
-            Response::Ready | Response::Refused => None,
+            Response::Ready | Response::Refused | Response::ConfigTrouble(_) => None,
         }
     }
 

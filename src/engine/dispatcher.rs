@@ -25,6 +25,11 @@ pub trait Queue: Send + Sync + 'static {
 
     fn wakes_on(&self, signal: &Signal) -> bool;
 
+    /// How many rows may run at once, where the config sets that.
+    fn slots(&self) -> Option<usize> {
+        None
+    }
+
     fn claim(&self, tx: &mut Tx, room: Room) -> Result<Claimed<Self::Work>>;
 
     /// Must end by releasing the claim. `stop` fires when someone stops the work's session.
@@ -45,6 +50,7 @@ pub async fn dispatch(queue: impl Queue, store: &Store, slots: usize, closing: &
             biased;
             claimed = claim.outcome() => claimed,
             signal = signals.recv() => {
+                dispatcher.queue.slots().into_iter().for_each(|slots| dispatcher.room().set_slots(slots));
                 match signal {
                     Ok(Signal::Stop { session, version }) => running
                         .values()

@@ -70,7 +70,7 @@ pub struct Engine {
     secrets: Mask,
     media: media::Media,
     /// By account, for typing and drafts. Deliveries go through the node that holds the account.
-    channels: Mutex<HashMap<String, Arc<dyn Channel>>>,
+    channels: Arc<Mutex<HashMap<String, Arc<dyn Channel>>>>,
     /// How many slices may keep their slot while a busy provider makes room.
     waiting_room: Semaphore,
 }
@@ -93,9 +93,21 @@ impl Engine {
             home: home.clone(),
             secrets,
             media: media::Media::new(config),
-            channels: Mutex::default(),
+            channels: Arc::default(),
             waiting_room: Semaphore::new(config.limits.max_slices.div_ceil(4)),
         })
+    }
+
+    /// The engine for a changed config. It shares with this one whatever is connected and has not changed.
+    pub fn successor(&self, config: &Config) -> Result<Self> {
+        let mut next = Self::new(&self.home, config, self.store.clone())?;
+        let changes = config.changes_since(&self.config);
+        next.router.take_over(&self.router, |name| changes.spare(&["providers", name]));
+        next.toolbox.take_over(&self.toolbox, &changes);
+        next.channels = self.channels.clone();
+        // A key that has left the config may still be good, and still lie in a file.
+        next.secrets.take_over(&self.secrets);
+        Ok(next)
     }
 
     /// Runs the scheduler on a task whose timer is due.

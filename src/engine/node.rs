@@ -49,7 +49,12 @@ impl Node {
 
     /// Returns once a reload has replaced `engine`.
     pub async fn outlives(&self, engine: &Arc<Engine>) {
-        if self.engines.clone().wait_for(|now| !Arc::ptr_eq(now, engine)).await.is_err() {
+        self.until(|now| !std::ptr::eq(now, &**engine)).await;
+    }
+
+    /// Returns once the engine is one of which `holds` is true.
+    pub async fn until(&self, holds: impl Fn(&Engine) -> bool) {
+        if self.engines.clone().wait_for(|engine| holds(engine)).await.is_err() {
             pending().await
         }
     }

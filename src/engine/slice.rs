@@ -1,5 +1,7 @@
 //! A slice: one step of one session, with at most one model call, and one commit.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use channels::{Draft, Purpose};
 use jiff::ZonedDateTime;
@@ -31,6 +33,10 @@ impl Queue for Slices {
         *signal == Signal::Slices
     }
 
+    fn slots(&self) -> Option<usize> {
+        Some(self.0.engine().limits.max_slices)
+    }
+
     fn claim(&self, tx: &mut Tx, room: Room) -> Result<Claimed<Slice>> {
         let (engine, epoch) = (&self.0.engine(), self.0.epoch);
         tx.claim_slices(epoch, room, &clock::day(tx.now, &engine.zone), |session| engine.budget(session).context)
@@ -56,6 +62,10 @@ impl Queue for Slices {
         };
         engine.store.persist("commit a slice", commit).await;
         crash_point("slice.committed");
+        // It may have chosen to wait for a provider or a cap that a reload has just changed.
+        if !Arc::ptr_eq(engine, &self.0.engine()) {
+            engine.store.persist("take up a session again", move |tx| tx.resume_deferred(fence.session)).await;
+        }
     }
 }
 

@@ -10,7 +10,7 @@ use tools::{Caller, Intent, Mcp, Output, Registry, Spec};
 use super::read_more::ReadMore;
 use super::send_message::SendMessage;
 use super::{Budget, Engine};
-use crate::config::{Backend, Config};
+use crate::config::{Backend, Changes, Config};
 use crate::home::Home;
 use crate::http;
 use crate::memory;
@@ -68,6 +68,11 @@ impl Toolbox {
             in_store.extend(memory::tools());
         }
         Ok(Self { outside: Registry::new(outside), mcp, in_store })
+    }
+
+    /// Keeps the servers of `former` that have not changed, and with them their processes.
+    pub fn take_over(&mut self, former: &Self, changes: &Changes) {
+        self.mcp.take_over(&former.mcp, |name| changes.spare(&["mcp", name]));
     }
 
     pub fn names(&self) -> Vec<&str> {

@@ -1,5 +1,6 @@
 //! Connections: how many there may be, and how long a slow one is waited for.
 
+use std::convert::Infallible;
 use std::pin::pin;
 use std::time::Duration;
 
@@ -23,14 +24,12 @@ pub const PATIENCE: Duration = Duration::from_secs(30);
 /// For the answers that are under way when the node has drained.
 const FINISH_WITHIN: Duration = Duration::from_secs(1);
 
-pub async fn accept(node: &Node, socket: TcpListener) {
+pub async fn accept(node: &Node, socket: TcpListener, connections: &mut JoinSet<()>) -> Infallible {
     // A daemon that nobody visits never pays for it.
     let mut router = None;
-    let mut connections = JoinSet::new();
     loop {
         tokio::select! {
             biased;
-            () = node.drained.cancelled() => break,
             Some(_) = connections.join_next() => {}
             accepted = socket.accept() => match accepted {
                 Ok(_) if connections.len() >= MAX_CONNECTIONS => tracing::debug!("the gateway is full"),
@@ -45,7 +44,9 @@ pub async fn accept(node: &Node, socket: TcpListener) {
             },
         }
     }
-    drop(socket);
+}
+
+pub async fn finish(mut connections: JoinSet<()>) {
     let finish = async { while connections.join_next().await.is_some() {} };
     if tokio::time::timeout(FINISH_WITHIN, finish).await.is_err() {
         tracing::debug!("the gateway cut the connections that were still open");

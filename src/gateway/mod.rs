@@ -9,6 +9,7 @@ mod site;
 
 use anyhow::Result;
 use tokio::net::TcpListener;
+use tokio::task::JoinSet;
 
 pub use self::error::{Answer, Failure};
 use crate::clock;
@@ -17,17 +18,26 @@ use crate::store::Listening;
 
 /// Serves until the node has drained. Without its port the rest of the node goes on, and the port is tried again.
 pub async fn serve(node: &Node) -> Result<()> {
-    if let Some(socket) = node.drained.run_until_cancelled(bind(node)).await {
-        listener::accept(node, socket).await;
-    }
+    let mut connections = JoinSet::new();
+    // A new address leaves the connections to the former one open.
+    let listen = async {
+        loop {
+            let wanted = node.engine().config.gateway.listen.clone();
+            tokio::select! {
+                never = async { listener::accept(node, bind(node, &wanted).await, &mut connections).await } => match never {},
+                () = node.until(|engine| engine.config.gateway.listen != wanted) => {}
+            }
+        }
+    };
+    node.drained.run_until_cancelled(listen).await;
+    listener::finish(connections).await;
     Ok(())
 }
 
-async fn bind(node: &Node) -> TcpListener {
+async fn bind(node: &Node, wanted: &str) -> TcpListener {
     let mut failures = 0;
     loop {
-        let wanted = node.engine().config.gateway.listen.clone();
-        match TcpListener::bind(&wanted).await.and_then(|socket| Ok((socket.local_addr()?, socket))) {
+        match TcpListener::bind(wanted).await.and_then(|socket| Ok((socket.local_addr()?, socket))) {
             Ok((address, socket)) => {
                 report(node, Listening::Address(address)).await;
                 tracing::info!("the gateway listens on {address}");

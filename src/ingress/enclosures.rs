@@ -17,7 +17,7 @@ impl Ingress {
     pub(super) fn enclosed(&self, tx: &mut Tx, arrival: &Arrival) -> Result<Option<Enclosed>> {
         let Body::Text { attachments, .. } = &arrival.event.body else { return Ok(None) };
         let engine = &self.node.engine();
-        let is_burst = self.access.join_bursts
+        let is_burst = self.access().join_bursts
             && engine.is_platform(&self.account)
             && tx.is_in_burst(arrival.session, &arrival.sender.person, tx.now - BURST)?;
         if is_burst {

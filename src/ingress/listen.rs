@@ -1,30 +1,94 @@
-//! Keeps a channel account connected, on one node at a time.
+//! Keeps each channel account connected, on one node at a time.
 
+use std::collections::BTreeSet;
 use std::convert::Infallible;
+use std::future::pending;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use channels::{Channel, Error};
+use channels::{Channel, ChannelConfig, Error};
+use futures_util::future::{join, try_join};
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
 
-use super::Ingress;
-use crate::clock;
+use super::{COMMANDS, Ingress};
+use crate::engine::{Engine, Node};
+use crate::{clock, http};
 
 /// A connection that lasted this long was sound, so the next failure starts the backoff anew.
 const SOUND_AFTER: Duration = Duration::from_secs(30);
 
-/// Waits for the account to be free, and then listens and sends until the node has drained.
-pub async fn serve_account(ingress: Ingress, channel: Arc<dyn Channel>) -> Result<()> {
-    let Ingress { node, account, .. } = &ingress;
-    node.engine().attach(account, Some(channel.clone()));
-    if node.drained.run_until_cancelled(node.hold(account, None)).await.is_none() {
-        return Ok(());
+/// Serves the accounts that the config names, whatever it comes to name, until the node has drained.
+pub async fn serve_accounts(node: &Node) -> Result<()> {
+    let (mut names, mut served) = (BTreeSet::new(), FuturesUnordered::new());
+    while !node.drained.is_cancelled() {
+        let engine = node.engine();
+        for (name, config) in engine.config.channels.iter().filter(|(name, _)| names.insert((*name).clone())) {
+            served.push(serve_account(Ingress::new(node.clone(), name, config.clone())));
+        }
+        tokio::select! {
+            Some(ended) = served.next() => drop(names.remove(&*ended?)),
+            () = node.outlives(&engine) => {}
+            () = node.drained.cancelled() => {}
+        }
     }
-    let held = ingress.clone();
-    node.store.persist("check who still has rights", move |tx| held.withdraw_rights(tx)).await;
+    while served.next().await.transpose()?.is_some() {}
+    Ok(())
+}
+
+/// Waits for the account to be free, and then listens and sends until the node has drained or the config wants another
+/// connection. Returns the account's name.
+async fn serve_account(ingress: Ingress) -> Result<Arc<str>> {
+    let (Ingress { node, account, .. }, opened_with) = (&ingress, ingress.access());
+    let http = http::clients(opened_with.proxy.as_deref()).map_err(anyhow::Error::msg)?;
+    let channel = channels::open(account, &opened_with, http, COMMANDS)?;
+    node.engine().attach(account, Some(channel.clone()));
+    let closing = node.drained.child_token();
+    let serve = async {
+        if closing.run_until_cancelled(node.hold(account, None)).await.is_none() {
+            return Ok(());
+        }
+        let engine = ingress.take_up_access().await;
+        let hear = closing.run_until_cancelled(join(listen(&ingress, &*channel), ingress.follow_access(engine)));
+        try_join(hear.map(Ok), node.send(account, channel.clone(), &closing)).await.map(drop)
+    };
+    let close_if_changed = async {
+        let is_wanted = |wanted: &ChannelConfig| wanted.connects_like(&opened_with);
+        node.until(|engine| !engine.config.channels.get(&**account).is_some_and(is_wanted)).await;
+        closing.cancel();
+        pending().await
+    };
     tokio::select! {
-        never = listen(&ingress, &*channel) => match never {},
-        sent = node.send(account, channel.clone(), &node.drained) => sent,
+        served = serve => served?,
+        () = close_if_changed => {}
+    }
+    if !node.drained.is_cancelled() {
+        tracing::info!("{account} is disconnected, because its table has changed");
+        let (name, epoch) = (account.clone(), node.epoch);
+        node.store.persist("let go of an account", move |tx| tx.close_account(&name, epoch)).await;
+        node.engine().attach(account, None);
+    }
+    Ok(account.clone())
+}
+
+impl Ingress {
+    /// Goes by the config's present lists, and ends what those who have left them had going. Returns whose they are.
+    async fn take_up_access(&self) -> Arc<Engine> {
+        let engine = self.node.engine();
+        if let Some(access) = engine.config.channels.get(&*self.account) {
+            self.access.send_replace(access.clone().into());
+        }
+        let ingress = self.clone();
+        self.node.store.persist("check who still has rights", move |tx| ingress.withdraw_rights(tx)).await;
+        engine
+    }
+
+    async fn follow_access(&self, mut engine: Arc<Engine>) -> Infallible {
+        loop {
+            self.node.outlives(&engine).await;
+            engine = self.take_up_access().await;
+        }
     }
 }
 

@@ -11,10 +11,11 @@ use std::sync::Arc;
 use anyhow::Result;
 use async_trait::async_trait;
 use channels::{Body, ChannelConfig, Event, KnownChat, Purpose, Quote, Sink};
+use tokio::sync::watch;
 use tools::Role;
 
 pub use self::commands::COMMANDS;
-pub use self::listen::serve_account;
+pub use self::listen::serve_accounts;
 use crate::clock::{self, HOUR};
 use crate::engine::Node;
 use crate::faults::crash_point;
@@ -30,7 +31,7 @@ const MAX_NAME_CHARS: usize = 64;
 pub struct Ingress {
     node: Node,
     account: Arc<str>,
-    access: Arc<ChannelConfig>,
+    access: watch::Sender<Arc<ChannelConfig>>,
 }
 
 /// An event from someone who may speak, with its session locked.
@@ -71,7 +72,11 @@ impl Sink for Ingress {
 
 impl Ingress {
     pub fn new(node: Node, account: &str, access: ChannelConfig) -> Self {
-        Self { node, account: account.into(), access: Arc::new(access) }
+        Self { node, account: account.into(), access: watch::Sender::new(access.into()) }
+    }
+
+    fn access(&self) -> Arc<ChannelConfig> {
+        self.access.borrow().clone()
     }
 
     fn admit(&self, tx: &mut Tx, event: &Event) -> Result<()> {
@@ -79,7 +84,7 @@ impl Ingress {
         if let Body::Moved { chat } = &event.body {
             return tx.move_chat(&self.account, &event.at.chat, chat);
         }
-        if event.author.is_bot || (!event.addressed && self.access.require_mention) {
+        if event.author.is_bot || (!event.addressed && self.access().require_mention) {
             return Ok(());
         }
         let group = event.in_group.then(|| tx.origin_of(&self.account, &event.at.chat)).transpose()?;
@@ -97,7 +102,7 @@ impl Ingress {
 
     /// `group` is the first id of the group that the event is in.
     fn role_of(&self, tx: &mut Tx, event: &Event, group: Option<&String>) -> Result<Option<Role>> {
-        let (ChannelConfig { owners, allow_from, groups, .. }, id) = (&*self.access, &event.author.id);
+        let (ChannelConfig { owners, allow_from, groups, .. }, id) = (&*self.access(), &event.author.id);
         if owners.contains(id) {
             return Ok(Some(Role::Owner));
         }
@@ -106,17 +111,25 @@ impl Ingress {
         Ok(tx.paired_role(&self.account, id)?.or(is_allowed.then_some(Role::Member)))
     }
 
-    /// The config may no longer name someone who has chats or tasks.
+    /// The config may no longer name someone who has chats, tasks or work under way.
     fn withdraw_rights(&self, tx: &mut Tx) -> Result<()> {
-        let (ChannelConfig { owners, allow_from, groups, .. }, account) = (&*self.access, &*self.account);
+        let (ChannelConfig { owners, allow_from, groups, .. }, account) = (&*self.access(), &*self.account);
         tx.disown_all_but(account, owners)?;
         let origins: Vec<_> = groups.iter().map(|group| tx.origin_of(account, group)).collect::<Result<_>>()?;
-        for (person, scope) in tx.members_with_tasks()? {
-            let Some(id) = person.strip_prefix(&format!("{account}:")) else { continue };
+        let has_lost_them = |tx: &mut Tx, person: &str, scope: &str| {
+            let Some(id) = person.strip_prefix(&format!("{account}:")) else { return anyhow::Ok(false) };
             let is_allowed = owners.iter().chain(allow_from).any(|allowed| allowed == id || allowed == "*")
                 || origins.iter().any(|origin| scope == format!("group:{account}:{origin}"));
-            if !is_allowed && tx.paired_role(account, id)?.is_none() {
+            Ok(!is_allowed && tx.paired_role(account, id)?.is_none())
+        };
+        for (person, scope) in tx.members_with_tasks()? {
+            if has_lost_them(tx, &person, &scope)? {
                 tx.suspend_tasks_of(&person, Some(&scope))?;
+            }
+        }
+        for (session, person, scope) in tx.members_at_work(account)? {
+            if has_lost_them(tx, &person, &scope)? {
+                tx.shut_out(session, &person)?;
             }
         }
         Ok(())

@@ -48,6 +48,10 @@ impl Room {
         Self { max_slots, max_bytes, running: [0; 3], bytes: 0 }
     }
 
+    pub fn set_slots(&mut self, max_slots: usize) {
+        self.max_slots = max_slots;
+    }
+
     fn admits(&self, lane: Lane) -> bool {
         let share = match lane {
             Lane::People => self.max_slots,

@@ -305,10 +305,11 @@ impl Tx<'_> {
         self.owners_chat()?.into_iter().try_for_each(|session| self.deliver(session, &delivery))
     }
 
-    /// The private chat in which the owner last spoke; a terminal only if there is no other.
+    /// The private chat in which the owner last spoke; one that is not served, or a terminal, only if there is no other.
     pub fn owners_chat(&mut self) -> Result<Option<i64>> {
         let latest = "SELECT id FROM sessions WHERE scope = 'owner' AND account <> ?1
-                      ORDER BY account LIKE 'terminal%', active_at DESC LIMIT 1";
+                      ORDER BY account LIKE 'terminal%', (SELECT holder FROM accounts WHERE name = account) IS NULL,
+                        active_at DESC LIMIT 1";
         self.maybe(latest, &[&WORKERS])
     }
 

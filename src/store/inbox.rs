@@ -160,7 +160,7 @@ impl Tx<'_> {
         Ok(revived > 0)
     }
 
-    pub(super) fn resume_deferred(&mut self, session: i64) -> Result<()> {
+    pub fn resume_deferred(&mut self, session: i64) -> Result<()> {
         self.lock_session(session)?;
         let resume = "UPDATE inbox SET state = 'ready', cause = NULL WHERE session = ?1 AND state = 'deferred'";
         self.execute(resume, &[&session])?;

@@ -25,6 +25,7 @@ mod nodes;
 mod people;
 mod postgres;
 mod queue;
+mod reloads;
 mod retention;
 mod runs;
 mod schema;

@@ -150,12 +150,7 @@ impl Tx<'_> {
                         OR EXISTS (SELECT 1 FROM inbox WHERE session = s.id AND person = ?2)
                         OR EXISTS (SELECT 1 FROM effects WHERE session = s.id AND open = 1 AND person = ?2))";
         for session in self.all(groups, &[&account, &person])? {
-            if self.stop_own(session, &person)? {
-                let notice = "I have stopped a request here, because someone's access was taken away.";
-                self.deliver(session, &Delivery::new(Purpose::Failure, notice))?;
-            }
-            let set_aside = "DELETE FROM inbox WHERE session = ?1 AND person = ?2 AND state IN ('parked', 'stopped')";
-            self.execute(set_aside, &[&session, &person])?;
+            self.shut_out(session, &person)?;
         }
         let private = self.all("SELECT id FROM sessions WHERE account = ?1 AND peer = ?2", &[&account, &id])?;
         private.into_iter().try_for_each(|session| self.set_scope(session, NO_SCOPE))

@@ -35,6 +35,7 @@ mod memory;
 mod model_trouble;
 mod models;
 mod pairing;
+mod reload;
 mod router;
 mod saved_files;
 mod schedule;

@@ -70,6 +70,15 @@ impl Mcp {
         Self { servers: servers.collect(), policy: policy.clone() }
     }
 
+    /// Shares with `former` the servers that `is_unchanged` names, so that they go on running.
+    pub fn take_over(&mut self, former: &Self, is_unchanged: impl Fn(&str) -> bool) {
+        for server in self.servers.iter_mut().filter(|server| is_unchanged(&server.name)) {
+            if let Some(same) = former.servers.iter().find(|it| it.name == server.name) {
+                *server = same.clone();
+            }
+        }
+    }
+
     /// The names that a policy can speak of. One that ends in `*` stands for a server's tools.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         let general = [SEARCH, CALL].into_iter().filter(|_| !self.servers.is_empty());

@@ -9,7 +9,7 @@ mod trial;
 
 use std::collections::{BTreeMap, HashMap};
 use std::num::NonZeroU64;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use secrecy::SecretString;
 use tokio::time::Instant;
@@ -25,9 +25,12 @@ use crate::{Completion, Failure, Message, ModelInfo, Price, ProviderConfig, Requ
 const MAX_MODELS_KNOWN: usize = 1024;
 
 pub struct Router {
-    providers: Vec<Provider>,
-    health: Mutex<HashMap<String, Health>>,
+    providers: Vec<Arc<Provider>>,
 }
+
+/// What has been learnt of one provider's models.
+#[derive(Default)]
+pub(crate) struct Known(Mutex<HashMap<String, Health>>);
 
 /// One model with one of its provider's keys.
 #[derive(Clone, Copy)]
@@ -47,13 +50,22 @@ struct Candidate<'a> {
 impl Router {
     /// Does no I/O. `http` gives the client for a proxy setting.
     pub fn new(providers: &BTreeMap<String, ProviderConfig>, http: Http) -> Result<Self, SetupError> {
-        let providers = providers.iter().map(|(name, config)| Provider::new(name, config, http));
-        Ok(Self { providers: providers.collect::<Result<_, _>>()?, health: Mutex::default() })
+        let providers = providers.iter().map(|(name, config)| Provider::new(name, config, http).map(Arc::new));
+        Ok(Self { providers: providers.collect::<Result<_, _>>()? })
+    }
+
+    /// Shares with `former` the providers that `is_unchanged` names: their health, their windows and their slots.
+    pub fn take_over(&mut self, former: &Self, is_unchanged: impl Fn(&str) -> bool) {
+        for provider in self.providers.iter_mut().filter(|provider| is_unchanged(&provider.name)) {
+            if let Some(same) = former.providers.iter().find(|it| it.name == provider.name) {
+                *provider = same.clone();
+            }
+        }
     }
 
     /// Every key and credential in use, those from the environment included.
     pub fn secrets(&self) -> Vec<SecretString> {
-        self.providers.iter().flat_map(Provider::secrets).collect()
+        self.providers.iter().flat_map(|provider| provider.secrets()).collect()
     }
 
     /// Whether `model` reads `provider/model`, and its provider is configured and has a key.
@@ -261,11 +273,11 @@ impl Router {
             let others = if names.is_empty() { String::new() } else { format!(", or use {}", names.join(" or ")) };
             SetupError(format!("there is no provider \"{name}\": add a [providers.{name}] table{others}"))
         })?;
-        provider.check_key().map(|()| provider)
+        provider.check_key().map(|()| &**provider)
     }
 
     fn with_health<T>(&self, route: &Route, work: impl FnOnce(&mut Health) -> T) -> T {
-        let mut known = self.health.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut known = route.provider.known.0.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(health) = known.get_mut(route.model.id) {
             return work(health);
         }

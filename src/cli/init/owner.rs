@@ -13,24 +13,26 @@ use crate::config::Config;
 use crate::control::Admin;
 use crate::daemon::Daemon;
 use crate::home::Home;
+use crate::store::AccountStatus;
 
 /// The bot's word that the owner is paired gets this long to leave. After that it waits for the next start.
 const SEND_WITHIN: Duration = Duration::from_secs(3);
+const CONNECT_WITHIN: Duration = Duration::from_secs(10);
 
 /// Whether the bot has an owner in the end.
 pub async fn pair(home: &Home, config: &Config, bot: &Bot, asker: &mut Asker) -> Result<bool> {
     let admin = Admin::open(home).await?;
-    let (people, served) = admin.transact(|tx| Ok((tx.people()?, tx.accounts()?))).await?;
+    let people = admin.transact(|tx| tx.people()).await?;
     let is_paired = people.iter().any(|person| person.channel == bot.account && person.role == Role::Owner);
     let has_owner = is_paired || config.channels.get(&bot.account).is_some_and(|account| !account.owners.is_empty());
     if has_owner || !asker.asks() {
         return Ok(has_owner);
     }
     let Some(lock) = home.try_lock("daemon")? else {
-        if served.iter().any(|account| account.name == bot.account && account.identity.as_ref() == Some(&bot.name)) {
+        if is_taken_up(&admin, bot).await? {
             return take_code(&admin, bot, asker).await;
         }
-        note("steadyclaw is running with its old config; restart it.");
+        note("steadyclaw is running, but has not connected this bot; `steadyclaw status` says why.");
         return Ok(false);
     };
     let closing = CancellationToken::new();
@@ -39,6 +41,18 @@ pub async fn pair(home: &Home, config: &Config, bot: &Bot, asker: &mut Asker) ->
     closing.cancel();
     daemon.await??;
     paired
+}
+
+/// Gives a running daemon the time to read the new config, and to connect.
+async fn is_taken_up(admin: &Admin, bot: &Bot) -> Result<bool> {
+    let is_ours = |it: &AccountStatus| it.name == bot.account && it.identity.as_ref() == Some(&bot.name);
+    let connected = async {
+        while !admin.transact(|tx| tx.accounts()).await?.iter().any(is_ours) {
+            crate::clock::sleep(100).await;
+        }
+        Ok(true)
+    };
+    tokio::time::timeout(CONNECT_WITHIN, connected).await.unwrap_or(Ok(false))
 }
 
 async fn take_code(admin: &Admin, bot: &Bot, asker: &mut Asker) -> Result<bool> {
