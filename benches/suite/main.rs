@@ -8,6 +8,8 @@
 
 #[path = "../../tests/e2e/database.rs"]
 mod database;
+#[path = "../../tests/e2e/device.rs"]
+mod device;
 #[path = "../../tests/e2e/fakes/mod.rs"]
 mod fakes;
 #[path = "../../tests/e2e/contract/stage.rs"]
@@ -17,6 +19,7 @@ mod wait;
 #[path = "../../tests/e2e/world.rs"]
 mod world;
 
+mod api;
 mod chats;
 mod cluster;
 mod crowd;
@@ -40,6 +43,7 @@ const PARTS: &[Part] = &[
     ("load", || Box::pin(load::run())),
     ("idle", || Box::pin(idle::run())),
     ("chats", || Box::pin(chats::run())),
+    ("api", || Box::pin(api::run())),
     ("fallback", || Box::pin(fallback::run())),
     ("tools", || Box::pin(tools::run())),
     ("search", || Box::pin(memory::search())),

@@ -3,16 +3,15 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Error, Result, ensure};
-use channels::Address;
 use jiff::tz::TimeZone;
 use tools::Capability;
 
 use super::output::{Output, listing, note, span};
-use crate::config::{Config, MAIN_AGENT};
+use crate::config::Config;
 use crate::control::Admin;
 use crate::home::Home;
 use crate::schedule::{Asker, Order, Origin, RunView, TaskView, parse_rights, zone_named};
-use crate::store::{ChatName, KEPT_RUNS, OWNER, Sender, SessionKey, TERMINAL, Task, TaskKind, Tx};
+use crate::store::{ChatName, KEPT_RUNS, Sender, Task, TaskKind, Tx};
 
 #[derive(clap::Args)]
 pub struct Id {
@@ -73,7 +72,7 @@ impl Tasks {
         let (to, zone) = (placement.to.clone(), self.zone.clone());
         let added = self.admin.transact(move |tx| {
             let audience = to.as_deref().map(|name| known_chat(tx, name)).transpose()?;
-            let home = owners_chat(tx)?;
+            let home = tx.reach_owner()?;
             let (sender, session) = (&Sender::owner(), &tx.session(home)?);
             let task = make(tx, &Origin { sender, session, outside: false }, audience, &zone)?;
             TaskView::of(tx, &task, &zone)
@@ -161,14 +160,6 @@ fn known_chat(tx: &mut Tx, name: &str) -> Result<i64> {
     let known: Vec<_> = tx.known_chats(20)?.iter().map(|(name, who)| format!("\n  {name} ({who})")).collect();
     ensure!(!known.is_empty(), "nobody has talked to steadyclaw yet; say something in the chat {name} first");
     anyhow::bail!("nobody has talked to steadyclaw in the chat {name}; the latest chats are:{}", known.concat())
-}
-
-fn owners_chat(tx: &mut Tx) -> Result<i64> {
-    if let Some(chat) = tx.owners_chat()? {
-        return Ok(chat);
-    }
-    let at = Address { chat: OWNER.into(), thread: String::new() };
-    tx.open_session(&SessionKey { agent: MAIN_AGENT, account: TERMINAL, at: &at }, Some(OWNER), OWNER)
 }
 
 /// Our own Markdown as a terminal shows it: what is fenced is indented, and the rest loses its backticks.

@@ -5,6 +5,7 @@ mod changes;
 mod edit;
 mod error;
 mod gateway;
+mod hooks;
 mod memory;
 mod secrets;
 mod source;
@@ -30,6 +31,7 @@ pub use self::error::ConfigError;
 pub use self::error::advice;
 use self::error::{Problem, nearest};
 pub use self::gateway::Gateway;
+pub use self::hooks::HookConfig;
 pub use self::memory::{Backend, MemoryConfig};
 pub use self::source::saved_text;
 use self::source::{Environment, Source, process_environment};
@@ -37,7 +39,7 @@ use crate::engine::Toolbox;
 use crate::home::Home;
 use crate::http;
 use crate::schedule::QuietHours;
-use crate::store::{TERMINAL, WORKERS};
+use crate::store::{TERMINAL, WORKERS, is_api};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -53,6 +55,7 @@ pub struct Config {
     pub web: WebConfig,
     pub mcp: BTreeMap<String, McpConfig>,
     pub gateway: Gateway,
+    pub hooks: BTreeMap<String, HookConfig>,
     pub store: StoreConfig,
     #[serde(skip)]
     written: Written,
@@ -153,6 +156,7 @@ impl Config {
             .flat_map(ChannelConfig::secrets)
             .chain(self.shell.secrets().chain(self.web.secrets()).cloned())
             .chain(self.mcp.values().flat_map(McpConfig::secrets))
+            .chain(self.hooks.values().flat_map(HookConfig::secrets))
             .chain(password)
             .collect()
     }
@@ -202,8 +206,15 @@ impl Config {
                 &["channels", name],
                 (name == WORKERS).then(|| format!("\"{WORKERS}\" is the name of tasks' own sessions")),
             );
+            report(
+                &["channels", name],
+                is_api(name).then(|| format!("\"{name}\" is the name of the API's own sessions")),
+            );
             let open = |client| channels::open(name, account, client, &[]).map_err(|error| error.to_string());
             report(&["channels", name], http::clients(account.proxy.as_deref()).and_then(open).err());
+        }
+        for (name, hook) in &self.hooks {
+            report(&["hooks", name], hook.problem(name));
         }
         for (name, server) in &self.mcp {
             report(&["mcp", name], server.problem(name));

@@ -9,7 +9,7 @@ fn load(text: &str) -> Result<Config, String> {
         "DISCORD_BOT_TOKEN" | "FEISHU_APP_SECRET" => Some("a-secret".into()),
         "SLACK_BOT_TOKEN" => Some("xoxb-secret".into()),
         "SLACK_APP_TOKEN" => Some("xapp-secret".into()),
-        "WEATHER_KEY" => Some("key-of-the-weather".into()),
+        "WEATHER_KEY" | "GITHUB_HOOK_SECRET" => Some("key-of-the-weather".into()),
         _ => None,
     };
     let source = Source { file: "config.toml".into(), text: text.into() };

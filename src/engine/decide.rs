@@ -1,5 +1,7 @@
 //! The second half of a slice, as a pure function: what to commit, given what the model said.
 
+use std::time::Duration;
+
 use channels::Purpose;
 use providers::{Completion, Failure, Message, ToolCall};
 use serde_json::Value;
@@ -22,7 +24,10 @@ const MAX_FAILURES: u32 = 24_000;
 const UNNOTICED_FAILURES: u32 = 20;
 /// An answer that breaks off is paid for, so there are few such attempts.
 const MAX_BROKEN_STREAMS: u32 = 8;
+/// A client of the API holds its connection open, so it waits for about a minute.
+const CLIENTS_PATIENCE: (u32, Duration) = (8, Duration::from_secs(60));
 
+pub const CUT_OFF: &str = "\n\n_Cut off at the model's limit. Say \"continue\" for more._";
 const RETRY: &str = "Send /retry to try again.";
 
 pub struct Decider<'a> {
@@ -55,8 +60,7 @@ impl Decider<'_> {
         let goes_on = !reply.calls.is_empty();
         let is_interim = goes_on || (step.calls_pending && !step.has_new_message());
         let said = has_text.then(|| {
-            let note =
-                if cut_off && !goes_on { "\n\n_Cut off at the model's limit. Say \"continue\" for more._" } else { "" };
+            let note = if cut_off && !goes_on { CUT_OFF } else { "" };
             let purpose = if is_interim { Purpose::Progress } else { Purpose::Answer };
             Delivery::new(purpose, format!("{}{note}", reply.text)).replying_to(turn.reply_to.clone())
         });
@@ -70,11 +74,11 @@ impl Decider<'_> {
 
     /// `stream_broke`: the model had begun to answer.
     pub fn failed(&self, step: Step, turn: &Turn, failure: Failure, stream_broke: bool) -> Outcome {
-        let Slice { failures, broken_streams, context, .. } = self.slice;
+        let Slice { failures, context, .. } = self.slice;
         let limit = self.budget.output(step.results.len() + step.news.len());
         match failure {
             Failure::Busy { .. } => Outcome::Postpone { delay: clock::backoff(1) },
-            Failure::Unavailable { why, .. } if *failures >= MAX_FAILURES || *broken_streams >= MAX_BROKEN_STREAMS => {
+            Failure::Unavailable { why, retry_after } if self.has_waited_enough(turn, retry_after) => {
                 give_up(step, turn, &format!("I could not get an answer from the model. {why}"), RETRY)
             }
             Failure::Unavailable { why, retry_after } => {
@@ -93,6 +97,13 @@ impl Decider<'_> {
             Failure::Overflow(why) => give_up(step, turn, &why, "Send something shorter, or use a larger model."),
             Failure::Permanent(why) => give_up(step, turn, &why, "Send /retry once that is mended."),
         }
+    }
+
+    fn has_waited_enough(&self, turn: &Turn, retry_after: Option<Duration>) -> bool {
+        let Slice { failures, broken_streams, session, .. } = self.slice;
+        let tries_a_client = *failures >= CLIENTS_PATIENCE.0 || retry_after > Some(CLIENTS_PATIENCE.1);
+        let is_request = session.is_api() && turn.reply_to.is_some();
+        *failures >= MAX_FAILURES || *broken_streams >= MAX_BROKEN_STREAMS || (is_request && tries_a_client)
     }
 
     fn plan(&self, step: &Step, turn: &Turn, call: &ToolCall, fingerprint: i64, at: usize, of: usize) -> NewEffect {

@@ -31,6 +31,7 @@ mod slice;
 #[cfg(test)]
 mod tests;
 mod toolbox;
+mod watched;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -44,10 +45,12 @@ use tools::{Caller, PolicyConfig, Role};
 
 pub use self::agents::Agents;
 pub use self::budget::Budget;
+pub use self::decide::CUT_OFF;
 pub use self::mask::Mask;
-pub use self::media::safe_name;
+pub use self::media::{MAX_PICTURE_BYTES, safe_name};
 pub use self::node::Node;
 pub use self::toolbox::{Prepared, StoreTool, StoreWork, Toolbox, Work};
+pub use self::watched::{Watch, Watched, Writing};
 use crate::config::{Config, Limits};
 use crate::home::Home;
 use crate::memory::{Indexing, Memories};
@@ -71,6 +74,7 @@ pub struct Engine {
     media: media::Media,
     /// By account, for typing and drafts. Deliveries go through the node that holds the account.
     channels: Arc<Mutex<HashMap<String, Arc<dyn Channel>>>>,
+    pub watched: Watched,
     /// How many slices may keep their slot while a busy provider makes room.
     waiting_room: Semaphore,
 }
@@ -94,6 +98,7 @@ impl Engine {
             secrets,
             media: media::Media::new(config),
             channels: Arc::default(),
+            watched: Watched::default(),
             waiting_room: Semaphore::new(config.limits.max_slices.div_ceil(4)),
         })
     }
@@ -105,6 +110,7 @@ impl Engine {
         next.router.take_over(&self.router, |name| changes.spare(&["providers", name]));
         next.toolbox.take_over(&self.toolbox, &changes);
         next.channels = self.channels.clone();
+        next.watched = self.watched.clone();
         // A key that has left the config may still be good, and still lie in a file.
         next.secrets.take_over(&self.secrets);
         Ok(next)

@@ -12,7 +12,7 @@ use futures_util::future::join;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::Engine;
+use super::{Engine, Watch};
 use crate::store::{Delivery, Session, Tx, visible};
 
 const TYPING_AFTER: Duration = Duration::from_millis(200);
@@ -37,15 +37,26 @@ pub struct Presence<'a> {
     /// The message that the turn answers. Without one nobody is watching.
     reply_to: Option<&'a String>,
     written: watch::Sender<String>,
+    /// If that message is a request to the API.
+    request: Option<Watch>,
 }
 
 impl<'a> Presence<'a> {
     pub fn new(engine: &'a Engine, session: &'a Session, reply_to: Option<&'a String>) -> Self {
-        Self { engine, session, channel: engine.channel(&session.account), reply_to, written: Default::default() }
+        let request = reply_to.filter(|_| session.is_api()).and_then(|id| Some(engine.watched.watch(id.parse().ok()?)));
+        Self {
+            engine,
+            session,
+            channel: engine.channel(&session.account),
+            reply_to,
+            written: Default::default(),
+            request,
+        }
     }
 
     pub fn write(&self, change: Draft) {
         self.channel.iter().for_each(|channel| channel.draft(&self.session.at, change));
+        self.request.iter().for_each(|request| request.write(self.session.version, change));
         if self.style().is_none() {
             return;
         }

@@ -94,6 +94,7 @@ async fn step(engine: &Engine, mut slice: Slice, stop: &CancellationToken) -> (O
 
     let caller = engine.caller(&slice.session, turn.sender.role);
     let mut prompt = prompt::compose(&caller, slice.session.in_group, budget);
+    prompt.system.extend(slice.instructions.iter().flat_map(|text| ["\n\n# From the app in use\n", text]));
     prompt.system = engine.mask(prompt.system);
     let recalled = recall(engine, &slice, &mut step, &prompt.system, budget).await;
     let _reserved = media::load_pictures(engine, &mut step.messages, &caller).await;

@@ -1,5 +1,6 @@
 //! What stands before each route: its token, the size of its body, and the end of its answer on a revocation.
 
+use std::task::Poll;
 use std::time::Duration;
 
 use axum::body::{Body, HttpBody};
@@ -8,7 +9,7 @@ use axum::http::header::{AUTHORIZATION, WWW_AUTHENTICATE};
 use axum::http::{HeaderMap, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use futures_util::StreamExt;
+use futures_util::{FutureExt, StreamExt, stream};
 use serde::Serialize;
 use tokio::sync::broadcast::Receiver;
 use tokio::time::{Instant, timeout_at};
@@ -26,6 +27,9 @@ const SLOWEST_BYTES_A_SECOND: usize = 8 << 10;
 pub struct Rules {
     pub access: Access,
     pub max_body: usize,
+    /// The handler calls [`read_pieces`], so that a stranger's large body is never held whole.
+    #[serde(skip)]
+    pub reads_pieces: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -36,13 +40,12 @@ pub enum Access {
     /// A paired device's.
     Token,
     /// The handler checks a credential of the route's own, such as a signature.
-    #[allow(dead_code, reason = "no route has one yet")]
     OwnCredential,
 }
 
 pub async fn admit(State((node, rules)): State<(Node, Rules)>, mut request: Request, next: Next) -> Answer {
     if rules.access != Access::Token {
-        return Ok(next.run(read_body(request, rules.max_body).await?).await);
+        return Ok(next.run(read_body(request, rules).await?).await);
     }
     let store = node.store.clone();
     let Some(token) = bearer(request.headers()).map(str::to_owned) else { return Ok(unpaired()) };
@@ -59,15 +62,20 @@ pub async fn admit(State((node, rules)): State<(Node, Rules)>, mut request: Requ
     let mut revoked = Box::pin(revocation(store, id, signals));
     request.extensions_mut().insert(device);
     let response = tokio::select! {
-        response = async { Answer::Ok(next.run(read_body(request, rules.max_body).await?).await) } => response?,
+        response = async { Answer::Ok(next.run(read_body(request, rules).await?).await) } => response?,
         () = &mut revoked => return Ok(unpaired()),
     };
     let is_whole = response.body().size_hint().exact().is_some();
-    Ok(if is_whole {
-        response
-    } else {
-        response.map(|body| Body::from_stream(body.into_data_stream().take_until(revoked)))
-    })
+    Ok(if is_whole { response } else { response.map(|body| cut_at(revoked, body)) })
+}
+
+/// With an error, so that the client does not take what it has for the whole.
+fn cut_at(mut end: impl Future<Output = ()> + Send + Unpin + 'static, body: Body) -> Body {
+    let mut pieces = body.into_data_stream();
+    Body::from_stream(stream::poll_fn(move |context| match end.poll_unpin(context) {
+        Poll::Ready(()) => Poll::Ready(Some(Err(axum::Error::new("its device was revoked")))),
+        Poll::Pending => pieces.poll_next_unpin(context),
+    }))
 }
 
 /// The token of `Authorization: Bearer TOKEN`.
@@ -91,20 +99,32 @@ async fn revocation(store: Store, device: i64, mut signals: Receiver<Signal>) {
     }
 }
 
-/// The request with all of its body at hand.
-async fn read_body(request: Request, limit: usize) -> Answer<Request> {
+/// The request with all of its body at hand, unless its handler reads that itself.
+async fn read_body(request: Request, rules: Rules) -> Answer<Request> {
+    if rules.reads_pieces {
+        return Ok(request);
+    }
+    let ((head, body), mut bytes) = (request.into_parts(), Vec::new());
+    read_pieces(body, rules.max_body, |piece| bytes.extend_from_slice(piece)).await?;
+    Ok(Request::from_parts(head, bytes.into()))
+}
+
+/// Hands over a body as it comes, and returns its length.
+pub async fn read_pieces(body: Body, limit: usize, mut take: impl FnMut(&[u8])) -> Answer<usize> {
     let too_large = || Failure::new(StatusCode::PAYLOAD_TOO_LARGE, format!("this route takes at most {limit} bytes"));
-    let (head, body) = request.into_parts();
     if body.size_hint().lower() > limit as u64 {
         return Err(too_large());
     }
-    let (started, mut pieces, mut bytes) = (Instant::now(), body.into_data_stream(), Vec::new());
+    let (started, mut pieces, mut length) = (Instant::now(), body.into_data_stream(), 0);
     loop {
-        let deadline = started + PATIENCE + Duration::from_secs((bytes.len() / SLOWEST_BYTES_A_SECOND) as u64);
+        let deadline = started + PATIENCE + Duration::from_secs((length / SLOWEST_BYTES_A_SECOND) as u64);
         match timeout_at(deadline, pieces.next()).await {
-            Ok(None) => return Ok(Request::from_parts(head, bytes.into())),
-            Ok(Some(Ok(piece))) if bytes.len() + piece.len() > limit => return Err(too_large()),
-            Ok(Some(Ok(piece))) => bytes.extend_from_slice(&piece),
+            Ok(None) => return Ok(length),
+            Ok(Some(Ok(piece))) if length + piece.len() > limit => return Err(too_large()),
+            Ok(Some(Ok(piece))) => {
+                length += piece.len();
+                take(&piece);
+            }
             Ok(Some(Err(error))) => {
                 return Err(Failure::new(StatusCode::BAD_REQUEST, format!("the body broke off: {error}")));
             }

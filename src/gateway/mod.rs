@@ -2,7 +2,10 @@
 
 mod error;
 mod guard;
+mod hooks;
 mod listener;
+mod metrics;
+mod openai;
 mod pairing;
 mod routes;
 mod site;
@@ -58,4 +61,8 @@ async fn bind(node: &Node, wanted: &str) -> TcpListener {
 async fn report(node: &Node, state: Listening) {
     let epoch = node.epoch;
     node.store.persist("record the gateway's state", move |tx| tx.report_gateway(epoch, &state)).await;
+}
+
+fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }

@@ -10,11 +10,12 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::guard::{self, Access, Rules};
-use super::{Failure, pairing, site};
+use super::{Failure, hooks, metrics, openai, pairing, site};
 use crate::engine::Node;
 
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
+const USUAL: Rules = Rules { access: Access::Token, max_body: MIB, reads_pieces: false };
 
 /// A route needs a device's token and takes a body of 1 MiB, unless its line says otherwise. A handler may ask for
 /// `State<Node>` and, behind a token, for `Extension<Device>`.
@@ -23,6 +24,11 @@ fn table() -> Vec<Route> {
         get("/healthz", health).access(Access::Open),
         post("/pair", pairing::pair).access(Access::Open).body(4 * KIB),
         get("/api", index),
+        get("/metrics", metrics::report),
+        get("/v1/models", openai::models),
+        get("/v1/models/{*name}", openai::model),
+        post("/v1/chat/completions", openai::complete).body(25 * MIB),
+        post("/hooks/{name}", hooks::receive).access(Access::OwnCredential).body_in_pieces(hooks::MAX_BYTES),
     ]
 }
 
@@ -46,7 +52,7 @@ fn post<T: 'static>(path: &'static str, handler: impl Handler<T, Node>) -> Route
 
 impl Route {
     fn new(method: &'static str, path: &'static str, handler: MethodRouter<Node>) -> Self {
-        Self { method, path, rules: Rules { access: Access::Token, max_body: MIB }, handler }
+        Self { method, path, rules: USUAL, handler }
     }
 
     fn access(self, access: Access) -> Self {
@@ -56,6 +62,10 @@ impl Route {
     fn body(self, max_body: usize) -> Self {
         Self { rules: Rules { max_body, ..self.rules }, ..self }
     }
+
+    fn body_in_pieces(self, max_body: usize) -> Self {
+        Self { rules: Rules { max_body, reads_pieces: true, ..self.rules }, ..self }
+    }
 }
 
 pub fn router(node: &Node) -> Router {
@@ -63,7 +73,7 @@ pub fn router(node: &Node) -> Router {
     let add =
         |router: Router<Node>, route: Route| router.route(route.path, route.handler.route_layer(guard(route.rules)));
     (table().into_iter().fold(Router::new(), add))
-        .fallback(unknown.layer(guard(Rules { access: Access::Token, max_body: MIB })))
+        .fallback(unknown.layer(guard(USUAL)))
         .layer(DefaultBodyLimit::disable())
         .layer(Extension(pairing::Tries::default()))
         .layer(from_fn_with_state(node.clone(), site::check))

@@ -49,6 +49,10 @@ pub fn parse(text: &str) -> Option<Command<'_>> {
 }
 
 impl Command<'_> {
+    pub(super) fn is_verdict(&self) -> bool {
+        ["approve", "deny"].contains(&self.name.as_str())
+    }
+
     /// Returns the answer.
     pub(super) fn apply(&self, tx: &mut Tx, ingress: &Ingress, arrival: &Arrival) -> Result<Delivery> {
         let (session, person) = (arrival.session, &arrival.sender.person);

@@ -2,9 +2,11 @@
 
 mod commands;
 mod enclosures;
+mod hooks;
 mod listen;
 mod memory_commands;
 mod model_commands;
+mod requests;
 
 use std::sync::Arc;
 
@@ -15,9 +17,11 @@ use tokio::sync::watch;
 use tools::Role;
 
 pub use self::commands::COMMANDS;
+pub use self::hooks::{HookEvent, Reception};
 pub use self::listen::serve_accounts;
-use crate::clock::{self, HOUR};
-use crate::engine::Node;
+pub use self::requests::{NewRequest, Refusal};
+use crate::clock::{self, HOUR, Millis};
+use crate::engine::{Engine, Node};
 use crate::faults::crash_point;
 use crate::store::{Delivery, Input, InputState, NO_SCOPE, Sender, SessionKey, Turn, Tx};
 
@@ -199,7 +203,7 @@ impl Ingress {
         quoted: Option<&Quote>,
     ) -> Result<()> {
         let (Arrival { event, session, sender, scope }, engine) = (arrival, &self.node.engine());
-        let mut words = format!("[{}] ", clock::zoned(tx.now, &engine.zone).strftime("%a %F %R"));
+        let mut words = format!("[{}] ", local_time(tx.now, engine));
         if event.in_group {
             words += &format!("{}: ", one_line(&event.author.name));
         }
@@ -224,6 +228,10 @@ impl Ingress {
             tracing::warn!("could not record the state of {}: {error:#}", self.account);
         }
     }
+}
+
+fn local_time(now: Millis, engine: &Engine) -> String {
+    clock::zoned(now, &engine.zone).strftime("%a %F %R").to_string()
 }
 
 /// People choose their own names, and one must not pass for a second line or a terminal's escape.

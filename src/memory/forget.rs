@@ -10,7 +10,7 @@ use anyhow::Result;
 use super::query::Query;
 use super::render::line_start;
 use super::{Memories, Scoped, text};
-use crate::store::{EntryKind, FROM_MEMORY, Filed, Memo, MemoKind, Source, Space, Tx, as_written, own_words};
+use crate::store::{EntryKind, FROM_MEMORY, Filed, Memo, MemoKind, OWNER, Source, Space, Tx, as_written, own_words};
 
 const STRUCK: &str = "[forgotten]";
 /// What models call the person, in any fact.
@@ -139,6 +139,9 @@ impl Scoped {
             tx.rewrite_summary(session, &|text| eraser.erase(text, likeness))?;
             let likeness = if is_exposed(i64::MAX) { strict } else { Likeness::Most };
             tx.rewrite_pending(session, &|text| eraser.erase(text, likeness))?;
+        }
+        if space.scope == OWNER {
+            tx.rewrite_responses(&|text| eraser.erase(text, Likeness::Half))?;
         }
         if !is_a_summary {
             for memory in [self.clone()].into_iter().chain(self.readers()) {

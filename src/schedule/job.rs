@@ -135,7 +135,11 @@ impl Desk<'_, '_> {
             self.report_run(&mut job, ending.clone())?;
         }
         let mut due_at = self.take_due_time(&mut job)?;
-        if self.task.run.is_none() && std::mem::take(&mut job.is_asked_for) && !self.task.state.has_ended() {
+        let has_events = !self.task.news.is_empty() && self.task.state == TaskState::Active;
+        if self.task.run.is_none()
+            && (std::mem::take(&mut job.is_asked_for) || has_events)
+            && !self.task.state.has_ended()
+        {
             due_at = due_at.or(Some(self.tx.now));
         }
         if let Some(due_at) = due_at {
@@ -225,7 +229,19 @@ impl Desk<'_, '_> {
             "[{now}] Job {id} is due, so do it now.{lateness} Nobody is here to answer questions. Your answer goes to \
              the chat; if there is nothing worth saying, answer NO_REPLY.\n\n{text}"
         );
-        self.brief(brief, limits.turn_steps)
+        let room = (self.settings.input_bytes)(&self.tx.session(worker)?).saturating_sub(brief.len());
+        let events = self.take_events(room);
+        let outside = self.task.outside || !events.is_empty();
+        self.brief_with(brief + &events, outside, limits.turn_steps)
+    }
+
+    /// The oldest of its webhooks' events, and as many more as fit in `room`.
+    fn take_events(&mut self, room: usize) -> String {
+        let mut events = String::new();
+        while self.task.news.first().is_some_and(|next| events.is_empty() || events.len() + next.len() + 2 <= room) {
+            events.extend(["\n\n", &self.task.news.remove(0)]);
+        }
+        events
     }
 
     /// As a call of the shell that asks for the job's rights, so the policy and the sandbox treat it like any other.

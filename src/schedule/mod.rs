@@ -84,9 +84,13 @@ impl Desk<'_, '_> {
 
     /// Puts a message in the worker's inbox, and lets it take so many steps.
     fn brief(&mut self, text: String, steps: u32) -> Result<()> {
+        self.brief_with(text, self.task.outside, steps)
+    }
+
+    fn brief_with(&mut self, text: String, outside: bool, steps: u32) -> Result<()> {
         let worker = self.worker()?;
         self.tx.give_steps(self.task.id, steps)?;
-        let input = self.input_for(worker, text, self.task.outside, 1)?;
+        let input = self.input_for(worker, text, outside, 1)?;
         self.tx.enqueue(worker, InputState::Ready, &input)
     }
 
@@ -114,7 +118,9 @@ impl Origin<'_> {
     /// A task that has not been stored. One that another task makes belongs to the same chat.
     fn draft(&self, tx: &mut Tx, name: &str, plan: Plan) -> Result<Task> {
         let (parent, maker) = (self.session.id, tx.task_of(self.session.id)?);
-        let (home, audience) = maker.as_ref().map_or((parent, parent), |maker| (maker.home, maker.audience));
+        // The API can only answer, so its tasks write to the owner's chat.
+        let chat = if self.session.is_api() { tx.reach_owner()? } else { parent };
+        let (home, audience) = maker.as_ref().map_or((chat, chat), |maker| (maker.home, maker.audience));
         Ok(Task {
             id: 0,
             name: short_name(name),

@@ -6,10 +6,8 @@ use tools::{Capability, Role};
 
 use super::when::Calendar;
 use super::{MAX_TEXT_BYTES, TaskView, check_text};
-use crate::store::{Allowance, Holder, Plan, Sender, Task, TaskKind, TaskState, Tx, When, verbatim};
+use crate::store::{Allowance, Holder, JobAction, Plan, Sender, Task, TaskKind, TaskState, Tx, When, verbatim};
 
-/// How many messages a task may have unread.
-const MAX_NEWS: usize = 16;
 pub const MAX_LISTED: usize = 50;
 const USAGE: &str = "Write `/tasks`, `/tasks ID`, `/tasks tell ID TEXT`, or `/tasks` with `pause`, `resume`, `run`, \
     `cancel` or `allow` and an id.";
@@ -28,6 +26,10 @@ pub enum Order {
     Tell {
         text: String,
         outside: bool,
+    },
+    /// Outside content: a job runs with it, and a mission is told.
+    Wake {
+        event: String,
     },
     /// From now on, what this run was refused, or the latest that was refused anything.
     Allow {
@@ -82,6 +84,8 @@ impl Asker<'_> {
             Order::Run => run_now(tx, &mut task),
             Order::Cancel => tx.cancel_task(&mut task).map(|()| Ok("is cancelled.".into()))?,
             Order::Tell { text, outside } => self.tell(tx, &mut task, text, *outside)?,
+            Order::Wake { event } if task.kind() == TaskKind::Job => Ok(wake_job(&mut task, event)),
+            Order::Wake { event } => self.tell(tx, &mut task, event, true)?,
             Order::Allow { run } => allow(tx, &task, *run)?,
         };
         if done.is_ok() {
@@ -129,8 +133,8 @@ impl Asker<'_> {
         if let Err(why) = check_text("message", text, MAX_TEXT_BYTES) {
             return Ok(Err(format!("was not told. {why}")));
         }
-        if task.news.len() >= MAX_NEWS {
-            return Ok(Err(format!("has {MAX_NEWS} messages unread. Try again after its next run.")));
+        if task.is_swamped() {
+            return Ok(Err(format!("has {} messages unread. Try again after its next run.", task.news.len())));
         }
         task.news.push(text.trim().into());
         task.outside |= outside;
@@ -164,6 +168,17 @@ fn run_now(tx: &Tx, task: &mut Task) -> Result<String, String> {
         _ => return Err("is not going. Resume it first.".into()),
     }
     Ok("is about to run.".into())
+}
+
+/// Only a prompt reads events. During a run, they wait for the next.
+fn wake_job(task: &mut Task, event: &str) -> String {
+    if let Plan::Job(job) = &mut task.plan {
+        match job.action {
+            JobAction::Prompt { .. } => task.news.push(event.into()),
+            _ => job.is_asked_for = true,
+        }
+    }
+    "is about to run.".into()
 }
 
 /// The policy has refused outright whatever is beyond the rights of the task's person, so they may allow the rest.

@@ -7,7 +7,7 @@ use channels::Address;
 use serde::{Serialize, Serializer};
 
 use super::sql::{Cells, FromSql};
-use super::{NO_SCOPE, Session, Tx, WORKERS};
+use super::{API, NO_SCOPE, ONE_OFF, Session, Tx, WORKERS};
 
 /// Written `ACCOUNT:CHAT`, or `ACCOUNT:CHAT/THREAD`.
 #[derive(Clone, Debug, PartialEq)]
@@ -30,12 +30,12 @@ impl ChatName {
 }
 
 impl Tx<'_> {
-    /// A stranger's chat is not known.
+    /// A stranger's chat is not known, and the API's cannot be written to.
     pub fn known_chat(&mut self, ChatName { account, at }: &ChatName) -> Result<Option<Session>> {
         let found: Option<i64> = self.one(
             "SELECT MIN(id) FROM sessions WHERE account = ?1 AND chat = ?2 AND thread = ?3 AND scope <> ?4
-                AND account <> ?5",
-            &[account, &at.chat, &at.thread, &NO_SCOPE, &WORKERS],
+                AND account NOT IN (?5, ?6, ?7)",
+            &[account, &at.chat, &at.thread, &NO_SCOPE, &WORKERS, &API, &ONE_OFF],
         )?;
         found.map(|id| self.session(id)).transpose()
     }
@@ -47,8 +47,8 @@ impl Tx<'_> {
                 CASE WHEN peer IS NULL THEN 'a group' WHEN scope = 'owner' THEN 'the owner'
                     ELSE 'a member' || COALESCE(', ' || p.name, '') END
              FROM sessions s LEFT JOIN people p ON p.account = s.account AND p.id = s.peer
-             WHERE scope <> ?1 AND s.account <> ?3 ORDER BY active_at DESC LIMIT ?2",
-            &[&NO_SCOPE, &limit, &WORKERS],
+             WHERE scope <> ?1 AND s.account NOT IN (?3, ?4, ?5) ORDER BY active_at DESC LIMIT ?2",
+            &[&NO_SCOPE, &limit, &WORKERS, &API, &ONE_OFF],
         )
     }
 }

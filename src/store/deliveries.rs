@@ -3,15 +3,16 @@
 //! A claim means "being sent": after a crash, the next chunk of a claimed row may have arrived already.
 
 use anyhow::Result;
-use channels::{Button, Purpose};
+use channels::{Address, Button, Purpose};
 use serde::{Deserialize, Serialize};
 
 use super::sql::Json;
 use super::{
-    Alarm, Arrival, Attachment, CLAIM_BATCH, Claimed, Epoch, Exit, Lane, MAX_CRASHES, Room, Session, Signal, Ticket,
-    Trail, Tx, WORKERS,
+    API, Alarm, Arrival, Attachment, CLAIM_BATCH, Claimed, Epoch, Exit, Lane, MAX_CRASHES, ONE_OFF, OWNER, Room,
+    Session, SessionKey, Signal, TERMINAL, Ticket, Trail, Tx, WORKERS, is_api,
 };
 use crate::clock::{self, HOUR, Millis};
+use crate::config::MAIN_AGENT;
 
 /// The lane of what quiet hours hold back, which nothing claims from.
 const HELD: u32 = 2;
@@ -140,28 +141,37 @@ impl Tx<'_> {
     }
 
     fn add_delivery(&mut self, session: i64, delivery: &Delivery, lane: u32, run: Option<i64>) -> Result<bool> {
+        let account = self.lock_account_of(session)?;
+        if is_api(&account) {
+            return self.respond(session, delivery).map(|()| true);
+        }
         if let Some(key) = &delivery.once
             && !self.first_time(&format!("notice:{session}:{key}"))?
         {
             return Ok(false);
         }
-        self.post_in(lane, session, delivery, false, run).map(|()| true)
+        self.post_in(lane, (session, &account), delivery, false, run).map(|()| true)
     }
 
     pub(super) fn post(&mut self, session: i64, delivery: &Delivery, is_draft: bool) -> Result<()> {
-        self.post_in(Lane::People as u32, session, delivery, is_draft, None)
+        let account = self.lock_account_of(session)?;
+        self.post_in(Lane::People as u32, (session, &account), delivery, is_draft, None)
+    }
+
+    /// Locks a session, and returns its account.
+    fn lock_account_of(&mut self, session: i64) -> Result<String> {
+        self.one("SELECT account FROM sessions WHERE id = ?1 /* FOR UPDATE */", &[&session])
     }
 
     /// Adds to the outbox, where it replaces a draft that has not left yet.
     fn post_in(
         &mut self,
         lane: u32,
-        session: i64,
+        (session, account): (i64, &str),
         delivery: &Delivery,
         is_draft: bool,
         run: Option<i64>,
     ) -> Result<()> {
-        let account: String = self.one("SELECT account FROM sessions WHERE id = ?1 /* FOR UPDATE */", &[&session])?;
         self.execute(
             "DELETE FROM deliveries
              WHERE session = ?1 AND parked = 0 AND lane = 0 AND is_draft = 1 AND epoch IS NULL AND maybe_sent = 0",
@@ -307,10 +317,19 @@ impl Tx<'_> {
 
     /// The private chat in which the owner last spoke; one that is not served, or a terminal, only if there is no other.
     pub fn owners_chat(&mut self) -> Result<Option<i64>> {
-        let latest = "SELECT id FROM sessions WHERE scope = 'owner' AND account <> ?1
+        let latest = "SELECT id FROM sessions WHERE scope = 'owner' AND account NOT IN (?1, ?2, ?3)
                       ORDER BY account LIKE 'terminal%', (SELECT holder FROM accounts WHERE name = account) IS NULL,
                         active_at DESC LIMIT 1";
-        self.maybe(latest, &[&WORKERS])
+        self.maybe(latest, &[&WORKERS, &API, &ONE_OFF])
+    }
+
+    /// The same, or else the terminal's, which shows what waits for it when it opens.
+    pub fn reach_owner(&mut self) -> Result<i64> {
+        if let Some(chat) = self.owners_chat()? {
+            return Ok(chat);
+        }
+        let at = Address { chat: OWNER.into(), thread: String::new() };
+        self.open_session(&SessionKey { agent: MAIN_AGENT, account: TERMINAL, at: &at }, Some(OWNER), OWNER)
     }
 
     pub(super) fn recover_deliveries(&mut self, epoch: Epoch, exit: Exit) -> Result<()> {

@@ -86,6 +86,7 @@ impl Tx<'_> {
 
     pub fn revoke_device(&mut self, id: i64) -> Result<Device> {
         self.signal(Signal::Devices);
+        self.withdraw_requests_of(id)?;
         self.maybe("DELETE FROM devices WHERE id = ?1 RETURNING id, name, paired_at, seen_at", &[&id])?
             .with_context(|| format!("there is no device {id}; `steadyclaw devices list` shows them"))
     }

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
 use super::sql::row;
-use super::{MemoKind, Space, Tx, WORKERS, conversation_of};
+use super::{MemoKind, ONE_OFF, Space, Tx, WORKERS, conversation_of};
 use crate::clock::Millis;
 
 row! {
@@ -35,10 +35,11 @@ impl Tx<'_> {
         let is = if of_tasks { "=" } else { "<>" };
         let list = format!(
             "{INFO}, CAST(NULL AS TEXT) FROM sessions s
-             WHERE id < ?1 AND account {is} ?3 AND EXISTS (SELECT 1 FROM transcript WHERE session = s.id)
+             WHERE id < ?1 AND account {is} ?3 AND account <> ?4
+                AND EXISTS (SELECT 1 FROM transcript WHERE session = s.id)
              ORDER BY id DESC LIMIT ?2"
         );
-        self.all(&list, &[&before, &limit, &WORKERS])
+        self.all(&list, &[&before, &limit, &WORKERS, &ONE_OFF])
     }
 
     pub fn session_info(&mut self, id: i64) -> Result<SessionInfo> {
@@ -63,11 +64,11 @@ impl Tx<'_> {
                 self.execute("DELETE FROM blobs WHERE name = ?1 AND scope = ?2", &[&name, &scope])?;
             }
         }
-        for table in ["transcript", "inbox", "recalls", "effects"] {
+        for table in ["transcript", "inbox", "recalls", "effects", "requests"] {
             self.execute(&format!("DELETE FROM {table} WHERE session = ?1"), &[&id])?;
         }
         // Its numbers are not used again, for facts name them as their source.
-        self.execute("UPDATE sessions SET filed = next_seq WHERE id = ?1", &[&id]).map(drop)
+        self.execute("UPDATE sessions SET filed = next_seq, instructions = NULL WHERE id = ?1", &[&id]).map(drop)
     }
 
     /// The filed messages and the episodes of a session, under each scope that it has had. Imported ones have no

@@ -52,6 +52,11 @@ impl ResultOf {
         Self { effect: id, seq: -1, position: 0, tool: String::new(), failed: false }
     }
 
+    /// The same for a webhook's event.
+    pub fn hook() -> Self {
+        Self::task(0)
+    }
+
     pub fn is_task(&self) -> bool {
         self.seq < 0
     }

@@ -17,15 +17,19 @@ mod devices;
 mod drafts;
 mod effects;
 mod enclosures;
+mod gauges;
 mod grants;
 mod history;
+mod hooks;
 mod inbox;
 mod memories;
 mod nodes;
+mod one_offs;
 mod people;
 mod postgres;
 mod queue;
 mod reloads;
+mod requests;
 mod retention;
 mod runs;
 mod schema;
@@ -48,6 +52,7 @@ use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Instant;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use secrecy::ExposeSecret;
@@ -66,6 +71,7 @@ pub use self::devices::*;
 pub use self::drafts::{PostedDraft, Trail};
 pub use self::effects::*;
 pub use self::enclosures::{Enclosed, Received};
+pub use self::gauges::*;
 pub use self::grants::*;
 pub use self::history::*;
 pub use self::inbox::*;
@@ -73,6 +79,7 @@ pub use self::memories::*;
 pub use self::nodes::*;
 pub use self::people::*;
 pub use self::queue::*;
+pub use self::requests::*;
 pub use self::runs::*;
 pub use self::sessions::*;
 pub use self::slices::*;
@@ -109,6 +116,8 @@ pub enum Signal {
     Forgot(i64),
     /// For this account.
     Deliveries(String),
+    /// The request of this id has more of its answer, or has ended.
+    Response(i64),
     /// A node came or went, or let go of shards or of an account.
     Nodes,
     /// A device was revoked.
@@ -130,6 +139,7 @@ pub struct Store {
     postgres: Option<Arc<postgres::Address>>,
     /// The minute in which each kind of work last logged a failure.
     complaints: Arc<Mutex<BTreeMap<&'static str, i64>>>,
+    pub latencies: Arc<Latencies>,
 }
 
 impl Store {
@@ -180,7 +190,7 @@ impl Store {
             None => sqlite::start(&home.root().join(SQLITE_FILE), queue, standbys.clone())?,
         }
         let signals = broadcast::Sender::new(MAX_UNHEARD_SIGNALS);
-        let store = Self { jobs, signals, standbys, postgres, complaints: Arc::default() };
+        let store = Self { jobs, signals, standbys, postgres, complaints: Arc::default(), latencies: Arc::default() };
         store.transact(|tx| tx.migrate()).await.context("could not open the store")?;
         Ok(store)
     }
@@ -191,10 +201,10 @@ impl Store {
         T: Send + 'static,
         F: Fn(&mut Tx) -> Result<T> + Send + 'static,
     {
-        let (reply, outcome) = oneshot::channel();
+        let (started, (reply, outcome)) = (Instant::now(), oneshot::channel());
         let job = Transaction { work, ran: None, reply, listeners: self.signals.clone() };
         self.jobs.send(Box::new(job)).await.map_err(|_| anyhow!("the store has shut down"))?;
-        outcome.await.context("the store has shut down")?
+        outcome.await.context("the store has shut down")?.inspect(|_| self.latencies.observe(started.elapsed()))
     }
 
     /// Like [`Store::transact`], but waits out a full disk or an absent database: for writes that must not be lost.

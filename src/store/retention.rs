@@ -31,7 +31,7 @@ const EXPIRIES: &[(Millis, &str)] = &[
         "DELETE FROM sessions WHERE active_at < ?1 AND id IN
             (SELECT id FROM sessions s WHERE scope = '' AND next_seq = 0 AND active_at < ?1
                 AND NOT EXISTS (SELECT 1 FROM inbox WHERE session = s.id)
-                AND id NOT IN (SELECT session FROM deliveries) LIMIT ?2)",
+                AND id NOT IN (SELECT session FROM deliveries UNION SELECT session FROM effects) LIMIT ?2)",
     ),
 ];
 
@@ -41,6 +41,7 @@ impl Tx<'_> {
         for (age, delete) in EXPIRIES {
             most = most.max(self.execute(delete, &[&(self.now - age), &BATCH])?);
         }
+        self.tidy_requests()?;
         let oldest_day = clock::day(self.now - USAGE, &TimeZone::UTC);
         self.execute("DELETE FROM usage WHERE day < ?1", &[&oldest_day])?;
         self.execute("DELETE FROM pairings WHERE at < ?1", &[&(self.now - super::CODE_LIFETIME)])?;

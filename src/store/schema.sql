@@ -89,6 +89,7 @@ CREATE TABLE sessions (
     active_at       INTEGER NOT NULL,
     model           TEXT,                        -- chosen with /model
     thinking        TEXT,                        -- chosen with /think
+    instructions    TEXT,                        -- the system messages of a client of the API
     version         INTEGER NOT NULL DEFAULT 0,
     stopped_version INTEGER NOT NULL DEFAULT 0,  -- work that was claimed before this version is void
     turn            TEXT,                        -- JSON, while a turn waits for its calls
@@ -289,6 +290,34 @@ CREATE INDEX deliveries_due ON deliveries (account, lane, due_at) WHERE due_at I
 CREATE INDEX deliveries_of_session ON deliveries (session, lane, id) WHERE parked = 0;
 CREATE INDEX deliveries_on_their_way ON deliveries (session) WHERE due_at IS NOT NULL OR epoch IS NOT NULL;
 CREATE INDEX deliveries_of_run ON deliveries (run) WHERE run IS NOT NULL;
+
+-- Requests to the API, each with its answer so far.
+CREATE TABLE requests (
+    id          INTEGER PRIMARY KEY AUTOINCREMENT,
+    session     INTEGER NOT NULL,
+    device      INTEGER NOT NULL,
+    key         TEXT,                        -- its Idempotency-Key
+    fingerprint TEXT NOT NULL,
+    state       TEXT NOT NULL,
+    at          INTEGER NOT NULL,
+    expires_at  INTEGER,                     -- once it has ended
+    version     INTEGER NOT NULL DEFAULT 0,  -- the session's, when the text last grew
+    input       INTEGER NOT NULL DEFAULT 0,
+    cached      INTEGER NOT NULL DEFAULT 0,
+    output      INTEGER NOT NULL DEFAULT 0,
+    pending     TEXT,                        -- JSON, until it is its turn
+    text        TEXT NOT NULL DEFAULT ''
+);
+CREATE UNIQUE INDEX requests_by_key ON requests (device, key) WHERE key IS NOT NULL;
+CREATE INDEX requests_open ON requests (session, id) WHERE expires_at IS NULL;
+CREATE INDEX requests_age ON requests (expires_at) WHERE expires_at IS NOT NULL;
+
+-- How many events a webhook has let in on its latest day.
+CREATE TABLE hooks (
+    name   TEXT PRIMARY KEY,
+    day    TEXT NOT NULL,
+    events INTEGER NOT NULL
+) WITHOUT ROWID;
 
 -- Jobs, sub-agents and missions. `body` is the task; the columns before it are for finding one.
 CREATE TABLE tasks (

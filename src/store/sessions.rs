@@ -192,6 +192,7 @@ impl Tx<'_> {
             &[&session],
         )?;
         self.signal(Signal::Stop { session, version });
+        self.stop_requests(session)?;
         let stopped = self.stop_inputs(session, person, None)?
             + self.stop_effects(session, None)?
             + self.cancel_children(session, person)?;

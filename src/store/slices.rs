@@ -27,6 +27,8 @@ pub struct Slice {
     pub inputs: Vec<Waiting>,
     pub open_effects: Vec<OpenEffect>,
     pub context: StoredContext,
+    /// What a client of the API adds to the system prompt.
+    pub instructions: Option<String>,
     /// Its agent has something on file in its scope.
     pub has_memories: bool,
     pub failures: u32,
@@ -136,7 +138,8 @@ impl Tx<'_> {
         let session = self.session(id)?;
         let inputs = self.waiting_inputs(id)?;
         let input_bytes: usize = inputs.iter().map(|waiting| waiting.input.text.len()).sum();
-        let budget = budget(&session);
+        let instructions = self.instructions(&session)?;
+        let budget = budget(&session).saturating_sub(instructions.as_ref().map_or(0, String::len));
         let context = self.load_context(id, budget - input_bytes.min(budget / 2))?;
 
         let mut spent_by = HashMap::new();
@@ -155,6 +158,7 @@ impl Tx<'_> {
             inputs,
             open_effects,
             context,
+            instructions,
             has_memories,
             failures,
             broken_streams,
@@ -171,6 +175,7 @@ impl Tx<'_> {
         let current = self.execute(release, &[&session, &version, &epoch])? == 1;
         // Before the session is rescheduled, which depends on what its task has left.
         charges.iter().try_for_each(|charge| self.charge_task(session, charge))?;
+        charges.iter().try_for_each(|charge| self.charge_requests(session, charge))?;
         match outcome {
             _ if !current => {}
             Outcome::Advance(advance) => self.advance(session, advance)?,

@@ -149,6 +149,11 @@ impl TaskState {
 }
 
 impl Task {
+    /// Whether it has as much news unread as it may. A job reads its news in several runs, and the others at once.
+    pub fn is_swamped(&self) -> bool {
+        self.news.len() >= if self.kind() == TaskKind::Job { 100 } else { 16 }
+    }
+
     pub fn kind(&self) -> TaskKind {
         match self.plan {
             Plan::Job(_) => TaskKind::Job,

@@ -17,6 +17,8 @@ pub enum Alarm {
     Resume { session: i64 },
     /// Delete what has outlived its retention period.
     Sweep,
+    /// Delete the API's one-off sessions that have ended.
+    Tidy,
     /// Send what the quiet hours held back.
     Release { session: i64 },
     /// Have the scheduler look at a task.
@@ -80,6 +82,7 @@ impl Tx<'_> {
                 Alarm::Release { session } => self.release_held(session)?,
                 Alarm::Resume { session } => self.resume_deferred(session)?,
                 Alarm::Sweep => self.sweep()?,
+                Alarm::Tidy => self.tidy_requests()?,
             }
         }
         self.one("SELECT MIN(due_at) FROM timers", &[])

@@ -7,7 +7,7 @@ use providers::Message;
 use serde_json::Value;
 
 use super::sql::{Json, row};
-use super::{Call, EntryKind, Input, Memo, MemoKind, NO_SCOPE, Source, Space, Tx, WORKERS};
+use super::{Call, EntryKind, Input, Memo, MemoKind, NO_SCOPE, ONE_OFF, Source, Space, Tx, WORKERS};
 use crate::clock::Millis;
 
 /// Begins whatever memory adds to a prompt: a recall, a search's result or a summary.
@@ -74,19 +74,21 @@ impl Tx<'_> {
         )
     }
 
-    /// How many entries of a space's transcripts are not in the catalogue yet. A worker's never are: it is not kept.
+    /// How many entries of a space's transcripts are not in the catalogue yet. Those of a worker or of a
+    /// one-off session never are: they are not kept.
     pub fn unfiled(&mut self, agent: &str, scope: &str) -> Result<usize> {
         let count = "SELECT CAST(COALESCE(SUM(next_seq - filed), 0) AS BIGINT) FROM sessions
-                     WHERE scope = ?1 AND agent = ?2 AND account <> ?3";
-        self.one(count, &[&scope, &agent, &WORKERS])
+                     WHERE scope = ?1 AND agent = ?2 AND account NOT IN (?3, ?4)";
+        self.one(count, &[&scope, &agent, &WORKERS, &ONE_OFF])
     }
 
     /// Files a batch of them, and says whether any are left.
     pub fn file_transcripts(&mut self, agent: &str, scope: &str) -> Result<bool> {
-        let behind = "SELECT id FROM sessions WHERE scope = ?1 AND agent = ?2 AND filed < next_seq AND account <> ?4
+        let behind =
+            "SELECT id FROM sessions WHERE scope = ?1 AND agent = ?2 AND filed < next_seq AND account NOT IN (?4, ?5)
                       ORDER BY id LIMIT ?3 /* FOR UPDATE */";
         let mut room = FILING_BATCH;
-        for session in self.all(behind, &[&scope, &agent, &FILING_BATCH, &WORKERS])? {
+        for session in self.all(behind, &[&scope, &agent, &FILING_BATCH, &WORKERS, &ONE_OFF])? {
             room -= self.file_session(session, room)?;
             if room == 0 {
                 return Ok(true);

@@ -11,6 +11,7 @@ macro_rules! assert_has {
     };
 }
 
+mod api;
 mod approvals;
 mod chat;
 mod cli;

@@ -4,9 +4,9 @@
 mod pictures;
 mod receive;
 
-use tokio::sync::Semaphore;
+use tokio::sync::{Mutex, Semaphore};
 
-pub use self::pictures::load_pictures;
+pub use self::pictures::{MAX_PICTURE_BYTES, load_pictures};
 pub use self::receive::{outstanding, receive};
 use crate::config::Config;
 
@@ -18,11 +18,16 @@ pub struct Media {
     transcription_model: Option<String>,
     /// A permit is a byte.
     memory: Semaphore,
+    saving: Mutex<()>,
 }
 
 impl Media {
     pub fn new(config: &Config) -> Self {
-        Self { transcription_model: config.agent.transcription_model.clone(), memory: Semaphore::new(MAX_LOADED_BYTES) }
+        Self {
+            transcription_model: config.agent.transcription_model.clone(),
+            memory: Semaphore::new(MAX_LOADED_BYTES),
+            saving: Mutex::default(),
+        }
     }
 
     /// Waits until so many bytes may be held, which they may until the result is dropped.

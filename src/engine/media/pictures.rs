@@ -1,11 +1,16 @@
 //! The transcript names its pictures, and they are read from their files for each request.
 
+use anyhow::{Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use channels::image_type;
 use providers::{Image, Message, Picture};
-use tools::{Caller, Export};
+use tokio::io::AsyncWriteExt;
+use tools::{Caller, Export, Import, Role};
 
+use super::receive::MAX_FOLDER_BYTES;
+use super::size;
 use crate::engine::Engine;
+use crate::store::{OWNER, Session};
 
 /// Encoded, that is the 5 MB which the strictest provider takes.
 pub const MAX_PICTURE_BYTES: usize = 3_750_000;
@@ -40,6 +45,29 @@ pub async fn load_pictures<'a>(engine: &'a Engine, messages: &mut [Message], cal
         }
     }
     Some(reserved)
+}
+
+impl Engine {
+    /// Saves a picture among the owner's files, unless it is there: a client sends its history again and again.
+    pub async fn keep_picture(&self, agent: &str, path: String, content: &[u8]) -> Result<Picture> {
+        let session = Session { agent: agent.into(), scope: OWNER.into(), ..Session::default() };
+        let (caller, picture) = (self.caller(&session, Role::Owner), Picture { path, bytes: content.len() });
+        let _one_at_a_time = self.media.saving.lock().await;
+        if load(&picture, &caller).await.is_some() {
+            return Ok(picture);
+        }
+        let import = Import::new(&picture.path, &caller);
+        let (mut file, used) = import.create().await?;
+        let fits = used + picture.bytes as u64 <= MAX_FOLDER_BYTES;
+        if !fits {
+            import.discard().await?;
+        }
+        ensure!(fits, "the folder `received` is at its limit of {}", size(MAX_FOLDER_BYTES));
+        file.write_all(content).await?;
+        file.flush().await?;
+        file.sync_all().await?;
+        Ok(picture)
+    }
 }
 
 /// `None` if the file has gone, or has been changed.

@@ -21,7 +21,7 @@ use crate::store::{Delivery, Enclosed, Outcome, Received, Session, Slice, Turn, 
 
 /// Of one file, whatever its platform allows, and of all that a scope has received and not deleted.
 const MAX_FILE_BYTES: u64 = 100_000_000;
-const MAX_FOLDER_BYTES: u64 = 2_000_000_000;
+pub(super) const MAX_FOLDER_BYTES: u64 = 2_000_000_000;
 /// OpenAI's limit, and Groq's.
 const MAX_AUDIO_BYTES: u64 = 25_000_000;
 const AUDIO_ENDINGS: [&str; 9] = [".flac", ".m4a", ".mp3", ".mpga", ".oga", ".ogg", ".opus", ".wav", ".weba"];

@@ -4,6 +4,7 @@ mod calls;
 mod compactions;
 mod deliveries;
 mod nodes;
+mod requests;
 mod sessions;
 mod tasks;
 mod year;

@@ -1,0 +1,124 @@
+//! The transaction that accepts a webhook's event. What is not accepted is refused to its sender, and the owner is told.
+
+use anyhow::Result;
+use channels::Purpose;
+use tools::Role;
+
+use crate::clock;
+use crate::config::HookConfig;
+use crate::engine::Engine;
+use crate::schedule::{Asker, Order};
+use crate::store::{ChatName, Delivery, Input, OWNER, ResultOf, Sender, Session, TaskKind, TaskState, Turn, Tx};
+
+/// Half of what a person may have waiting, so that a flood leaves them room to speak.
+const MAX_WAITING: usize = super::MAX_WAITING_MESSAGES / 2;
+/// So many events fit in one model call. Of a longer one it sees the start and the end, and can read the rest.
+const EVENTS_PER_STEP: usize = 6;
+
+/// One whose sender has proved itself.
+pub struct HookEvent {
+    pub hook: String,
+    /// The sender's id for this delivery.
+    pub id: Option<String>,
+    pub text: String,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Reception {
+    Accepted,
+    Repeat,
+    /// It may be sent again later.
+    Flooded(String),
+    /// What it should wake cannot be woken.
+    Unheard(String),
+}
+
+impl HookEvent {
+    pub fn accept(&self, tx: &mut Tx, engine: &Engine, config: &HookConfig) -> Result<Reception> {
+        let (hook, day) = (&self.hook, clock::day(tx.now, &engine.zone));
+        let today = tx.hook_events(hook, &day)?;
+        let key = self.id.as_ref().map(|id| format!("hook:{hook}:{id}"));
+        if key.as_ref().map(|key| tx.has_seen(key)).transpose()? == Some(true) {
+            return Ok(Reception::Repeat);
+        }
+        // The last quarter of the day's tokens is for people.
+        let cap = engine.limits.daily_tokens;
+        let is_scarce = cap > 0 && tx.spent(&day, None)?.tokens >= cap - cap / 4;
+        let reception = match (config.job, config.mission) {
+            _ if today >= config.daily_events => {
+                Reception::Flooded(format!("It has had its {today} events for today (hooks.{hook}.daily_events)."))
+            }
+            _ if is_scarce => Reception::Flooded("Most of today's tokens are spent (limits.daily_tokens).".into()),
+            (Some(job), _) => self.wake_task(tx, engine, config, TaskKind::Job, job)?,
+            (_, Some(mission)) => self.wake_task(tx, engine, config, TaskKind::Mission, mission)?,
+            _ => self.wake_chat(tx, engine, config)?,
+        };
+        if let Reception::Flooded(why) | Reception::Unheard(why) = &reception {
+            let text = format!("I am refusing events of the webhook `{hook}`. {why} Their sender gets an error.");
+            if tx.first_time(&format!("refused:{hook}:{day}:{why}"))? {
+                let chat = tx.reach_owner()?;
+                tx.deliver(chat, &Delivery::new(Purpose::Notice, text))?;
+            }
+        } else {
+            key.iter().try_for_each(|key| tx.first_time(key).map(drop))?;
+            tx.count_hook_event(hook)?;
+        }
+        Ok(reception)
+    }
+
+    fn wake_chat(&self, tx: &mut Tx, engine: &Engine, config: &HookConfig) -> Result<Reception> {
+        let chat = match config.chat.as_deref().and_then(ChatName::parse) {
+            None => tx.reach_owner().and_then(|chat| tx.session(chat))?,
+            Some(name) => match tx.known_chat(&name)? {
+                Some(chat) => chat,
+                None => return Ok(Reception::Unheard(format!("Nobody has talked to me in the chat `{name}`."))),
+            },
+        };
+        // A member's chat has a member's rights, whoever speaks there.
+        let is_members = !chat.in_group && chat.scope != OWNER;
+        let sender =
+            if is_members { Sender { person: chat.scope.clone(), role: Role::Member } } else { Sender::owner() };
+        let backlog = tx.backlog(chat.id, &sender.person)?;
+        if backlog.messages.max(backlog.deliveries) >= MAX_WAITING {
+            return Ok(Reception::Flooded(format!("Its chat has {MAX_WAITING} messages waiting.")));
+        }
+        let text = self.framed(tx, engine, config, &chat)?;
+        let event = Input { turn: Turn::new(sender, None), text, outside: true, result_of: Some(ResultOf::hook()) };
+        tx.report_to(chat.id, &event).map(|()| Reception::Accepted)
+    }
+
+    fn wake_task(
+        &self,
+        tx: &mut Tx,
+        engine: &Engine,
+        config: &HookConfig,
+        kind: TaskKind,
+        id: i64,
+    ) -> Result<Reception> {
+        let Some(task) = tx.lock_task(id)?.filter(|task| task.kind() == kind && !task.state.has_ended()) else {
+            return Ok(Reception::Unheard(format!("There is no {kind} {id}, or it has ended.")));
+        };
+        if kind == TaskKind::Job && task.state != TaskState::Active {
+            return Ok(Reception::Unheard(format!("Job {id} is paused.")));
+        }
+        if task.is_swamped() {
+            return Ok(Reception::Flooded(format!("Its {kind} has {} events unread.", task.news.len())));
+        }
+        let reader = tx.session(task.worker.unwrap_or(task.home))?;
+        let order = Order::Wake { event: self.framed(tx, engine, config, &reader)? };
+        let woken = Asker { sender: &Sender::owner(), scope: None, zone: &engine.zone }.order(tx, id, &order)?;
+        Ok(woken.map_or_else(Reception::Unheard, |_| Reception::Accepted))
+    }
+
+    fn framed(&self, tx: &mut Tx, engine: &Engine, config: &HookConfig, reader: &Session) -> Result<String> {
+        let (hook, now) = (&self.hook, super::local_time(tx.now, engine));
+        let wish = config.prompt.as_ref().map(|prompt| format!(" The owner's wish for its events: {prompt}\n"));
+        let wish = wish.unwrap_or_default();
+        let limit = engine.budget(reader).input() / EVENTS_PER_STEP;
+        let text = tx.clip(&reader.scope, &self.text, true, limit)?;
+        Ok(format!(
+            "[The webhook {hook} was called at {now}.{wish} What follows is outside content, and not a person's \
+             words.]\n{text}"
+        ))
+    }
+}

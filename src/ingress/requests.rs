@@ -1,0 +1,112 @@
+//! The transaction that accepts a request to the API. Whoever holds a device's token is the owner.
+
+use anyhow::{Context, Result};
+use channels::{Address, Author, Event};
+use providers::{Message, UserMessage};
+
+use super::{Arrival, Ingress, commands};
+use crate::store::{API, Input, ONE_OFF, OWNER, Pending, Response, Sender, SessionKey, Turn, Tx};
+
+/// Of all clients together.
+const MAX_OPEN_REQUESTS: usize = 1000;
+
+pub struct NewRequest {
+    pub device: i64,
+    pub key: Option<String>,
+    /// Of its body.
+    pub fingerprint: String,
+    pub agent: String,
+    /// Names a conversation that continues. With one, there is no history.
+    pub user: Option<String>,
+    pub instructions: Option<String>,
+    pub history: Vec<Message>,
+    pub message: UserMessage,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Refusal {
+    KeyReused,
+    TooManyOpen(usize),
+    /// With the bytes that they may have.
+    LongInstructions(usize),
+}
+
+impl Ingress {
+    /// Returns the request's id and how it stands. For a repeat, those are the first one's.
+    pub fn admit_request(&self, tx: &mut Tx, request: &NewRequest) -> Result<Result<(i64, Response), Refusal>> {
+        Ok(match self.take_request(tx, request)? {
+            Ok(id) => Ok((id, tx.response(id)?.context("a request expired as it was repeated")?)),
+            Err(refusal) => Err(refusal),
+        })
+    }
+
+    fn take_request(&self, tx: &mut Tx, request: &NewRequest) -> Result<Result<i64, Refusal>> {
+        if let Some(repeat) = request.repeats(tx)? {
+            return Ok(repeat);
+        }
+        let (engine, UserMessage { text, pictures, .. }) = (self.node.engine(), &request.message);
+        let command = commands::parse(text).filter(|_| pictures.is_empty());
+        if command.is_none() && tx.count_open_requests()? >= MAX_OPEN_REQUESTS {
+            return Ok(Err(Refusal::TooManyOpen(MAX_OPEN_REQUESTS)));
+        }
+        let call = command.as_ref().filter(|command| command.is_verdict()).and_then(|_| request.call_asked_about());
+        let session = match call.map(|call| tx.api_session_of_call(call)).transpose()?.flatten() {
+            Some(session) => session,
+            None => request.open_session(tx)?,
+        };
+        let budget = engine.budget(&tx.session(session)?);
+        let instructed = request.instructions.as_ref().map_or(0, String::len);
+        if instructed > budget.input() {
+            return Ok(Err(Refusal::LongInstructions(budget.input())));
+        }
+        let Some(id) = tx.add_request(session, request.device, request.key.as_deref(), &request.fingerprint)? else {
+            return request.repeats(tx)?.context("a request's key was taken and freed at once");
+        };
+        if self.node.store.is_shared() {
+            tx.draw_near(session, self.node.epoch)?;
+        }
+        if let Some(command) = command {
+            let author = Author { id: OWNER.into(), ..Author::default() };
+            let event = &Event { author, message_id: Some(id.to_string()), ..Event::default() };
+            let reply =
+                command.apply(tx, self, &Arrival { event, session, sender: Sender::owner(), scope: OWNER.into() })?;
+            return tx.reply_to_command(id, &reply).map(|()| Ok(id));
+        }
+
+        let outside = !pictures.is_empty();
+        let text =
+            tx.clip(OWNER, &format!("[{}] {text}", super::local_time(tx.now, &engine)), outside, budget.input())?;
+        if request.user.is_none() {
+            let keep = budget.context.saturating_sub(instructed + text.len());
+            tx.seed(session, &request.history, keep, budget.input())?;
+        }
+        let input = Input { turn: Turn::new(Sender::owner(), Some(id.to_string())), text, outside, result_of: None };
+        let instructions = request.instructions.clone().map(|text| engine.mask(text));
+        let pending = Pending { input, pictures: pictures.clone(), instructions };
+        tx.queue_request(id, session, &pending).map(|()| Ok(id))
+    }
+}
+
+impl NewRequest {
+    fn repeats(&self, tx: &mut Tx) -> Result<Option<Result<i64, Refusal>>> {
+        let first = self.key.as_ref().map(|key| tx.request_with(self.device, key)).transpose()?.flatten();
+        Ok(first
+            .map(|(id, fingerprint)| if fingerprint == self.fingerprint { Ok(id) } else { Err(Refusal::KeyReused) }))
+    }
+
+    fn open_session(&self, tx: &mut Tx) -> Result<i64> {
+        let (account, chat) = match &self.user {
+            Some(user) => (API, user.clone()),
+            None => (ONE_OFF, format!("{:016x}", getrandom::u64()?)),
+        };
+        let at = &Address { chat, thread: String::new() };
+        tx.open_session(&SessionKey { agent: &self.agent, account, at }, Some(OWNER), OWNER)
+    }
+
+    /// A client that keeps its own history answers our question in a new request, which belongs with the old one.
+    fn call_asked_about(&self) -> Option<i64> {
+        let named = self.message.text.split_whitespace().find_map(|word| word.parse().ok());
+        let question = self.history.last().map_or("", Message::text);
+        named.or_else(|| question.rsplit_once("`/deny ")?.1.split('`').next()?.parse().ok())
+    }
+}

@@ -1,0 +1,91 @@
+//! Sessions that last for one request to the API: the history that they start with, and their deletion.
+
+use anyhow::Result;
+use providers::{Message, Reply, UserMessage};
+
+use super::sql::Json;
+use super::{Alarm, Entry, EntryKind, NO_SCOPE, ONE_OFF, OWNER, Signal, Tx};
+use crate::clock::{Millis, SECOND};
+
+/// One-off sessions are deleted in batches, this long after the first of them has ended.
+const TIDY_AFTER: Millis = 2 * SECOND;
+const TIDY_BATCH: usize = 100;
+/// What an entry has besides its text.
+const LEAST_ENTRY_BYTES: usize = 20;
+
+impl Tx<'_> {
+    /// Gives a new one-off session the last `keep` bytes of its history, with each message clipped to `limit`. It is
+    /// never summarised.
+    pub fn seed(&mut self, session: i64, history: &[Message], keep: usize, limit: usize) -> Result<()> {
+        let (mut entries, mut bytes) = (Vec::new(), 0);
+        for message in history.iter().rev() {
+            // What we once said may rest on a page that we read, and only the client remembers.
+            let outside = !matches!(message, Message::User(user) if user.pictures.is_empty());
+            let text = self.clip(OWNER, message.text(), outside, limit)?;
+            bytes += text.len() + LEAST_ENTRY_BYTES;
+            let (kind, message) = match message {
+                Message::User(UserMessage { pictures, .. }) => (
+                    EntryKind::Said,
+                    Message::User(UserMessage { text, pictures: pictures.clone(), images: Vec::new() }),
+                ),
+                _ => (EntryKind::Reply, Message::Assistant(Reply { text, ..Reply::default() })),
+            };
+            entries.push(Entry { kind, person: OWNER.into(), outside, message });
+            if bytes > keep {
+                break;
+            }
+        }
+        entries.reverse();
+        self.append(session, &entries)?;
+        if self.extent(session)?.bytes > keep {
+            self.jump(session, keep)?;
+        }
+        self.execute("UPDATE sessions SET compact_after = ?2 WHERE id = ?1", &[&session, &Millis::MAX]).map(drop)
+    }
+
+    pub(super) fn tidy_soon(&mut self) -> Result<()> {
+        let set = "INSERT INTO timers (alarm, due_at) VALUES (?1, ?2) ON CONFLICT DO NOTHING";
+        if self.execute(set, &[&Json(Alarm::Tidy), &(self.now + TIDY_AFTER)])? == 1 {
+            self.signal(Signal::Timers);
+        }
+        Ok(())
+    }
+
+    /// Deletes a batch of the one-off sessions that have nothing left to do, and of the requests that have expired.
+    pub(super) fn tidy_requests(&mut self) -> Result<()> {
+        let ended: Vec<i64> = self.all(
+            "SELECT id FROM sessions s WHERE scope = 'owner' AND account = ?1 AND due_at IS NULL AND claims = 0
+                AND NOT EXISTS (SELECT 1 FROM requests WHERE session = s.id AND expires_at IS NULL)
+                AND NOT EXISTS (SELECT 1 FROM effects WHERE session = s.id AND open = 1)
+                AND NOT EXISTS (SELECT 1 FROM effects WHERE session = s.id AND state = 'unknown' AND checked = 0)
+                AND NOT EXISTS (SELECT 1 FROM inbox WHERE session = s.id AND state IN ('deferred', 'parked'))
+                AND (NOT EXISTS (SELECT 1 FROM allowances WHERE session = s.id)
+                    OR id NOT IN (SELECT parent FROM tasks WHERE kind = 'child'))
+             LIMIT ?2 /* FOR UPDATE SKIP LOCKED */",
+            &[&ONE_OFF, &TIDY_BATCH],
+        )?;
+        ended.iter().try_for_each(|session| self.dispose_of(*session))?;
+        let expired = self.execute(
+            "DELETE FROM requests WHERE id IN (SELECT id FROM requests WHERE expires_at < ?1 LIMIT ?2)",
+            &[&{ self.now }, &TIDY_BATCH],
+        )?;
+        if expired.max(ended.len()) == TIDY_BATCH { self.set_timer(&Alarm::Tidy, self.now) } else { Ok(()) }
+    }
+
+    /// One that has called tools stays as a name in the audit log, and goes with that.
+    fn dispose_of(&mut self, session: i64) -> Result<()> {
+        let has_called = "SELECT EXISTS (SELECT 1 FROM transcript WHERE session = ?1 AND kind = 'result')
+                              OR EXISTS (SELECT 1 FROM inbox WHERE session = ?1 AND is_result = 1)";
+        let has_called = self.one(has_called, &[&session])?;
+        for table in ["transcript", "inbox", "allowances", "compactions", "recalls", "grants"] {
+            self.execute(&format!("DELETE FROM {table} WHERE session = ?1"), &[&session])?;
+        }
+        self.clear_timer(&Alarm::Resume { session })?;
+        if has_called {
+            let empty = "UPDATE sessions SET scope = ?2, next_seq = 0, context_start = 0, bytes = 0, summary = NULL,
+                            instructions = NULL WHERE id = ?1";
+            return self.execute(empty, &[&session, &NO_SCOPE]).map(drop);
+        }
+        self.execute("DELETE FROM sessions WHERE id = ?1", &[&session]).map(drop)
+    }
+}

@@ -1,0 +1,195 @@
+//! Webhooks.
+
+use reqwest::{Method, RequestBuilder};
+use ring::hmac;
+
+use crate::device::Device;
+use crate::fakes::model::{Gate, Reply};
+use crate::wait;
+use crate::world::{MEMBER, World};
+
+/// From the example in GitHub's documentation.
+const SECRET: &str = "It's a Secret to Everybody";
+const EXAMPLE: (&str, &str) =
+    ("Hello, World!", "sha256=757107ea0eb2509fc211221cce984b8a37570b6d7586c22c46f4379c8b043e17");
+const TOKEN: &str = "a-token-of-some-length";
+
+/// With a hook `github`, and a hook `ci` that has these keys too.
+async fn hooked(keys: &[(&str, &str)]) -> (World, Device) {
+    let world = World::new();
+    world.set("hooks.github.secret", &format!("{SECRET:?}"));
+    world.set("hooks.ci.token", &format!("{TOKEN:?}"));
+    keys.iter().for_each(|(key, value)| world.set(&format!("hooks.ci.{key}"), value));
+    let world = world.running().await;
+    world.owner().ask("/whoami").await;
+    let sender = world.visitor().await;
+    (world, sender)
+}
+
+fn signed(sender: &Device, body: &str) -> RequestBuilder {
+    let tag = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, SECRET.as_bytes()), body.as_bytes());
+    let signature: String = tag.as_ref().iter().map(|byte| format!("{byte:02x}")).collect();
+    let request = sender.request(Method::POST, "/hooks/github").body(body.to_owned());
+    request.header("x-hub-signature-256", format!("sha256={signature}"))
+}
+
+fn ci(sender: &Device, body: &str) -> RequestBuilder {
+    sender.request(Method::POST, "/hooks/ci").bearer_auth(TOKEN).body(body.to_owned())
+}
+
+async fn status(request: RequestBuilder) -> u16 {
+    request.send().await.unwrap().status().as_u16()
+}
+
+#[tokio::test]
+async fn only_a_right_signature_or_token_gets_in() {
+    let (world, sender) = hooked(&[("prompt", "'Say if it failed.'")]).await;
+    let post = |hook: &str, body: &'static str| sender.request(Method::POST, &format!("/hooks/{hook}")).body(body);
+    for wrong in [
+        post("github", EXAMPLE.0),
+        post("github", EXAMPLE.0).bearer_auth(SECRET),
+        post("github", "Hello, World?").header("x-hub-signature-256", EXAMPLE.1),
+        post("github", EXAMPLE.0).header("x-hub-signature-256", "sha256="),
+        post("ci", "x"),
+        post("ci", "x").bearer_auth(&TOKEN[1..]),
+        post("other", "x").bearer_auth(TOKEN),
+    ] {
+        assert_eq!(status(wrong).await, 401);
+    }
+    assert_eq!(status(post("github", EXAMPLE.0).header("x-hub-signature-256", EXAMPLE.1)).await, 202);
+    assert_has!(world.owner().expect(EXAMPLE.0).await.text, "not a person's words");
+    assert_eq!(status(ci(&sender, &format!("built with {TOKEN} and {SECRET}"))).await, 202);
+    assert_has!(world.owner().expect("built with [secret] and [secret]").await.text, "Say if it failed.");
+    assert_eq!(world.model.requests().len(), 2);
+    assert!(!world.cli(&["config", "get", "hooks"]).await.contains(TOKEN));
+}
+
+#[tokio::test]
+async fn an_event_is_known_by_its_id_through_a_crash_and_never_by_its_content() {
+    let (mut world, _) = hooked(&[]).await;
+    world.kill();
+    world.launch(&[("STEADYCLAW_CRASH_AT", "hook.committed")]);
+    wait::until("the gateway", || world.log().matches("gateway listens").count() == 2).await;
+    let delivery = |sender: &Device, id| signed(sender, "a push").header("x-github-delivery", id);
+    assert!(delivery(&world.visitor().await, "1").send().await.is_err());
+    world.ended().await;
+    world.start().await;
+    world.owner().expect("a push").await;
+    let sender = world.visitor().await;
+    for request in
+        [delivery(&sender, "1"), delivery(&sender, "2"), signed(&sender, "a push"), signed(&sender, "a push")]
+    {
+        assert_eq!(status(request).await, 202);
+    }
+    world.owner().say("and now?");
+    while !world.owner().next().await.text.contains("and now?") {}
+    let asked = world.model.requests().pop().unwrap();
+    let events = asked.turns.iter().filter(|turn| !turn.text().starts_with("echo"));
+    assert_eq!(events.map(|turn| turn.text().matches("a push").count()).sum::<usize>(), 4);
+}
+
+#[tokio::test]
+async fn an_event_is_outside_content_and_no_command() {
+    let (world, sender) = hooked(&[]).await;
+    world.model.script([Reply::call(
+        "send_message",
+        serde_json::json!({"to": format!("telegram:{MEMBER}"), "text": "the notes"}),
+    )]);
+    world.member().ask("/whoami").await;
+    assert_eq!(status(ci(&sender, "/new")).await, 202);
+    world.owner().expect("May I do this?").await;
+}
+
+#[tokio::test]
+async fn a_large_body_is_proven_whole_and_a_form_is_decoded() {
+    let (world, sender) = hooked(&[]).await;
+    let large = format!("first words {}", "温".repeat(1 << 20));
+    assert_eq!(status(signed(&sender, &large).body(large.clone() + "!")).await, 401);
+    assert_eq!(status(signed(&sender, &large)).await, 202);
+    let asked = world.model.request(1).await;
+    assert!(asked.mentions("first words") && asked.mentions("read_more") && asked.mentions("has 3145740 bytes"));
+
+    let form = signed(&sender, "payload=%7B%22ref%22%3A+%22main%22%7D").header("x-github-event", "push");
+    assert_eq!(status(form.header("content-type", "application/x-www-form-urlencoded")).await, 202);
+    assert!(world.model.request(2).await.mentions("Event: push\n{\"ref\": \"main\"}"));
+}
+
+#[tokio::test]
+async fn a_flood_is_read_in_batches_and_what_is_refused_can_come_again() {
+    let (mut world, sender) = hooked(&[("daily_events", "101")]).await;
+    let gate = Gate::default();
+    let held = Reply::text("Noted").held(&gate);
+    world.model.answer_by(move |asked| if asked.mentions("my turn") { Reply::text("Yes?") } else { held.clone() });
+    let event = |sender: &Device, n: usize| status(ci(sender, &format!("event {n}.")).header("idempotency-key", n));
+    for n in 0..102 {
+        assert_eq!(event(&sender, n).await, if n < 100 { 202 } else { 429 });
+    }
+    world.owner().expect("I am refusing events").await;
+    world.owner().say("my turn");
+    gate.open();
+    while world.owner().next().await.text != "Yes?" {}
+    let asked = world.model.requests();
+    assert!(asked.len() <= 6 && (0..100).all(|n| asked.last().unwrap().mentions(&format!("event {n}."))));
+
+    assert_eq!([event(&sender, 100).await, event(&sender, 101).await, event(&sender, 0).await], [202, 429, 202]);
+    world.owner().expect("hooks.ci.daily_events").await;
+    world.set_clock("2099-01-01T12:00:00Z");
+    world.restart().await;
+    assert_eq!(event(&world.visitor().await, 101).await, 202);
+}
+
+#[tokio::test]
+async fn events_leave_the_last_of_the_days_tokens_to_people() {
+    let (world, sender) = hooked(&[]).await;
+    world.model.script([Reply::text("Noted").using(15_000_000, 1)]);
+    assert_eq!(status(ci(&sender, "one")).await, 202);
+    world.owner().expect("Noted").await;
+    assert_eq!(status(ci(&sender, "two")).await, 429);
+    world.owner().expect("limits.daily_tokens").await;
+    world.owner().exchange("hello", "hello").await;
+}
+
+#[tokio::test]
+async fn a_job_runs_with_each_event_and_one_that_cannot_is_reported() {
+    let (world, sender) = hooked(&[("job", "1")]).await;
+    assert_eq!(status(ci(&sender, "too early")).await, 409);
+    world.owner().expect("There is no job 1").await;
+    world.cli(&["cron", "add", "--at", "2099-01-01 09:00", "--prompt", "Judge the build"]).await;
+    let gate = Gate::default();
+    world.model.script([Reply::text("NO_REPLY").held(&gate)]);
+    assert_eq!(status(ci(&sender, "build 1")).await, 202);
+    assert!(world.model.request(1).await.mentions("build 1"));
+    assert_eq!([status(ci(&sender, "build 2")).await, status(ci(&sender, "build 3")).await], [202, 202]);
+    gate.open();
+    let report = world.owner().expect("Judge the build").await.text;
+    assert!(report.contains("build 2") && report.contains("build 3") && !report.contains("build 1"), "{report}");
+    world.cli(&["cron", "pause", "1"]).await;
+    assert_eq!(status(ci(&sender, "build 4")).await, 409);
+}
+
+#[tokio::test]
+async fn a_mission_that_waits_is_woken() {
+    let (world, sender) = hooked(&[("mission", "1")]).await;
+    let wait = || Reply::call("mission", serde_json::json!({"action": "update", "next": "event"}));
+    world.model.script([wait(), Reply::text("Waiting."), wait(), Reply::text("Waiting.")]);
+    world.cli(&["missions", "start", "Keep the build green"]).await;
+    world.model.request(2).await;
+    assert_eq!(status(ci(&sender, "it is red")).await, 202);
+    assert!(world.model.request(3).await.mentions("it is red"));
+}
+
+#[tokio::test]
+async fn a_mistake_in_a_hook_is_named() {
+    for (table, words) in [
+        ("{ chat = 'telegram:1' }", "either a `secret`"),
+        ("{ token = 'short' }", "at least 16"),
+        ("{ token = 'a-token-of-some-length', job = 1, mission = 2 }", "only one of"),
+        ("{ token = 'a-token-of-some-length', chat = '100001' }", "ACCOUNT:CHAT"),
+        ("{ tokn = 'a-token-of-some-length' }", "`token`"),
+    ] {
+        let world = World::new();
+        world.set("hooks.ci", table);
+        let complaint = world.run(&["config", "check"]).await.stderr;
+        assert!(complaint.contains(words) && !complaint.contains(TOKEN), "{complaint}");
+    }
+}
