@@ -3,10 +3,12 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use indicatif::HumanCount;
 use jiff::tz::TimeZone;
 use serde::Serialize;
 
 use super::output::{Output, listing, span, table};
+use super::service::Service;
 use super::service::variables::see_as_the_service;
 use crate::clock;
 use crate::config::Config;
@@ -18,13 +20,15 @@ use crate::store::{AccountStatus, Listening, NodeStatus, QueueCounts};
 #[derive(Serialize)]
 pub struct Status {
     pub running: bool,
+    /// Whether one is installed for this home folder.
+    service: bool,
     home: PathBuf,
     model: Option<String>,
     /// Why the config cannot be loaded here. A daemon may have variables that this shell lacks.
     config_error: Option<String>,
     gateway: Option<Listening>,
     /// Why the daemon is not running on what the file says.
-    reload_trouble: Option<Trouble>,
+    pub reload_trouble: Option<Trouble>,
     tokens_today: u64,
     pairing_requests: usize,
     queue: QueueCounts,
@@ -65,6 +69,7 @@ pub async fn read(admin: &Admin, home: &Home) -> Result<Status> {
     }
     Ok(Status {
         running: nodes.iter().any(|node| !node.guest),
+        service: Service::installed(home).is_some(),
         home: home.root().to_owned(),
         model: config.as_ref().ok().map(|config| config.agent.model.clone()),
         config_error: config.err().map(|error| error.to_string()),
@@ -82,36 +87,49 @@ impl Status {
     pub fn stuck(&self) -> Option<String> {
         let QueueCounts { parked_messages, unknown_calls, parked_deliveries, .. } = self.queue;
         counted([
-            (parked_messages, "unanswered"),
-            (unknown_calls, "with an unknown outcome"),
-            (parked_deliveries, "unsent"),
+            (parked_messages, ["message", "messages"], "unanswered"),
+            (unknown_calls, ["call", "calls"], "with an unknown outcome"),
+            (parked_deliveries, ["reply", "replies"], "unsent"),
         ])
     }
 
-    fn text(&self) -> String {
+    fn waiting(&self) -> Option<String> {
         let QueueCounts { waiting_messages, open_calls, awaiting_approval, waiting_deliveries, .. } = self.queue;
         let waiting = counted([
-            (waiting_messages, "to answer"),
-            (open_calls, "to run"),
-            (awaiting_approval, "to approve"),
-            (waiting_deliveries, "to send"),
-        ]);
-        let stuck = self.stuck();
-        let asking = counted([(self.pairing_requests, "asking to be let in; see `steadyclaw pairing list`")]);
+            (waiting_messages, ["message", "messages"], "to answer"),
+            (open_calls, ["call", "calls"], "to run"),
+            (waiting_deliveries, ["reply", "replies"], "to send"),
+            (awaiting_approval, ["call", "calls"], "to approve"),
+        ])?;
+        Some(if awaiting_approval > 0 { format!("{waiting}; see `steadyclaw approvals`") } else { waiting })
+    }
+
+    fn daemon(&self) -> String {
+        match (Vec::from_iter(self.nodes.iter().filter(|node| !node.guest)).as_slice(), self.service) {
+            ([], true) => "not running; see `steadyclaw service status`".into(),
+            ([], false) => "not running; `steadyclaw run` or `steadyclaw service install` starts it".into(),
+            ([node], _) => format!("running for {}", span(clock::now() - node.started_at)),
+            (nodes, _) => format!("running on {} nodes", nodes.len()),
+        }
+    }
+
+    fn text(&self) -> String {
         let gateway = self.gateway.as_ref().map(|gateway| match gateway {
             Listening::Address(address) => format!("http://{address}"),
             Listening::Trouble(trouble) => trouble.clone(),
         });
         let config = self.reload_trouble.as_ref().map(Trouble::to_string).or_else(|| self.config_error.clone());
+        let stuck = self.stuck().map(|stuck| format!("{stuck}; see `steadyclaw queue list`"));
+        let asking = counted([(self.pairing_requests, ["person", "people"], "asking; see `steadyclaw pairing list`")]);
         let facts = [
-            ("Daemon", Some(if self.running { "running" } else { "not running; `steadyclaw run` starts it" }.into())),
+            ("Daemon", Some(self.daemon())),
             ("Home", Some(self.home.display().to_string())),
             ("Model", self.model.clone()),
             ("Config", config.as_deref().and_then(|error| error.lines().next()).map(str::to_owned)),
             ("Gateway", gateway),
-            ("Today", Some(format!("{} tokens", self.tokens_today))),
-            ("Waiting", waiting.or(Some("nothing".into()))),
-            ("Stuck", Some(stuck.map_or("nothing".into(), |stuck| format!("{stuck}; see `steadyclaw queue list`")))),
+            ("Today", Some(format!("{} tokens", HumanCount(self.tokens_today)))),
+            ("Waiting", self.waiting().or(Some("nothing".into()))),
+            ("Stuck", stuck.or(Some("nothing".into()))),
             ("Pairing", asking),
         ];
         let facts: Vec<_> = facts.into_iter().filter_map(|(name, fact)| Some([name.to_owned(), fact?])).collect();
@@ -119,7 +137,8 @@ impl Status {
         let channels = self.channels.iter().map(|account| {
             [account.name.clone(), account.identity.clone().unwrap_or_default(), self.state(account).to_owned()]
         });
-        let nodes = self.nodes.iter().map(|node| {
+        // A lone node has every shard.
+        let nodes = self.nodes.iter().filter(|_| self.nodes.len() > 1).map(|node| {
             let name = format!("{}{}", node.name, if node.guest { " (a terminal's own)" } else { "" });
             [name, span(clock::now() - node.started_at), node.shards.to_string(), node.slices.to_string()]
         });
@@ -139,8 +158,10 @@ impl Status {
     }
 }
 
-/// `None` if all are 0.
-fn counted<const N: usize>(counts: [(usize, &str); N]) -> Option<String> {
-    let parts = counts.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{count} {what}"));
+/// Each count comes with its noun for one and for more. `None` if all are 0.
+fn counted<const N: usize>(counts: [(usize, [&str; 2], &str); N]) -> Option<String> {
+    let counts = counts.into_iter().filter(|(count, ..)| *count > 0);
+    let parts =
+        counts.map(|(count, [one, more], what)| format!("{count} {} {what}", if count == 1 { one } else { more }));
     parts.reduce(|parts, part| format!("{parts}, {part}"))
 }

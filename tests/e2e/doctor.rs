@@ -156,6 +156,17 @@ async fn checks_run_side_by_side_and_none_for_ever() {
     assert!(outcome.code == Some(1) && outcome.stdout.lines().any(is_named), "{outcome:#?}");
 }
 
+#[tokio::test]
+async fn what_sudo_left_in_the_home_folder_is_named() {
+    if !rustix::process::geteuid().is_root() {
+        return eprintln!("skipped: only root can give a file away");
+    }
+    let set_up = SetUp::new();
+    set_up.remember().await;
+    std::os::unix::fs::chown(set_up.world.home(), Some(65534), None).unwrap();
+    assert_names(&set_up, 1, "files", "is another user's", "sudo chown -R 65534").await;
+}
+
 /// There is one fault, as expected, and no other check is blamed. Exit code 0 stands for a warning.
 async fn assert_names(set_up: &SetUp, code: i32, check: &str, what: &str, fix: &str) {
     let (exit_code, mut faults) = set_up.examine().await;
@@ -309,9 +320,15 @@ broken! { it;
         it.world.telegram.poll_as_a_rival();
         it.world.wait_for_log("another program").await;
     } => 1, "daemon", "telegram: another program is polling", "stop it";
+    a_variable_that_only_this_shell_has: {
+        it.world.start().await;
+        it.world.env.insert("SPARE_KEY", KEYS[1].into());
+        it.set("providers.spare.api_key", "'${SPARE_KEY}'");
+        it.world.wait_for_status(|status| !status["reload_trouble"].is_null()).await;
+    } => 1, "daemon", "SPARE_KEY is not set", "restart it from this shell";
     a_parked_message: {
         it.world.model.answer_by(|asked| if asked.mentions("hello") { Reply::fail(400, "No.") } else { Reply::text("ready") });
         it.world.start().await;
         it.world.owner().ask("hello").await;
-    } => 0, "daemon", "stuck: 1 unanswered", "`steadyclaw queue list`";
+    } => 0, "daemon", "stuck: 1 message unanswered", "`steadyclaw queue list`";
 }

@@ -13,6 +13,7 @@ use crate::control::Admin;
 use crate::home::Home;
 use crate::http;
 use crate::memory::{Indexing, Memories};
+use crate::reload::Trouble;
 use crate::store::{Listening, Store};
 
 const RESTORE: &str = "stop steadyclaw, copy the home folder, and bring back a backup with `steadyclaw restore`";
@@ -118,6 +119,11 @@ async fn daemon(admin: &Admin, home: &Home, config: &Config) -> Result<Vec<Findi
     if !status.running && !config.channels.is_empty() {
         let fix = "`steadyclaw service install` keeps it running, and `steadyclaw run` runs it here";
         faults.push(Finding::warning("it is not running, so no chat is answered", fix));
+    }
+    // The file loads here, so a daemon that refuses it most likely lacks a variable.
+    if let Some(trouble) = &status.reload_trouble {
+        let fix = "restart it from this shell, which for a service is `steadyclaw service install`";
+        faults.push(Finding::fault(matches!(trouble, Trouble::Refused(_)), trouble.to_string(), fix));
     }
     // Such as a rival's polling, which only the process that listens can notice.
     for account in &status.channels {

@@ -57,6 +57,7 @@ StartLimitIntervalSec=0
 
 [Service]
 ExecStart={program} service run
+ExecReload=/bin/sh -c \"kill -HUP ${{MAINPID}}\"
 Environment={home}
 Restart=always
 RestartSec=5
