@@ -30,6 +30,7 @@ mod load;
 mod measure;
 mod memory;
 mod prose;
+mod rap;
 mod schedule;
 mod soak;
 mod tools;
@@ -50,6 +51,7 @@ const PARTS: &[Part] = &[
     ("wake", || Box::pin(memory::wake())),
     ("recall", || Box::pin(memory::recall())),
     ("schedule", || Box::pin(schedule::run())),
+    ("rap", || Box::pin(rap::run())),
     ("listings", || Box::pin(listings::run())),
     ("cluster", || Box::pin(cluster::run())),
     ("soak", || Box::pin(soak::run())),

@@ -33,7 +33,7 @@ pub struct Placement {
     /// The chat that it writes to, as ACCOUNT:CHAT or ACCOUNT:CHAT/THREAD [default: where you last spoke in private]
     #[arg(long, value_name = "CHAT")]
     to: Option<String>,
-    /// network, host:HOST, read:PATH, write:PATH, secret:NAME, mcp:SERVER, chat:CHAT, persona or unsandboxed
+    /// network, host:HOST, read:PATH, write:PATH, secret:NAME, mcp:SERVER, rap:SERVER, chat:CHAT, persona or unsandboxed
     #[arg(long, value_name = "RIGHT")]
     allow: Vec<String>,
 }

@@ -21,7 +21,7 @@ use providers::{PRESETS, ProviderConfig, Router};
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize};
 use toml_edit::Table;
-use tools::{McpConfig, PolicyConfig, ShellConfig, WebConfig, overlap};
+use tools::{McpConfig, PolicyConfig, RapConfig, ShellConfig, WebConfig, overlap};
 
 pub use self::agents::{MAIN_AGENT, NamedAgent};
 pub use self::changes::Changes;
@@ -54,6 +54,7 @@ pub struct Config {
     pub shell: ShellConfig,
     pub web: WebConfig,
     pub mcp: BTreeMap<String, McpConfig>,
+    pub rap: BTreeMap<String, RapConfig>,
     pub gateway: Gateway,
     pub hooks: BTreeMap<String, HookConfig>,
     pub store: StoreConfig,
@@ -157,6 +158,7 @@ impl Config {
             .chain(self.shell.secrets().chain(self.web.secrets()).cloned())
             .chain(self.mcp.values().flat_map(McpConfig::secrets))
             .chain(self.hooks.values().flat_map(HookConfig::secrets))
+            .chain(self.rap.values().flat_map(RapConfig::secrets))
             .chain(password)
             .collect()
     }
@@ -218,6 +220,12 @@ impl Config {
         }
         for (name, server) in &self.mcp {
             report(&["mcp", name], server.problem(name));
+        }
+        for (name, server) in &self.rap {
+            report(&["rap", name], server.problem(name));
+            let ours = self.gateway.base_url(None);
+            let advice = || format!("a server on another machine cannot post its results to {ours}; set gateway.url");
+            report(&["rap", name], (self.gateway.url.is_none() && !server.can_reach(&ours)).then(advice));
         }
         let zone = self.agent.timezone.as_deref().filter(|name| TimeZone::get(name).is_err());
         report(&["agent", "timezone"], zone.map(unknown_zone));

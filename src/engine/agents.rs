@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use tools::{Mcp, Rap};
 
+use super::cancel_subscription::CANCEL_SUBSCRIPTION;
 use crate::config::{Config, MAIN_AGENT, NamedAgent};
 use crate::home::Home;
 use crate::store::TERMINAL;
@@ -60,7 +62,9 @@ impl Agent {
     }
 
     pub fn has_tool(&self, name: &str) -> bool {
-        let is_needed = |pattern: &String| tools::Mcp::is_way_to(name, pattern);
+        // Whoever can call a RAP tool can end its subscription.
+        let way = if name == CANCEL_SUBSCRIPTION { "rap_call" } else { name };
+        let is_needed = |pattern: &String| Mcp::is_way_to(name, pattern) || Rap::is_way_to(way, pattern);
         self.table.tools.as_ref().is_none_or(|tools| tools.iter().any(|it| tools::fits(it, name) || is_needed(it)))
     }
 }

@@ -34,7 +34,7 @@ impl Budget {
         }
     }
 
-    /// For the list of skills, and again for MCP servers' tools.
+    /// For the list of skills, and again for servers' tools.
     pub fn listing(self) -> usize {
         (self.persona / 3).min(MAX_LISTING)
     }

@@ -11,6 +11,7 @@
 
 mod agents;
 mod budget;
+mod cancel_subscription;
 mod caps;
 mod compaction;
 mod decide;
@@ -23,6 +24,7 @@ mod offer;
 mod outbox;
 mod presence;
 mod prompt;
+mod rap;
 mod read_more;
 mod recall;
 mod runner;
@@ -49,6 +51,7 @@ pub use self::decide::CUT_OFF;
 pub use self::mask::Mask;
 pub use self::media::{MAX_PICTURE_BYTES, safe_name};
 pub use self::node::Node;
+pub use self::rap::CALLBACK_PATH;
 pub use self::toolbox::{Prepared, StoreTool, StoreWork, Toolbox, Work};
 pub use self::watched::{Watch, Watched, Writing};
 use crate::config::{Config, Limits};

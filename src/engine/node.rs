@@ -79,6 +79,7 @@ impl Node {
         tokio::select! {
             drained = try_join3(slices, effects, compactions) => drained?,
             never = self.with_each_engine(async |engine| engine.memory.purge_when_told().await) => match never {},
+            never = self.with_each_engine(Engine::notify_servers) => match never {},
             never = self.fire_timers() => match never {},
             never = store.hear_other_nodes() => match never {},
             lost = self.keep_lease(), if store.is_shared() => match lost? {},
@@ -170,6 +171,6 @@ impl Node {
 }
 
 /// Returns at `wanted`, or when it may have been missed.
-async fn wait_for(signals: &mut Receiver<Signal>, wanted: &Signal) {
+pub(super) async fn wait_for(signals: &mut Receiver<Signal>, wanted: &Signal) {
     while signals.recv().await.is_ok_and(|signal| signal != *wanted && signal != Signal::Rescan) {}
 }

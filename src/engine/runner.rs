@@ -14,9 +14,11 @@ use tracing::Instrument;
 use super::dispatcher::Queue;
 use super::presence::Presence;
 use super::toolbox::{Prepared, StoreWork, Work};
-use super::{Engine, Node};
+use super::{Engine, Node, rap};
 use crate::faults::crash_point;
 use crate::store::{Claimed, Delivery, Effect, EffectState, Epoch, Room, Signal, Tx, abridged};
+
+pub const STOPPED: &str = "Stopped while it ran. It may have partly taken effect.";
 
 pub struct Effects(pub Node);
 
@@ -46,23 +48,27 @@ impl Effects {
         let Prepared { mut intent, work } =
             match engine.prepare(&effect.session, &effect.tool, &effect.call.arguments, &caller) {
                 Ok(prepared) => prepared,
-                Err(why) => return self.settle(engine, effect, EffectState::Failed, Output::failed(why)).await,
+                Err(why) => return settle(engine, epoch, effect, EffectState::Failed, Output::failed(why)).await,
             };
         // Naming a skill is not enough to have its grants.
         intent.skill = intent.skill.filter(|_| effect.call.skill_loaded);
         let decision = judge(engine, &effect, &intent);
         tracing::debug!(tool = intent.tool, level = ?decision.level, rule = decision.rule, "decided");
-        let (action, in_store) = match work {
-            Work::Outside(action) => (Some(action), None),
+        let (outside, in_store) = match work {
             Work::InStore(work) => (None, Some(work)),
             Work::InStoreAfter(reading) => (None, Some(reading.await)),
             Work::InStoreWith(reading) => (None, Some(reading(engine.clone(), &effect).await)),
+            Work::Outside(_) | Work::AtServer(_) => (Some(work), None),
         };
-        let summary = intent.summary.clone();
+        let (summary, tool) = (intent.summary.clone(), intent.stands_for.clone().unwrap_or(intent.tool.clone()));
         let gate = Gate { effect: effect.clone(), epoch, intent, decision, in_store };
         let started = engine.store.persist("start a call", move |tx| gate.pass(tx)).await;
-        if let Some(action) = action.filter(|_| started) {
-            crash_point("effect.started");
+        let Some(work) = outside.filter(|_| started) else { return };
+        crash_point("effect.started");
+        if let Work::AtServer(invocation) = work {
+            // Boxed, or every other call would carry its size.
+            Box::pin(rap::invoke(&self.0, engine, effect, tool, invocation, stop)).await;
+        } else if let Work::Outside(action) = work {
             let presence = Presence::new(engine, &effect.session, effect.call.turn.reply_to.as_ref());
             let (state, output) = tokio::select! {
                 biased;
@@ -70,16 +76,15 @@ impl Effects {
                 never = presence.calling(effect.id, &summary) => match never {},
             };
             crash_point("effect.acted");
-            self.settle(engine, effect, state, output).await;
+            settle(engine, epoch, effect, state, output).await;
         }
     }
+}
 
-    /// If the write fails it is the write that is tried again, never the action.
-    async fn settle(&self, engine: &Engine, effect: Arc<Effect>, state: EffectState, output: Output) {
-        let epoch = self.0.epoch;
-        let output = Output { text: engine.mask(output.text), ..output };
-        engine.store.persist("store a call's result", move |tx| tx.settle_effect(&effect, epoch, state, &output)).await;
-    }
+/// If the write fails it is the write that is tried again, never the action.
+pub async fn settle(engine: &Engine, epoch: Epoch, effect: Arc<Effect>, state: EffectState, output: Output) {
+    let output = Output { text: engine.mask(output.text), ..output };
+    engine.store.persist("store a call's result", move |tx| tx.settle_effect(&effect, epoch, state, &output)).await;
 }
 
 fn judge(engine: &Engine, effect: &Effect, intent: &Intent) -> Decision {
@@ -130,7 +135,7 @@ impl Gate {
         tx.start_effect(effect)?;
         if let Some(work) = in_store {
             let output = work(tx, effect)?;
-            tx.settle_effect(effect, *epoch, ended(&output), &output)?;
+            tx.settle_effect(effect, *epoch, EffectState::of(&output), &output)?;
         }
         Ok(true)
     }
@@ -138,14 +143,10 @@ impl Gate {
 
 async fn act(action: BoxFuture<'static, Output>, stop: CancellationToken) -> (EffectState, Output) {
     match stop.run_until_cancelled(AssertUnwindSafe(action).catch_unwind()).await {
-        Some(Ok(output)) => (ended(&output), output),
+        Some(Ok(output)) => (EffectState::of(&output), output),
         Some(Err(_panic)) => {
             (EffectState::Failed, Output::failed("The tool crashed. It may have partly taken effect."))
         }
-        None => (EffectState::Cancelled, Output::failed("Stopped while it ran. It may have partly taken effect.")),
+        None => (EffectState::Cancelled, Output::failed(STOPPED)),
     }
-}
-
-fn ended(output: &Output) -> EffectState {
-    if output.failed { EffectState::Failed } else { EffectState::Done }
 }

@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use futures_util::future::BoxFuture;
-use tools::{Caller, Intent, Mcp, Output, Registry, Spec};
+use tools::{Action, Caller, Intent, Invocation, Mcp, Output, Rap, RapRun, Registry, Spec};
 
+use super::cancel_subscription::CancelSubscription;
 use super::read_more::ReadMore;
 use super::send_message::SendMessage;
 use super::{Budget, Engine};
@@ -36,6 +37,8 @@ pub struct Prepared {
 
 pub enum Work {
     Outside(BoxFuture<'static, Output>),
+    /// A server takes it over, and calls back.
+    AtServer(Invocation),
     InStore(StoreWork),
     /// The same, after reading something that the store must not wait for. The reading precedes the policy.
     InStoreAfter(BoxFuture<'static, StoreWork>),
@@ -50,6 +53,7 @@ pub type StoreWork = Box<dyn Fn(&mut Tx, &Effect) -> Result<Output> + Send + Syn
 pub struct Toolbox {
     outside: Registry,
     mcp: Mcp,
+    pub(super) rap: Arc<Rap>,
     in_store: Vec<Box<dyn StoreTool>>,
 }
 
@@ -67,7 +71,11 @@ impl Toolbox {
         if config.memory.backend != Backend::None {
             in_store.extend(memory::tools());
         }
-        Ok(Self { outside: Registry::new(outside), mcp, in_store })
+        let rap = Arc::new(Rap::new(&config.rap, &config.policy, &home.root().join("cache/rap"), http::builder));
+        if !rap.is_empty() {
+            in_store.push(Box::new(CancelSubscription::new(rap.clone())));
+        }
+        Ok(Self { outside: Registry::new(outside), mcp, rap, in_store })
     }
 
     /// Keeps the servers of `former` that have not changed, and with them their processes.
@@ -77,25 +85,33 @@ impl Toolbox {
 
     pub fn names(&self) -> Vec<&str> {
         let in_store = self.in_store.iter().map(|tool| tool.spec().name.as_str());
-        self.outside.names().chain(in_store).chain(self.mcp.names()).collect()
+        self.outside.names().chain(in_store).chain(self.mcp.names()).chain(self.rap.names()).collect()
     }
 
-    /// Connects to the server of this name, and counts its tools.
-    pub async fn try_server(&self, name: &str) -> Result<usize, String> {
-        self.mcp.try_server(name).await
+    /// Connects to the server of `[TABLE.NAME]`, and counts its tools.
+    pub async fn try_server(&self, table: &str, name: &str) -> Result<usize, String> {
+        if table == "rap" { self.rap.try_server(name).await } else { self.mcp.try_server(name).await }
     }
 
     pub fn specs(&self, caller: &Caller, budget: Budget) -> Vec<Cow<'_, Spec>> {
         let mut ours = self.outside.specs(caller);
         ours.extend(self.in_store.iter().filter(|tool| tool.is_offered_to(caller)).map(|tool| tool.spec()));
-        let of_servers = self.mcp.specs(caller, budget.listing());
-        ours.into_iter().map(Cow::Borrowed).chain(of_servers.into_iter().map(Cow::Owned)).collect()
+        let room = &mut budget.listing();
+        let of_servers = self.mcp.specs(caller, room).into_iter().chain(self.rap.specs(caller, room));
+        ours.into_iter().map(Cow::Borrowed).chain(of_servers.map(Cow::Owned)).collect()
     }
 
     /// The error is for the model.
     pub fn prepare(&self, name: &str, arguments: &str, caller: &Caller) -> Result<Prepared, String> {
         if let Some(tool) = self.in_store.iter().find(|tool| tool.spec().name == name && tool.is_offered_to(caller)) {
             return tool.prepare(arguments, caller);
+        }
+        if let Some(Action { intent, run }) = self.rap.prepare(name, arguments, caller).transpose()? {
+            let work = match run {
+                RapRun::Now(run) => Work::Outside(run),
+                RapRun::Later(invocation) => Work::AtServer(invocation),
+            };
+            return Ok(Prepared { intent, work });
         }
         let of_a_server = self.mcp.prepare(name, arguments, caller);
         let action = of_a_server.unwrap_or_else(|| self.outside.prepare(name, arguments, caller))?;

@@ -15,7 +15,7 @@ use tokio::sync::broadcast::Receiver;
 use tokio::time::{Instant, timeout_at};
 
 use super::listener::PATIENCE;
-use super::{Answer, Failure};
+use super::{Answer, Failure, rap};
 use crate::clock;
 use crate::engine::Node;
 use crate::store::{Signal, Store};
@@ -39,11 +39,17 @@ pub enum Access {
     Open,
     /// A paired device's.
     Token,
+    /// The path names a call to a RAP server.
+    Callback,
     /// The handler checks a credential of the route's own, such as a signature.
     OwnCredential,
 }
 
 pub async fn admit(State((node, rules)): State<(Node, Rules)>, mut request: Request, next: Next) -> Answer {
+    if rules.access == Access::Callback {
+        let invoked = rap::addressee(&node, request.uri().path()).await?;
+        request.extensions_mut().insert(invoked);
+    }
     if rules.access != Access::Token {
         return Ok(next.run(read_body(request, rules).await?).await);
     }

@@ -7,6 +7,7 @@ mod listener;
 mod metrics;
 mod openai;
 mod pairing;
+mod rap;
 mod routes;
 mod site;
 

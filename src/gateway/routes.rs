@@ -10,7 +10,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::guard::{self, Access, Rules};
-use super::{Failure, hooks, metrics, openai, pairing, site};
+use super::{Failure, hooks, metrics, openai, pairing, rap, site};
 use crate::engine::Node;
 
 const KIB: usize = 1 << 10;
@@ -23,6 +23,7 @@ fn table() -> Vec<Route> {
     vec![
         get("/healthz", health).access(Access::Open),
         post("/pair", pairing::pair).access(Access::Open).body(4 * KIB),
+        post("/rap/{token}", rap::receive).access(Access::Callback).body(16 * MIB),
         get("/api", index),
         get("/metrics", metrics::report),
         get("/v1/models", openai::models),

@@ -42,7 +42,8 @@ pub fn parse(text: &str) -> Option<Command<'_>> {
     let text = text.trim().strip_prefix('/')?;
     let (name, arguments) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
     let name = name.to_ascii_lowercase();
-    let is_known = name == "start" || COMMANDS.iter().any(|command| command.name == name);
+    // `/choose` is in no menu, since the question that needs it names it.
+    let is_known = ["start", "choose"].contains(&&*name) || COMMANDS.iter().any(|command| command.name == name);
     let looks_like_one =
         arguments.is_empty() && (1..=32).contains(&name.len()) && name.chars().all(char::is_alphanumeric);
     (is_known || looks_like_one).then(|| Command { name, arguments: arguments.trim() })
@@ -80,6 +81,7 @@ impl Command<'_> {
             "memory" => memory_commands::memory(tx, &ingress.node.engine(), arrival, self.arguments)?,
             "approve" => settle(tx, arrival, self.arguments, Verdict::Once)?,
             "deny" => settle(tx, arrival, self.arguments, Verdict::Deny)?,
+            "choose" => choose(tx, arrival, self.arguments)?,
             unknown => refusal(format!("There is no command /{unknown}. /help lists them.")),
         })
     }
@@ -155,6 +157,7 @@ fn status(tx: &mut Tx, ingress: &Ingress, Arrival { session, sender, .. }: &Arri
         EffectState::Started => format!("`{}` is running", call.tool),
         _ => format!("`{}` is waiting its turn", call.tool),
     }));
+    lines.extend(tx.subscriptions(*session)?.iter().map(|it| format!("`{}` sends events", it.tool)));
     let counts = [("Messages waiting", activity.waiting_messages), ("Messages set aside", activity.parked_messages)];
     lines.extend(counts.iter().filter(|(_, count)| *count > 0).map(|(what, count)| format!("{what}: {count}")));
     let session = tx.session(*session)?;
@@ -204,6 +207,15 @@ fn settle(tx: &mut Tx, Arrival { session, sender, .. }: &Arrival, arguments: &st
         Ok(()) => answer(done),
         Err(why) => refusal(why),
     })
+}
+
+/// `/choose ID NUMBER` answers a RAP server's question.
+fn choose(tx: &mut Tx, Arrival { session, sender, .. }: &Arrival, arguments: &str) -> Result<Delivery> {
+    let numbers = arguments.split_once(char::is_whitespace);
+    let Some((Ok(call), Ok(number))) = numbers.map(|(call, number)| (call.parse(), number.trim().parse())) else {
+        return Ok(refusal("Write `/choose ID NUMBER`, with the id that the question gives."));
+    };
+    Ok(tx.choose(*session, call, number, sender)?.map_or_else(refusal, |()| going_on("Chosen.")))
 }
 
 #[cfg(test)]

@@ -54,6 +54,7 @@ impl Desk<'_, '_> {
             self.last_words(worker)?
         };
         self.tx.take_deliveries(worker, true)?;
+        self.tx.hand_on_overdue(worker, self.task.parent)?;
         self.tx.halt_worker(worker, &self.task)?;
         self.tx.close_run(run, outcome, &words)?;
         self.task.run = None;

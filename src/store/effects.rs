@@ -24,10 +24,17 @@ pub enum EffectState {
     Failed,
     Denied,
     Cancelled,
-    /// It had started when its node died, and is not safe to repeat.
+    /// It had started when its node died, and is not safe to repeat; or its server has not answered.
     Unknown,
 }
 words!(EffectState, Level);
+
+impl EffectState {
+    /// Of a call that has run to its end.
+    pub fn of(output: &Output) -> Self {
+        if output.failed { Self::Failed } else { Self::Done }
+    }
+}
 
 /// What is needed to run a call, fixed when the model asked for it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -234,12 +241,13 @@ impl Tx<'_> {
     }
 
     /// Puts a call's result in the inbox. Returns its session and its reply.
-    fn close_effect(&mut self, id: i64, state: EffectState, output: &Output) -> Result<(i64, i64)> {
+    pub(super) fn close_effect(&mut self, id: i64, state: EffectState, output: &Output) -> Result<(i64, i64)> {
         let ((session, seq, position), tool, report, Json::<Call>(call)) = self.one(
             "UPDATE effects SET state = ?2, since = ?3, open = 0, due_at = NULL, epoch = NULL WHERE id = ?1
              RETURNING session, seq, position, tool, report, body",
             &[&id, &state, &{ self.now }],
         )?;
+        self.close_invocation(id, state)?;
         if let Some::<InputState>(report) = report {
             let scope = self.session(session)?.scope;
             let text = self.clip(&scope, &output.text, output.outside, call.output_limit)?;
@@ -249,15 +257,20 @@ impl Tx<'_> {
         Ok((session, seq))
     }
 
-    /// Cancels the calls of `caller`, or of everyone, that have not started. Returns how many were open.
+    /// Cancels the calls of `caller`, or of everyone, that no node is running. Returns how many were open.
     pub(super) fn stop_effects(&mut self, session: i64, caller: Option<&str>) -> Result<usize> {
-        let open: Vec<(i64, EffectState)> = self.all(
+        let open: Vec<(i64, EffectState, bool)> = self.all(
             "UPDATE effects SET report = 'quiet'
-             WHERE session = ?1 AND open = 1 AND report IS NOT NULL AND person = COALESCE(?2, person) RETURNING id, state",
+             WHERE session = ?1 AND open = 1 AND report IS NOT NULL AND person = COALESCE(?2, person)
+             RETURNING id, state, epoch IS NOT NULL",
             &[&session, &caller],
         )?;
-        for (id, _) in open.iter().filter(|(_, state)| *state != EffectState::Started) {
-            self.close_effect(*id, EffectState::Cancelled, &Output::failed("Stopped before it ran."))?;
+        for &(id, state, is_claimed) in &open {
+            if state != EffectState::Started {
+                self.close_effect(id, EffectState::Cancelled, &Output::failed("Stopped before it ran."))?;
+            } else if !is_claimed {
+                self.cancel_at_server(id)?;
+            }
         }
         Ok(open.len())
     }
@@ -269,7 +282,6 @@ impl Tx<'_> {
                 repeatable: bool,
                 crashes: u32,
                 report: Option<InputState>,
-                summary: String,
             }
         }
         let claimed: Vec<(i64, i64)> =
@@ -278,14 +290,14 @@ impl Tx<'_> {
             self.lock_session(session)?;
             let Some(effect): Option<Interrupted> = self.maybe(
                 "UPDATE effects SET epoch = NULL, claims = claims - ?3 WHERE id = ?1 AND epoch = ?2
-                 RETURNING state, repeatable, claims, report, summary",
+                 RETURNING state, repeatable, claims, report",
                 &[&id, &epoch, &(exit == Exit::Orderly)],
             )?
             else {
                 continue;
             };
             if effect.state == EffectState::Started && !effect.repeatable {
-                self.end_as_unknown(session, id, &effect.summary)?;
+                self.end_as_unknown(id, "steadyclaw was interrupted while this ran")?;
             } else if matches!(effect.report, None | Some(InputState::Quiet)) {
                 self.end_effect(id, EffectState::Cancelled, &Output::failed("Stopped while it ran."))?;
             } else if effect.crashes >= MAX_CRASHES {
@@ -301,15 +313,20 @@ impl Tx<'_> {
         Ok(())
     }
 
-    fn end_as_unknown(&mut self, session: i64, id: i64, summary: &str) -> Result<()> {
-        tracing::warn!(session, call = id, "a call was interrupted, and its outcome is unknown");
+    /// `why` is a clause, for the model and the person alike.
+    pub(super) fn end_as_unknown(&mut self, id: i64, why: &str) -> Result<()> {
+        let (session, summary): (i64, String) =
+            self.one("SELECT session, summary FROM effects WHERE id = ?1", &[&id])?;
+        tracing::warn!(session, call = id, "a call's outcome is unknown: {why}");
         let text = format!(
-            "I was interrupted during this action, so its outcome is unknown. I will not repeat it without asking.\n{}",
-            abridged(summary)
+            "I began this action, but its outcome is unknown: {why}. I will not repeat it without asking.\n{}",
+            abridged(&summary)
         );
         self.deliver(session, &Delivery::new(Purpose::Notice, text))?;
-        let unknown = "Outcome unknown: steadyclaw was interrupted while this ran. It may or may not have taken effect. \
-                       Check before going on; the same call now needs approval.";
+        let unknown = format!(
+            "Outcome unknown: {why}. It may or may not have taken effect. \
+             Check before going on; the same call now needs approval."
+        );
         self.end_effect(id, EffectState::Unknown, &Output::failed(unknown))
     }
 }

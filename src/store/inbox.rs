@@ -47,7 +47,7 @@ pub struct ResultOf {
 }
 
 impl ResultOf {
-    /// For what a task has said, which answers no call and brings its own frame.
+    /// For what a task has said or a server has posted, which answers no call and brings its own frame.
     pub fn task(id: i64) -> Self {
         Self { effect: id, seq: -1, position: 0, tool: String::new(), failed: false }
     }

@@ -9,6 +9,7 @@ mod approvals;
 mod attachments;
 mod audit;
 mod blobs;
+mod callbacks;
 mod chats;
 mod claims;
 mod compactions;
@@ -22,6 +23,7 @@ mod grants;
 mod history;
 mod hooks;
 mod inbox;
+mod invocations;
 mod memories;
 mod nodes;
 mod one_offs;
@@ -63,6 +65,7 @@ pub use self::accounts::*;
 pub use self::approvals::*;
 pub use self::attachments::*;
 pub use self::audit::*;
+pub use self::callbacks::{CALLBACK_INTERVAL, Receipt};
 pub use self::chats::*;
 pub use self::claims::*;
 pub use self::compactions::*;
@@ -75,6 +78,7 @@ pub use self::gauges::*;
 pub use self::grants::*;
 pub use self::history::*;
 pub use self::inbox::*;
+pub use self::invocations::Invoked;
 pub use self::memories::*;
 pub use self::nodes::*;
 pub use self::people::*;
@@ -112,6 +116,8 @@ pub enum Signal {
     Effects,
     Compactions,
     Timers,
+    /// For RAP servers.
+    Notifications,
     /// An entry has left the space of this id.
     Forgot(i64),
     /// For this account.

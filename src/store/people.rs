@@ -148,6 +148,7 @@ impl Tx<'_> {
         }
         let groups = "SELECT id FROM sessions s WHERE account = ?1 AND peer IS NULL AND (turn IS NOT NULL
                         OR EXISTS (SELECT 1 FROM inbox WHERE session = s.id AND person = ?2)
+                        OR EXISTS (SELECT 1 FROM invocations WHERE session = s.id AND person = ?2)
                         OR EXISTS (SELECT 1 FROM effects WHERE session = s.id AND open = 1 AND person = ?2))";
         for session in self.all(groups, &[&account, &person])? {
             self.shut_out(session, &person)?;

@@ -26,12 +26,14 @@ impl Tx<'_> {
         self.release_account(account, epoch)
     }
 
-    /// The members who have a message or a call under way on the account: (session, person, scope).
+    /// The members who have a message, a call or a subscription under way on the account: (session, person, scope).
     pub fn members_at_work(&mut self, account: &str) -> Result<Vec<(i64, String, String)>> {
         self.all(
             "SELECT session, person, scope FROM (
                 SELECT session, person FROM inbox WHERE state IN ('ready', 'awaited', 'deferred')
                 UNION SELECT session, person FROM effects WHERE open = 1 AND report <> 'quiet'
+                UNION SELECT session, person FROM invocations
+                    WHERE state IN ('overdue', 'subscribed') AND person <> 'owner'
              ) AS work JOIN sessions ON sessions.id = session WHERE account = ?1 AND person <> 'owner'",
             &[&account],
         )

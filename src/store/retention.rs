@@ -20,6 +20,12 @@ const EXPIRIES: &[(Millis, &str)] = &[
     (MONTH, "DELETE FROM seen WHERE key IN (SELECT key FROM seen WHERE at < ?1 LIMIT ?2)"),
     (MONTH, "DELETE FROM blobs WHERE name IN (SELECT name FROM blobs WHERE at < ?1 LIMIT ?2)"),
     (AUDIT_LOG, "DELETE FROM effects WHERE id IN (SELECT id FROM effects WHERE open = 0 AND since < ?1 LIMIT ?2)"),
+    (
+        AUDIT_LOG,
+        "DELETE FROM invocations WHERE id IN
+            (SELECT id FROM invocations WHERE state NOT IN ('waiting', 'subscribed') AND since < ?1 LIMIT ?2)",
+    ),
+    (DAY, "DELETE FROM notifications WHERE id IN (SELECT id FROM notifications WHERE at < ?1 LIMIT ?2)"),
     (MONTH, "DELETE FROM deliveries WHERE id IN (SELECT id FROM deliveries WHERE parked = 1 AND since < ?1 LIMIT ?2)"),
     (
         MONTH,

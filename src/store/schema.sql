@@ -256,6 +256,38 @@ CREATE INDEX effects_open ON effects (session, id) WHERE open = 1;
 CREATE INDEX effects_unknown ON effects (session, fingerprint) WHERE state = 'unknown' AND checked = 0;
 CREATE INDEX effects_age ON effects (since) WHERE open = 0;
 
+-- Calls that were sent to a RAP server. A subscription outlives its call's row, so it has all that it needs here.
+CREATE TABLE invocations (
+    id           INTEGER PRIMARY KEY AUTOINCREMENT,
+    key          TEXT NOT NULL UNIQUE,  -- the hash of the token in its callback address
+    server       TEXT NOT NULL,
+    thread       TEXT NOT NULL,         -- what servers know the conversation by, until /new
+    session      INTEGER NOT NULL,
+    effect       INTEGER NOT NULL,
+    state        TEXT NOT NULL,
+    since        INTEGER NOT NULL,
+    tool         TEXT NOT NULL,
+    person       TEXT NOT NULL,
+    role         TEXT NOT NULL,
+    output_limit INTEGER NOT NULL,
+    adopted      INTEGER NOT NULL DEFAULT 0,  -- from a worker whose run ended while it was overdue
+    had_final    INTEGER NOT NULL DEFAULT 0,  -- its last event has come, perhaps before its result
+    paced_until  INTEGER NOT NULL DEFAULT 0,  -- each event moves this on, and it may be only so far ahead
+    choice       TEXT                         -- JSON, while its server waits for the person to choose
+);
+CREATE INDEX invocations_of_session ON invocations (session, state);
+CREATE INDEX invocations_waiting ON invocations (effect) WHERE state = 'waiting';
+CREATE INDEX invocations_of_members ON invocations (person) WHERE state IN ('overdue', 'subscribed') AND person <> 'owner';
+CREATE INDEX invocations_age ON invocations (since) WHERE state NOT IN ('waiting', 'subscribed');
+
+-- What a RAP server is to be told, once.
+CREATE TABLE notifications (
+    id     INTEGER PRIMARY KEY AUTOINCREMENT,
+    server TEXT NOT NULL,
+    at     INTEGER NOT NULL,
+    body   TEXT NOT NULL
+);
+
 -- With neither a session nor a skill, a grant holds in its whole scope.
 CREATE TABLE grants (
     id         INTEGER PRIMARY KEY AUTOINCREMENT,

@@ -181,8 +181,8 @@ impl Tx<'_> {
             .map(drop)
     }
 
-    /// Voids the running slice, ends the turn, its calls and `person`'s sub-agents, and sets aside what `person` has
-    /// waiting. Returns whether there was anything to stop.
+    /// Voids the running slice, ends the turn, its calls and `person`'s sub-agents and subscriptions, and sets aside what
+    /// `person` has waiting. Returns whether there was anything to stop.
     pub fn stop(&mut self, session: i64, person: &str) -> Result<bool> {
         self.lock_session(session)?;
         let had_turn: bool = self.one("SELECT turn IS NOT NULL FROM sessions WHERE id = ?1", &[&session])?;
@@ -195,6 +195,7 @@ impl Tx<'_> {
         self.stop_requests(session)?;
         let stopped = self.stop_inputs(session, person, None)?
             + self.stop_effects(session, None)?
+            + self.stop_subscriptions(session, Some(person))?
             + self.cancel_children(session, person)?;
         self.reschedule(session)?;
         Ok(had_turn || stopped > 0)
@@ -216,6 +217,7 @@ impl Tx<'_> {
         }
         let stopped = self.stop_inputs(session, person, Some(person))?
             + self.stop_effects(session, Some(person))?
+            + self.stop_subscriptions(session, Some(person))?
             + self.cancel_children(session, person)?;
         self.reschedule(session)?;
         Ok(is_their_turn || stopped > 0)
@@ -245,6 +247,7 @@ impl Tx<'_> {
     /// Like [`Tx::stop`], and the model sees nothing that came before.
     pub fn start_anew(&mut self, session: i64, person: &str) -> Result<bool> {
         let stopped = self.stop(session, person)?;
+        self.close_thread(session)?;
         self.execute("UPDATE effects SET report = NULL WHERE session = ?1 AND open = 1", &[&session])?;
         self.execute("DELETE FROM inbox WHERE session = ?1 AND is_result = 1", &[&session])?;
         // A worker's grants are its task's, and outlast each run.

@@ -23,6 +23,8 @@ pub enum Alarm {
     Release { session: i64 },
     /// Have the scheduler look at a task.
     Task(i64),
+    /// Stop waiting for a RAP server's result.
+    Overdue { call: i64 },
 }
 
 /// The task that an error of [`Tx::fire_timers`] arose from.
@@ -81,6 +83,7 @@ impl Tx<'_> {
                 _ if self.execute(take, &[&Json(&alarm), &{ self.now }])? == 0 => {}
                 Alarm::Release { session } => self.release_held(session)?,
                 Alarm::Resume { session } => self.resume_deferred(session)?,
+                Alarm::Overdue { call } => self.end_if_overdue(call)?,
                 Alarm::Sweep => self.sweep()?,
                 Alarm::Tidy => self.tidy_requests()?,
             }

@@ -68,6 +68,7 @@ impl Tx<'_> {
     }
 
     pub(super) fn delete_worker(&mut self, worker: i64) -> Result<()> {
+        self.close_thread(worker)?;
         for table in ["transcript", "inbox", "grants", "allowances", "compactions", "recalls"] {
             self.execute(&format!("DELETE FROM {table} WHERE session = ?1"), &[&worker])?;
         }

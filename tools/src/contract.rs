@@ -54,10 +54,10 @@ pub struct Caller {
 }
 
 /// A call that is ready to run.
-pub struct Action {
+pub struct Action<Run = BoxFuture<'static, Output>> {
     pub intent: Intent,
     /// Does nothing until it is polled. Dropping it ends everything that it started.
-    pub run: BoxFuture<'static, Output>,
+    pub run: Run,
 }
 
 /// What a call would do, as the policy and the person who approves it see it.
@@ -96,6 +96,8 @@ pub enum Capability {
     Host(String),
     /// Calling the tools of the MCP server of this name.
     Server(String),
+    /// The same, for a RAP server.
+    RapServer(String),
     /// The network, for a command.
     Network,
     /// Reading a file or a folder, for a command.
@@ -134,6 +136,7 @@ impl fmt::Display for Capability {
             Self::Tokens(tokens) => write!(f, "spend up to {tokens} tokens on its own"),
             Self::Host(host) => write!(f, "read from {host}"),
             Self::Server(server) => write!(f, "use the MCP server {server}"),
+            Self::RapServer(server) => write!(f, "use the RAP server {server}"),
             Self::Network => write!(f, "use the network"),
             Self::Read(path) => write!(f, "read {}", path.display()),
             Self::Write(path) => write!(f, "read and change {}", path.display()),

@@ -7,7 +7,9 @@ mod http;
 mod mcp;
 mod paths;
 mod policy;
+mod rap;
 mod registry;
+mod servers;
 mod shell;
 mod skills;
 #[cfg(test)]
@@ -21,6 +23,7 @@ pub use helper::{helper_command, own_program, run_helper_if_asked};
 pub use http::HttpBuilder;
 pub use mcp::{Mcp, McpConfig};
 pub use policy::{Autonomy, Decision, Level, PolicyConfig, Situation, fits, overlap};
+pub use rap::{CallName, Callback, Choice, Dispatch, Invocation, Notification, Rap, RapConfig, RapRun};
 pub use registry::Registry;
 pub use shell::environment::lasting_variables;
 pub use shell::{NO_OUTPUT, ShellConfig, has_sandbox, shell_tool};

@@ -133,7 +133,7 @@ impl PolicyConfig {
         self.member.get(tool).is_some_and(|level| *level != Level::Forbidden)
     }
 
-    /// Whether the config gives members a tool of an MCP server. Only a key that names the server does, not `"*"`.
+    /// Whether the config gives members a tool of a server. Only a key that names the server does, not `"*"`.
     pub(crate) fn opens_server_tool(&self, prefix: &str, tool: &str) -> bool {
         let level = self.configured(Role::Member, tool).map(|decision| decision.level);
         self.member.keys().any(|key| key.starts_with(prefix) && fits(key, tool)) && level != Some(Level::Forbidden)
@@ -185,7 +185,7 @@ fn decide_need(need: &Capability, configured: Option<Level>, situation: &Situati
     use Capability::*;
     let (members_may, always_asks_as, usual) = match need {
         Host(_) | Job => (true, None, Level::Free),
-        Server(_) => (configured.is_some(), None, Level::Free),
+        Server(_) | RapServer(_) => (configured.is_some(), None, Level::Free),
         Chat(_) => (false, None, Level::Free),
         Persona => (false, None, Level::Notify),
         Network | Read(_) | Write(_) | Secret(_) | Unsandboxed => (false, Some("leaves-sandbox"), Level::Free),

@@ -80,7 +80,7 @@ pub async fn run(flags: &Flags, home: &Home, out: Output) -> Result<()> {
     if let Some((config, router)) = config.zip(router.as_ref()) {
         checks.extend(remote::models(config, router));
         checks.extend(remote::channels(config));
-        checks.extend(remote::mcp_servers(config, home));
+        checks.extend(remote::tool_servers(config, home));
     }
     checks.push(host::sandbox(home));
     // Before the store is opened, which makes the folder private.
@@ -97,7 +97,7 @@ pub async fn run(flags: &Flags, home: &Home, out: Output) -> Result<()> {
     let is_healthy = findings.iter().all(|finding| finding.level != Level::Failure);
     out.result(&json!({ "ok": is_healthy, "checks": findings }), finding::report(&findings))?;
     if config.is_none() && !out.json {
-        note("Models, channels and MCP servers are tried once the config loads.");
+        note("Models, channels and tool servers are tried once the config loads.");
     }
     if !were_in_time && config.is_some_and(|config| !config.mcp.is_empty()) {
         tokio::time::sleep(tools::Mcp::STOPS_WITHIN).await;

@@ -1,4 +1,4 @@
-//! The checks of what the config names: models, chat platforms and MCP servers.
+//! The checks of what the config names: models, chat platforms and tool servers.
 
 use std::collections::BTreeSet;
 
@@ -82,11 +82,12 @@ async fn channel(name: &str, account: &ChannelConfig) -> Result<Vec<Finding>> {
     Ok(Finding::or_ok(faults, format!("{bot} has its rights")))
 }
 
-pub fn mcp_servers<'a>(config: &'a Config, home: &'a Home) -> impl Iterator<Item = Check<'a>> {
-    config.mcp.keys().map(move |name| {
-        let fix = format!("check [mcp.{name}], and that its program is installed or its address is up");
-        Check::new(format!("mcp {name}"), fix.clone(), async move {
-            Ok(vec![match Toolbox::new(home, config)?.try_server(name).await {
+pub fn tool_servers<'a>(config: &'a Config, home: &'a Home) -> impl Iterator<Item = Check<'a>> {
+    let mcp = config.mcp.keys().map(|name| ("mcp", name, "its program is installed or its address is up"));
+    mcp.chain(config.rap.keys().map(|name| ("rap", name, "its address is up"))).map(move |(table, name, advice)| {
+        let fix = format!("check [{table}.{name}], and that {advice}");
+        Check::new(format!("{table} {name}"), fix.clone(), async move {
+            Ok(vec![match Toolbox::new(home, config)?.try_server(table, name).await {
                 Ok(1) => Finding::ok("it offers 1 tool"),
                 Ok(count) => Finding::ok(format!("it offers {count} tools")),
                 Err(why) => Finding::failure(why, fix),

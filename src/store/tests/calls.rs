@@ -4,7 +4,7 @@ use tools::Capability;
 
 use super::*;
 
-fn call(tool: &str, read_only: bool) -> NewEffect {
+pub fn call(tool: &str, read_only: bool) -> NewEffect {
     let intent =
         Intent { tool: tool.into(), summary: tool.into(), read_only, repeatable: read_only, ..Intent::default() };
     let call = Call {
@@ -24,7 +24,7 @@ fn decision(level: Level) -> Decision {
 }
 
 impl Fixture {
-    async fn plan(&self, effects: Vec<NewEffect>) -> i64 {
+    pub async fn plan(&self, effects: Vec<NewEffect>) -> i64 {
         let session = self.say("a", "go").await;
         let advance =
             Advance { entries: vec![entry(EntryKind::Reply, "")], turn: Some(turn()), effects, ..Advance::default() };
@@ -33,7 +33,7 @@ impl Fixture {
     }
 
     /// Claims and starts what is due.
-    async fn start(&self) -> Vec<Arc<Effect>> {
+    pub async fn start(&self) -> Vec<Arc<Effect>> {
         let (epoch, effects) = (self.epoch, self.effects().await.into_iter().map(Arc::new).collect::<Vec<_>>());
         for effect in effects.clone() {
             self.run(move |tx| {

@@ -3,6 +3,7 @@
 mod calls;
 mod compactions;
 mod deliveries;
+mod invocations;
 mod nodes;
 mod requests;
 mod sessions;

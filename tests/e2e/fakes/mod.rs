@@ -6,6 +6,7 @@ pub mod feishu;
 pub mod model;
 pub mod platform;
 pub mod proxy;
+pub mod rap;
 pub mod service;
 pub mod slack;
 pub mod socket;

@@ -4,6 +4,7 @@ mod approvals;
 mod errands;
 mod mcp;
 mod policy;
+mod rap;
 mod send_message;
 mod shell;
 mod skills;

@@ -6,11 +6,15 @@ mod scripted;
 use std::time::Duration;
 
 use rustix::process::{Pid, test_kill_process};
+use serde::Deserialize;
+use serde_json::json;
 
 use super::*;
 use crate::testing::{Home, direct_http};
-use crate::{Level, Situation};
+use crate::{Action, Caller, Level, Role, Situation};
 
+const SEARCH: &str = McpServer::SEARCH;
+const CALL: &str = McpServer::CALL;
 const ANY_SIZE: usize = usize::MAX;
 
 struct Bench {
@@ -39,8 +43,8 @@ impl Bench {
         output
     }
 
-    fn offered(&self, caller: &Caller, budget: usize) -> Vec<String> {
-        self.mcp.specs(caller, budget).into_iter().map(|spec| spec.name).collect()
+    fn offered(&self, caller: &Caller, mut budget: usize) -> Vec<String> {
+        self.mcp.specs(caller, &mut budget).into_iter().map(|spec| spec.name).collect()
     }
 
     /// A process id that a server wrote to a file.

@@ -125,6 +125,10 @@ impl FakeModel {
         self.shared.requests.borrow().clone()
     }
 
+    pub fn request_count(&self) -> usize {
+        self.shared.requests.borrow().len()
+    }
+
     /// Waits for the valid request of this number, counted from 1.
     pub async fn request(&self, number: usize) -> Asked {
         let mut requests = self.shared.requests.subscribe();

@@ -111,7 +111,7 @@ impl Gate {
         self.0.send_replace(true);
     }
 
-    pub(super) async fn pass(&self) {
+    pub async fn pass(&self) {
         self.0.subscribe().wait_for(|is_open| *is_open).await.unwrap();
     }
 }

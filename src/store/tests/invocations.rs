@@ -1,0 +1,152 @@
+use std::sync::Arc;
+
+use tools::{Callback, Notification};
+
+use super::calls::call;
+use super::*;
+use crate::clock::{DAY, HOUR};
+
+fn result(subscribes: bool) -> Callback {
+    Callback::Result { output: Output::done("result"), subscribes }
+}
+
+fn event(is_final: bool) -> Callback {
+    Callback::Event { text: "event".into(), is_final }
+}
+
+impl Fixture {
+    /// Call 1 with invocation 1, which its server has not acknowledged yet.
+    async fn invoke(&self) -> Arc<Effect> {
+        self.plan(vec![call("remote", false)]).await;
+        let (epoch, effect) = (self.epoch, self.start().await.remove(0));
+        let started = effect.clone();
+        self.run(move |tx| tx.invoke(&started, epoch, "server", "remote")).await.unwrap();
+        effect
+    }
+
+    async fn acknowledge(&self, effect: Arc<Effect>) {
+        let epoch = self.epoch;
+        self.run(move |tx| tx.leave_to_server(&effect, epoch, HOUR)).await;
+    }
+
+    async fn call_back(&self, later: Millis, callback: Callback, key: Option<&'static str>) -> Receipt {
+        self.run_in(later, move |tx| tx.take_callback(1, &callback, key)).await
+    }
+
+    async fn cancellations(&self) -> usize {
+        let taken = self.run(|tx| tx.take_notifications(10)).await;
+        taken.iter().filter(|(_, it)| matches!(it, Notification::Cancel(_))).count()
+    }
+
+    async fn timers(&self) -> usize {
+        self.run(|tx| tx.one("SELECT COUNT(*) FROM timers", &[])).await
+    }
+}
+
+#[tokio::test]
+async fn an_acknowledged_call_outlives_its_node_and_takes_one_result() {
+    for store in on_each_database().await {
+        store.acknowledge(store.invoke().await).await;
+        let store = store.crash().await;
+        assert!(store.effects().await.is_empty());
+        assert_eq!((store.queue().await, store.timers().await), (vec!["c1 started".into()], 1));
+        let receipts = tokio::join!(store.call_back(0, result(false), None), store.call_back(0, result(false), None));
+        assert_eq!(receipts, (Receipt::Taken, Receipt::Taken));
+        assert_eq!((texts(&store.slices().await[0]), store.timers().await), (vec!["result"], 0));
+        assert_eq!(store.call_back(0, event(false), None).await, Receipt::Gone);
+    }
+}
+
+#[tokio::test]
+async fn a_result_is_passed_on_after_a_crash_or_a_timeout_has_made_its_call_unknown() {
+    for is_acknowledged in [false, true] {
+        for store in on_each_database().await {
+            let effect = store.invoke().await;
+            if is_acknowledged {
+                store.acknowledge(effect).await;
+            }
+            let store = store.crash().await;
+            store.run_in(HOUR, |tx| tx.fire_timers(no_tasks)).await;
+            assert_eq!(store.queue().await[0], "c1 unknown");
+            store.call_back(0, result(false), None).await;
+            assert!(matches!(texts(&store.slices().await[0])[..], [_, late] if late.ends_with("\nresult")));
+            assert_eq!(store.run(|tx| tx.queue_counts()).await.unknown_calls, 0);
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_stop_while_the_call_is_sent_cancels_it_whichever_answer_comes_first() {
+    for subscribes_first in [false, true] {
+        for store in on_each_database().await {
+            let effect = store.invoke().await;
+            let session = effect.session.id;
+            store.run(move |tx| tx.stop(session, OWNER)).await;
+            if subscribes_first {
+                store.call_back(0, result(true), None).await;
+            }
+            store.acknowledge(effect).await;
+            assert_eq!((store.cancellations().await, store.cancellations().await), (1, 0));
+            assert_eq!(store.call_back(0, event(false), None).await, Receipt::Gone);
+            assert!(store.slices().await.is_empty() && store.queue().await.is_empty());
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_last_event_may_overtake_the_result_that_announces_it() {
+    for store in on_each_database().await {
+        let session = store.invoke().await.session.id;
+        assert_eq!(store.call_back(0, event(true), None).await, Receipt::Taken);
+        assert_eq!(store.call_back(0, event(true), None).await, Receipt::Gone);
+        store.call_back(0, result(true), None).await;
+        assert!(store.run(move |tx| tx.subscriptions(session)).await.is_empty());
+        assert_eq!(store.slices().await[0].inputs.len(), 2);
+    }
+}
+
+#[tokio::test]
+async fn events_keep_a_pace_even_if_they_are_read_at_once_and_one_turned_away_may_come_again() {
+    for store in on_each_database().await {
+        store.invoke().await;
+        store.call_back(0, result(true), None).await;
+        let flood = |tx: &mut Tx| {
+            let mut taken = 0;
+            while tx.take_callback(1, &event(false), None)? == Receipt::Taken {
+                taken += tx.execute("DELETE FROM inbox WHERE state = 'ready'", &[])?;
+            }
+            Ok((taken, tx.take_callback(1, &event(false), Some("key"))?))
+        };
+        assert_eq!(store.run(flood).await, (100, Receipt::Busy));
+        assert_eq!(store.call_back(CALLBACK_INTERVAL, event(false), Some("key")).await, Receipt::Taken);
+        assert_eq!(store.slices().await[0].inputs.len(), 2);
+    }
+}
+
+#[tokio::test]
+async fn a_subscription_outlives_the_record_of_its_call_and_is_swept_once_it_has_ended() {
+    for store in on_each_database().await {
+        store.invoke().await;
+        store.call_back(0, result(true), None).await;
+        for (days, receipt) in [(100, Receipt::Taken), (200, Receipt::Gone)] {
+            store.run_in(days * DAY, |tx| tx.sweep()).await;
+            assert_eq!(store.call_back(days * DAY, event(true), Some("key")).await, receipt);
+        }
+        assert_eq!(store.run(|tx| tx.one::<usize>("SELECT COUNT(*) FROM invocations", &[])).await, 0);
+    }
+}
+
+#[tokio::test]
+async fn a_chat_has_only_so_many_live_invocations() {
+    for store in on_each_database().await {
+        let (epoch, effect) = (store.epoch, store.invoke().await);
+        let fill = move |tx: &mut Tx| {
+            let mut live = 1;
+            while tx.invoke(&effect, epoch, "server", "remote")?.is_ok() {
+                live += 1;
+            }
+            Ok(live)
+        };
+        assert_eq!(store.run(fill).await, 100);
+    }
+}
