@@ -47,6 +47,7 @@ struct SetUp {
     slack: Slack,
     feishu: Feishu,
     embeddings: Server,
+    site: Option<Server>,
 }
 
 impl SetUp {
@@ -67,7 +68,7 @@ impl SetUp {
         world.set("agent.fallbacks", "['fake/small']");
         world.telegram.add_bot_to(GROUP);
         fs::set_permissions(world.home(), Permissions::from_mode(0o700)).unwrap();
-        Self { world, discord, slack, feishu, embeddings }
+        Self { world, discord, slack, feishu, embeddings, site: None }
     }
 
     fn set(&self, key: &str, value: &str) {
@@ -277,7 +278,8 @@ broken! { it;
         it.remember().await;
         let file = it.world.home().join("steadyclaw.db");
         let db = rusqlite::Connection::open(&file).unwrap();
-        let page: u32 = db.query_row("SELECT rootpage FROM sqlite_schema WHERE name = 'blobs'", [], |row| row.get(0)).unwrap();
+        let find = "SELECT rootpage FROM sqlite_schema WHERE name = 'blobs'";
+        let page: u32 = db.query_row(find, [], |row| row.get(0)).unwrap();
         drop(db);
         scribble_on(file, u64::from(page - 1) * 4096);
     } => 1, "store", "malformed", "`steadyclaw restore`";
@@ -291,7 +293,8 @@ broken! { it;
     a_damaged_index: {
         it.remember().await;
         let space = entries(it.world.home().join("index")).next().unwrap();
-        scribble_on(entries(space.join("keywords")).find(|file| file.extension() == Some("term".as_ref())).unwrap(), 0);
+        let terms = entries(space.join("keywords")).find(|file| file.extension() == Some("term".as_ref()));
+        scribble_on(terms.unwrap(), 0);
     } => 1, "memory", "damaged search indexes: 1 of 1", "`steadyclaw memory reindex`";
     memories_in_another_backend: {
         it.remember().await;
@@ -311,6 +314,12 @@ broken! { it;
         it.world.start().await;
         it.world.wait_for_log("the gateway listens").await;
     } => 0, "gateway", "HTTP 404", "gateway.url";
+    a_public_address_of_another_site: {
+        it.site = Some(Server::start(axum::Router::new().fallback(async || "Welcome")));
+        it.set("gateway.url", &format!("'{}'", it.site.as_ref().unwrap().url()));
+        it.world.start().await;
+        it.world.wait_for_log("the gateway listens").await;
+    } => 0, "gateway", "another site answers", "gateway.url";
 
     no_daemon: it.set("mcp", "{}") => 0, "daemon", "not running", "`steadyclaw service install`";
     no_owner: it.set("channels.telegram.owners", "[]") => 0, "daemon", "no chat account is the owner's", "--owner";
@@ -327,7 +336,7 @@ broken! { it;
         it.world.wait_for_status(|status| !status["reload_trouble"].is_null()).await;
     } => 1, "daemon", "SPARE_KEY is not set", "restart it from this shell";
     a_parked_message: {
-        it.world.model.answer_by(|asked| if asked.mentions("hello") { Reply::fail(400, "No.") } else { Reply::text("ready") });
+        it.world.model.script([Reply::fail(400, "No.")]);
         it.world.start().await;
         it.world.owner().ask("hello").await;
     } => 0, "daemon", "stuck: 1 message unanswered", "`steadyclaw queue list`";

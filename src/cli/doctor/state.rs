@@ -1,6 +1,7 @@
 //! The checks of what is stored: the store itself, the search indexes, and what the daemon has recorded there.
 
 use anyhow::{Result, bail, ensure};
+use serde_json::Value;
 use tokio::net::TcpListener;
 use tokio::sync::OnceCell;
 use tools::Role;
@@ -100,6 +101,8 @@ async fn gateway(admin: &Admin, _: &Home, Config { gateway, .. }: &Config) -> Re
         let client = http::client(None).map_err(anyhow::Error::msg)?;
         let answer = client.get(format!("{url}/healthz")).send().await.map_err(reqwest::Error::without_url)?;
         ensure!(answer.status().is_success(), "HTTP {}", answer.status());
+        let health: Value = answer.json().await.unwrap_or_default();
+        ensure!(health["status"] == "ok", "another site answers there");
         Ok(())
     };
     Ok(vec![match ask.await {
