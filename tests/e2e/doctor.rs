@@ -260,6 +260,8 @@ broken! { it;
     } => 1, "mcp notes", "bad key [secret]", "check [mcp.notes]";
     an_mcp_address_that_is_not_one: it.set("mcp.notes", &format!("{{ url = '{}/a-secret-path' }}", it.embeddings.url()))
         => 1, "mcp notes", "404", "check [mcp.notes]";
+    a_rap_address_that_is_not_one: it.set("rap.jobs", &format!("{{ url = '{}/a-secret-path' }}", it.embeddings.url()))
+        => 1, "rap jobs", "404", "check [rap.jobs]";
     no_bash: {
         it.world.hide_programs();
         it.set("mcp", "{}");
@@ -336,7 +338,7 @@ broken! { it;
         it.world.wait_for_status(|status| !status["reload_trouble"].is_null()).await;
     } => 1, "daemon", "SPARE_KEY is not set", "restart it from this shell";
     a_parked_message: {
-        it.world.model.script([Reply::fail(400, "No.")]);
+        it.world.model.script([Reply::fail(400, "No."), Reply::fail(400, "Nor I.")]);
         it.world.start().await;
         it.world.owner().ask("hello").await;
     } => 0, "daemon", "stuck: 1 message unanswered", "`steadyclaw queue list`";
