@@ -10,6 +10,7 @@ mod faults;
 mod gateway;
 mod home;
 mod http;
+mod import;
 mod ingress;
 mod memory;
 mod reload;

@@ -12,6 +12,8 @@ mod database;
 mod device;
 #[path = "../../tests/e2e/fakes/mod.rs"]
 mod fakes;
+#[path = "../../tests/e2e/import/openclaw.rs"]
+mod openclaw;
 #[path = "../../tests/e2e/contract/stage.rs"]
 mod stage;
 #[path = "../../tests/e2e/wait.rs"]
@@ -25,6 +27,7 @@ mod cluster;
 mod crowd;
 mod fallback;
 mod idle;
+mod import;
 mod listings;
 mod load;
 mod measure;
@@ -53,6 +56,7 @@ const PARTS: &[Part] = &[
     ("schedule", || Box::pin(schedule::run())),
     ("rap", || Box::pin(rap::run())),
     ("listings", || Box::pin(listings::run())),
+    ("import", || Box::pin(import::run())),
     ("cluster", || Box::pin(cluster::run())),
     ("soak", || Box::pin(soak::run())),
 ];

@@ -10,6 +10,7 @@ mod devices;
 mod doctor;
 mod editor;
 mod grants;
+mod import;
 mod init;
 mod memory;
 mod missions;
@@ -98,6 +99,9 @@ enum Command {
     /// Check, read or change config.toml
     #[command(subcommand)]
     Config(config::Command),
+    /// Move in from another assistant
+    #[command(subcommand)]
+    Import(import::Command),
     /// Move from SQLite to PostgreSQL
     #[command(subcommand)]
     Store(store::Command),
@@ -153,6 +157,7 @@ async fn dispatch(command: Option<Command>, home: &Home, out: Output) -> Result<
         Command::Devices(command) => devices::run(command, home, out).await,
         Command::Queue(command) => queue::run(command, home, out).await,
         Command::Config(command) => config::run(command, home, out),
+        Command::Import(command) => import::run(command, home, out).await,
         Command::Store(command) => store::run(command, home, out).await,
         Command::Approvals { command } => approvals::run(command, home, out).await,
         Command::Grants { command } => grants::run(command.unwrap_or_default(), home, out).await,

@@ -93,10 +93,40 @@ impl Draft {
         Ok(())
     }
 
+    /// Like [`Draft::put`], unless that adds a fault which no variable would mend.
+    pub fn put_checked(&mut self, key: &str, value: impl Into<Value>) -> Result<()> {
+        let mut changed = self.clone();
+        changed.put(key, value)?;
+        let fault = changed.fault().filter(|fault| fault.stage != Stage::Variables).map(|fault| fault.problem.message);
+        if let Some(why) = fault.filter(|why| self.trouble().as_ref() != Some(why)) {
+            bail!(why);
+        }
+        *self = changed;
+        Ok(())
+    }
+
+    /// Adds to the list at a dotted key, and begins it if there is none.
+    pub fn push(&mut self, key: &str, value: impl Into<Value>) -> Result<()> {
+        let mut list = self.item(key).and_then(Item::as_array).cloned().unwrap_or_default();
+        list.push(value);
+        self.put(key, list)
+    }
+
+    /// The keys of the table at a dotted key.
+    pub fn names(&self, key: &str) -> Vec<String> {
+        let table = self.item(key).and_then(Item::as_table_like);
+        table.iter().flat_map(|table| table.iter()).map(|(name, _)| name.to_owned()).collect()
+    }
+
+    /// Why it would not load.
+    pub fn trouble(&self) -> Option<String> {
+        self.fault().map(|fault| fault.problem.message)
+    }
+
     /// Puts the first reading of `typed` that makes a valid config. What is returned is wrong, but no reason to refuse:
     /// a variable that this shell lacks, or a fault in a file that is still being put together.
     pub fn set(&mut self, key: &str, typed: &str) -> Result<Option<ConfigError>> {
-        let before = self.fault().map(|fault| fault.problem.message);
+        let before = self.trouble();
         let mut closest: Option<(Self, Fault)> = None;
         for value in readings(typed.trim()) {
             let mut changed = self.clone();

@@ -314,6 +314,11 @@ impl Config {
     }
 }
 
+/// A text of the config as the daemon would read it here.
+pub fn filled_in(text: &str) -> Result<String, String> {
+    source::substitute(text, &process_environment).map(|text| text.trim().to_owned())
+}
+
 pub fn unknown_zone(wrong: &str) -> String {
     let names: Vec<String> = jiff::tz::db().available().map(|name| name.to_string()).collect();
     match nearest(&wrong.replace(' ', "_"), &names.iter().map(String::as_str).collect::<Vec<_>>()) {

@@ -40,6 +40,12 @@ impl Tx<'_> {
         found.map(|id| self.session(id)).transpose()
     }
 
+    /// Where this person writes in private, once they have.
+    pub fn private_chat(&mut self, account: &str, peer: &str) -> Result<Option<Session>> {
+        let find = "SELECT MIN(id) FROM sessions WHERE account = ?1 AND peer = ?2 AND thread = ''";
+        self.one::<Option<i64>>(find, &[&account, &peer])?.map(|id| self.session(id)).transpose()
+    }
+
     /// The latest first, each with who is in it.
     pub fn known_chats(&mut self, limit: usize) -> Result<Vec<(ChatName, String)>> {
         self.all(

@@ -213,6 +213,12 @@ CREATE TABLE memory_backend (
     name TEXT NOT NULL
 );
 
+-- What `import` has brought in, so that it comes only once, even if the person has changed or removed it since.
+CREATE TABLE imports (
+    key  TEXT PRIMARY KEY,
+    mark INTEGER NOT NULL  -- for what changes at its source: its time then
+) WITHOUT ROWID;
+
 -- Text that is too long for a prompt.
 CREATE TABLE blobs (
     name    TEXT PRIMARY KEY,

@@ -30,6 +30,7 @@ mod fakes;
 mod files;
 mod gateway;
 mod groups;
+mod import;
 mod limits;
 mod media;
 mod memory;

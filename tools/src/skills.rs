@@ -44,6 +44,9 @@ pub struct Skill {
     pub programs: Vec<Vec<String>>,
     /// The variables that its commands need.
     pub secrets: Vec<String>,
+    /// The one of them that is its key.
+    #[serde(skip)]
+    pub primary_secret: Option<String>,
     /// Its author does not want the model to pick it unasked.
     pub only_by_name: bool,
 }
@@ -126,7 +129,8 @@ impl Skill {
         secrets.sort();
         secrets.dedup();
         let only_by_name = front.values("disable-model-invocation").concat().eq_ignore_ascii_case("true");
-        Ok(Self { name, description, folder: folder.to_owned(), programs, secrets, only_by_name })
+        let primary_secret = front.openclaw("primaryenv").pop();
+        Ok(Self { name, description, folder: folder.to_owned(), programs, secrets, primary_secret, only_by_name })
     }
 
     /// The programs that are not on `PATH`.

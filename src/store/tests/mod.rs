@@ -172,6 +172,14 @@ async fn any_text_comes_back_as_it_went_in() {
 }
 
 #[tokio::test]
+async fn what_was_imported_keeps_its_latest_mark() {
+    for store in on_each_database().await {
+        store.run(|tx| [1, 1 << 41].into_iter().try_for_each(|mark| tx.note_import("file:a", mark))).await;
+        assert_eq!(store.run(|tx| tx.imports()).await, [("file:a".into(), 1 << 41)].into());
+    }
+}
+
+#[tokio::test]
 async fn a_code_pairs_once_within_its_hour() {
     for store in on_each_database().await {
         let request = |tx: &mut Tx| open(tx, "7").and_then(|session| tx.request_pairing("bot", "7", "Ann", session));

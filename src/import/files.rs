@@ -1,0 +1,115 @@
+//! OpenClaw's small files, and the loosely typed values in them.
+
+use std::fs::{self, File};
+use std::io::{ErrorKind, Read};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+
+const MAX_BYTES: u64 = 16 << 20;
+/// The parser takes a stack frame for each level.
+const MAX_NESTING: usize = 200;
+
+/// `None` if there is no such file. A pipe in its place would never end.
+pub fn open(path: &Path) -> Result<Option<File>> {
+    match fs::metadata(path) {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => return Ok(None),
+        found => ensure!(found?.is_file(), "it is not a file"),
+    }
+    Ok(Some(File::open(path)?))
+}
+
+pub fn text(path: &Path) -> Result<Option<String>> {
+    let (Some(file), mut bytes) = (open(path)?, Vec::new()) else { return Ok(None) };
+    ensure!(file.take(MAX_BYTES + 1).read_to_end(&mut bytes)? as u64 <= MAX_BYTES, "it is larger than 16 MiB");
+    let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
+    let text = text.context("it is not UTF-8 text; save it as UTF-8")?;
+    Ok(Some(text.trim_start_matches('\u{feff}').replace("\r\n", "\n")))
+}
+
+/// JSON5, and so JSON too. Null if there is no such file.
+pub fn json(path: &Path) -> Result<Value> {
+    let Some(text) = text(path)? else { return Ok(Value::Null) };
+    if let Ok(value) = serde_json::from_str(&text) {
+        return Ok(value);
+    }
+    let mut depths = text.bytes().scan(0_usize, |depth, byte| {
+        *depth = (*depth + usize::from(b"[{".contains(&byte))).saturating_sub(b"]}".contains(&byte).into());
+        Some(*depth)
+    });
+    ensure!(depths.all(|depth| depth <= MAX_NESTING), "it is nested more than {MAX_NESTING} deep");
+    json5::from_str(&text).context("it is not valid JSON5")
+}
+
+/// What a folder holds, by name. Nothing if there is no such folder.
+pub fn listing(folder: &Path) -> Result<Vec<(String, PathBuf)>> {
+    let entries = match fs::read_dir(folder) {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => return Ok(Vec::new()),
+        entries => entries?,
+    };
+    let named = |entry: fs::DirEntry| (entry.file_name().to_string_lossy().into_owned(), entry.path());
+    let mut entries = entries.map(|entry| entry.map(named)).collect::<Result<Vec<_>, _>>()?;
+    entries.sort();
+    Ok(entries)
+}
+
+/// A `.env` file. As in OpenClaw, a `$` in a value is only a character.
+pub fn variables(text: &str) -> impl Iterator<Item = (String, String)> {
+    text.lines().map(str::trim).filter(|line| !line.starts_with('#')).filter_map(|line| {
+        let (name, value) = line.strip_prefix("export ").unwrap_or(line).split_once('=')?;
+        let value = value.trim();
+        let quoted = ['"', '\'', '`'].into_iter().find_map(|mark| value.strip_prefix(mark)?.split_once(mark));
+        let (value, _) = quoted.or_else(|| value.split_once('#')).unwrap_or((value, ""));
+        Some((name.trim().to_owned(), value.trim().to_owned()))
+    })
+}
+
+pub fn fields(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    value.as_object().into_iter().flatten()
+}
+
+/// A list's items. A text or a number is a list of one.
+pub fn items(value: &Value) -> &[Value] {
+    match value {
+        Value::Array(items) => items,
+        Value::String(_) | Value::Number(_) => std::slice::from_ref(value),
+        _ => &[],
+    }
+}
+
+/// A text that is not blank, or a number. To JavaScript, `7.0` is 7.
+pub fn word(value: &Value) -> Option<String> {
+    match value {
+        Value::String(text) => Some(text.trim().to_owned()).filter(|text| !text.is_empty()),
+        Value::Number(number) => Some(number.to_string().trim_end_matches(".0").to_owned()),
+        _ => None,
+    }
+}
+
+/// The first that is set.
+pub fn first<const N: usize>(values: [&Value; N]) -> &Value {
+    values.into_iter().find(|value| !value.is_null()).unwrap_or(&Value::Null)
+}
+
+/// `over`'s keys in place of `under`'s.
+pub fn overlay(under: &Value, over: &Value) -> Value {
+    Value::Object(fields(under).chain(fields(over)).map(|(key, value)| (key.clone(), value.clone())).collect())
+}
+
+/// Whether it is a table that is not switched off.
+pub fn is_on(table: &Value) -> bool {
+    table.is_object() && table["enabled"] != false && table["allow"] != false
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn variables_are_read_as_people_write_them() {
+        let text = "# keys\nexport A=1 # one\n B = \"two # $HOME\" \nC='a=b'\n\nD=two words\nnonsense";
+        let expected = [("A", "1"), ("B", "two # $HOME"), ("C", "a=b"), ("D", "two words")];
+        assert_eq!(Vec::from_iter(variables(text)), expected.map(|(name, value)| (name.into(), value.into())));
+    }
+}

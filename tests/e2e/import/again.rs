@@ -1,0 +1,71 @@
+//! Into a home that is in use, and a second time.
+
+use std::fs;
+
+use serde_json::json;
+
+use super::openclaw::OpenClaw;
+use super::{ERAS, Era, lines};
+use crate::world::{MEMBER, OWNER, World};
+
+#[tokio::test]
+async fn a_second_run_brings_what_is_new_and_undoes_nothing() {
+    for era in ERAS {
+        let world = World::without_config();
+        let mut old = OpenClaw::lived_in(&world, era);
+        world.import().await;
+        world.write("workspace/SOUL.md", "My own words.");
+        fs::remove_dir_all(world.home().join("workspace/skills/tides")).unwrap();
+        world.set("channels.telegram.allow_from", "[]");
+        world.set("channels.telegram.token", "'7000009:a-new-token'");
+        world.set("mcp", "{}");
+        world.cli(&["cron", "rm", "1"]).await;
+        let found = world.json(&["memory", "search", "walnuts"]).await;
+        world.cli(&["memory", "forget", found[0]["id"].as_str().unwrap()]).await;
+        let (config, memories) = (world.read("config.toml"), world.memories().await);
+
+        old.write("workspace/SOUL.md", "Changed there too.");
+        old.write("workspace/MEMORY.md", "- A newer note.");
+        old.talk("main", "agent:main:main", [(OWNER, "One last thing.", "Farewell.")]);
+        let report = world.import().await;
+        assert_eq!(lines(&report["carried"]), "workspace/MEMORY.md: notes\nconversations of owner: 2 messages\n");
+        assert_eq!([world.read("config.toml"), world.read("workspace/SOUL.md")], [config, "My own words.".into()]);
+        let now = world.memories().await;
+        assert!(now.starts_with(&memories) && now.contains("Farewell") && !now.contains("walnuts"), "{now}");
+        assert_eq!(world.json(&["cron", "list"]).await.as_array().unwrap().len(), 1);
+    }
+}
+
+#[tokio::test]
+async fn it_adds_to_a_config_while_the_daemon_runs_and_changes_none_of_it() {
+    let mut world = World::new();
+    let written =
+        world.read("config.toml").replace(&format!("[{MEMBER}]"), "[] # friends").replace("fake/big", "fake/small");
+    world.write("config.toml", &format!("# My notes\n{written}"));
+    world.write("workspace/soul.md", "Mine.");
+    world.start().await;
+    OpenClaw::lived_in(&world, Era::Sqlite);
+    let kept = lines(&world.import().await["kept"]);
+    for what in ["agent.model", "providers.fake", "channels.telegram", "workspace/soul.md"] {
+        assert_has!(kept, what);
+    }
+    let config = world.read("config.toml");
+    assert!(config.starts_with("# My notes\n") && config.contains(&format!("[\"{MEMBER}\"] # friends")), "{config}");
+    assert_eq!(world.settings()["agent"], json!({"model": "fake/small", "timezone": "Europe/Berlin"}));
+    assert_eq!(world.settings()["channels"]["telegram"]["owners"], json!([OWNER]));
+    world.owner().ask("Where is my sister Ilse?").await;
+    assert!(world.model.request(1).await.mentions("Marrakesh"));
+}
+
+#[tokio::test]
+async fn another_bots_people_are_not_let_in_to_ours() {
+    let world = World::new();
+    world.set("channels.telegram.token", "'7000009:ours'");
+    world.set("channels.telegram.allow_from", "[]");
+    OpenClaw::lived_in(&world, Era::Files);
+    world.import().await;
+    let channels = &world.settings()["channels"];
+    assert_eq!(channels["telegram"]["allow_from"], json!([]));
+    assert_eq!(channels["telegram-2"]["allow_from"], json!([MEMBER.to_string()]));
+    assert_has!(world.cli(&["cron", "list"]).await, "telegram-2:");
+}
