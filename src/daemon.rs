@@ -102,10 +102,11 @@ impl Daemon {
         // share a name, so on a shared store the folder remembers which node that was.
         let epoch_file = engine.store.is_shared().then(|| home.root().join("epoch"));
         let last_epoch = epoch_file.as_ref().map(|file| fs::read_to_string(file).ok()?.parse().ok());
-        let node = name.clone();
+        let (node, zone) = (name.clone(), engine.zone.clone());
         let joined = engine.store.transact(move |tx| {
             tx.evict_earlier(last_epoch.map(|epoch| (node.as_str(), epoch.unwrap_or(0))))?;
             tx.reset_timers()?;
+            crate::schedule::resume_restored(tx, &zone, guest)?;
             join(tx, &node, guest)
         });
         let epoch = joined.await.context("could not write to the store")?;

@@ -1,5 +1,6 @@
 //! A personal AI assistant that never drops a message.
 
+mod backup;
 mod cli;
 mod clock;
 mod config;

@@ -37,6 +37,7 @@ mod rap;
 mod schedule;
 mod soak;
 mod tools;
+mod upkeep;
 
 use std::pin::Pin;
 use std::process::ExitCode;
@@ -57,6 +58,8 @@ const PARTS: &[Part] = &[
     ("rap", || Box::pin(rap::run())),
     ("listings", || Box::pin(listings::run())),
     ("import", || Box::pin(import::run())),
+    ("reload", || Box::pin(upkeep::reload())),
+    ("backup", || Box::pin(upkeep::backup())),
     ("cluster", || Box::pin(cluster::run())),
     ("soak", || Box::pin(soak::run())),
 ];

@@ -30,6 +30,10 @@ pub(crate) fn micros(time: SystemTime) -> Micros {
     time.duration_since(UNIX_EPOCH).map_or(0, |age| age.as_micros() as Micros)
 }
 
+pub(crate) fn system_time(time: Micros) -> SystemTime {
+    UNIX_EPOCH + Duration::from_micros(time)
+}
+
 /// No attempt at a message is older than this, by the platform's clock.
 pub(crate) fn earliest(attempt: &Attempt) -> Micros {
     micros(attempt.since - MARGIN)
@@ -66,6 +70,13 @@ pub(crate) struct Heard {
     /// 0 for what has no place in a history, such as a pressed button.
     pub time: Micros,
     pub event: Event,
+}
+
+impl Heard {
+    fn into_event(self) -> Event {
+        let sent_at = (self.time > 0).then(|| system_time(self.time));
+        Event { sent_at: sent_at.or(self.event.sent_at), ..self.event }
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -273,7 +284,7 @@ impl<'a, H: History> Backfill<'a, H> {
             if self.is_behind() { (self.missed_from, None) } else { (newest, self.session.clone()) };
         let cursor = Some(serde_json::json!(Cursor { bot: self.bot.to_owned(), heard_until, session }).to_string());
         if !heard.is_empty() || cursor != self.stored {
-            let events = heard.into_iter().map(|heard| heard.event).collect();
+            let events = heard.into_iter().map(Heard::into_event).collect();
             self.sink.accept(events, cursor.clone().filter(|_| cursor != self.stored)).await?;
         }
         (self.newest, self.stored) = (newest, cursor);

@@ -116,6 +116,8 @@ pub struct Event {
     pub author: Author,
     /// What a reply to it refers to.
     pub message_id: Option<String>,
+    /// By the platform's clock. Only for what may come again after it has been acknowledged, as by reading back.
+    pub sent_at: Option<SystemTime>,
     pub body: Body,
 }
 

@@ -2,6 +2,7 @@
 
 mod approvals;
 mod audit;
+mod backup;
 mod chat;
 mod completions;
 mod config;
@@ -102,6 +103,10 @@ enum Command {
     /// Move in from another assistant
     #[command(subcommand)]
     Import(import::Command),
+    /// Write the config, the store and the files to one archive, also while it runs
+    Backup(backup::BackupFlags),
+    /// Bring a backup back, without repeating what was done since
+    Restore(backup::RestoreFlags),
     /// Move from SQLite to PostgreSQL
     #[command(subcommand)]
     Store(store::Command),
@@ -158,6 +163,8 @@ async fn dispatch(command: Option<Command>, home: &Home, out: Output) -> Result<
         Command::Queue(command) => queue::run(command, home, out).await,
         Command::Config(command) => config::run(command, home, out),
         Command::Import(command) => import::run(command, home, out).await,
+        Command::Backup(flags) => backup::back_up(&flags, home, out).await,
+        Command::Restore(flags) => backup::restore(flags, home, out).await,
         Command::Store(command) => store::run(command, home, out).await,
         Command::Approvals { command } => approvals::run(command, home, out).await,
         Command::Grants { command } => grants::run(command.unwrap_or_default(), home, out).await,

@@ -174,6 +174,7 @@ impl Connected {
                         at: Address { chat: OWNER.into(), thread: String::new() },
                         addressed: true,
                         author: Author { id: OWNER.into(), ..Author::default() },
+                        sent_at: None,
                         body: Body::text(text),
                         key: format!("{TERMINAL}:{key}"),
                         message_id: Some(key),

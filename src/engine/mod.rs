@@ -49,7 +49,7 @@ pub use self::agents::Agents;
 pub use self::budget::Budget;
 pub use self::decide::CUT_OFF;
 pub use self::mask::Mask;
-pub use self::media::{MAX_PICTURE_BYTES, safe_name};
+pub use self::media::{MAX_PICTURE_BYTES, safe_name, size};
 pub use self::node::Node;
 pub use self::rap::CALLBACK_PATH;
 pub use self::toolbox::{Prepared, StoreTool, StoreWork, Toolbox, Work};

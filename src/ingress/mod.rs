@@ -7,6 +7,7 @@ mod listen;
 mod memory_commands;
 mod model_commands;
 mod requests;
+mod restored;
 
 use std::sync::Arc;
 
@@ -92,7 +93,10 @@ impl Ingress {
             return Ok(());
         }
         let group = event.in_group.then(|| tx.origin_of(&self.account, &event.at.chat)).transpose()?;
-        let Some(role) = self.role_of(tx, event, group.as_ref())? else { return self.turn_away(tx, event) };
+        let restore = restored::preceding(tx, event)?;
+        let Some(role) = self.role_of(tx, event, group.as_ref())? else {
+            return if restore.is_some() { Ok(()) } else { self.turn_away(tx, event) };
+        };
         if !tx.first_time(&event.key)? {
             return Ok(());
         }
@@ -100,6 +104,9 @@ impl Ingress {
         let scope =
             group.as_ref().map_or_else(|| sender.person.clone(), |group| format!("group:{}:{group}", self.account));
         let session = self.open_session(tx, event, group.as_ref(), &scope)?;
+        if let Some(restore) = restore {
+            return self.pass_over(tx, session, restore);
+        }
         tracing::debug!(session, "accepted");
         self.take_in(tx, &Arrival { event, session, sender, scope })
     }

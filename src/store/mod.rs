@@ -34,11 +34,13 @@ mod postgres;
 mod queue;
 mod reloads;
 mod requests;
+mod restores;
 mod retention;
 mod runs;
 mod schema;
 mod sessions;
 mod slices;
+mod snapshot;
 mod sql;
 mod sqlite;
 mod standby;
@@ -86,7 +88,9 @@ pub use self::nodes::*;
 pub use self::people::*;
 pub use self::queue::*;
 pub use self::requests::*;
+pub use self::restores::Restore;
 pub use self::runs::*;
+pub use self::schema::MIGRATION_COPY;
 pub use self::sessions::*;
 pub use self::slices::*;
 use self::sql::{Connection, FromSql, Params, Value};
@@ -108,7 +112,7 @@ use crate::home::Home;
 const MAX_WAITING_JOBS: usize = 1024;
 /// Whoever falls further behind than this rescans.
 const MAX_UNHEARD_SIGNALS: usize = 512;
-const SQLITE_FILE: &str = "steadyclaw.db";
+pub const SQLITE_FILE: &str = "steadyclaw.db";
 
 /// What a commit tells those who wait for work, so that nothing polls.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -199,7 +203,7 @@ impl Store {
         }
         let signals = broadcast::Sender::new(MAX_UNHEARD_SIGNALS);
         let store = Self { jobs, signals, standbys, postgres, complaints: Arc::default(), latencies: Arc::default() };
-        store.transact(|tx| tx.migrate()).await.context("could not open the store")?;
+        store.upgrade(home, config, schema::MIGRATIONS).await.context("could not open the store")?;
         Ok(store)
     }
 

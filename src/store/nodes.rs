@@ -158,6 +158,12 @@ impl Tx<'_> {
         Ok(state.map(|Json(state)| state))
     }
 
+    /// Whether any node of a shared store is alive.
+    pub(super) fn is_leased(&mut self) -> Result<bool> {
+        let now = self.database_time()?;
+        self.one("SELECT EXISTS (SELECT 1 FROM nodes WHERE lease_until >= ?1)", &[&now])
+    }
+
     /// Makes changes of membership take turns, and returns the time that leases go by.
     fn lock_nodes(&mut self) -> Result<Millis> {
         self.one::<i64>("SELECT version FROM migrations WHERE version = 1 /* FOR UPDATE */", &[])?;

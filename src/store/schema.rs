@@ -1,18 +1,61 @@
-//! Brings a store up to this version's schema.
+//! Brings a store up to this version's schema, and leaves a newer one alone.
 
-use anyhow::{Result, ensure};
+use std::fs;
 
-use super::{SHARDS, Tx};
+use anyhow::{Context, Result, ensure};
+
+use super::{SHARDS, Store, Tx};
+use crate::config::StoreConfig;
+use crate::control::Admin;
+use crate::home::Home;
 
 /// A store at version N has had the first N. A released one is never edited.
-const MIGRATIONS: &[&str] = &[include_str!("schema.sql")];
+pub(super) const MIGRATIONS: &[&str] = &[include_str!("schema.sql")];
+/// How the name begins of the copy that a migration takes.
+pub const MIGRATION_COPY: &str = "before-migration-";
+
+const LEDGER: &str = "CREATE TABLE IF NOT EXISTS migrations (version INTEGER PRIMARY KEY, at INTEGER NOT NULL)";
+
+impl Store {
+    pub(super) async fn upgrade(&self, home: &Home, config: &StoreConfig, steps: &'static [&str]) -> Result<()> {
+        let begin = move |tx: &mut Tx| {
+            tx.db.define(LEDGER)?;
+            if tx.version(steps)? == 0 {
+                tx.migrate(steps)?;
+            }
+            tx.version(steps)
+        };
+        if self.transact(begin).await? == steps.len() {
+            return Ok(());
+        }
+        let _lock = home.try_lock("migration")?.context("another process is migrating it; try again shortly")?;
+        let (version, is_leased) = self.transact(move |tx| Ok((tx.version(steps)?, tx.is_leased()?))).await?;
+        if version == steps.len() {
+            return Ok(());
+        }
+        let is_in_use = if self.is_shared() { is_leased } else { Admin::is_serving(home).await? };
+        ensure!(!is_in_use, "an older steadyclaw is running on it; stop it, and this one will migrate the store");
+        let copy = home.root().join(format!("{MIGRATION_COPY}{version}.db"));
+        let partial = tempfile::Builder::new().prefix(MIGRATION_COPY).tempdir_in(home.root())?;
+        Self::snapshot(home, config, partial.path().join("copy")).await?;
+        fs::rename(partial.path().join("copy"), &copy)?;
+        tracing::info!("migrating the store; {} is a copy of it as it was", copy.display());
+        self.transact(move |tx| tx.migrate(steps)).await.context("could not migrate it, so it is as it was")
+    }
+}
 
 impl Tx<'_> {
-    pub(super) fn migrate(&mut self) -> Result<()> {
-        self.db.define("CREATE TABLE IF NOT EXISTS migrations (version INTEGER PRIMARY KEY, at INTEGER NOT NULL)")?;
+    /// How many of `steps` the store has had. It is an error if it has had more.
+    pub(super) fn version(&mut self, steps: &[&str]) -> Result<usize> {
         let applied: usize = self.one("SELECT COALESCE(MAX(version), 0) FROM migrations", &[])?;
-        ensure!(applied <= MIGRATIONS.len(), "a newer steadyclaw wrote it (schema {applied}); upgrade to open it");
-        for (version, migration) in (1_usize..).zip(MIGRATIONS).skip(applied) {
+        ensure!(applied <= steps.len(), "a newer steadyclaw wrote it (schema {applied}); upgrade to open it");
+        Ok(applied)
+    }
+
+    pub(super) fn migrate(&mut self, steps: &[&str]) -> Result<()> {
+        self.db.define(LEDGER)?;
+        let applied = self.version(steps)?;
+        for (version, migration) in (1_usize..).zip(steps).skip(applied) {
             self.db.define(migration)?;
             self.execute("INSERT INTO migrations (version, at) VALUES (?1, ?2)", &[&version, &{ self.now }])?;
         }

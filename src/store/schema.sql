@@ -35,6 +35,14 @@ CREATE TABLE seen (
 ) WITHOUT ROWID;
 CREATE INDEX seen_age ON seen (at);
 
+-- At most one row: the latest restore from a backup.
+CREATE TABLE restored (
+    id         INTEGER PRIMARY KEY,
+    taken_at   INTEGER NOT NULL,
+    at         INTEGER NOT NULL,
+    resumed_at INTEGER
+);
+
 CREATE TABLE people (
     account TEXT NOT NULL,
     id      TEXT NOT NULL,

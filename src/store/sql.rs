@@ -10,8 +10,17 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub trait Connection {
-    /// Returns the cells of all rows, one row after another.
-    fn query(&mut self, sql: &str, params: &[Value]) -> Result<Vec<Value<'static>>>;
+    /// Goes through a result of any size, cell by cell and one row after another.
+    fn scan(&mut self, sql: &str, params: &[Value], take: &mut Take) -> Result<()>;
+
+    fn query(&mut self, sql: &str, params: &[Value]) -> Result<Vec<Value<'static>>> {
+        let mut cells = Vec::new();
+        self.scan(sql, params, &mut |cell| {
+            cells.push(cell);
+            Ok(())
+        })?;
+        Ok(cells)
+    }
 
     /// Returns how many rows changed.
     fn execute(&mut self, sql: &str, params: &[Value]) -> Result<usize>;
@@ -31,6 +40,7 @@ pub enum Value<'a> {
 }
 
 pub type Params<'a> = &'a [&'a dyn ToSql];
+pub type Take<'a> = dyn FnMut(Value<'static>) -> Result<()> + 'a;
 pub type Cells = std::vec::IntoIter<Value<'static>>;
 
 pub trait ToSql {

@@ -12,8 +12,9 @@ use rusqlite::types::{Assign, ValueRef};
 use rusqlite::{OpenFlags, params_from_iter};
 use tokio::sync::mpsc;
 
-use super::sql::{Connection, Value};
-use super::{Job, Standbys};
+use super::schema::MIGRATIONS;
+use super::sql::{Connection, Take, Value};
+use super::{Job, Standbys, Tx};
 
 /// The most transactions in one commit, so that the first of them does not wait long.
 const MAX_BATCH: usize = 64;
@@ -41,7 +42,7 @@ pub fn start(path: &Path, mut queue: mpsc::Receiver<Box<dyn Job>>, standbys: Sta
 pub struct Sqlite(rusqlite::Connection);
 
 impl Sqlite {
-    fn open(path: &Path) -> Result<Self> {
+    pub fn open(path: &Path) -> Result<Self> {
         // SQLite gives its other files this one's permissions.
         if let Err(error) = OpenOptions::new().write(true).create_new(true).mode(0o600).open(path)
             && error.kind() != ErrorKind::AlreadyExists
@@ -56,12 +57,26 @@ impl Sqlite {
         db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
         db.busy_timeout(Duration::from_secs(10))?;
         db.set_prepared_statement_cache_capacity(160);
+        let mut db = Self(db);
+        db.refuse_if_newer()?;
         // The system caches the file too, and can take that memory back. So SQLite keeps 512 KiB, not 2 MB.
-        db.execute_batch(
+        db.0.execute_batch(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
              PRAGMA journal_size_limit = 8388608; PRAGMA temp_store = MEMORY; PRAGMA cache_size = -512",
         )?;
-        Ok(Self(db))
+        Ok(db)
+    }
+
+    /// Before anything that would write to the file, which closing it would too.
+    fn refuse_if_newer(&mut self) -> Result<()> {
+        let mut tx = Tx::over(self);
+        if tx.one("SELECT EXISTS (SELECT 1 FROM sqlite_schema WHERE name = 'migrations')", &[])?
+            && let Err(refusal) = tx.version(MIGRATIONS)
+        {
+            self.0.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+            return Err(refusal);
+        }
+        Ok(())
     }
 
     pub fn open_to_read(path: &Path) -> Result<Self> {
@@ -69,13 +84,29 @@ impl Sqlite {
         db.map(Self).with_context(|| format!("could not open {}", path.display()))
     }
 
-    /// Goes through a result of any size, one row after another.
-    pub fn for_each_cell(
-        &mut self,
-        sql: &str,
-        params: &[Value],
-        mut take: impl FnMut(Value<'static>) -> Result<()>,
-    ) -> Result<()> {
+    /// Adds to `batch` the transactions that stood by for its signals.
+    fn run_with_woken(&mut self, batch: &mut Vec<Box<dyn Job>>, standbys: &Standbys) -> Result<()> {
+        let (mut signals, first_woken) = (Vec::new(), batch.len());
+        for job in batch.iter_mut() {
+            signals.extend_from_slice(job.run(self)?);
+        }
+        batch.extend(standbys.woken_by(&signals));
+        batch[first_woken..].iter_mut().try_for_each(|job| job.run(self).map(drop))
+    }
+
+    pub fn commit<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        self.execute("BEGIN IMMEDIATE", &[])?;
+        let outcome = work(self).and_then(|value| self.execute("COMMIT", &[]).map(|_| value));
+        // Some errors, such as a full disk, roll back by themselves.
+        if !self.0.is_autocommit() {
+            self.execute("ROLLBACK", &[])?;
+        }
+        outcome
+    }
+}
+
+impl Connection for Sqlite {
+    fn scan(&mut self, sql: &str, params: &[Value], take: &mut Take) -> Result<()> {
         let mut statement = self.0.prepare_cached(sql)?;
         let columns = statement.column_count();
         let mut rows = statement.query(params_from_iter(params))?;
@@ -90,37 +121,6 @@ impl Sqlite {
             }
         }
         Ok(())
-    }
-
-    /// Adds to `batch` the transactions that stood by for its signals.
-    fn run_with_woken(&mut self, batch: &mut Vec<Box<dyn Job>>, standbys: &Standbys) -> Result<()> {
-        let (mut signals, first_woken) = (Vec::new(), batch.len());
-        for job in batch.iter_mut() {
-            signals.extend_from_slice(job.run(self)?);
-        }
-        batch.extend(standbys.woken_by(&signals));
-        batch[first_woken..].iter_mut().try_for_each(|job| job.run(self).map(drop))
-    }
-
-    fn commit(&mut self, work: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
-        self.execute("BEGIN IMMEDIATE", &[])?;
-        let outcome = work(self).and_then(|()| self.execute("COMMIT", &[]).map(drop));
-        // Some errors, such as a full disk, roll back by themselves.
-        if !self.0.is_autocommit() {
-            self.execute("ROLLBACK", &[])?;
-        }
-        outcome
-    }
-}
-
-impl Connection for Sqlite {
-    fn query(&mut self, sql: &str, params: &[Value]) -> Result<Vec<Value<'static>>> {
-        let mut cells = Vec::new();
-        self.for_each_cell(sql, params, |cell| {
-            cells.push(cell);
-            Ok(())
-        })?;
-        Ok(cells)
     }
 
     fn execute(&mut self, sql: &str, params: &[Value]) -> Result<usize> {

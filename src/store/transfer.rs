@@ -1,4 +1,4 @@
-//! Copies a SQLite store into PostgreSQL, in one transaction. The source is only read.
+//! Copies a store from SQLite to PostgreSQL, or back, in one transaction. The source is only read.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -12,7 +12,12 @@ use super::sqlite::Sqlite;
 /// One statement takes up to this many rows, or this many bytes.
 const BATCH: (usize, usize) = (200, 4 << 20);
 
-const TABLES: &str = "SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT LIKE 'sqlite%'";
+/// Each with its columns.
+const TABLES: &str = "SELECT name, (SELECT group_concat(name, ', ') FROM pragma_table_info(t.name))
+    FROM sqlite_schema t WHERE type = 'table' AND name NOT LIKE 'sqlite%'";
+/// The tables that give out ids, each with the column for them.
+const NUMBERED: &str = "SELECT t.name, c.name FROM sqlite_schema t, pragma_table_info(t.name) c
+    WHERE t.type = 'table' AND sql LIKE '%AUTOINCREMENT%' AND pk = 1";
 const VERSION: &str = "SELECT MAX(version) FROM migrations";
 
 impl Tx<'_> {
@@ -29,7 +34,7 @@ impl Tx<'_> {
     pub(super) fn copy_from(&mut self, file: &Path) -> Result<BTreeMap<String, usize>> {
         let mut source = Sqlite::open_to_read(file)?;
         ensure!(!self.is_used()?, "the database holds conversations already; name an empty one in store.url");
-        ensure!(self.nodes()?.iter().all(|node| !node.leased), "a node is running on the database; stop it first");
+        ensure!(!self.is_leased()?, "a node is running on the database; stop it first");
         let is_current = source.query(VERSION, &[])? == self.db.query(VERSION, &[])?;
         ensure!(
             is_current,
@@ -37,8 +42,9 @@ impl Tx<'_> {
         );
 
         let mut counts = BTreeMap::new();
-        for table in Tx::over(&mut source).all::<String>(TABLES, &[])? {
-            self.copy_table(&mut source, &table).with_context(|| format!("could not copy the table {table}"))?;
+        for (table, columns) in Tx::over(&mut source).all::<(String, String)>(TABLES, &[])? {
+            self.copy_table(&mut source, &table, &columns)
+                .with_context(|| format!("could not copy the table {table}"))?;
             let count = format!("SELECT COUNT(*) FROM {table}");
             let (theirs, ours): (usize, usize) = (Tx::over(&mut source).one(&count, &[])?, self.one(&count, &[])?);
             ensure!(theirs == ours, "the table {table} has {theirs} rows, but {ours} arrived; nothing was kept");
@@ -52,9 +58,26 @@ impl Tx<'_> {
         Ok(counts)
     }
 
-    fn copy_table(&mut self, source: &mut Sqlite, table: &str) -> Result<()> {
-        let columns: Vec<String> = Tx::over(source).all("SELECT name FROM pragma_table_info(?1)", &[&table])?;
-        let (width, names) = (columns.len(), columns.join(", "));
+    /// Into a SQLite store of the same version.
+    pub(super) fn copy_from_postgres(&mut self, source: &mut dyn Connection) -> Result<()> {
+        for (table, columns) in self.all::<(String, String)>(TABLES, &[])? {
+            self.copy_table(source, &table, &columns).with_context(|| format!("could not copy the table {table}"))?;
+        }
+        for (table, column) in self.all::<(String, String)>(NUMBERED, &[])? {
+            let last = "SELECT COALESCE(pg_sequence_last_value(pg_get_serial_sequence(?1, ?2)::regclass), 0)";
+            self.set_last_id(&table, Tx::over(source).one(last, &[&table, &column])?)?;
+        }
+        Ok(())
+    }
+
+    /// On SQLite.
+    pub(super) fn set_last_id(&mut self, table: &str, id: i64) -> Result<()> {
+        self.execute("DELETE FROM sqlite_sequence WHERE name = ?1", &[&table])?;
+        self.execute("INSERT INTO sqlite_sequence (name, seq) VALUES (?1, ?2)", &[&table, &id]).map(drop)
+    }
+
+    fn copy_table(&mut self, source: &mut dyn Connection, table: &str, names: &str) -> Result<()> {
+        let width = names.split(',').count();
         self.execute(&format!("DELETE FROM {table}"), &[])?;
         let mut insert = |cells: &[Value]| {
             let places: Vec<_> = (1..=cells.len()).map(|place| format!("?{place}")).collect();
@@ -62,7 +85,7 @@ impl Tx<'_> {
             self.db.execute(&format!("INSERT INTO {table} ({names}) VALUES {}", rows.join(", ")), cells).map(drop)
         };
         let (mut batch, mut bytes) = (Vec::new(), 0);
-        source.for_each_cell(&format!("SELECT {names} FROM {table}"), &[], |cell| {
+        source.scan(&format!("SELECT {names} FROM {table}"), &[], &mut |cell| {
             bytes += if let Value::Text(text) = &cell { text.len() } else { 0 };
             batch.push(cell);
             if batch.len().is_multiple_of(width) && (batch.len() / width == BATCH.0 || bytes >= BATCH.1) {

@@ -13,6 +13,7 @@ macro_rules! assert_has {
 
 mod api;
 mod approvals;
+mod backup;
 mod chat;
 mod cli;
 mod cli_chat;

@@ -76,6 +76,8 @@ impl Discord {
             addressed: true,
             author: member.user.as_ref().unwrap_or(&user).author(member.nick.as_deref()),
             message_id: Some(message.map_or_else(|| id.clone(), |message| message.id)),
+            // A resumed session brings it again.
+            sent_at: Some(crate::backfill::system_time(super::history::time_of(&id))),
             body: Body::text(command),
         };
         backfill.hear(Heard { time: 0, event }).await?;

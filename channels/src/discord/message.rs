@@ -169,6 +169,7 @@ impl Discord {
             in_group,
             addressed: !in_group || content.mentions.us || parent.is_ours,
             author: message.author.author(message.member.nick.as_deref()),
+            sent_at: None,
             body: content.into_body(parent.quote(false, &message.author.id), &me.handle()),
             message_id: Some(message.id.clone()),
         };

@@ -145,6 +145,7 @@ impl Feishu {
             addressed: true,
             author: Author { name: self.name(&person).await, id: person, is_bot: false },
             message_id: Some(text("/context/open_message_id")),
+            sent_at: None,
             body: Body::text(text("/action/value/command")),
         })
     }

@@ -136,6 +136,7 @@ impl Feishu {
             addressed: !in_group || content.mentions.us || parent.draws_us_in(in_thread, content.mentions),
             author: Author { id: sender.clone(), name: self.name(sender).await, is_bot: false },
             message_id: Some(message.message_id.clone()),
+            sent_at: None,
             body: content.into_body(parent.quote(in_thread, sender), &me.handle()),
         };
         Ok(Heard { time: message.time(), event })

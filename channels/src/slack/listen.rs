@@ -156,6 +156,7 @@ impl Slack {
             addressed: true,
             author: Author { name: self.name(&user).await, id: user, is_bot: false },
             message_id: Some(trigger),
+            sent_at: None,
             body: Body::text(command),
         };
         backfill.hear(Heard { time: 0, event }).await.map(|()| true)

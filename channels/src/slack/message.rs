@@ -84,6 +84,7 @@ impl Slack {
             addressed: !in_group || content.mentions.us || root.draws_us_in(true, content.mentions),
             author: Author { id: message.user.clone(), name: self.name(&message.user).await, is_bot: false },
             message_id: Some(message.ts.clone()),
+            sent_at: None,
             body: content.into_body(root.quote(true, &message.user), &me.handle()),
         };
         Ok(Heard { time: history::time_of(&message.ts), event })

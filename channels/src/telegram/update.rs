@@ -154,6 +154,7 @@ impl Press {
             addressed: true,
             author: person(&self.from),
             message_id: None,
+            sent_at: None,
             body: Body::text(self.data.as_deref()?),
         })
     }
@@ -193,6 +194,7 @@ impl Envelope {
             addressed: !self.in_group(),
             author: self.author()?,
             message_id: Some(self.message_id.to_string()),
+            sent_at: None,
             body,
         })
     }

@@ -2,16 +2,18 @@
 
 use std::borrow::Cow;
 use std::collections::HashMap;
+use std::pin::pin;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use bytes::BytesMut;
+use futures_util::TryStreamExt;
 use tokio::runtime::Runtime;
 use tokio_postgres::types::{Format, IsNull, ToSql, Type, to_sql_checked};
 use tokio_postgres::{Row, Statement};
 
 use super::Address;
-use crate::store::sql::{Connection, Value};
+use crate::store::sql::{Connection, Take, Value};
 
 const ANSWER_WITHIN: Duration = Duration::from_secs(30);
 const MAX_PREPARED: usize = 256;
@@ -83,11 +85,13 @@ impl Client {
 }
 
 impl Connection for Client {
-    fn query(&mut self, sql: &str, params: &[Value]) -> Result<Vec<Value<'static>>> {
+    fn scan(&mut self, sql: &str, params: &[Value], take: &mut Take) -> Result<()> {
         let statement = self.prepare(sql)?;
-        let params: Vec<_> = params.iter().map(|param| param as &(dyn ToSql + Sync)).collect();
-        let rows = self.ask(async |client| client.query(&statement, &params).await)?;
-        rows.iter().flat_map(|row| (0..row.len()).map(move |column| cell(row, column))).collect()
+        let mut rows = pin!(self.ask(async |client| client.query_raw(&statement, params).await)?);
+        while let Some(row) = self.ask(async |_| rows.try_next().await)? {
+            (0..row.len()).try_for_each(|column| take(cell(&row, column)?))?;
+        }
+        Ok(())
     }
 
     fn execute(&mut self, sql: &str, params: &[Value]) -> Result<usize> {

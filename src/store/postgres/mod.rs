@@ -15,7 +15,7 @@ use tokio::sync::mpsc;
 use tokio_postgres::error::SqlState;
 
 pub use self::address::Address;
-use self::client::Client;
+pub use self::client::Client;
 pub use self::listen::listen;
 use super::sql::{Connection, Value};
 use super::{Job, Signal};

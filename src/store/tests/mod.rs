@@ -8,6 +8,7 @@ mod nodes;
 mod requests;
 mod sessions;
 mod tasks;
+mod versions;
 mod year;
 
 use channels::{Address, Purpose};

@@ -80,6 +80,31 @@ pub async fn what_was_sent_during_downtime_is_answered<P: Platform>() {
     }
 }
 
+pub async fn what_was_answered_since_a_backup_is_not_answered_again<P: Platform>() {
+    // The store that comes back has not heard of the second.
+    let places = [Place::Private(OWNER), Place::Thread { group: GROUP, thread: 1 }];
+    let mut stage = workshop::<P>();
+    stage.start().await;
+    stage.private(OWNER).exchange("job1", "job1").await;
+    stage.until_none("waiting_deliveries").await;
+    let file = stage.world.back_up().await;
+    for place in places {
+        stage.at(place, OWNER).say("/new");
+        stage.at(place, OWNER).exchange("job2", "job2").await;
+    }
+    stage.world.stop().await;
+    stage.world.cli(&["restore", &file, "--sqlite"]).await;
+    stage.start().await;
+    for place in places {
+        stage.at(place, OWNER).exchange("job3", "job3").await;
+        assert_eq!(stage.at(place, OWNER).settled().await.concat().matches("job2").count(), 1);
+    }
+    let requests = stage.world.model.requests();
+    assert!(requests.len() == 5 && requests[3].mentions("job1") && !requests[3].mentions("job2"));
+    let is_told = stage.private(OWNER).texts().concat().contains("please send it again");
+    assert_eq!(is_told, P::KIND != "telegram", "only Telegram has no history to read back");
+}
+
 /// The same text each time, so that reading the chat back must tell one message from the next.
 pub async fn a_send_that_was_cut_short_arrives_once<P: Platform>() {
     let mut stage = Stage::<P>::started().await;

@@ -45,6 +45,7 @@ macro_rules! contract {
                 a_repeated_message_is_answered_once,
                 a_rate_limit_and_an_outage_keep_the_order,
                 what_was_sent_during_downtime_is_answered,
+                what_was_answered_since_a_backup_is_not_answered_again,
                 a_send_that_was_cut_short_arrives_once,
                 kills_under_load_lose_nothing,
                 revoked_credentials_stop_that_account_only,

@@ -101,6 +101,24 @@ async fn a_crash_before_the_acknowledgement_repeats_nothing_and_loses_no_result(
 }
 
 #[tokio::test]
+async fn after_a_restore_a_call_is_not_sent_again_and_no_id_is_used_twice() {
+    let (mut world, rap) = with_server(&[FREE]).await;
+    let owner = world.owner();
+    let first = leave_waiting(&world, &rap, &owner, "build").await;
+    let file = world.back_up().await;
+    first.result("green").await;
+    owner.expect("green").await;
+    let second = leave_waiting(&world, &rap, &owner, "build").await;
+    world.stop().await;
+    world.cli(&["restore", &file, "--sqlite"]).await;
+    world.start().await;
+    wait::until("the notice", || owner.texts().concat().contains("restored from a backup")).await;
+    let third = invoke(&world, &rap, &owner, "build").await;
+    assert_eq!(third.arguments["what"], "3");
+    assert_ne!(third.id, second.id);
+}
+
+#[tokio::test]
 async fn an_overdue_call_is_unknown_until_its_result_comes_after_all() {
     let (world, rap) = with_server(&[("rap.ci.timeout_seconds", "1")]).await;
     let owner = world.owner();

@@ -45,6 +45,7 @@ fn a_private_message_is_always_for_us() {
         addressed: true,
         author: Author { id: "8".into(), name: "Ann Lee".into(), is_bot: false },
         message_id: Some("5".into()),
+        sent_at: None,
         body: Body::text("hi"),
     };
     assert_eq!(hear(json!({"chat": {"id": ANN, "type": "private"}, "text": "hi"})), Some(expected));

@@ -1,0 +1,153 @@
+//! A home folder as one file: a `.tar.gz` of a manifest, a snapshot of the store, and all else that cannot be remade.
+
+mod pack;
+mod restore;
+mod unpack;
+
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::io::{BufWriter, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+
+use self::pack::Packer;
+pub use self::restore::{Destination, Restored, restore};
+use crate::clock::{self, Millis};
+use crate::config::{Config, StoreConfig};
+use crate::home::Home;
+use crate::store::{MIGRATION_COPY, SQLITE_FILE, Store};
+
+/// The archive's first entry.
+const MANIFEST: &str = "steadyclaw-backup.json";
+const FORMAT: u32 = 1;
+/// In the home folder, which is private, and on a disk that has held as much before.
+const SCRATCH: &str = "backup.tmp";
+/// How the folders begin in which a restore keeps what it replaced.
+const KEPT: &str = "before-restore-";
+
+#[derive(Serialize, Deserialize)]
+struct Manifest {
+    format: u32,
+    version: String,
+    taken_at: Millis,
+}
+
+#[derive(Serialize)]
+pub struct Backup {
+    pub file: PathBuf,
+    pub bytes: u64,
+    pub files: usize,
+    /// Each with why.
+    pub left_out: Vec<String>,
+}
+
+/// `to` is the file to write, or a folder for it.
+pub async fn back_up(home: &Home, to: &Path) -> Result<Backup> {
+    let has_file = home.root().join(SQLITE_FILE).exists();
+    ensure!(has_file || home.config_file().exists(), "there is nothing to back up in {}", home.root().display());
+    let (store, taken_at) = (StoreConfig::load(home)?, clock::now());
+    let (folder, file) = place(home, to, taken_at)?;
+    if store.url.is_some() || !has_file {
+        // It may never have been used, and have no tables.
+        Store::open(home, &store).await?;
+    }
+    let scratch = Scratch::take(home)?;
+    // The store goes first, so that every file which it names is there.
+    Store::snapshot(home, &store, scratch.folder.join(SQLITE_FILE)).await?;
+
+    let write = || {
+        let partial = tempfile::Builder::new().prefix(".steadyclaw-").suffix(".partial").tempfile_in(&folder)?;
+        let mut packer = Packer::new(BufWriter::new(partial.as_file()));
+        let manifest = Manifest { format: FORMAT, version: env!("CARGO_PKG_VERSION").into(), taken_at };
+        fs::write(scratch.folder.join(MANIFEST), serde_json::to_vec(&manifest)?)?;
+        packer.add_own(&scratch.folder, MANIFEST)?;
+        packer.add_own(&scratch.folder, SQLITE_FILE)?;
+        for name in names_in(home.root())?.iter().filter(|name| is_backed_up(name)) {
+            packer.add_top(home.root(), name)?;
+        }
+        let (files, mut left_out) = packer.finish()?;
+        left_out.extend(workspaces_elsewhere(home));
+        partial.as_file().sync_all()?;
+        let bytes = partial.persist(&file)?.metadata()?.len();
+        File::open(&folder)?.sync_all()?;
+        anyhow::Ok(Backup { file: file.clone(), bytes, files, left_out })
+    };
+    write().with_context(|| format!("could not write {}", file.display()))
+}
+
+/// The archive's folder, and its whole path.
+fn place(home: &Home, to: &Path, now: Millis) -> Result<(PathBuf, PathBuf)> {
+    let is_folder = to.is_dir() || to.as_os_str().as_encoded_bytes().ends_with(b"/");
+    let file = if is_folder { to.join(format!("steadyclaw-{}.tar.gz", stamp(now))) } else { to.to_owned() };
+    let file = std::path::absolute(file).context("name a file or a folder for the backup")?;
+    let folder = file.parent().unwrap_or(&file);
+    let folder = folder.canonicalize().with_context(|| format!("cannot write into {}", folder.display()))?;
+    // In a workspace the model could read the keys in it, and anywhere in the home it would be in the next backup.
+    let ours = [home.root().to_owned(), home.workspace()];
+    let is_inside = ours.iter().filter_map(|it| it.canonicalize().ok()).any(|it| folder.starts_with(it));
+    ensure!(!is_inside, "a backup cannot lie in the home folder; name another, as in `steadyclaw backup ~`");
+    let is_free = file.symlink_metadata().is_err() || (file.is_file() && unpack::manifest_of(&file).is_ok());
+    ensure!(is_free, "{} exists and is no backup; choose another name", file.display());
+    Ok((folder, file))
+}
+
+fn stamp(time: Millis) -> String {
+    clock::zoned(time, &jiff::tz::TimeZone::system()).strftime("%Y%m%d-%H%M%S").to_string()
+}
+
+fn names_in(folder: &Path) -> Result<Vec<std::ffi::OsString>> {
+    let names = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.file_name())).collect());
+    names.with_context(|| format!("cannot list {}", folder.display()))
+}
+
+/// Whether an entry of the home folder stays where it is during a restore.
+fn is_fixture(name: &OsStr) -> bool {
+    let name = name.to_string_lossy();
+    name.ends_with(".lock") || name.starts_with(KEPT) || name == SCRATCH || name == "lost+found"
+}
+
+/// All is, but for the live store, what is derived from it or from servers, and what belongs to one process.
+fn is_backed_up(name: &OsStr) -> bool {
+    let text = name.to_string_lossy();
+    let is_store = text.starts_with(SQLITE_FILE) || text.starts_with(MIGRATION_COPY) || text == MANIFEST;
+    !(is_fixture(name) || is_store || ["index", "cache", "epoch"].contains(&&*text))
+}
+
+fn workspaces_elsewhere(home: &Home) -> Vec<String> {
+    let agents = match Config::load_tables(home, |name| name == "agents") {
+        Ok(config) => config.agents,
+        Err(error) => return vec![format!("any workspace outside the home folder: {error}")],
+    };
+    let paths = agents.into_values().filter_map(|agent| agent.workspace);
+    let elsewhere = paths.filter(|path| path.is_absolute() && !path.starts_with(home.root()));
+    elsewhere.map(|path| format!("{}: it is outside the home folder", path.display())).collect()
+}
+
+/// An empty folder for one backup or restore at a time. What a killed one left in it goes with the next.
+struct Scratch {
+    folder: PathBuf,
+    _lock: File,
+}
+
+impl Scratch {
+    fn take(home: &Home) -> Result<Self> {
+        let lock = home.try_lock("backup")?.context("another backup or restore is running on this home folder")?;
+        let folder = home.root().canonicalize()?.join(SCRATCH);
+        match fs::remove_dir_all(&folder) {
+            Err(error) if error.kind() != ErrorKind::NotFound => Err(error),
+            _ => fs::create_dir(&folder),
+        }
+        .with_context(|| format!("cannot make {} anew", folder.display()))?;
+        Ok(Self { folder, _lock: lock })
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        if let Err(error) = fs::remove_dir_all(&self.folder) {
+            tracing::error!("could not remove {}: {error}", self.folder.display());
+        }
+    }
+}

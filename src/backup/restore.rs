@@ -1,0 +1,105 @@
+//! Makes a backup the home folder's content. All that can go wrong is done in a scratch folder first.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use jiff::tz::TimeZone;
+use serde::Serialize;
+
+use super::unpack::unpack;
+use super::{KEPT, Scratch, is_fixture, names_in, stamp};
+use crate::clock::{self, Millis};
+use crate::config::{Config, Draft, StoreConfig};
+use crate::home::Home;
+use crate::schedule;
+use crate::store::{Device, GrantEntry, Person, QueueCounts, SQLITE_FILE, Store, Tx};
+
+/// Where the store goes.
+pub enum Destination {
+    /// Where the backup's config says.
+    AsBefore,
+    Sqlite,
+    Postgres(String),
+}
+
+#[derive(Serialize)]
+pub struct Restored {
+    pub taken_at: Millis,
+    /// The folder with all that the home held before.
+    pub kept: Option<PathBuf>,
+    pub queue: QueueCounts,
+    pub paused: Vec<String>,
+    /// These three have the rights that they had then, even if those have been taken away since.
+    pub people: Vec<Person>,
+    pub devices: Vec<Device>,
+    pub grants: Vec<GrantEntry>,
+}
+
+pub async fn restore(home: &Home, file: &Path, destination: &Destination) -> Result<Restored> {
+    home.create()?;
+    let _lock = home.try_lock("daemon")?.context("steadyclaw is running on this home folder; stop it first")?;
+    let scratch = Scratch::take(home)?;
+    let staged = Home::at(&scratch.folder)?;
+    let restored = stage(&staged, file, destination).await;
+    let restored = restored.with_context(|| format!("nothing was changed: cannot restore {}", file.display()))?;
+    let kept = exchange(home, &staged).context("the restore stopped half-way, and nothing is lost; run it again")?;
+    Ok(Restored { kept, ..restored })
+}
+
+async fn stage(staged: &Home, file: &Path, destination: &Destination) -> Result<Restored> {
+    let taken_at = unpack(file, staged.root())?.taken_at;
+    if !matches!(destination, Destination::AsBefore) {
+        let mut config = Draft::open(staged)?;
+        match destination {
+            Destination::Postgres(url) => config.put("store.url", url)?,
+            _ => config.remove("store", "url")?,
+        }
+        config.save()?;
+    }
+    let store = StoreConfig::load(staged)?;
+    // This shell may lack a variable that the table names.
+    let agent = Config::load_tables(staged, |name| name == "agent");
+    let zone = agent.map_or_else(|_| TimeZone::system(), |config| config.agent.zone());
+    let snapshot = staged.root().join(SQLITE_FILE);
+    let restored = Store::amend(&snapshot, |tx| settle(tx, taken_at, &zone))?;
+    if store.url.is_some() {
+        let advice = "its config names a PostgreSQL database, which must be empty; choose another with --store-url, \
+                      or do without one with --sqlite";
+        Store::move_to_postgres(staged, &store).await.context(advice)?;
+        fs::remove_file(snapshot)?;
+    }
+    Ok(restored)
+}
+
+fn settle(tx: &mut Tx, taken_at: Millis, zone: &TimeZone) -> Result<Restored> {
+    tx.set_all_aside(taken_at)?;
+    let paused = schedule::settle_restored(tx, zone)?;
+    let (people, devices, grants) = (tx.people()?, tx.devices()?, tx.grants()?);
+    Ok(Restored { taken_at, kept: None, queue: tx.queue_counts()?, paused, people, devices, grants })
+}
+
+/// Entry by entry, since the home folder may be a mount point. The config leaves first and arrives last, so no daemon
+/// starts on a mixture.
+fn exchange(home: &Home, staged: &Home) -> Result<Option<PathBuf>> {
+    let config_first = |folder: &Home| {
+        let mut names = names_in(folder.root())?;
+        names.retain(|name| !is_fixture(name));
+        names.sort_by_key(|name| folder.root().join(name) != folder.config_file());
+        anyhow::Ok(names)
+    };
+    let former = config_first(home)?;
+    let mut kept = None;
+    if !former.is_empty() {
+        let prefix = format!("{KEPT}{}-", stamp(clock::now()));
+        let folder = tempfile::Builder::new().prefix(&prefix).rand_bytes(3).tempdir_in(home.root())?.keep();
+        former.iter().try_for_each(|name| fs::rename(home.root().join(name), folder.join(name)))?;
+        kept = Some(folder);
+    }
+    config_first(staged)?
+        .iter()
+        .rev()
+        .try_for_each(|name| fs::rename(staged.root().join(name), home.root().join(name)))?;
+    fs::File::open(home.root())?.sync_all()?;
+    Ok(kept)
+}

@@ -1,0 +1,28 @@
+//! After a restore, a platform reads back what was said since the backup, and the store has the keys of none of it.
+
+use anyhow::Result;
+use channels::{Event, Purpose};
+
+use super::Ingress;
+use crate::clock::{self, MINUTE};
+use crate::store::{Delivery, Restore, Tx};
+
+/// The restore, if the event is from before it, and so may have been answered.
+pub fn preceding(tx: &mut Tx, event: &Event) -> Result<Option<Restore>> {
+    let Some(sent_at) = event.sent_at else { return Ok(None) };
+    Ok(tx.last_restore()?.filter(|restore| restore.resumed_at.is_none_or(|at| sent_at < clock::system_time(at))))
+}
+
+impl Ingress {
+    /// Such events are not parked, because one `/retry` would then do weeks of work again.
+    pub(super) fn pass_over(&self, tx: &mut Tx, session: i64, restore: Restore) -> Result<()> {
+        let taken = clock::zoned(restore.taken_at, &self.node.engine().zone);
+        let text = format!(
+            "I have been restored from a backup of {}. I may have answered what was said here between then and my \
+             return, so I am leaving it. If anything is still unanswered, please send it again.",
+            taken.strftime("%a %F %R")
+        );
+        // A chat's history comes all at once. Whatever comes later is not to meet silence.
+        tx.deliver(session, &Delivery::new(Purpose::Notice, text).once(format!("passed-over:{}", tx.now / MINUTE)))
+    }
+}

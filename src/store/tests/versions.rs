@@ -1,0 +1,32 @@
+use super::*;
+use crate::store::schema::MIGRATIONS;
+
+const NEXT: &[&str] = &[MIGRATIONS[0], "ALTER TABLE sessions ADD COLUMN mood TEXT; DELETE FROM inbox"];
+const FAILING: &[&str] = &[MIGRATIONS[0], "DELETE FROM inbox; ALTER TABLE nothing ADD COLUMN mood TEXT"];
+
+#[tokio::test]
+async fn a_migration_takes_a_copy_first_and_its_store_is_then_too_new() {
+    for url in [None].into_iter().chain(database::fresh_url().map(Some)) {
+        let (fixture, config) = (Fixture::new(url.clone()).await, config(url));
+        let Fixture { store, home, epoch, .. } = &fixture;
+        let waiting = |tx: &mut Tx| Ok(tx.queue_counts()?.waiting_messages);
+        fixture.run(|tx| say(tx, "a", "hello")).await;
+
+        let daemon = std::os::unix::net::UnixListener::bind(home.root().join("control.sock")).unwrap();
+        let refusal = store.upgrade(home, &config, NEXT).await.unwrap_err();
+        assert!(refusal.to_string().contains("stop it"), "{refusal}");
+        let epoch = *epoch;
+        fixture.run(move |tx| tx.leave(epoch, Exit::Orderly)).await;
+        drop(daemon);
+        std::fs::remove_file(home.root().join("control.sock")).unwrap();
+
+        store.upgrade(home, &config, FAILING).await.unwrap_err();
+        assert_eq!(fixture.run(waiting).await, 1);
+        store.upgrade(home, &config, NEXT).await.unwrap();
+        assert_eq!(fixture.run(waiting).await, 0);
+        assert_eq!(Store::amend(&home.root().join("before-migration-1.db"), waiting).unwrap(), 1);
+
+        let refusal = Store::open(home, &config).await.err().unwrap();
+        assert!(format!("{refusal:#}").contains("a newer steadyclaw wrote it"), "{refusal:#}");
+    }
+}
