@@ -32,6 +32,7 @@ mod listings;
 mod load;
 mod measure;
 mod memory;
+mod pages;
 mod prose;
 mod rap;
 mod schedule;
@@ -60,6 +61,7 @@ const PARTS: &[Part] = &[
     ("import", || Box::pin(import::run())),
     ("reload", || Box::pin(upkeep::reload())),
     ("backup", || Box::pin(upkeep::backup())),
+    ("pages", || Box::pin(pages::run())),
     ("cluster", || Box::pin(cluster::run())),
     ("soak", || Box::pin(soak::run())),
 ];

@@ -50,6 +50,9 @@ pub trait Channel: Send + Sync {
     /// view: the finished answer comes through [`Channel::send`]. A platform has [`Channel::drafts`] instead.
     fn draft(&self, _to: &Address, _change: Draft<'_>) {}
 
+    /// No more pieces of that draft will come.
+    fn end_draft(&self, _to: &Address) {}
+
     fn drafts(&self) -> Option<&dyn Drafts> {
         None
     }

@@ -81,13 +81,8 @@ async fn list(admin: &Admin, of_tasks: bool, Page { limit, before }: Page, out: 
 }
 
 async fn show(admin: &Admin, id: i64, Page { limit, before }: Page, out: Output) -> Result<()> {
-    let read = admin.transact(move |tx| {
-        let info = tx.session_info(id)?;
-        let end = info.end.min(before.unwrap_or(i64::MAX));
-        Ok((info, tx.lines(id, end - limit, end)?))
-    });
-    let (info, lines) = read.await?;
-    if let Some(first) = lines.first().filter(|first| first.seq > info.end - info.entries) {
+    let (info, lines) = admin.transact(move |tx| tx.session_page(id, before, limit)).await?;
+    if let Some(first) = lines.first().filter(|first| info.has_entries_before(first.seq)) {
         note(format_args!("There is more: add --before {}", first.seq));
     }
     let mut text = info.summary.as_ref().map_or_else(String::new, |summary| format!("Summary: {summary}\n\n"));

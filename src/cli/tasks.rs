@@ -85,7 +85,7 @@ impl Tasks {
     pub async fn list(&self, Listing { ended, limit }: Listing) -> Result<()> {
         let (kind, zone, limit) = (self.kind, self.zone.clone(), limit as usize);
         let listed = self.admin.transact(move |tx| {
-            let tasks = tx.tasks(None, Some(kind), ended, limit + 1)?;
+            let tasks = tx.tasks_before(kind, ended, i64::MAX, limit + 1)?;
             tasks.iter().map(|task| TaskView::with_runs(tx, task, &zone, 1)).collect::<Result<Vec<_>>>()
         });
         let mut tasks = listed.await?;

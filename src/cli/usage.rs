@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use jiff::tz::TimeZone;
-use serde_json::{Map, Value, json};
+use serde_json::{Map, json};
 
 use super::output::{Output, table};
 use crate::clock;
@@ -32,27 +32,16 @@ pub async fn run(&Flags { days }: &Flags, home: &Home, out: Output) -> Result<()
         })
         .await?;
 
-    let mut report = json!({ "since": since, "total": fields(&total) });
+    let mut report = json!({ "since": since, "total": total.fields() });
     let mut rows = Vec::new();
     for (by, lines) in BREAKDOWNS.map(By::column).into_iter().zip(breakdowns) {
         report[format!("by_{by}")] =
-            Map::from_iter(lines.iter().map(|(name, used)| (name.clone(), fields(used)))).into();
+            Map::from_iter(lines.iter().map(|(name, used)| (name.clone(), used.fields()))).into();
         rows.push([&by.to_uppercase(), "CALLS", "IN", "CACHED", "OUT", "COST"].map(str::to_owned));
         rows.extend(lines.iter().map(|(name, used)| row(name, used)).chain([Default::default()]));
     }
     rows.push(row(&format!("Since {since}"), &total));
     out.result(&report, if total.calls == 0 { format!("No model was called since {since}.") } else { table(&rows) })
-}
-
-fn fields(used: &Used) -> Value {
-    json!({
-        "calls": used.calls,
-        "input_tokens": used.input,
-        "cached_tokens": used.cached,
-        "output_tokens": used.output,
-        "dollars": used.dollars(),
-        "unpriced_calls": used.unpriced_calls,
-    })
 }
 
 fn row(name: &str, used: &Used) -> [String; 6] {

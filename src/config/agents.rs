@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::Config;
 use super::error::advice;
 use crate::home::Home;
-use crate::store::TERMINAL;
+use crate::store::{BROWSER, TERMINAL};
 
 /// The agent of `[agent]`, which serves whatever no other does.
 pub const MAIN_AGENT: &str = "main";
@@ -55,7 +55,7 @@ impl Config {
         if name == MAIN_AGENT {
             return Some(format!("\"{MAIN_AGENT}\" is the agent of [agent]; choose another name"));
         }
-        let accounts = Vec::from_iter(self.channels.keys().map(String::as_str).chain([TERMINAL]));
+        let accounts = Vec::from_iter(self.channels.keys().map(String::as_str).chain([TERMINAL, BROWSER]));
         agent.places().find_map(|place @ (account, chat)| {
             if !accounts.contains(&account) {
                 return Some(format!("there is no [channels.{account}]; {}", advice(account, &accounts)));

@@ -84,6 +84,10 @@ impl<'a> Presence<'a> {
         }
     }
 
+    pub fn stop_writing(&self) {
+        self.channel.iter().for_each(|channel| channel.end_draft(&self.session.at));
+    }
+
     /// Runs beside a call, and shows it for as long as its turn waits for it.
     pub async fn calling(&self, effect: i64, summary: &str) -> Infallible {
         let progress = async {

@@ -202,6 +202,7 @@ async fn ask(
     if answer.is_err() && has_written && !stop.is_cancelled() {
         presence.retract().await;
     }
+    presence.stop_writing();
     (answer, unfinished)
 }
 

@@ -1,7 +1,6 @@
 //! Connections: how many there may be, and how long a slow one is waited for.
 
 use std::convert::Infallible;
-use std::pin::pin;
 use std::time::Duration;
 
 use axum::Router;
@@ -10,9 +9,9 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use super::routes;
 use crate::clock::{self, SECOND};
 use crate::engine::Node;
 
@@ -21,10 +20,16 @@ const MAX_CONNECTIONS: usize = 512;
 const MAX_HEAD_BYTES: usize = 64 << 10;
 /// For a request's head, counted from the last answer, and for the other side to take what we send.
 pub const PATIENCE: Duration = Duration::from_secs(30);
+const LINGER: Duration = Duration::from_secs(2);
 /// For the answers that are under way when the node has drained.
 const FINISH_WITHIN: Duration = Duration::from_secs(1);
 
-pub async fn accept(node: &Node, socket: TcpListener, connections: &mut JoinSet<()>) -> Infallible {
+pub async fn accept(
+    node: &Node,
+    make_router: impl Fn() -> Router,
+    socket: TcpListener,
+    connections: &mut JoinSet<()>,
+) -> Infallible {
     // A daemon that nobody visits never pays for it.
     let mut router = None;
     loop {
@@ -34,7 +39,7 @@ pub async fn accept(node: &Node, socket: TcpListener, connections: &mut JoinSet<
             accepted = socket.accept() => match accepted {
                 Ok(_) if connections.len() >= MAX_CONNECTIONS => tracing::debug!("the gateway is full"),
                 Ok((stream, _)) => {
-                    let router = router.get_or_insert_with(|| routes::router(node)).clone();
+                    let router = router.get_or_insert_with(&make_router).clone();
                     connections.spawn(converse(stream, router, node.drained.clone()));
                 }
                 Err(error) => {
@@ -48,24 +53,29 @@ pub async fn accept(node: &Node, socket: TcpListener, connections: &mut JoinSet<
 
 pub async fn finish(mut connections: JoinSet<()>) {
     let finish = async { while connections.join_next().await.is_some() {} };
-    if tokio::time::timeout(FINISH_WITHIN, finish).await.is_err() {
+    if timeout(FINISH_WITHIN, finish).await.is_err() {
         tracing::debug!("the gateway cut the connections that were still open");
     }
 }
 
-async fn converse(stream: TcpStream, router: Router, closing: CancellationToken) {
+async fn converse(mut stream: TcpStream, router: Router, closing: CancellationToken) {
     let talk = async {
         stream.set_nodelay(true)?;
         #[cfg(target_os = "linux")]
         socket2::SockRef::from(&stream).set_tcp_user_timeout(Some(PATIENCE))?;
         let mut http = http1::Builder::new();
         http.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(MAX_HEAD_BYTES);
-        let mut connection = pin!(http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router)));
-        if let Some(ended) = closing.run_until_cancelled(connection.as_mut()).await {
-            return Ok(ended?);
-        }
-        connection.as_mut().graceful_shutdown();
-        anyhow::Ok(connection.await?)
+        let mut connection =
+            Box::pin(http.serve_connection(TokioIo::new(&mut stream), TowerToHyperService::new(router)));
+        let Some(ended) = closing.run_until_cancelled(connection.as_mut()).await else {
+            connection.as_mut().graceful_shutdown();
+            return anyhow::Ok(connection.await?);
+        };
+        drop(connection);
+        ended?;
+        // Closing on a body that is still coming would reset the connection, and its sender would not learn why.
+        timeout(LINGER, tokio::io::copy(&mut stream, &mut tokio::io::sink())).await??;
+        Ok(())
     };
     if let Err(error) = talk.await {
         tracing::debug!("a connection to the gateway ended: {error:#}");

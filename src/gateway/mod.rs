@@ -10,6 +10,7 @@ mod pairing;
 mod rap;
 mod routes;
 mod site;
+mod web;
 
 use anyhow::Result;
 use tokio::net::TcpListener;
@@ -22,13 +23,15 @@ use crate::store::Listening;
 
 /// Serves until the node has drained. Without its port the rest of the node goes on, and the port is tried again.
 pub async fn serve(node: &Node) -> Result<()> {
+    let drafts = web::channel::attach(node);
+    let router = || routes::router(node, drafts.clone());
     let mut connections = JoinSet::new();
     // A new address leaves the connections to the former one open.
     let listen = async {
         loop {
             let wanted = node.engine().config.gateway.listen.clone();
             tokio::select! {
-                never = async { listener::accept(node, bind(node, &wanted).await, &mut connections).await } => match never {},
+                never = async { listener::accept(node, router, bind(node, &wanted).await, &mut connections).await } => match never {},
                 () = node.until(|engine| engine.config.gateway.listen != wanted) => {}
             }
         }

@@ -10,7 +10,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::guard::{self, Access, Rules};
-use super::{Failure, hooks, metrics, openai, pairing, rap, site};
+use super::{Failure, hooks, metrics, openai, pairing, rap, site, web};
 use crate::engine::Node;
 
 const KIB: usize = 1 << 10;
@@ -24,6 +24,31 @@ fn table() -> Vec<Route> {
         get("/healthz", health).access(Access::Open),
         post("/pair", pairing::pair).access(Access::Open).body(4 * KIB),
         post("/rap/{token}", rap::receive).access(Access::Callback).body(16 * MIB),
+        get("/", web::assets::page).access(Access::Open),
+        get("/app/{file}", web::assets::file).access(Access::Open),
+        get("/api/overview", web::overview::follow),
+        get("/api/chats/{chat}", web::chat::read),
+        post("/api/chats/{chat}", web::chat::send),
+        get("/api/chats/{chat}/events", web::chat::follow),
+        post("/api/files", web::files::upload).body(web::files::MAX_FILE_BYTES),
+        get("/api/files/{reference}", web::files::download),
+        get("/api/sessions", web::sessions::list),
+        get("/api/sessions/{id}", web::sessions::show),
+        post("/api/sessions/{id}/delete", web::sessions::delete),
+        get("/api/memory", web::memory::list),
+        post("/api/memory", web::memory::add),
+        post("/api/memory/forget", web::memory::forget),
+        get("/api/tasks", web::tasks::list),
+        post("/api/tasks/{id}", web::tasks::order),
+        get("/api/people", web::people::list),
+        post("/api/people/approve", web::people::approve),
+        post("/api/people/revoke", web::people::revoke),
+        post("/api/devices/{id}/revoke", web::people::revoke_device),
+        get("/api/usage", web::usage::report),
+        get("/api/queue", web::queue::list),
+        post("/api/queue/{id}/retry", web::queue::retry),
+        post("/api/queue/{id}/discard", web::queue::discard),
+        post("/api/approvals/{id}", web::queue::decide),
         get("/api", index),
         get("/metrics", metrics::report),
         get("/v1/models", openai::models),
@@ -69,13 +94,14 @@ impl Route {
     }
 }
 
-pub fn router(node: &Node) -> Router {
+pub fn router(node: &Node, drafts: web::channel::Drafts) -> Router {
     let guard = |rules| from_fn_with_state((node.clone(), rules), guard::admit);
     let add =
         |router: Router<Node>, route: Route| router.route(route.path, route.handler.route_layer(guard(route.rules)));
     (table().into_iter().fold(Router::new(), add))
         .fallback(unknown.layer(guard(USUAL)))
         .layer(DefaultBodyLimit::disable())
+        .layer(Extension(drafts))
         .layer(Extension(pairing::Tries::default()))
         .layer(from_fn_with_state(node.clone(), site::check))
         .with_state(node.clone())

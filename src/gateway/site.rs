@@ -2,6 +2,7 @@
 
 use std::net::IpAddr;
 
+use axum::body::HttpBody;
 use axum::extract::{Request, State};
 use axum::http::header::{self, HeaderName};
 use axum::http::{HeaderValue, StatusCode};
@@ -30,10 +31,15 @@ pub async fn check(State(node): State<Node>, request: Request, next: Next) -> Re
     let [host, origin] =
         [header::HOST, header::ORIGIN].map(|name| Some(request.headers().get(name)?.to_str().unwrap_or_default()));
     let refusal = refusal(&node.engine().config.gateway, host.unwrap_or_default(), origin);
+    let has_body = !request.body().is_end_stream();
     let mut response = match refusal {
         Some(why) => Failure::new(StatusCode::FORBIDDEN, why).into_response(),
         None => error::in_shape(next.run(request).await).await,
     };
+    // A refused body may be left unread, which ends the connection, so the client must not send on it again.
+    if has_body && response.status().is_client_error() {
+        response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+    }
     for (name, value) in HEADERS {
         response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
     }

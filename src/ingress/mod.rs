@@ -24,7 +24,7 @@ pub use self::requests::{NewRequest, Refusal};
 use crate::clock::{self, HOUR, Millis};
 use crate::engine::{Engine, Node};
 use crate::faults::crash_point;
-use crate::store::{Delivery, Input, InputState, NO_SCOPE, Sender, SessionKey, Turn, Tx};
+use crate::store::{BROWSER, Delivery, Input, InputState, NO_SCOPE, Sender, SessionKey, Turn, Tx};
 
 /// What one sender may have waiting in one chat.
 const MAX_WAITING_MESSAGES: usize = 200;
@@ -108,6 +108,9 @@ impl Ingress {
             return self.pass_over(tx, session, restore);
         }
         tracing::debug!(session, "accepted");
+        if *self.account == *BROWSER {
+            tx.post_said(session, event)?;
+        }
         self.take_in(tx, &Arrival { event, session, sender, scope })
     }
 

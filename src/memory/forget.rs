@@ -139,6 +139,7 @@ impl Scoped {
             tx.rewrite_summary(session, &|text| eraser.erase(text, likeness))?;
             let likeness = if is_exposed(i64::MAX) { strict } else { Likeness::Most };
             tx.rewrite_pending(session, &|text| eraser.erase(text, likeness))?;
+            tx.rewrite_posts(session, (0, i64::MAX), &|text| eraser.erase(text, Likeness::Most))?;
         }
         if space.scope == OWNER {
             tx.rewrite_responses(&|text| eraser.erase(text, Likeness::Half))?;

@@ -20,6 +20,7 @@ mod indexer;
 mod items;
 mod query;
 mod rank;
+mod record;
 mod render;
 mod scoped;
 mod search;
@@ -39,8 +40,9 @@ use anyhow::{Context, Result, ensure};
 use self::backend::Memory;
 use self::indexer::Indexes;
 pub use self::indexer::{Indexing, index_keywords};
+pub use self::record::Record;
 pub use self::render::{Recall, excerpt, line_about};
-pub use self::scoped::{MAX_FACT_BYTES, MAX_IMPORTED_BYTES, Scoped, clean, memo};
+pub use self::scoped::{KEPT, MAX_FACT_BYTES, MAX_IMPORTED_BYTES, Scoped, clean, memo};
 pub use self::search::{Depth, Found};
 pub use self::tool_set::tools;
 use self::vectors::Vectors;
@@ -99,7 +101,7 @@ impl Memories {
         Scoped::new(self.clone(), &session.agent, &session.scope)
     }
 
-    /// For the command line, which only the owner can run.
+    /// For the command line and the web app, which only the owner can use.
     pub fn of_owner(&self, agent: &str) -> Scoped {
         Scoped::new(self.clone(), agent, OWNER)
     }

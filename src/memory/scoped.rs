@@ -11,6 +11,8 @@ use crate::store::{Filed, Memo, MemoKind, OWNER, Space, Tx};
 
 pub const MAX_FACT_BYTES: usize = 8 << 10;
 pub const MAX_IMPORTED_BYTES: usize = 256 << 10;
+/// The kinds that a backend holds.
+pub const KEPT: [MemoKind; 4] = [MemoKind::Fact, MemoKind::Episode, MemoKind::Reflection, MemoKind::Imported];
 
 #[derive(Clone)]
 pub struct Scoped {
@@ -123,10 +125,18 @@ impl Scoped {
         Ok(tx.memo(space.id, key)?.map(|filed| filed.memo))
     }
 
-    /// The revision that added it.
-    pub fn place_of(&self, tx: &mut Tx, key: &str) -> Result<Option<i64>> {
-        let Some(space) = self.space(tx)? else { return Ok(None) };
-        Ok(tx.memo(space.id, key)?.map(|filed| filed.seq))
+    /// The newest entries of these kinds, or the newest before the one with this key.
+    pub fn latest(&self, tx: &mut Tx, kinds: &[MemoKind], before: Option<&str>, limit: usize) -> Result<Vec<Memo>> {
+        let mut place = |key| {
+            let filed = self.space(tx)?.map(|space| tx.memo(space.id, key)).transpose()?.flatten();
+            filed.map(|filed| filed.seq).with_context(|| format!("there is no memory with the id {key}"))
+        };
+        let (before, mut entries) = (before.map_or(Ok(i64::MAX), &mut place)?, Vec::new());
+        for kind in kinds {
+            entries.extend(self.before(tx, *kind, before, limit)?);
+        }
+        entries.sort_by_key(|filed| -filed.seq);
+        Ok(entries.into_iter().take(limit).map(|filed| filed.memo).collect())
     }
 
     /// The newest first.

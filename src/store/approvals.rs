@@ -29,7 +29,8 @@ pub struct Approval {
     pub question: Question,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Verdict {
     Deny,
     /// Exactly the action that was shown.

@@ -16,6 +16,14 @@ pub struct Attachment {
     blob: String,
 }
 
+impl Attachment {
+    /// As a file of the web app's chats.
+    pub fn reference(&self) -> channels::Attachment {
+        let Self { name, bytes, blob } = self.clone();
+        channels::Attachment { reference: blob, name, size: Some(bytes as u64), is_voice: false }
+    }
+}
+
 /// A file's content as the store keeps it. Converting takes a while, so it is done outside the transaction.
 pub struct Packed {
     text: String,
@@ -39,13 +47,23 @@ impl Tx<'_> {
 
     /// `None` once it has outlasted the time for which blobs are kept.
     pub fn attached(&mut self, attachment: &Attachment) -> Result<Option<Packed>> {
-        Ok(self.blob(OUTBOX, &attachment.blob)?.map(|(text, _)| Packed { text, bytes: attachment.bytes }))
+        self.file(&attachment.blob)
+    }
+
+    /// The same, by its [`Attachment::reference`].
+    pub fn file(&mut self, reference: &str) -> Result<Option<Packed>> {
+        let size = |text: &str| text.trim_end_matches('=').len() * 3 / 4;
+        Ok(self.blob(OUTBOX, reference)?.map(|(text, _)| Packed { bytes: size(&text), text }))
+    }
+
+    pub(super) fn drop_file(&mut self, reference: &str) -> Result<()> {
+        self.execute("DELETE FROM blobs WHERE name = ?1 AND scope = ?2", &[&reference, &OUTBOX]).map(drop)
     }
 
     /// Records that a delivery's file has arrived, and drops the copy, unless the delivery is no longer this epoch's.
     pub fn attachment_sent(&mut self, delivery: i64, epoch: Epoch, attachment: &Attachment) -> Result<()> {
         if self.chunk_sent(delivery, epoch, 1)? {
-            self.execute("DELETE FROM blobs WHERE name = ?1", &[&attachment.blob])?;
+            self.drop_file(&attachment.blob)?;
         }
         Ok(())
     }

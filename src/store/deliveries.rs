@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::sql::Json;
 use super::{
-    API, Alarm, Arrival, Attachment, CLAIM_BATCH, Claimed, Epoch, Exit, Lane, MAX_CRASHES, ONE_OFF, OWNER, Room,
-    Session, SessionKey, Signal, TERMINAL, Ticket, Trail, Tx, WORKERS, is_api,
+    API, Alarm, Arrival, Attachment, BROWSER, CLAIM_BATCH, Claimed, Epoch, Exit, Lane, MAX_CRASHES, ONE_OFF, OWNER,
+    Room, Session, SessionKey, Signal, TERMINAL, Ticket, Trail, Tx, WORKERS, is_api,
 };
 use crate::clock::{self, HOUR, Millis};
 use crate::config::MAIN_AGENT;
@@ -134,8 +134,8 @@ impl Tx<'_> {
         run: Option<i64>,
         held_until: Option<Millis>,
     ) -> Result<bool> {
-        let is_new = self.add_delivery(session, delivery, held_until.map_or(Lane::Background as u32, |_| HELD), run)?;
         run.into_iter().try_for_each(|run| self.set_arrival(run, Arrival::Waiting))?;
+        let is_new = self.add_delivery(session, delivery, held_until.map_or(Lane::Background as u32, |_| HELD), run)?;
         held_until.into_iter().try_for_each(|until| self.set_timer(&Alarm::Release { session }, until))?;
         Ok(is_new)
     }
@@ -149,6 +149,10 @@ impl Tx<'_> {
             && !self.first_time(&format!("notice:{session}:{key}"))?
         {
             return Ok(false);
+        }
+        if account == BROWSER {
+            self.post_delivered(session, delivery)?;
+            return run.into_iter().try_for_each(|run| self.set_arrival(run, Arrival::Sent)).map(|()| true);
         }
         self.post_in(lane, (session, &account), delivery, false, run).map(|()| true)
     }
@@ -315,11 +319,12 @@ impl Tx<'_> {
         self.owners_chat()?.into_iter().try_for_each(|session| self.deliver(session, &delivery))
     }
 
-    /// The private chat in which the owner last spoke; one that is not served, or a terminal, only if there is no other.
+    /// The private chat in which the owner last spoke; one that is not served, a terminal or a browser only if there is
+    /// no other.
     pub fn owners_chat(&mut self) -> Result<Option<i64>> {
         let latest = "SELECT id FROM sessions WHERE scope = 'owner' AND account NOT IN (?1, ?2, ?3)
-                      ORDER BY account LIKE 'terminal%', (SELECT holder FROM accounts WHERE name = account) IS NULL,
-                        active_at DESC LIMIT 1";
+                      ORDER BY (account LIKE 'terminal%' OR account = 'browser'),
+                        (SELECT holder FROM accounts WHERE name = account) IS NULL, active_at DESC LIMIT 1";
         self.maybe(latest, &[&WORKERS, &API, &ONE_OFF])
     }
 

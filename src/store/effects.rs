@@ -248,6 +248,7 @@ impl Tx<'_> {
             &[&id, &state, &{ self.now }],
         )?;
         self.close_invocation(id, state)?;
+        self.post_call(session, id)?;
         if let Some::<InputState>(report) = report {
             let scope = self.session(session)?.scope;
             let text = self.clip(&scope, &output.text, output.outside, call.output_limit)?;

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
 use super::sql::row;
-use super::{MemoKind, ONE_OFF, Space, Tx, WORKERS, conversation_of};
+use super::{Line, MemoKind, ONE_OFF, Space, Tx, WORKERS, conversation_of};
 use crate::clock::Millis;
 
 row! {
@@ -28,6 +28,12 @@ row! {
 const INFO: &str = "SELECT id, agent, account, chat, thread, scope, active_at,
     next_seq - COALESCE((SELECT MIN(seq) FROM transcript WHERE session = s.id), next_seq), next_seq";
 
+impl SessionInfo {
+    pub fn has_entries_before(&self, seq: i64) -> bool {
+        seq > self.end - self.entries
+    }
+}
+
 impl Tx<'_> {
     /// The newest first, without their summaries and without those in which nothing was said.
     /// They are those of chats, or else `of_tasks`.
@@ -47,6 +53,13 @@ impl Tx<'_> {
         info.with_context(|| format!("there is no session {id}; `sessions list` shows those that there are"))
     }
 
+    /// A session, and its last `limit` entries, or those before the one of this number.
+    pub fn session_page(&mut self, id: i64, before: Option<i64>, limit: i64) -> Result<(SessionInfo, Vec<Line>)> {
+        let info = self.session_info(id)?;
+        let end = info.end.min(before.unwrap_or(i64::MAX));
+        Ok((info, self.lines(id, end.saturating_sub(limit), end)?))
+    }
+
     /// Deletes what was said. The row stays, because jobs and deliveries name it, and its chat may go on.
     pub fn erase_session(&mut self, id: i64) -> Result<()> {
         let scope = self.session_info(id)?.scope;
@@ -64,6 +77,7 @@ impl Tx<'_> {
                 self.execute("DELETE FROM blobs WHERE name = ?1 AND scope = ?2", &[&name, &scope])?;
             }
         }
+        self.erase_posts(id)?;
         for table in ["transcript", "inbox", "recalls", "effects", "requests"] {
             self.execute(&format!("DELETE FROM {table} WHERE session = ?1"), &[&id])?;
         }

@@ -31,6 +31,7 @@ mod one_offs;
 pub mod openclaw;
 mod people;
 mod postgres;
+mod posts;
 mod queue;
 mod reloads;
 mod requests;
@@ -86,6 +87,7 @@ pub use self::invocations::Invoked;
 pub use self::memories::*;
 pub use self::nodes::*;
 pub use self::people::*;
+pub use self::posts::*;
 pub use self::queue::*;
 pub use self::requests::*;
 pub use self::restores::Restore;
@@ -132,6 +134,8 @@ pub enum Signal {
     Response(i64),
     /// A node came or went, or let go of shards or of an account.
     Nodes,
+    /// A chat of the web app has changed.
+    Posts,
     /// A device was revoked.
     Devices,
     /// Work on the session that was claimed before this version is void.

@@ -1,4 +1,4 @@
-//! How long things are kept. Only the transcript, memory, people and grants are kept for good.
+//! How long things are kept. Only the transcript, posts, memory, people, devices and grants are kept for good.
 
 use anyhow::Result;
 use jiff::tz::TimeZone;

@@ -126,6 +126,8 @@ CREATE INDEX sessions_due ON sessions (lane, due_at) WHERE due_at IS NOT NULL;
 CREATE INDEX sessions_claimed ON sessions (epoch) WHERE epoch IS NOT NULL;
 CREATE INDEX sessions_of_owner ON sessions (account) WHERE scope = 'owner';
 CREATE INDEX sessions_of_scope ON sessions (scope, agent);
+CREATE INDEX sessions_unfiled ON sessions (scope, agent) WHERE filed < next_seq;
+CREATE INDEX sessions_in_browser ON sessions (account, active_at) WHERE account = 'browser';
 
 CREATE TABLE inbox (
     id        INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -365,6 +367,20 @@ CREATE TABLE hooks (
     events INTEGER NOT NULL
 ) WITHOUT ROWID;
 
+-- The web app's chats, as its pages show them.
+CREATE TABLE posts (
+    id      INTEGER PRIMARY KEY AUTOINCREMENT,
+    chat    TEXT NOT NULL,
+    session INTEGER NOT NULL,
+    seq     INTEGER NOT NULL,  -- the entries that the transcript had by then
+    at      INTEGER NOT NULL,
+    effect  INTEGER,           -- the call whose end it marks
+    text    TEXT NOT NULL,
+    body    TEXT NOT NULL
+);
+CREATE INDEX posts_of_chat ON posts (chat, id);
+CREATE INDEX posts_of_session ON posts (session, id);
+
 -- Jobs, sub-agents and missions. `body` is the task; the columns before it are for finding one.
 CREATE TABLE tasks (
     id     INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -380,6 +396,7 @@ CREATE TABLE tasks (
     body   TEXT NOT NULL
 );
 CREATE INDEX tasks_of_scope ON tasks (scope, ended, id);
+CREATE INDEX tasks_of_kind ON tasks (kind, ended, id);
 CREATE INDEX tasks_of_person ON tasks (person) WHERE ended = 0;
 CREATE INDEX tasks_of_members ON tasks (person, scope) WHERE ended = 0 AND person <> 'owner';
 CREATE INDEX tasks_of_worker ON tasks (worker) WHERE worker IS NOT NULL;

@@ -281,6 +281,12 @@ impl Tx<'_> {
         self.all(&sql, &[&scope, &kind, &ended, &limit])
     }
 
+    /// Everyone's, the newest first.
+    pub fn tasks_before(&mut self, kind: TaskKind, ended: bool, before: i64, limit: usize) -> Result<Vec<Task>> {
+        let page = "SELECT id, body FROM tasks WHERE kind = ?1 AND ended = ?2 AND id < ?3 ORDER BY id DESC LIMIT ?4";
+        self.all(page, &[&kind, &ended, &before, &limit])
+    }
+
     /// How many of a person's tasks have not ended, up to `most`.
     pub fn count_tasks(&mut self, person: &str, most: usize) -> Result<usize> {
         let count = "SELECT COUNT(*) FROM (SELECT 1 FROM tasks WHERE person = ?1 AND ended = 0 LIMIT ?2) AS open_tasks";

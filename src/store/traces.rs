@@ -78,7 +78,7 @@ impl Tx<'_> {
     /// one-off session never are: they are not kept.
     pub fn unfiled(&mut self, agent: &str, scope: &str) -> Result<usize> {
         let count = "SELECT CAST(COALESCE(SUM(next_seq - filed), 0) AS BIGINT) FROM sessions
-                     WHERE scope = ?1 AND agent = ?2 AND account NOT IN (?3, ?4)";
+                     WHERE scope = ?1 AND agent = ?2 AND filed < next_seq AND account NOT IN (?3, ?4)";
         self.one(count, &[&scope, &agent, &WORKERS, &ONE_OFF])
     }
 
@@ -170,6 +170,9 @@ impl Tx<'_> {
             "UPDATE transcript SET body = ?3 WHERE session = ?1 AND seq = ?2",
             &[&session, &line.seq, &line.body],
         )?;
+        // A message is posted before it enters the transcript, and a reply after.
+        let posted = line.seq + i64::from(line.kind == EntryKind::Reply);
+        self.rewrite_posts(session, (posted, posted), rewrite)?;
         let calls =
             "SELECT id, summary, body FROM effects WHERE open = 0 AND since >= ?3 AND session = ?1 AND seq = ?2";
         if matches!(&message, Message::Assistant(reply) if !reply.calls.is_empty()) {

@@ -4,6 +4,7 @@ use std::fmt;
 
 use anyhow::Result;
 use providers::Usage;
+use serde_json::{Value, json};
 
 use super::Tx;
 use super::sql::row;
@@ -120,6 +121,18 @@ impl Used {
     /// Of the calls whose price is known; `None` if there were calls, and no price for any.
     pub fn dollars(&self) -> Option<f64> {
         (self.calls == 0 || self.unpriced_calls < self.calls).then_some(self.cost as f64 / MICROS_PER_DOLLAR)
+    }
+
+    /// For programs.
+    pub fn fields(&self) -> Value {
+        json!({
+            "calls": self.calls,
+            "input_tokens": self.input,
+            "cached_tokens": self.cached,
+            "output_tokens": self.output,
+            "dollars": self.dollars(),
+            "unpriced_calls": self.unpriced_calls,
+        })
     }
 
     /// What is unknown never reads as zero, and neither does what is tiny.

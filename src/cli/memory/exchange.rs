@@ -9,14 +9,14 @@ use clap::ValueEnum;
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{KEPT, Owned, progress_bar};
+use super::{Owned, progress_bar};
 use crate::cli::output::print;
 use crate::clock::{self, Millis};
 use crate::config::saved_text;
-use crate::memory::{self, MAX_IMPORTED_BYTES};
+use crate::memory::{self, KEPT, MAX_IMPORTED_BYTES, Record};
 use crate::store::{Memo, MemoKind};
 
 /// One transaction takes up to this many entries, or this many bytes.
@@ -24,35 +24,6 @@ const BATCH: (usize, usize) = (2000, 1 << 20);
 /// Room for the longest text, with every character escaped.
 const MAX_LINE_BYTES: usize = 8 * MAX_IMPORTED_BYTES;
 const MAX_NAME_BYTES: usize = 256;
-
-/// An entry as it is printed.
-#[derive(Serialize)]
-pub struct Record {
-    pub id: String,
-    pub text: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub score: Option<f32>,
-    pub kind: MemoKind,
-    pub at: Timestamp,
-    #[serde(skip_serializing_if = "String::is_empty")]
-    pub conversation: String,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub outside: bool,
-}
-
-impl From<Memo> for Record {
-    fn from(Memo { key: id, kind, text, conversation, at, outside, .. }: Memo) -> Self {
-        Self {
-            id,
-            text,
-            score: None,
-            kind,
-            at: Timestamp::from_millisecond(at).unwrap_or_default(),
-            conversation,
-            outside,
-        }
-    }
-}
 
 /// A line as it is read. Other tools' files have further fields, and numbers for names.
 #[derive(Default, Deserialize)]

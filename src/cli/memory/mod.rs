@@ -10,13 +10,12 @@ use indicatif::{ProgressBar, ProgressStyle};
 use jiff::tz::TimeZone;
 use serde_json::json;
 
-use self::exchange::Record;
 use super::output::{Output, listing, note};
 use crate::clock;
 use crate::config::{Config, MAIN_AGENT};
 use crate::control::Admin;
 use crate::home::Home;
-use crate::memory::{self, Indexing, MAX_FACT_BYTES, Memories, Scoped};
+use crate::memory::{self, Indexing, KEPT, MAX_FACT_BYTES, Memories, Record, Scoped};
 use crate::store::{Memo, MemoKind, Tx};
 
 /// For an index that has to be made first.
@@ -81,9 +80,6 @@ enum Command {
     /// Move every scope's memories to the backend that the config names
     Migrate,
 }
-
-/// The kinds that a backend holds.
-const KEPT: [MemoKind; 4] = [MemoKind::Fact, MemoKind::Episode, MemoKind::Reflection, MemoKind::Imported];
 
 pub async fn run(Flags { agent, command }: Flags, home: &Home, out: Output) -> Result<()> {
     let admin = Admin::open(home).await?;
@@ -152,23 +148,16 @@ impl Owned {
         let found = self.memory.search(query, limit, PATIENCE).await?;
         self.memory.embeddings_trouble().iter().for_each(|why| note(format_args!("By keywords alone: {why}")));
         let table = self.table(found.iter().map(|found| &found.memo), query);
-        let scored = |found: memory::Found| Record { score: Some(found.score), ..found.memo.into() };
-        self.out
-            .result(&Vec::from_iter(found.into_iter().map(scored)), table.as_deref().unwrap_or("Nothing was found."))
+        self.out.result(
+            &Vec::from_iter(found.into_iter().map(Record::from)),
+            table.as_deref().unwrap_or("Nothing was found."),
+        )
     }
 
     async fn list(&self, kind: Option<MemoKind>, limit: usize, before: Option<String>) -> Result<()> {
-        let list = move |tx: &mut Tx, memory: &Scoped| {
-            let place =
-                |key: &String| memory.place_of(tx, key)?.ok_or_else(|| anyhow!("there is no memory with the id {key}"));
-            let (before, mut entries) = (before.as_ref().map(place).transpose()?.unwrap_or(i64::MAX), Vec::new());
-            for kind in kind.as_ref().map_or(&KEPT[..], std::slice::from_ref) {
-                entries.extend(memory.before(tx, *kind, before, limit + 1)?);
-            }
-            entries.sort_by_key(|filed| -filed.seq);
-            Ok(Vec::from_iter(entries.into_iter().map(|filed| filed.memo)))
-        };
-        let mut memos = self.transact(list).await?;
+        let kinds = kind.map_or(KEPT.to_vec(), |kind| vec![kind]);
+        let mut memos =
+            self.transact(move |tx, memory| memory.latest(tx, &kinds, before.as_deref(), limit + 1)).await?;
         if memos.len() > limit {
             memos.truncate(limit);
             note(format_args!("There are more: add --before {}", memos[limit - 1].key));

@@ -1,5 +1,6 @@
 //! The store's contract. Each test runs on SQLite, and on the PostgreSQL that `STEADYCLAW_TEST_POSTGRES` names.
 
+mod browser;
 mod calls;
 mod compactions;
 mod deliveries;

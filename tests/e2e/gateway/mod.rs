@@ -1,7 +1,14 @@
 //! The gateway's door: pairing, tokens, other sites and limits.
 
+mod browser;
+mod chat;
+mod pages;
+
+use futures_util::StreamExt;
 use reqwest::Method;
 use serde_json::json;
+use tokio::io::AsyncReadExt;
+use tokio::net::TcpStream;
 
 use crate::device::refusal;
 use crate::world::{World, contents};
@@ -30,7 +37,7 @@ async fn every_route_refuses_a_missing_a_wrong_and_a_revoked_token() {
             assert!(expected.contains(&status), "{method} {path}: {status}");
         }
     }
-    assert_eq!(open, ["/healthz", "/pair"]);
+    assert_eq!(open, ["/healthz", "/pair", "/", "/app/{file}"]);
     assert_eq!(refusal(visitor.request(Method::GET, "/no/such/route")).await.0, 401);
     assert_eq!(visitor.get("/healthz").await["status"], "ok");
 }
@@ -92,8 +99,27 @@ async fn bad_requests_get_errors_of_one_shape() {
     assert_eq!(refusal(pair("{".into())).await.0, 400);
     assert_has!(refusal(pair("{}".into())).await.1, "missing field `code`");
     assert_eq!(refusal(pair(" ".repeat(5000))).await.0, 413);
+    assert_eq!(refusal(pair(" ".repeat(30_000_000))).await.0, 413);
+    let unmeasured = futures_util::stream::repeat_with(|| std::io::Result::Ok(" ")).take(5000);
+    assert_eq!(refusal(pair(String::new()).body(reqwest::Body::wrap_stream(unmeasured))).await.0, 413);
     assert_eq!(refusal(device.request(Method::GET, "/pair")).await.0, 405);
     assert_eq!(refusal(device.request(Method::GET, "/no/such/route")).await.0, 404);
+}
+
+#[tokio::test]
+async fn a_connection_over_the_limit_is_closed_and_chat_goes_on() {
+    let world = World::started().await;
+    let visitor = world.visitor().await;
+    let mut connections = Vec::new();
+    for _ in 0..=512 {
+        connections.push(TcpStream::connect(visitor.url.trim_start_matches("http://")).await.unwrap());
+    }
+    assert_eq!(connections[512].read(&mut [0]).await.unwrap(), 0);
+    assert!(connections[511].try_read(&mut [0]).is_err(), "it is still open");
+    world.owner().exchange("hello", "hello").await;
+    drop(connections);
+    world.owner().exchange("again", "again").await;
+    visitor.get("/healthz").await;
 }
 
 #[tokio::test]

@@ -1,0 +1,107 @@
+// Where a message is written: its text, which outlasts a reload, its files, and the list of commands.
+
+import { persist, request, withQuery } from "./api.js";
+import { button, complain, fill, form, h, iconButton } from "./dom.js";
+import { icon } from "./icons.js";
+import { send } from "./outbox.js";
+import { overview } from "./shell.js";
+
+const MAX_FILE_BYTES = 20_000_000;
+const MAX_TEXT_BYTES = 1_000_000;
+const MAX_FILES = 10;
+const hasKeyboard = matchMedia("(pointer: fine)");
+
+/** @param {string} chat @param {() => Promise<unknown>} stop */
+export function composer(chat, stop) {
+  const saved = `typed:${chat}`;
+  /** By the element that shows each. @type {Map<Element, Promise<import("./posts.js").FileRef>>} */
+  const uploads = new Map();
+  const [chips, commands] = [h("div", "chips"), h("div", "commands")];
+  const text = h("textarea", { rows: 1, placeholder: "Write a message", ariaLabel: "Message", dir: "auto" });
+  const picker = h("input", { type: "file", multiple: true, hidden: true });
+  const stopper = Object.assign(iconButton(icon("stop"), "Stop", stop), { hidden: true });
+  const sender = h("button", { className: "button primary icon-only", ariaLabel: "Send", title: "Send" }, icon("send"));
+  const attacher = iconButton(icon("clip"), "Attach files", () => picker.click(), "quiet");
+  const element = form("composer", submit, commands, chips, h("div", "line", attacher, text, stopper, sender), picker);
+
+  /** @param {string} value */
+  function write(value) {
+    if (text.value !== value) text.value = value;
+    text.style.height = "auto";
+    if (value) text.style.height = `${text.scrollHeight}px`;
+    const typed = /^\/(\w*)$/.exec(value)?.[1];
+    const fitting = overview.now.commands.filter(([name]) => typed !== undefined && name.startsWith(typed));
+    const entry = (/** @type {string[]} */ [name, what]) =>
+      button([h("b", "", `/${name}`), what], () => offer(`/${name} `), "quiet");
+    fill(commands, fitting.map(entry));
+    if (value && value.length < MAX_TEXT_BYTES) localStorage.setItem(saved, value);
+    else localStorage.removeItem(saved);
+  }
+
+  /** @param {string} value */
+  function offer(value) {
+    write(value);
+    text.focus();
+  }
+
+  /** @param {File} file */
+  function attach(file) {
+    if (file.size > MAX_FILE_BYTES) return complain(`The file ${file.name} is over the limit of 20 MB`);
+    if (uploads.size >= MAX_FILES) return complain(`A message takes up to ${MAX_FILES} files`);
+    const [state, remover] = [icon("spinner"), iconButton(icon("close"), `Remove ${file.name}`, remove, "quiet")];
+    const chip = chips.appendChild(h("span", "chip", state, h("span", "name", file.name), remover));
+    const path = withQuery("/api/files", { name: file.name });
+    const upload = file
+      .arrayBuffer()
+      .then((body) => persist(async () => (await request(path, { method: "POST", body })).json()));
+    uploads.set(chip, upload);
+    upload.then(() => state.replaceWith(icon("file")), remove);
+    upload.catch(complain);
+
+    function remove() {
+      uploads.delete(chip);
+      chip.remove();
+    }
+  }
+
+  async function submit() {
+    const waiting = new Map(uploads);
+    const files = await Promise.all(waiting.values());
+    if (!text.value.trim() && files.length === 0) return;
+    if (new Blob([JSON.stringify(text.value)]).size > MAX_TEXT_BYTES) {
+      return complain("This text is over 1 MB; attach it as a file");
+    }
+    send({ chat, text: text.value.trim(), files });
+    for (const chip of waiting.keys()) {
+      uploads.delete(chip);
+      chip.remove();
+    }
+    offer("");
+  }
+
+  /** @param {FileList | null | undefined} files @param {Event} event */
+  function attachAll(files, event) {
+    if (files?.length) event.preventDefault();
+    for (const file of files ?? []) attach(file);
+  }
+
+  text.oninput = () => write(text.value);
+  text.onpaste = (event) => attachAll(event.clipboardData?.files, event);
+  text.onkeydown = (event) => {
+    // Safari ends a composition before the key that ends it arrives, and gives that key this code.
+    const isComposing = event.isComposing || event.keyCode === 229;
+    if (event.key !== "Enter" || event.shiftKey || isComposing || !hasKeyboard.matches) return;
+    event.preventDefault();
+    element.requestSubmit();
+  };
+  picker.onchange = (event) => {
+    attachAll(picker.files, event);
+    picker.value = "";
+  };
+  text.value = localStorage.getItem(saved) ?? "";
+  requestAnimationFrame(() => {
+    write(text.value);
+    if (hasKeyboard.matches) text.focus();
+  });
+  return { element, stopper, offer, attachAll };
+}

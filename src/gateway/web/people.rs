@@ -1,0 +1,53 @@
+//! Who is asking to be let in, who has been, and the owner's devices.
+
+use axum::extract::{Path, State};
+use axum::http::StatusCode;
+use axum::{Extension, Json};
+use channels::ChannelConfig;
+use serde::Deserialize;
+use serde_json::json;
+use tools::Role;
+
+use super::{Reply, act};
+use crate::engine::Node;
+use crate::gateway::Failure;
+use crate::store::Device;
+
+#[derive(Deserialize)]
+pub struct Approval {
+    channel: String,
+    code: String,
+    role: Role,
+}
+
+#[derive(Deserialize)]
+pub struct Person {
+    channel: String,
+    id: String,
+}
+
+pub async fn list(State(node): State<Node>, Extension(Device { id, .. }): Extension<Device>) -> Reply {
+    let everyone = node.store.transact(move |tx| {
+        let (requests, people, devices) = (tx.pairing_requests()?, tx.people()?, tx.devices()?);
+        Ok(json!({ "requests": requests, "people": people, "devices": devices, "this_device": id }))
+    });
+    Ok(Json(everyone.await?))
+}
+
+pub async fn approve(State(node): State<Node>, Json(Approval { channel, code, role }): Json<Approval>) -> Reply {
+    Ok(Json(json!(act(&node, move |tx| tx.approve_pairing(&channel, &code, role)).await?)))
+}
+
+pub async fn revoke(State(node): State<Node>, Json(Person { channel, id }): Json<Person>) -> Reply {
+    let lists_them =
+        |it: &ChannelConfig| it.owners.iter().chain(&it.allow_from).any(|listed| *listed == id || listed == "*");
+    let kept = node.engine().config.channels.get(&channel).is_some_and(lists_them).then(|| {
+        format!("{id} is no longer paired, but keeps their rights through [channels.{channel}] in the config")
+    });
+    act(&node, move |tx| tx.revoke_pairing(&channel, &id)).await?;
+    kept.map_or(Ok(Json(json!({ "revoked": true }))), |why| Err(Failure::new(StatusCode::CONFLICT, why)))
+}
+
+pub async fn revoke_device(State(node): State<Node>, Path(id): Path<i64>) -> Reply {
+    Ok(Json(json!(act(&node, move |tx| tx.revoke_device(id)).await?)))
+}

@@ -1,0 +1,66 @@
+//! Conversations on every channel, as the model saw them.
+
+use anyhow::Result;
+use axum::Json;
+use axum::extract::{Path, Query, State};
+use providers::Message;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{PAGE, Reply, act, cut_to_page, markdown};
+use crate::engine::Node;
+use crate::store::{Line, SessionInfo, Tx, as_written, visible};
+
+const PREVIEW_CHARS: usize = 160;
+
+#[derive(Deserialize)]
+pub struct Page {
+    before: Option<i64>,
+    /// Those in which jobs, sub-agents and missions work.
+    #[serde(default)]
+    tasks: bool,
+}
+
+pub async fn list(State(node): State<Node>, Query(Page { before, tasks }): Query<Page>) -> Reply {
+    let page = node.store.transact(move |tx| {
+        let mut sessions = tx.sessions_before(before.unwrap_or(i64::MAX), PAGE + 1, tasks)?;
+        let more = cut_to_page(&mut sessions);
+        let sessions = sessions.iter().map(|session| with_preview(tx, session)).collect::<Result<Vec<_>>>()?;
+        Ok(json!({ "sessions": sessions, "more": more }))
+    });
+    Ok(Json(page.await?))
+}
+
+pub async fn show(State(node): State<Node>, Path(id): Path<i64>, Query(page): Query<Page>) -> Reply {
+    let (session, lines) = act(&node, move |tx| tx.session_page(id, page.before, PAGE as i64)).await?;
+    let more = lines.first().is_some_and(|first| session.has_entries_before(first.seq));
+    let entries = lines.iter().map(entry).collect::<Result<Vec<_>>>()?;
+    Ok(Json(json!({ "session": session, "entries": entries, "more": more })))
+}
+
+pub async fn delete(State(node): State<Node>, Path(id): Path<i64>) -> Reply {
+    let memories = node.engine().memory.clone();
+    act(&node, move |tx| memories.erase_session(tx, id)).await?;
+    Ok(Json(json!({ "deleted": id })))
+}
+
+fn with_preview(tx: &mut Tx, session: &SessionInfo) -> Result<Value> {
+    let last = tx.lines(session.id, session.end - 1, session.end)?.pop().and_then(|line| line.memo(session.id));
+    let mut row = json!(session);
+    row["preview"] = last.iter().flat_map(|memo| memo.text.chars()).take(PREVIEW_CHARS).collect::<String>().into();
+    Ok(row)
+}
+
+fn entry(line: &Line) -> Result<Value> {
+    let Line { seq, kind, person, at, .. } = line;
+    let mut entry = json!({ "seq": seq, "kind": kind, "person": person, "at": at });
+    match line.message()? {
+        Message::User(message) => entry["text"] = as_written(&message.text).into(),
+        Message::Result(result) => (entry["text"], entry["failed"]) = (result.text.into(), result.failed.into()),
+        Message::Assistant(reply) => {
+            let calls = reply.calls.iter().map(|call| json!({ "tool": call.name, "action": visible(&call.arguments) }));
+            (entry["calls"], entry["markup"]) = (calls.collect(), json!(markdown::parse(&reply.text)));
+        }
+    }
+    Ok(entry)
+}

@@ -1,0 +1,41 @@
+//! An entry as the command line prints it and the web app gets it.
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::Found;
+use crate::store::{Memo, MemoKind};
+
+#[derive(Serialize)]
+pub struct Record {
+    pub id: String,
+    pub text: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub score: Option<f32>,
+    pub kind: MemoKind,
+    pub at: Timestamp,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub conversation: String,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub outside: bool,
+}
+
+impl From<Memo> for Record {
+    fn from(Memo { key: id, kind, text, conversation, at, outside, .. }: Memo) -> Self {
+        Self {
+            id,
+            text,
+            score: None,
+            kind,
+            at: Timestamp::from_millisecond(at).unwrap_or_default(),
+            conversation,
+            outside,
+        }
+    }
+}
+
+impl From<Found> for Record {
+    fn from(found: Found) -> Self {
+        Self { score: Some(found.score), ..found.memo.into() }
+    }
+}

@@ -1,0 +1,173 @@
+//! The web app's chats. We are their platform, so a delivery arrives by being committed: it skips the outbox, and
+//! needs no browser to be open.
+
+use anyhow::Result;
+use channels::{Attachment, Body, Button, Event, Purpose};
+use serde::{Deserialize, Serialize};
+
+use super::sql::{Json, row};
+use super::{Delivery, EffectState, Signal, Tx};
+use crate::clock::Millis;
+
+/// The account of these chats. `schema.sql` names it too.
+pub const BROWSER: &str = "browser";
+const TITLE_CHARS: usize = 80;
+/// An action can hold a whole file.
+const ACTION_CHARS: usize = 2000;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Posted {
+    /// By the owner. Its key is the sender's own, which thereby knows that it has arrived.
+    Said {
+        key: String,
+        files: Vec<Attachment>,
+    },
+    Delivered {
+        purpose: Purpose,
+        buttons: Vec<Button>,
+        files: Vec<Attachment>,
+    },
+    /// A call has ended.
+    Call,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Post {
+    pub id: i64,
+    pub at: Millis,
+    pub text: String,
+    #[serde(flatten)]
+    pub posted: Posted,
+    /// For as long as the audit log has it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub call: Option<CallView>,
+}
+
+row! {
+    #[derive(Clone, Debug, PartialEq, Serialize)]
+    pub struct CallView {
+        pub id: i64,
+        pub tool: String,
+        pub state: EffectState,
+        pub action: String,
+    }
+}
+
+/// What is under way in a chat.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct UnderWay {
+    pub working: bool,
+    pub calls: Vec<CallView>,
+}
+
+row! {
+    #[derive(Debug, Serialize)]
+    pub struct BrowserChat {
+        pub name: String,
+        /// The start of its first message.
+        pub title: String,
+        pub last_post: i64,
+    }
+}
+
+impl Tx<'_> {
+    /// Shows an accepted message in its chat. A pressed button has no id, and is not shown.
+    pub fn post_said(&mut self, session: i64, event: &Event) -> Result<()> {
+        let (Some(key), Body::Text { text, attachments, .. }) = (&event.message_id, &event.body) else { return Ok(()) };
+        self.add_post(session, text, &Posted::Said { key: key.clone(), files: attachments.clone() }, None)
+    }
+
+    pub(super) fn post_delivered(&mut self, session: i64, delivery: &Delivery) -> Result<()> {
+        let Delivery { purpose, text, buttons, file, .. } = delivery;
+        // The last line spells the buttons out, for chats that have none.
+        let spells_them = |line: &str| !buttons.is_empty() && buttons.iter().all(|it| line.contains(&it.command));
+        let text = text.rsplit_once('\n').filter(|(_, last)| spells_them(last)).map_or(&**text, |(words, _)| words);
+        let files = Vec::from_iter(file.iter().map(super::Attachment::reference));
+        let text = if files.is_empty() { text } else { "" };
+        self.execute("UPDATE sessions SET active_at = ?2 WHERE id = ?1", &[&session, &{ self.now }])?;
+        self.add_post(session, text, &Posted::Delivered { purpose: *purpose, buttons: buttons.clone(), files }, None)
+    }
+
+    /// Does nothing in a session of another account.
+    pub(super) fn post_call(&mut self, session: i64, effect: i64) -> Result<()> {
+        self.add_post(session, "", &Posted::Call, Some(effect))
+    }
+
+    /// The session must be locked, which keeps a chat's ids in the order of their commits.
+    fn add_post(&mut self, session: i64, text: &str, posted: &Posted, effect: Option<i64>) -> Result<()> {
+        let added = self.execute(
+            "INSERT INTO posts (chat, session, seq, at, effect, text, body)
+             SELECT chat, id, next_seq, ?2, ?3, ?4, ?5 FROM sessions WHERE id = ?1 AND account = 'browser'",
+            &[&session, &{ self.now }, &effect, &text, &Json(posted)],
+        )?;
+        if added == 1 {
+            self.signal(Signal::Posts);
+        }
+        Ok(())
+    }
+
+    /// The latest `limit` posts whose ids lie between the two, the oldest first.
+    pub fn posts(&mut self, chat: &str, (after, before): (i64, i64), limit: usize) -> Result<Vec<Post>> {
+        let latest = "SELECT id, at, text, body, effect FROM posts WHERE chat = ?1 AND id > ?2 AND id < ?3
+                      ORDER BY id DESC LIMIT ?4";
+        let rows: Vec<(_, _, _, _, Option<i64>)> = self.all(latest, &[&chat, &after, &before, &limit])?;
+        let call = format!("SELECT id, tool, state, SUBSTR(summary, 1, {ACTION_CHARS}) FROM effects WHERE id = ?1");
+        let post = |(id, at, text, Json(posted), effect): (_, _, _, _, Option<i64>)| {
+            let call = effect.map(|effect| self.maybe(&call, &[&effect])).transpose()?.flatten();
+            Ok(Post { id, at, text, posted, call })
+        };
+        rows.into_iter().rev().map(post).collect()
+    }
+
+    pub fn under_way(&mut self, chat: &str) -> Result<UnderWay> {
+        let working = "SELECT EXISTS (SELECT 1 FROM sessions WHERE account = ?1 AND chat = ?2
+                          AND (turn IS NOT NULL OR epoch IS NOT NULL OR due_at IS NOT NULL))";
+        let calls = format!(
+            "SELECT id, tool, state, SUBSTR(summary, 1, {ACTION_CHARS}) FROM effects
+             WHERE open = 1 AND session IN (SELECT id FROM sessions WHERE account = ?1 AND chat = ?2) ORDER BY id"
+        );
+        Ok(UnderWay { working: self.one(working, &[&BROWSER, &chat])?, calls: self.all(&calls, &[&BROWSER, &chat])? })
+    }
+
+    /// The latest first.
+    pub fn browser_chats(&mut self, limit: usize) -> Result<Vec<BrowserChat>> {
+        let latest = format!(
+            "SELECT chat, (SELECT SUBSTR(text, 1, {TITLE_CHARS}) FROM posts WHERE chat = s.chat ORDER BY id LIMIT 1),
+                (SELECT MAX(id) FROM posts WHERE chat = s.chat)
+             FROM sessions s WHERE account = 'browser' AND EXISTS (SELECT 1 FROM posts WHERE session = s.id)
+             ORDER BY active_at DESC LIMIT ?1"
+        );
+        self.all(&latest, &[&limit])
+    }
+
+    /// Rewrites what was posted while the transcript had a number of entries within `seqs`.
+    pub fn rewrite_posts(&mut self, session: i64, seqs: (i64, i64), rewrite: &dyn Fn(&str) -> String) -> Result<()> {
+        const PAGE: usize = 200;
+        let page = "SELECT id, text FROM posts WHERE session = ?1 AND id > ?2 AND seq BETWEEN ?3 AND ?4
+                    ORDER BY id LIMIT ?5";
+        let mut after = 0_i64;
+        loop {
+            let posts: Vec<(i64, String)> = self.all(page, &[&session, &after, &seqs.0, &seqs.1, &PAGE])?;
+            for (id, text) in &posts {
+                let rewritten = rewrite(text);
+                if rewritten != *text {
+                    self.execute("UPDATE posts SET text = ?2 WHERE id = ?1", &[id, &rewritten])?;
+                }
+            }
+            let Some((last, _)) = posts.get(PAGE - 1) else { return Ok(()) };
+            after = *last;
+        }
+    }
+
+    /// With their files.
+    pub(super) fn erase_posts(&mut self, session: i64) -> Result<()> {
+        for Json(posted) in self.all("DELETE FROM posts WHERE session = ?1 RETURNING body", &[&session])? {
+            if let Posted::Said { files, .. } | Posted::Delivered { files, .. } = posted {
+                files.iter().try_for_each(|file| self.drop_file(&file.reference))?;
+            }
+            self.signal(Signal::Posts);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,136 @@
+//! The web app in a real browser. A script's error, a breach of the CSP or a load from elsewhere fails any of these.
+
+mod driver;
+mod tour;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::json;
+
+use self::driver::Browser;
+use crate::fakes::model::{Gate, Reply};
+use crate::world::{STRANGER, World};
+
+const HOSTILE: &str = "<img src=x onerror=alert(1)><script>alert(2)</script>";
+/// A picture of one pixel.
+const PNG: &str = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==";
+
+#[tokio::test]
+async fn a_device_pairs_by_code_chats_with_another_and_is_revoked() {
+    let Some(browser) = Browser::start() else { return };
+    let world = World::started().await;
+    let laptop = browser.paired(&world, "laptop").await;
+    let phone = browser.open(&world.gateway_url().await).await;
+    phone.fill("Device name", "phone").await;
+    phone.fill("Pairing code", "WRONG").await;
+    phone.press("Enter").await;
+    phone.see("That code is wrong").await;
+    phone.fill("Pairing code", world.json(&["devices", "pair"]).await["code"].as_str().unwrap()).await;
+    phone.press("Enter").await;
+
+    world.model.script([Reply::text("It is **sunny**.")]);
+    phone.say("How is the weather?").await;
+    for tab in [&phone, &laptop] {
+        tab.find(".bubble:text-is('How is the weather?')").await;
+        tab.find(".answer strong:has-text('sunny')").await;
+    }
+    world.cli(&["devices", "revoke", "phone"]).await;
+    phone.see("Pair this device").await;
+    laptop.click("People").await;
+    laptop.click("Revoke").await;
+    laptop.click("Revoke").await;
+    laptop.see("Pair this device").await;
+}
+
+#[tokio::test]
+async fn a_reload_picks_up_the_draft_and_an_approval_lets_a_call_run() {
+    let Some(browser) = Browser::start() else { return };
+    let (world, gate) = (World::new(), Gate::default());
+    world.set("policy.owner.write_file", "'approve'");
+    let world = world.running().await;
+    let tab = browser.paired(&world, "laptop").await;
+    let write = Reply::text("First I will write it down.").and_call("write_file", json!({"path": "a", "content": "b"}));
+    world.model.script([write.unfinished_until(&gate), Reply::text("Written.")]);
+    tab.say("Take a note").await;
+    tab.find(".draft :text('write it down')").await;
+    tab.fill("Message", "half a thought").await;
+    tab.reload().await;
+    tab.find(".draft :text('write it down')").await;
+    assert_eq!(tab.act("evaluate", json!(["document.querySelector('textarea').value"])).await, "half a thought");
+
+    gate.open();
+    tab.see("May I do this?").await;
+    tab.reload().await;
+    assert!(!world.home().join("workspace/files/a").exists());
+    tab.click("Once").await;
+    tab.find(".answer :text('Written.')").await;
+    tab.find(".call.done :text('write_file')").await;
+    assert_eq!(world.read("workspace/files/a"), "b");
+    assert_eq!((tab.count(":text('write it down')").await, tab.count(".question.open").await), (json!(1), json!(0)));
+}
+
+#[tokio::test]
+async fn messages_outlast_a_lost_answer_an_outage_and_a_reload_and_arrive_once() {
+    let Some(browser) = Browser::start() else { return };
+    let mut world = World::started().await;
+    let tab = browser.paired(&world, "phone").await;
+    world.model.script(["One.", "Two."].map(Reply::text));
+    tab.act("loseAnswer", json!([])).await;
+    tab.say("first").await;
+    tab.find(".answer :text('One.')").await;
+
+    let url = world.gateway_url().await;
+    world.kill();
+    world.set("gateway.listen", &format!("{:?}", url.trim_start_matches("http://")));
+    tab.say("second").await;
+    tab.see("Sending…").await;
+    tab.see("Reconnecting…").await;
+    tab.go("about:blank").await;
+    world.start().await;
+    world.gateway_url().await;
+    tab.go(&url).await;
+    tab.find(".answer :text('Two.')").await;
+    assert_eq!((tab.count(".said").await, world.model.requests().len()), (json!(2), 2));
+}
+
+#[tokio::test]
+async fn files_go_both_ways() {
+    let Some(browser) = Browser::start() else { return };
+    let world = World::started().await;
+    let tab = browser.paired(&world, "laptop").await;
+    world.write("workspace/files/page.html", HOSTILE);
+    world.model.script([Reply::call("send_message", json!({"file": "page.html"})), Reply::text("There.")]);
+    tab.act("attach", json!(["list.txt", BASE64_STANDARD.encode("eggs and flour")])).await;
+    tab.act("attach", json!(["dot.png", PNG])).await;
+    tab.say("Look at these").await;
+    let asked = world.model.request(1).await;
+    assert!(asked.mentions("eggs and flour") && asked.images() == 1);
+    tab.find(".said img[alt='dot.png']").await;
+    tab.find(".answer :text('There.')").await;
+    assert_eq!(tab.act("download", json!(["page.html"])).await, HOSTILE);
+}
+
+#[tokio::test]
+async fn hostile_text_is_text_on_every_page() {
+    let Some(browser) = Browser::start() else { return };
+    let world = World::new();
+    world.set("policy.owner.write_file", "'approve'");
+    let world = world.running().await;
+    let (tab, elsewhere) = (browser.paired(&world, HOSTILE).await, world.telegram.server.url());
+    let markdown = format!("{HOSTILE}\n\n[click](javascript:alert(3)) ![leak]({elsewhere}/pixel.png)");
+    world.model.script([Reply::text(markdown).and_call("write_file", json!({"path": "a", "content": HOSTILE}))]);
+    tab.say(HOSTILE).await;
+    tab.see("May I do this?").await;
+    assert_eq!(tab.count(".thread :text('<script>alert(2)')").await, 3);
+    assert_eq!((tab.count(".thread a").await, tab.count(".thread a[href$='pixel.png']").await), (json!(1), json!(1)));
+
+    let stranger = world.telegram.private(STRANGER);
+    stranger.post(json!({"text": "hi", "from": {"id": STRANGER, "is_bot": false, "first_name": HOSTILE}}));
+    stranger.expect("pairing code").await;
+    world.cli(&["memory", "add", HOSTILE]).await;
+    world.cli(&["cron", "add", "--every", "1d", "--text", HOSTILE]).await;
+    for page in ["chat", "conversations", "conversations/1", "memory", "schedules", "queue", "people"] {
+        tab.go(&format!("#/{page}")).await;
+        tab.find("main :text('<img src=x'):visible").await;
+        assert_eq!(tab.count("body script, img:not([src='/app/icon.svg'])").await, 0, "{page}");
+    }
+}
