@@ -71,6 +71,8 @@ const PRICES: &[(&str, &[Listed])] = &[
         ("gpt-4.1", [2.0, 8.0, 0.5]), ("gpt-4.1-mini", [0.4, 1.6, 0.1]), ("gpt-4.1-nano", [0.1, 0.4, 0.025]),
         ("gpt-4o", [2.5, 10.0, 1.25]), ("gpt-4o-mini", [0.15, 0.6, 0.075]), ("o3", [2.0, 8.0, 0.5]),
         ("o4-mini", [1.1, 4.4, 0.275]),
+        // From OpenAI's own page.
+        ("gpt-4o-mini-transcribe", [1.25, 5.0, 1.25]),
     ]),
     ("gemini", &[
         ("gemini-3.5-flash", [1.5, 9.0, 0.15]), ("gemini-3.1-pro-preview", [2.0, 12.0, 0.2]),

@@ -223,7 +223,7 @@ impl fmt::Display for Kind {
             Self::Rejected => "rejected the request",
             Self::Garbled => "wrote a malformed tool call",
             Self::Refused => "declined to answer",
-            Self::Runaway => "sent an answer that is too large",
+            Self::Runaway => "sent an answer that is too long",
         })
     }
 }

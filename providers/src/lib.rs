@@ -15,6 +15,7 @@ mod message;
 mod presets;
 mod provider;
 mod router;
+mod setup;
 mod sse;
 mod stream;
 mod survey;

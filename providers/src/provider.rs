@@ -1,10 +1,8 @@
 //! One configured service: its address, its keys, and one attempt at one of its models.
 
-use std::net::IpAddr;
 use std::num::{NonZeroU32, NonZeroU64};
-use std::time::Duration;
 
-use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
+use reqwest::header::HeaderMap;
 use reqwest::{Client, Method, RequestBuilder, Url};
 use secrecy::{ExposeSecret, SecretString};
 use tokio::sync::Semaphore;
@@ -12,18 +10,14 @@ use tokio::sync::Semaphore;
 use crate::adapt::{Target, adapt, digest, tool_name};
 use crate::draft::{Draft, End};
 use crate::fault::{Fault, Kind};
-use crate::presets::COMPATIBLE;
 use crate::router::Known;
 use crate::stream::{Deadlines, OnProgress, Reader, exchange};
 use crate::wire::{Ask, Body};
 use crate::{
-    Completion, Format, PRESETS, Preset, Price, Progress, ProviderConfig, Request, SetupError, Usage, catalog, tokens,
+    Completion, Format, Preset, Price, Progress, ProviderConfig, Request, SetupError, Usage, catalog, setup, tokens,
 };
 
 const DEFAULT_CONCURRENCY: u32 = 1024;
-/// Seconds to the first token, and between later ones. A model nearby may have to load, and may read on a CPU.
-const HOSTED_DEADLINES: (u32, u32) = (180, 60);
-const NEARBY_DEADLINES: (u32, u32) = (900, 180);
 const MAX_DETAIL_CHARS: usize = 400;
 
 pub(crate) type Http<'a> = &'a dyn Fn(Option<&str>) -> Result<Client, String>;
@@ -64,16 +58,14 @@ impl Provider {
         if !prices.flatten().all(|price| price.is_valid()) {
             return Err(mistake("a price is in dollars per million tokens, and cannot be negative".to_owned()));
         }
-        let preset = preset(name, config).map_err(mistake)?;
+        let preset = setup::preset(name, config).map_err(mistake)?;
         let format = config.format.unwrap_or(preset.format);
-        let base_url = base_url(config, preset, format).map_err(mistake)?;
-        let keys = keys(config, preset);
+        let base_url = setup::base_url(config, preset, format).map_err(mistake)?;
+        let keys = setup::keys(config, preset);
         let each_key = keys.iter().map(Some).chain(keys.is_empty().then_some(None));
-        let headers = each_key.map(|key| headers(config, preset, format, key)).collect::<Result<_, _>>();
-        let nearby = preset.local || (preset.name == COMPATIBLE.name && is_private(&base_url));
-        let (first_token, stall) = if nearby { NEARBY_DEADLINES } else { HOSTED_DEADLINES };
-        let or = |set: Option<NonZeroU32>, default| set.map_or(default, NonZeroU32::get);
-        let slots = or(config.max_concurrent_requests, DEFAULT_CONCURRENCY) as usize;
+        let headers = each_key.map(|key| setup::headers(config, preset, format, key)).collect::<Result<_, _>>();
+        let nearby = setup::is_nearby(preset, &base_url);
+        let slots = config.max_concurrent_requests.map_or(DEFAULT_CONCURRENCY, NonZeroU32::get) as usize;
         Ok(Self {
             name: name.to_owned(),
             preset,
@@ -82,10 +74,7 @@ impl Provider {
             base_url,
             nearby,
             slots: Semaphore::new(slots.min(Semaphore::MAX_PERMITS)),
-            deadlines: Deadlines {
-                first_token: Duration::from_secs(or(config.first_token_seconds, first_token).into()),
-                stall: Duration::from_secs(or(config.stall_seconds, stall).into()),
-            },
+            deadlines: setup::deadlines(config, nearby),
             known: Known::default(),
             headers: headers.map_err(mistake)?,
             keys,
@@ -115,7 +104,9 @@ impl Provider {
         });
         // A server that repeats a credential leaves out its scheme.
         let headers = headers.filter_map(|(_, value)| value.expose_secret().split_whitespace().last());
-        self.keys.iter().cloned().chain(headers.chain(self.base_url.password()).map(SecretString::from))
+        let proxy = self.config.proxy.as_deref().and_then(|proxy| Url::parse(proxy).ok());
+        let of_proxy = proxy.and_then(|proxy| proxy.password().map(SecretString::from));
+        self.keys.iter().cloned().chain(headers.chain(self.base_url.password()).map(SecretString::from)).chain(of_proxy)
     }
 
     pub fn price(&self, model: &str) -> Option<Price> {
@@ -258,79 +249,4 @@ pub(crate) struct Model<'a> {
     pub id: &'a str,
     /// As the provider knows it.
     pub name: &'a str,
-}
-
-fn preset(name: &str, config: &ProviderConfig) -> Result<&'static Preset, String> {
-    let kind = config.kind.as_deref().unwrap_or(name);
-    let is_custom = config.kind.is_none() && config.base_url.is_some();
-    Preset::named(kind).or(is_custom.then_some(&COMPATIBLE)).ok_or_else(|| {
-        let names: Vec<_> = PRESETS.iter().map(|preset| preset.name).collect();
-        format!("no preset is called \"{kind}\". Set kind to \"openai-compatible\" or one of: {}", names.join(", "))
-    })
-}
-
-/// Takes the address as people copy it: with or without its version, and with or without an endpoint.
-fn base_url(config: &ProviderConfig, preset: &Preset, format: Format) -> Result<Url, String> {
-    let written = config.base_url.as_deref().unwrap_or(preset.base_url).trim();
-    let url = Url::parse(written).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    let mut url = url.ok_or("base_url must be the API's address, starting with http:// or https://")?;
-    let path = url.path().trim_end_matches('/');
-    let endpoints = ["/chat/completions", "/responses", "/messages"];
-    let path = endpoints.iter().find_map(|endpoint| path.strip_suffix(endpoint)).unwrap_or(path);
-    let path = match Url::parse(preset.base_url) {
-        Ok(usual) if path.is_empty() => usual.path().to_owned(),
-        _ if format == Format::Anthropic && !path.ends_with("/v1") => format!("{path}/v1"),
-        _ => path.to_owned(),
-    };
-    url.set_path(&path);
-    Ok(url)
-}
-
-fn is_private(url: &Url) -> bool {
-    let host = url.host_str().unwrap_or_default();
-    match host.trim_matches(['[', ']']).parse() {
-        Ok(IpAddr::V4(address)) => address.is_loopback() || address.is_private() || address.is_unspecified(),
-        Ok(IpAddr::V6(address)) => address.is_loopback() || address.is_unique_local(),
-        Err(_) => !host.contains('.') || [".local", ".lan", ".internal"].iter().any(|end| host.ends_with(end)),
-    }
-}
-
-fn keys(config: &ProviderConfig, preset: &Preset) -> Vec<SecretString> {
-    let tidy = |key: &str| Some(key.trim()).filter(|key| !key.is_empty()).map(SecretString::from);
-    if config.api_key.0.is_empty() {
-        Vec::from_iter(preset.key_variables.iter().find_map(|variable| tidy(&std::env::var(variable).ok()?)))
-    } else {
-        config.api_key.0.iter().filter_map(|key| tidy(key.expose_secret())).collect()
-    }
-}
-
-fn headers(
-    config: &ProviderConfig,
-    preset: &Preset,
-    format: Format,
-    key: Option<&SecretString>,
-) -> Result<HeaderMap, String> {
-    let sensitive = |setting: &str, text: &str| {
-        let value = HeaderValue::from_str(text.trim()).ok().filter(|_| text.is_ascii());
-        let mut value = value.ok_or_else(|| format!("{setting} holds a line break or a character outside ASCII"))?;
-        value.set_sensitive(true);
-        Ok::<_, String>(value)
-    };
-    let wire = format.wire();
-    let mut headers = HeaderMap::new();
-    headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-    for &(name, value) in wire.headers() {
-        headers.insert(name, HeaderValue::from_static(value));
-    }
-    if let Some(key) = key.map(ExposeSecret::expose_secret) {
-        match preset.quirks.key_header.or(wire.key_header()) {
-            Some(name) => headers.insert(name, sensitive("the key", key)?),
-            None => headers.insert(AUTHORIZATION, sensitive("the key", &format!("Bearer {key}"))?),
-        };
-    }
-    for (name, value) in &config.headers {
-        let header = HeaderName::try_from(name).map_err(|_| format!("\"{name}\" cannot be a header's name"))?;
-        headers.insert(header, sensitive(&format!("the header {name}"), value.expose_secret())?);
-    }
-    Ok(headers)
 }

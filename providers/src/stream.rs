@@ -13,6 +13,10 @@ use crate::wire::Wire;
 
 /// Of a reply, or of one event. The longest outputs of today's models are under 1 MiB.
 pub(crate) const MAX_REPLY_BYTES: usize = 8 << 20;
+/// Of one event. Parsed, a value takes many times the two bytes that it can be sent in.
+pub(crate) const MAX_EVENT_VALUES: usize = 100_000;
+/// An object takes the memory of so many other values.
+const VALUES_PER_OBJECT: usize = 5;
 const MAX_ERROR_BYTES: usize = 64 << 10;
 /// How long we wait for an error's text, or for the usage that follows a finished answer.
 const TRAILER: Duration = Duration::from_secs(5);
@@ -24,6 +28,8 @@ pub(crate) struct Deadlines {
     /// The silence allowed before the answer begins, and so during thinking too.
     pub first_token: Duration,
     pub stall: Duration,
+    /// From the request to the answer's end, which a model that trickles would never reach.
+    pub whole: Duration,
 }
 
 pub(crate) type OnProgress<'a> = &'a mut (dyn FnMut(Progress<'_>) + Send);
@@ -35,9 +41,10 @@ pub(crate) async fn exchange(
     deadlines: Deadlines,
     on_progress: OnProgress<'_>,
 ) -> Result<(), Fault> {
-    let deadline = Instant::now() + deadlines.first_token;
-    let response = timeout_at(deadline, send(request)).await.map_err(|_| silence(deadlines.first_token))??;
-    let outcome = read(response, reader, deadline, deadlines, on_progress).await;
+    let start = Instant::now();
+    let response =
+        timeout(deadlines.first_token, send(request)).await.map_err(|_| silence(deadlines.first_token))??;
+    let outcome = read(response, reader, start, deadlines, on_progress).await;
     match outcome {
         Ok(()) => reader.show(on_progress),
         Err(_) if reader.shown > 0 => on_progress(Progress::Restart),
@@ -73,17 +80,18 @@ pub(crate) async fn collect(response: &mut Response, limit: usize) -> Result<Vec
 async fn read(
     mut response: Response,
     reader: &mut Reader,
-    mut deadline: Instant,
+    start: Instant,
     deadlines: Deadlines,
     on_progress: OnProgress<'_>,
 ) -> Result<(), Fault> {
-    let mut allowed = deadlines.first_token;
+    let (mut allowed, mut progressed, end) = (deadlines.first_token, start, start + deadlines.whole);
     loop {
-        let bytes = match timeout_at(deadline, response.chunk()).await {
+        let bytes = match timeout_at(end.min(progressed + allowed), response.chunk()).await {
             Ok(Ok(Some(bytes))) => bytes,
             Ok(Ok(None)) => return reader.finish(),
             Ok(Err(_)) | Err(_) if reader.draft.end.is_some() => return reader.draft.finish(),
             Ok(Err(error)) => return Err(Fault::from_network(error, Kind::Broken)),
+            Err(_) if end < progressed + allowed => return Err(overdue(deadlines.whole)),
             Err(_) => return Err(silence(allowed)),
         };
         let before = reader.progress();
@@ -97,7 +105,7 @@ async fn read(
                 draft if draft.is_answering() => deadlines.stall,
                 _ => deadlines.first_token,
             };
-            deadline = Instant::now() + allowed;
+            progressed = Instant::now();
         }
     }
 }
@@ -106,8 +114,30 @@ fn silence(allowed: Duration) -> Fault {
     Fault::new(Kind::Stalled, format!("nothing for {} s", allowed.as_secs()))
 }
 
+fn overdue(allowed: Duration) -> Fault {
+    Fault::new(Kind::Runaway, format!("still unfinished after {} min", allowed.as_secs() / 60))
+}
+
 fn too_large(limit: usize) -> Fault {
     Fault::new(Kind::Runaway, format!("more than {} KiB", limit >> 10))
+}
+
+/// Refuses JSON whose tree would be too large, without building it.
+fn bounded(json: &str) -> Result<&str, Fault> {
+    let (mut values, mut in_string, mut bytes) = (0, false, json.bytes());
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'\\' => _ = bytes.next(),
+            b'"' => in_string = !in_string,
+            b',' | b'[' if !in_string => values += 1,
+            b'{' if !in_string => values += VALUES_PER_OBJECT,
+            _ => {}
+        }
+    }
+    if values > MAX_EVENT_VALUES {
+        return Err(Fault::new(Kind::Runaway, format!("more than {MAX_EVENT_VALUES} values in one event")));
+    }
+    Ok(json)
 }
 
 /// Turns a response's bytes, however they are cut, into a draft.
@@ -144,7 +174,8 @@ impl Reader {
                 return self.feed(&bytes[start..]);
             }
             Framing::Events(events) => {
-                events.feed(bytes, |data| if draft.closed { Ok(()) } else { wire.read_event(data, draft) })?;
+                events
+                    .feed(bytes, |data| if draft.closed { Ok(()) } else { wire.read_event(bounded(data)?, draft) })?;
                 events.held()
             }
             Framing::Whole(body) => {
@@ -157,7 +188,7 @@ impl Reader {
 
     pub fn finish(&mut self) -> Result<(), Fault> {
         match &self.framing {
-            Framing::Whole(body) => self.wire.read_whole(&String::from_utf8_lossy(body), &mut self.draft)?,
+            Framing::Whole(body) => self.wire.read_whole(bounded(&String::from_utf8_lossy(body))?, &mut self.draft)?,
             // Some servers leave out the blank line after their last event. Half an event does not parse.
             _ => match self.feed(b"\n\n") {
                 Err(fault) if self.draft.end.is_none() => return Err(fault),

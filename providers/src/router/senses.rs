@@ -11,7 +11,7 @@ use super::{Route, Router, verdict};
 use crate::fault::{Fault, Kind};
 use crate::provider::Without;
 use crate::stream::{MAX_REPLY_BYTES, collect, send};
-use crate::{Completion, Failure, Progress, Reply, Request, Usage, estimate_tokens};
+use crate::{Completion, Failure, Price, Progress, Reply, Request, Usage, estimate_tokens};
 
 /// The presets that have OpenAI's transcription endpoint, and a model of each.
 const TRANSCRIBERS: [(&str, &str); 5] = [
@@ -27,6 +27,26 @@ const SIGHTED: [&str; 5] = ["claude-", "gemini-", "gpt-4o", "gpt-4.1", "gpt-5"];
 #[derive(Deserialize)]
 struct Transcript {
     text: String,
+    usage: Option<Counted>,
+}
+
+/// A model that is billed by the minute counts no tokens.
+#[derive(Deserialize)]
+struct Counted {
+    input_tokens: Option<u32>,
+    output_tokens: Option<u32>,
+}
+
+impl Transcript {
+    fn into_completion(self, author: &str, price: Option<Price>) -> Completion {
+        let counted = self.usage.and_then(|usage| usage.input_tokens.zip(usage.output_tokens));
+        let (input, output) = counted.map_or((0, estimate_tokens(&self.text)), |it| (it.0.into(), it.1.into()));
+        let usage = Usage { input, output, ..Usage::default() };
+        // The audio is most of the cost, and cannot be estimated.
+        let cost = price.filter(|price| counted.is_some() || *price == Price::default()).map(|price| price.of(&usage));
+        let reply = Reply { author: author.to_owned(), text: self.text, ..Reply::default() };
+        Completion { reply, usage, cost, ..Completion::default() }
+    }
 }
 
 impl Router {
@@ -69,10 +89,8 @@ impl Router {
         let mut troubles = Vec::new();
         for route in self.candidates(models)?.into_iter().map(|candidate| candidate.route) {
             match transcribe(route, name, audio).await {
-                Ok(text) => {
-                    let usage = Usage { output: estimate_tokens(&text), ..Usage::default() };
-                    let reply = Reply { author: route.model.id.to_owned(), text, ..Reply::default() };
-                    return Ok(Completion { reply, usage, ..Completion::default() });
+                Ok(transcript) => {
+                    return Ok(transcript.into_completion(route.model.id, route.provider.price(route.model.name)));
                 }
                 Err(fault) => {
                     tracing::warn!(model = route.model.id, key = route.key + 1, "the model {}", fault.kind);
@@ -84,7 +102,7 @@ impl Router {
     }
 }
 
-async fn transcribe(route: Route<'_>, name: &str, audio: &[u8]) -> Result<String, Fault> {
+async fn transcribe(route: Route<'_>, name: &str, audio: &[u8]) -> Result<Transcript, Fault> {
     let file = Part::bytes(audio.to_vec()).file_name(name.to_owned());
     let form = Form::new().text("model", route.model.name.to_owned()).part("file", file);
     // `multipart` would add its type beside the provider's JSON, and this replaces both.
@@ -93,5 +111,18 @@ async fn transcribe(route: Route<'_>, name: &str, audio: &[u8]) -> Result<String
     let request = route.provider.request(Method::POST, "audio/transcriptions", route.key).multipart(form);
     let mut response = send(request.headers(headers).timeout(route.provider.deadlines.first_token)).await?;
     let transcript = serde_json::from_slice(&collect(&mut response, MAX_REPLY_BYTES).await?);
-    transcript.map(|Transcript { text }| text).map_err(|_| Fault::new(Kind::Rejected, "its answer is no transcript"))
+    transcript.map_err(|_| Fault::new(Kind::Rejected, "its answer is no transcript"))
+}
+
+#[test]
+fn a_transcript_has_a_cost_if_its_tokens_are_counted_or_free() {
+    let cost = |usage: &str, price| {
+        let transcript: Transcript = serde_json::from_str(&format!(r#"{{"text": "hi", "usage": {usage}}}"#)).unwrap();
+        transcript.into_completion("a/b", price).cost
+    };
+    let listed = crate::catalog::price(TRANSCRIBERS[0].0, TRANSCRIBERS[0].1);
+    let tokens = r#"{"type": "tokens", "input_tokens": 400, "output_tokens": 100}"#;
+    assert_eq!((cost(tokens, listed), cost(tokens, None)), (Some(1000), None));
+    assert_eq!(cost(r#"{"type": "duration", "seconds": 9}"#, listed), None);
+    assert_eq!(cost("null", Some(Price::default())), Some(0));
 }

@@ -1,6 +1,7 @@
 //! Tests that need no server. The router's are with the fake models, in the end-to-end tests.
 
 mod faults;
+mod fuzz;
 mod requests;
 mod setup;
 mod streams;

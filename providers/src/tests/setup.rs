@@ -1,6 +1,7 @@
 //! A provider's table, as people write it.
 
 use reqwest::Method;
+use secrecy::ExposeSecret;
 use serde_json::json;
 
 use super::provider;
@@ -46,4 +47,17 @@ fn a_mistake_names_its_setting_and_no_secret() {
         let error = provider(name, table).err().unwrap().to_string();
         assert!(error.contains(complaint) && !error.contains("secret"), "{error}");
     }
+}
+
+#[test]
+fn a_whole_answer_has_an_hour_or_longer_for_a_slow_model() {
+    let minutes = |name, table| provider(name, table).unwrap().deadlines.whole.as_secs() / 60;
+    assert_eq!(minutes("groq", json!({ "first_token_seconds": 1, "stall_seconds": 1 })), 60);
+    assert_eq!(minutes("ollama", json!({})), 300);
+}
+
+#[test]
+fn a_proxys_password_is_a_secret() {
+    let provider = provider("groq", json!({ "api_key": "key", "proxy": "http://me:word@host" })).unwrap();
+    assert_eq!(Vec::from_iter(provider.secrets().map(|it| it.expose_secret().to_owned())), ["key", "word"]);
 }

@@ -1,15 +1,18 @@
 //! Responses, however their bytes are cut.
 
+use std::time::Duration;
+
 use serde_json::Value;
+use tokio::io::AsyncWriteExt;
 
 use super::outside_data;
 use crate::Format::{self, Anthropic, ChatCompletions, Gemini, Responses};
 use crate::draft::{Draft, End};
 use crate::fault::Kind;
-use crate::stream::{MAX_REPLY_BYTES, Reader};
-use crate::{Seal, Usage};
+use crate::stream::{Deadlines, MAX_EVENT_VALUES, MAX_REPLY_BYTES, Reader, exchange};
+use crate::{Progress, Seal, Usage};
 
-fn read_in_pieces(format: Format, mut bytes: &[u8], mut size: impl FnMut() -> usize) -> Result<Draft, Kind> {
+pub(super) fn read_in_pieces(format: Format, mut bytes: &[u8], mut size: impl FnMut() -> usize) -> Result<Draft, Kind> {
     let mut reader = Reader::new(format.wire());
     while !bytes.is_empty() {
         let (piece, rest) = bytes.split_at(size().min(bytes.len()));
@@ -32,7 +35,7 @@ fn read(format: Format, response: &str) -> Result<Draft, Kind> {
 }
 
 /// Text, thinking, and calls.
-fn gist(draft: &Draft) -> [String; 3] {
+pub(super) fn gist(draft: &Draft) -> [String; 3] {
     let calls = draft.reply.calls.iter().map(|call| {
         let arguments = serde_json::from_str(&call.arguments).map_or(call.arguments.clone(), |mut it: Value| {
             it.sort_all_objects();
@@ -43,7 +46,7 @@ fn gist(draft: &Draft) -> [String; 3] {
     [draft.reply.text.clone(), draft.reply.thinking.iter().map(|thought| &*thought.text).collect(), calls.collect()]
 }
 
-fn framed(lines: &str) -> String {
+pub(super) fn framed(lines: &str) -> String {
     lines.trim().lines().map(|line| format!("data: {}\n\n", line.trim())).collect()
 }
 
@@ -173,4 +176,40 @@ fn a_huge_id_is_refused_before_it_is_copied_to_each_thought() {
         read_in_pieces(Responses, framed(&event.to_string()).as_bytes(), || usize::MAX).err(),
         Some(Kind::Runaway)
     );
+}
+
+#[test]
+fn an_event_of_too_many_values_is_refused_but_any_text_passes() {
+    for value in ["0,", "[],", r#"{"":0},"#] {
+        let event = format!(r#"{{"a":"\\","b":[{}0]}}"#, value.repeat(MAX_EVENT_VALUES));
+        for response in [framed(&event), event] {
+            assert_eq!(read_in_pieces(Gemini, response.as_bytes(), || usize::MAX).err(), Some(Kind::Runaway));
+        }
+    }
+    let text = r#""{[,"#.repeat(MAX_EVENT_VALUES);
+    let whole = serde_json::json!({ "choices": [{ "message": { "content": text } }] }).to_string();
+    assert_eq!(read_in_pieces(ChatCompletions, whole.as_bytes(), || usize::MAX).unwrap().reply.text, text);
+}
+
+#[tokio::test]
+async fn a_stream_that_trickles_for_ever_is_given_up_and_taken_back() {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    tokio::spawn(async move {
+        let (mut socket, _) = listener.accept().await.unwrap();
+        socket.readable().await.unwrap();
+        socket.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await.unwrap();
+        while socket.write_all(framed(r#"{"choices":[{"delta":{"content":"a"}}]}"#).as_bytes()).await.is_ok() {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+    });
+    let client = reqwest::Client::builder().no_proxy().tls_built_in_root_certs(false).build().unwrap();
+    let long = Duration::from_secs(600);
+    let deadlines = Deadlines { first_token: long, stall: long, whole: Duration::from_millis(300) };
+    let (mut reader, mut shown) = (Reader::new(ChatCompletions.wire()), 0);
+    let mut show =
+        |progress: Progress<'_>| shown = if let Progress::Text(text) = progress { shown + text.len() } else { 0 };
+    let fault = exchange(client.get(url), &mut reader, deadlines, &mut show).await.unwrap_err();
+    assert_eq!((fault.kind, shown), (Kind::Runaway, 0));
+    assert!(fault.detail.starts_with("still unfinished"), "{fault:?}");
 }
