@@ -14,7 +14,7 @@ use tokio::time::{Instant, sleep_until};
 use tracing::{debug, warn};
 
 use crate::memo::unless_refused;
-use crate::{Address, Attempt, Error, Event, KnownChat, MAX_BACKFILL, Sink};
+use crate::{Address, Attempt, Chat, Error, Event, MAX_BACKFILL, Sink};
 
 /// Since 1970.
 pub(crate) type Micros = u64;
@@ -50,12 +50,6 @@ pub(crate) trait History: Sync {
 
     /// `page` is the last one's [`Page::next`].
     fn page(&self, chat: &Chat, since: Micros, page: Option<&str>) -> impl Future<Output = Result<Page, Error>> + Send;
-}
-
-#[derive(Clone, PartialEq)]
-pub(crate) struct Chat {
-    pub at: Address,
-    pub in_group: bool,
 }
 
 #[derive(Default)]
@@ -119,20 +113,19 @@ impl<'a, H: History> Backfill<'a, H> {
             Some(Ok(cursor)) if cursor.bot == bot => (cursor.heard_until, cursor.session),
             _ => (micros(SystemTime::now()), None),
         };
-        let (missed_from, queue, not_before) = (newest, VecDeque::new(), Instant::now());
-        let (known, unlisted) = (None, Vec::new());
+
         Self {
             history,
             sink,
             bot,
             session,
             stored,
-            missed_from,
+            missed_from: newest,
             newest,
-            known,
-            unlisted,
-            queue,
-            not_before,
+            known: None,
+            unlisted: Vec::new(),
+            queue: VecDeque::new(),
+            not_before: Instant::now(),
             failures: 0,
         }
     }
@@ -148,8 +141,7 @@ impl<'a, H: History> Backfill<'a, H> {
             self.missed_from = self.newest;
         }
         self.unlisted = servers;
-        let known = self.sink.known_chats().await?.into_iter();
-        let known: Vec<_> = known.map(|KnownChat { at, in_group, .. }| Chat { at, in_group }).collect();
+        let known = self.sink.known_chats().await?;
         self.queue.clear();
         known.iter().for_each(|chat| self.add(chat.clone()));
         self.known = Some(known);

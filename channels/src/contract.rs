@@ -82,7 +82,7 @@ pub trait Sink: Send + Sync {
 
     /// The conversations in which someone has spoken to us, latest first, for reading back what was missed. There are
     /// at most [`MAX_KNOWN_CHATS`].
-    async fn known_chats(&self) -> Result<Vec<KnownChat>, Error>;
+    async fn known_chats(&self) -> Result<Vec<Chat>, Error>;
 }
 
 pub const MAX_KNOWN_CHATS: usize = 500;
@@ -90,11 +90,9 @@ pub const MAX_KNOWN_CHATS: usize = 500;
 pub const MAX_BACKFILL: Duration = Duration::from_secs(28 * 24 * 60 * 60);
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct KnownChat {
+pub struct Chat {
     pub at: Address,
     pub in_group: bool,
-    /// When its last event was accepted, by our clock.
-    pub active_at: SystemTime,
 }
 
 /// A conversation on a platform.

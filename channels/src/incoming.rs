@@ -65,6 +65,20 @@ impl Content {
     }
 }
 
+#[cfg(test)]
+impl Content {
+    /// Whatever came, there is something to answer or to decline, and no file is lost.
+    pub fn assert_it_makes_a_body(self) {
+        let files = self.attachments.len();
+        match self.into_body(None, "@bot") {
+            Body::Text { text, attachments, .. } => {
+                assert!(text == text.trim() && attachments.len() == files && (files > 0 || !text.is_empty()));
+            }
+            body => assert!(files == 0 && matches!(body, Body::Unsupported(_))),
+        }
+    }
+}
+
 /// Replaces each `<token>` for which `meaning` has a text.
 pub(crate) fn rewrite_tokens(text: &str, mut meaning: impl FnMut(&str) -> Option<String>) -> String {
     let mut pieces = text.split('<');

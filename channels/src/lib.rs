@@ -6,12 +6,12 @@ mod contract;
 mod discord;
 mod feishu;
 mod incoming;
-pub mod markup;
+mod markup;
 mod memo;
 mod slack;
 pub mod socket;
 mod telegram;
-pub mod transport;
+mod transport;
 
 use std::sync::Arc;
 

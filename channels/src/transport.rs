@@ -106,7 +106,7 @@ pub(crate) fn read<T: DeserializeOwned>(platform: &str, json: &[u8]) -> Result<T
 }
 
 /// Text that was cut by UTF-16 units may end in half an emoji. JSON allows that, and a `String` does not.
-fn without_half_characters(json: &[u8]) -> Cow<'_, [u8]> {
+pub(crate) fn without_half_characters(json: &[u8]) -> Cow<'_, [u8]> {
     let unit_at = |at: usize| {
         let digits = json.get(at..at + 6)?.strip_prefix(br"\u")?;
         u16::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()
@@ -179,4 +179,18 @@ pub(crate) fn broken(platform: &str, error: reqwest::Error) -> Error {
 fn half_a_character_does_not_spoil_the_rest() {
     let json = br#""\ud83d\ud83d\ude00 \ude00 \\ud83d \ud83d""#;
     assert_eq!(read::<String>("Slack", json).unwrap(), "\u{fffd}😀 \u{fffd} \\ud83d \u{fffd}");
+}
+
+#[test]
+fn fuzz_mending_changes_no_text_that_was_whole() {
+    fuzzer::bytes(&[br#""a \ud83d\ude00 \\ud83d \"\u00e9""#, br#"["\ud83d", "\ude00\\"]"#], |json| {
+        let mended = without_half_characters(json);
+        assert_eq!(mended.len(), json.len());
+        if serde_json::from_slice::<Value>(json).is_ok() {
+            assert_eq!(mended, json);
+        } else if str::from_utf8(json).is_ok() && serde_json::from_slice::<serde::de::IgnoredAny>(json).is_ok() {
+            let error = serde_json::from_slice::<Value>(&mended).err().map(|error| error.to_string());
+            assert!(error.is_none_or(|error| error.contains("number") || error.contains("recursion")));
+        }
+    });
 }

@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use async_trait::async_trait;
-use channels::{Body, ChannelConfig, Event, KnownChat, Purpose, Quote, Sink};
+use channels::{Body, ChannelConfig, Chat, Event, Purpose, Quote, Sink};
 use tokio::sync::watch;
 use tools::Role;
 
@@ -68,7 +68,7 @@ impl Sink for Ingress {
         Ok(())
     }
 
-    async fn known_chats(&self) -> Result<Vec<KnownChat>, channels::Error> {
+    async fn known_chats(&self) -> Result<Vec<Chat>, channels::Error> {
         let account = self.account.clone();
         let chats = self.node.store.transact(move |tx| tx.recent_chats(&account)).await;
         chats.map_err(|error| channels::Error::Unavailable(format!("could not list the known chats: {error:#}")))

@@ -1,12 +1,11 @@
 //! Channel accounts: which node holds each, where it has read to, and how it is doing.
 
 use anyhow::Result;
-use channels::{KnownChat, MAX_KNOWN_CHATS};
+use channels::{Chat, MAX_KNOWN_CHATS};
 use serde::Serialize;
 
 use super::sql::row;
 use super::{Epoch, Signal, Tx};
-use crate::clock;
 
 /// What the names of the terminal's accounts start with. Each open terminal has its own.
 pub const TERMINAL: &str = "terminal";
@@ -46,14 +45,13 @@ impl Tx<'_> {
             .map(drop)
     }
 
-    pub fn recent_chats(&mut self, account: &str) -> Result<Vec<KnownChat>> {
+    pub fn recent_chats(&mut self, account: &str) -> Result<Vec<Chat>> {
         let chats = self.all(
-            "SELECT chat, thread, peer IS NULL, active_at FROM sessions WHERE account = ?1
+            "SELECT chat, thread, peer IS NULL FROM sessions WHERE account = ?1
              ORDER BY active_at DESC LIMIT ?2",
             &[&account, &MAX_KNOWN_CHATS],
         )?;
-        let known = |(at, in_group, time)| KnownChat { at, in_group, active_at: clock::system_time(time) };
-        Ok(chats.into_iter().map(known).collect())
+        Ok(chats.into_iter().map(|(at, in_group)| Chat { at, in_group }).collect())
     }
 
     /// Records for `status` who the account is connected as, or why it is not.

@@ -16,10 +16,10 @@ use tracing::{debug, warn};
 
 use super::message::{Message, User};
 use super::{Discord, PLATFORM, history};
-use crate::backfill::{Backfill, Chat};
+use crate::backfill::Backfill;
 use crate::socket::{self, Frame, Socket};
 use crate::transport::{self, TIMEOUT};
-use crate::{Address, Error, Sink};
+use crate::{Address, Chat, Error, Sink};
 
 const INTENTS: GatewayIntents = GatewayIntents::GUILDS
     .union(GatewayIntents::GUILD_MESSAGES)
@@ -230,10 +230,7 @@ impl Connection<'_, '_> {
                 Err(error) => warn!("cannot read a server's list of channels: {error}"),
             },
             "MESSAGE_CREATE" => match transport::read::<Message>(PLATFORM, data) {
-                Ok(message) if message.is_from_a_person() => {
-                    let in_group = message.guild_id.is_some();
-                    self.backfill.hear(discord.hear(message, in_group, me).await?).await?;
-                }
+                Ok(message) if message.is_from_a_person() => self.take_message(message).await?,
                 Ok(_) => {}
                 Err(error) => warn!("a message is skipped: {error}"),
             },
@@ -244,6 +241,18 @@ impl Connection<'_, '_> {
             _ => {}
         }
         Ok(())
+    }
+
+    async fn take_message(&mut self, message: Message) -> Result<(), Error> {
+        let (channel, in_group) = (message.channel_id.clone(), message.guild_id.is_some());
+        match self.discord.hear(message, in_group, self.me).await {
+            Ok(heard) => self.backfill.hear(heard).await,
+            Err(error) => {
+                // A thread that we cannot place is read back as well by its own id.
+                let at = self.discord.rooms.get(&channel).unwrap_or_default().address(&channel);
+                self.backfill.put_off(Chat { at, in_group }, error)
+            }
+        }
     }
 
     /// Finds the channels in which something was said meanwhile, whether or not we have spoken there.

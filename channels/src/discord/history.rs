@@ -5,9 +5,9 @@ use serenity::all::ChannelId;
 use super::gateway::Session;
 use super::message::Message;
 use super::{Discord, locate};
-use crate::backfill::{self, Chat, History, MAX_PAGES, Micros, Page};
+use crate::backfill::{self, History, MAX_PAGES, Micros, Page};
 use crate::memo::unless_refused;
-use crate::{Attempt, Error};
+use crate::{Attempt, Chat, Error};
 
 const PAGE_SIZE: usize = 100;
 /// An id begins with the milliseconds since 2015.

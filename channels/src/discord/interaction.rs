@@ -69,9 +69,18 @@ impl Discord {
             }
             _ => return Ok(()),
         };
+        let room = match self.room(&channel_id, guild_id.is_some()).await {
+            Ok(room) => room,
+            Err(error @ Error::Account(_)) => return Err(error),
+            Err(error) => {
+                // With no receipt, Discord tells the person that it failed.
+                warn!("cannot take a command or a pressed button: {error}");
+                return Ok(());
+            }
+        };
         let event = Event {
             key: format!("discord:{}:{id}", me.id),
-            at: self.room(&channel_id, guild_id.is_some()).await?.address(&channel_id),
+            at: room.address(&channel_id),
             in_group: guild_id.is_some(),
             addressed: true,
             author: member.user.as_ref().unwrap_or(&user).author(member.nick.as_deref()),

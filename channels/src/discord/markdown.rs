@@ -54,6 +54,11 @@ mod tests {
     }
 
     #[test]
+    fn fuzz_damaged_markdown_fits_discord() {
+        properties::fuzz(&MARKDOWN, strict::read);
+    }
+
+    #[test]
     fn marks_are_kept_and_text_stays_text() {
         for (markdown, markup) in [
             ("# A\n*b* ~~c~~ `d_e`", "**A**\n\n*b* ~~c~~ ``d_e``"),

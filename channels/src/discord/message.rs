@@ -15,7 +15,7 @@ pub(super) struct Message {
     pub id: String,
     pub guild_id: Option<String>,
     pub author: User,
-    channel_id: String,
+    pub channel_id: String,
     #[serde(rename = "type")]
     kind: u8,
     webhook_id: Option<IgnoredAny>,
@@ -190,4 +190,23 @@ impl Discord {
         };
         self.roles.get_or(guild, ask).await
     }
+}
+
+#[test]
+fn fuzz_a_message_calls_us_only_by_a_mention_that_discord_lists() {
+    use serde_json::json;
+    let me = User { id: "7".into(), ..User::default() };
+    let sample = json!({
+        "id": "175928847299117063", "channel_id": "5", "type": 19, "flags": 8192, "author": {"id": "8", "username": "ann"},
+        "content": "<@!7>, ask <@9> 😀 <#5> <", "mentions": [{"id": "7"}, {"id": "9", "global_name": "Bob"}],
+        "attachments": [{"id": "1", "filename": "a.ogg", "size": 3}], "sticker_items": [{}],
+        "message_snapshots": [{"message": {"content": "<@7>"}}],
+    });
+    fuzzer::json(&[sample], |json| {
+        let Ok(message) = crate::transport::read::<Message>("Discord", json.to_string().as_bytes()) else { return };
+        let content = message.read(&me, None);
+        assert!(!content.mentions.us || message.mentions.iter().any(|user| user.id == me.id));
+        assert!(history::time_of(&message.id) > 0);
+        content.assert_it_makes_a_body();
+    });
 }

@@ -18,17 +18,9 @@ const ENTITIES: [(char, &str); 20] = [
 
 pub(super) const MARKDOWN: Dialect = Dialect {
     max_units: 8000,
-    // A request may have 30 KB, and the text is JSON within JSON.
+    // A request may have 30 KB.
     max_size: 24_000,
-    size: |c| {
-        if c < ' ' {
-            7
-        } else if c == '"' || c == '\\' {
-            4
-        } else {
-            c.len_utf8()
-        }
-    },
+    size: twice_escaped_bytes,
     max_marks: 1000,
     max_link_bytes: 2048,
     is_delimited: true,
@@ -68,6 +60,15 @@ fn without_mentions(text: &str) -> String {
 /// For a card of ours that someone quotes.
 pub(super) fn unescape(markup: &str) -> String {
     ENTITIES.iter().fold(markup.replace('\u{200b}', ""), |text, (c, entity)| text.replace(entity, &c.to_string()))
+}
+
+/// A card is sent as JSON within JSON.
+fn twice_escaped_bytes(c: char) -> usize {
+    match c {
+        ..' ' => 7,
+        '"' | '\\' => 4,
+        _ => c.len_utf8(),
+    }
 }
 
 fn tags(mark: &Mark) -> (String, String) {
@@ -113,6 +114,11 @@ mod tests {
     #[test]
     fn any_markdown_fits_a_card() {
         properties::hold_for(&MARKDOWN, strict::read);
+    }
+
+    #[test]
+    fn fuzz_damaged_markdown_fits_a_card() {
+        properties::fuzz(&MARKDOWN, strict::read);
     }
 
     #[test]

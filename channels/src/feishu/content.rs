@@ -137,3 +137,25 @@ fn rich_text_keeps_its_links_code_names_and_pictures() {
         assert_eq!(content.attachments[0].reference, "om_1/img_1/image");
     }
 }
+
+#[test]
+fn fuzz_a_message_calls_us_only_by_a_mention_that_feishu_lists() {
+    use serde_json::json;
+    let mentions =
+        json!([{"key": "@_user_1", "id": {"open_id": "ou_bot"}}, {"key": "@_user_2", "id": "ou_1", "name": "Ann"}]);
+    let line = json!([{"tag": "at", "user_id": "@_user_1"}, {"tag": "img", "image_key": "i"}, {"tag": "code_block", "text": "a"}]);
+    let samples = [
+        ("text", json!({"text": "@_user_1，问 @_user_2 @_user_3"})),
+        ("post", json!({"zh_cn": {"title": "计划", "content": [line]}})),
+        ("interactive", json!({"body": {"elements": [{"content": "1 &#60; 2"}]}, "title": "a"})),
+        ("file", json!({"file_key": "f", "file_name": "a.txt"})),
+    ];
+    let samples = samples.map(|(kind, content)| json!({"msg_type": kind, "mentions": mentions, "inner": content}));
+    fuzzer::json(&samples, |json| {
+        let Ok(mut message) = transport::read::<Message>(PLATFORM, json.to_string().as_bytes()) else { return };
+        message.body.content = json["inner"].to_string();
+        let content = read(&message, ["ou_bot", "cli_1"]);
+        assert!(!content.mentions.us || message.mentions.iter().any(|mention| mention.id.0 == "ou_bot"));
+        content.assert_it_makes_a_body();
+    });
+}

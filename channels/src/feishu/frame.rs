@@ -8,6 +8,8 @@ const CONTROL: i32 = 0;
 /// Of events whose parts are still coming. Feishu sends one that was given up again.
 const MAX_UNFINISHED: usize = 16;
 const MAX_UNFINISHED_BYTES: usize = 32 << 20;
+/// Of one event. Empty parts would never fill the bytes.
+const MAX_PARTS: usize = 1024;
 
 #[derive(Clone, Message)]
 pub(super) struct Frame {
@@ -73,7 +75,9 @@ impl Parts {
         if parts.len() >= frame.number("sum") {
             return Some(parts.into_values().flatten().collect());
         }
-        self.0.push_back((id, parts));
+        if parts.len() < MAX_PARTS {
+            self.0.push_back((id, parts));
+        }
         while self.0.len() > MAX_UNFINISHED || self.bytes() > MAX_UNFINISHED_BYTES {
             self.0.pop_front();
         }
@@ -81,6 +85,39 @@ impl Parts {
     }
 
     fn bytes(&self) -> usize {
-        self.0.iter().flat_map(|(_, parts)| parts.values()).map(Vec::len).sum()
+        self.0.iter().map(|(id, parts)| id.len() + parts.values().map(Vec::len).sum::<usize>()).sum()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn part(id: &str, seq: usize, sum: usize, payload: &str) -> Frame {
+        let headers = [("message_id", id.to_owned()), ("seq", seq.to_string()), ("sum", sum.to_string())];
+        let headers = headers.map(|(key, value)| Header { key: key.into(), value }).into();
+        Frame { headers, payload: payload.into(), ..Frame::default() }
+    }
+
+    #[test]
+    fn an_event_of_endless_parts_is_given_up() {
+        let mut parts = Parts::default();
+        assert!((0..MAX_PARTS).all(|seq| parts.add(&mut part("a", seq, usize::MAX, "")).is_none()));
+        assert!(parts.0.is_empty());
+    }
+
+    #[test]
+    fn fuzz_a_frame_between_two_parts_spoils_neither_them_nor_its_acknowledgement() {
+        let (samples, mut parts) =
+            ([part("a", 0, 1, "{}"), part("b", 1, 3, "{")].map(|it| it.encode_to_vec()), Parts::default());
+        fuzzer::bytes(&[&samples[0], &samples[1], &Frame::ping(1)], |bytes| {
+            let Ok(mut frame) = Frame::decode(bytes) else { return };
+            assert_eq!(parts.add(&mut part("sound", 1, 2, "end")), None);
+            parts.add(&mut frame);
+            assert_eq!(parts.add(&mut part("sound", 0, 2, "start ")).unwrap(), b"start end");
+            assert!(parts.0.len() <= MAX_UNFINISHED);
+            let id = frame.header("message_id").to_owned();
+            assert_eq!(Frame::decode(&*frame.acknowledgement()).unwrap().header("message_id"), id);
+        });
     }
 }

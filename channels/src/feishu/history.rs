@@ -5,9 +5,9 @@ use serde_json::Value;
 use super::message::{Listing, Message};
 use super::send::Sent;
 use super::{Feishu, checked};
-use crate::backfill::{self, Chat, History, MAX_PAGES, Micros, Page};
+use crate::backfill::{self, History, MAX_PAGES, Micros, Page};
 use crate::memo::unless_refused;
-use crate::{Address, Attempt, Error};
+use crate::{Address, Attempt, Chat, Error};
 
 impl History for Feishu {
     type Session = ();

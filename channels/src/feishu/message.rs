@@ -4,10 +4,10 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Feishu, Me, checked, content};
-use crate::backfill::{Chat, Heard, Micros};
+use crate::backfill::{Heard, Micros};
 use crate::incoming::Parent;
 use crate::memo::unless_refused;
-use crate::{Address, Author, Error, Event};
+use crate::{Address, Author, Chat, Error, Event};
 
 /// Without this a card is read back as a plea to upgrade.
 pub(super) const WHOLE_CARDS: (&str, &str) = ("card_msg_content_type", "user_card_content");

@@ -5,6 +5,9 @@ use unicode_width::UnicodeWidthChar;
 /// A noncharacter, which Markdown takes for a letter. It is dropped from whatever is written.
 pub(super) const PADDING: char = '\u{fdd0}';
 
+/// Of a name such as `__init__`. With no bound, nested underscores take quadratic time.
+const MAX_NAME_BYTES: usize = 128;
+
 /// Markdown wants a space beside `**` when punctuation is on its other side, but Chinese and Japanese have no spaces:
 /// `**注意：**请`. Between two letters it needs none.
 pub(super) fn pad(markdown: &str) -> String {
@@ -27,7 +30,7 @@ pub(super) fn pad(markdown: &str) -> String {
 pub(super) fn is_literal(before: &str, delimiter: &str, inside: &str) -> bool {
     match delimiter {
         "~" => true,
-        "__" => inside.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'),
+        "__" => inside.len() <= MAX_NAME_BYTES && inside.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'),
         _ if before.ends_with('/') => inside.starts_with(['/', '.']),
         _ => {
             before.ends_with(|c: char| c.is_ascii_alphanumeric() || c == ')')

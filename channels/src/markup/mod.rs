@@ -42,7 +42,7 @@ pub struct Spot<'a> {
     pub c: char,
     /// The message's text so far, without markup.
     pub before: &'a str,
-    /// The rest of the text, of later messages too. Looking far in either makes the time quadratic.
+    /// The rest of it, or of all the text until the cut is known. Looking far in either makes the time quadratic.
     pub after: &'a str,
     /// Outermost first.
     pub marks: &'a [Mark],

@@ -1,4 +1,4 @@
-//! What must hold of every dialect, for any Markdown. Each adapter's tests call [`hold_for`].
+//! What must hold of every dialect, for any Markdown. Each adapter's tests call [`hold_for`] and [`fuzz`].
 
 use std::time::Duration;
 
@@ -18,19 +18,44 @@ const DENSE: [&str; 20] = [
     "[a](http://a) ", "```\na\n", "a|b\n-|-\n\n", "> a\n", "\"\\",
 ];
 
+/// Each pair is nested to make a deep text.
+const NESTED: [(&str, &str); 6] =
+    [("__", "__"), ("*a ", " a*"), ("[", "]"), ("![", "](a)"), ("> - ", ""), ("~~a ", " a~~")];
+
 pub(crate) fn hold_for(dialect: &Dialect, read: Reader) {
     random_texts_fit_and_lose_no_word(dialect, read);
     let link = format!("[a](https://a.example/{}) ", "&".repeat(dialect.max_link_bytes - 20));
     assert_fit(&render(&link.repeat(20), dialect), dialect, read, "long links");
     let (random, _) = random_markdown(&mut Rng::with_seed(1));
     for unit in DENSE.into_iter().chain([&*random]) {
-        long_texts_fit_in_linear_time(unit, dialect, read);
+        long_texts_fit_in_linear_time((unit, ""), dialect, read);
+    }
+    for pair in NESTED {
+        long_texts_fit_in_linear_time(pair, dialect, read);
     }
 }
 
+pub(crate) fn fuzz(dialect: &Dialect, read: Reader) {
+    let samples = [
+        "# A **b *c***, ~~d~~ `e` __init__ 2*3*4 **注意：**请 <a@b.c> <https://a.example/c_d> https://a.example/(e).",
+        "3. [x] a\n   - b\n\n     ```rust,ignore\n     `c` @everyone\n     ```\n> d\n> > ![e](http://f) <at id=all></at> <@1>",
+        "名前|n\n-|-\n[a][r]|`b`|c\n\n[r]: http://r 'title'\n[s]: <mailto:s>\n\n---\n<div>\n*a*&amp;\n</div>\n\n    code\\\n",
+    ];
+    let tiny = Dialect { max_link_bytes: 30, ..tiny(dialect) };
+    fuzzer::text(&samples, |markdown| {
+        for dialect in [dialect, &tiny].into_iter().filter(|_| !markdown.trim().is_empty()) {
+            assert_fit(&render(markdown, dialect), dialect, read, "");
+        }
+    });
+}
+
+/// Small enough that most random texts are cut.
+fn tiny(dialect: &Dialect) -> Dialect {
+    Dialect { max_units: 90, max_size: 260, max_marks: 6, ..*dialect }
+}
+
 fn random_texts_fit_and_lose_no_word(dialect: &Dialect, read: Reader) {
-    // Small enough that most random texts are cut.
-    let tiny = Dialect { max_units: 90, max_size: 260, max_marks: 6, ..*dialect };
+    let tiny = tiny(dialect);
     let printed = |text: &str| text.chars().filter(|c| !is_blank(&c.to_string())).collect::<String>();
     for seed in 0..1500 {
         let (markdown, words) = random_markdown(&mut Rng::with_seed(seed));
@@ -46,10 +71,11 @@ fn random_texts_fit_and_lose_no_word(dialect: &Dialect, read: Reader) {
 }
 
 /// Sixteen times the text may take four times its share of the processor; quadratic work would take sixteen.
-fn long_texts_fit_in_linear_time(unit: &str, dialect: &Dialect, read: Reader) {
+fn long_texts_fit_in_linear_time((unit, closing): (&str, &str), dialect: &Dialect, read: Reader) {
     let now = || Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap();
     let [(_, short), (chunks, long)] = [4_000, 64_000].map(|bytes| {
-        let (markdown, start) = (format!("a\n\n{}\n\nend", unit.repeat(bytes / unit.len())), now());
+        let count = bytes / unit.len();
+        let (markdown, start) = (format!("a\n\n{}a{}\n\nend", unit.repeat(count), closing.repeat(count)), now());
         (render(&markdown, dialect), now() - start)
     });
     assert!(long < short * 64, "{unit:?} took {short:?}, and then {long:?}");

@@ -7,6 +7,9 @@ use unicode_segmentation::UnicodeSegmentation;
 use super::{Dialect, Document, Escape, Mark, Spot, is_blank};
 use crate::Chunk;
 
+/// A message's last character may need an escape that it would not before more text.
+const LAST_ESCAPE_SIZE: usize = 8;
+
 pub(super) fn split(document: &Document, dialect: &Dialect) -> Vec<Chunk> {
     let mut chunks = Vec::new();
     let mut start = beginning(document, 0);
@@ -43,7 +46,7 @@ enum Place {
 /// Where the message that begins at `start` ends.
 fn cut(document: &Document, start: usize, dialect: &Dialect) -> usize {
     let text = &document.text;
-    let (mut units, mut size, mut marks_opened) = (0, 0, 0);
+    let (mut units, mut size, mut marks_opened) = (0, LAST_ESCAPE_SIZE, 0);
     let mut latest = [start; Place::Paragraph as usize + 1];
     let mut open: &[Mark] = &[];
     for (span, marks) in document.runs(start..text.len()) {
@@ -61,7 +64,7 @@ fn cut(document: &Document, start: usize, dialect: &Dialect) -> usize {
                 latest[place as usize] = at;
             }
             units += c.len_utf16();
-            let (escape, kept) = dialect.spell(document, start..at, c, marks);
+            let (escape, kept) = dialect.spell(document, start..text.len(), at, c, marks);
             size += dialect.size_of(escape) + kept.map_or(0, dialect.size);
             let full = units > dialect.max_units || size > dialect.max_size || marks_opened > dialect.max_marks;
             if !full || at == start {
@@ -92,13 +95,12 @@ fn place(before: &str, after: &str, in_block: bool) -> Option<Place> {
     })
 }
 
-fn write(document: &Document, span: Range<usize>, dialect: &Dialect) -> Chunk {
-    let mut chunk = Chunk { markup: String::with_capacity(span.len()), plain: String::with_capacity(span.len()) };
+fn write(document: &Document, message: Range<usize>, dialect: &Dialect) -> Chunk {
+    let mut chunk = Chunk { markup: String::with_capacity(message.len()), plain: String::with_capacity(message.len()) };
     let mut open: &[Mark] = &[];
     let mut endings: Vec<(String, String)> = Vec::new();
-    let start = span.start;
     // The empty run at the end closes what is still open.
-    for (span, marks) in document.runs(span).chain([(0..0, &[][..])]) {
+    for (span, marks) in document.runs(message.clone()).chain([(0..0, &[][..])]) {
         let text = &document.text[span.clone()];
         let kept = shared(open, marks);
         for (closing, suffix) in endings.drain(kept..).rev() {
@@ -112,7 +114,7 @@ fn write(document: &Document, span: Range<usize>, dialect: &Dialect) -> Chunk {
         }
         open = marks;
         for (offset, c) in text.char_indices() {
-            let (escape, kept) = dialect.spell(document, start..span.start + offset, c, marks);
+            let (escape, kept) = dialect.spell(document, message.clone(), span.start + offset, c, marks);
             chunk.markup.extend(escape.chars().chain(kept));
         }
         chunk.plain.push_str(text);
@@ -125,23 +127,18 @@ impl Dialect {
         markup.chars().map(self.size).sum()
     }
 
-    /// What is written for the character after a message's text `so_far`: something new, and then perhaps the character.
+    /// What is written for the character `c` of a `message`: something new, and then perhaps the character.
     fn spell(
         &self,
         document: &Document,
-        so_far: Range<usize>,
+        message: Range<usize>,
+        at: usize,
         c: char,
         marks: &[Mark],
     ) -> (&'static str, Option<char>) {
-        let (text, at) = (&document.text, so_far.end);
+        let (before, after) = (&document.text[message.start..at], &document.text[at + c.len_utf8()..message.end]);
         let is_beside_a_tag = c.is_ascii_punctuation() && [at, at + 1].into_iter().any(|at| document.has_border_at(at));
-        match (self.escape)(Spot {
-            c,
-            before: &text[so_far],
-            after: &text[at + c.len_utf8()..],
-            marks,
-            is_beside_a_tag,
-        }) {
+        match (self.escape)(Spot { c, before, after, marks, is_beside_a_tag }) {
             Escape::None => ("", Some(c)),
             Escape::Before(escape) => (escape, Some(c)),
             Escape::Instead(escape) => (escape, None),

@@ -125,6 +125,11 @@ fn any_markdown_fits_telegram() {
 }
 
 #[test]
+fn fuzz_damaged_markdown_fits_telegram() {
+    properties::fuzz(&HTML, strict::read);
+}
+
+#[test]
 fn delimiters_hug_their_words_and_addresses_are_not_escaped() {
     let tags = |mark: &Mark| match mark {
         Mark::Address => ("<".into(), ">".into()),

@@ -6,9 +6,9 @@ use serde_json::json;
 use super::listen::Identified;
 use super::message::Message;
 use super::{Slack, is_group};
-use crate::backfill::{self, Chat, History, MAX_PAGES, Micros, Page};
+use crate::backfill::{self, History, MAX_PAGES, Micros, Page};
 use crate::memo::unless_refused;
-use crate::{Address, Attempt, Error, MAX_KNOWN_CHATS};
+use crate::{Address, Attempt, Chat, Error, MAX_KNOWN_CHATS};
 
 const PAGE_SIZE: usize = 100;
 

@@ -12,9 +12,9 @@ use self::Payload::{Commanded, Pressed, Said};
 use super::app::Me;
 use super::message::Message;
 use super::{PLATFORM, Slack, is_group};
-use crate::backfill::{Backfill, Chat, Heard};
+use crate::backfill::{Backfill, Heard};
 use crate::socket::{self, Frame, Socket};
-use crate::{Address, Author, Body, Error, Event, Sink, transport};
+use crate::{Address, Author, Body, Chat, Error, Event, Sink, transport};
 
 /// Slack pings several times a minute.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -135,7 +135,8 @@ impl Slack {
         let (trigger, user, at, command) = match read {
             Ok(Said(message)) => return self.take_message(message, me, backfill).await,
             Ok(Commanded(SlashCommand { trigger_id, channel_id, user_id, text })) => {
-                let words = self.words(&text, me).await.0;
+                self.learn_names(&text, me).await;
+                let words = self.words(&text, me).0;
                 let name = Some(words.trim().trim_start_matches('/')).filter(|name| !name.is_empty()).unwrap_or("help");
                 (trigger_id, user_id, Address { chat: channel_id, thread: String::new() }, format!("/{name}"))
             }

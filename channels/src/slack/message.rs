@@ -62,6 +62,11 @@ impl Message {
             && matches!(&*self.subtype, "" | "file_share" | "thread_broadcast" | "me_message")
     }
 
+    /// The texts of the messages that it forwards.
+    fn shares(&self) -> impl Iterator<Item = &String> {
+        self.attachments.iter().filter(|preview| preview.is_share).map(|share| &share.text)
+    }
+
     pub fn is_from_a_person(&self, me: &Me) -> bool {
         self.is_words() && self.bot_id.is_none() && !["", "USLACKBOT", &me.user_id].contains(&&*self.user)
     }
@@ -91,7 +96,14 @@ impl Slack {
     }
 
     async fn read(&self, message: &Message, me: &Me) -> Content {
-        let (mut text, mentions) = self.words(&message.text, me).await;
+        for text in [&message.text].into_iter().chain(message.shares()).collect::<Vec<_>>() {
+            self.learn_names(text, me).await;
+        }
+        self.content(message, me)
+    }
+
+    fn content(&self, message: &Message, me: &Me) -> Content {
+        let (mut text, mentions) = self.words(&message.text, me);
         // Slack keeps a leading slash for itself, and has no slash commands in threads.
         if let Some(command) = text.trim_start().strip_prefix('!')
             && let Some(name) = command.split_whitespace().next().filter(|name| command.starts_with(name))
@@ -99,9 +111,8 @@ impl Slack {
         {
             text = format!("/{command}");
         }
-        let shares: Vec<_> = message.attachments.iter().filter(|preview| preview.is_share).collect();
-        for share in &shares {
-            text = text + "\n" + &self.words(&share.text, me).await.0;
+        for share in message.shares() {
+            text = text + "\n" + &self.words(share, me).0;
         }
         let attach = |file: &File| Attachment {
             reference: file.id.clone(),
@@ -110,15 +121,18 @@ impl Slack {
             is_voice: file.subtype == "slack_audio",
         };
         let attachments = message.files.iter().map(attach).collect();
-        Content { text, mentions, forwarded: !shares.is_empty(), attachments, unread: None }
+        Content { text, mentions, forwarded: message.shares().next().is_some(), attachments, unread: None }
     }
 
-    /// Takes our mention out, and writes in names and the addresses that links hide.
-    pub(super) async fn words(&self, text: &str, me: &Me) -> (String, Mentions) {
+    pub(super) async fn learn_names(&self, text: &str, me: &Me) {
         let people = text.split("<@").skip(1).filter_map(|rest| rest.split(['>', '|']).next());
         for person in people.filter(|id| *id != me.user_id).take(MAX_NAMES_LOOKED_UP).collect::<Vec<_>>() {
             self.name(person).await;
         }
+    }
+
+    /// Takes our mention out, and writes in the names that we know and the addresses that links hide.
+    pub(super) fn words(&self, text: &str, me: &Me) -> (String, Mentions) {
         let mut mentions = Mentions::default();
         let words = rewrite_tokens(text, |token| {
             let (target, label) = token.split_once('|').unwrap_or((token, ""));
@@ -168,4 +182,27 @@ impl Slack {
         };
         self.roots.get_or(&format!("{channel} {thread}"), ask).await
     }
+}
+
+#[test]
+fn fuzz_a_message_calls_us_only_by_its_senders_own_mention() {
+    let config = serde_json::from_value(json!({"token": "xoxb-1", "app_token": "xapp-1"})).unwrap();
+    let client = reqwest::Client::builder().tls_built_in_root_certs(false).build().unwrap();
+    let commands = &[crate::Command { name: "new", description: "" }];
+    let slack =
+        Slack::new("slack", &config, crate::Clients { calls: client.clone(), sockets: client }, commands).unwrap();
+    let me: Me = serde_json::from_value(json!({"user_id": "U7", "user": "bot"})).unwrap();
+    let sample = |text| {
+        json!({
+            "type": "message", "ts": "1700000000.000100", "thread_ts": "1.2", "user": "U8", "text": text,
+            "files": [{"id": "F1", "size": 3}], "attachments": [{"is_share": true, "text": "<@U7> <é|ß>"}],
+        })
+    };
+    let texts = ["<@U7>: ask <@U9|bob> <!here> <#C1|tea> &lt;😀", " !new <http://a.py|a.py> <mailto:a|b> <>"];
+    fuzzer::json(&texts.map(sample), |json| {
+        let Ok(message) = crate::transport::read::<Message>("Slack", json.to_string().as_bytes()) else { return };
+        let content = slack.content(&message, &me);
+        assert!(!content.mentions.us || message.text.contains("<@U7"));
+        content.assert_it_makes_a_body();
+    });
 }

@@ -95,6 +95,17 @@ mod tests {
     }
 
     #[test]
+    fn fuzz_damaged_markdown_fits_slack() {
+        markup::properties::fuzz(&MRKDWN, |markup| strict::read(&without_needless_boundaries(markup)));
+    }
+
+    #[test]
+    fn a_sign_that_a_cut_leaves_at_the_end_is_escaped() {
+        let chunks = markup::render("abc ~ def", &Dialect { max_units: 6, ..MRKDWN });
+        assert_eq!(chunks[0].markup, "abc \u{ad}~\u{ad}");
+    }
+
+    #[test]
     fn marks_are_kept_and_text_stays_text() {
         for (markdown, markup) in [
             ("**a *b***, ~~c~~ `d`", "*a* *_b_*, ~c~ `d`"),

@@ -14,6 +14,7 @@ use tracing::warn;
 
 use super::words::{self, Addressee, Entity};
 use super::{Me, media};
+use crate::transport::without_half_characters;
 use crate::{Address, Attachment, Author, Body, Event, Quote};
 
 /// What a message can hold besides words: its field, one of it, and several. An animation is also sent as a
@@ -125,7 +126,8 @@ pub(super) struct Heard {
 }
 
 pub(super) fn read(json: &str, me: &Me) -> Heard {
-    match serde_json::from_str::<Update<Message>>(json) {
+    let json = &without_half_characters(json.as_bytes());
+    match serde_json::from_slice::<Update<Message>>(json) {
         Ok(Update { callback_query: Some(press), .. }) => {
             Heard { event: press.event(me), press: Some(press.id), album: None }
         }
@@ -137,7 +139,7 @@ pub(super) fn read(json: &str, me: &Me) -> Heard {
         Err(error) => {
             // The error's own text may quote the message.
             warn!(column = error.column(), "cannot parse an update");
-            let envelope = serde_json::from_str::<Update<Envelope>>(json).map_or(None, |update| update.message);
+            let envelope = serde_json::from_slice::<Update<Envelope>>(json).map_or(None, |update| update.message);
             let event = envelope.and_then(|envelope| envelope.event(me, Body::Unsupported(UNKNOWN_KIND.into())));
             Heard { event, ..Heard::default() }
         }

@@ -183,3 +183,30 @@ fn random_damage_to_a_message_never_silences_its_sender() {
         assert_eq!(hear(fields.clone()).map(|event| event.author.id), Some("8".into()), "seed {seed}: {fields}");
     }
 }
+
+#[test]
+fn half_an_emoji_costs_neither_the_words_nor_the_sender() {
+    let update = json!({"update_id": 1, "message": message(ANN, json!({"text": "hi HALF"}))}).to_string();
+    let event = read(&update.replace("HALF", r"\ud83d").replace("Lee", r"\ude00"), &me()).event.unwrap();
+    assert_eq!((event.body, event.author.name), (Body::text("hi \u{fffd}"), "Ann \u{fffd}".into()));
+}
+
+#[test]
+fn fuzz_an_update_is_for_us_in_private_and_has_ids_that_can_be_answered() {
+    let entities = json!([{"type": "text_link", "offset": 3, "length": 4, "url": "u"}, {"type": "code", "offset": 0, "length": 2}]);
+    let photo = json!({"photo": [{"file_id": "f", "width": 9}], "caption": "/new@my_bot 3", "media_group_id": "7"});
+    let reply =
+        json!({"text": "😀 this @my_bot, 你好", "entities": entities, "reply_to_message": message(BOB, photo.clone())});
+    let topic = json!({"chat": {"id": ANN}, "is_topic_message": true, "message_thread_id": 3, "sticker": {}});
+    let press =
+        json!({"id": "p", "from": message(BOB, json!({}))["from"], "message": message(BOT, json!({})), "data": "/a"});
+    let mut samples = Vec::from_iter([photo, reply, topic].map(|fields| json!({"message": message(ANN, fields)})));
+    samples.push(json!({"callback_query": press}));
+    let check = |json: &str| {
+        let Some(event) = read(json, &me()).event else { return };
+        assert!(event.key.starts_with("7:") && (event.addressed || event.in_group));
+        assert_eq!(event.in_group, event.at.chat.parse::<i64>().unwrap() < 0);
+    };
+    fuzzer::json(&samples, |update| check(&update.to_string()));
+    fuzzer::text(&[&samples[0].to_string(), &samples[1].to_string()], check);
+}

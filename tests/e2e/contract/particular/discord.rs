@@ -138,3 +138,27 @@ async fn a_break_before_the_channels_are_listed_loses_nothing() {
     stage.restart().await;
     stage.at(Place::Group(GROUP), MEMBER).sees("meanwhile").await;
 }
+
+#[tokio::test]
+async fn a_look_up_that_keeps_failing_holds_up_only_its_own_message() {
+    for look_up in ["/roles".to_owned(), format!("/channels/{}", Discord::group_id(GROUP))] {
+        let stage = Stage::<Discord>::started().await;
+        stage.platform.state().broken = Some(look_up);
+        let group = stage.at(Place::Group(GROUP), MEMBER);
+        group.post(Said { mentions_the_bot: false, ..group.message(&format!("<@&{BOT_ROLE}> first")) });
+        stage.private(OWNER).exchange("second", "second").await;
+        stage.platform.state().broken = None;
+        group.sees("first").await;
+        assert_eq!((group.settled().await.len(), stage.platform.connections()), (1, 1));
+    }
+}
+
+#[tokio::test]
+async fn a_slash_command_that_cannot_be_placed_is_left_to_fail() {
+    let stage = Stage::<Discord>::started().await;
+    wait::until("the menu", || stage.platform.state().own.menu.is_array()).await;
+    stage.platform.state().broken = Some(format!("/channels/{}", Discord::group_id(GROUP)));
+    stage.at(Place::Group(GROUP), MEMBER).say("/whoami");
+    stage.private(OWNER).exchange("hello", "hello").await;
+    assert_eq!(stage.platform.state().own.unanswered.len(), 1);
+}
