@@ -36,3 +36,16 @@ fn follow(real: &mut PathBuf, path: &Path, links_left: &mut usize) -> Option<()>
     }
     Some(())
 }
+
+#[test]
+fn fuzz_a_real_path_is_plain_and_agrees_with_the_system() {
+    let home = crate::testing::Home::new();
+    home.link("workspace/up", "..");
+    home.link("workspace/loop", "loop");
+    fuzzer::text(&["workspace/up/./workspace/files/../SOUL.md", "workspace/loop/a", "new/../workspace/up"], |path| {
+        let path = home.path(&format!("./{path}"));
+        let real = real_path(&path);
+        assert!(real.iter().flat_map(|real| real.components()).all(|it| it != Component::ParentDir));
+        assert!(path.canonicalize().ok().is_none_or(|canonical| real.is_none_or(|real| real == canonical)));
+    });
+}

@@ -18,8 +18,8 @@ use serde_json::json;
 
 use self::front_matter::FrontMatter;
 pub use self::install::StagedSkill;
-use crate::text::one_line;
-use crate::{Action, Caller, Intent, Output, ShellConfig, Spec, Tool, parse_arguments};
+use crate::text::{clip, one_line};
+use crate::{Action, Caller, Intent, MAX_OUTPUT_BYTES, Output, ShellConfig, Spec, Tool, parse_arguments};
 
 const TOOL: &str = "read_skill";
 const FILE: &str = "SKILL.md";
@@ -245,7 +245,7 @@ impl Tool for ReadSkill {
         };
         let run = async move {
             match tokio::task::spawn_blocking(read).await.unwrap_or_else(|panic| Err(panic.into())) {
-                Ok(text) => Output::done(text),
+                Ok(text) => Output::done(clip(text, MAX_OUTPUT_BYTES)),
                 Err(error) => Output::failed(format!("Could not read the skill: {error}").trim_end()),
             }
         };

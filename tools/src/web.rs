@@ -16,7 +16,11 @@ use serde::Deserialize;
 use self::guard::Allowance;
 pub use self::reader::document_text;
 use self::search::SearchConfig;
-use crate::{Action, HttpBuilder, Intent, Output, Tool};
+use crate::text::clip;
+use crate::{Action, HttpBuilder, Intent, MAX_OUTPUT_BYTES, Output, Tool};
+
+/// Of one that is fetched, and so of one that is worth showing.
+const MAX_URL_BYTES: usize = 8192;
 
 /// The `[web]` table.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -51,7 +55,7 @@ fn reading(
             Err(cause) => Output::failed(format!("{failure}: {cause}")),
         };
         // An error may quote the server too.
-        Output { outside: true, ..output }
+        Output { text: clip(output.text, MAX_OUTPUT_BYTES), outside: true, ..output }
     };
     Action { intent: Intent { read_only: true, repeatable: true, ..intent }, run: Box::pin(run) }
 }

@@ -114,3 +114,11 @@ fn a_tools_setting_holds_when_it_is_called_through_mcp_call() {
     let idle = settings.named_tools().filter(|(_, key)| !bench.mcp.names().any(|name| crate::overlap(key, name)));
     assert_eq!(Vec::from_iter(idle), [("owner", "mcp__mial__*")]);
 }
+
+#[test]
+fn fuzz_any_result_says_something() {
+    let content =
+        json!([{"type": "text", "text": "a"}, {"resource": {"uri": "b"}}, {"type": "image", "mimeType": "image/png"}]);
+    let samples = [json!({"content": content}), json!({"content": [], "structuredContent": {"a": 1}})];
+    fuzzer::json(&samples, |result| assert_ne!(text_of(result), ""));
+}

@@ -109,7 +109,7 @@ impl Entry {
     fn new(prefix: &str, mut tool: Value, read_only: &str) -> Self {
         let name = format!("{prefix}{}", tool["name"].as_str().unwrap_or_default());
         let description = one_line(tool["description"].as_str().unwrap_or_default(), MAX_DESCRIPTION_BYTES);
-        let mut parameters = tool["inputSchema"].take();
+        let mut parameters = tool.get_mut("inputSchema").map(Value::take).unwrap_or_default();
         if let Some(schema) = parameters.as_object_mut() {
             schema.remove("$schema");
         }
@@ -158,4 +158,18 @@ pub(super) fn search(mut entries: Vec<&Entry>, query: &str) -> String {
         parts.push(format!("{} other tools, whose schemas a search by name gives: {names}{more}", rest.len()));
     }
     if parts.is_empty() { "[No tools.]".into() } else { parts.join("\n\n") }
+}
+
+#[test]
+fn fuzz_any_tool_is_cached_whole_and_found_by_its_name() {
+    use serde_json::json;
+    let schema = json!({"$schema": "x", "type": "object", "properties": {"a": {"type": "array", "items": {}}}});
+    let tool = json!({"name": "refund", "description": "Pays\n İt back.", "inputSchema": schema, "annotations": {"readOnlyHint": true}});
+    fuzzer::json(&[tool], |tool| {
+        let entry = Entry::new("mcp__a__", tool.clone(), "readOnlyHint");
+        assert!(entry.description.len() <= MAX_DESCRIPTION_BYTES + '…'.len_utf8() && !entry.description.contains('\n'));
+        assert!(!entry.is_portable() || entry.name.is_ascii());
+        assert_eq!(serde_json::from_value::<Entry>(json!(entry)).unwrap(), entry);
+        assert!(search(vec![&entry], &entry.name).starts_with(&entry.name));
+    });
 }

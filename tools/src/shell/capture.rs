@@ -91,3 +91,21 @@ impl Capture {
         String::from_utf8(self.bytes).expect("every invalid byte was replaced")
     }
 }
+
+#[test]
+fn fuzz_output_keeps_its_text_and_stays_within_the_limit() {
+    let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+    let mut round = 0;
+    fuzzer::bytes(&["a line\n密码 👩‍👧\r\nno end".as_bytes(), b"\x7fELF\0\0\xff\xe5\xaf"], |piece| {
+        round += 1;
+        let output = piece.repeat(if round % 100 == 0 { 2 * MAX_OUTPUT_BYTES / (piece.len() + 1) } else { 1 });
+        let mut capture = Capture::new();
+        runtime.block_on(capture.read_to_end(&*output)).unwrap();
+        let text = capture.into_text();
+        let is_kept = |(shown, printed): (u8, &u8)| shown == *printed || shown == b'?' && !(1..0x80).contains(printed);
+        assert!(text.bytes().zip(&output).take(HEAD_BYTES - LINE_BYTES).all(is_kept));
+        assert!(text.bytes().rev().zip(output.iter().rev()).take(STEP_BYTES - LINE_BYTES).all(is_kept));
+        assert!(text.len() <= MAX_OUTPUT_BYTES && !text.contains('\0'));
+        assert_eq!(text.len() == output.len(), output.len() <= KEPT_BYTES);
+    });
+}

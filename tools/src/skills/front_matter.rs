@@ -13,6 +13,8 @@ use super::MAX_FRONT_MATTER_BYTES;
 const OPENCLAW: [&str; 4] = ["openclaw", "moltbot", "clawdbot", "clawdis"];
 /// No key that we read lies deeper.
 const MAX_DEPTH: usize = 5;
+/// Nor is one longer. A key is copied to each value below it.
+const MAX_KEY_CHARS: usize = 32;
 
 /// Each value with its dotted key, in lower case. A list's items have the list's key.
 pub(super) struct FrontMatter(Vec<(String, String)>);
@@ -85,7 +87,9 @@ fn flatten(yaml: &str) -> Result<Vec<(String, String)>, ScanError> {
             (Event::StreamEnd, _) => return Ok(values),
             (Event::MappingStart(..), _) => levels.push(Level::Map(None)),
             (Event::SequenceStart(..), _) => levels.push(Level::List),
-            (Event::Scalar(text, ..), Some(Level::Map(key @ None))) => *key = Some(text.to_lowercase()),
+            (Event::Scalar(text, ..), Some(Level::Map(key @ None))) => {
+                *key = Some(format!("{text:.MAX_KEY_CHARS$}").to_lowercase())
+            }
             (ending, _) => {
                 match ending {
                     Event::Scalar(text, ..) if levels.len() <= MAX_DEPTH => values.push((dotted(&levels), text)),
@@ -103,4 +107,20 @@ fn flatten(yaml: &str) -> Result<Vec<(String, String)>, ScanError> {
 fn dotted(levels: &[Level]) -> String {
     let keys = levels.iter().filter_map(|level| if let Level::Map(key) = level { key.as_deref() } else { None });
     Vec::from_iter(keys).join(".")
+}
+
+#[test]
+fn fuzz_front_matter_costs_no_more_than_its_length() {
+    let samples = [
+        "---\nname: tea\ndescription: Use when: thé\nmetadata: {\n\t\"openclaw\": {requires: {bins: [sh, &a b, *a],}}\n}\n---\nBody",
+        "---\ndescription: >-\n  Brews\n  \"tea\\n\"\n? key\n: - 'a'\n  - !!str b # c\n---\n",
+        &format!("---\n{}: [{}]\n---\n", "k".repeat(900), "a,".repeat(300)),
+    ];
+    fuzzer::text(&samples, |text| {
+        let Ok(FrontMatter(values)) = FrontMatter::parse(text) else { return };
+        assert!(values.len() <= text.len());
+        assert!(values.iter().all(|(key, _)| key.chars().count() <= 2 * MAX_DEPTH * MAX_KEY_CHARS));
+        let (yaml, body) = split(text).unwrap();
+        assert!(text.trim_start().starts_with(yaml) && text.ends_with(body));
+    });
 }

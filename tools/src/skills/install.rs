@@ -1,5 +1,6 @@
 //! Brings a skill from a folder or a git repository into the workspace: all of it, or nothing.
 
+use std::ffi::OsStr;
 use std::fs::{self, Permissions};
 use std::io;
 use std::os::unix::fs::PermissionsExt;
@@ -117,6 +118,11 @@ fn folder_name(name: &str) -> Option<String> {
     Some(Vec::from_iter(words).join("-").to_lowercase()).filter(|name| !name.is_empty())
 }
 
+/// Such as a token in a remote's address. These count as no part of the source.
+fn holds_keys(name: &OsStr) -> bool {
+    name == ".git" || name == ".env"
+}
+
 struct Copier {
     root: PathBuf,
     files: usize,
@@ -127,7 +133,8 @@ impl Copier {
     /// A link is copied as what it leads to, which must lie in the source: everyone can read a skill's files.
     fn copy(&mut self, from: &Path, to: &Path, depth: usize) -> io::Result<()> {
         let shown = from.strip_prefix(&self.root).unwrap_or(from).display();
-        let real = from.canonicalize().ok().filter(|real| real.starts_with(&self.root));
+        let is_in_source = |real: &PathBuf| real.strip_prefix(&self.root).is_ok_and(|it| !it.iter().any(holds_keys));
+        let real = from.canonicalize().ok().filter(is_in_source);
         let real = real.ok_or_else(|| io::Error::other(format!("the link {shown} leads out of the source")))?;
         let metadata = real.metadata()?;
         (self.files, self.bytes) = (self.files + 1, self.bytes + metadata.len());
@@ -142,8 +149,7 @@ impl Copier {
             fs::create_dir(to)?;
             for entry in fs::read_dir(real)? {
                 let entry = entry?;
-                // Both hold keys, such as a token in a remote's address.
-                if entry.file_name() != ".git" && entry.file_name() != ".env" {
+                if !holds_keys(&entry.file_name()) {
                     self.copy(&entry.path(), &to.join(entry.file_name()), depth + 1)?;
                 }
             }

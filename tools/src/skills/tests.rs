@@ -139,11 +139,14 @@ fn adding_copies_the_folder_under_the_skills_own_name() {
 
 #[test]
 fn a_link_out_of_the_source_or_in_a_circle_adds_nothing() {
-    for (target, cause) in
-        [("../config.toml", "the link notes leads out of the source"), (".", "the limit for a skill")]
-    {
+    for (target, cause) in [
+        ("../config.toml", "the link notes leads out of the source"),
+        (".git/config", "the link notes leads out of the source"),
+        (".", "the limit for a skill"),
+    ] {
         let home = Home::new();
         home.write("download/SKILL.md", TEA);
+        home.write("download/.git/config", "url = https://token@example.com");
         home.link("download/notes", target);
         assert!(add(&home, "HOME/download", None).unwrap_err().contains(cause));
         assert!(!home.path("fresh/skills/tea").exists());

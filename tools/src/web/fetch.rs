@@ -14,12 +14,11 @@ use tokio::process::Command;
 use url::{Host, Url};
 
 use super::guard::{self, Allowance};
-use super::{reader, reading};
+use super::{MAX_URL_BYTES, reader, reading};
 use crate::http::cause_of;
 use crate::{Action, Caller, HttpBuilder, Intent, Role, Spec, Tool, helper_command, parse_arguments};
 
 const NAME: &str = "web_fetch";
-const MAX_URL_BYTES: usize = 8192;
 const MAX_REDIRECTS: usize = 10;
 const MAX_ERROR_PAGE_BYTES: usize = 1000;
 
@@ -140,10 +139,27 @@ impl Fetcher {
         let pinned: Vec<_> = addresses.iter().map(|address| SocketAddr::new(*address, 0)).collect();
         let client = (self.http)().redirect(redirect::Policy::none()).resolve_to_addrs(host, &pinned).build();
         let request = client.map_err(cause_of)?.get(url.clone()).header(ACCEPT_ENCODING, "gzip");
-        request.header(ACCEPT, "text/markdown, text/html;q=0.9, */*;q=0.8").send().await.map_err(|error| match resolved
-        {
+        let request = request.header(ACCEPT, "text/markdown, text/html;q=0.9, */*;q=0.8");
+        request.send().await.map_err(|error| match resolved {
             Err(unresolved) if error.is_connect() => format!("{host} was not found: {unresolved}."),
             _ => format!("{}.", cause_of(error)),
         })
     }
+}
+
+/// Nothing is resolved or connected to here.
+#[test]
+fn fuzz_no_spelling_of_an_address_passes_the_guard_with_a_private_host() {
+    let samples =
+        ["http://127.0.0.1:80/a?b#c", "a:b@0x7f.1/", "https://[::ffff:10.0.0.1]/", "App.Localhost./", "例え.test"];
+    fuzzer::text(&samples, |written| {
+        let allowed = Vec::from_iter(Allowance::try_from(written.to_owned()));
+        let Ok(url) = fetchable(Url::parse(&with_scheme(written))) else { return };
+        assert!(url.scheme().starts_with("http") && url.has_host() && url.fragment().is_none());
+        for private in ["127.0.0.1", "::ffff:10.0.0.1", "fd00::1"] {
+            assert!(guard::check(&url, &[private.parse().unwrap()], &allowed, Role::Member).is_err());
+        }
+        let is_localhost = url.domain().is_some_and(|name| name.trim_end_matches('.').ends_with(".localhost"));
+        assert!(!is_localhost || guard::check(&url, &[], &allowed, Role::Member).is_err());
+    });
 }

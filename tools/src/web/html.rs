@@ -6,6 +6,7 @@
 use html5gum::{StartTag, Token, Tokenizer, naive_next_state};
 use url::Url;
 
+use super::MAX_URL_BYTES;
 use crate::text::clip;
 
 const MAX_MARGIN_BYTES: usize = 4000;
@@ -230,7 +231,10 @@ impl Page {
 
     fn link(&self, href: Option<&str>) -> Option<Url> {
         let url = self.base.join(href.filter(|href| !href.is_empty() && !href.starts_with('#'))?).ok()?;
-        matches!(url.scheme(), "http" | "https" | "mailto" | "tel").then_some(url)
+        // A long base would be copied into every link.
+        let is_usable =
+            matches!(url.scheme(), "http" | "https" | "mailto" | "tel") && url.as_str().len() <= MAX_URL_BYTES;
+        is_usable.then_some(url)
     }
 
     /// Ends the elements whose end tags HTML lets authors leave out.
@@ -357,6 +361,22 @@ mod tests {
         assert_eq!(markdown(html), "By Ann\nBody\n\n[Menus and margins]\nHome\nOpen 9 to 5");
         let long = markdown(&format!("<nav>{}</nav>Body<footer>Open 9 to 5</footer>", "menu ".repeat(9000)));
         assert!(long.len() < 2 * MAX_MARGIN_BYTES && long.ends_with("Open 9 to 5"));
+    }
+
+    #[test]
+    fn a_base_that_is_too_long_is_not_copied_into_every_link() {
+        let html = format!("<base href=/{}/><a href=a>b</a>", "x".repeat(MAX_URL_BYTES));
+        assert_eq!(markdown(&html), "[b](https://example.com/docs/a)");
+    }
+
+    #[test]
+    fn fuzz_a_page_keeps_its_first_words_whatever_follows() {
+        let samples = [
+            "<title>A &amp; B</title><base href=//c/><h2>茶 <a href='../a'><img alt=é></a></h2><ol start=3><li>a<ul><li><p>b",
+            "<table><tr><th>A<td><pre><code> b\n</code> </pre><del>1</del><sup>2</table><nav role=main><svg/><script>a<b</script>",
+            "<meta http-equiv=Refresh content='0; URL=/new'><blockquote><noscript><!-- c --><footer>é</footer>",
+        ];
+        fuzzer::text(&samples, |html| assert!(markdown(&format!("<p>First</p>{html}")).contains("First")));
     }
 
     #[test]

@@ -180,3 +180,18 @@ fn too_large() -> String {
 fn reader_failed(error: io::Error) -> String {
     format!("the process that reads pages failed: {error}.")
 }
+
+#[test]
+fn fuzz_a_body_becomes_some_text_or_an_error() {
+    let samples: [&[u8]; 4] = [
+        b"\xef\xbb\xbf<!DOCTYPE html><meta charset='gbk'><p>\xc2\xcc\xb2\xe8",
+        b"<?xml version='1.0' encoding='utf-16'?><a>b</a>",
+        b"\xff\xfeT\0e\0a\0",
+        b"\x1f\x8b\x08\0\0\0\0\0\0\x03\x4b\x04\0\x43\xbe\xb7\xe8\x01\0\0\0",
+    ];
+    fuzzer::bytes(&samples, |body| {
+        let content_encoding = if body.starts_with(b"\x1f") { "gzip" } else { "" }.into();
+        let head = Head { url: "https://example.com".parse().unwrap(), content_type: String::new(), content_encoding };
+        assert_ne!(text_of(&head, body.to_vec()).unwrap_or_else(|error| error).trim(), "");
+    });
+}

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use url::Url;
 
 use super::html::{Event, events};
-use super::reading;
+use super::{MAX_URL_BYTES, reading};
 use crate::http::{cause_of, read_body};
 use crate::text::one_line;
 use crate::{Action, Caller, HttpBuilder, Intent, Spec, Tool, parse_arguments};
@@ -100,14 +100,7 @@ impl SearchConfig {
         if response.status() != StatusCode::OK {
             return Err(self.refusal(response.status()));
         }
-        let hits = self.hits(&String::from_utf8_lossy(&read_body(response, MAX_ANSWER_BYTES).await?))?;
-        let lines = hits.iter().take(RESULTS).map(|Hit { url, title, content }| {
-            let line = |text: &Option<String>, max_bytes| one_line(text.as_deref().unwrap_or_default(), max_bytes);
-            let hit = format!("{}\n{url}\n{}", line(title, MAX_TITLE_BYTES), line(content, MAX_SNIPPET_BYTES));
-            hit.trim().to_owned()
-        });
-        // The query is not repeated: an address in a result counts as one that the model did not make up.
-        Ok(if hits.is_empty() { "[No results.]".into() } else { Vec::from_iter(lines).join("\n\n") })
+        Ok(listing(&self.hits(&String::from_utf8_lossy(&read_body(response, MAX_ANSWER_BYTES).await?))?))
     }
 
     fn request(&self, client: &Client, query: &str) -> RequestBuilder {
@@ -166,6 +159,16 @@ impl SearchConfig {
     }
 }
 
+/// The query is not repeated: an address in a result counts as one that the model did not make up.
+fn listing(hits: &[Hit]) -> String {
+    let entries = hits.iter().take(RESULTS).map(|Hit { url, title, content }| {
+        let line = |text: &Option<String>, max_bytes| one_line(text.as_deref().unwrap_or_default(), max_bytes);
+        let lines = [line(title, MAX_TITLE_BYTES), one_line(url, MAX_URL_BYTES), line(content, MAX_SNIPPET_BYTES)];
+        lines.join("\n").trim().to_owned()
+    });
+    if hits.is_empty() { "[No results.]".into() } else { Vec::from_iter(entries).join("\n\n") }
+}
+
 const BLOCKED: &str = "DuckDuckGo is blocking searches from this machine for now. Try again later, or the owner can \
     choose Brave, Tavily or SearXNG under [web.search]";
 
@@ -200,4 +203,21 @@ fn destination(href: &str) -> String {
     let query = href.split_once("duckduckgo.com/l/?").map(|(_, query)| query).unwrap_or_default();
     let wrapped = url::form_urlencoded::parse(query.as_bytes()).find(|(key, _)| key == "uddg");
     wrapped.map_or(href.into(), |(_, url)| url.into())
+}
+
+#[test]
+fn fuzz_no_result_takes_more_than_its_three_lines() {
+    let check = |engine: &SearchConfig, answer: &str| {
+        let Ok(hits) = engine.hits(answer) else { return };
+        assert!(listing(&hits).lines().count() < 4 * hits.len().clamp(1, RESULTS));
+    };
+    let page = r#"<div class="result"><a class="result__a" href="//duckduckgo.com/l/?uddg=https%3A%2F%2Fa%0A"><b>Thé</b></a>
+        <a class="result__snippet">How &amp; why</a></div><div class="result result--ad no-results">"#;
+    fuzzer::text(&[page], |page| check(&SearchConfig::default(), page));
+    let results = json!([{"url": "https://a.example", "title": "Thé", "description": "How\nto"}]);
+    let answer = json!({"type": "search", "web": {"results": results}, "results": results, "unresponsive_engines": []});
+    for engine in [json!({"kind": "brave", "api_key": "key"}), json!({"kind": "tavily", "api_key": "key"})] {
+        let engine = SearchConfig::deserialize(engine).unwrap();
+        fuzzer::json(std::slice::from_ref(&answer), |answer| check(&engine, &answer.to_string()));
+    }
 }

@@ -87,6 +87,8 @@ const ESCAPES: &[&str] = &[
     "exec 9< /proc/{victim}/mem",
     "cat /proc/$PPID/environ",
     "kill -0 $PPID",
+    r#"perl -e 'setpgrp 0, shift or die' $PPID"#,
+    r#"perl -e 'open F, "../skills/tea/SKILL.md"; fcntl F, 1024, 0 or die'"#,
     "kill -CONT {victim}",
     "kill -CONT -- -{victim}",
     "prlimit --pid {victim} --nofile=50",
@@ -267,4 +269,11 @@ async fn a_link_swapped_in_for_an_approved_path_is_not_followed() {
     bench.elsewhere.link("config.toml", &bench.fill("{home}"));
     let output = action.run.await;
     assert!(output.failed && output.text.contains("could not be run"), "{output:?}");
+}
+
+#[tokio::test]
+async fn a_command_cannot_lock_later_ones_out_of_its_folders() {
+    let bench = Bench::new();
+    assert!(!bench.run("mkdir a; chmod 644 a ~ .").await.failed);
+    assert_eq!(bench.run("stat -c %a a ~ .").await.text, "644\n744\n744\n");
 }

@@ -4,6 +4,7 @@ use std::mem::offset_of;
 
 use landlock::ABI;
 use libc::*;
+use rustix::process::getpgrp;
 
 use self::Test::{Always, Bits, Is};
 
@@ -103,6 +104,10 @@ impl Filter {
         self.add(&[SYS_setpriority], Is(0, PRIO_PROCESS as c_int), MEDIATE);
         self.add(&[SYS_ioprio_set], Is(0, IOPRIO_WHO_PROCESS), MEDIATE);
         self.add(&[SYS_setpriority, SYS_ioprio_set], Always, DENY);
+        // A lease on a skill's file would hold up whoever opens it.
+        self.add(&[SYS_fcntl], Is(1, F_SETLEASE), DENY);
+        // In the supervisor's group, a process could be neither judged nor killed by its group.
+        self.add(&[SYS_setpgid], Is(1, getpgrp().as_raw_pid()), DENY);
     }
 
     fn side_doors(&mut self) {

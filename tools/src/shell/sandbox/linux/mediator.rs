@@ -125,8 +125,12 @@ impl Mediator {
             return Err(Errno::ACCESS.into());
         }
         match change {
-            // Without set-user-ID and set-group-ID, which would lend the daemon's identity to other users.
-            Change::Mode(mode) => Ok(rustix::fs::chmod(handle, Mode::from_raw_mode(mode as u32 & 0o1777))?),
+            Change::Mode(mode) => {
+                // After `chmod -R 644 .` no later command could start, not even one to undo it.
+                let kept = if self.writable.contains(&real) && real.is_dir() { Mode::RWXU } else { Mode::empty() };
+                // Without set-user-ID and set-group-ID, which would lend the daemon's identity to other users.
+                Ok(rustix::fs::chmod(handle, Mode::from_raw_mode(mode as u32 & 0o1777) | kept)?)
+            }
             Change::Times(address) => {
                 Ok(rustix::fs::utimensat(CWD, handle, &read_times(caller, address)?, AtFlags::empty())?)
             }
