@@ -8,8 +8,7 @@ use crate::crowd::Crowd;
 use crate::fakes::model::{Asked, Reply};
 use crate::fakes::rap::FakeRap;
 use crate::measure::Process;
-use crate::wait;
-use crate::world::{OWNER, World};
+use crate::world::OWNER;
 
 const CALLS: usize = 100_000;
 /// The most that one step may make.
@@ -27,32 +26,31 @@ pub async fn run() {
     world.set("rap.ci.timeout_seconds", "86400");
     world.model.answer_by(answer);
     world.launch(&[]);
-    report(&world, "a fresh start with none waiting").await;
 
     // Only calls that are known to change nothing are sent together.
     world.model.script([Reply::call("rap_search", json!({})), Reply::text("Answer number 1")]);
     crowd.ask(OWNER).await.unwrap();
 
-    let mut people = 1_000_000..;
-    for waiting in [WARM_UP, 4 * WARM_UP, WARM_UP + CALLS] {
-        let (began, mut left) = (Instant::now(), (waiting - rap.heard().invocations.len()) / CALLS_A_CHAT);
+    let (mut next_person, mut readings) = (1_000_000, Vec::new());
+    for calls in [WARM_UP, CALLS] {
+        let (began, people) = (Instant::now(), next_person..next_person + (calls / CALLS_A_CHAT) as i64);
+        next_person = people.end;
         // A few chats at a time, since this is about waiting, and not about what a burst leaves with the allocator.
-        while left > 0 {
-            let (chats, sent) = (left.min(CHATS_AT_ONCE), rap.heard().invocations.len());
-            let mut these = people.by_ref().take(chats);
-            assert_eq!(crowd.drive(chats, |_| these.next()).await.1, 0);
-            rap.invocation(sent + chats * CALLS_A_CHAT).await;
-            left -= chats;
+        for chats in Vec::from_iter(people.clone()).chunks(CHATS_AT_ONCE) {
+            let (sent, mut these) = (rap.heard().invocations.len(), chats.iter().copied());
+            assert_eq!(crowd.drive(CHATS_AT_ONCE, |_| these.next()).await.1, 0);
+            rap.invocation(sent + chats.len() * CALLS_A_CHAT).await;
         }
-        let took = began.elapsed();
-        // In each chat the model has called, and has later heard that the calls are still running.
-        wait::until("every chat to rest", || world.model.request_count() == 2 + 2 * waiting / CALLS_A_CHAT).await;
+        // A chat rests once its model has heard that the calls are still running, which a second message brings about.
+        let mut again = people;
+        assert_eq!(crowd.drive(CHATS_AT_ONCE, |_| again.next()).await.1, 0);
+        let (took, waiting) = (began.elapsed(), rap.heard().invocations.len());
         assert_eq!(world.json(&["status"]).await["queue"]["open_calls"], waiting);
-        report(&world, &format!("{waiting} waiting, sent in {took:.0?}")).await;
+        let mib = Process::of(&world).at_rest().await.anonymous_mib();
+        println!("{waiting} waiting, after {took:.0?}: {mib:.2} MiB of anonymous memory at rest");
+        readings.push(mib);
     }
-    world.stop().await;
-    world.launch(&[]);
-    report(&world, "a fresh start with all of them waiting").await;
+    println!("{CALLS} waiting calls add {:.2} MiB", readings[1] - readings[0]);
 
     let (first, began) = (rap.invocation(1).await, Instant::now());
     assert_eq!(first.result("done").await, Some(200));
@@ -62,9 +60,6 @@ pub async fn run() {
 fn answer(asked: &Asked) -> Reply {
     let Some((_, question)) = asked.last_text().split_once("Question #") else { return Reply::text("Waiting.") };
     let reply = Reply::text(format!("Answer number {question}"));
-    (0..CALLS_A_CHAT).fold(reply, |reply, what| reply.and_call("rap__ci__look", json!({"what": what.to_string()})))
-}
-
-async fn report(world: &World, state: &str) {
-    println!("{state}: {:.2} MiB of anonymous memory", Process::of(world).at_rest().await.anonymous_mib());
+    let calls = if asked.results().is_empty() { CALLS_A_CHAT } else { 0 };
+    (0..calls).fold(reply, |reply, what| reply.and_call("rap__ci__look", json!({"what": what.to_string()})))
 }

@@ -59,6 +59,9 @@ pub struct Add {
     /// Such as "0 9 * * 1-5"
     #[arg(long, group = "when", value_name = "EXPR", conflicts_with_all = ["at", "every"])]
     cron: Option<String>,
+    /// At no time: only a webhook or `cron run` starts it
+    #[arg(long, group = "when", conflicts_with_all = ["at", "every", "cron", "skip_missed"])]
+    on_demand: bool,
     /// Such as Europe/Berlin [default: agent.timezone]
     #[arg(long, value_name = "ZONE")]
     tz: Option<String>,
@@ -110,13 +113,14 @@ pub async fn run(command: Command, home: &Home, out: Output) -> Result<()> {
 }
 
 async fn add(flags: Add, home: &Home, jobs: &Tasks) -> Result<()> {
-    let Add { text, prompt, command, at, every, cron, tz, name, context, skip_missed, urgent, placement } = flags;
+    let Add { text, prompt, command, at, every, cron, on_demand, tz, name, context, skip_missed, urgent, placement } =
+        flags;
     let action = match (prompt, command) {
         (Some(text), _) => JobAction::Prompt { text, sees_chat: context },
         (_, Some(command)) => JobAction::Command(command),
         _ => JobAction::Text(text.unwrap_or_default()),
     };
-    let (timing, rights) = (Timing { at, every, cron, zone: tz }, placement.rights()?);
+    let (timing, rights) = (Timing { at, every, cron, zone: tz, on_demand }, placement.rights()?);
     let job =
         NewJob { name, action, timing, rights, skips_missed: skip_missed, urgent }.checked().map_err(Error::msg)?;
     let workspace = home.workspace();

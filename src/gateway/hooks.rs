@@ -117,3 +117,24 @@ fn describe(headers: &HeaderMap, kept: &[u8], bytes: usize) -> String {
         None => text + &body,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use axum::http::HeaderValue;
+
+    use super::*;
+
+    #[test]
+    fn fuzzed_events_are_described_within_bounds() {
+        let samples: [&[u8]; 2] = [b"payload=%7B%22ref%22%3A+%22m%C3%A4in%22%7D", "{\"ref\": \"密\"}".as_bytes()];
+        fuzzer::bytes(&samples, |body| {
+            let mut headers = HeaderMap::new();
+            headers.insert("content-type", HeaderValue::from_static("application/x-www-form-urlencoded"));
+            if let Ok(kind) = HeaderValue::from_bytes(body) {
+                headers.insert("x-github-event", kind);
+            }
+            let text = describe(&headers, body, body.len() + 1);
+            assert!(text.contains("are kept") && text.len() <= 3 * body.len() + 500);
+        });
+    }
+}

@@ -182,7 +182,7 @@ fn settle(tx: &mut Tx, Arrival { session, sender, .. }: &Arrival, arguments: &st
     let (mut id, mut verdict) = (None, plain);
     for word in arguments.split_whitespace().map(str::to_ascii_lowercase) {
         match word.as_str() {
-            number if let Ok(number) = number.trim_start_matches(['c', '#']).parse() => id = Some(number),
+            number if let Some(number) = call_id(number) => id = Some(number),
             // What follows a denial is a remark.
             _ if plain == Verdict::Deny => break,
             "once" => verdict = Verdict::Once,
@@ -207,6 +207,11 @@ fn settle(tx: &mut Tx, Arrival { session, sender, .. }: &Arrival, arguments: &st
         Ok(()) => answer(done),
         Err(why) => refusal(why),
     })
+}
+
+/// As `12`, `#12` or, as `steadyclaw queue` writes it, `c12`.
+pub(super) fn call_id(word: &str) -> Option<i64> {
+    word.trim_start_matches(['c', 'C', '#']).parse().ok()
 }
 
 /// `/choose ID NUMBER` answers a RAP server's question.

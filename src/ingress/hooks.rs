@@ -8,10 +8,10 @@ use crate::clock;
 use crate::config::HookConfig;
 use crate::engine::Engine;
 use crate::schedule::{Asker, Order};
-use crate::store::{ChatName, Delivery, Input, OWNER, ResultOf, Sender, Session, TaskKind, TaskState, Turn, Tx};
+use crate::store::{ChatName, Delivery, HOOKS, NewEvent, OWNER, Sender, Session, TaskKind, TaskState, Tx};
 
-/// Half of what a person may have waiting, so that a flood leaves them room to speak.
-const MAX_WAITING: usize = super::MAX_WAITING_MESSAGES / 2;
+/// A chat's unread events, and its unsent messages.
+const MAX_WAITING: usize = 100;
 /// So many events fit in one model call. Of a longer one it sees the start and the end, and can read the rest.
 const EVENTS_PER_STEP: usize = 6;
 
@@ -78,13 +78,12 @@ impl HookEvent {
         let is_members = !chat.in_group && chat.scope != OWNER;
         let sender =
             if is_members { Sender { person: chat.scope.clone(), role: Role::Member } } else { Sender::owner() };
-        let backlog = tx.backlog(chat.id, &sender.person)?;
-        if backlog.messages.max(backlog.deliveries) >= MAX_WAITING {
+        let unsent = tx.backlog(chat.id, &sender.person)?.deliveries;
+        if tx.unread_events(chat.id, HOOKS)?.events.max(unsent) >= MAX_WAITING {
             return Ok(Reception::Flooded(format!("Its chat has {MAX_WAITING} messages waiting.")));
         }
         let text = self.framed(tx, engine, config, &chat)?;
-        let event = Input { turn: Turn::new(sender, None), text, outside: true, result_of: Some(ResultOf::hook()) };
-        tx.report_to(chat.id, &event).map(|()| Reception::Accepted)
+        tx.add_event(chat.id, NewEvent { source: HOOKS, sender, text, held_until: None }).map(|()| Reception::Accepted)
     }
 
     fn wake_task(

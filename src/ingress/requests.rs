@@ -105,7 +105,7 @@ impl NewRequest {
 
     /// A client that keeps its own history answers our question in a new request, which belongs with the old one.
     fn call_asked_about(&self) -> Option<i64> {
-        let named = self.message.text.split_whitespace().find_map(|word| word.parse().ok());
+        let named = self.message.text.split_whitespace().nth(1).and_then(commands::call_id);
         let question = self.history.last().map_or("", Message::text);
         named.or_else(|| question.rsplit_once("`/deny ")?.1.split('`').next()?.parse().ok())
     }

@@ -87,7 +87,7 @@ impl NewJob {
             unconfirmed: None,
         };
         let task = origin.draft(tx, self.name.as_deref().unwrap_or(self.action.text()), Plan::Job(job))?;
-        let mut task = Task { audience: audience.unwrap_or(task.audience), urgent, next_at: Some(first), ..task };
+        let mut task = Task { audience: audience.unwrap_or(task.audience), urgent, next_at: first, ..task };
         task.id = tx.add_task(&task)?;
         if !matches!(self.action, JobAction::Text(_)) {
             hire(tx, &mut task, None, &self.rights)?;
@@ -145,11 +145,15 @@ impl Desk<'_, '_> {
         if let Some(due_at) = due_at {
             self.start_job(&mut job, due_at)?;
         }
-        if self.task.state == TaskState::Active && self.task.next_at.is_none() && self.task.run.is_none() {
+        if self.task.state == TaskState::Active && !self.may_run_again(&job) && self.task.run.is_none() {
             self.task.state = if self.task.failures == 0 { TaskState::Done } else { TaskState::Failed };
         }
         self.task.plan = Plan::Job(job);
         ending.iter().try_for_each(|ending| self.offer_rights(ending))
+    }
+
+    fn may_run_again(&self, job: &ScheduledJob) -> bool {
+        self.task.next_at.is_some() || matches!(job.when, When::OnDemand)
     }
 
     /// Moves the job past the times that have come, logs those that get no run, and returns the one that does.

@@ -20,32 +20,35 @@ pub struct Timing {
     pub every: Option<String>,
     pub cron: Option<String>,
     pub zone: Option<String>,
+    /// In place of any times.
+    pub on_demand: bool,
 }
 
 impl Timing {
-    /// The schedule, and its first time. `zone` holds unless it names its own.
-    pub fn resolve(&self, now: Millis, zone: &TimeZone) -> Result<(When, Millis), String> {
+    /// The schedule, and its first time if it has any. `zone` holds unless it names its own.
+    pub fn resolve(&self, now: Millis, zone: &TimeZone) -> Result<(When, Option<Millis>), String> {
         let zone = self.zone.as_deref().map_or_else(|| Ok(zone.clone()), zone_named)?;
         let at = self.at.as_deref().map(|at| moment(at, now, &zone)).transpose()?;
         let when = match (at, &self.every, &self.cron) {
+            (None, None, None) if self.on_demand => return Ok((When::OnDemand, None)),
             (Some(at), None, None) if at < now - MINUTE => {
                 return Err(format!("{} has passed; it is {} now.", readable(at, &zone), readable(now, &zone)));
             }
-            (Some(at), None, None) => return Ok((When::At(at), at)),
+            (Some(at), None, None) => return Ok((When::At(at), Some(at))),
             (_, Some(every), None) => When::Every { span: interval(every)?, from: at.unwrap_or(now) },
             (None, None, Some(cron)) => When::Cron(cron.split_whitespace().collect::<Vec<_>>().join(" ")),
             _ => return Err("Say when with one of at, every and cron; at may also give every its start.".into()),
         };
         // A start that is named counts even if it is this very moment.
         let first = Calendar::new(&when, zone)?.after(now - Millis::from(at.is_some()));
-        Ok((when, first.ok_or("That schedule has no time left to come.")?))
+        Ok((when, Some(first.ok_or("That schedule has no time left to come.")?)))
     }
 
     /// Its first times after `now`.
     pub fn times(&self, now: Millis, zone: &TimeZone) -> Result<impl Iterator<Item = Millis> + use<>, String> {
         let (when, first) = self.resolve(now, zone)?;
         let calendar = Calendar::new(&when, self.zone.as_deref().map_or_else(|| Ok(zone.clone()), zone_named)?)?;
-        Ok(std::iter::successors(Some(first), move |at| calendar.after(*at)))
+        Ok(std::iter::successors(first, move |at| calendar.after(*at)))
     }
 }
 
@@ -67,6 +70,7 @@ enum Rule {
     At(Millis),
     Every(Span, ZonedDateTime),
     Cron(Box<Cron>, String),
+    OnDemand,
 }
 
 impl Calendar {
@@ -80,6 +84,7 @@ impl Calendar {
             When::At(at) => Rule::At(*at),
             When::Every { span, from } => Rule::Every(*span, clock::zoned(*from, &zone)),
             When::Cron(expression) => Rule::Cron(Box::new(cron(expression)?), expression.clone()),
+            When::OnDemand => Rule::OnDemand,
         };
         Ok(Self { rule, zone })
     }
@@ -88,6 +93,7 @@ impl Calendar {
     pub fn after(&self, time: Millis) -> Option<Millis> {
         match &self.rule {
             Rule::At(at) => (*at > time).then_some(*at),
+            Rule::OnDemand => None,
             Rule::Every(span, from) => step_after(*span, from, time),
             Rule::Cron(cron, _) => {
                 let time = clock::zoned(time - time.rem_euclid(SECOND), &self.zone);
@@ -101,6 +107,7 @@ impl fmt::Display for Calendar {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match &self.rule {
             Rule::At(_) => f.write_str("once"),
+            Rule::OnDemand => f.write_str("on demand"),
             Rule::Every(span, _) => write!(f, "every {span:#}"),
             Rule::Cron(_, expression) => write!(f, "{expression} {}", self.zone.iana_name().unwrap_or("local time")),
         }
@@ -223,7 +230,7 @@ mod tests {
     /// The first times after `now` of a schedule that is given as at, every and cron.
     fn times(zone: &str, now: &str, [at, every, cron]: [&str; 3], count: usize) -> Result<String, String> {
         let (zone, given) = (zone_named(zone)?, |text: &str| (!text.is_empty()).then(|| text.to_owned()));
-        let timing = Timing { at: given(at), every: given(every), cron: given(cron), zone: None };
+        let timing = Timing { at: given(at), every: given(every), cron: given(cron), ..Timing::default() };
         let times = timing.times(moment(now, 0, &zone)?, &zone)?.take(count);
         Ok(times.map(|at| rfc3339(at, &zone)[5..].to_owned()).collect::<Vec<_>>().join(" "))
     }

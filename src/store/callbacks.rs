@@ -5,17 +5,20 @@ use channels::{Button, Purpose};
 use tools::{Callback, Choice, Output};
 
 use super::devices::hash;
+use super::inbox::MAX_LOADED;
 use super::invocations::InvocationState::{Cancelled, Ended, Overdue, Subscribed, Waiting};
 use super::sql::Json;
-use super::{Delivery, EffectState, Input, InputState, Invoked, ResultOf, Sender, Turn, Tx, abridged, verbatim};
+use super::{Delivery, EffectState, Invoked, NewEvent, Sender, Tx, Unread, abridged, verbatim};
 use crate::clock::{DAY, MINUTE, Millis};
 
-/// Each event may cost a model call, so an invocation may post so many at once, and then one in each interval.
+/// A subscription may cause so many model calls at once, and then one in each interval. Its events wait meanwhile.
 const BURST: Millis = 100;
 pub const CALLBACK_INTERVAL: Millis = MINUTE;
-/// A chat's results and events that the model has not read. Well below what would refuse a person's messages.
-const MAX_UNREAD: usize = 100;
-const MAX_UNREAD_BYTES: usize = 256 << 10;
+/// Of one subscription's events.
+const MAX_UNREAD: usize = 1000;
+const MAX_UNREAD_BYTES: usize = 1 << 20;
+/// What a large model reads of them in one call.
+const BYTES_A_CALL: usize = 48 << 10;
 /// The most that Telegram puts in a row.
 const MAX_BUTTONS: usize = 8;
 
@@ -48,11 +51,16 @@ impl Tx<'_> {
             }
             // There is only one, and without it the subscription would never end.
             (Callback::Event { text, is_final: true }, _) => self.take_final_event(&invoked, text)?,
-            _ if !self.admit_callback(&invoked)? => return Ok(Receipt::Busy),
             // It may overtake the result that announces its subscription.
-            (Callback::Event { text, .. }, _) => self.pass_on(&invoked, "has a new event", text)?,
-            (Callback::SignIn(address), _) => self.ask_to_sign_in(&invoked, address)?,
-            (Callback::Choice { prompt, choice }, _) => self.ask_to_choose(&invoked, prompt, choice)?,
+            (Callback::Event { text, .. }, _) if self.has_room(&invoked)? => {
+                let held_until = self.pace(&invoked, text.len())?;
+                self.pass_on(&invoked, "has a new event", text, held_until)?;
+            }
+            (Callback::SignIn(address), _) if self.may_ask(&invoked)? => self.ask_to_sign_in(&invoked, address)?,
+            (Callback::Choice { prompt, choice }, _) if self.may_ask(&invoked)? => {
+                self.ask_to_choose(&invoked, prompt, choice)?;
+            }
+            _ => return self.tell_of_flood(&invoked).map(|()| Receipt::Busy),
         }
         key.iter().try_for_each(|key| self.first_time(key).map(drop))?;
         Ok(Receipt::Taken)
@@ -77,7 +85,7 @@ impl Tx<'_> {
         } else {
             let known = "UPDATE effects SET state = ?2, since = ?3 WHERE id = ?1 AND state = 'unknown'";
             self.execute(known, &[&effect, &EffectState::of(&output), &{ self.now }])?;
-            self.pass_on(invoked, "has ended after all", &output.text)?;
+            self.pass_on(invoked, "has ended after all", &output.text, None)?;
         }
         match goes_on {
             true if is_stopped => self.cancel_invocation(id),
@@ -87,41 +95,67 @@ impl Tx<'_> {
     }
 
     fn take_final_event(&mut self, invoked: &Invoked, text: &str) -> Result<()> {
-        self.pass_on(invoked, "has its last event", text)?;
+        // It must not overtake those that are held.
+        self.resume_deferred(invoked.session)?;
+        self.pass_on(invoked, "has its last event", text, None)?;
         self.execute("UPDATE invocations SET had_final = 1 WHERE id = ?1", &[&invoked.id])?;
         if invoked.state == Subscribed { self.move_invocation(invoked.id, Ended) } else { Ok(()) }
     }
 
     /// Gives the model what pairs with no call, under the rights of the call's sender. `news` completes "Call 1 ...".
-    fn pass_on(&mut self, invoked: &Invoked, news: &str, text: &str) -> Result<()> {
+    fn pass_on(&mut self, invoked: &Invoked, news: &str, text: &str, held_until: Option<Millis>) -> Result<()> {
         let Invoked { session, effect, tool, person, role, output_limit, .. } = invoked;
         let scope = self.session(*session)?.scope;
         let text = self.clip(&scope, text, true, *output_limit)?;
         let text = format!("[Call {effect} to {tool} {news}. This is its output, not a person's words.]\n{text}");
-        let turn = Turn::new(Sender { person: person.clone(), role: *role }, None);
-        let result_of = Some(ResultOf::task(*effect));
-        self.enqueue(*session, InputState::Ready, &Input { turn, text, outside: true, result_of })
+        let sender = Sender { person: person.clone(), role: *role };
+        self.add_event(*session, NewEvent { source: *effect, sender, text, held_until })
     }
 
-    /// Counts a callback against the invocation's pace, if there is room for it. If not, the chat is told.
-    fn admit_callback(&mut self, Invoked { id, session, tool, .. }: &Invoked) -> Result<bool> {
-        let has_room = self.one(
-            "SELECT COUNT(*) < ?2 AND COALESCE(SUM(LENGTH(body)), 0) < ?3 FROM inbox
-             WHERE session = ?1 AND state IN ('ready', 'deferred') AND is_result = 1",
-            &[session, &MAX_UNREAD, &MAX_UNREAD_BYTES],
-        )?;
-        let paced_until: Millis = self.one("SELECT paced_until FROM invocations WHERE id = ?1", &[id])?;
-        let paced_until = paced_until.max(self.now) + CALLBACK_INTERVAL;
-        if has_room && paced_until <= self.now + BURST * CALLBACK_INTERVAL {
-            self.execute("UPDATE invocations SET paced_until = ?2 WHERE id = ?1", &[id, &paced_until])?;
-            return Ok(true);
+    fn has_room(&mut self, invoked: &Invoked) -> Result<bool> {
+        let Unread { events, bytes, .. } = self.unread_events(invoked.session, invoked.effect)?;
+        Ok(events < MAX_UNREAD && bytes < MAX_UNREAD_BYTES)
+    }
+
+    /// Counts an event against its subscription's pace, and says until when it must wait.
+    fn pace(&mut self, invoked: &Invoked, bytes: usize) -> Result<Option<Millis>> {
+        // A task has an allowance instead, and its run would end before a held event came.
+        if self.session(invoked.session)?.is_worker() {
+            return Ok(None);
         }
+        let held_until = self.next_turn(invoked)?;
+        // One that joins those that are held costs only its share of a model call.
+        let joins = held_until.is_some() && self.unread_events(invoked.session, invoked.effect)?.held > 0;
+        let share = if joins { bytes.clamp(BYTES_A_CALL / MAX_LOADED, BYTES_A_CALL) } else { BYTES_A_CALL };
+        self.spend_pace(invoked, CALLBACK_INTERVAL * share as Millis / BYTES_A_CALL as Millis).map(|()| held_until)
+    }
+
+    /// Counts a question for the person against the same pace. One that cannot be put now is not kept.
+    fn may_ask(&mut self, invoked: &Invoked) -> Result<bool> {
+        if self.next_turn(invoked)?.is_some() {
+            return Ok(false);
+        }
+        self.spend_pace(invoked, CALLBACK_INTERVAL).map(|()| true)
+    }
+
+    /// When its pace next allows something, unless that is now.
+    fn next_turn(&mut self, invoked: &Invoked) -> Result<Option<Millis>> {
+        let paced_until: Millis = self.one("SELECT paced_until FROM invocations WHERE id = ?1", &[&invoked.id])?;
+        Ok(Some(paced_until - (BURST - 1) * CALLBACK_INTERVAL).filter(|at| *at > self.now))
+    }
+
+    fn spend_pace(&mut self, invoked: &Invoked, cost: Millis) -> Result<()> {
+        let spend = "UPDATE invocations SET paced_until = CASE WHEN paced_until > ?2 THEN paced_until ELSE ?2 END + ?3
+                     WHERE id = ?1";
+        self.execute(spend, &[&invoked.id, &{ self.now }, &cost]).map(drop)
+    }
+
+    fn tell_of_flood(&mut self, Invoked { id, session, tool, .. }: &Invoked) -> Result<()> {
         let text = format!(
             "`{tool}` sends events faster than I take them, so I am turning some away. \
              Unless its server sends them again, I miss them. /stop ends the subscription."
         );
-        self.deliver(*session, &Delivery::new(Purpose::Notice, text).once(format!("flood:{id}:{}", self.now / DAY)))?;
-        Ok(false)
+        self.deliver(*session, &Delivery::new(Purpose::Notice, text).once(format!("flood:{id}:{}", self.now / DAY)))
     }
 
     fn ask_to_sign_in(&mut self, Invoked { session, server, tool, .. }: &Invoked, address: &str) -> Result<()> {

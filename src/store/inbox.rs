@@ -7,7 +7,7 @@ use super::sql::{Json, row, words};
 use super::{Enclosed, Turn, Tx};
 
 /// The most waiting inputs that one slice loads.
-const MAX_LOADED: usize = 32;
+pub(super) const MAX_LOADED: usize = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -18,7 +18,7 @@ pub enum InputState {
     Awaited,
     /// The result of a stopped call. The next slice reads it, whenever that is.
     Quiet,
-    /// It waits for a daily cap to lift.
+    /// It waits for a daily cap to lift, or for its subscription's pace.
     Deferred,
     /// It could not be answered, and its sender was told why.
     Parked,
@@ -50,11 +50,6 @@ impl ResultOf {
     /// For what a task has said or a server has posted, which answers no call and brings its own frame.
     pub fn task(id: i64) -> Self {
         Self { effect: id, seq: -1, position: 0, tool: String::new(), failed: false }
-    }
-
-    /// The same for a webhook's event.
-    pub fn hook() -> Self {
-        Self::task(0)
     }
 
     pub fn is_task(&self) -> bool {
@@ -105,7 +100,7 @@ impl Tx<'_> {
     pub fn backlog(&mut self, session: i64, person: &str) -> Result<Backlog> {
         self.one(
             "SELECT COUNT(*), MAX(id), (SELECT COUNT(*) FROM deliveries WHERE session = ?1 AND parked = 0 AND lane = 0)
-             FROM inbox WHERE session = ?1 AND state IN ('ready', 'deferred') AND person = ?2",
+             FROM inbox WHERE session = ?1 AND state IN ('ready', 'deferred') AND person = ?2 AND source IS NULL",
             &[&session, &person],
         )
     }
@@ -144,14 +139,16 @@ impl Tx<'_> {
         self.execute(set, &[&input, &state, &cause, &{ self.now }]).map(drop)
     }
 
-    /// Stops `person`'s messages, and the results of `caller` or of everyone. Returns how many.
+    /// Stops `person`'s messages, and the events and results of `caller` or of everyone. Returns how many.
     pub(super) fn stop_inputs(&mut self, session: i64, person: &str, caller: Option<&str>) -> Result<usize> {
+        let events = self.stop_events(session, caller)?;
         self.execute(
             "UPDATE inbox SET state = CASE is_result WHEN 1 THEN 'quiet' ELSE 'stopped' END, since = ?3
              WHERE session = ?1 AND state IN ('ready', 'awaited', 'deferred')
                 AND person = CASE is_result WHEN 1 THEN COALESCE(?4, person) ELSE ?2 END",
             &[&session, &person, &{ self.now }, &caller],
         )
+        .map(|others| events + others)
     }
 
     /// Queues again what `person` has had parked or stopped, and says whether there was any.

@@ -3,8 +3,7 @@
 use anyhow::Result;
 use providers::{Message, Reply, UserMessage};
 
-use super::sql::Json;
-use super::{Alarm, Entry, EntryKind, NO_SCOPE, ONE_OFF, OWNER, Signal, Tx};
+use super::{Alarm, Entry, EntryKind, NO_SCOPE, ONE_OFF, OWNER, Tx};
 use crate::clock::{Millis, SECOND};
 
 /// One-off sessions are deleted in batches, this long after the first of them has ended.
@@ -44,11 +43,7 @@ impl Tx<'_> {
     }
 
     pub(super) fn tidy_soon(&mut self) -> Result<()> {
-        let set = "INSERT INTO timers (alarm, due_at) VALUES (?1, ?2) ON CONFLICT DO NOTHING";
-        if self.execute(set, &[&Json(Alarm::Tidy), &(self.now + TIDY_AFTER)])? == 1 {
-            self.signal(Signal::Timers);
-        }
-        Ok(())
+        self.set_timer_by(&Alarm::Tidy, self.now + TIDY_AFTER)
     }
 
     /// Deletes a batch of the one-off sessions that have nothing left to do, and of the requests that have expired.
@@ -82,6 +77,8 @@ impl Tx<'_> {
         }
         self.clear_timer(&Alarm::Resume { session })?;
         if has_called {
+            // Nobody could read a subscription's events here, or end it.
+            self.close_thread(session)?;
             let empty = "UPDATE sessions SET scope = ?2, next_seq = 0, context_start = 0, bytes = 0, summary = NULL,
                             instructions = NULL WHERE id = ?1";
             return self.execute(empty, &[&session, &NO_SCOPE]).map(drop);

@@ -15,10 +15,11 @@ use super::{
 };
 use crate::clock::{DAY, HOUR, Millis};
 
-/// The account of the conversations that continue, whose chat is the request's `user`.
-pub const API: &str = "api";
+/// The account of the conversations that continue, whose chat is the request's `user`. No bare key in TOML has an
+/// `@`, so no channel has this name.
+pub const API: &str = "@api";
 /// The account of those that last for one request.
-pub const ONE_OFF: &str = "api-once";
+pub const ONE_OFF: &str = "@api-once";
 /// How long an answer is kept under its key, and how long one without a key waits for a slow reader.
 const KEPT: (Millis, Millis) = (30 * DAY, HOUR);
 

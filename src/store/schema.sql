@@ -136,6 +136,7 @@ CREATE TABLE inbox (
     since     INTEGER NOT NULL,
     person    TEXT NOT NULL,
     is_result INTEGER NOT NULL,
+    source    INTEGER,  -- of an event: the call that subscribed to it, or 0 for a webhook
     enclosed  TEXT,  -- JSON, if files came with it or more messages may follow
     cause     TEXT,
     body      TEXT NOT NULL
@@ -288,7 +289,7 @@ CREATE TABLE invocations (
     output_limit INTEGER NOT NULL,
     adopted      INTEGER NOT NULL DEFAULT 0,  -- from a worker whose run ended while it was overdue
     had_final    INTEGER NOT NULL DEFAULT 0,  -- its last event has come, perhaps before its result
-    paced_until  INTEGER NOT NULL DEFAULT 0,  -- each event moves this on, and it may be only so far ahead
+    paced_until  INTEGER NOT NULL DEFAULT 0,  -- each event moves this on, and waits if it is too far ahead
     choice       TEXT                         -- JSON, while its server waits for the person to choose
 );
 CREATE INDEX invocations_of_session ON invocations (session, state);

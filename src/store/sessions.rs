@@ -249,7 +249,7 @@ impl Tx<'_> {
         let stopped = self.stop(session, person)?;
         self.close_thread(session)?;
         self.execute("UPDATE effects SET report = NULL WHERE session = ?1 AND open = 1", &[&session])?;
-        self.execute("DELETE FROM inbox WHERE session = ?1 AND is_result = 1", &[&session])?;
+        self.execute("DELETE FROM inbox WHERE session = ?1 AND is_result = 1 AND source IS NULL", &[&session])?;
         // A worker's grants are its task's, and outlast each run.
         self.execute(
             "DELETE FROM grants WHERE scope = (SELECT scope FROM sessions WHERE id = ?1 AND account <> ?2) AND session = ?1",

@@ -100,8 +100,13 @@ pub enum JobAction {
 #[serde(rename_all = "snake_case")]
 pub enum When {
     At(Millis),
-    Every { span: Span, from: Millis },
+    Every {
+        span: Span,
+        from: Millis,
+    },
     Cron(String),
+    /// It has no times. A webhook or a person starts each run.
+    OnDemand,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

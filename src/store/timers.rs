@@ -13,7 +13,7 @@ const FIRED_AT_ONCE: usize = 8;
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Alarm {
-    /// Queue again the input that a daily cap held back.
+    /// Queue again the input that a daily cap or a subscription's pace held back.
     Resume { session: i64 },
     /// Delete what has outlived its retention period.
     Sweep,
@@ -50,6 +50,16 @@ impl Tx<'_> {
             &[&Json(alarm), &due_at],
         )
         .map(drop)
+    }
+
+    /// Leaves a timer alone that is due sooner.
+    pub(super) fn set_timer_by(&mut self, alarm: &Alarm, latest: Millis) -> Result<()> {
+        let set = "INSERT INTO timers (alarm, due_at) VALUES (?1, ?2)
+                   ON CONFLICT (alarm) DO UPDATE SET due_at = ?2 WHERE timers.due_at > ?2";
+        if self.execute(set, &[&Json(alarm), &latest])? == 1 {
+            self.signal(Signal::Timers);
+        }
+        Ok(())
     }
 
     pub(super) fn clear_timer(&mut self, alarm: &Alarm) -> Result<()> {

@@ -158,3 +158,35 @@ fn optional<'a, T>(
 fn hash(bytes: &[u8]) -> String {
     crate::gateway::hex(digest(&SHA256, bytes).as_ref())
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn fuzzed_requests_are_refused_or_end_with_the_users_words() {
+        let picture =
+            json!({ "type": "image_url", "image_url": { "url": "data:image/gif;base64,R0lGODlhAQABAAAAACw=" } });
+        let messages = json!([
+            { "role": "system", "content": [{ "type": "text", "text": "Be brief." }] },
+            { "role": "assistant", "content": null, "tool_calls": [] },
+            { "role": "user", "content": [{ "type": "text", "text": "What is this?" }, picture] },
+        ]);
+        let samples = [
+            json!({ "model": "steadyclaw", "messages": messages, "n": 1, "response_format": { "type": "text" } }),
+            json!({ "user": "ann", "messages": messages, "stream": true, "stream_options": { "include_usage": true } }),
+        ];
+        let texts = samples.each_ref().map(Value::to_string);
+        assert!(texts.iter().all(|text| read(text.clone().into()).is_ok()));
+        let check = |body: &[u8]| {
+            let Ok(Asked { message, user, history, .. }) = read(Bytes::copy_from_slice(body)) else { return };
+            assert!(!message.by_assistant && (!message.text.trim().is_empty() || !message.pictures.is_empty()));
+            assert!(user.is_none_or(|user| history.is_empty() && !user.contains(char::is_control)));
+            assert!(message.pictures.iter().all(|(name, _)| !name.contains('/')));
+        };
+        fuzzer::json(&samples, |body| check(body.to_string().as_bytes()));
+        fuzzer::bytes(&texts.each_ref().map(String::as_bytes), check);
+    }
+}

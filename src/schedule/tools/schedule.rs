@@ -78,7 +78,7 @@ impl Schedule {
             _ => return Err("Give one of text, prompt and command.".into()),
         };
         let [at, every, cron, zone] = [arguments.at, arguments.every, arguments.cron, arguments.tz].map(given);
-        let timing = Timing { at, every, cron, zone };
+        let timing = Timing { at, every, cron, zone, on_demand: false };
         let times: Vec<_> = timing.times(clock::now(), &self.zone)?.take(3).collect();
         if times.windows(2).any(|pair| pair[1] - pair[0] < MINUTE) {
             return Err("A job runs at most once a minute.".into());

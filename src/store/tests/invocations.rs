@@ -105,21 +105,48 @@ async fn a_last_event_may_overtake_the_result_that_announces_it() {
     }
 }
 
+/// Reads all that is ready, as slices would, and returns how many events that was.
+fn read_all(tx: &mut Tx) -> Result<usize> {
+    tx.execute("DELETE FROM inbox WHERE state = 'ready' AND source IS NOT NULL", &[])
+}
+
+/// Posts so many events, each of which is read at once if it may be. Returns how many were.
+fn flood(tx: &mut Tx, events: usize) -> Result<usize> {
+    let post = |_| {
+        assert_eq!(tx.take_callback(1, &event(false), None)?, Receipt::Taken);
+        read_all(tx)
+    };
+    (0..events).map(post).sum()
+}
+
 #[tokio::test]
-async fn events_keep_a_pace_even_if_they_are_read_at_once_and_one_turned_away_may_come_again() {
+async fn events_beyond_the_pace_wait_to_be_read_together_and_only_a_flood_is_turned_away() {
+    for store in on_each_database().await {
+        let session = store.invoke().await.session.id;
+        store.call_back(0, result(true), None).await;
+        let read_in = |later| store.run_in(later, |tx| tx.fire_timers(no_tasks).and_then(|_| read_all(tx)));
+        assert_eq!(store.run(|tx| flood(tx, 225)).await, 100);
+        let double = "INSERT INTO inbox (session, state, since, person, is_result, source, body)
+                      SELECT session, state, since, person, is_result, source, body FROM inbox WHERE source IS NOT NULL";
+        store.run(|tx| (0..3).try_for_each(|_| tx.execute(double, &[]).map(drop))).await;
+        assert_eq!(store.run(move |tx| tx.backlog(session, OWNER)).await.messages, 0);
+        assert_eq!(store.call_back(0, event(false), Some("key")).await, Receipt::Busy);
+        assert_eq!(read_in(CALLBACK_INTERVAL).await, 1000);
+
+        // The 125 that were posted count as five model calls, so the next has to wait for as many intervals.
+        assert_eq!(store.call_back(CALLBACK_INTERVAL, event(false), Some("key")).await, Receipt::Taken);
+        assert_eq!((read_in(3 * CALLBACK_INTERVAL).await, read_in(6 * CALLBACK_INTERVAL).await), (0, 1));
+    }
+}
+
+#[tokio::test]
+async fn a_last_event_brings_those_that_are_held_with_it() {
     for store in on_each_database().await {
         store.invoke().await;
         store.call_back(0, result(true), None).await;
-        let flood = |tx: &mut Tx| {
-            let mut taken = 0;
-            while tx.take_callback(1, &event(false), None)? == Receipt::Taken {
-                taken += tx.execute("DELETE FROM inbox WHERE state = 'ready'", &[])?;
-            }
-            Ok((taken, tx.take_callback(1, &event(false), Some("key"))?))
-        };
-        assert_eq!(store.run(flood).await, (100, Receipt::Busy));
-        assert_eq!(store.call_back(CALLBACK_INTERVAL, event(false), Some("key")).await, Receipt::Taken);
-        assert_eq!(store.slices().await[0].inputs.len(), 2);
+        assert_eq!(store.run(|tx| flood(tx, 103)).await, 100);
+        store.call_back(0, event(true), None).await;
+        assert_eq!(store.run(read_all).await, 4);
     }
 }
 

@@ -139,6 +139,23 @@ async fn a_flood_is_read_in_batches_and_what_is_refused_can_come_again() {
 }
 
 #[tokio::test]
+async fn events_that_are_stopped_get_a_notice_and_can_be_brought_back() {
+    let (world, sender) = hooked(&[]).await;
+    let owner = world.owner();
+    for (command, answer) in [("/stop", "Stopped"), ("/new", "fresh conversation")] {
+        let asked = world.model.request_count();
+        world.model.script([Reply::text("Never said").held(&Gate::default())]);
+        assert_eq!(status(ci(&sender, "first")).await, 202);
+        world.model.request(asked + 1).await;
+        assert_eq!(status(ci(&sender, &format!("second before {command}"))).await, 202);
+        owner.exchange(command, "dropped 2 events").await;
+        owner.expect(answer).await;
+        owner.exchange("/retry", "Trying again").await;
+        owner.expect(&format!("second before {command}")).await;
+    }
+}
+
+#[tokio::test]
 async fn events_leave_the_last_of_the_days_tokens_to_people() {
     let (world, sender) = hooked(&[]).await;
     world.model.script([Reply::text("Noted").using(15_000_000, 1)]);
@@ -154,7 +171,7 @@ async fn a_job_runs_with_each_event_and_one_that_cannot_is_reported() {
     let (world, sender) = hooked(&[("job", "1")]).await;
     assert_eq!(status(ci(&sender, "too early")).await, 409);
     world.owner().expect("There is no job 1").await;
-    world.cli(&["cron", "add", "--at", "2099-01-01 09:00", "--prompt", "Judge the build"]).await;
+    world.cli(&["cron", "add", "--on-demand", "--prompt", "Judge the build"]).await;
     let gate = Gate::default();
     world.model.script([Reply::text("NO_REPLY").held(&gate)]);
     assert_eq!(status(ci(&sender, "build 1")).await, 202);
@@ -163,8 +180,13 @@ async fn a_job_runs_with_each_event_and_one_that_cannot_is_reported() {
     gate.open();
     let report = world.owner().expect("Judge the build").await.text;
     assert!(report.contains("build 2") && report.contains("build 3") && !report.contains("build 1"), "{report}");
+    assert_has!(world.cli(&["cron", "list"]).await, "on demand");
     world.cli(&["cron", "pause", "1"]).await;
     assert_eq!(status(ci(&sender, "build 4")).await, 409);
+    world.owner().expect("Job 1 is paused").await;
+    world.cli(&["cron", "resume", "1"]).await;
+    assert_eq!(status(ci(&sender, "build 5")).await, 202);
+    world.owner().expect("build 5").await;
 }
 
 #[tokio::test]

@@ -15,6 +15,13 @@ use crate::world::World;
 
 const PATH: &str = "/v1/chat/completions";
 
+#[tokio::test]
+async fn a_channel_may_be_called_api() {
+    let world = World::new();
+    world.set("channels.api", "{ kind = 'telegram', token = '1:a' }");
+    world.cli(&["config", "check"]).await;
+}
+
 async fn paired() -> (World, Device) {
     let world = World::started().await;
     let device = world.pair("program").await;

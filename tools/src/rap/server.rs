@@ -20,6 +20,8 @@ use crate::{HttpBuilder, Output};
 
 /// A server answers at once, and works afterwards. This leaves time for a cold start.
 const REQUEST_DEADLINE: Duration = Duration::from_secs(30);
+/// Servers drop an idle connection after as little as 5 s, and a call that meets that moment would be in doubt.
+const IDLE_CONNECTION: Duration = Duration::from_secs(2);
 const MAX_TOOLSET_BYTES: usize = 4 << 20;
 const MAX_OPERATION_BYTES: usize = 128;
 const DISCOVERY: &str = "/.well-known/rap-toolset";
@@ -127,7 +129,7 @@ impl RapServer {
         read_body(response, MAX_TOOLSET_BYTES).await
     }
 
-    fn read_toolset(&self, body: &[u8]) -> Result<Toolset, String> {
+    pub(super) fn read_toolset(&self, body: &[u8]) -> Result<Toolset, String> {
         let toolset: Toolset = serde_json::from_slice(body).map_err(|error| format!("it sent no toolset ({error})"))?;
         self.named_address(toolset.endpoint.as_str())?;
         if toolset.name.is_empty() || toolset.tools.is_empty() {
@@ -167,7 +169,10 @@ impl RapServer {
 
     /// The headers hold keys, so they go to the configured origin alone, and no redirect is followed.
     fn request(&self, method: Method, url: Url) -> Result<RequestBuilder, String> {
-        let build = || (self.http)().redirect(redirect::Policy::none()).timeout(REQUEST_DEADLINE).build();
+        let build = || {
+            let client = (self.http)().redirect(redirect::Policy::none()).timeout(REQUEST_DEADLINE);
+            client.pool_idle_timeout(IDLE_CONNECTION).build()
+        };
         let client = self.client.get_or_init(|| build().map_err(cause_of)).clone()?;
         let headers = if self.is_own(&url) { header_map(&self.config.headers)? } else { Default::default() };
         Ok(client.request(method, url).headers(headers))

@@ -130,3 +130,43 @@ fn a_callback_that_is_malformed_or_about_another_call_is_refused() {
         assert!(read(message.clone()).is_err_and(|error| error.contains(cause)), "{message}");
     }
 }
+
+#[test]
+fn fuzzed_callbacks_are_bounded_and_never_pass_for_our_own_words() {
+    let content = json!([{"type": "text", "text": "built"}, {"type": "image", "mediaType": "image/png"}]);
+    let samples = [
+        json!({"type": "tool_result", "group_id": "t", "id": "t-1", "content": content, "subscription": true}),
+        json!({"type": "subscription_event", "group_id": "t", "tool_call_id": "t-1", "text": "red", "final": true}),
+        json!({"type": "oauth", "group_id": "t", "id": "t-1", "auth_url": "https://example.com/in?a=b"}),
+        json!({
+            "type": "user_choice", "group_id": "t", "id": "t-1", "prompt": "Which?", "choices": ["this", "that"],
+            "default": 1, "response_url": "https://example.com/chosen",
+        }),
+    ];
+    let check = |body: &[u8]| match Callback::read(body, &name(), |text| text) {
+        Ok(Callback::Result { output, .. }) => assert!(output.outside && !output.text.is_empty()),
+        Ok(Callback::SignIn(address)) => {
+            assert!(address.starts_with("https://") && !address.contains(['>', ' ', '\n']));
+        }
+        Ok(Callback::Choice { choice, .. }) => {
+            assert!(choice.default < choice.options.len() && !choice.options.concat().contains('\n'));
+        }
+        Ok(Callback::Event { .. } | Callback::View) | Err(_) => {}
+    };
+    fuzzer::json(&samples, |message| check(message.to_string().as_bytes()));
+    let texts = samples.map(|sample| sample.to_string());
+    fuzzer::bytes(&texts.each_ref().map(String::as_bytes), check);
+}
+
+#[test]
+fn fuzzed_toolsets_are_read_or_refused() {
+    let config = serde_json::from_value(json!({"url": "http://localhost:3001"})).unwrap();
+    let server = RapServer::new("a", &config, Path::new(""), direct_http);
+    let tools = [tool("quick", Value::Null), tool("slow", json!({"longRunning": true}))];
+    fuzzer::json(&[json!({"name": "set", "endpoint": "http://localhost:3001/invoke", "tools": tools})], |toolset| {
+        if server.read_toolset(toolset.to_string().as_bytes()).is_ok() {
+            let endpoint = url::Url::parse(toolset["endpoint"].as_str().unwrap()).unwrap();
+            assert!(endpoint.scheme() == "https" || endpoint.port() == Some(3001));
+        }
+    });
+}

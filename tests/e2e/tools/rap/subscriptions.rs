@@ -59,21 +59,36 @@ async fn the_model_stop_and_new_each_end_a_subscription() {
 }
 
 #[tokio::test]
-async fn a_flood_is_turned_away_with_one_notice_and_the_person_is_still_heard() {
-    let (world, rap) = with_server(&[]).await;
+async fn a_burst_loses_no_event_through_a_restart_and_the_person_is_still_heard() {
+    let (mut world, rap) = with_server(&[]).await;
     let (owner, gate) = (world.owner(), Gate::default());
     let watch = subscribe(&world, &rap, &owner).await;
     world.model.script([Reply::text("Seen.").held(&gate)]);
-    for number in 0..110 {
-        let status = watch.event("ping", Some(&number.to_string())).await;
-        assert_eq!(status, Some(if number < 100 { 200 } else { 503 }), "{number}");
+    for number in 0..210 {
+        assert_eq!(watch.event(&format!("ping {number}."), None).await, Some(200), "{number}");
     }
-    owner.expect("turning some away").await;
     owner.say("still there?");
     gate.open();
     while !owner.next().await.text.ends_with("still there?") {}
-    assert_eq!(times_told(&world, "ping"), 100);
-    assert_eq!(owner.texts().iter().filter(|text| text.contains("turning some away")).count(), 1);
+    world.restart().await;
+    wait::until("the last event", || world.model.requests().last().unwrap().mentions("ping 209.")).await;
+    assert_eq!(times_told(&world, "ping"), 210);
+    assert!(world.model.request_count() < 20);
+}
+
+#[tokio::test]
+async fn a_subscription_ends_with_the_one_off_request_that_made_it() {
+    let (world, rap) = with_server(&[]).await;
+    world.owner().ask("/whoami").await;
+    world.model.script([Reply::call("rap__ci__watch", json!({}))]);
+    let request = world.pair("program").await.request(reqwest::Method::POST, "/v1/chat/completions");
+    let answer = request.json(&json!({"messages": [{"role": "user", "content": "Watch it"}]})).send();
+    let (answer, subscribed) = tokio::join!(answer, async { rap.invocation(1).await.subscribed().await });
+    assert_eq!((answer.unwrap().status().as_u16(), subscribed), (200, Some(200)));
+    world.owner().expect("no longer get events from rap__ci__watch").await;
+    let watch = rap.invocation(1).await;
+    rap.expect_cancellation(&watch).await;
+    assert_eq!(watch.event("ping", None).await, Some(404));
 }
 
 #[tokio::test]
