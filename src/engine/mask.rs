@@ -9,14 +9,15 @@ pub struct Mask(Vec<SecretString>);
 
 impl Mask {
     pub fn new(secrets: impl IntoIterator<Item = SecretString>) -> Self {
-        Self(secrets.into_iter().filter(|secret| secret.expose_secret().len() >= SHORTEST_SECRET).collect())
+        let mut secrets = Vec::from_iter(secrets.into_iter().filter(|it| it.expose_secret().len() >= SHORTEST_SECRET));
+        // Backwards, so that a key comes before any that is its beginning.
+        secrets.sort_by(|a, b| b.expose_secret().cmp(a.expose_secret()));
+        secrets.dedup_by(|a, b| a.expose_secret() == b.expose_secret());
+        Self(secrets)
     }
 
     pub fn take_over(&mut self, former: &Self) {
-        self.0.extend(former.0.iter().cloned());
-        // Backwards, so that a key comes before any that is its beginning.
-        self.0.sort_by(|a, b| b.expose_secret().cmp(a.expose_secret()));
-        self.0.dedup_by(|a, b| a.expose_secret() == b.expose_secret());
+        *self = Self::new(self.0.iter().chain(&former.0).cloned());
     }
 
     pub fn apply(&self, mut text: String) -> String {
@@ -26,5 +27,16 @@ impl Mask {
             }
         }
         text
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_that_begins_with_another_is_masked_whole() {
+        let mask = Mask::new(["sk-12345", "sk-12345-and-more", "ollama"].map(Into::into));
+        assert_eq!(mask.apply("sk-12345-and-more for ollama".into()), "[secret] for ollama");
     }
 }

@@ -65,6 +65,11 @@ impl Account {
         self.name.as_ref().map(|name| Sender::new(name, id, Role::Member))
     }
 
+    /// Whether a later run may bring it, as when its token's variable has been set.
+    pub fn is_awaited(&self) -> bool {
+        self.name.is_none() && PLATFORMS.contains(&self.channel.as_str()) && is_on(&self.table)
+    }
+
     pub fn admits(&self, id: &str) -> bool {
         self.owners.iter().chain(&self.members).any(|it| it == id || it == EVERYONE)
     }
@@ -230,24 +235,6 @@ impl Import<'_> {
     /// Says in the ledger that this account became the table `name`, whose token may have been changed since.
     fn bot_entry(&self, Account { channel, id, .. }: &Account, name: &str) -> String {
         format!("bot:{}:{channel}:{id}:{name}", self.from.root.display())
-    }
-
-    /// Each id is added once, so one that the person takes out stays out.
-    fn extend_list(&mut self, key: &str, ids: &[String]) -> Result<()> {
-        let (present, mut added) = (self.config.list(key), Vec::new());
-        for id in ids {
-            let entry = format!("config:{key}:{id}");
-            if !self.ledger.contains_key(&entry) {
-                self.note(entry, 0);
-                added.extend((!present.contains(id)).then_some(id.as_str()));
-            }
-        }
-        added.iter().try_for_each(|id| self.config.push(key, *id))?;
-        if !added.is_empty() {
-            self.is_config_changed = true;
-            self.report.carry(key, added.join(", "));
-        }
-        Ok(())
     }
 }
 

@@ -71,7 +71,12 @@ pub fn roster(from: &Install) -> Vec<Agent> {
 
 impl Import<'_> {
     /// Only those that config.toml then has stay in `agents`.
-    pub(super) fn carry_agents(&mut self, agents: &mut Vec<Agent>, models: &Models, directory: &Directory) {
+    pub(super) fn carry_agents(
+        &mut self,
+        agents: &mut Vec<Agent>,
+        models: &Models,
+        directory: &Directory,
+    ) -> Result<()> {
         for (id, folder) in self.from.listing(&self.from.root.join("agents"), &mut self.report) {
             if folder.is_dir() && agents.iter().all(|agent| agent.id != id) {
                 self.report.leave(format!("agents/{id}"), "OpenClaw's config has no such agent");
@@ -86,6 +91,7 @@ impl Import<'_> {
             let serves = Vec::from_iter(places.iter().filter(|(_, id)| *id == agent.id).map(|(it, _)| it.clone()));
             if !agent.is_main() {
                 self.set(&key, |_| named_agent(agent, models.get(&agent.id), &serves));
+                self.bind(&key, serves)?;
             }
         }
         // Our main agent cannot take one chat out of an account that another serves.
@@ -97,6 +103,18 @@ impl Import<'_> {
             }
         }
         agents.retain(|agent| agent.is_main() || self.config.has(&dotted("agents", &agent.name)));
+        Ok(())
+    }
+
+    /// An account may come in a later run than its agent. The main agent, with its own notes, is not to serve it then.
+    fn bind(&mut self, key: &str, mut places: Vec<String>) -> Result<()> {
+        if !self.config.has(key) || !self.ledger.contains_key(&format!("config:{key}")) {
+            return Ok(());
+        }
+        let others = self.config.names("agents").into_iter().map(|name| dotted("agents", &name)).filter(|it| it != key);
+        let taken = Vec::from_iter(others.flat_map(|other| self.config.list(&format!("{other}.serves"))));
+        places.retain(|place| !taken.contains(place));
+        self.extend_list(&format!("{key}.serves"), &places)
     }
 
     /// Each place as `serves` has it, with the id of its agent.

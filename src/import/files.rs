@@ -34,12 +34,34 @@ pub fn json(path: &Path) -> Result<Value> {
     if let Ok(value) = serde_json::from_str(&text) {
         return Ok(value);
     }
-    let mut depths = text.bytes().scan(0_usize, |depth, byte| {
-        *depth = (*depth + usize::from(b"[{".contains(&byte))).saturating_sub(b"]}".contains(&byte).into());
-        Some(*depth)
-    });
-    ensure!(depths.all(|depth| depth <= MAX_NESTING), "it is nested more than {MAX_NESTING} deep");
+    ensure!(nesting(&text) <= MAX_NESTING, "it is nested more than {MAX_NESTING} deep");
     json5::from_str(&text).context("it is not valid JSON5")
+}
+
+/// How deep JSON5's brackets go. Those in texts and comments do not count.
+fn nesting(json5: &str) -> usize {
+    let (mut rest, mut depth, mut deepest) = (json5.chars(), 0_usize, 0);
+    while let Some(mark) = rest.next() {
+        let after = rest.as_str();
+        match mark {
+            '[' | '{' => depth += 1,
+            ']' | '}' => depth = depth.saturating_sub(1),
+            '"' | '\'' => {
+                while rest.find(|c| *c == mark || *c == '\\') == Some('\\') {
+                    rest.next();
+                }
+            }
+            '/' if after.starts_with('/') => {
+                rest = after.split_once(['\n', '\r', '\u{2028}', '\u{2029}']).unwrap_or_default().1.chars();
+            }
+            '/' if let Some(comment) = after.strip_prefix('*') => {
+                rest = comment.split_once("*/").unwrap_or_default().1.chars();
+            }
+            _ => {}
+        }
+        deepest = deepest.max(depth);
+    }
+    deepest
 }
 
 /// What a folder holds, by name. Nothing if there is no such folder.
@@ -105,6 +127,12 @@ pub fn is_on(table: &Value) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn brackets_in_texts_and_comments_neither_add_to_the_depth_nor_hide_it() {
+        assert_eq!(nesting(r#"{a: "[[\"[", b: '{{'} // [[["#), 1);
+        assert_eq!(nesting("[']', // it's ]\n [/*/ ]] */ [\"\\\\\", []]]]"), 4);
+    }
 
     #[test]
     fn variables_are_read_as_people_write_them() {

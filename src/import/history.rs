@@ -7,7 +7,6 @@ use std::time::Instant;
 
 use anyhow::{Context, Result};
 use ruzstd::decoding::StreamingDecoder;
-use secrecy::ExposeSecret;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -18,8 +17,9 @@ use super::route::{Audience, Route};
 use super::transcript::{Reader, Said};
 use super::{Import, files};
 use crate::clock::Millis;
-use crate::config::Config;
+use crate::config::{Config, filled_in};
 use crate::control::Admin;
+use crate::engine::Mask;
 use crate::memory::{self, Indexing, MAX_IMPORTED_BYTES, Memories, Scoped};
 use crate::store::openclaw::{self, Database, StoredEvent};
 use crate::store::{Memo, MemoKind, OWNER, Session, Tx};
@@ -30,8 +30,6 @@ const BATCH: (usize, usize) = (250, 256 << 10);
 const MAX_EVENT_BYTES: u64 = 32 << 20;
 /// A scope that gains fewer entries is indexed when it is next searched.
 const INDEX_FROM: usize = 1000;
-/// A shorter secret would be found in ordinary words.
-const MIN_SECRET_BYTES: usize = 8;
 const BOM: &[u8] = "\u{feff}".as_bytes();
 
 /// A transcript's events. One that is damaged is null.
@@ -54,6 +52,7 @@ struct Intake<'a, 'b> {
     /// `None` in a dry run.
     memories: Option<&'a Memories>,
     conversations: &'a HashMap<String, Route>,
+    mask: &'a Mask,
     batch: BTreeMap<String, Vec<Memo>>,
     /// Its entries and its bytes.
     size: (usize, usize),
@@ -64,8 +63,8 @@ struct Intake<'a, 'b> {
 impl Import<'_> {
     pub(super) async fn carry_history(&mut self, agents: &[Agent], directory: &Directory) -> Result<()> {
         let servers = Config::load_tables(self.home, |table| table == "mcp").into_iter();
-        self.secrets.extend(servers.flat_map(|config| config.secrets()).map(|it| it.expose_secret().to_owned()));
-        self.secrets.retain(|secret| secret.len() >= MIN_SECRET_BYTES);
+        let met = self.secrets.iter().flat_map(|secret| filled_in(secret)).map(Into::into);
+        let mask = &Mask::new(met.chain(servers.flat_map(|config| config.secrets())));
         let open = |admin: &Admin| {
             Memories::new(self.home, &Config::load_for_memory(self.home)?, admin.store().clone(), Indexing::Here)
         };
@@ -80,7 +79,7 @@ impl Import<'_> {
                     (id, Route::parse(&channel, &account, &format!("{kind}:{peer}")))
                 }));
             let ((batch, size, counts), memories) = (Default::default(), memories.as_ref());
-            let intake = Intake { import: self, agent, directory, memories, conversations, batch, size, counts };
+            let intake = Intake { import: self, agent, directory, memories, conversations, mask, batch, size, counts };
             if let Err(error) = intake.run(database.as_ref()).await {
                 self.report.leave(format!("{}'s conversations", agent.id), memory::refusal(error)?);
             }
@@ -149,7 +148,7 @@ impl Intake<'_, '_> {
                 continue;
             }
             let id = stem.split("-topic-").next().unwrap_or(stem);
-            let audience = index.get(id).map_or(Audience::Shared, |(key, session)| {
+            let audience = index.get(id).map_or(Audience::Unknown, |(key, session)| {
                 let [channel, account] = [&session.last_channel, &session.last_account_id].map(|it| it.as_deref());
                 Audience::of(key, channel.unwrap_or_default(), account.unwrap_or_default())
             });
@@ -195,7 +194,7 @@ impl Intake<'_, '_> {
     fn add(&mut self, session: &str, Said { scope, text, at, outside }: Said) {
         *self.counts.entry(scope.clone()).or_default() += 1;
         let Some(scope) = scope else { return };
-        let masked = self.import.secrets.iter().fold(text, |text, secret| text.replace(secret, "[secret]"));
+        let masked = self.mask.apply(text);
         let mut rest = masked.as_str();
         while !rest.is_empty() {
             let (piece, after) = rest.split_at(rest.floor_char_boundary(MAX_IMPORTED_BYTES));

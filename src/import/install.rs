@@ -121,6 +121,20 @@ impl Install {
         Ok(Some(text))
     }
 
+    /// Whatever its config and its variables hold under a secret's name, whether or not that is carried.
+    pub fn named_secrets(&self) -> Vec<String> {
+        const ENDINGS: [&str; 5] = ["token", "key", "secret", "password", "authorization"];
+        let is_secret = |name: &str| ENDINGS.iter().any(|ending| name.to_lowercase().ends_with(ending));
+        let variables = self.variables.iter().filter(|(name, _)| is_secret(name));
+        let (mut secrets, mut tables) = (Vec::from_iter(variables.map(|(_, it)| literal(it))), vec![&self.config]);
+        while let Some(table) = tables.pop() {
+            let named = fields(table).filter(|(name, _)| is_secret(name));
+            secrets.extend(named.flat_map(|(_, value)| self.secret(value)).flatten());
+            tables.extend(fields(table).map(|(_, value)| value).chain(table.as_array().into_iter().flatten()));
+        }
+        secrets
+    }
+
     fn secret_in_file(&self, provider: &str, id: &str) -> Result<String> {
         let provider = &self.config["secrets"]["providers"][provider];
         let path = self.path(&provider["path"]).context("secrets.providers names no file for its secret")?;

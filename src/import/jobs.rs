@@ -92,9 +92,10 @@ impl Import<'_> {
         let is_command = matches!(job.action, JobAction::Command(_));
         ensure!(!is_command || chat.sender.role == Role::Owner, "a command cannot run in a member's chat");
         let remark = if theirs["enabled"] == false { "; it was off in OpenClaw" } else { "" };
+        let rights = if chat.sender.role == Role::Owner { "" } else { ", with a member's rights" };
         let thread = if chat.at.thread.is_empty() { String::new() } else { format!("/{}", chat.at.thread) };
         let when = Timing { at: job.timing.at.clone().filter(|_| job.timing.every.is_none()), ..job.timing.clone() };
-        let words = format!("{when}, to {}:{}{thread}{remark}", chat.account, chat.at.chat);
+        let words = format!("{when}, to {}:{}{thread}{rights}{remark}", chat.account, chat.at.chat);
         let Some(admin) = self.writer() else { return Ok(words) };
         let create = move |tx: &mut Tx| {
             let key = SessionKey { agent: &agent, account: &chat.account, at: &chat.at };
@@ -153,6 +154,14 @@ impl Import<'_> {
     /// On `channel` if that can be.
     async fn owners_chat(&self, channel: &str, directory: &Directory) -> Result<Chat> {
         let mut accounts = Vec::from_iter(directory.accounts.iter().filter(|account| account.name.is_some()));
+        // A job is carried once, so it must not settle for another chat than its own.
+        let mut awaited = directory.accounts.iter().filter(|account| account.is_awaited());
+        let must_wait = if accounts.is_empty() {
+            !self.from.is_whole || awaited.next().is_some()
+        } else {
+            awaited.any(|it| it.channel == channel) && accounts.iter().all(|it| it.channel != channel)
+        };
+        ensure!(!must_wait, "the bot that it writes through is not here yet; bring that over, and import again");
         if accounts.is_empty() {
             let (at, peer) = (Address { chat: OWNER.into(), thread: String::new() }, Some(OWNER.into()));
             return Ok(Chat { account: TERMINAL.into(), at, peer, scope: OWNER.into(), sender: Sender::owner() });

@@ -16,6 +16,8 @@ mod models;
 mod report;
 mod route;
 mod servers;
+#[cfg(test)]
+mod tests;
 mod transcript;
 mod workspace;
 
@@ -49,7 +51,7 @@ struct Import<'a> {
     ledger: HashMap<String, i64>,
     /// The part of the ledger that is not in the store yet.
     unsaved: Vec<(String, i64)>,
-    /// The values of the secrets that were met.
+    /// The secrets that were met, as config.toml would have them.
     secrets: Vec<String>,
     report: Report,
 }
@@ -68,7 +70,7 @@ pub async fn from_openclaw(folder: Option<PathBuf>, home: &Home, dry_run: bool) 
         ensure!(!is_served, "OpenClaw is running (process {process}) and holds its bots; stop it first: {STOP_IT}");
     }
     let _lock = (!dry_run).then(|| home.try_lock("import")?.context("another import is running")).transpose()?;
-    let (is_config_changed, ledger, unsaved, secrets) = Default::default();
+    let ((is_config_changed, ledger, unsaved), secrets) = (Default::default(), from.named_secrets());
     let mut import =
         Import { from, home, admin, is_served, config, is_config_changed, ledger, unsaved, secrets, report };
     import.run().await.context("the import broke off; run it again, which repeats nothing")?;
@@ -81,7 +83,7 @@ impl Import<'_> {
         let mut agents = agents::roster(self.from);
         let models = self.carry_models(&agents);
         let directory = self.carry_accounts().await?;
-        self.carry_agents(&mut agents, &models, &directory);
+        self.carry_agents(&mut agents, &models, &directory)?;
         self.carry_servers();
         agents.iter().for_each(|agent| self.carry_workspace(agent));
         self.save().await?;
@@ -140,10 +142,28 @@ impl Import<'_> {
         true
     }
 
+    /// Each id is added once, so one that the person takes out stays out.
+    fn extend_list(&mut self, key: &str, ids: &[String]) -> Result<()> {
+        let (present, mut added) = (self.config.list(key), Vec::new());
+        for id in ids {
+            let entry = format!("config:{key}:{id}");
+            if !self.ledger.contains_key(&entry) {
+                self.note(entry, 0);
+                added.extend((!present.contains(id)).then_some(id.as_str()));
+            }
+        }
+        added.iter().try_for_each(|id| self.config.push(key, *id))?;
+        if !added.is_empty() {
+            self.is_config_changed = true;
+            self.report.carry(key, added.join(", "));
+        }
+        Ok(())
+    }
+
     /// As [`Install::secret`], and the value is masked in the conversations.
     fn secret(&mut self, written: &serde_json::Value) -> Result<Option<String>> {
         let secret = self.from.secret(written)?;
-        self.secrets.extend(secret.iter().flat_map(|text| crate::config::filled_in(text)));
+        self.secrets.extend(secret.clone());
         Ok(secret)
     }
 
@@ -160,6 +180,9 @@ impl Import<'_> {
         let mut steps = Vec::new();
         if self.report.dry_run {
             steps.push("Run this again without --dry-run.".to_owned());
+        }
+        if !self.from.is_whole {
+            steps.push("OpenClaw's config could not all be read. Mend it, and import again.".to_owned());
         }
         steps.extend(self.config.trouble().map(|why| format!("config.toml does not work yet: {why}.")));
         steps.extend(directory.advice_on_owners());

@@ -130,8 +130,8 @@ impl Import<'_> {
         }
         if keys.is_empty() {
             keys.extend(usual_variables.iter().find_map(|variable| self.from.variable(variable)));
-            self.secrets.extend(keys.clone());
         }
+        self.secrets.extend(keys.clone());
         if base_url.is_none() && keys.is_empty() && !preset.is_some_and(|preset| preset.local) {
             let advice = usual_variables.first().map(|it| format!("; set {it} to an API key, and import again"));
             let advice = advice.unwrap_or_else(|| "; `steadyclaw init` sets up another".into());

@@ -22,6 +22,8 @@ pub enum Audience {
     One(Route),
     /// By default, everyone's private chats share one session.
     Shared,
+    /// Its key is gone, as after `/new`, so it may have been a group's.
+    Unknown,
     /// A job's or a sub-agent's.
     Nobody,
 }

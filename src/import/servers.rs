@@ -1,5 +1,7 @@
 //! MCP servers, and word of the settings that have no counterpart here.
 
+use std::collections::HashSet;
+
 use anyhow::{Result, ensure};
 use serde_json::Value;
 use toml_edit::Array;
@@ -19,10 +21,13 @@ const NO_COUNTERPART: [(&str, &str); 7] = [
 
 impl Import<'_> {
     pub(super) fn carry_servers(&mut self) {
-        let config = &self.from.config;
+        let (config, mut keys) = (&self.from.config, HashSet::new());
         for (name, server) in fields(&config["mcp"]["servers"]) {
             let key = dotted("mcp", &plain_name(name).replace("__", "_"));
-            if self.set(&key, |import| import.server(server)) && !server["toolFilter"].is_null() {
+            if !keys.insert(key.clone()) {
+                self.report
+                    .leave(format!("MCP server {name}"), format!("another is {key}; rename it, and import again"));
+            } else if self.set(&key, |import| import.server(server)) && !server["toolFilter"].is_null() {
                 self.report.leave(format!("{key}'s toolFilter"), "all its tools are offered; [policy] can forbid some");
             }
         }

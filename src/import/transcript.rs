@@ -98,7 +98,8 @@ impl<'a> Reader<'a> {
             Audience::One(route) => self.scope_of(route),
             _ if message["__openclaw"]["senderId"].is_string() => self.recorded_scope(&message["__openclaw"]),
             _ if !about.is_null() => self.described_scope(&about),
-            _ if let Some(route) = envelope => self.scope_of(&route),
+            Audience::Unknown if let Some(route) = &envelope => self.scope_of(route),
+            _ if let Some(route) = envelope.filter(|route| !route.id.is_empty()) => self.scope_of(&route),
             _ => (self.directory.is_solitary || message["__openclaw"]["senderIsOwner"] == true).then(|| OWNER.into()),
         };
         // One answer to two people is neither's.
@@ -212,14 +213,19 @@ fn split_metadata(text: &str) -> (Value, &str) {
 }
 
 /// Parts a text from the time before it, or from the oldest versions' `[Telegram Ann id:42 2026-01-30 09:00 UTC]`.
+/// One that names a chat with no id, such as a WhatsApp group or a Slack channel, gives a route with none.
 fn split_envelope(text: &str) -> (Option<Route>, &str) {
-    let has_date =
-        |head: &str| head.split([' ', 'T']).any(|it| it.len() == 10 && it.parse::<jiff::civil::Date>().is_ok());
-    let parts = text.strip_prefix('[').and_then(|rest| rest.split_once("] ")).filter(|(head, _)| has_date(head));
-    let Some((head, rest)) = parts else { return (None, text) };
-    let route = head.rsplit_once(" id:").zip(head.split_once(' ')).map(|((before, after), (channel, _))| {
-        let kind = if before.ends_with(" user") { "user:" } else { "" };
-        Route::parse(channel, "", &format!("{kind}{}", after.split(' ').next().unwrap_or_default()))
-    });
+    let (head, rest) = text.strip_prefix('[').and_then(|rest| rest.split_once("] ")).unwrap_or_default();
+    let is_date = |word: &str| word.get(..10).is_some_and(|it| it.parse::<jiff::civil::Date>().is_ok());
+    let Some(words_before_date) = head.split(' ').position(is_date) else { return (None, text) };
+    let (channel, label) = head.split_once(' ').unwrap_or_default();
+    let route = match head.rsplit_once(" id:") {
+        Some((before, after)) => {
+            let kind = if before.ends_with(" user") { "user:" } else { "" };
+            Some(Route::parse(channel, "", &format!("{kind}{}", after.split(' ').next().unwrap_or_default())))
+        }
+        // Before a bare time stands at most its weekday, and a phone number is a private chat's.
+        None => (words_before_date > 1 && !label.starts_with('+')).then(Route::default),
+    };
     (route, rest.trim())
 }

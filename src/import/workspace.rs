@@ -1,5 +1,6 @@
 //! An agent's persona, notes and skills, and the skills' secrets.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::MetadataExt;
@@ -13,6 +14,7 @@ use super::files::{self, fields};
 use super::install::without_tilde;
 use super::report::count;
 use super::{Import, dotted};
+use crate::config::filled_in;
 
 const PERSONA: [&str; 5] = ["AGENTS.md", "SOUL.md", "IDENTITY.md", "USER.md", "MEMORY.md"];
 /// What is carried in other ways, or served only OpenClaw's first start.
@@ -79,7 +81,9 @@ impl Import<'_> {
         if before.is_some() && (before == theirs || ours.is_none()) {
             return false;
         }
-        if ours.is_some() && ours != before {
+        // Another profile's file of the same name is no newer version of it.
+        let origin = format!("{entry}:{}", self.from.root.display());
+        if ours.is_some() && (ours != before || !self.ledger.contains_key(&origin)) {
             self.report.keep(target, format!("OpenClaw's is {}", source.display()));
             return false;
         }
@@ -87,6 +91,7 @@ impl Import<'_> {
         let is_copied = self.report.attempt(self.from.shown(source), copied).is_some();
         if is_copied {
             self.note(entry, theirs.unwrap_or_default());
+            self.note(origin, 0);
         }
         is_copied
     }
@@ -138,18 +143,29 @@ impl Import<'_> {
             self.report.carry(target, "skill");
             self.note(entry, 0);
         }
-        let key = skill.primary_secret.iter().map(|name| (name, &settings["apiKey"]));
-        let mut secrets = Vec::from_iter(fields(&settings["env"]).chain(key).filter(|(_, it)| !it.is_null()));
-        secrets.extend(skill.secrets.iter().map(|name| (name, &serde_json::Value::Null)));
-        for (name, written) in secrets {
-            self.set(&dotted("shell.secrets", name), |import| {
-                let found = import.secret(written)?.or_else(|| import.from.variable(name));
-                let found = found.with_context(|| format!("{} needs it, and it was not found", skill.name))?;
-                import.secrets.push(found.clone());
-                Ok((found.into(), format!("for {}", skill.name)))
-            });
-        }
+        self.carry_secrets(skill, settings);
         Ok(())
+    }
+
+    fn carry_secrets(&mut self, skill: &Skill, settings: &serde_json::Value) {
+        let required = skill.secrets.iter().map(|name| (name, &serde_json::Value::Null));
+        let key = skill.primary_secret.iter().map(|name| (name, &settings["apiKey"]));
+        // Of two with one name, the later counts.
+        let written = key.chain(fields(&settings["env"])).filter(|(_, it)| !it.is_null());
+        for (name, written) in BTreeMap::from_iter(required.chain(written)) {
+            let key = dotted("shell.secrets", name);
+            let found = self.secret(written).map(|found| found.or_else(|| self.from.variable(name)));
+            let found =
+                found.and_then(|it| it.with_context(|| format!("{} needs it, and it was not found", skill.name)));
+            if let Ok(secret) = &found {
+                self.secrets.push(secret.clone());
+                if self.config.text(&key).is_some_and(|held| filled_in(&held) != filled_in(secret)) {
+                    let why = format!("{key} has another value, which this skill would be given");
+                    self.report.leave(format!("skill {}'s {name}", skill.name), why);
+                }
+            }
+            self.set(&key, |_| Ok((found?.into(), format!("for {}", skill.name))));
+        }
     }
 }
 

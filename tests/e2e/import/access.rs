@@ -151,3 +151,33 @@ async fn with_no_owner_it_says_how_to_become_one_and_then_brings_the_rest() {
     let memories = world.memories().await;
     assert!(memories.contains("walnuts") && !memories.contains("zebrafish"), "{memories}");
 }
+
+#[tokio::test]
+async fn secrets_are_masked_wherever_openclaw_had_them() {
+    let mut world = World::without_config();
+    let mut old = OpenClaw::lived_in(&world, Era::Files);
+    let mut config = OpenClaw::config(&world);
+    config["gateway"] = json!({"auth": {"token": "gateway-secret"}});
+    config["models"]["providers"]["fake"]["apiKey"] = json!("BARE_NAME");
+    old.write("openclaw.json", &config.to_string());
+    old.write(".env", "BRAVE_API_KEY=search-secret\nCITY=Marrakesh");
+    world.env.insert("BARE_NAME", "shells-secret".into());
+    old.talk("main", "agent:main:main", [(OWNER, "Use gateway-secret, search-secret, shells-secret.", "Done.")]);
+    world.import().await;
+    let memories = world.memories().await;
+    assert!(memories.contains("Use [secret], [secret], [secret].") && memories.contains("Marrakesh"), "{memories}");
+}
+
+#[tokio::test]
+async fn a_groups_talk_that_has_lost_its_key_does_not_become_a_lone_owners() {
+    let world = World::without_config();
+    let old = OpenClaw::new(&world, Era::Files);
+    old.write("openclaw.json", r#"{"channels": {"whatsapp": {"allowFrom": ["+1555"]}}}"#);
+    let said = |text| format!("{}\n", json!({"message": {"role": "user", "content": text}}));
+    let own = ["[WhatsApp +1555 2026-01-30T09:00Z] Mine.", "[Fri 2026-01-30 09:01 UTC] Typed."];
+    old.write("agents/main/sessions/a.jsonl", &own.map(said).concat());
+    old.write("agents/main/sessions/b.jsonl", &said("[WhatsApp 1203@g.us 2026-01-30T09:00Z] Bo: Theirs."));
+    assert_has!(lines(&world.import().await["left"]), "conversations: 1 message");
+    let memories = world.memories().await;
+    assert!(memories.contains("Mine") && memories.contains("Typed") && !memories.contains("Theirs"), "{memories}");
+}

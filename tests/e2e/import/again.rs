@@ -69,3 +69,37 @@ async fn another_bots_people_are_not_let_in_to_ours() {
     assert_eq!(channels["telegram-2"]["allow_from"], json!([MEMBER.to_string()]));
     assert_has!(world.cli(&["cron", "list"]).await, "telegram-2:");
 }
+
+#[tokio::test]
+async fn jobs_and_bindings_wait_for_a_bot_that_comes_in_a_later_run() {
+    let mut world = World::without_config();
+    let old = OpenClaw::lived_in(&world, Era::Files);
+    let mut config = OpenClaw::config(&world);
+    config["channels"]["telegram"]["botToken"] = json!("${LATER}");
+    config["agents"]["defaults"]["heartbeat"] = json!({"target": "last"});
+    config["agents"]["list"] = json!([{"id": "main"}, {"id": "coach"}]);
+    config["bindings"] = json!([{"agentId": "coach", "match": {"channel": "telegram", "peer": {"id": "-55"}}}]);
+    for unready in ["{".into(), config.to_string()] {
+        old.write("openclaw.json", &unready);
+        assert_has!(lines(&world.import().await["left"]), "job Heartbeat: the bot that it writes through");
+    }
+    world.env.insert("LATER", "7000009:later".into());
+    assert_has!(lines(&world.import().await["carried"]), &format!("every 30m, to telegram:{OWNER}"));
+    assert_eq!(world.settings()["agents"]["coach"]["serves"], json!(["telegram:-55"]));
+    world.set("agents.coach.serves", "[]");
+    assert_eq!(world.import().await["carried"], json!([]));
+}
+
+#[tokio::test]
+async fn a_second_profile_replaces_no_file_of_the_first() {
+    let world = World::without_config();
+    OpenClaw::lived_in(&world, Era::Files);
+    world.import().await;
+    let mut other = OpenClaw::new(&world, Era::Files);
+    other.root.set_file_name(".openclaw-work");
+    other.write("openclaw.json", "{}");
+    other.write("workspace/MEMORY.md", "- At work.");
+    let report = world.json(&["import", "openclaw", ".openclaw-work"]).await;
+    assert_has!(lines(&report["kept"]), "workspace/MEMORY.md");
+    assert_has!(world.read("workspace/MEMORY.md"), "Brompton");
+}

@@ -74,3 +74,16 @@ async fn an_openclaw_that_is_running_is_noticed() {
     assert_has!(world.run(&["import", "openclaw"]).await.stderr, "holds its bots; stop it first");
     assert_eq!(world.read("config.toml"), config);
 }
+
+#[tokio::test]
+async fn what_would_take_anothers_name_is_listed() {
+    let world = World::without_config();
+    let old = OpenClaw::lived_in(&world, Era::Files);
+    let mut config = OpenClaw::config(&world);
+    config["mcp"]["servers"] = json!({"my notes": {"command": "true"}, "my-notes": {"command": "false"}});
+    config["skills"]["entries"]["tides"] = json!({"env": {"WEATHER_KEY": "tides-secret-0001"}});
+    old.write("openclaw.json", &config.to_string());
+    let left = lines(&world.import().await["left"]);
+    assert_has!(left, "MCP server my-notes: another is mcp.my-notes");
+    assert_has!(left, "skill tides's WEATHER_KEY: shell.secrets.WEATHER_KEY has another value");
+}
