@@ -2,6 +2,8 @@
 
 mod pack;
 mod restore;
+#[cfg(test)]
+mod tests;
 mod unpack;
 
 use std::ffi::OsStr;
@@ -68,7 +70,7 @@ pub async fn back_up(home: &Home, to: &Path) -> Result<Backup> {
             packer.add_top(home.root(), name)?;
         }
         let (files, mut left_out) = packer.finish()?;
-        left_out.extend(workspaces_elsewhere(home));
+        left_out.extend(workspaces_elsewhere(home)?);
         partial.as_file().sync_all()?;
         let bytes = partial.persist(&file)?.metadata()?.len();
         File::open(&folder)?.sync_all()?;
@@ -83,11 +85,14 @@ fn place(home: &Home, to: &Path, now: Millis) -> Result<(PathBuf, PathBuf)> {
     let file = if is_folder { to.join(format!("steadyclaw-{}.tar.gz", stamp(now))) } else { to.to_owned() };
     let file = std::path::absolute(file).context("name a file or a folder for the backup")?;
     let folder = file.parent().unwrap_or(&file);
-    let folder = folder.canonicalize().with_context(|| format!("cannot write into {}", folder.display()))?;
+    let folder =
+        folder.canonicalize().with_context(|| format!("cannot find the folder {}; make it first", folder.display()))?;
     // In a workspace the model could read the keys in it, and anywhere in the home it would be in the next backup.
-    let ours = [home.root().to_owned(), home.workspace()];
-    let is_inside = ours.iter().filter_map(|it| it.canonicalize().ok()).any(|it| folder.starts_with(it));
-    ensure!(!is_inside, "a backup cannot lie in the home folder; name another, as in `steadyclaw backup ~`");
+    let mut ours = reach(home)?.into_iter().chain(workspaces(home).into_iter().flatten());
+    ensure!(
+        !ours.any(|it| folder.starts_with(it)),
+        "a backup cannot lie in the home folder or a workspace; name another, as in `steadyclaw backup ~`"
+    );
     let is_free = file.symlink_metadata().is_err() || (file.is_file() && unpack::manifest_of(&file).is_ok());
     ensure!(is_free, "{} exists and is no backup; choose another name", file.display());
     Ok((folder, file))
@@ -115,14 +120,27 @@ fn is_backed_up(name: &OsStr) -> bool {
     !(is_fixture(name) || is_store || ["index", "cache", "epoch"].contains(&&*text))
 }
 
-fn workspaces_elsewhere(home: &Home) -> Vec<String> {
-    let agents = match Config::load_tables(home, |name| name == "agents") {
-        Ok(config) => config.agents,
-        Err(error) => return vec![format!("any workspace outside the home folder: {error}")],
-    };
-    let paths = agents.into_values().filter_map(|agent| agent.workspace);
-    let elsewhere = paths.filter(|path| path.is_absolute() && !path.starts_with(home.root()));
-    elsewhere.map(|path| format!("{}: it is outside the home folder", path.display())).collect()
+/// Where the home folder really is, and where the links at its top lead.
+fn reach(home: &Home) -> Result<Vec<PathBuf>> {
+    let entries = names_in(home.root())?.into_iter().map(|name| home.root().join(name));
+    Ok(entries.chain([home.root().to_owned()]).flat_map(|path| path.canonicalize()).collect())
+}
+
+/// Where those of the further agents really are.
+fn workspaces(home: &Home) -> Result<Vec<PathBuf>> {
+    let agents = Config::load_tables(home, |name| name == "agents")?.agents.into_values();
+    agents.filter(|agent| agent.workspace.is_some()).map(|agent| agent.workspace(home)).collect()
+}
+
+fn workspaces_elsewhere(home: &Home) -> Result<Vec<String>> {
+    let reach = reach(home)?;
+    Ok(match workspaces(home) {
+        Ok(mut folders) => {
+            folders.retain(|folder| !reach.iter().any(|it| folder.starts_with(it)));
+            folders.iter().map(|folder| format!("{}: it is outside the home folder", folder.display())).collect()
+        }
+        Err(error) => vec![format!("any workspace outside the home folder: {error}")],
+    })
 }
 
 /// An empty folder for one backup or restore at a time. What a killed one left in it goes with the next.

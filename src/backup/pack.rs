@@ -47,6 +47,10 @@ impl<W: Write> Packer<W> {
 
     /// An entry of the home folder. Only the owner makes links there, so those are followed.
     pub fn add_top(&mut self, home: &Path, name: &OsStr) -> Result<()> {
+        if home.join(name).is_symlink() && !home.join(name).exists() {
+            self.leave_out(name.as_ref(), "it is a link to nothing; is a disk not mounted?");
+            return Ok(());
+        }
         let open = || {
             let real = home.join(name).canonicalize()?;
             let folder = File::open(real.parent().unwrap_or(&real))?;

@@ -1,11 +1,13 @@
 //! Makes a backup the home folder's content. All that can go wrong is done in a scratch folder first.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use jiff::tz::TimeZone;
 use serde::Serialize;
+use toml_edit::Key;
 
 use super::unpack::unpack;
 use super::{KEPT, Scratch, is_fixture, names_in, stamp};
@@ -30,15 +32,19 @@ pub struct Restored {
     pub kept: Option<PathBuf>,
     pub queue: QueueCounts,
     pub paused: Vec<String>,
-    /// These three have the rights that they had then, even if those have been taken away since.
+    /// These four have the rights that they had then, even if those have been taken away since.
     pub people: Vec<Person>,
     pub devices: Vec<Device>,
     pub grants: Vec<GrantEntry>,
+    /// The people and groups that the config lets in, by the key that lists them.
+    pub admitted: BTreeMap<String, Vec<String>>,
 }
 
 pub async fn restore(home: &Home, file: &Path, destination: &Destination) -> Result<Restored> {
     home.create()?;
-    let _lock = home.try_lock("daemon")?.context("steadyclaw is running on this home folder; stop it first")?;
+    let running = "steadyclaw is running on this home folder; stop it first. For a service, that is `steadyclaw service \
+                   uninstall`, and `steadyclaw service install` afterwards";
+    let _lock = home.try_lock("daemon")?.context(running)?;
     let scratch = Scratch::take(home)?;
     let staged = Home::at(&scratch.folder)?;
     let restored = stage(&staged, file, destination).await;
@@ -49,8 +55,8 @@ pub async fn restore(home: &Home, file: &Path, destination: &Destination) -> Res
 
 async fn stage(staged: &Home, file: &Path, destination: &Destination) -> Result<Restored> {
     let taken_at = unpack(file, staged.root())?.taken_at;
+    let mut config = Draft::open(staged)?;
     if !matches!(destination, Destination::AsBefore) {
-        let mut config = Draft::open(staged)?;
         match destination {
             Destination::Postgres(url) => config.put("store.url", url)?,
             _ => config.remove("store", "url")?,
@@ -62,7 +68,7 @@ async fn stage(staged: &Home, file: &Path, destination: &Destination) -> Result<
     let agent = Config::load_tables(staged, |name| name == "agent");
     let zone = agent.map_or_else(|_| TimeZone::system(), |config| config.agent.zone());
     let snapshot = staged.root().join(SQLITE_FILE);
-    let restored = Store::amend(&snapshot, |tx| settle(tx, taken_at, &zone))?;
+    let restored = Store::amend(&snapshot, |tx| settle(tx, taken_at, &zone, admitted_by(&config)))?;
     if store.url.is_some() {
         let advice = "its config names a PostgreSQL database, which must be empty; choose another with --store-url, \
                       or do without one with --sqlite";
@@ -72,11 +78,18 @@ async fn stage(staged: &Home, file: &Path, destination: &Destination) -> Result<
     Ok(restored)
 }
 
-fn settle(tx: &mut Tx, taken_at: Millis, zone: &TimeZone) -> Result<Restored> {
+fn admitted_by(config: &Draft) -> BTreeMap<String, Vec<String>> {
+    let lists =
+        |name: String| ["owners", "allow_from", "groups"].map(|list| format!("channels.{}.{list}", Key::new(&name)));
+    let keys = config.names("channels").into_iter().flat_map(lists);
+    keys.map(|key| (key.clone(), config.list(&key))).filter(|(_, ids)| !ids.is_empty()).collect()
+}
+
+fn settle(tx: &mut Tx, taken_at: Millis, zone: &TimeZone, admitted: BTreeMap<String, Vec<String>>) -> Result<Restored> {
     tx.set_all_aside(taken_at)?;
     let paused = schedule::settle_restored(tx, zone)?;
     let (people, devices, grants) = (tx.people()?, tx.devices()?, tx.grants()?);
-    Ok(Restored { taken_at, kept: None, queue: tx.queue_counts()?, paused, people, devices, grants })
+    Ok(Restored { taken_at, kept: None, queue: tx.queue_counts()?, paused, people, devices, grants, admitted })
 }
 
 /// Entry by entry, since the home folder may be a mount point. The config leaves first and arrives last, so no daemon

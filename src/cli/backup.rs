@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::output::{Output, listing, note, span};
+use super::service::variables::see_as_the_service;
 use crate::backup::{self, Destination, Restored};
 use crate::clock;
 use crate::engine::size;
@@ -31,6 +32,8 @@ pub struct RestoreFlags {
 }
 
 pub async fn back_up(flags: &BackupFlags, home: &Home, out: Output) -> Result<()> {
+    // Under cron there is no shell to have the variable that names the store.
+    see_as_the_service(home)?;
     let backup = backup::back_up(home, &flags.path).await?;
     backup.left_out.iter().for_each(|what| note(format_args!("warning: left out {what}")));
     let (file, files, size) = (backup.file.display(), backup.files, size(backup.bytes));
@@ -43,8 +46,9 @@ pub async fn restore(flags: RestoreFlags, home: &Home, out: Output) -> Result<()
     out.result(&restored, report(&restored))
 }
 
-fn report(Restored { taken_at, kept, queue, paused, people, devices, grants }: &Restored) -> String {
-    let mut parts = vec![format!("Restored a backup that was taken {} ago.", span(clock::now() - taken_at))];
+fn report(Restored { taken_at, kept, queue, paused, people, devices, grants, admitted }: &Restored) -> String {
+    let mut parts =
+        vec![format!("Restored a backup that was taken {} ago.", span(clock::now().saturating_sub(*taken_at)))];
     parts.extend(kept.iter().map(|kept| format!("What the home folder held is now in {}.", kept.display())));
     let QueueCounts { parked_messages, unknown_calls, parked_deliveries, .. } = *queue;
     if parked_messages + unknown_calls + parked_deliveries > 0 {
@@ -57,12 +61,14 @@ fn report(Restored { taken_at, kept, queue, paused, people, devices, grants }: &
         parts.push(format!("Paused, until `cron resume` or `missions resume`:\n  {}", paused.join("\n  ")));
     }
     let people = people.iter().map(|it| [it.name.clone(), format!("pairing revoke {} {}", it.channel, it.id)]);
+    let listed =
+        admitted.iter().flat_map(|(key, ids)| ids.iter().map(move |id| [id.clone(), format!("take it out of {key}")]));
     let devices = devices.iter().map(|it| [it.name.clone(), format!("devices revoke {}", it.id)]);
     let grants = grants.iter().map(|it| [it.capability.to_string(), format!("grants revoke {}", it.id)]);
-    let rights = listing(["PERSON, DEVICE OR GRANT", "TO END IT"], people.chain(devices).chain(grants));
+    let rights = listing(["PERSON, DEVICE OR GRANT", "TO END IT"], listed.chain(people).chain(devices).chain(grants));
     parts.extend(rights.map(|rights| format!("Check these again. Any that you revoked since are back:\n{rights}")));
     parts.push(
-        "The config is the backup's too, with its owners and keys. Stop any other daemon that has the same bots, and \
+        "The config is the backup's too, with its keys. Stop any other daemon that has the same bots, and \
          then start this one."
             .into(),
     );

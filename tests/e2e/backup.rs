@@ -147,6 +147,7 @@ async fn timers_move_on_missions_pause_and_an_old_button_approves_nothing_new() 
     let report = world.cli(&["restore", &file]).await;
     assert!(report.contains("past") && report.contains("Count the herons") && !report.contains("future"), "{report}");
     assert_has!(report, &format!("pairing revoke telegram {STRANGER}"));
+    assert_has!(report, "take it out of channels.telegram.allow_from");
     world.set_clock("2031-03-04T17:00:00Z");
     world.start().await;
     owner.expect("have paused tasks").await;
@@ -183,6 +184,7 @@ async fn files_come_back_as_they_were_in_a_private_archive_that_tar_reads() {
     let names = String::from_utf8_lossy(&listed.stdout);
     assert!(listed.status.success() && names.contains("workspace/SOUL.md") && !names.contains("index"), "{names}");
     world.cli(&["backup", &file]).await;
+    assert_fails(&world.run(&["backup", "missing/"]).await, 1, "make it first");
     assert_fails(&world.run(&["backup", "outside"]).await, 1, "is no backup");
     assert_fails(&world.run(&["backup", ".steadyclaw/workspace"]).await, 1, "cannot lie in the home folder");
 
@@ -296,4 +298,21 @@ async fn a_request_and_a_webhooks_events_that_were_waiting_do_not_start_again() 
     world.cli(&["cron", "resume", "1"]).await;
     let resumed = world.model.request(3).await;
     assert!(resumed.mentions("second") && !resumed.mentions("\nfirst"));
+}
+
+#[tokio::test]
+async fn what_links_keep_out_of_a_backup_is_named_and_no_workspace_gets_one() {
+    let world = World::on_sqlite();
+    let elsewhere = world.home().with_file_name("gym");
+    fs::create_dir(&elsewhere).unwrap();
+    world.write("workspaces/other/SOUL.md", "");
+    symlink(&elsewhere, world.home().join("workspaces/coach")).unwrap();
+    symlink("../unmounted", world.home().join("scopes")).unwrap();
+    world.set("agents.coach.workspace", "'workspaces/coach'");
+    world.set("agents.other.workspace", "'workspaces/other'");
+    let left_out = world.json(&["backup"]).await["left_out"].clone();
+    assert_eq!(left_out.as_array().unwrap().len(), 2, "{left_out}");
+    assert_has!(left_out[0].to_string(), "scopes: it is a link to nothing");
+    assert_has!(left_out[1].to_string(), "gym: it is outside the home folder");
+    assert_fails(&world.run(&["backup", "gym"]).await, 1, "or a workspace");
 }

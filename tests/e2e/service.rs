@@ -113,6 +113,7 @@ impl Drop for Machine {
 async fn a_service_from_install_to_uninstall(manager: &[&str]) {
     let mut machine = Machine::with(manager);
     assert_eq!(machine.json(&["service", "status"], 3).await["state"], "not_installed");
+    assert_has!(machine.run(&["service", "logs"]).await.stderr, "No service is installed");
     let key = machine.world.env.remove("MODEL_KEY").unwrap();
     assert_fails(&machine.run(&["service", "install"]).await, 78, "MODEL_KEY is not set");
     assert_eq!(machine.manager("enabled"), None);
@@ -229,4 +230,14 @@ async fn bash_completes_commands_and_flags() {
             expected
         );
     }
+}
+
+#[tokio::test]
+async fn a_backup_has_the_services_variables() {
+    let mut machine = Machine::with(SYSTEMD);
+    machine.add_to_config("[agents.coach]\nworkspace = '${GYM}'\n");
+    machine.world.env.insert("GYM", machine.user_home.join("gym").display().to_string());
+    machine.json(&["service", "install"], 0).await;
+    machine.world.env.remove("GYM");
+    assert_has!(machine.json(&["backup"], 0).await["left_out"].to_string(), "gym: it is outside");
 }

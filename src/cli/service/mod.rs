@@ -88,7 +88,11 @@ pub async fn run(command: Command, home: &Home, out: Output) -> Result<()> {
             Ok(())
         }
         Command::Logs { follow, lines } => {
-            Err(service()?.manager.logs(lines, follow).exec()).context("cannot show the service's log")
+            let service = service()?;
+            if !service.is_installed() {
+                note("No service is installed, so there is at most an earlier one's log.");
+            }
+            Err(service.manager.logs(lines, follow).exec()).context("cannot show the service's log")
         }
         Command::Run { launchd } => serve(home, launchd).await,
     }

@@ -93,7 +93,7 @@ pub(super) fn adopt(home: &Home) -> Result<()> {
     Variables::read(home)?.adopt()
 }
 
-/// For a command that tells how the daemon is doing: if that is a service, it is to see the config as that does.
+/// For a command that looks after the daemon: if that is a service, it is to see the config as that does.
 pub fn see_as_the_service(home: &Home) -> Result<()> {
     // A file that cannot be read is reported with the service.
     let Some(Ok(variables)) = Service::installed(home).map(|_| Variables::read(home)) else { return Ok(()) };
