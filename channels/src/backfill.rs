@@ -34,9 +34,10 @@ pub(crate) fn system_time(time: Micros) -> SystemTime {
     UNIX_EPOCH + Duration::from_micros(time)
 }
 
-/// No attempt at a message is older than this, by the platform's clock.
-pub(crate) fn earliest(attempt: &Attempt) -> Micros {
-    micros(attempt.since - MARGIN)
+/// No attempt at a message is older than this, by the platform's clock. `after` is the time of a message that must have
+/// come before it. Our own clock may be fast, so it counts only where there is none.
+pub(crate) fn earliest(attempt: &Attempt, after: Option<Micros>) -> Micros {
+    after.filter(|time| *time > 0).unwrap_or_else(|| micros(attempt.since - MARGIN))
 }
 
 pub(crate) trait History: Sync {
@@ -77,6 +78,9 @@ impl Heard {
 struct Cursor<S> {
     bot: String,
     heard_until: Micros,
+    /// That time is by our own clock, since nothing has been heard yet.
+    #[serde(default)]
+    is_guess: bool,
     session: Option<S>,
 }
 
@@ -97,6 +101,7 @@ pub(crate) struct Backfill<'a, H: History> {
     /// All was heard up to here when the reading began.
     missed_from: Micros,
     newest: Micros,
+    is_guess: bool,
     /// The chats that were queued at the beginning, until the platform has listed the others.
     known: Option<Vec<Chat>>,
     /// Servers whose chats the socket has yet to list.
@@ -109,9 +114,9 @@ pub(crate) struct Backfill<'a, H: History> {
 impl<'a, H: History> Backfill<'a, H> {
     /// Without a cursor of this bot's, history begins now.
     pub fn new(history: &'a H, sink: &'a dyn Sink, bot: &'a str, stored: Option<String>) -> Self {
-        let (newest, session) = match stored.as_deref().map(serde_json::from_str::<Cursor<H::Session>>) {
-            Some(Ok(cursor)) if cursor.bot == bot => (cursor.heard_until, cursor.session),
-            _ => (micros(SystemTime::now()), None),
+        let (newest, is_guess, session) = match stored.as_deref().map(serde_json::from_str::<Cursor<H::Session>>) {
+            Some(Ok(cursor)) if cursor.bot == bot => (cursor.heard_until, cursor.is_guess, cursor.session),
+            _ => (micros(SystemTime::now()), true, None),
         };
 
         Self {
@@ -122,6 +127,7 @@ impl<'a, H: History> Backfill<'a, H> {
             stored,
             missed_from: newest,
             newest,
+            is_guess,
             known: None,
             unlisted: Vec::new(),
             queue: VecDeque::new(),
@@ -270,11 +276,20 @@ impl<'a, H: History> Backfill<'a, H> {
         Ok(())
     }
 
+    /// If our clock was fast, history would begin in the future, and nothing before then would be read back.
+    fn correct_guess(&mut self, heard_at: Micros) {
+        if std::mem::take(&mut self.is_guess) && heard_at + (MARGIN.as_micros() as Micros) < self.newest {
+            (self.newest, self.missed_from) = (heard_at, heard_at);
+        }
+    }
+
     async fn store(&mut self, heard: Vec<Heard>) -> Result<(), Error> {
+        heard.iter().filter(|heard| heard.time > 0).for_each(|heard| self.correct_guess(heard.time));
         let newest = heard.iter().map(|heard| heard.time).fold(self.newest, Micros::max);
         let (heard_until, session) =
             if self.is_behind() { (self.missed_from, None) } else { (newest, self.session.clone()) };
-        let cursor = Some(serde_json::json!(Cursor { bot: self.bot.to_owned(), heard_until, session }).to_string());
+        let cursor = Cursor { bot: self.bot.to_owned(), heard_until, is_guess: self.is_guess, session };
+        let cursor = Some(serde_json::json!(cursor).to_string());
         if !heard.is_empty() || cursor != self.stored {
             let events = heard.into_iter().map(Heard::into_event).collect();
             self.sink.accept(events, cursor.clone().filter(|_| cursor != self.stored)).await?;

@@ -202,7 +202,7 @@ pub struct Attempt<'a> {
     pub maybe_sent: bool,
     /// The id of our message before this one in the conversation: whatever of ours follows it is an earlier attempt.
     pub after: Option<&'a str>,
-    /// No attempt was made before this time, by our clock.
+    /// No attempt was made before this time, by our clock, which may be wrong.
     pub since: SystemTime,
 }
 

@@ -43,7 +43,7 @@ pub async fn dispatch(queue: impl Queue, store: &Store, slots: usize, closing: &
     let mut tasks = JoinSet::new();
     let mut running = HashMap::<_, (Ticket, CancellationToken)>::new();
     let (mut next_claim, mut left_due, mut made_room) = (AT_ONCE, false, false);
-    let mut claim = dispatcher.stand_by(store);
+    let (mut claim, mut watch) = (dispatcher.stand_by(store), clock::Watch::start());
     loop {
         // In this order, so that a stop finds its task, and one claim answers every signal and every ending so far.
         let claimed = tokio::select! {
@@ -69,7 +69,7 @@ pub async fn dispatch(queue: impl Queue, store: &Store, slots: usize, closing: &
                 (next_claim, made_room) = (if left_due { AT_ONCE } else { next_claim }, true);
                 continue;
             }
-            () = clock::sleep_until(next_claim) => claim.run_now(store).await,
+            () = watch.sleep_until(next_claim) => claim.run_now(store).await,
             // The claim may have begun by itself, and what it took must be run.
             () = closing.cancelled() => claim.run_now(store).await,
         };
@@ -89,6 +89,9 @@ pub async fn dispatch(queue: impl Queue, store: &Store, slots: usize, closing: &
         }
         if closing.is_cancelled() {
             break;
+        }
+        if watch.take_step_back() {
+            store.persist("follow a clock that was set back", |tx| tx.follow_clock()).await;
         }
         claim = dispatcher.stand_by(store);
     }

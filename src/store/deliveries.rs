@@ -215,7 +215,8 @@ impl Tx<'_> {
         } else {
             let quiet_until: Millis = self.one("SELECT quiet_until FROM sessions WHERE id = ?1", &[&session])?;
             let release = "UPDATE deliveries SET due_at = ?2 WHERE id = ?1 RETURNING account";
-            self.maybe(release, &[&next, &quiet_until.max(self.now)])?
+            let due_at = if clock::is_soon(quiet_until, self.now) { quiet_until } else { self.now };
+            self.maybe(release, &[&next, &due_at])?
         };
         released.into_iter().for_each(|account| self.signal(Signal::Deliveries(account)));
         Ok(())

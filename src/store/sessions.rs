@@ -162,8 +162,8 @@ impl Tx<'_> {
         let has_input = state.only_results.is_some();
         let due_at = match state.awaited_since {
             _ if state.is_worker && !self.may_think(session)? => None,
-            Some(since) if has_input => Some(since + GRACE),
-            Some(_) => state.running_since.filter(|_| !state.is_worker).map(|since| since + LONG_CALL),
+            Some(since) if has_input => Some(since.min(self.now) + GRACE),
+            Some(_) => state.running_since.filter(|_| !state.is_worker).map(|since| since.min(self.now) + LONG_CALL),
             None => (has_input || state.in_turn).then_some(self.now),
         };
         if state.is_worker && due_at.is_none() && state.awaited_since.is_none() {

@@ -200,7 +200,7 @@ impl Tx<'_> {
     /// Stores a locked task, and has the scheduler look at it.
     pub fn change_task(&mut self, task: &Task) -> Result<()> {
         self.write_task(task)?;
-        self.set_timer(&Alarm::Task(task.id), self.now)
+        self.set_timer(&Alarm::Task(task.id), super::timers::AT_ONCE)
     }
 
     /// Stores a locked task that the scheduler has dealt with, until its next time.

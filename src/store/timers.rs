@@ -5,10 +5,13 @@ use serde::{Deserialize, Serialize};
 
 use super::sql::Json;
 use super::{Signal, Tx};
-use crate::clock::{HOUR, Millis, SECOND};
+use crate::clock::{HOUR, MINUTE, Millis, SECOND};
 
 /// How many one transaction fires. Each step of a chat's answer may wait for one such transaction.
 const FIRED_AT_ONCE: usize = 8;
+
+/// A time that has come, whatever the clock is set to.
+pub(super) const AT_ONCE: Millis = 0;
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -78,8 +81,20 @@ impl Tx<'_> {
         self.execute(
             "UPDATE sessions SET due_at = ?1 WHERE due_at > ?1 AND failures > 0 AND claims = 0",
             &[&{ self.now }],
-        )
-        .map(drop)
+        )?;
+        self.follow_clock()
+    }
+
+    /// Makes due the queued work that seems far off, since the clock may have been set back. The rare long wait that
+    /// was meant, as after a refused key, is begun again by the attempt. Timers keep their times.
+    pub fn follow_clock(&mut self) -> Result<()> {
+        for queue in ["sessions", "effects", "deliveries", "compactions"] {
+            let hurry = format!("UPDATE {queue} SET due_at = ?1 WHERE due_at > ?2");
+            if self.execute(&hurry, &[&{ self.now }, &(self.now + MINUTE)])? > 0 {
+                self.signal(Signal::Rescan);
+            }
+        }
+        Ok(())
     }
 
     /// Fires a batch of the timers that are due, and returns when the next one is.

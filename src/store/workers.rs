@@ -212,7 +212,7 @@ impl Tx<'_> {
     /// Has the scheduler look at the session's task, if it has one.
     pub fn wake_task_of(&mut self, session: i64) -> Result<()> {
         let task = self.maybe("SELECT id FROM tasks WHERE worker = ?1", &[&session])?;
-        task.into_iter().try_for_each(|task| self.set_timer(&Alarm::Task(task), self.now))
+        task.into_iter().try_for_each(|task| self.set_timer(&Alarm::Task(task), super::timers::AT_ONCE))
     }
 
     pub fn headway(&mut self, worker: i64) -> Result<Headway> {

@@ -13,6 +13,7 @@ use crate::wait;
 use crate::world::{OWNER, World, contents};
 
 const CRASH_AT: &str = "STEADYCLAW_CRASH_AT";
+pub const A_DAY_FAST: (&str, &str) = ("STEADYCLAW_CLOCK_SHIFT_MS", "86400000");
 pub const UNKNOWN: &str = "its outcome is unknown";
 
 /// Each point, and how often the turn in [`survives`] passes it.
@@ -195,6 +196,26 @@ async fn a_message_that_always_kills_backs_off_and_is_parked() {
     world.owner().expect("I have set your message aside").await;
     world.owner().exchange("/retry", "Trying again").await;
     world.owner().expect("poison").await;
+}
+
+#[tokio::test]
+async fn waiting_work_goes_on_when_the_clock_is_set_back() {
+    let mut world = World::new();
+    // So that the second message is held as part of a burst, and the chat rests after a send.
+    world.set("channels.telegram.join_bursts", "true");
+    world.set("channels.telegram.pacing", "true");
+    world.model.answer_by(work);
+    world.launch(&[A_DAY_FAST]);
+    world.owner().exchange("job1", "job1").await;
+    world.model.go_down().await;
+    for job in ["job2", "job3"] {
+        world.owner().say(job);
+    }
+    world.telegram.wait_until_acknowledged().await;
+    world.kill();
+    world.model.come_back();
+    world.start().await;
+    wait::until("the answers", || jobs_answered(&world.owner()) == ["job1", "job2", "job3"]).await;
 }
 
 /// The jobs that people have named since the model last wrote words.

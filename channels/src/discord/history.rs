@@ -48,7 +48,7 @@ impl History for Discord {
 impl Discord {
     /// A nonce is honoured for a few minutes, and history does not show it.
     pub(super) async fn earlier_attempt(&self, to: ChannelId, attempt: &Attempt<'_>) -> Result<Option<String>, Error> {
-        let first = id_at(backfill::earliest(attempt)).max(attempt.after.map_or(0, number));
+        let first = attempt.after.map_or_else(|| id_at(backfill::earliest(attempt, None)), number);
         let mut next = attempt.maybe_sent.then_some(first);
         for _ in 0..MAX_PAGES {
             let Some(after) = next else { break };

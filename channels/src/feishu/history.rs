@@ -43,7 +43,7 @@ impl Feishu {
             return Ok(None);
         }
         let after = Sent::from(attempt.after.unwrap_or_default());
-        let (own_ids, since) = (self.own_ids(self.me().await?), backfill::earliest(attempt).max(after.time));
+        let (own_ids, since) = (self.own_ids(self.me().await?), backfill::earliest(attempt, Some(after.time)));
         let mut page = None;
         for _ in 0..MAX_PAGES {
             let (messages, next) = unless_refused(self.back_to(to, since, page.as_deref()).await)?;

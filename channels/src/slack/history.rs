@@ -70,8 +70,8 @@ impl Slack {
         if !attempt.maybe_sent {
             return Ok(None);
         }
-        let after = attempt.after.and_then(|id| id.split(' ').next()).map_or(0, time_of);
-        let (me, since, mut page) = (self.me().await?, backfill::earliest(attempt).max(after), None);
+        let after = attempt.after.and_then(|id| id.split(' ').next()).unwrap_or(&to.thread);
+        let (me, since, mut page) = (self.me().await?, backfill::earliest(attempt, Some(time_of(after))), None);
         for _ in 0..MAX_PAGES {
             let (messages, next) = unless_refused(self.following(to, since, page.as_deref()).await)?;
             let mut ours =

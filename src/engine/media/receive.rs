@@ -35,7 +35,8 @@ const DESCRIBE: &str = "Describe this picture for someone who cannot see it: wha
 
 /// The inputs that the model may not have yet, by id.
 pub fn outstanding(slice: &Slice) -> Vec<(i64, Enclosed)> {
-    let is_incomplete = |it: &&Waiting| !it.enclosed.unfetched.is_empty() || it.enclosed.held_until > slice.at;
+    let is_incomplete =
+        |it: &&Waiting| !it.enclosed.unfetched.is_empty() || clock::is_soon(it.enclosed.held_until, slice.at);
     slice.inputs.iter().filter(is_incomplete).map(|it| (it.id, it.enclosed.clone())).collect()
 }
 

@@ -3,7 +3,7 @@
 use fastrand::Rng;
 
 use super::stage::{ACCOUNT, GROUP, MEMBER, OWNER, Seat, Stage};
-use crate::crash::open_jobs;
+use crate::crash::{A_DAY_FAST, open_jobs};
 use crate::fakes::model::Reply;
 use crate::fakes::platform::{Place, Platform, Trouble};
 use crate::fakes::proxy::Proxy;
@@ -132,6 +132,17 @@ pub async fn a_send_that_was_cut_short_arrives_once<P: Platform>() {
     stage.start().await;
     stage.until_none("waiting_messages").await;
     assert_eq!(stage.private(OWNER).settled().await, ["Done."; 3]);
+}
+
+pub async fn a_fast_clock_doubles_no_message<P: Platform>() {
+    let mut stage = workshop::<P>();
+    stage.start_with(&[A_DAY_FAST, ("STEADYCLAW_CRASH_AT", "delivery.sent:2")]).await;
+    stage.private(OWNER).exchange("job1", "job1").await;
+    stage.private(OWNER).say("job2");
+    assert_eq!(stage.world.ended().await, Some(137));
+    stage.platform.let_hours_pass();
+    stage.start_with(&[A_DAY_FAST]).await;
+    assert_answered(&stage.private(OWNER), &["job1", "job2"]).await;
 }
 
 /// `STEADYCLAW_TEST_SEED` picks another run.

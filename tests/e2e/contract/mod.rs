@@ -47,6 +47,7 @@ macro_rules! contract {
                 what_was_sent_during_downtime_is_answered,
                 what_was_answered_since_a_backup_is_not_answered_again,
                 a_send_that_was_cut_short_arrives_once,
+                a_fast_clock_doubles_no_message,
                 kills_under_load_lose_nothing,
                 revoked_credentials_stop_that_account_only,
                 everything_goes_through_the_proxy
