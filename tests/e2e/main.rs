@@ -14,6 +14,7 @@ macro_rules! assert_has {
 mod api;
 mod approvals;
 mod backup;
+mod campaign;
 mod chat;
 mod cli;
 mod cli_chat;

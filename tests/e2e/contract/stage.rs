@@ -12,7 +12,7 @@ pub const MEMBER: u32 = 2;
 pub const STRANGER: u32 = 3;
 /// Everyone in it is a member.
 pub const GROUP: u32 = 1;
-const REPEAT_MARK: &str = "\n\n(possible repeat)";
+pub const REPEAT_MARK: &str = "\n\n(possible repeat)";
 
 pub struct Stage<P: Platform> {
     /// First, so that the daemon ends before the platform does.

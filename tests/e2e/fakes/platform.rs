@@ -1,6 +1,11 @@
 //! A chat platform as people use it. A fake that implements [`Platform`] can run the suite in `contract`.
 
+use std::time::Duration;
+
 use super::Server;
+
+/// What [`Platform::let_hours_pass`] adds to the platform's clock.
+pub const HOURS: Duration = Duration::from_secs(7 * 3600);
 
 /// People, groups and threads are small numbers, which each fake turns into ids of its platform's form. They come into
 /// being when they are first used.
@@ -94,6 +99,9 @@ pub trait Platform: Send + Sync + 'static {
     /// Returns the message's id. With no client connected, the platform keeps it only as the real one would.
     fn say(&self, place: Place, said: &Said) -> String;
 
+    /// Puts plain words in a chat that is no thread. Their event is late, and comes with [`Self::redeliver`].
+    fn say_unannounced(&self, place: Place, said: &Said) -> String;
+
     /// Presses the first button whose label holds `label`.
     fn press(&self, place: Place, person: u32, message: &Shown, label: &str);
 
@@ -116,6 +124,9 @@ pub trait Platform: Send + Sync + 'static {
 
     /// So long passes that the platform forgets sessions, retries and keys against repeats. History stays.
     fn let_hours_pass(&self) {}
+
+    /// Puts the platform's clock forward. Nothing is forgotten.
+    fn advance_clock(&self, _by: Duration) {}
 
     fn spoil_next_send(&self, trouble: Trouble);
 

@@ -77,7 +77,7 @@ impl State<Gateway> {
             self.close(4014);
             return Ok(());
         }
-        let id = format!("session{}", self.own.identifies);
+        let id = format!("session{}", self.chats.new_id());
         (self.own.session, self.own.is_attached) = (Some((id.clone(), Vec::new())), true);
         self.dispatch("READY", objects::ready(&id, &self.url));
         self.own.is_attached = !self.own.stalls_after_ready;

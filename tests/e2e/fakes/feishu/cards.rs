@@ -43,6 +43,8 @@ fn entity(given: &Value) -> Result<Value, String> {
     parse(&given["data"])
 }
 
+pub const STALE_SEQUENCE: &str = "a change to a card whose sequence does not rise";
+
 pub fn serve(state: &mut State<Tenant>, call: &Call, route: &[&str]) -> Result<Value, String> {
     let [id, part @ ..] = route else {
         let (id, json) = (state.chats.new_id().to_string(), entity(&call.body)?);
@@ -52,7 +54,11 @@ pub fn serve(state: &mut State<Tenant>, call: &Call, route: &[&str]) -> Result<V
     };
     let card = state.own.cards.get_mut(*id).ok_or("no such card")?;
     let sequence = call.body["sequence"].as_u64().filter(|it| (card.sequence + 1..1 << 31).contains(it));
-    card.sequence = sequence.ok_or("a sequence that does not rise")?;
+    let Some(sequence) = sequence else {
+        state.breaches.push(STALE_SEQUENCE.into());
+        return Ok(refusal(300317, "The sequence number did not increment"));
+    };
+    card.sequence = sequence;
     match (&*call.method, part) {
         ("PUT", []) => card.json = entity(&call.body["card"])?,
         ("PATCH", ["settings"]) => {

@@ -12,6 +12,7 @@ use prost::Message as _;
 use serde_json::{Value, json};
 
 use self::cards::Card;
+pub use self::cards::STALE_SEQUENCE;
 use super::platform::{FileKind, Place, Said};
 use super::service::{Call, Fake, Frame, Message, Protocol, State, answer, require};
 

@@ -129,6 +129,11 @@ impl FakeModel {
         self.shared.requests.borrow().len()
     }
 
+    /// Returns how many there were. A long run would not fit them in memory.
+    pub fn forget_requests(&self) -> usize {
+        self.shared.requests.send_replace(Vec::new()).len()
+    }
+
     /// Waits for the valid request of this number, counted from 1.
     pub async fn request(&self, number: usize) -> Asked {
         let mut requests = self.shared.requests.subscribe();

@@ -2,12 +2,12 @@
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::fakes::platform::{File, FileKind, Place, Said, Shown};
+use crate::fakes::platform::{File, FileKind, HOURS, Place, Said, Shown};
 
-const HOURS: u64 = 7 * 3600 * 1_000_000;
 /// Who begins the threads that tests use.
 const THREAD_STARTER: u32 = 99;
 
@@ -96,7 +96,7 @@ impl Chats {
     /// The messages of a chat that are in no thread, or else the replies under `root`.
     pub fn listed(&self, chat: Place, root: Option<u64>) -> impl DoubleEndedIterator<Item = &Message> {
         let is_listed = move |it: &&Message| !it.is_deleted && it.root == root && (root.is_some() || it.place == chat);
-        self.messages.iter().filter(is_listed)
+        self.messages[self.index(root.unwrap_or(0))..].iter().filter(is_listed)
     }
 
     pub fn within(&self, place: Place) -> impl DoubleEndedIterator<Item = &Message> {
@@ -113,7 +113,7 @@ impl Chats {
     }
 
     pub fn get(&self, id: u64) -> Option<&Message> {
-        self.messages.iter().find(|message| message.id == id && !message.is_deleted)
+        self.messages.get(self.index(id)).filter(|message| message.id == id && !message.is_deleted)
     }
 
     pub fn named(&self, id: &str) -> &Message {
@@ -122,12 +122,13 @@ impl Chats {
 
     /// One that the bot may change.
     pub fn own(&mut self, id: u64) -> Option<&mut Message> {
-        self.messages.iter_mut().find(|message| message.id == id && message.is_the_bots() && !message.is_deleted)
+        let index = self.index(id);
+        self.messages.get_mut(index).filter(|message| message.id == id && message.is_the_bots() && !message.is_deleted)
     }
 
     /// The message that was made with this key, even if it has been deleted since.
     pub fn made_with(&self, key: &str) -> Option<&Message> {
-        self.messages.iter().find(|message| Some(&message.id) == self.keys.get(key))
+        self.messages.get(self.index(*self.keys.get(key)?))
     }
 
     pub fn remember(&mut self, key: &str, id: u64) {
@@ -136,6 +137,15 @@ impl Chats {
 
     pub fn let_hours_pass(&mut self) {
         self.keys.clear();
-        self.lead += HOURS;
+        self.advance_clock(HOURS);
+    }
+
+    pub fn advance_clock(&mut self, by: Duration) {
+        self.lead += by.as_micros() as u64;
+    }
+
+    /// Of the first message that is not older than `id`.
+    fn index(&self, id: u64) -> usize {
+        self.messages.partition_point(|message| message.id < id)
     }
 }

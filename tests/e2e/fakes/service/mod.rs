@@ -216,6 +216,10 @@ impl<P: Protocol> Platform for Fake<P> {
         P::say(&mut self.state(), place, said).to_string()
     }
 
+    fn say_unannounced(&self, place: Place, said: &Said) -> String {
+        self.state().chats.add(place, None, said.clone()).id.to_string()
+    }
+
     fn press(&self, _place: Place, person: u32, message: &Shown, label: &str) {
         let mut state = self.state();
         let message = state.chats.named(&message.id).clone();
@@ -242,6 +246,10 @@ impl<P: Protocol> Platform for Fake<P> {
         let mut state = self.state();
         state.own.forget();
         state.chats.let_hours_pass();
+    }
+
+    fn advance_clock(&self, by: Duration) {
+        self.state().chats.advance_clock(by);
     }
 
     fn spoil_next_send(&self, trouble: Trouble) {

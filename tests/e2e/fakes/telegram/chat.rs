@@ -33,14 +33,18 @@ impl Chat {
 
     /// Sends a message with these fields, and returns its update.
     pub fn post(&self, fields: Value) -> Value {
+        self.shared.push(json!({"message": self.write(fields)}))
+    }
+
+    /// Makes the message, and no update.
+    pub(super) fn write(&self, fields: Value) -> Value {
         let mut state = self.shared.state();
         state.places.extend([(self.id, None), (self.id, self.topic)]);
         let mut message = message(state.new_message_id(), self.id, self.topic, self.person());
         let id = state.last_message_id;
         message.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
         state.heard.insert(id, message.clone());
-        drop(state);
-        self.shared.push(json!({"message": message}))
+        message
     }
 
     pub fn say(&self, text: &str) -> Value {

@@ -45,6 +45,10 @@ impl Telegram {
     }
 }
 
+fn words(said: &Said) -> String {
+    if said.mentions_the_bot { format!("@{USERNAME} {}", said.text) } else { said.text.clone() }
+}
+
 impl Platform for Telegram {
     const KIND: &str = "telegram";
     const NEVER_REPEATS: bool = false;
@@ -76,7 +80,7 @@ impl Platform for Telegram {
 
     fn say(&self, place: Place, said: &Said) -> String {
         let chat = self.chat(place, said.from);
-        let text = if said.mentions_the_bot { format!("@{USERNAME} {}", said.text) } else { said.text.clone() };
+        let text = words(said);
         let mut messages: Vec<_> =
             said.files.iter().map(|file| self.media(file)).map(|(at, it)| json!({at: it})).collect();
         match &mut messages[..] {
@@ -100,6 +104,10 @@ impl Platform for Telegram {
             chat.post(message);
         }
         first["message"]["message_id"].to_string()
+    }
+
+    fn say_unannounced(&self, place: Place, said: &Said) -> String {
+        self.chat(place, said.from).write(json!({"text": words(said)}))["message_id"].to_string()
     }
 
     fn press(&self, place: Place, person: u32, message: &Shown, label: &str) {

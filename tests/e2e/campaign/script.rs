@@ -1,0 +1,165 @@
+//! What people ask for, and what the model makes of it.
+//!
+//! Each message has a number, and all that follows from it is marked with that: `ans7.0` begins its answer's first
+//! paragraph, `act7` is its line in the file of actions, `did7` reports its call's result, and `rem7` is its reminder.
+
+use std::time::Duration;
+
+use fastrand::Rng;
+use serde_json::{Value, json};
+
+use crate::fakes::model::{Asked, Reply, Turn};
+
+/// In the files of each scope.
+pub const ACTIONS: &str = "actions";
+pub const PARKED: &str = "I have set your message aside";
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Kind {
+    Plain,
+    /// The answer takes several messages.
+    Long,
+    /// The answer is written slowly enough to have a draft.
+    Slow,
+    Reminder,
+    /// A job that has the model write the reminder.
+    PromptJob,
+    Command,
+    CommandJob,
+    /// A command that asks first.
+    Approved,
+    Denied,
+}
+
+use Kind::*;
+
+/// How often each is asked for.
+const MIX: [(Kind, usize); 9] = [
+    (Plain, 40),
+    (Long, 8),
+    (Slow, 1),
+    (Reminder, 8),
+    (PromptJob, 4),
+    (Command, 20),
+    (CommandJob, 5),
+    (Approved, 10),
+    (Denied, 4),
+];
+
+impl Kind {
+    pub fn pick(rng: &mut Rng, is_allowed: impl Fn(Self) -> bool) -> Self {
+        let allowed = MIX.into_iter().filter(|(kind, _)| is_allowed(*kind));
+        let lots: Vec<_> = allowed.flat_map(|(kind, share)| std::iter::repeat_n(kind, share)).collect();
+        lots[rng.usize(..lots.len())]
+    }
+
+    pub fn paragraphs(self) -> usize {
+        if self == Long { 6 } else { 1 }
+    }
+
+    pub fn calls(self) -> bool {
+        !matches!(self, Plain | Long | Slow)
+    }
+
+    pub fn acts(self) -> bool {
+        matches!(self, Command | CommandJob | Approved)
+    }
+
+    pub fn reminds(self) -> bool {
+        matches!(self, Reminder | PromptJob)
+    }
+
+    pub fn request(self, number: usize) -> String {
+        format!("ask{number} {self:?}")
+    }
+
+    fn call(self, number: usize) -> Option<(&'static str, Value)> {
+        // The pause keeps it running for a while after it has taken effect.
+        let act = format!("echo act{number} >> {ACTIONS}; sleep 0.0{}", number % 5);
+        let (command, name) = (format!("{act}; echo ran{number}"), format!("ran{number}"));
+        let job = |what: &str, text: String| Some(("schedule", json!({what: text, "name": name, "at": "1s"})));
+        match self {
+            Plain | Long | Slow => None,
+            Reminder => job("text", format!("rem{number}")),
+            PromptJob => job("prompt", format!("job{number}")),
+            CommandJob => job("command", act),
+            Command => Some(("shell", json!({"command": command}))),
+            Approved | Denied => Some(("shell", json!({"command": command, "network": true}))),
+        }
+    }
+}
+
+/// The model. It remembers nothing: whatever is new in a prompt is answered and acted on, so a message that the daemon
+/// takes in twice shows twice.
+pub fn answer(asked: &Asked) -> Reply {
+    if asked.tools.is_empty() {
+        return Reply::text("A summary.");
+    }
+    let news = asked.turns.rsplit(|turn| matches!(turn, Turn::Assistant { .. })).next().unwrap();
+    // A note of what a job has sent asks for nothing.
+    let news = news.iter().flat_map(|turn| turn.text().split('[')).filter(|part| !part.starts_with("Task "));
+    let mut words = news.flat_map(words);
+    let (mut paragraphs, mut call, mut is_slow) = (Vec::new(), None, false);
+    while let Some(word) = words.next() {
+        paragraphs.extend(number_after("ran", word).map(|number| format!("did{number}")));
+        paragraphs.extend(number_after("job", word).map(|number| format!("rem{number}")));
+        let Some(number) = number_after("ask", word) else { continue };
+        let name = words.next().unwrap();
+        let (kind, _) = MIX.into_iter().find(|(kind, _)| format!("{kind:?}") == name).unwrap();
+        let filler = if kind == Long { "x".repeat(1500) } else { "is the answer".into() };
+        paragraphs.extend((0..kind.paragraphs()).map(|part| format!("ans{number}.{part} {filler}")));
+        is_slow |= kind == Slow;
+        // One call a step, since a denied or unknown one rightly cancels those behind it.
+        match kind.call(number) {
+            Some(_) if call.is_some() => paragraphs.push(format!("not{number}")),
+            wanted => call = call.or(wanted),
+        }
+    }
+    // A job's name is in its description twice.
+    paragraphs.dedup_by(|later, earlier| later == earlier && later.starts_with("did"));
+    let reply = Reply::text(if paragraphs.is_empty() { "Noted.".into() } else { paragraphs.join("\n\n") });
+    let reply = reply.slowly(Duration::from_millis(if is_slow { 170 } else { 1 }));
+    call.into_iter().fold(reply, |reply, (tool, arguments)| reply.and_call(tool, arguments))
+}
+
+/// Something that a message in a chat says about a request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Mark {
+    /// A paragraph of it.
+    Answer(usize, usize),
+    /// The model made no call for it.
+    Declined(usize),
+    Result(usize),
+    Reminder(usize),
+    Question(usize),
+    Unknown(usize),
+}
+
+/// Notices quote commands and reminders, and those quotations count for nothing.
+pub fn marks(text: &str) -> Vec<Mark> {
+    let subject = || words(text).find_map(|word| number_after("act", word).or(number_after("job", word)));
+    let own = |line: &str| {
+        let word = line.split(' ').next()?;
+        let part = || word.split_once('.').and_then(|(of, part)| number_after("ans", of).zip(part.parse().ok()));
+        let others = [("not", Mark::Declined as fn(_) -> _), ("did", Mark::Result), ("rem", Mark::Reminder)];
+        let other = || others.into_iter().find_map(|(prefix, mark)| number_after(prefix, word).map(mark));
+        part().map(|(number, part)| Mark::Answer(number, part)).or_else(other)
+    };
+    if text.lines().next().and_then(own).is_some() {
+        text.lines().filter_map(own).collect()
+    } else if text.starts_with("May I do this?") {
+        subject().map(Mark::Question).into_iter().collect()
+    } else if text.contains("its outcome is unknown") {
+        subject().map(Mark::Unknown).into_iter().collect()
+    } else {
+        Vec::new()
+    }
+}
+
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|character: char| !character.is_ascii_alphanumeric()).filter(|word| !word.is_empty())
+}
+
+pub fn number_after(prefix: &str, word: &str) -> Option<usize> {
+    word.strip_prefix(prefix)?.parse().ok()
+}
