@@ -86,7 +86,12 @@ impl Tx<'_> {
             &[&CAUSE, &{ self.now }],
         )?;
         // A draft that stood in a chat has since become the answer, and must not be written over.
-        self.execute("UPDATE sessions SET draft = NULL WHERE draft IS NOT NULL", &[]).map(drop)
+        // And what follows the last message that we know of is no attempt at our next.
+        self.execute(
+            "UPDATE sessions SET draft = NULL, last_sent = NULL WHERE COALESCE(draft, last_sent) IS NOT NULL",
+            &[],
+        )
+        .map(drop)
     }
 
     fn end_open_effects(&mut self) -> Result<()> {
