@@ -81,7 +81,7 @@ impl Ledger {
             let later = requests[index + 1..].iter().filter(|it| it.person == person && !is_overtaken);
             let next = later.filter_map(|it| place(Mark::Answer(it.number, 0))).next().unwrap_or(usize::MAX);
             let has_notice = chat.notices.iter().any(|&(place, message)| message >= after && place < next);
-            let is_parked = places.is_empty() && has_notice;
+            let is_parked = places.len() < kind.paragraphs() && has_notice;
             self.count(Messages, number, true);
             self.count(MessagesParkedWithANotice, number, is_parked);
             self.count(MessagesLost, number, places.len() < kind.paragraphs() && !is_parked);

@@ -82,6 +82,8 @@ struct Campaign {
     faults: BTreeMap<Fault, usize>,
     /// Summed over the kills.
     in_flight: BTreeMap<InFlight, usize>,
+    /// Work that did not go on once the faults had ended.
+    stalls: String,
 }
 
 #[tokio::test]
@@ -89,7 +91,7 @@ async fn nothing_is_lost_or_repeated() {
     let setting = |name, default| std::env::var(name).map_or(default, |value| value.parse().unwrap());
     let (seed, kills) = (setting("STEADYCLAW_TEST_SEED", 1), setting("STEADYCLAW_TEST_KILLS", 15));
     let (started, mut campaign) = (Instant::now(), Campaign::new(seed as u64).await);
-    let ran = campaign.run(kills).await;
+    campaign.run(kills).await;
     let ledger = campaign.audit();
     println!(
         "The campaign with seed {seed} took {:.0?}.\n{}\nThe ledger:\n{ledger}",
@@ -100,14 +102,13 @@ async fn nothing_is_lost_or_repeated() {
     // A Feishu draft's changes are numbered by the clock. Once that has gone back, the answer comes as a new message.
     let is_avoidable = |breach: &String| breach != STALE_SEQUENCE;
     let breaches: Vec<_> = campaign.venues.iter().flat_map(|venue| venue.breaches()).filter(is_avoidable).collect();
-    let failures = ledger.failures();
-    if ran.is_err() || !failures.is_empty() || !breaches.is_empty() {
+    let (failures, stalls) = (ledger.failures(), campaign.stalls.clone());
+    if !stalls.is_empty() || !failures.is_empty() || !breaches.is_empty() {
         let record = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("campaign-{seed}.log"));
         fs::write(&record, campaign.record()).unwrap();
         // First, or the world would print them all.
         drop(campaign);
-        let (stall, record) = (ran.err().unwrap_or_default(), record.display());
-        panic!("{failures:?} {breaches:#?} {stall}\nThe chats and the log are in {record}");
+        panic!("{failures:?} {breaches:#?}{stalls}\nThe chats and the log are in {}", record.display());
     }
 }
 
@@ -127,37 +128,35 @@ impl Campaign {
         world.model.answer_by(script::answer);
         let (disk, clock, chats) =
             (Disk::mount(&world), Clock::new(&world).await, venues.iter().flat_map(Chat::all_on));
-        let (chats, rng, (faults, in_flight)) = (chats.collect(), Rng::with_seed(seed), Default::default());
-        Self { disk, world, discord, venues, chats, clock, rng, requests: 0, faults, in_flight }
+        let (chats, rng, (faults, in_flight, stalls)) = (chats.collect(), Rng::with_seed(seed), Default::default());
+        Self { disk, world, discord, venues, chats, clock, rng, requests: 0, faults, in_flight, stalls }
     }
 
-    /// `Err` names work that stood still.
-    async fn run(&mut self, kills: usize) -> Result<(), String> {
+    async fn run(&mut self, kills: usize) {
         // A platform's history is read back only for chats that are known.
         self.launch(self.clock.movable()).await;
         (0..self.chats.len()).for_each(|chat| self.ask(chat));
-        self.settle(InFlight::OpenCalls).await?;
+        self.settle(InFlight::OpenCalls).await;
         self.world.stop().await;
         while self.kills() < kills {
             let goal = kills.min(self.kills() + KILLS_IN_A_ROUND);
             while self.kills() < goal {
                 self.live_and_die().await;
             }
-            self.jump_the_clock().await?;
-            self.fill_the_disk().await?;
+            self.jump_the_clock().await;
+            self.fill_the_disk().await;
             println!("{} kills, {} messages", self.kills(), self.requests);
         }
         self.skip(Clock::longest_wait());
         self.launch(self.clock.fixed()).await;
-        self.settle(InFlight::WaitingReminders).await?;
+        self.settle(InFlight::WaitingReminders).await;
         // People do not see a job's command, nor which of their messages a notice of parking is about.
         let deadline = Instant::now() + PATIENCE;
         while !(self.is_at_rest().await && self.audit().failures().is_empty()) && Instant::now() < deadline {
-            self.settle(InFlight::WaitingReminders).await?;
+            self.settle(InFlight::WaitingReminders).await;
             tokio::time::sleep(20 * TICK).await;
         }
         self.world.stop().await;
-        Ok(())
     }
 
     async fn is_at_rest(&self) -> bool {
@@ -170,7 +169,10 @@ impl Campaign {
     async fn live_and_die(&mut self) {
         let mut env = self.clock.fixed();
         let mut calls = self.rng.usize(1..12);
-        if self.rng.u8(..5) < 2 {
+        if self.kills().is_multiple_of(5) {
+            // Work that is cut short six times in a row is parked, and would then test nothing more.
+            calls += 25;
+        } else if self.rng.bool() {
             let point = self.rng.choice(CRASH_POINTS).unwrap();
             env.push(("STEADYCLAW_CRASH_AT", format!("{point}:{}", self.rng.u8(1..4))));
             calls += 8;
@@ -194,7 +196,7 @@ impl Campaign {
     }
 
     /// The clock jumps each way with work in flight, under the process if it can. That work must go on unprompted.
-    async fn jump_the_clock(&mut self) -> Result<(), String> {
+    async fn jump_the_clock(&mut self) {
         self.launch(self.clock.movable()).await;
         for _ in 0..2 {
             self.work(10).await;
@@ -206,15 +208,14 @@ impl Campaign {
                 self.launch(self.clock.fixed()).await;
             }
         }
-        self.settle(InFlight::OpenCalls).await?;
+        self.settle(InFlight::OpenCalls).await;
         self.world.stop().await;
-        Ok(())
     }
 
     /// The disk fills under load until a write fails. Then the same process, or the next, must take up all its work.
-    async fn fill_the_disk(&mut self) -> Result<(), String> {
+    async fn fill_the_disk(&mut self) {
         if self.disk.is_err() {
-            return Ok(());
+            return;
         }
         self.launch(self.clock.fixed()).await;
         self.work(10).await;
@@ -234,9 +235,8 @@ impl Campaign {
         if is_killed {
             self.launch(self.clock.fixed()).await;
         }
-        self.settle(InFlight::OpenCalls).await?;
+        self.settle(InFlight::OpenCalls).await;
         self.world.stop().await;
-        Ok(())
     }
 
     fn start(&mut self, env: Vec<(&str, String)>) {
@@ -318,7 +318,7 @@ impl Campaign {
     }
 
     /// People only answer questions, until nothing is left at the stage `last` or an earlier one.
-    async fn settle(&mut self, last: InFlight) -> Result<(), String> {
+    async fn settle(&mut self, last: InFlight) {
         let deadline = Instant::now() + PATIENCE;
         loop {
             for chat in &mut self.chats {
@@ -328,10 +328,12 @@ impl Campaign {
             let open = self.chats.iter().flat_map(Chat::in_flight).filter(|(_, stage)| *stage <= last);
             let open: Vec<_> = open.map(|(request, stage)| (request.number, stage)).collect();
             if open.is_empty() {
-                return Ok(());
+                return;
             }
             if Instant::now() > deadline {
-                return Err(format!("these stood still: {open:?}\n{}", self.world.run(&["queue"]).await.stdout));
+                let queue = self.world.run(&["queue"]).await.stdout;
+                self.stalls += &format!("\nThese stood still after {} kills: {open:?}\n{queue}", self.kills());
+                return self.chats.iter_mut().for_each(Chat::give_up_waiting);
             }
             tokio::time::sleep(5 * TICK).await;
         }

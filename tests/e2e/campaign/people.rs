@@ -152,6 +152,10 @@ impl Chat {
         self.venue.say(self.place, &self.words(person, command));
     }
 
+    pub fn give_up_waiting(&mut self) {
+        self.open.clear();
+    }
+
     pub fn in_flight(&self) -> impl Iterator<Item = (Request, InFlight)> {
         self.open.iter().filter_map(|request| Some((*request, self.stage_of(request)?)))
     }
@@ -161,7 +165,7 @@ impl Chat {
         if !has(Mark::Answer(number, 0)) {
             (!may_be_parked).then_some(InFlight::UnansweredMessages)
         } else if !has(Mark::Answer(number, kind.paragraphs() - 1)) {
-            Some(InFlight::HalfSentAnswers)
+            (!may_be_parked).then_some(InFlight::HalfSentAnswers)
         } else if has(Mark::Declined(number)) {
             None
         } else if self.questions.iter().any(|question| question.number == number) {

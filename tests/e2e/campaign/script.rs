@@ -12,7 +12,8 @@ use crate::fakes::model::{Asked, Reply, Turn};
 
 /// In the files of each scope.
 pub const ACTIONS: &str = "actions";
-pub const PARKED: &str = "I have set your message aside";
+/// How a notice begins that a message, or the answer to it, is set aside.
+pub const PARKED: &str = "I have set ";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
