@@ -347,7 +347,11 @@ impl Tx<'_> {
         for (id, session, account, crashes) in interrupted {
             self.lock_session(session)?;
             if crashes >= MAX_CRASHES {
-                self.park_delivery(id, session, "steadyclaw crashed each time that it sent this")?;
+                const CAUSE: &str = "steadyclaw crashed each time that it sent this";
+                // The chat itself can be reached, so it must not be left in silence.
+                let text = format!("I have set a message of mine aside: {CAUSE}. Ask again if something is missing.");
+                self.park_delivery(id, session, CAUSE)?;
+                self.deliver(session, &Delivery::new(Purpose::Failure, text))?;
                 continue;
             }
             let due_at = self.now + clock::delay_after_crashes(crashes);

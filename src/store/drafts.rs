@@ -21,6 +21,9 @@ pub struct PostedDraft {
     pub id: String,
     pub reply_to: Option<String>,
     pub since: Millis,
+    /// An earlier attempt may have left a copy that we cannot reach.
+    #[serde(default)]
+    pub may_have_twin: bool,
 }
 
 impl Tx<'_> {

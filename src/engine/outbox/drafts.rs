@@ -42,24 +42,27 @@ impl Errand<'_> {
         if let Some(id) = if fleeting { Some("") } else { trail.draft.as_ref().map(|draft| &*draft.id) } {
             return drafts.edit(&session.at, id, &chunk).await;
         }
-        let (reply_to, since) = (delivery.reply_to.clone(), *since);
+        let (reply_to, since, may_have_twin) = (delivery.reply_to.clone(), *since, self.sending.maybe_sent);
         let posted = drafts.post(&self.outgoing(&chunk, &self.key(), false)).await;
         crash_point("draft.posted");
         self.sending.maybe_sent |= matches!(posted, Err(Error::Uncertain(_)));
         let (id, trail) = (posted?, &mut self.sending.trail);
-        (trail.last_sent, trail.draft) = (Some(id.clone()), Some(PostedDraft { id, reply_to, since }));
+        (trail.last_sent, trail.draft) = (Some(id.clone()), Some(PostedDraft { id, reply_to, since, may_have_twin }));
         Ok(())
     }
 
     /// Turns the draft into `part` if it was a draft of that, and says so. Any other draft is removed. The choice is
     /// the same in every attempt.
     pub(super) async fn replace_draft(&mut self, part: &Part) -> Result<bool, Error> {
+        // A twin may hold these very words, so they go as a message that can be marked as a repeat.
+        self.sending.maybe_sent |= self.sending.trail.draft.as_ref().is_some_and(|draft| draft.may_have_twin);
         let Sending { delivery, trail, since, lane, .. } = &self.sending;
         let (Some(draft), Some(drafts)) = (&trail.draft, self.outbox.channel.drafts()) else { return Ok(false) };
         let is_its_draft = matches!(delivery.purpose, Purpose::Answer | Purpose::Progress | Purpose::Failure)
             && *lane == Lane::People
             && delivery.reply_to == draft.reply_to
             && delivery.buttons.is_empty()
+            && !draft.may_have_twin
             && since - draft.since < WATCHED_FOR;
         if is_its_draft && let Part::Text(chunk) = part {
             let finish = |message| async move { drafts.finish(&draft.id, &message).await };

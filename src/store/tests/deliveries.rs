@@ -46,6 +46,32 @@ async fn after_a_crash_only_the_part_in_flight_may_repeat() {
 }
 
 #[tokio::test]
+async fn a_message_that_is_cut_short_again_and_again_is_parked_and_its_chat_told() {
+    for mut store in on_each_database().await {
+        store.post("a", "one").await;
+        for _ in 0..MAX_CRASHES {
+            store.due("one").await;
+            store = store.crash().await;
+        }
+        store.settle(&store.due("could not be delivered").await, Sent::Whole { gap: 0 }).await;
+        store.due("a message of mine aside").await;
+    }
+}
+
+#[tokio::test]
+async fn what_was_queued_before_the_clock_went_back_is_due() {
+    for store in on_each_database().await {
+        let queue =
+            |tx: &mut Tx| say(tx, "a", "hi").and_then(|to| tx.deliver(to, &Delivery::new(Purpose::Answer, "one")));
+        store.run_in(clock::DAY, queue).await;
+        assert!(store.deliveries().await.is_empty() && store.slices().await.is_empty());
+        store.run(|tx| tx.follow_clock()).await;
+        store.due("one").await;
+        assert_eq!(store.slices().await.len(), 1);
+    }
+}
+
+#[tokio::test]
 async fn a_refused_message_is_parked_the_owner_told_and_a_retry_goes_last() {
     for store in on_each_database().await {
         store.post("a", "one").await;
@@ -72,7 +98,7 @@ async fn a_draft_gives_way_to_what_follows_unless_it_may_have_arrived() {
 
         let (first, epoch) = (store.due("on").await, store.epoch);
         assert!(first.id == id && first.is_draft && first.maybe_sent);
-        let posted = PostedDraft { id: "m1".into(), reply_to: None, since: 0 };
+        let posted = PostedDraft { id: "m1".into(), reply_to: None, since: 0, may_have_twin: false };
         let trail = Trail { last_sent: Some("m1".into()), draft: Some(posted) };
         let left = trail.clone();
         store.run(move |tx| tx.leave_trail(id, epoch, &left)).await;

@@ -145,7 +145,7 @@ impl Campaign {
             }
             self.jump_the_clock().await;
             self.fill_the_disk().await;
-            println!("{} kills, {} messages", self.kills(), self.requests);
+            println!("{} kills, {} messages{}", self.kills(), self.requests, self.stalls);
         }
         self.skip(Clock::longest_wait());
         self.launch(self.clock.fixed()).await;

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::stage::{GROUP, OWNER, Stage};
+use super::stage::{GROUP, OWNER, REPEAT_MARK, Stage};
 use crate::fakes::model::{Gate, Reply};
 use crate::fakes::platform::{Place, Platform};
 use crate::wait;
@@ -72,15 +72,17 @@ pub async fn a_draft_is_finished_after_a_crash<P: Platform>() {
     assert_eq!(stage.at(THREAD, OWNER).settled().await, ["Second try"]);
 
     // The draft is in the chat, and its id was not stored.
+    stage.world.stop().await;
+    stage.start_with(&[("STEADYCLAW_CRASH_AT", "draft.posted")]).await;
+    stage.world.model.script([Reply::text("Third try").then_stalling(), Reply::text("Fourth try")]);
+    stage.at(THREAD, OWNER).say("again");
+    stage.world.model.request(3).await;
+    assert_eq!(stage.world.ended().await, Some(137));
+    stage.start().await;
+    stage.at(THREAD, OWNER).sees("Fourth try").await;
     if P::NEVER_REPEATS {
-        stage.world.stop().await;
-        stage.start_with(&[("STEADYCLAW_CRASH_AT", "draft.posted")]).await;
-        stage.world.model.script([Reply::text("Third try").then_stalling(), Reply::text("Fourth try")]);
-        stage.at(THREAD, OWNER).say("again");
-        stage.world.model.request(3).await;
-        assert_eq!(stage.world.ended().await, Some(137));
-        stage.start().await;
-        stage.at(THREAD, OWNER).sees("Fourth try").await;
         assert_eq!(stage.at(THREAD, OWNER).settled().await, ["Second try", "Fourth try"]);
+    } else {
+        assert_has!(stage.at(THREAD, OWNER).sees("Fourth try").await.text, REPEAT_MARK);
     }
 }
