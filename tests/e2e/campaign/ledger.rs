@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 
-use super::script::{Kind, Mark, PARKED, marks, number_after};
+use super::script::{Kind, Mark, PARKED, UNSENT, marks, number_after};
 use crate::contract::stage::REPEAT_MARK;
 
 /// A message that a person sent.
@@ -33,6 +33,7 @@ pub enum Count {
     ActionsUnknown,
     Reminders,
     RemindersLost,
+    RemindersParkedWithANotice,
     RemindersDoubled,
 }
 
@@ -73,6 +74,8 @@ impl Ledger {
         let chat = self.read(texts, may_repeat);
         let place = |mark| chat.marks.get(&mark).map(|(place, _)| *place);
         let is_doubled = |mark| chat.marks.get(&mark).is_some_and(|(_, times)| *times > 1);
+        // Each of these notices stands for one message of the bot's.
+        let mut unsent = (0..texts.len()).filter(|message| texts[*message].starts_with(UNSENT));
         let mut latest_answers = HashMap::new();
         for (index, &Request { number, kind, person, after, is_overtaken }) in requests.iter().enumerate() {
             let parts = (0..kind.paragraphs()).map(|part| Mark::Answer(number, part));
@@ -100,7 +103,10 @@ impl Ledger {
             self.count(ActionsRepeated, number, times > Some(1));
             self.count(ActionsThoughDenied, number, kind == Kind::Denied && times.is_some());
             self.count(Reminders, number, reminds);
-            self.count(RemindersLost, number, reminds && place(Mark::Reminder(number)).is_none());
+            let is_missing = reminds && place(Mark::Reminder(number)).is_none();
+            let is_parked = is_missing && unsent.any(|message| message >= after);
+            self.count(RemindersParkedWithANotice, number, is_parked);
+            self.count(RemindersLost, number, is_missing && !is_parked);
             self.count(RemindersDoubled, number, is_doubled(Mark::Reminder(number)));
         }
     }

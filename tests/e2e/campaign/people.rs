@@ -173,7 +173,7 @@ impl Chat {
         } else if kind.calls() && !has(Mark::Result(number)) && !has(Mark::Unknown(number)) && !may_be_parked {
             Some(InFlight::OpenCalls)
         } else {
-            (kind.reminds() && !has(Mark::Reminder(number))).then_some(InFlight::WaitingReminders)
+            (kind.reminds() && !has(Mark::Reminder(number)) && !may_be_parked).then_some(InFlight::WaitingReminders)
         }
     }
 

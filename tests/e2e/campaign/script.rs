@@ -14,6 +14,7 @@ use crate::fakes::model::{Asked, Reply, Turn};
 pub const ACTIONS: &str = "actions";
 /// How a notice begins that a message, or the answer to it, is set aside.
 pub const PARKED: &str = "I have set ";
+pub const UNSENT: &str = "I have set a message of mine aside";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
