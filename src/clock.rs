@@ -30,6 +30,11 @@ pub fn day(at: Millis, zone: &TimeZone) -> String {
     zoned(at, zone).date().to_string()
 }
 
+/// As the time before each message in a prompt.
+pub fn readable(at: Millis, zone: &TimeZone) -> String {
+    zoned(at, zone).strftime("%a %F %R").to_string()
+}
+
 /// The first of the `days` that end with the day of `at`.
 pub fn first_of_days(days: u16, at: Millis, zone: &TimeZone) -> String {
     zoned(at, zone).date().saturating_sub(jiff::Span::new().days(i64::from(days) - 1)).to_string()

@@ -9,6 +9,7 @@ mod daemon;
 mod engine;
 mod faults;
 mod gateway;
+mod hash;
 mod home;
 mod http;
 mod import;
@@ -19,6 +20,7 @@ mod schedule;
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 mod static_glibc;
 mod store;
+mod sync;
 
 fn main() -> std::process::ExitCode {
     tools::run_helper_if_asked();

@@ -9,9 +9,9 @@ use tools::Intent;
 
 use super::Budget;
 use super::gather::{Step, still_open};
-use crate::clock;
 use crate::schedule::RELAYED;
 use crate::store::{Advance, Call, Delivery, Entry, EntryKind, NewEffect, Outcome, Slice, Turn, Unanswered, own_words};
+use crate::{clock, hash};
 
 const MAX_CALLS_PER_STEP: usize = 32;
 /// How many of a turn's calls are remembered, to notice repeats.
@@ -159,14 +159,13 @@ fn note_calls(turn: &mut Turn, fingerprints: &[i64]) {
     turn.calls.drain(..turn.calls.len().saturating_sub(REMEMBERED_CALLS.max(fingerprints.len())));
 }
 
-/// The same for the same call, however its JSON is spaced or ordered. It is stored, so it is FNV-1a for good.
+/// The same for the same call, however its JSON is spaced or ordered.
 fn fingerprint(call: &ToolCall) -> i64 {
     let canonical = serde_json::from_str(&call.arguments).map(|mut arguments: Value| {
         arguments.sort_all_objects();
         arguments.to_string()
     });
-    let bytes = call.name.bytes().chain([0]).chain(canonical.as_ref().unwrap_or(&call.arguments).bytes());
-    bytes.fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)) as i64
+    hash::stable(&format!("{}\0{}", call.name, canonical.as_ref().unwrap_or(&call.arguments))) as i64
 }
 
 /// Whether someone other than the model first brought up the address. One that the model made up can carry data out,

@@ -3,7 +3,7 @@
 //! It sleeps until a commit signals, a task ends or the next row falls due. Waiting work is rows, never memory.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -13,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::clock::{self, Millis, SECOND};
 use crate::store::{Claimed, Room, Signal, Standby, Store, Ticket, Tx};
+use crate::sync::locked;
 
 /// How long running work may take to end once the node is closing.
 const DRAIN: Duration = Duration::from_secs(3);
@@ -106,7 +107,7 @@ struct Dispatcher<Q> {
 
 impl<Q: Queue> Dispatcher<Q> {
     fn room(&self) -> MutexGuard<'_, Room> {
-        self.room.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.room)
     }
 
     fn stand_by(self: &Arc<Self>, store: &Store) -> Standby<Claimed<Q::Work>> {

@@ -7,7 +7,8 @@
 //!   └────────────────────────── result ────────────────────────┘
 //! ```
 //!
-//! Each of the three is a queue in the store, emptied by the same `dispatcher`. A `node` is one run of them all.
+//! Each is a queue in the store, as are compactions, and one `dispatcher` empties any of them.
+//! A `node` is one run of them all.
 
 mod agents;
 mod budget;
@@ -36,14 +37,14 @@ mod toolbox;
 mod watched;
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
 use channels::Channel;
 use jiff::tz::TimeZone;
 use providers::Router;
 use tokio::sync::Semaphore;
-use tools::{Caller, PolicyConfig, Role};
+use tools::{Caller, Role};
 
 pub use self::agents::Agents;
 pub use self::budget::Budget;
@@ -57,8 +58,9 @@ pub use self::watched::{Watch, Watched, Writing};
 use crate::config::{Config, Limits};
 use crate::home::Home;
 use crate::memory::{Indexing, Memories};
-use crate::schedule::{self, QuietHours};
+use crate::schedule;
 use crate::store::{OWNER, Session, Store, Tx};
+use crate::sync::locked;
 
 /// What all work needs, and none changes. A reload makes a new one.
 pub struct Engine {
@@ -68,10 +70,8 @@ pub struct Engine {
     pub memory: Memories,
     pub limits: Limits,
     pub zone: TimeZone,
-    quiet_hours: Option<QuietHours>,
     pub router: Router,
     toolbox: Toolbox,
-    policy: PolicyConfig,
     home: Home,
     secrets: Mask,
     media: media::Media,
@@ -93,13 +93,11 @@ impl Engine {
             agents: Agents::new(home, config)?,
             limits: config.limits,
             zone: config.agent.zone(),
-            quiet_hours: config.agent.quiet_hours,
             router,
             toolbox: Toolbox::new(home, config)?,
-            policy: config.policy.clone(),
             home: home.clone(),
             secrets,
-            media: media::Media::new(config),
+            media: media::Media::new(),
             channels: Arc::default(),
             watched: Watched::default(),
             waiting_room: Semaphore::new(config.limits.max_slices.div_ceil(4)),
@@ -123,7 +121,7 @@ impl Engine {
     fn tend(&self, tx: &mut Tx, task: i64) -> Result<()> {
         let settings = schedule::Settings {
             zone: &self.zone,
-            quiet_hours: self.quiet_hours,
+            quiet_hours: self.config.agent.quiet_hours,
             limits: &self.limits,
             mask: &|text| self.mask(text),
             input_bytes: &|session| self.budget(session).input(),
@@ -138,7 +136,7 @@ impl Engine {
 
     /// Names the channel that shows an account's typing and drafts, or, with `None`, takes it away.
     pub fn attach(&self, account: &str, channel: Option<Arc<dyn Channel>>) {
-        let mut channels = self.channels.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut channels = locked(&self.channels);
         match channel {
             Some(channel) => channels.insert(account.to_owned(), channel),
             None => channels.remove(account),
@@ -151,7 +149,7 @@ impl Engine {
     }
 
     fn channel(&self, account: &str) -> Option<Arc<dyn Channel>> {
-        self.channels.lock().unwrap_or_else(PoisonError::into_inner).get(account).cloned()
+        locked(&self.channels).get(account).cloned()
     }
 
     /// The rights are the sender's, and the folders are the session's scope's.

@@ -97,7 +97,7 @@ fn judge(engine: &Engine, effect: &Effect, intent: &Intent) -> Decision {
         repeats_unknown: effect.repeats_unknown,
         grants: &grants,
     };
-    engine.policy.decide(intent, &situation)
+    engine.config.policy.decide(intent, &situation)
 }
 
 /// Where the policy's decision takes effect.

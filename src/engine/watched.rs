@@ -1,10 +1,12 @@
 //! The answer to a request to the API, while it is being written. This is only a view: the store has the answer.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use channels::Draft;
 use tokio::sync::watch;
+
+use crate::sync::locked;
 
 #[derive(Debug, Default)]
 pub struct Writing {
@@ -28,14 +30,10 @@ pub struct Watch {
 
 impl Watched {
     pub fn watch(&self, request: i64) -> Watch {
-        let mut all = self.lock();
+        let mut all = locked(&self.0);
         let (holders, writing) = all.entry(request).or_default();
         *holders += 1;
         Watch { all: self.clone(), request, writing: writing.clone() }
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Entries> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -54,7 +52,7 @@ impl Watch {
 
 impl Drop for Watch {
     fn drop(&mut self) {
-        let mut all = self.all.lock();
+        let mut all = locked(&self.all.0);
         if let Some((holders, _)) = all.get_mut(&self.request) {
             *holders -= 1;
             if *holders == 0 {

@@ -1,6 +1,6 @@
 //! `POST /pair`: a one-time code buys a device its token.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use axum::extract::State;
 use axum::http::StatusCode;
@@ -15,6 +15,7 @@ use crate::clock::{self, MINUTE, Millis};
 use crate::engine::Node;
 use crate::ingress::one_line;
 use crate::store::Invitation;
+use crate::sync::locked;
 
 const MAX_TRIES_A_MINUTE: u32 = 10;
 
@@ -33,7 +34,7 @@ pub struct Tries(Arc<Mutex<(Millis, u32)>>);
 impl Tries {
     /// Only the owner can make a code, so a new one starts the count anew.
     fn allow_one(&self, now: Millis, last_invited: Option<Millis>) -> bool {
-        let (since, count) = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let (since, count) = &mut *locked(&self.0);
         if !(*since..*since + MINUTE).contains(&now) || last_invited.is_some_and(|at| at > *since && at <= now) {
             (*since, *count) = (now, 0);
         }

@@ -241,7 +241,7 @@ impl Ingress {
 }
 
 fn local_time(now: Millis, engine: &Engine) -> String {
-    clock::zoned(now, &engine.zone).strftime("%a %F %R").to_string()
+    clock::readable(now, &engine.zone)
 }
 
 /// People choose their own names, and one must not pass for a second line or a terminal's escape.

@@ -20,6 +20,7 @@ use tantivy::{DocAddress, DocId, DocSet, Index, IndexWriter, ReloadPolicy, Searc
 use super::query::Query;
 use super::rank::{Candidate, Evidence, REACH};
 use super::{Depth, dates, text};
+use crate::hash;
 use crate::store::{Change, Filed, MemoKind};
 
 /// Raised whenever the schema or the making of terms changes, so that older indexes are made again.
@@ -54,7 +55,7 @@ fn schema() -> Schema {
 pub fn analyse(Filed { seq, memo }: &Filed) -> (Vec<String>, u64) {
     let mut terms = text::terms(&memo.text);
     terms.extend(dates::terms(memo.at));
-    (terms, if memo.conversation.is_empty() { *seq as u64 } else { text::hash(&memo.conversation) })
+    (terms, if memo.conversation.is_empty() { *seq as u64 } else { hash::stable(&memo.conversation) })
 }
 
 /// Damaged files can make tantivy panic.

@@ -8,7 +8,7 @@ use std::convert::Infallible;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, ensure};
@@ -21,6 +21,7 @@ use super::index::{self, Snapshot, Writer};
 use super::{Memories, Scoped};
 use crate::home::Home;
 use crate::store::{Signal, Space, Store, Tx};
+use crate::sync::locked;
 
 const MAX_OPEN: usize = 8;
 const MAX_WRITERS: usize = 2;
@@ -67,10 +68,6 @@ impl Indexes {
 
 pub fn folder(home: &Home, space: &Space) -> PathBuf {
     home.root().join("index").join(format!("{}-{}", space.id, space.created_at))
-}
-
-pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Waits for any other process that is writing the file or folder of this name.

@@ -5,8 +5,9 @@ use std::collections::HashMap;
 use anyhow::{Context, Result, ensure};
 
 use super::files::{self, Mirror};
-use super::{Memories, Refusal, text};
+use super::{Memories, Refusal};
 use crate::clock::Millis;
+use crate::hash;
 use crate::store::{Filed, Memo, MemoKind, OWNER, Space, Tx};
 
 pub const MAX_FACT_BYTES: usize = 8 << 10;
@@ -30,7 +31,7 @@ pub fn memo(kind: MemoKind, text: String, conversation: String, at: Millis) -> M
 pub(super) fn key_for(parts: &[&str]) -> String {
     let parts = Vec::from_iter(parts.iter().copied().filter(|part| !part.is_empty()));
     // FNV's last bytes barely reach its high bits.
-    let hash = text::hash(&parts.join("\n"));
+    let hash = hash::stable(&parts.join("\n"));
     format!("m{:012x}", (hash ^ (hash >> 48)) & 0xffff_ffff_ffff)
 }
 

@@ -124,8 +124,3 @@ pub fn sentences(text: &str) -> impl Iterator<Item = &str> {
         matches!(character, '\n' | '。' | '！' | '？') || (follows_a_stop && character == ' ')
     })
 }
-
-/// FNV-1a. It is stored, so it stays the same for good.
-pub fn hash(text: &str) -> u64 {
-    text.bytes().fold(0xcbf2_9ce4_8422_2325, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3))
-}

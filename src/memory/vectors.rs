@@ -17,9 +17,10 @@ use providers::{Embedder, ProviderConfig};
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, timeout_at};
 
-use super::indexer::{self, locked};
-use super::{Depth, Memories, Scoped, text};
+use super::{Depth, Memories, Scoped, indexer};
+use crate::hash;
 use crate::store::{Change, Filed, MemoKind, Space};
+use crate::sync::locked;
 
 const NEAREST: usize = 300;
 const BATCH: i64 = 32;
@@ -46,7 +47,7 @@ pub struct Vectors {
 impl Vectors {
     pub fn new(model: &str, providers: &BTreeMap<String, ProviderConfig>) -> Result<Self> {
         let embedder = Embedder::new(model, providers, &crate::http::client).context("cannot use memory.embeddings")?;
-        Ok(Self { embedder, model: text::hash(model), trouble: Mutex::default(), busy: Mutex::default() })
+        Ok(Self { embedder, model: hash::stable(model), trouble: Mutex::default(), busy: Mutex::default() })
     }
 
     fn fail(&self, error: &anyhow::Error) {

@@ -105,7 +105,7 @@ impl Desk<'_, '_> {
     }
 
     fn time(&self, at: clock::Millis) -> String {
-        when::readable(at, self.settings.zone)
+        clock::readable(at, self.settings.zone)
     }
 }
 

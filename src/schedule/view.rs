@@ -7,7 +7,8 @@ use jiff::tz::TimeZone;
 use serde::Serialize;
 use tools::Capability;
 
-use super::when::{Calendar, readable, rfc3339};
+use super::when::{Calendar, rfc3339};
+use crate::clock::readable;
 use crate::store::{Arrival, ChatName, Plan, Run, RunOutcome, Task, TaskKind, TaskState, Tx, verbatim};
 
 const REPORTED_RUNS: usize = 5;

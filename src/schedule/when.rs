@@ -7,7 +7,7 @@ use croner::parser::{CronParser, FixedTimeRule};
 use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp, ZonedDateTime, civil};
 
-use crate::clock::{self, MINUTE, Millis, SECOND};
+use crate::clock::{self, MINUTE, Millis, SECOND, readable};
 use crate::store::{ScheduledJob, When};
 
 const MAX_BYTES: usize = 256;
@@ -212,11 +212,6 @@ fn brief(text: &str) -> Result<&str, String> {
 
 fn millis(time: &ZonedDateTime) -> Millis {
     time.timestamp().as_millisecond()
-}
-
-/// As the time before each message in a prompt.
-pub fn readable(at: Millis, zone: &TimeZone) -> String {
-    clock::zoned(at, zone).strftime("%a %F %R").to_string()
 }
 
 pub fn rfc3339(at: Millis, zone: &TimeZone) -> String {

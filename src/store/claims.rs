@@ -1,4 +1,4 @@
-//! What the three queues (slices, effects, deliveries) share: how much may be claimed, and how.
+//! What the queues (slices, effects, deliveries, compactions) share: how much may be claimed, and how.
 
 use anyhow::Result;
 

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::sql::Json;
 use super::{
     API, Alarm, Arrival, Attachment, BROWSER, CLAIM_BATCH, Claimed, Epoch, Exit, Lane, MAX_CRASHES, ONE_OFF, OWNER,
-    Room, Session, SessionKey, Signal, TERMINAL, Ticket, Trail, Tx, WORKERS, is_api,
+    Room, Session, SessionKey, Signal, TERMINAL, Ticket, Trail, Tx, WORKERS, is_api, verbatim,
 };
 use crate::clock::{self, HOUR, Millis};
 use crate::config::MAIN_AGENT;
@@ -44,45 +44,6 @@ impl Delivery {
     pub fn once(self, key: String) -> Self {
         Self { once: Some(key), ..self }
     }
-}
-
-/// Markdown that shows `text` exactly as it is.
-pub fn verbatim(text: &str) -> String {
-    let longest_run = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
-    let fence = "`".repeat(longest_run.max(2) + 1);
-    format!("{fence}\n{}\n{fence}", visible(text))
-}
-
-/// As [`verbatim`], but of a text that is too long for one message only the start and the end.
-pub fn abridged(text: &str) -> String {
-    const MAX_BYTES: usize = 3000;
-    let text = visible(text);
-    match tools::head_and_tail(&text, MAX_BYTES) {
-        (whole, "") => verbatim(whole),
-        (head, tail) => {
-            let left_out = text.len() - head.len() - tail.len();
-            format!("{}\n[{left_out} bytes left out]\n{}", verbatim(head), verbatim(tail))
-        }
-    }
-}
-
-/// `text` with escapes for the characters that would hide, overwrite or reorder a part of it.
-pub fn visible(text: &str) -> String {
-    let mut shown = String::with_capacity(text.len());
-    for character in text.chars() {
-        match character {
-            '\n' | '\t' => shown.push(character),
-            '\0'..='\u{1f}'
-            | '\u{7f}'..='\u{9f}'
-            | '\u{200b}'
-            | '\u{2028}'..='\u{202e}'
-            | '\u{2060}'..='\u{2069}'
-            | '\u{feff}'
-            | '\u{e0000}'..='\u{e01ef}' => shown.extend(character.escape_default()),
-            _ => shown.push(character),
-        }
-    }
-    shown
 }
 
 /// A claimed delivery.

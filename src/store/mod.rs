@@ -34,6 +34,7 @@ mod people;
 mod postgres;
 mod posts;
 mod queue;
+mod quoting;
 mod reloads;
 mod requests;
 mod restores;
@@ -59,7 +60,7 @@ mod workers;
 use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -91,6 +92,7 @@ pub use self::nodes::*;
 pub use self::people::*;
 pub use self::posts::*;
 pub use self::queue::*;
+pub use self::quoting::*;
 pub use self::requests::*;
 pub use self::restores::Restore;
 pub use self::runs::*;
@@ -111,6 +113,7 @@ pub use self::workers::*;
 use crate::clock::{self, Millis};
 use crate::config::StoreConfig;
 use crate::home::Home;
+use crate::sync::locked;
 
 /// Beyond this many waiting transactions, callers wait to hand theirs in.
 const MAX_WAITING_JOBS: usize = 1024;
@@ -246,8 +249,8 @@ impl Store {
 
     /// Logs a failure that will be tried again: once a minute for each kind of work, since an outage fails them all.
     pub fn complain(&self, doing: &'static str, error: &anyhow::Error) {
-        let minute = clock::now() / (60 * clock::SECOND);
-        if self.complaints.lock().unwrap_or_else(PoisonError::into_inner).insert(doing, minute) != Some(minute) {
+        let minute = clock::now() / clock::MINUTE;
+        if locked(&self.complaints).insert(doing, minute) != Some(minute) {
             tracing::error!("could not {doing}; trying on: {error:#}");
         }
     }

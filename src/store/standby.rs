@@ -1,12 +1,13 @@
 //! A transaction that waits for a signal. SQLite's writer runs it in the very commit that sends the signal, so accepting
 //! a message and claiming its slice cost one fsync between them, and so do a reply and its delivery's claim.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
 use anyhow::{Context, Result};
 use tokio::sync::oneshot;
 
 use super::{Job, Signal, Store, Transaction, Tx};
+use crate::sync::locked;
 
 /// Dropping it before it has begun withdraws it.
 pub struct Standby<T> {
@@ -33,7 +34,7 @@ impl Store {
         let (reply, outcome) = oneshot::channel();
         let job: Box<dyn Job> = Box::new(Transaction { work, ran: None, reply, listeners: self.signals.clone() });
         let waiter = Arc::new(Waiter { wakes_on: Box::new(wakes_on), job: Mutex::new(Some(job)) });
-        let mut waiters = lock(&self.standbys.0);
+        let mut waiters = locked(&self.standbys.0);
         waiters.retain(|waiter| waiter.strong_count() > 0);
         waiters.push(Arc::downgrade(&waiter));
         Standby { waiter, outcome }
@@ -47,7 +48,7 @@ impl<T> Standby<T> {
     }
 
     pub async fn run_now(&mut self, store: &Store) -> Result<T> {
-        let job = lock(&self.waiter.job).take();
+        let job = locked(&self.waiter.job).take();
         if let Some(job) = job {
             store.jobs.send(job).await.ok().context("the store has shut down")?;
         }
@@ -57,12 +58,8 @@ impl<T> Standby<T> {
 
 impl Standbys {
     pub(super) fn woken_by(&self, signals: &[Signal]) -> Vec<Box<dyn Job>> {
-        let waiters: Vec<_> = lock(&self.0).iter().filter_map(Weak::upgrade).collect();
+        let waiters: Vec<_> = locked(&self.0).iter().filter_map(Weak::upgrade).collect();
         let woken = waiters.iter().filter(|waiter| signals.iter().any(&waiter.wakes_on));
-        woken.filter_map(|waiter| lock(&waiter.job).take()).collect()
+        woken.filter_map(|waiter| locked(&waiter.job).take()).collect()
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

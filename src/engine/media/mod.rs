@@ -8,26 +8,20 @@ use tokio::sync::{Mutex, Semaphore};
 
 pub use self::pictures::{MAX_PICTURE_BYTES, load_pictures};
 pub use self::receive::{outstanding, receive};
-use crate::config::Config;
 
 const MAX_NAME_BYTES: usize = 120;
 /// What the pictures of all running slices may take together.
 const MAX_LOADED_BYTES: usize = 64 << 20;
 
 pub struct Media {
-    transcription_model: Option<String>,
     /// A permit is a byte.
     memory: Semaphore,
     saving: Mutex<()>,
 }
 
 impl Media {
-    pub fn new(config: &Config) -> Self {
-        Self {
-            transcription_model: config.agent.transcription_model.clone(),
-            memory: Semaphore::new(MAX_LOADED_BYTES),
-            saving: Mutex::default(),
-        }
+    pub fn new() -> Self {
+        Self { memory: Semaphore::new(MAX_LOADED_BYTES), saving: Mutex::default() }
     }
 
     /// Waits until so many bytes may be held, which they may until the result is dropped.

@@ -224,7 +224,7 @@ impl Job<'_> {
     /// Those of the providers that hear this conversation anyway come first.
     fn transcribers(&self) -> Vec<String> {
         let (engine, agent) = (self.engine, self.engine.agents.get(&self.session.agent));
-        let mut models = match &engine.media.transcription_model {
+        let mut models = match &engine.config.agent.transcription_model {
             Some(model) => return vec![model.clone()],
             None => Vec::from_iter(engine.router.transcribers()),
         };

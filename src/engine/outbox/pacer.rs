@@ -1,13 +1,14 @@
 //! Keeps one account to the rates that its platform asks for.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
 use channels::Pace;
 use tokio::time::Instant;
 
 use crate::store::Lane;
+use crate::sync::locked;
 
 pub struct Pacer {
     turns: Mutex<Turns>,
@@ -58,7 +59,7 @@ impl Pacer {
     }
 
     fn turns(&self) -> MutexGuard<'_, Turns> {
-        let (mut turns, now) = (self.turns.lock().unwrap_or_else(PoisonError::into_inner), Instant::now());
+        let (mut turns, now) = (locked(&self.turns), Instant::now());
         turns.resting.retain(|_, until| *until > now);
         turns
     }

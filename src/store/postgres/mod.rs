@@ -7,7 +7,7 @@ mod address;
 mod client;
 mod listen;
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -19,6 +19,7 @@ pub use self::client::Client;
 pub use self::listen::listen;
 use super::sql::{Connection, Value};
 use super::{Job, Signal};
+use crate::sync::locked;
 
 const POOL_SIZE: usize = 8;
 /// For a transaction that lost a race for locks, or its connection.
@@ -33,7 +34,7 @@ pub fn start(address: &Arc<Address>, queue: mpsc::Receiver<Box<dyn Job>>) -> Res
         let name = format!("{}/{number}", address.origin);
         let mut worker = Worker { address: address.clone(), client: None, name, serial: 0 };
         let queue = queue.clone();
-        let next = move || queue.lock().unwrap_or_else(PoisonError::into_inner).blocking_recv();
+        let next = move || locked(&queue).blocking_recv();
         let serve = move || {
             while let Some(mut job) = next() {
                 let committed = worker.commit(&mut *job);
