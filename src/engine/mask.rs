@@ -10,8 +10,11 @@ pub struct Mask(Vec<SecretString>);
 impl Mask {
     pub fn new(secrets: impl IntoIterator<Item = SecretString>) -> Self {
         let mut secrets = Vec::from_iter(secrets.into_iter().filter(|it| it.expose_secret().len() >= SHORTEST_SECRET));
-        // Backwards, so that a key comes before any that is its beginning.
-        secrets.sort_by(|a, b| b.expose_secret().cmp(a.expose_secret()));
+        // The longest first, or a key that is a part of another would leave the rest of that one showing.
+        secrets.sort_by(|a, b| {
+            let (a, b) = (a.expose_secret(), b.expose_secret());
+            (b.len(), b).cmp(&(a.len(), a))
+        });
         secrets.dedup_by(|a, b| a.expose_secret() == b.expose_secret());
         Self(secrets)
     }

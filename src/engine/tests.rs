@@ -6,7 +6,7 @@ use tools::{Intent, Role};
 
 use super::decide::Decider;
 use super::gather::{Step, gather};
-use super::{Budget, folder_name};
+use super::{Budget, Mask, folder_name};
 use crate::store::*;
 
 const BUDGET: Budget = Budget { context: 4000, persona: 0, tool_tokens: None };
@@ -163,4 +163,10 @@ fn an_address_counts_as_supplied_only_if_the_model_cannot_have_made_it_up() {
 fn a_scopes_folder_is_its_own_and_stays_inside() {
     assert_eq!(folder_name("group:telegram:-100"), "group+telegram+-100");
     assert_eq!(folder_name("a:../U+"), "a+_2e_2e_2f_55_2b");
+}
+
+#[test]
+fn a_key_that_holds_another_is_masked_whole() {
+    let mask = Mask::new(["old-secret", "old-secret-and-more", "a:old-secret:b"].map(Into::into));
+    assert_eq!(mask.apply("old-secret-and-more a:old-secret:b".into()), "[secret] [secret]");
 }
