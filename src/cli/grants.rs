@@ -33,12 +33,14 @@ pub async fn run(command: Command, home: &Home, out: Output) -> Result<()> {
     }
 }
 
-fn row(GrantEntry { id, scope, chat, skill, capability, .. }: &GrantEntry) -> [String; 4] {
+fn row(GrantEntry { id, scope, chat, skill, person, capability, .. }: &GrantEntry) -> [String; 4] {
     let holder = match (chat, skill) {
         (Some(chat), _) if let Some(task) = chat.task() => format!("task {task}"),
         (Some(chat), _) => format!("the chat {chat}"),
         (_, Some(skill)) => format!("the skill {skill}"),
         _ => "every chat".into(),
     };
+    let whose = person.iter().filter(|person| *person != scope).map(|person| format!(", for {person}"));
+    let holder = holder + &whose.collect::<String>();
     [id.to_string(), scope.clone(), visible(&holder), visible(&capability.to_string())]
 }

@@ -41,7 +41,7 @@ impl NewChild {
         task.urgent = task.payer == task.home;
         task.news.push(self.task.clone());
         task.id = tx.add_task(&task)?;
-        let rights = [tx.rights(task.parent)?, self.rights.clone()].concat();
+        let rights = [tx.rights(task.parent, &task)?, self.rights.clone()].concat();
         hire(tx, &mut task, self.agent.as_deref(), &rights)?;
         tx.change_task(&task).map(|()| Ok(task))
     }

@@ -252,7 +252,7 @@ impl Desk<'_, '_> {
     fn run_command(&mut self, command: &str) -> Result<()> {
         let worker = self.worker()?;
         let call = Call {
-            arguments: shell_arguments(command, &self.tx.rights(worker)?),
+            arguments: shell_arguments(command, &self.tx.rights(worker, &self.task)?),
             turn: Turn::new(self.task.sender.clone(), None),
             outside: self.task.outside,
             url_supplied: false,

@@ -93,7 +93,7 @@ impl Desk<'_, '_> {
         }
         self.tx.clear_worker(worker, &self.task)?;
         let (steps, tokens) = (STEPS_PER_RUN.min(self.settings.limits.turn_steps), self.tokens_left()?);
-        let rights: Vec<_> = self.tx.rights(worker)?.iter().map(Capability::to_string).collect();
+        let rights: Vec<_> = self.tx.rights(worker, &self.task)?.iter().map(Capability::to_string).collect();
         mission.news_read = self.task.news.len();
         let sections = [
             ("Goal", &mission.goal),

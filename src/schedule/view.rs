@@ -107,7 +107,7 @@ impl TaskView {
             text,
             schedule,
             next: next.map(|at| rfc3339(at, &zone)),
-            rights: task.worker.map(|worker| tx.rights(worker)).transpose()?.unwrap_or_default(),
+            rights: task.worker.map(|worker| tx.rights(worker, task)).transpose()?.unwrap_or_default(),
             mission: notes,
             runs: tx.runs(task.id, runs)?.into_iter().map(|run| RunView::of(run, &zone)).collect(),
             next_in_words: next.map(|at| readable(at, &zone)),

@@ -36,6 +36,7 @@ pub enum Verdict {
     /// Exactly the action that was shown.
     Once,
     /// That, and from now on what it needs: in this conversation, for its skill, or anywhere in the scope.
+    /// A member grants that to themselves alone.
     Chat,
     Skill,
     Always,
@@ -136,7 +137,7 @@ impl Tx<'_> {
         };
         if let Some(holder) = holder {
             let scope = self.session(session)?.scope;
-            question.grantable.iter().try_for_each(|capability| self.grant(&scope, &holder, capability))?;
+            question.grantable.iter().try_for_each(|capability| self.grant_by(by, &scope, &holder, capability))?;
         }
         self.execute(
             "UPDATE effects SET state = 'planned', approved_by = ?2, due_at = ?3 WHERE id = ?1",

@@ -188,7 +188,7 @@ impl Tx<'_> {
             &[&session, &fingerprint],
         )?;
         let session = self.session(session)?;
-        let grants = self.grants_for(&session)?;
+        let grants = self.grants_for(&session, &call.turn.sender)?;
         let ticket =
             Ticket { session: session.id, version: session.version, lane: session.lane(), bytes: call.arguments.len() };
         Ok(Some((ticket, Effect { id, session, tool, call, approved, repeats_unknown, grants })))

@@ -2,10 +2,10 @@
 
 use anyhow::{Result, ensure};
 use serde::Serialize;
-use tools::Capability;
+use tools::{Capability, Role};
 
 use super::sql::Json;
-use super::{ChatName, Session, Tx};
+use super::{ChatName, Sender, Session, Tx};
 use crate::clock::Millis;
 
 /// Who within a scope holds a grant.
@@ -33,11 +33,26 @@ pub struct GrantEntry {
     pub scope: String,
     pub chat: Option<ChatName>,
     pub skill: Option<String>,
+    /// The member who gave it, and for whom alone it holds.
+    pub person: Option<String>,
     pub capability: Capability,
 }
 
 impl Tx<'_> {
+    /// For whoever acts there.
     pub fn grant(&mut self, scope: &str, holder: &Holder, capability: &Capability) -> Result<()> {
+        self.grant_by(&Sender::owner(), scope, holder, capability)
+    }
+
+    /// A member speaks only for themselves, in a group too.
+    pub(super) fn grant_by(
+        &mut self,
+        by: &Sender,
+        scope: &str,
+        holder: &Holder,
+        capability: &Capability,
+    ) -> Result<()> {
+        let person = (by.role == Role::Member).then_some(&by.person);
         let (session, skill) = match holder {
             Holder::Session(session) => (Some(session), None),
             Holder::Skill(skill) => (None, Some(skill)),
@@ -45,21 +60,21 @@ impl Tx<'_> {
         };
         self.execute(
             "DELETE FROM grants WHERE scope = ?1 AND session IS NOT DISTINCT FROM ?2 AND skill IS NOT DISTINCT FROM ?3
-                AND capability = ?4",
-            &[&scope, &session, &skill, &Json(capability)],
+                AND person IS NOT DISTINCT FROM ?4 AND capability = ?5",
+            &[&scope, &session, &skill, &person, &Json(capability)],
         )?;
         self.execute(
-            "INSERT INTO grants (scope, session, skill, capability, at) VALUES (?1, ?2, ?3, ?4, ?5)",
-            &[&scope, &session, &skill, &Json(capability), &{ self.now }],
+            "INSERT INTO grants (scope, session, skill, person, capability, at) VALUES (?1, ?2, ?3, ?4, ?5, ?6)",
+            &[&scope, &session, &skill, &person, &Json(capability), &{ self.now }],
         )
         .map(drop)
     }
 
     pub fn grants(&mut self) -> Result<Vec<GrantEntry>> {
-        let rows = self.all("SELECT id, at, scope, skill, capability, session FROM grants ORDER BY id", &[])?;
-        let entry = |((id, at, scope), skill, Json(capability), session): (_, _, _, Option<i64>)| {
+        let rows = self.all("SELECT id, at, scope, skill, person, capability, session FROM grants ORDER BY id", &[])?;
+        let entry = |((id, at, scope), (skill, person), Json(capability), session): (_, _, _, Option<i64>)| {
             let chat = session.map(|session| self.session(session)).transpose()?.map(ChatName::from);
-            Ok(GrantEntry { id, at, scope, chat, skill, capability })
+            Ok(GrantEntry { id, at, scope, chat, skill, person, capability })
         };
         rows.into_iter().map(entry).collect()
     }
@@ -75,10 +90,11 @@ impl Tx<'_> {
         self.execute("DELETE FROM grants WHERE skill = ?1", &[&skill]).map(drop)
     }
 
-    pub(super) fn grants_for(&mut self, session: &Session) -> Result<Vec<Grant>> {
+    pub(super) fn grants_for(&mut self, session: &Session, sender: &Sender) -> Result<Vec<Grant>> {
         let grants = self.all(
-            "SELECT capability, skill FROM grants WHERE scope = ?1 AND (session IS NULL OR session = ?2)",
-            &[&session.scope, &session.id],
+            "SELECT capability, skill FROM grants WHERE scope = ?1 AND (session IS NULL OR session = ?2)
+                AND (person IS NULL OR person = ?3)",
+            &[&session.scope, &session.id, &sender.person],
         )?;
         Ok(grants.into_iter().map(|(Json(capability), skill)| Grant { capability, skill }).collect())
     }

@@ -311,6 +311,7 @@ CREATE TABLE grants (
     scope      TEXT NOT NULL,
     session    INTEGER,
     skill      TEXT,
+    person     TEXT,  -- the member who gave it, and for whom alone it holds
     capability TEXT NOT NULL,
     at         INTEGER NOT NULL
 );

@@ -137,12 +137,12 @@ impl Tx<'_> {
         Ok(self.waiting_inputs(worker)?.pop().map(|waiting| waiting.input))
     }
 
-    /// The grants that the session has for itself.
-    pub fn rights(&mut self, session: i64) -> Result<Vec<Capability>> {
+    /// The grants that the session has for itself, as far as they hold for the task's person.
+    pub fn rights(&mut self, session: i64, task: &Task) -> Result<Vec<Capability>> {
         let rights = self.all(
             "SELECT capability FROM grants WHERE scope = (SELECT scope FROM sessions WHERE id = ?1) AND session = ?1
-             ORDER BY id",
-            &[&session],
+                AND (person IS NULL OR person = ?2) ORDER BY id",
+            &[&session, &task.sender.person],
         )?;
         Ok(rights.into_iter().map(|Json(right)| right).collect())
     }

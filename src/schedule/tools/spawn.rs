@@ -125,6 +125,6 @@ impl StoreTool for Spawn {
 fn right_beyond(tx: &mut Tx, child: &Task, effect: &Effect, asked: &[Capability]) -> Result<Option<Capability>> {
     let granted = effect.grants.iter().filter(|grant| grant.skill.is_none()).map(|grant| &grant.capability);
     let held: Vec<_> = granted.chain(asked).collect();
-    let rights = child.worker.map(|worker| tx.rights(worker)).transpose()?.unwrap_or_default();
+    let rights = child.worker.map(|worker| tx.rights(worker, child)).transpose()?.unwrap_or_default();
     Ok(rights.into_iter().find(|right| !held.iter().any(|held| held.covers(right))))
 }

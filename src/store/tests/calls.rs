@@ -23,6 +23,26 @@ fn decision(level: Level) -> Decision {
     Decision { level, rule: "test".into(), reason: String::new(), grantable, approver: Role::Owner }
 }
 
+#[tokio::test]
+async fn a_members_grant_serves_their_own_calls_and_the_owners_serves_all() {
+    for store in on_each_database().await {
+        let [ann, bob] = ["ann", "bob"].map(|id| Sender::new("bot", id, Role::Member));
+        let held = store.run(move |tx| {
+            let session = open(tx, "a").and_then(|id| tx.session(id))?;
+            for (by, right) in
+                [(&ann, Capability::Job), (&ann, Capability::Job), (&Sender::owner(), Capability::Network)]
+            {
+                tx.grant_by(by, OWNER, &Holder::Session(session.id), &right)?;
+            }
+            [&ann, &bob, &Sender::owner()]
+                .iter()
+                .map(|it| Ok(tx.grants_for(&session, it)?.len()))
+                .collect::<Result<Vec<_>>>()
+        });
+        assert_eq!(held.await, [2, 1, 1]);
+    }
+}
+
 impl Fixture {
     pub async fn plan(&self, effects: Vec<NewEffect>) -> i64 {
         let session = self.say("a", "go").await;

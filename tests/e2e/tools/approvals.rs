@@ -1,7 +1,7 @@
 //! What each answer to a question allows, and for how long.
 
 use super::*;
-use crate::world::{GROUP, OWNER};
+use crate::world::{GROUP, MEMBER, OWNER};
 
 #[tokio::test]
 async fn a_question_waits_for_days_and_across_a_restart_while_the_chat_goes_on() {
@@ -140,4 +140,17 @@ async fn a_terminal_shows_a_long_action_whole() {
     world.model.script([Reply::call("shell", with_network(&format!("{lines}echo in the middle\n{lines}")))]);
     let ran = world.run(&["chat", "-m", "please"]).await;
     assert_has!(ran.stdout + &ran.stderr, "echo in the middle");
+}
+
+#[tokio::test]
+async fn what_a_member_grants_in_a_group_holds_for_nobody_else() {
+    let world = World::started().await;
+    let (member, owner) = (world.group(MEMBER), world.group(OWNER));
+    let job = || json!({"prompt": "Brief me", "every": "1d"});
+    forward(&member, &format!("@{USERNAME} make a job")).await;
+    let asked = question(&world, &member, "schedule", job()).await;
+    approve(&world, &member, &asked, "Always").await;
+    assert_has!(call(&world, &member, "schedule", job()).await, "Job 2");
+    assert_has!(world.cli(&["grants"]).await, &format!("every chat, for telegram:{MEMBER}"));
+    question(&world, &owner, "schedule", job()).await;
 }
