@@ -3,11 +3,11 @@
 use std::borrow::Cow;
 
 use providers::{Price, estimate_tokens};
-use tools::{Caller, Role, Spec};
+use tools::{Caller, Capability, Role, Spec};
 
 use super::toolbox::Prepared;
 use super::{Budget, Engine, prompt};
-use crate::store::Session;
+use crate::store::{ChatName, Session};
 
 /// What a small window is given first.
 const ESSENTIAL_TOOLS: &[&str] = &[
@@ -91,7 +91,10 @@ impl Engine {
             false => Err(format!("There is no tool named {tool:?} here.")),
         };
         expect(tool)?;
-        let prepared = self.toolbox.prepare(tool, arguments, caller)?;
+        let mut prepared = self.toolbox.prepare(tool, arguments, caller)?;
+        // To name the chat that the call is made in is the same as to name none.
+        let here = Capability::Chat(ChatName::from(session.clone()).to_string());
+        prepared.intent.needs.retain(|need| *need != here);
         prepared.intent.stands_for.as_deref().map(expect).transpose()?;
         Ok(prepared)
     }

@@ -4,11 +4,15 @@ use std::io;
 
 use anyhow::Result;
 use channels::Purpose;
+use jiff::tz::TimeZone;
 use serde::Deserialize;
 use serde_json::json;
 use tools::{Caller, Capability, Export, Intent, Output, Spec};
 
 use super::toolbox::{Prepared, StoreTool, StoreWork, Work};
+use crate::clock::Millis;
+use crate::config::Config;
+use crate::schedule::QuietHours;
 use crate::store::{ChatName, Delivery, Effect, Packed, Session, TERMINAL, Tx, verbatim};
 
 const NAME: &str = "send_message";
@@ -16,7 +20,10 @@ const NAME: &str = "send_message";
 const MAX_WAITING: usize = 100;
 const MAX_LISTED_CHATS: usize = 50;
 
-pub struct SendMessage(Spec);
+pub struct SendMessage {
+    spec: Spec,
+    quiet_hours: Option<(QuietHours, TimeZone)>,
+}
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -33,6 +40,7 @@ struct Letter {
     to: Option<ChatName>,
     text: Option<String>,
     file: Option<Enclosure>,
+    quiet_hours: Option<(QuietHours, TimeZone)>,
 }
 
 struct Enclosure {
@@ -44,21 +52,22 @@ struct Enclosure {
 }
 
 impl SendMessage {
-    pub fn new() -> Self {
+    pub fn new(config: &Config) -> Self {
         let text = json!({"type": "string"});
-        Self(Spec {
+        let spec = Spec {
             name: NAME.into(),
             description: "Send text or a file (a path) now, to this chat or `to` another. Your answer needs no call. \
                 With no arguments, list the chats."
                 .into(),
             parameters: json!({"type": "object", "properties": {"text": text, "file": text, "to": text}}),
-        })
+        };
+        Self { spec, quiet_hours: config.agent.quiet_hours.map(|hours| (hours, config.agent.zone())) }
     }
 }
 
 impl StoreTool for SendMessage {
     fn spec(&self) -> &Spec {
-        &self.0
+        &self.spec
     }
 
     fn prepare(&self, arguments: &str, caller: &Caller) -> Result<Prepared, String> {
@@ -82,12 +91,13 @@ impl StoreTool for SendMessage {
             needs: Vec::from_iter(to.as_ref().map(|name| Capability::Chat(name.to_string()))),
             ..Intent::default()
         };
+        let quiet_hours = self.quiet_hours.clone();
         let work = async move {
             let file = match export {
                 Some(export) => Some(enclose(export).await),
                 None => None,
             };
-            let letter = Letter { to, text, file };
+            let letter = Letter { to, text, file, quiet_hours };
             Box::new(move |tx: &mut Tx, effect: &Effect| letter.post(tx, effect)) as StoreWork
         };
         Ok(Prepared { intent, work: Work::InStoreAfter(Box::pin(work)) })
@@ -123,12 +133,22 @@ impl Letter {
                 Some(Delivery { file: Some(tx.attach(name, content)?), ..plain("") })
             }
         };
-        // The scheduler passes on what a worker sends, and minds the quiet hours.
-        let through = if self.to.is_none() { effect.session.id } else { session.id };
+        let held_until = self.held_until(tx, effect)?;
         for delivery in self.text.as_deref().map(plain).into_iter().chain(file) {
-            tx.deliver(through, &delivery)?;
+            match (&self.to, held_until) {
+                // The scheduler passes on what a worker sends to its own chat.
+                (None, _) => tx.deliver(effect.session.id, &delivery)?,
+                (Some(_), None) => tx.deliver(session.id, &delivery)?,
+                (Some(_), Some(_)) => drop(tx.deliver_unasked(session.id, &delivery, None, held_until)?),
+            }
         }
         Ok(Output::done("It is on its way."))
+    }
+
+    /// What a task sends waits for the end of the quiet hours, unless the task is urgent.
+    fn held_until(&self, tx: &mut Tx, effect: &Effect) -> Result<Option<Millis>> {
+        let end = self.quiet_hours.as_ref().and_then(|(hours, zone)| hours.end_after(tx.now, zone));
+        Ok(tx.task_of(effect.session.id)?.filter(|task| !task.urgent).and(end))
     }
 
     fn addressee(&self, tx: &mut Tx, effect: &Effect) -> Result<Option<Session>> {

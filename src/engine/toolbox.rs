@@ -66,7 +66,7 @@ impl Toolbox {
         // `npx` and `python -m` load code from where they run, so that is a folder which the model cannot write.
         let (cache, folder) = (home.root().join("cache/mcp"), home.root().join("mcp"));
         let mcp = Mcp::new(&config.mcp, &config.policy, &cache, &folder, http::builder);
-        let mut in_store: Vec<Box<dyn StoreTool>> = vec![Box::new(SendMessage::new()), Box::new(ReadMore::new())];
+        let mut in_store: Vec<Box<dyn StoreTool>> = vec![Box::new(SendMessage::new(config)), Box::new(ReadMore::new())];
         in_store.extend(crate::schedule::tools(home, config));
         if config.memory.backend != Backend::None {
             in_store.extend(memory::tools());

@@ -18,9 +18,12 @@ pub struct ChatName {
 
 impl ChatName {
     pub fn parse(name: &str) -> Option<Self> {
-        let (account, place) = name.trim().split_once(':')?;
+        let (account, place) = name.split_once(':')?;
         let (chat, thread) = place.split_once('/').unwrap_or((place, ""));
-        Some(Self { account: account.into(), at: Address { chat: chat.into(), thread: thread.into() } })
+        Some(Self {
+            account: account.trim().into(),
+            at: Address { chat: chat.trim().into(), thread: thread.trim().into() },
+        })
     }
 
     /// The id of the task, if it names no chat but a task's worker.

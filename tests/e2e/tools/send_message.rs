@@ -97,3 +97,33 @@ async fn a_terminal_is_told_where_the_file_is() {
     let outcome = world.run(&["chat", "-m", "the report, please"]).await;
     assert!((outcome.stdout + &outcome.stderr).contains(".steadyclaw/workspace/files/report.txt"));
 }
+
+#[tokio::test]
+async fn naming_the_chat_itself_needs_no_right() {
+    let world = World::started().await;
+    for (chat, id) in [(world.owner(), OWNER), (world.member(), MEMBER)] {
+        forward(&chat, "Tell everyone.").await;
+        prompt(&world, &chat, Reply::call("send_message", json!({"to": format!("telegram: {id}"), "text": "Here."})));
+        assert_eq!(chat.next().await.text, "Here.");
+        assert_eq!(result(&world, &chat).await, "It is on its way.");
+    }
+}
+
+#[tokio::test]
+async fn what_a_job_sends_to_another_chat_waits_out_the_quiet_hours() {
+    let mut world = World::new();
+    world.set("agent.quiet_hours", "'22:00-07:00'");
+    world.set_clock("2031-03-04T23:00:00Z");
+    world.start().await;
+    world.member().ask("hello").await;
+    let to = format!("telegram:{MEMBER}");
+    world.model.script([Reply::call("send_message", json!({"to": to, "text": "Morning."})), Reply::text("NO_REPLY")]);
+    world.cli(&["cron", "add", "--at", "now", "--prompt", "Greet them"]).await;
+    assert_eq!(world.model.request(3).await.last_text(), "It is on its way.");
+    world.member().exchange("/whoami", "a member").await;
+
+    world.set_clock("2031-03-05T07:01:00Z");
+    world.stop().await;
+    world.start().await;
+    world.member().expect("Morning.").await;
+}
