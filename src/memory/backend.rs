@@ -1,5 +1,6 @@
 //! Where facts, episodes, reflections and imported entries are kept.
 
+use std::collections::HashSet;
 use std::fs;
 use std::io::ErrorKind;
 use std::path::PathBuf;
@@ -32,21 +33,26 @@ pub trait Memory: Send + Sync {
 
 pub fn open(backend: Backend, home: &Home) -> Box<dyn Memory> {
     match backend {
-        Backend::Store => Box::new(InStore),
+        Backend::Store => Box::new(InStore { leftovers: Markdown::new(home) }),
         Backend::Markdown => Box::new(Markdown::new(home)),
         Backend::None => Box::new(Nowhere),
     }
 }
 
 /// The catalogue itself is the record.
-struct InStore;
+struct InStore {
+    /// A move to Markdown that broke off has left copies, which the next move would take for the person's own.
+    leftovers: Markdown,
+}
 
 impl Memory for InStore {
     fn put(&self, tx: &mut Tx, space: &Space, memos: &[Memo]) -> Result<()> {
+        self.leftovers.strike(space, &memos.iter().map(|memo| memo.key.as_str()).collect())?;
         tx.put_memos(space.id, memos, None)
     }
 
     fn remove(&self, tx: &mut Tx, space: &Space, key: &str) -> Result<()> {
+        self.leftovers.strike(space, &[key].into())?;
         tx.remove_memo(space.id, key)
     }
 }
@@ -106,6 +112,11 @@ impl Memory for Markdown {
 impl Markdown {
     pub fn new(home: &Home) -> Self {
         Self { root: home.root().join("memory") }
+    }
+
+    /// Takes entries out of files that are not the record.
+    fn strike(&self, space: &Space, keys: &HashSet<&str>) -> Result<()> {
+        self.files(&space.agent, &space.scope).iter().try_for_each(|file| file.strike(keys))
     }
 
     /// Writes the catalogue's entries to the files. Returns how many there are.

@@ -2,7 +2,7 @@
 //!
 //! Nothing watches them. Their sizes and times are compared whenever the memory is about to be read.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::MetadataExt;
@@ -133,22 +133,32 @@ impl Mirror {
             let path = self.path.display();
             let too_large = || Refusal(format!("{path} would pass 16 MiB; the backend \"store\" has no such limit"));
             ensure!(text.len() <= MAX_BYTES, too_large());
-            self.write(&text).with_context(|| Refusal(format!("cannot write {path}")))?;
+            self.write(&text)?;
         }
         let Some(stamp) = self.stamp() else { return Ok(()) };
         let is_known = text == before && tx.mirrors(space.id)?.contains(&(self.name.clone(), stamp.mark.clone()));
         if is_known { Ok(()) } else { self.mirror(tx, space, &text, &stamp) }
     }
 
+    /// Takes entries out of the file, and leaves the catalogue alone. One that cannot be read is none of our making.
+    pub fn strike(&self, keys: &HashSet<&str>) -> Result<()> {
+        let Ok(before) = self.read().inspect_err(|error| tracing::debug!("{error:#}")) else { return Ok(()) };
+        let text = items::edit(&before, self.kind, keys, []);
+        if text == before { Ok(()) } else { self.write(&text) }
+    }
+
     fn write(&self, text: &str) -> Result<()> {
         let path = self.path.canonicalize().unwrap_or_else(|_| self.path.clone());
-        let folder = path.parent().context("it has no folder")?;
-        fs::create_dir_all(folder)?;
-        let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-        draft.write_all(text.as_bytes())?;
-        draft.as_file().sync_all()?;
-        draft.persist(&path)?;
-        Ok(File::open(folder)?.sync_all()?)
+        let write = || {
+            let folder = path.parent().context("it has no folder")?;
+            fs::create_dir_all(folder)?;
+            let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+            draft.write_all(text.as_bytes())?;
+            draft.as_file().sync_all()?;
+            draft.persist(&path)?;
+            anyhow::Ok(File::open(folder)?.sync_all()?)
+        };
+        write().with_context(|| Refusal(format!("cannot write {}", self.path.display())))
     }
 
     fn mirror(&self, tx: &mut Tx, space: &Space, text: &str, stamp: &Stamp) -> Result<()> {

@@ -5,7 +5,7 @@
 //! - A line that someone added, which needs no comment.
 //! ```
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use jiff::Timestamp;
@@ -39,13 +39,20 @@ struct Comment {
 
 /// No two have the same key.
 pub fn parse(text: &str, kind: MemoKind, conversation: &str) -> Vec<Item> {
-    let (mut items, mut keys) = (Vec::new(), HashSet::new());
+    let (mut items, mut keys) = (with_copies(text, kind, conversation), HashSet::new());
+    items.retain(|item| keys.insert(item.memo.key.clone()));
+    items
+}
+
+/// An item that stands there twice has the same key each time.
+fn with_copies(text: &str, kind: MemoKind, conversation: &str) -> Vec<Item> {
+    let (mut items, mut words_of) = (Vec::new(), HashMap::<String, String>::new());
     for place in places(text, if kind == MemoKind::Note { PASSAGE_BYTES } else { usize::MAX }) {
         let block = &text[place.clone()];
         let block = without_bullet(block).map_or_else(|| block.to_owned(), |item| item.replace("\n  ", "\n"));
         let (words, comment) = split_comment(block.trim());
         // A line that was copied and then changed still has its original's comment.
-        let is_dated = comment.as_ref().is_some_and(|comment| !keys.contains(&comment.id));
+        let is_dated = comment.as_ref().is_some_and(|comment| words_of.get(&comment.id).is_none_or(|it| it == words));
         let outside = comment.as_ref().is_some_and(|comment| comment.outside);
         let plain = || Comment {
             id: key_for(&[conversation, words]),
@@ -55,7 +62,8 @@ pub fn parse(text: &str, kind: MemoKind, conversation: &str) -> Vec<Item> {
             source: None,
         };
         let Comment { id: key, at, conversation, outside, source } = comment.filter(|_| is_dated).unwrap_or_else(plain);
-        if !words.is_empty() && keys.insert(key.clone()) {
+        if !words.is_empty() {
+            words_of.entry(key.clone()).or_insert_with(|| words.to_owned());
             let memo =
                 Memo { key, kind, text: words.to_owned(), conversation, at: at.as_millisecond(), outside, source };
             items.push(Item { memo, is_dated, place });
@@ -107,7 +115,7 @@ pub fn edit<'a>(
     added: impl IntoIterator<Item = &'a Memo>,
 ) -> String {
     let (mut edited, mut copied) = (String::new(), 0);
-    for Item { place, .. } in parse(text, kind, "").into_iter().filter(|item| removed.contains(&*item.memo.key)) {
+    for Item { place, .. } in with_copies(text, kind, "").into_iter().filter(|item| removed.contains(&*item.memo.key)) {
         edited += &text[copied..place.start];
         copied = place.end;
     }

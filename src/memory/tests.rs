@@ -323,6 +323,28 @@ async fn a_migration_that_broke_off_can_be_given_up() {
 }
 
 #[tokio::test]
+async fn what_is_forgotten_after_a_broken_migration_stays_forgotten_after_the_next() {
+    let it = Fixture::new(Backend::Store, None).await;
+    it.put(vec![fact("Lives in Graz"), fact("Keeps bees")]).await;
+    it.write("memory/main/owner/episodes.md", "\0not text");
+    let markdown = it.with(|config| config.memory.backend = Backend::Markdown).await;
+    assert!(markdown.memories.migrate().await.is_err());
+    it.run(|tx, mine| mine.forget(tx, &fact("Lives in Graz").key, None)).await.unwrap();
+    assert!(!std::fs::read_to_string(it._folder.path().join("memory/main/owner/facts.md")).unwrap().contains("Graz"));
+
+    it.write("memory/main/owner/episodes.md", "");
+    markdown.memories.migrate().await.unwrap();
+    assert_eq!(markdown.find("Graz bees").await, ["Keeps bees"]);
+}
+
+#[test]
+fn an_item_that_stands_twice_is_removed_twice() {
+    let saved = items::edit("", MemoKind::Fact, &Default::default(), [&Memo { key: "a".into(), ..fact("Rows") }]);
+    let (text, typed) = (format!("- Keeps bees\n{saved}- Sings\n* Keeps bees\n{saved}"), fact("Keeps bees").key);
+    assert_eq!(items::edit(&text, MemoKind::Fact, &["a", &typed].into(), []), "- Sings\n");
+}
+
+#[tokio::test]
 async fn facts_that_were_only_ever_written_by_hand_outlive_a_change_of_backend() {
     let it = Fixture::new(Backend::Markdown, None).await;
     it.write("memory/main/owner/facts.md", "- Drinks tea");
