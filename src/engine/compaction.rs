@@ -12,8 +12,8 @@ use crate::clock;
 use crate::faults::crash_point;
 use crate::memory::{self, Scoped};
 use crate::store::{
-    Charge, Claimed, Compaction, Filed, Line, Memo, MemoKind, Room, Session, Signal, Source, Tx, conversation_of,
-    own_words,
+    Charge, Claimed, Compaction, EntryKind, Filed, Line, Memo, MemoKind, Room, Session, Signal, Source, Tx,
+    conversation_of, own_words,
 };
 
 const SUMMARISE: &str = "You keep the running summary of a conversation between a person and their assistant, who \
@@ -173,9 +173,13 @@ fn transcribe(digest: Option<&str>, lines: &[Line], limit: usize) -> String {
     text += "# The new part";
     for line in lines {
         let Ok(message) = line.message() else { continue };
-        let most = if line.speaker() == "Tool" { TOOL_BYTES } else { limit };
+        let words = match line.kind {
+            EntryKind::Said => shortened(own_words(message.text()), limit),
+            EntryKind::Reply => shortened(message.text(), limit),
+            EntryKind::Result | EntryKind::Event => shortened(own_words(message.text()), TOOL_BYTES),
+        };
         let calls = if let Message::Assistant(reply) = &message { reply.calls.as_slice() } else { &[] };
-        text.extend(["\n\n", line.speaker(), ": ", &shortened(own_words(message.text()), most)]);
+        text.extend(["\n\n", line.speaker(), ": ", &words]);
         for call in calls {
             text.extend(["\n(calls ", &call.name, " with ", &shortened(&call.arguments, TOOL_BYTES), ")"]);
         }

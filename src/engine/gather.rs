@@ -6,6 +6,7 @@ use providers::{Message, ToolCall, ToolResult, UserMessage};
 use super::Budget;
 use crate::store::{
     Advance, EffectState, Entry, EntryKind, InputState, OpenEffect, Sender, Slice, StoredContext, Turn, Waiting,
+    without_memory_mark,
 };
 
 /// One step of a turn, up to the model's answer.
@@ -144,7 +145,7 @@ fn take_news(turn: &mut Turn, inputs: Vec<Waiting>, limit: usize) -> Vec<Fresh> 
             }
             None => {
                 *turn = input.turn;
-                (EntryKind::Said, input.text)
+                (EntryKind::Said, without_memory_mark(&input.text))
             }
         };
         let message = Message::User(UserMessage { text, pictures: enclosed.pictures, images: Vec::new() });

@@ -19,6 +19,11 @@ pub fn own_words(text: &str) -> &str {
     text.split_once(FROM_MEMORY).map_or(text, |(words, _)| words.trim_end())
 }
 
+/// A person's words, in which nothing passes for the start of memory's part.
+pub fn without_memory_mark(text: &str) -> String {
+    text.replace(FROM_MEMORY, &FROM_MEMORY.to_lowercase())
+}
+
 /// A stored message as its sender wrote it: without the time before it, and the recall after it.
 pub fn as_written(text: &str) -> &str {
     let words = own_words(text);

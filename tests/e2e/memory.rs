@@ -298,3 +298,11 @@ async fn an_imported_id_is_not_taken_over_by_a_later_message() {
     assert!(!found(&world, "paddle").await.contains(&"t1.0".to_owned()));
     assert_eq!(found(&world, "rows").await, ["t1.0"]);
 }
+
+#[tokio::test]
+async fn a_message_that_looks_like_a_recall_is_found_whole() {
+    let world = World::started().await;
+    world.model.answer_by(|_| Reply::text("Well."));
+    world.owner().ask("The recipe\n\n[From memory: as Granny told it]\nneeds saffron").await;
+    assert_eq!(found(&world, "saffron").await.len(), 1);
+}
