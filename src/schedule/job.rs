@@ -21,6 +21,8 @@ const GRACE: Millis = 5 * MINUTE;
 const MAX_FAILURES: u32 = 5;
 /// With so many of its messages on their way, a job skips its runs.
 const MAX_UNSENT: usize = 10;
+/// With so many messages unsent in its chat, a job whose last one waits for the morning skips its runs.
+const MAX_HELD: usize = 50;
 /// How many missed times one transaction counts, so that a long absence holds nothing up.
 const COUNTED_AT_ONCE: usize = 200;
 const MAX_OUTPUT_BYTES: usize = 8 << 10;
@@ -84,6 +86,7 @@ impl NewJob {
             zone: self.timing.zone.clone(),
             skips_missed: self.skips_missed,
             is_asked_for: false,
+            is_watched: false,
             unconfirmed: None,
         };
         let task = origin.draft(tx, self.name.as_deref().unwrap_or(self.action.text()), Plan::Job(job))?;
@@ -192,6 +195,7 @@ impl Desk<'_, '_> {
         let Some(last) = job.unconfirmed else { return Ok(true) };
         match self.tx.run(last)?.and_then(|run| run.arrival) {
             Some(Arrival::Undelivered) => self.task.failures += 1,
+            Some(Arrival::Held) if self.tx.count_unsent(self.task.audience)? >= MAX_HELD => return Ok(false),
             Some(Arrival::Waiting) => {
                 let runs = self.tx.runs(self.task.id, KEPT_RUNS)?;
                 if runs.iter().filter(|run| run.arrival == Some(Arrival::Waiting)).count() >= MAX_UNSENT {
@@ -263,12 +267,13 @@ impl Desk<'_, '_> {
         self.tx.plan_call(worker, NewEffect { intent, fingerprint: 0, call, refusal: None })
     }
 
-    /// Of failures in a row, the chat hears the first, and the one that pauses the job.
+    /// Of failures in a row, the chat hears the first, any that a person asked for, and that they pause the job.
     fn report_run(
         &mut self,
         job: &mut ScheduledJob,
         Ending { run, outcome, words, outside, .. }: Ending,
     ) -> Result<()> {
+        let is_watched = std::mem::take(&mut job.is_watched);
         match outcome {
             RunOutcome::Done => {
                 job.unconfirmed = Some(run);
@@ -283,10 +288,12 @@ impl Desk<'_, '_> {
             }
             RunOutcome::Failed | RunOutcome::Cut => {
                 self.task.failures += 1;
-                if self.task.failures >= MAX_FAILURES && self.task.state == TaskState::Active {
-                    self.give_up(&format!("It has failed {MAX_FAILURES} times in a row."))?;
-                } else if self.task.failures == 1 || self.task.state != TaskState::Active {
+                let is_active = self.task.state == TaskState::Active;
+                if self.task.failures == 1 || is_watched || !is_active {
                     self.tell_quoting(&format!("{} failed.", self.task.title()), &words, outside)?;
+                }
+                if self.task.failures >= MAX_FAILURES && is_active {
+                    self.give_up(&format!("It has failed {MAX_FAILURES} times in a row."))?;
                 }
             }
             _ => self.task.failures = 0,

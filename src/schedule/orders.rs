@@ -163,7 +163,7 @@ fn pause(tx: &mut Tx, task: &mut Task) -> Answer {
 fn run_now(tx: &Tx, task: &mut Task) -> Result<String, String> {
     match &mut task.plan {
         _ if task.run.is_some() => return Err("is running already.".into()),
-        Plan::Job(job) => job.is_asked_for = true,
+        Plan::Job(job) => (job.is_asked_for, job.is_watched) = (true, true),
         Plan::Mission(_) if task.state == TaskState::Active => task.next_at = Some(tx.now),
         _ => return Err("is not going. Resume it first.".into()),
     }

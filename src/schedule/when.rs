@@ -35,7 +35,10 @@ impl Timing {
                 return Err(format!("{} has passed; it is {} now.", readable(at, &zone), readable(now, &zone)));
             }
             (Some(at), None, None) => return Ok((When::At(at), Some(at))),
-            (_, Some(every), None) => When::Every { span: interval(every)?, from: at.unwrap_or(now) },
+            (_, Some(every), None) => {
+                let skipped = self.at.as_deref().zip(at).and_then(|(words, at)| skipped_time(words, at, now, &zone));
+                When::Every { span: interval(every)?, from: at.unwrap_or(now), skipped }
+            }
             (None, None, Some(cron)) => When::Cron(cron.split_whitespace().collect::<Vec<_>>().join(" ")),
             _ => return Err("Say when with one of at, every and cron; at may also give every its start.".into()),
         };
@@ -68,7 +71,7 @@ pub struct Calendar {
 
 enum Rule {
     At(Millis),
-    Every(Span, ZonedDateTime),
+    Every(Span, ZonedDateTime, Option<civil::DateTime>),
     Cron(Box<Cron>, String),
     OnDemand,
 }
@@ -82,7 +85,7 @@ impl Calendar {
     fn new(when: &When, zone: TimeZone) -> Result<Self, String> {
         let rule = match when {
             When::At(at) => Rule::At(*at),
-            When::Every { span, from } => Rule::Every(*span, clock::zoned(*from, &zone)),
+            When::Every { span, from, skipped } => Rule::Every(*span, clock::zoned(*from, &zone), *skipped),
             When::Cron(expression) => Rule::Cron(Box::new(cron(expression)?), expression.clone()),
             When::OnDemand => Rule::OnDemand,
         };
@@ -94,7 +97,7 @@ impl Calendar {
         match &self.rule {
             Rule::At(at) => (*at > time).then_some(*at),
             Rule::OnDemand => None,
-            Rule::Every(span, from) => step_after(*span, from, time),
+            Rule::Every(span, from, skipped) => step_after(*span, from, *skipped, time),
             Rule::Cron(cron, _) => {
                 let time = clock::zoned(time - time.rem_euclid(SECOND), &self.zone);
                 cron.find_next_occurrence(&time, false).ok().map(|next| millis(&next))
@@ -108,15 +111,23 @@ impl fmt::Display for Calendar {
         match &self.rule {
             Rule::At(_) => f.write_str("once"),
             Rule::OnDemand => f.write_str("on demand"),
-            Rule::Every(span, _) => write!(f, "every {span:#}"),
+            Rule::Every(span, ..) => write!(f, "every {span:#}"),
             Rule::Cron(_, expression) => write!(f, "{expression} {}", self.zone.iana_name().unwrap_or("local time")),
         }
     }
 }
 
 /// Steps are counted from the start, so that neither a skipped hour nor a short month shifts those after it.
-fn step_after(span: Span, from: &ZonedDateTime, time: Millis) -> Option<Millis> {
-    let step = |count: i64| Some(millis(&from.checked_add(span.checked_mul(count).ok()?).ok()?));
+fn step_after(span: Span, from: &ZonedDateTime, skipped: Option<civil::DateTime>, time: Millis) -> Option<Millis> {
+    let keeps_local_time = (span.get_hours(), span.get_minutes(), span.get_seconds()) == (0, 0, 0);
+    let step = |count: i64| {
+        let span = span.checked_mul(count).ok()?;
+        let at = match skipped.filter(|_| keeps_local_time) {
+            Some(local) => from.time_zone().to_zoned_datetime(local.checked_add(span).ok()?),
+            None => from.checked_add(span),
+        };
+        at.ok().as_ref().map(millis)
+    };
     if time < millis(from) {
         return Some(millis(from));
     }
@@ -171,11 +182,8 @@ pub fn moment(text: &str, now: Millis, zone: &TimeZone) -> Result<Millis, String
         return Ok(instant.as_millisecond());
     } else if words.contains('[') {
         words.parse().ok()
-    } else if let Ok(local) = words.parse::<civil::DateTime>() {
-        // A date alone would mean midnight, which is seldom meant.
-        zone.to_zoned_datetime(local).ok().filter(|_| words.contains(':'))
-    } else if let Some(found) = day_and_time(&words.to_ascii_lowercase(), &now, zone) {
-        Some(found)
+    } else if let Some(local) = local_time(words, &now) {
+        zone.to_zoned_datetime(local).ok()
     } else {
         let wait = span(words.strip_prefix("in ").unwrap_or(words).trim_start());
         wait.and_then(|wait| now.checked_add(wait).ok())
@@ -184,24 +192,41 @@ pub fn moment(text: &str, now: Millis, zone: &TimeZone) -> Result<Millis, String
     found.as_ref().map(millis).ok_or_else(advice)
 }
 
+/// The local time that `words` name, if they were read as `at` because the clocks skip it.
+fn skipped_time(words: &str, at: Millis, now: Millis, zone: &TimeZone) -> Option<civil::DateTime> {
+    let local = local_time(words.trim(), &clock::zoned(now, zone))?;
+    let moved = zone.to_zoned_datetime(local).ok()?;
+    (millis(&moved) == at && moved.datetime() != local).then_some(local)
+}
+
+fn local_time(words: &str, now: &ZonedDateTime) -> Option<civil::DateTime> {
+    match words.parse() {
+        // A date alone would mean midnight, which is seldom meant.
+        Ok(local) => words.contains(':').then_some(local),
+        Err(_) => day_and_time(&words.to_ascii_lowercase(), now),
+    }
+}
+
 /// Such as `9:00`, `3:30 pm`, `tomorrow at 9am`, `fri 18:00` or `2031-03-07 9:00`.
-fn day_and_time(text: &str, now: &ZonedDateTime, zone: &TimeZone) -> Option<ZonedDateTime> {
+fn day_and_time(text: &str, now: &ZonedDateTime) -> Option<civil::DateTime> {
     let text = text.replace(" am", "am").replace(" pm", "pm");
     let mut words = text.split_whitespace().filter(|word| !["at", "on"].contains(word)).rev();
     let (time, day, None) = (words.next()?, words.next(), words.next()) else { return None };
     let formats = ["%H:%M", "%H:%M:%S", "%I:%M%p", "%I%p"];
     let time = formats.iter().find_map(|format| civil::Time::strptime(format, time).ok())?;
-    let on = |date: civil::Date| zone.to_zoned_datetime(date.to_datetime(time)).ok();
+    let on = |date: civil::Date| date.to_datetime(time);
     let is_named = |date: &civil::Date| {
         day.is_none_or(|day| day.len() >= 3 && date.strftime("%A").to_string().to_lowercase().starts_with(day))
     };
     match day {
-        Some("today") => on(now.date()),
-        Some("tomorrow") => on(now.date().tomorrow().ok()?),
-        Some(day) if let Ok(date) = day.parse() => on(date),
+        Some("today") => Some(on(now.date())),
+        Some("tomorrow") => now.date().tomorrow().ok().map(on),
+        Some(day) if let Ok(date) = day.parse() => Some(on(date)),
         _ => {
             let week = std::iter::successors(Some(now.date()), |date| date.tomorrow().ok()).take(8);
-            week.filter(is_named).filter_map(on).find(|at| at > now)
+            let is_to_come =
+                |local: &civil::DateTime| now.time_zone().to_zoned_datetime(*local).is_ok_and(|at| at > *now);
+            week.filter(is_named).map(on).find(is_to_come)
         }
     }
 }
@@ -240,6 +265,9 @@ mod tests {
             (new_york, "2026-11-01 01:00", ["", "", "30 * * * *"], "11-01T01:30:00-04:00 11-01T01:30:00-05:00"),
             (berlin, "2026-03-29 00:00", ["", "", "30 2 * * *"], "03-29T03:00:00+02:00 03-30T02:30:00+02:00"),
             (berlin, "2026-03-28 02:30", ["", "1d", ""], "03-29T03:30:00+02:00 03-30T02:30:00+02:00"),
+            (berlin, "2026-03-28 12:00", ["02:30", "1d", ""], "03-29T03:30:00+02:00 03-30T02:30:00+02:00"),
+            (berlin, "2026-03-01 12:00", ["2026-03-29 02:30", "1w", ""], "03-29T03:30:00+02:00 04-05T02:30:00+02:00"),
+            (berlin, "2026-03-28 12:00", ["02:30", "1h", ""], "03-29T03:30:00+02:00 03-29T04:30:00+02:00"),
             (berlin, "2026-03-28 02:30", ["", "24h", ""], "03-29T03:30:00+02:00 03-30T03:30:00+02:00"),
             (
                 berlin,

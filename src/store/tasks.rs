@@ -4,6 +4,7 @@
 
 use anyhow::Result;
 use jiff::Span;
+use jiff::civil::DateTime;
 use serde::{Deserialize, Serialize};
 
 use super::sql::{Cells, FromSql, Json, words};
@@ -84,6 +85,9 @@ pub struct ScheduledJob {
     pub skips_missed: bool,
     /// Someone wants a run now, outside the schedule.
     pub is_asked_for: bool,
+    /// A person asked for the run that is due or going on, and waits to hear if it fails.
+    #[serde(default)]
+    pub is_watched: bool,
     /// The last run, until it is known whether its message arrived.
     pub unconfirmed: Option<i64>,
 }
@@ -103,6 +107,8 @@ pub enum When {
     Every {
         span: Span,
         from: Millis,
+        /// The local time that was asked for as `from`, if the clocks skipped it that day.
+        skipped: Option<DateTime>,
     },
     Cron(String),
     /// It has no times. A webhook or a person starts each run.

@@ -158,3 +158,45 @@ async fn the_log_and_the_notes_for_a_chat_are_bounded() {
         assert_eq!(store.slices().await[0].inputs.len(), MAX_NOTES + 1);
     }
 }
+
+#[tokio::test]
+async fn quiet_hours_hold_only_so_many_messages() {
+    for store in on_each_database().await {
+        let timing = Timing { every: Some("1m".into()), ..Timing::default() };
+        let job = store.run(move |tx| add_job(tx, "chat", text("news"), timing.clone(), false)).await;
+        let time = |later| clock::zoned(clock::now() + later, &TimeZone::UTC).strftime("%R").to_string();
+        let hours = QuietHours::try_from(format!("{}-{}", time(0), time(3 * HOUR))).ok();
+        let night = move |tx: &mut Tx| {
+            (0..55).try_for_each(|_| {
+                tx.now += MINUTE;
+                fire(tx, hours).map(drop)
+            })
+        };
+        store.run(night).await;
+        assert_eq!(store.log(job).await[49..], ["Done 1 Some(Held)", "Skipped 5 None"]);
+    }
+}
+
+#[tokio::test]
+async fn of_unwatched_failures_the_chat_hears_the_first_and_the_pause() {
+    for store in on_each_database().await {
+        store.hourly("chat", JobAction::Prompt { text: "think".into(), sees_chat: false }).await;
+        let epoch = store.epoch;
+        let fail = move |tx: &mut Tx| {
+            fire(tx, None)?;
+            let Slice { session, inputs, .. } = &rows(tx.claim_slices(epoch, room(), "day", |_| 1000)?)[0];
+            let (consumed, deliveries) = (vec![inputs[0].id], vec![Delivery::new(Purpose::Failure, "no model")]);
+            let outcome = Outcome::Advance(Box::new(Advance { consumed, deliveries, ..Advance::default() }));
+            tx.commit_slice(Fence { session: session.id, version: session.version, epoch }, &outcome, &[])?;
+            fire(tx, None)
+        };
+        for hour in 1..=5 {
+            store.run_in(hour * HOUR + MINUTE, fail).await;
+        }
+        let told = store.send_in(6 * HOUR, WHOLE).await;
+        assert!(
+            matches!(&told[..], [first, last] if first.contains("no model") && last.contains("paused")),
+            "{told:?}"
+        );
+    }
+}

@@ -138,15 +138,15 @@ async fn a_command_that_is_cut_off_is_not_repeated_until_its_next_time() {
 }
 
 #[tokio::test]
-async fn repeated_failure_is_told_at_first_and_when_it_pauses_the_job() {
+async fn each_run_that_was_asked_for_tells_of_its_failure_and_the_fifth_pauses_the_job() {
     let world = world_at(NOON).await;
     world.model.answer_by(|_| Reply::fail(400, "no such thing"));
     world.cli(&["cron", "add", "--every", "1d", "--prompt", "Brief me"]).await;
     for count in 1..=5 {
         world.cli(&["cron", "run", "1"]).await;
         world.wait_for_runs("1", &vec!["failed 1 null"; count]).await;
+        assert!(!world.owner().expect("no such thing").await.text.contains("/retry"));
     }
-    assert!(!world.owner().expect("no such thing").await.text.contains("/retry"));
     world.owner().expect("is paused. It has failed 5 times").await;
     assert_eq!(
         world.json(&["queue", "list"]).await.as_array().unwrap().iter().find(|it| it["kind"] == "message"),
