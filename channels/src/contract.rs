@@ -53,6 +53,9 @@ pub trait Channel: Send + Sync {
     /// No more pieces of that draft will come.
     fn end_draft(&self, _to: &Address) {}
 
+    /// Shows, in the same places, that a call has begun. `action` is one line.
+    fn calling(&self, _to: &Address, _action: &str) {}
+
     fn drafts(&self) -> Option<&dyn Drafts> {
         None
     }

@@ -68,6 +68,7 @@ enum Response {
     Accepted(Result<(), String>),
     Draft(String),
     DraftCleared,
+    Calling(String),
     Message {
         text: String,
         purpose: Purpose,

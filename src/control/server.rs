@@ -165,6 +165,13 @@ struct Connected {
 }
 
 impl Connected {
+    /// For what is only a view, and may be missed.
+    fn show(&self, response: Response) {
+        if self.responses.try_send(response).is_err() {
+            tracing::trace!("the terminal is behind, and misses a piece of a draft");
+        }
+    }
+
     async fn read(&self, mut requests: Reader<Request>, ingress: &Ingress) -> Result<()> {
         while let Some(request) = requests.next().await? {
             match request {
@@ -220,12 +227,13 @@ impl Channel for Connected {
     }
 
     fn draft(&self, _to: &Address, change: Draft<'_>) {
-        let response = match change {
+        self.show(match change {
             Draft::Append(text) => Response::Draft(text.to_owned()),
             Draft::Clear => Response::DraftCleared,
-        };
-        if self.responses.try_send(response).is_err() {
-            tracing::trace!("the terminal is behind, and misses a piece of a draft");
-        }
+        });
+    }
+
+    fn calling(&self, _to: &Address, action: &str) {
+        self.show(Response::Calling(action.to_owned()));
     }
 }

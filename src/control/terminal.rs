@@ -31,6 +31,8 @@ pub enum Heard {
     Draft(String),
     /// The draft so far is void.
     DraftCleared,
+    /// What a call that has begun does.
+    Calling(String),
     /// `ends_turn`: it is the last word, or a question, on what was said last. Others may be from an earlier visit.
     Message { text: String, purpose: Purpose, ends_turn: bool },
 }
@@ -171,6 +173,7 @@ impl Client {
         match response {
             Response::Draft(text) => Some(Heard::Draft(text)),
             Response::DraftCleared => Some(Heard::DraftCleared),
+            Response::Calling(action) => Some(Heard::Calling(action)),
             Response::Message { text, purpose, reply_to } => {
                 self.is_taken_up |= reply_to.is_some() && reply_to == self.last_key;
                 let ends_turn =

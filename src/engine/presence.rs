@@ -92,8 +92,9 @@ impl<'a> Presence<'a> {
     pub async fn calling(&self, effect: i64, summary: &str) -> Infallible {
         let progress = async {
             let (started, session) = (Instant::now(), self.session.id);
-            sleep(PROGRESS_AFTER).await;
             let line = one_line(&self.engine.mask(summary.to_owned()));
+            self.channel.iter().for_each(|channel| channel.calling(&self.session.at, &line));
+            sleep(PROGRESS_AFTER).await;
             while self.style().is_some() {
                 let draft = self.draft(format!("⏳ `{line}` · {} s", started.elapsed().as_secs()));
                 if self.store(move |tx| tx.draft_progress(session, effect, &draft)).await != Some(true) {

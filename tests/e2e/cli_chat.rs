@@ -92,3 +92,13 @@ async fn an_answer_that_could_not_be_printed_comes_the_next_time() {
     let outcome = world.run(&["chat", "-m", "two"]).await;
     assert_eq!((&*outcome.stdout, &*outcome.stderr), ("next\n", "unread\n"));
 }
+
+#[tokio::test]
+async fn a_terminal_shows_each_call_and_styles_the_answer() {
+    let world = World::new();
+    world.model.script([Reply::call("shell", json!({"command": "true"})), Reply::text("It **worked**.")]);
+    let mut console = Console::open(&world, &["chat"]);
+    console.at("> ", "try\r").await;
+    console.see("→ Run: true").await;
+    console.see("\x1b[1mworked\x1b[0m").await;
+}

@@ -1,5 +1,6 @@
 //! `chat`: a conversation at the terminal, or answers for a script.
 
+mod markdown;
 mod screen;
 
 use std::io::Read;
@@ -90,7 +91,7 @@ impl Chat {
                 note(text);
                 Ok(())
             }
-            Heard::Draft(_) | Heard::DraftCleared => Ok(()),
+            Heard::Draft(_) | Heard::DraftCleared | Heard::Calling(_) => Ok(()),
         };
         self.turn(text, show).await?.context(Exit(EXIT_INTERRUPTED))
     }
@@ -157,7 +158,7 @@ impl Chat {
             };
             match heard {
                 Ok(Heard::Message { text, purpose, .. }) => show(styled(text.trim(), Some(purpose)))?,
-                Ok(Heard::Draft(_) | Heard::DraftCleared) => {}
+                Ok(Heard::Draft(_) | Heard::DraftCleared | Heard::Calling(_)) => {}
                 Err(error) => {
                     // Only the end of the line gives the terminal its usual mode back.
                     show(styled("The chat has ended. Press Enter.", Some(Purpose::Failure)))?;

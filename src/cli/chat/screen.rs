@@ -2,6 +2,7 @@
 
 use channels::Purpose;
 
+use super::markdown::Styler;
 use crate::cli::output::inert;
 use crate::control::Heard;
 
@@ -11,6 +12,7 @@ const ERASE_LINE: &str = "\r\x1b[K";
 pub struct Screen {
     /// What has been streamed, and no message has confirmed yet.
     draft: String,
+    styler: Styler,
     is_mid_line: bool,
     is_waiting: bool,
 }
@@ -28,25 +30,26 @@ impl Screen {
             self.is_mid_line = !output.ends_with('\n');
             output.insert_str(0, if std::mem::take(&mut self.is_waiting) { ERASE_LINE } else { "" });
         }
-        if matches!(heard, Heard::Message { ends_turn: false, .. }) && !self.is_mid_line && !self.is_waiting {
+        let goes_on = matches!(heard, Heard::Message { ends_turn: false, .. } | Heard::Calling(_));
+        if goes_on && !self.is_mid_line && !self.is_waiting {
             output += &self.wait();
         }
         output
     }
 
     fn words(&mut self, heard: &Heard) -> String {
-        let new_line = if self.is_mid_line { "\n" } else { "" };
         match heard {
             Heard::Draft(piece) => {
                 let piece = if self.draft.is_empty() { piece.trim_start() } else { piece };
                 self.draft += piece;
-                inert(piece)
+                self.stream(piece)
             }
             Heard::DraftCleared if self.draft.is_empty() => String::new(),
             Heard::DraftCleared => {
                 self.draft.clear();
-                format!("{new_line}{}\n\n", styled("(broken off)", None))
+                format!("{}{}\n\n", self.end_line(), styled("(broken off)", None))
             }
+            Heard::Calling(action) => format!("{}{}\n", self.end_line(), styled(&format!("→ {action}"), None)),
             Heard::Message { text, purpose, ends_turn } => {
                 let (text, is_the_models) = (text.trim(), matches!(purpose, Purpose::Answer | Purpose::Progress));
                 let draft = if is_the_models { std::mem::take(&mut self.draft) } else { String::new() };
@@ -56,12 +59,24 @@ impl Screen {
                         self.draft = ahead.trim_start().to_owned();
                         String::new()
                     }
-                    (_, Some(_)) => format!("{new_line}\n"),
-                    (Some(rest), _) if !draft.is_empty() => format!("{}\n\n", inert(rest)),
-                    _ => format!("{new_line}{}\n\n", styled(text, Some(*purpose))),
+                    (_, Some(_)) => self.end_line() + "\n",
+                    (Some(rest), _) if !draft.is_empty() => {
+                        format!("{}{}\n\n", self.stream(rest), std::mem::take(&mut self.styler).finish())
+                    }
+                    _ => format!("{}{}\n\n", self.end_line(), styled(text, Some(*purpose))),
                 }
             }
         }
+    }
+
+    fn stream(&mut self, piece: &str) -> String {
+        if has_styles() { self.styler.push(&inert(piece)) } else { inert(piece) }
+    }
+
+    /// Brings what has been streamed to the start of a new line.
+    fn end_line(&mut self) -> String {
+        let held = std::mem::take(&mut self.styler).finish();
+        if self.is_mid_line || !held.is_empty() { held + "\n" } else { held }
     }
 }
 
@@ -70,16 +85,20 @@ fn has_styles() -> bool {
     !cfg!(test) && !is_dumb && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
 }
 
-/// The model's words are plain, and ours stand apart. `None` is a hint.
+/// An answer is styled as its Markdown says, and our own words stand apart. `None` is a hint.
 pub fn styled(text: &str, purpose: Option<Purpose>) -> String {
-    let code = match purpose {
-        Some(Purpose::Failure) => Some(31),
-        Some(Purpose::Question) => Some(33),
-        Some(Purpose::Notice) | None => Some(2),
-        Some(Purpose::Answer | Purpose::Progress) => None,
-    };
     let text = inert(text);
-    code.filter(|_| has_styles()).map_or(text.clone(), |code| format!("\x1b[{code}m{text}\x1b[0m"))
+    let code = match purpose {
+        _ if !has_styles() => return text,
+        Some(Purpose::Failure) => 31,
+        Some(Purpose::Question) => 33,
+        Some(Purpose::Notice) | None => 2,
+        Some(Purpose::Answer | Purpose::Progress) => {
+            let mut styler = Styler::default();
+            return styler.push(&text) + &styler.finish();
+        }
+    };
+    format!("\x1b[{code}m{text}\x1b[0m")
 }
 
 #[cfg(test)]
