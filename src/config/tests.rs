@@ -122,3 +122,50 @@ fn set_builds_a_table_one_key_at_a_time() {
     assert!(draft.set("providers.lab.base_url", "nowhere").is_err());
     assert_eq!(draft.text("providers.lab.api_key").unwrap(), "12345");
 }
+
+#[test]
+fn fuzz_a_file_loads_or_is_refused_by_name() {
+    let tables = [
+        "fallbacks = ['vllm/a']\nquiet_hours = '22:00-07:00'\n[limits]\nturn_steps = 5\ndaily_dollars = 2.5",
+        "[providers.lab]\nkind = 'openai-compatible'\nbase_url = 'http://a:b@127.0.0.1:9/v1?c'\napi_key = ['${LOCAL_KEY}']",
+        "[channels.telegram]\ntoken = '$TELEGRAM_BOT_TOKEN' # 密\nowners = [1, '2']\n[agents.a]\nserves = ['telegram:1']",
+        "[gateway]\nlisten = '127.0.0.1:0'\n[memory]\nbackend = 'markdown'\nreads = { main = ['main'] }",
+    ];
+    let files = tables.map(|table| format!("{MINIMAL}{table}\n"));
+    files.iter().for_each(|file| drop(load(file).unwrap()));
+    fuzzer::text(&files.each_ref().map(String::as_str), |text| {
+        assert!(load(text).err().is_none_or(|error| error.starts_with("config.toml")));
+    });
+}
+
+#[test]
+fn fuzz_an_escaped_variable_is_plain_text() {
+    fuzzer::text(&["a ${NAME} $${b} ${ C }", "$NAME"], |text| {
+        let environment = |_: &str| Some("value".to_owned());
+        assert_eq!(
+            source::substitute(&format!("-{}", text.replace("${", "$${")), &environment),
+            Ok(format!("-{text}"))
+        );
+        assert!(source::substitute(text, &environment).is_ok() || text.contains("${"));
+    });
+}
+
+#[test]
+fn fuzz_set_leaves_a_file_that_reads_or_changes_nothing() {
+    let (_folder, home) = home_with(MINIMAL);
+    let before = Draft::open(&home).unwrap();
+    let whole = |draft: &Draft| toml_edit::DocumentMut::from(draft.get("").unwrap().into_table().unwrap()).to_string();
+    let settings = [
+        "agent.fallbacks=vllm/a, vllm/b",
+        "limits.turn_tokens=1,000",
+        "providers.\"a.b\"={ kind = 'vllm', headers = { A = 'b' } }",
+        "channels.telegram.pacing=off",
+    ];
+    fuzzer::text(&settings, |text| {
+        let ((key, typed), mut draft) = (text.split_once('=').unwrap_or((text, "")), before.clone());
+        match draft.set(key, typed) {
+            Ok(_) => assert!(whole(&draft).parse::<toml_edit::DocumentMut>().is_ok() && draft.get(key).is_ok()),
+            Err(_) => assert_eq!(whole(&draft), whole(&before)),
+        }
+    });
+}

@@ -146,3 +146,31 @@ fn socket_path(home: &Home) -> io::Result<(PathBuf, File)> {
     }
     Ok((path, folder))
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn is_refused_or_goes_on_one_line<T: Serialize + DeserializeOwned>(frame: &Value) -> bool {
+        let Ok(read) = serde_json::from_str::<T>(&frame.to_string()) else { return true };
+        let line = serde_json::to_string(&read).unwrap();
+        !line.contains(['\n', '\r']) && json!(serde_json::from_str::<T>(&line).unwrap()) == json!(read)
+    }
+
+    #[test]
+    fn fuzz_a_frame_is_refused_or_comes_through_whole() {
+        let frames = [
+            json!(Request::Wake(vec![Signal::Stop { session: 1, version: 2 }, Signal::Deliveries("bot".into())])),
+            json!(Request::Say { key: "k".into(), text: "a\nb".into() }),
+            json!(Response::Accepted(Err("why".into()))),
+            json!(Response::Message { text: "a".into(), purpose: Purpose::Answer, reply_to: Some("k".into()) }),
+        ];
+        fuzzer::json(&frames, |frame| {
+            assert!(
+                is_refused_or_goes_on_one_line::<Request>(frame) && is_refused_or_goes_on_one_line::<Response>(frame)
+            );
+        });
+    }
+}

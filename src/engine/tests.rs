@@ -2,11 +2,14 @@
 
 use channels::Purpose;
 use providers::{Completion, Failure, Message, Reply, ToolCall, ToolResult};
-use tools::{Intent, Role};
+use serde_json::json;
+use tools::{Caller, Intent, Role};
 
 use super::decide::Decider;
 use super::gather::{Step, gather};
-use super::{Budget, Mask, folder_name};
+use super::{Budget, Mask, Toolbox, folder_name};
+use crate::config::Config;
+use crate::home::Home;
 use crate::store::*;
 
 const BUDGET: Budget = Budget { context: 4000, persona: 0, tool_tokens: None };
@@ -169,4 +172,30 @@ fn a_scopes_folder_is_its_own_and_stays_inside() {
 fn a_key_that_holds_another_is_masked_whole() {
     let mask = Mask::new(["old-secret", "old-secret-and-more", "a:old-secret:b"].map(Into::into));
     assert_eq!(mask.apply("old-secret-and-more a:old-secret:b".into()), "[secret] [secret]");
+}
+
+#[test]
+fn fuzz_the_arguments_of_a_tool_in_the_store_are_understood_or_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    let home = Home::at(folder.path()).unwrap();
+    let (toolbox, workspace) = (Toolbox::new(&home, &Config::default()).unwrap(), home.workspace());
+    let (files, state) = (workspace.join("files"), workspace.join("state"));
+    let caller = Caller { role: Role::Owner, files, state, workspace, owns_workspace: true };
+    let calls = [
+        json!({"schedule": {"prompt": "p", "at": "9am", "every": "1d", "to": "bot:1", "rights": ["host:a"]}}),
+        json!({"schedule": {"action": "pause", "id": 1}}),
+        json!({"mission": {"action": "start", "text": "goal", "tokens": 5, "strategy": "s"}}),
+        json!({"spawn": {"action": "tell", "id": 1, "task": "t", "rights": ["network"]}}),
+        json!({"send_message": {"text": "t", "to": "bot:1/2"}}),
+        json!({"memory_save": {"text": "t", "replaces": ["m1"]}}),
+        json!({"read_more": {"name": "b1", "offset": 3}}),
+    ];
+    fuzzer::json(&calls, |call| {
+        for (tool, arguments) in call.as_object().into_iter().flatten() {
+            match toolbox.prepare(tool, &arguments.to_string(), &caller) {
+                Ok(prepared) => assert!(prepared.intent.tool == *tool && !prepared.intent.summary.is_empty()),
+                Err(why) => assert!(!why.is_empty()),
+            }
+        }
+    });
 }

@@ -8,6 +8,8 @@ mod memory_commands;
 mod model_commands;
 mod requests;
 mod restored;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 

@@ -238,3 +238,21 @@ impl Memories {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz_an_entry_strikes_itself_and_leaves_an_unrelated_text() {
+        let eraser = |text: &str| Eraser::new(&crate::memory::memo(MemoKind::Fact, text.into(), String::new(), 0));
+        fuzzer::text(
+            &["[Tue 2031-03-04 12:00] Ann: The PIN is 4711. 密码。\n\n[From memory: x]\n- (m1, 2031) é!"],
+            |text| {
+                assert_eq!(eraser("Keeps zebras").erase(text, Likeness::AnyWord), text);
+                let told = format!("Keeps zebras. {text}");
+                assert!(eraser(&told).erase(&told, Likeness::AnyWord).starts_with(STRUCK));
+            },
+        );
+    }
+}

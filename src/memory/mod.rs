@@ -15,6 +15,8 @@ mod backend;
 mod dates;
 mod files;
 mod forget;
+#[cfg(test)]
+mod fuzz;
 mod index;
 mod indexer;
 mod items;

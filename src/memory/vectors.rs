@@ -277,3 +277,25 @@ impl Table {
 fn length(vector: &[f32]) -> f32 {
     vector.iter().map(|value| value * value).sum::<f32>().sqrt().max(f32::MIN_POSITIVE)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz_a_damaged_file_is_read_within_its_bounds() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let entry = |seq| Filed { seq, memo: crate::memory::memo(MemoKind::Fact, "a".into(), String::new(), 0) };
+        Table::open(file.path(), 7)
+            .unwrap()
+            .append(&[entry(1), entry(2)], &[vec![1.0, 0.0], vec![0.5, 0.5]], 2)
+            .unwrap();
+        fuzzer::bytes(&[&fs::read(file.path()).unwrap()], |bytes| {
+            fs::write(file.path(), bytes).unwrap();
+            let table = Table::open(file.path(), 7).unwrap();
+            table.erase(2).unwrap();
+            let fits = table.records == 0 || table.dimensions == 2;
+            assert_eq!(table.nearest(&[1.0, 0.0], &[0.0, 1.0], Depth::Kept).is_ok(), fits);
+        });
+    }
+}

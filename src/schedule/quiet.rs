@@ -57,4 +57,16 @@ mod tests {
         assert_eq!(end("13:00-15:00", "2026-10-24 15:30"), None);
         assert!(QuietHours::try_from("at night".to_owned()).is_err());
     }
+
+    #[test]
+    fn fuzz_they_end_within_a_day_and_are_then_over() {
+        let zone = TimeZone::get("Europe/Berlin").unwrap();
+        fuzzer::text(&["22:00-07:00", " 1:30 – 24:00"], |text| {
+            let Ok(hours) = QuietHours::try_from(text.to_owned()) else { return };
+            for now in (0..24).map(|hour| hour * clock::HOUR) {
+                let Some(end) = hours.end_after(now, &zone) else { continue };
+                assert!((1..clock::DAY).contains(&(end - now)) && hours.end_after(end, &zone).is_none());
+            }
+        });
+    }
 }

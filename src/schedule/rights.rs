@@ -41,3 +41,25 @@ fn parse(word: &str, folder: &Path) -> Result<Capability, String> {
         _ => return Err(format!("{word:?} is not a right. They are {KINDS}.")),
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz_each_word_is_one_right_and_a_path_is_a_real_one() {
+        let folder = tempfile::tempdir().unwrap();
+        fuzzer::text(&["network, Host: A.example,read:.,write:./,secret:KEY,mcp:a,chat:bot:1/2,persona"], |text| {
+            let words = Vec::from_iter(text.split(',').map(String::from));
+            let Ok(rights) = parse_rights(&words, folder.path()) else { return };
+            assert_eq!(rights.len(), words.iter().filter(|word| !word.trim().is_empty()).count());
+            for right in rights {
+                match right {
+                    Capability::Read(path) | Capability::Write(path) => assert_eq!(path.canonicalize().unwrap(), path),
+                    Capability::Chat(name) => assert_eq!(ChatName::parse(&name).unwrap().to_string(), name),
+                    _ => {}
+                }
+            }
+        });
+    }
+}

@@ -341,4 +341,32 @@ mod tests {
         }
         assert!(zone_named("Europe/Berln").unwrap_err().contains("Europe/Berlin"));
     }
+
+    #[test]
+    fn fuzz_a_schedule_is_refused_or_its_times_rise_from_now() {
+        let samples = [
+            "2026-06-03 9:00|1 month|",
+            "tomorrow at 3:30 pm|every 2h|",
+            "fri 02:30|daily|",
+            "|1w 2d 3h|",
+            "in 20m||",
+            "2027-03-28T02:30+01:00[Europe/Berlin]|1d|",
+            "9999-12-30T09:00:00Z|1y|",
+            "||*/5 9-17 * jan-jun 1-5",
+            "||0 0 L * *",
+            "||0 9 * * fri#2",
+            "||@daily",
+        ];
+        let now = moment("2026-06-01 12:00", 0, &TimeZone::UTC).unwrap();
+        let zone = zone_named("Europe/Berlin").unwrap();
+        fuzzer::text(&samples, |text| {
+            let mut parts = text.split('|').map(|part| (!part.is_empty()).then(|| part.to_owned()));
+            let mut next = || parts.next().flatten();
+            let timing = Timing { at: next(), every: next(), cron: next(), ..Timing::default() };
+            let Ok(times) = timing.times(now, &zone) else { return };
+            let times = Vec::from_iter(times.take(4));
+            assert!(times[0] >= now - MINUTE && times.is_sorted_by(|a, b| a < b), "{times:?}");
+            assert!(times.iter().all(|at| rfc3339(*at, &zone).contains('T')));
+        });
+    }
 }

@@ -38,3 +38,21 @@ pub fn visible(text: &str) -> String {
     }
     shown
 }
+
+#[cfg(test)]
+mod tests {
+    use pulldown_cmark::{Event, Parser};
+
+    use super::*;
+
+    #[test]
+    fn fuzz_a_quotation_is_one_block_that_shows_all_of_its_text() {
+        fuzzer::text(&["rm -r *\n```\n# **fine**\n````\u{202e}"], |text| {
+            let quoted = verbatim(text);
+            let events = Vec::from_iter(Parser::new(&quoted));
+            let shown =
+                |event: &Event| if let Event::Text(text) = event { text.to_string() } else { panic!("{event:?}") };
+            assert_eq!(events[1..events.len() - 1].iter().map(shown).collect::<String>(), visible(text) + "\n");
+        });
+    }
+}

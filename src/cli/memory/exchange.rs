@@ -195,3 +195,24 @@ impl Owned {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz_a_line_is_refused_or_its_export_imports_the_same() {
+        let check = |line: &[u8]| {
+            let Ok(Some(memo)) = parse(line, &TimeZone::UTC, 0) else { return };
+            let exported = serde_json::to_vec(&Record::from(memo.clone())).unwrap();
+            assert_eq!(parse(&exported, &TimeZone::UTC, 0).unwrap(), Some(memo));
+        };
+        let lines = [
+            json!({"id": "D1:3", "conversation": 7.0, "at": "2023-05-08 13:56", "text": "Ann: hi\r\nthere"}),
+            json!({"Text": "密", "kind": "Fact", "at": 1_700_000_000, "outside": true}),
+            json!({"text": "a", "id": 3, "at": "9999-12-30T22:00:00Z"}),
+        ];
+        fuzzer::json(&lines, |line| check(line.to_string().as_bytes()));
+        fuzzer::bytes(&lines.map(|line| line.to_string()).each_ref().map(String::as_bytes), check);
+    }
+}

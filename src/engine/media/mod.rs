@@ -65,4 +65,13 @@ mod tests {
         }
         assert_eq!(safe_name(&format!("{}.pdf", "密".repeat(500))), format!("{}.pdf", "密".repeat(38)));
     }
+
+    #[test]
+    fn fuzz_any_name_becomes_one_short_part_of_a_path() {
+        fuzzer::text(&["../Q3 report (final).pdf", "C:\\合同\\.a"], |given| {
+            let name = safe_name(given);
+            assert!((1..=MAX_NAME_BYTES).contains(&name.len()) && !name.starts_with(['.', '-']));
+            assert!(!name.contains(|c: char| c.is_control() || "/\\`".contains(c)) && safe_name(&name) == name);
+        });
+    }
 }

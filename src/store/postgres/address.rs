@@ -124,4 +124,18 @@ mod tests {
             assert!(error.contains("store.url") && !error.contains("hunter2"), "{error}");
         }
     }
+
+    #[test]
+    fn fuzz_another_machine_is_never_reached_in_the_clear_unasked() {
+        let urls = [
+            "postgres://ann:p%40ss@localhost:5432,[::1]/db?hostaddr=127.0.0.1",
+            "postgresql://db.example?sslmode=prefer",
+        ];
+        fuzzer::text(&urls, |url| match Address::parse(url) {
+            Ok(Address { config, .. }) => {
+                assert!(config.get_ssl_mode() == SslMode::Require || is_this_machine(&config))
+            }
+            Err(error) => assert!(error.to_string().contains("store.url")),
+        });
+    }
 }

@@ -152,3 +152,17 @@ impl ToSql for Value<'_> {
 
     to_sql_checked!();
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz_any_text_is_stored_without_nul_and_comes_back() {
+        fuzzer::text(&["\0\u{1}0 \u{1}\u{1}1\0"], |text| {
+            let stored = escape(text).into_owned();
+            assert!(!stored.contains('\0'));
+            assert_eq!(unescape(stored), text);
+        });
+    }
+}

@@ -142,7 +142,9 @@ async fn an_approval_waits_through_a_crash_for_someone_with_the_right() {
         }
         assert_eq!(store.effects().await[0].grants[0].capability, Capability::Network);
         let left = store.run(move |tx| {
-            tx.start_anew(session, OWNER).and_then(|_| tx.session(session)).and_then(|it| tx.grants_for(&it))
+            tx.start_anew(session, OWNER)
+                .and_then(|_| tx.session(session))
+                .and_then(|it| tx.grants_for(&it, &Sender::owner()))
         });
         assert!(left.await.is_empty());
     }

@@ -238,3 +238,11 @@ async fn a_move_to_postgres_keeps_every_row_and_the_ids_go_on() {
     assert_eq!(texts(&moved.slices().await[0]), ["nul \0 🔑"]);
     assert_eq!(moved.say("new", "hello").await, 451);
 }
+
+#[test]
+fn fuzz_names_of_chats_and_queue_items_read_back_as_they_are_shown() {
+    fuzzer::text(&[" telegram:-100/7", "M12", "d3"], |text| {
+        assert!(ChatName::parse(text).is_none_or(|name| ChatName::parse(&name.to_string()) == Some(name)));
+        assert!(text.parse().ok().is_none_or(|id: QueueId| id.to_string().parse().ok() == Some(id)));
+    });
+}

@@ -1,0 +1,72 @@
+//! Whatever is typed, through the transaction that accepts it.
+
+use channels::{Address, Author};
+
+use super::*;
+use crate::config::Config;
+use crate::home::Home;
+use crate::schedule::{NewJob, Origin, Timing};
+use crate::store::{ChatName, JobAction, Store};
+
+const TYPED: &[&str] = &[
+    "/approve #1 always",
+    "/deny c1 not that",
+    "/choose 1 2",
+    "/tasks tell 1 go on",
+    "/tasks allow #1 2",
+    "/tasks pause 1",
+    "/tasks 1",
+    "/model `ollama/other`",
+    "/think high",
+    "/memory forget m1",
+    "/memory search 3 June 2023",
+    "/new hello",
+    "/retry",
+    "/status",
+    "/tmp is full",
+];
+
+fn typed(chat: &str, text: &str) -> Event {
+    Event {
+        key: chat.into(),
+        at: Address { chat: chat.into(), thread: String::new() },
+        author: Author { id: "1".into(), ..Author::default() },
+        body: Body::text(text.to_owned()),
+        message_id: None,
+        addressed: true,
+        in_group: false,
+        sent_at: None,
+    }
+}
+
+#[tokio::test]
+async fn fuzz_what_is_typed_is_answered_or_queued() {
+    let folder = tempfile::tempdir().unwrap();
+    let home = Home::at(folder.path()).unwrap();
+    std::fs::write(home.config_file(), "agent.model = 'ollama/m'").unwrap();
+    let config = Config::load(&home).unwrap();
+    let store = Store::open(&home, &config.store).await.unwrap();
+    let (_engines, engine) = watch::channel(Arc::new(Engine::new(&home, &config, store.clone()).unwrap()));
+    let access = ChannelConfig { owners: vec!["1".into()], ..ChannelConfig::default() };
+    let ingress = Ingress::new(Node::new(engine, 0), "bot", access);
+
+    let fuzz = move |tx: &mut Tx| {
+        let (action, timing) = (JobAction::Text("hi".into()), Timing { every: Some("1d".into()), ..Timing::default() });
+        let job = NewJob { name: None, action, timing, rights: Vec::new(), skips_missed: false, urgent: false };
+        let session = &tx.reach_owner().and_then(|chat| tx.session(chat))?;
+        let origin = Origin { sender: &Sender::owner(), session, outside: false };
+        job.create(tx, &origin, None, &jiff::tz::TimeZone::UTC)?.unwrap();
+
+        let mut chats = 0_u32..;
+        fuzzer::text(TYPED, |text| {
+            let chat = chats.next().unwrap().to_string();
+            ingress.admit(tx, &typed(&chat, text)).unwrap();
+            let session = tx.known_chat(&ChatName::parse(&format!("bot:{chat}")).unwrap()).unwrap().unwrap();
+            let backlog = tx.backlog(session.id, &Sender::owner().person).unwrap();
+            assert_eq!(backlog.deliveries, usize::from(commands::parse(text).is_some()));
+            assert!(backlog.deliveries + backlog.messages > 0);
+        });
+        Ok(())
+    };
+    store.transact(fuzz).await.unwrap();
+}
