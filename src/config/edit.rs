@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use anyhow::{Context, Result, anyhow, bail};
-use toml_edit::{Array, DocumentMut, Item, Key, Table, TableLike, Value};
+use toml_edit::{Array, DocumentMut, InlineTable, Item, Key, Table, TableLike, Value};
 
 use super::error::{ConfigError, Problem, nearest};
 use super::source::{self, Source, process_environment};
@@ -128,7 +128,9 @@ impl Draft {
     pub fn set(&mut self, key: &str, typed: &str) -> Result<Option<ConfigError>> {
         let before = self.trouble();
         let mut closest: Option<(Self, Fault)> = None;
-        for value in readings(typed.trim()) {
+        // A table would take a list too, as the values of its keys in their order.
+        let is_table = self.takes_a_table(key)?;
+        for value in readings(typed.trim()).into_iter().filter(|value| !(is_table && value.is_array())) {
             let mut changed = self.clone();
             changed.put(key, value)?;
             let Some(fault) = changed.fault() else {
@@ -151,6 +153,12 @@ impl Draft {
         }
         *self = changed;
         Ok(Some(error))
+    }
+
+    fn takes_a_table(&self, key: &str) -> Result<bool> {
+        let mut alone = Self::empty(&self.home);
+        alone.put(key, InlineTable::new())?;
+        Ok(Config::shaped(alone.document.as_table()).is_ok())
     }
 
     /// A config that holds only `[group.name]`, so that nothing else in the file need work yet.

@@ -104,7 +104,13 @@ fn set_reads_values_as_people_type_them_and_keeps_the_rest_of_the_file() {
     {
         assert!(draft.set(key, typed).unwrap().is_none());
     }
-    for (key, typed) in [("agent.modle", "x"), ("limits.turn_steps", "many"), ("agent.timezone", "Mars")] {
+    for (key, typed) in [
+        ("agent.modle", "x"),
+        ("limits.turn_steps", "many"),
+        ("agent.timezone", "Mars"),
+        ("limits", "5"),
+        ("limits", ""),
+    ] {
         assert!(draft.set(key, typed).is_err(), "{key}");
     }
     draft.save().unwrap();

@@ -16,11 +16,10 @@ pub fn preceding(tx: &mut Tx, event: &Event) -> Result<Option<Restore>> {
 impl Ingress {
     /// Such events are not parked, because one `/retry` would then do weeks of work again.
     pub(super) fn pass_over(&self, tx: &mut Tx, session: i64, restore: Restore) -> Result<()> {
-        let taken = clock::zoned(restore.taken_at, &self.node.engine().zone);
+        let taken = clock::readable(restore.taken_at, &self.node.engine().zone);
         let text = format!(
-            "I have been restored from a backup of {}. I may have answered what was said here between then and my \
-             return, so I am leaving it. If anything is still unanswered, please send it again.",
-            taken.strftime("%a %F %R")
+            "I have been restored from a backup of {taken}. I may have answered what was said here between then and my \
+             return, so I am leaving it. If anything is still unanswered, please send it again."
         );
         // A chat's history comes all at once. Whatever comes later is not to meet silence.
         tx.deliver(session, &Delivery::new(Purpose::Notice, text).once(format!("passed-over:{}", tx.now / MINUTE)))

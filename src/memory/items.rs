@@ -116,15 +116,28 @@ pub fn edit<'a>(
 ) -> String {
     let (mut edited, mut copied) = (String::new(), 0);
     for Item { place, .. } in with_copies(text, kind, "").into_iter().filter(|item| removed.contains(&*item.memo.key)) {
-        edited += &text[copied..place.start];
+        push_apart(&mut edited, &text[copied..place.start]);
         copied = place.end;
     }
-    edited += &text[copied..];
+    push_apart(&mut edited, &text[copied..]);
     for memo in added {
         edited += if edited.is_empty() || edited.ends_with('\n') { "" } else { "\n" };
         edited += &render(memo);
     }
     edited
+}
+
+/// Adds what followed an item that is gone, so that it does not become a part of the one before.
+fn push_apart(edited: &mut String, rest: &str) {
+    if let Some(next) = rest.lines().find(|line| !line.trim().is_empty()).filter(|_| !edited.is_empty()) {
+        let touches = rest.starts_with(next) && !edited.ends_with("\n\n") && without_bullet(next).is_none();
+        if next.starts_with([' ', '\t']) {
+            *edited += "\n---\n";
+        } else if touches {
+            *edited += "\n";
+        }
+    }
+    *edited += rest;
 }
 
 fn render(memo: &Memo) -> String {

@@ -304,5 +304,5 @@ async fn a_message_that_looks_like_a_recall_is_found_whole() {
     let world = World::started().await;
     world.model.answer_by(|_| Reply::text("Well."));
     world.owner().ask("The recipe\n\n[From memory: as Granny told it]\nneeds saffron").await;
-    assert_eq!(found(&world, "saffron").await.len(), 1);
+    assert_has!(world.cli(&["memory", "search", "saffron"]).await, "needs saffron");
 }

@@ -144,10 +144,10 @@ async fn a_terminal_shows_a_long_action_whole() {
 
 #[tokio::test]
 async fn what_a_member_grants_in_a_group_holds_for_nobody_else() {
-    let world = World::started().await;
+    let world = with_config(&[("channels.telegram.require_mention", "false")]).await;
     let (member, owner) = (world.group(MEMBER), world.group(OWNER));
     let job = || json!({"prompt": "Brief me", "every": "1d"});
-    forward(&member, &format!("@{USERNAME} make a job")).await;
+    forward(&member, "Make a job.").await;
     let asked = question(&world, &member, "schedule", job()).await;
     approve(&world, &member, &asked, "Always").await;
     assert_has!(call(&world, &member, "schedule", job()).await, "Job 2");
