@@ -16,13 +16,13 @@ const RUNS: usize = 21;
 const MULTIPLY: &str = "
     WITH RECURSIVE numbers (n) AS (SELECT 1000000 UNION ALL SELECT n + 1 FROM numbers LIMIT COPIES)
     INSERT INTO sessions (id, agent, account, chat, thread, peer, scope, shard, active_at, next_seq, bytes, filed)
-        SELECT n, agent, IIF(n % 10, account, 'browser'), n, thread, n, IIF(n % 10, account || ':' || n, 'owner'),
+        SELECT n, agent, IIF(n % 10, account, '@browser'), n, thread, n, IIF(n % 10, account || ':' || n, 'owner'),
             1 + n % 63, active_at - n, next_seq, bytes, next_seq FROM numbers, sessions WHERE id = 1;
     INSERT INTO transcript (session, seq, kind, person, outside, start, at, body)
         SELECT id, seq, kind, scope, outside, start, at, body FROM sessions, transcript WHERE id >= 1000000 AND session = 1;
     INSERT INTO posts (chat, session, seq, at, text, body)
         SELECT s.chat, s.id, seq, at, text, body FROM sessions s, posts p
-        WHERE s.id >= 1000000 AND account = 'browser' AND p.id <= 2;
+        WHERE s.id >= 1000000 AND account = '@browser' AND p.id <= 2;
     INSERT INTO usage (person, day, model, job, calls, input, cached, output, cost, unpriced)
         SELECT scope, day, usage.model, job, calls, input, cached, output, cost, unpriced FROM sessions, usage
         WHERE id >= 1000000 AND scope <> 'owner' AND person = (SELECT scope FROM sessions WHERE id = 1);";
@@ -42,6 +42,7 @@ const ROUTES: &[&str] = &[
     "/api/tasks?kind=mission",
     "/api/queue",
     "/api/people",
+    "/api/people/paired",
     "/api/usage?days=90",
 ];
 

@@ -64,6 +64,7 @@ const VERBS = {
     const lose = (/** @type {import("playwright-core").Route} */ route) => route.fetch().then(() => route.abort());
     await page.route("**/api/chats/*", lose, { times: 1 });
   },
+  offline: (page, isOffline) => page.context().setOffline(isOffline),
   dress: async (page, width, height, colorScheme) => {
     await page.setViewportSize({ width, height });
     await page.emulateMedia({ colorScheme });

@@ -39,7 +39,7 @@ use crate::engine::Toolbox;
 use crate::home::Home;
 use crate::http;
 use crate::schedule::QuietHours;
-use crate::store::{BROWSER, TERMINAL, WORKERS, is_api};
+use crate::store::{TERMINAL, WORKERS, is_api};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -212,7 +212,6 @@ impl Config {
                 &["channels", name],
                 is_api(name).then(|| format!("\"{name}\" is the name of the API's own sessions")),
             );
-            report(&["channels", name], (name == BROWSER).then(|| format!("\"{BROWSER}\" is the web app's own name")));
             let open = |client| channels::open(name, account, client, &[]).map_err(|error| error.to_string());
             report(&["channels", name], http::clients(account.proxy.as_deref()).and_then(open).err());
         }

@@ -41,6 +41,7 @@ fn table() -> Vec<Route> {
         get("/api/tasks", web::tasks::list),
         post("/api/tasks/{id}", web::tasks::order),
         get("/api/people", web::people::list),
+        get("/api/people/paired", web::people::paired),
         post("/api/people/approve", web::people::approve),
         post("/api/people/revoke", web::people::revoke),
         post("/api/devices/{id}/revoke", web::people::revoke_device),

@@ -285,7 +285,7 @@ impl Tx<'_> {
     /// no other.
     pub fn owners_chat(&mut self) -> Result<Option<i64>> {
         let latest = "SELECT id FROM sessions WHERE scope = 'owner' AND account NOT IN (?1, ?2, ?3)
-                      ORDER BY (account LIKE 'terminal%' OR account = 'browser'),
+                      ORDER BY (account LIKE 'terminal%' OR account = '@browser'),
                         (SELECT holder FROM accounts WHERE name = account) IS NULL, active_at DESC LIMIT 1";
         self.maybe(latest, &[&WORKERS, &API, &ONE_OFF])
     }

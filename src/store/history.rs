@@ -38,14 +38,15 @@ impl Tx<'_> {
     /// The newest first, without their summaries and without those in which nothing was said.
     /// They are those of chats, or else `of_tasks`.
     pub fn sessions_before(&mut self, before: i64, limit: usize, of_tasks: bool) -> Result<Vec<SessionInfo>> {
-        let is = if of_tasks { "=" } else { "<>" };
+        // Spelled out, for only then is its partial index used.
+        let account = format!("account {} '{WORKERS}'", if of_tasks { "=" } else { "<>" });
         let list = format!(
             "{INFO}, CAST(NULL AS TEXT) FROM sessions s
-             WHERE id < ?1 AND account {is} ?3 AND account <> ?4
+             WHERE id < ?1 AND {account} AND account <> ?3
                 AND EXISTS (SELECT 1 FROM transcript WHERE session = s.id)
              ORDER BY id DESC LIMIT ?2"
         );
-        self.all(&list, &[&before, &limit, &WORKERS, &ONE_OFF])
+        self.all(&list, &[&before, &limit, &ONE_OFF])
     }
 
     pub fn session_info(&mut self, id: i64) -> Result<SessionInfo> {

@@ -109,6 +109,14 @@ impl Tx<'_> {
         self.all("SELECT account, id, name, role, at FROM people ORDER BY at", &[])
     }
 
+    /// In the order of their accounts and ids.
+    pub fn people_after(&mut self, account: &str, id: &str, limit: usize) -> Result<Vec<Person>> {
+        self.all(
+            "SELECT account, id, name, role, at FROM people WHERE (account, id) > (?1, ?2) ORDER BY account, id LIMIT ?3",
+            &[&account, &id, &limit],
+        )
+    }
+
     /// Lets in whoever was given `code`, and tells them.
     pub fn approve_pairing(&mut self, account: &str, code: &str, role: Role) -> Result<Person> {
         let code = code.trim().to_ascii_uppercase();

@@ -9,11 +9,13 @@ use super::sql::{Json, row};
 use super::{Delivery, EffectState, Signal, Tx};
 use crate::clock::Millis;
 
-/// The account of these chats. `schema.sql` names it too.
-pub const BROWSER: &str = "browser";
+/// The account of these chats, by a name that no config can give one. `schema.sql` names it too.
+pub const BROWSER: &str = "@browser";
 const TITLE_CHARS: usize = 80;
 /// An action can hold a whole file.
 const ACTION_CHARS: usize = 2000;
+/// A page of posts ends once it has this much text.
+const PAGE_BYTES: usize = 512 << 10;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
@@ -98,7 +100,7 @@ impl Tx<'_> {
     fn add_post(&mut self, session: i64, text: &str, posted: &Posted, effect: Option<i64>) -> Result<()> {
         let added = self.execute(
             "INSERT INTO posts (chat, session, seq, at, effect, text, body)
-             SELECT chat, id, next_seq, ?2, ?3, ?4, ?5 FROM sessions WHERE id = ?1 AND account = 'browser'",
+             SELECT chat, id, next_seq, ?2, ?3, ?4, ?5 FROM sessions WHERE id = ?1 AND account = '@browser'",
             &[&session, &{ self.now }, &effect, &text, &Json(posted)],
         )?;
         if added == 1 {
@@ -107,17 +109,29 @@ impl Tx<'_> {
         Ok(())
     }
 
-    /// The latest `limit` posts whose ids lie between the two, the oldest first.
-    pub fn posts(&mut self, chat: &str, (after, before): (i64, i64), limit: usize) -> Result<Vec<Post>> {
-        let latest = "SELECT id, at, text, body, effect FROM posts WHERE chat = ?1 AND id > ?2 AND id < ?3
-                      ORDER BY id DESC LIMIT ?4";
-        let rows: Vec<(_, _, _, _, Option<i64>)> = self.all(latest, &[&chat, &after, &before, &limit])?;
+    /// Up to `limit` of the latest posts whose ids lie between the two, the oldest first, and whether any are left out.
+    pub fn posts(&mut self, chat: &str, (after, before): (i64, i64), limit: usize) -> Result<(Vec<Post>, bool)> {
+        let latest = "FROM posts WHERE chat = ?1 AND id > ?2 AND id < ?3 ORDER BY id DESC LIMIT ?4";
+        let sizes: Vec<(i64, usize)> = self.all(
+            &format!("SELECT id, CAST(OCTET_LENGTH(text) AS BIGINT) {latest}"),
+            &[&chat, &after, &before, &(limit + 1)],
+        )?;
+        let bytes_before = sizes.iter().scan(0, |sum, (_, size)| Some(std::mem::replace(sum, *sum + size)));
+        let fitting = bytes_before.take(limit).take_while(|bytes| *bytes < PAGE_BYTES).count();
+        // A post that has been committed since must not push another off the page.
+        let before = sizes.first().map_or(before, |(newest, _)| newest + 1);
+        let rows: Vec<(_, _, _, _, Option<i64>)> =
+            self.all(&format!("SELECT id, at, text, body, effect {latest}"), &[&chat, &after, &before, &fitting])?;
         let call = format!("SELECT id, tool, state, SUBSTR(summary, 1, {ACTION_CHARS}) FROM effects WHERE id = ?1");
         let post = |(id, at, text, Json(posted), effect): (_, _, _, _, Option<i64>)| {
             let call = effect.map(|effect| self.maybe(&call, &[&effect])).transpose()?.flatten();
             Ok(Post { id, at, text, posted, call })
         };
-        rows.into_iter().rev().map(post).collect()
+        Ok((rows.into_iter().rev().map(post).collect::<Result<_>>()?, sizes.len() > fitting))
+    }
+
+    pub fn has_post(&mut self, id: i64) -> Result<bool> {
+        self.one("SELECT EXISTS (SELECT 1 FROM posts WHERE id = ?1)", &[&id])
     }
 
     pub fn under_way(&mut self, chat: &str) -> Result<UnderWay> {
@@ -135,7 +149,7 @@ impl Tx<'_> {
         let latest = format!(
             "SELECT chat, (SELECT SUBSTR(text, 1, {TITLE_CHARS}) FROM posts WHERE chat = s.chat ORDER BY id LIMIT 1),
                 (SELECT MAX(id) FROM posts WHERE chat = s.chat)
-             FROM sessions s WHERE account = 'browser' AND EXISTS (SELECT 1 FROM posts WHERE session = s.id)
+             FROM sessions s WHERE account = '@browser' AND EXISTS (SELECT 1 FROM posts WHERE session = s.id)
              ORDER BY active_at DESC LIMIT ?1"
         );
         self.all(&latest, &[&limit])

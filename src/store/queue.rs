@@ -47,35 +47,47 @@ row! {
     }
 }
 
+/// The rows behind each of the [`QueueCounts`], in their order.
+const QUEUES: [&str; 7] = [
+    "inbox WHERE state IN ('ready', 'deferred')",
+    "inbox WHERE state = 'parked'",
+    "effects WHERE open = 1 AND state <> 'awaiting'",
+    "effects WHERE open = 1 AND state = 'awaiting'",
+    "effects WHERE state = 'unknown' AND checked = 0",
+    "deliveries WHERE parked = 0",
+    "deliveries WHERE parked = 1",
+];
+
 impl Tx<'_> {
     pub fn queue_counts(&mut self) -> Result<QueueCounts> {
-        self.one(
-            "SELECT (SELECT COUNT(*) FROM inbox WHERE state IN ('ready', 'deferred')),
-                    (SELECT COUNT(*) FROM inbox WHERE state = 'parked'),
-                    (SELECT COUNT(*) FROM effects WHERE open = 1 AND state <> 'awaiting'),
-                    (SELECT COUNT(*) FROM effects WHERE open = 1 AND state = 'awaiting'),
-                    (SELECT COUNT(*) FROM effects WHERE state = 'unknown' AND checked = 0),
-                    (SELECT COUNT(*) FROM deliveries WHERE parked = 0),
-                    (SELECT COUNT(*) FROM deliveries WHERE parked = 1)",
-            &[],
-        )
+        self.queue_counts_up_to(i64::MAX)
     }
 
-    /// What is stuck comes first, and then the oldest.
+    /// No count exceeds `most`, and so it costs the same however long a queue is.
+    pub fn queue_counts_up_to(&mut self, most: i64) -> Result<QueueCounts> {
+        let counts = QUEUES.map(|rows| format!("(SELECT COUNT(*) FROM (SELECT 1 FROM {rows} LIMIT ?1) AS counted)"));
+        self.one(&format!("SELECT {}", counts.join(", ")), &[&most])
+    }
+
+    /// What is stuck comes first, and then the oldest. Only the head of each queue is read.
     pub fn queue_items(&mut self, limit: usize) -> Result<Vec<QueueItem>> {
-        self.all(
-            "SELECT item, kind, state, account, chat, since, cause FROM (
-                SELECT 'm' || id AS item, 'message' AS kind, CASE state WHEN 'ready' THEN 'waiting' ELSE state END AS state,
-                    session, since, cause FROM inbox WHERE state IN ('ready', 'deferred', 'parked')
-                UNION ALL SELECT 'c' || id, 'call', state, session, since, summary FROM effects WHERE open = 1
-                UNION ALL SELECT 'c' || id, 'call', state, session, since, summary FROM effects
-                    WHERE state = 'unknown' AND checked = 0
-                UNION ALL SELECT 'd' || id, 'delivery', CASE parked WHEN 1 THEN 'parked' ELSE 'waiting' END,
-                    session, since, cause FROM deliveries
-             ) AS items JOIN sessions ON sessions.id = session
+        let message =
+            "'m' || id AS item, 'message' AS kind, CASE state WHEN 'ready' THEN 'waiting' ELSE state END AS state,
+                       session, since, cause";
+        let call = "'c' || id AS item, 'call', state, session, since, summary";
+        let delivery =
+            "'d' || id, 'delivery', CASE parked WHEN 1 THEN 'parked' ELSE 'waiting' END, session, since, cause";
+        let columns = [message, message, call, call, call, delivery, delivery];
+        let heads = Vec::from_iter(columns.into_iter().zip(QUEUES).map(|(columns, rows)| {
+            let age = if columns == call { "since" } else { "id" };
+            format!("SELECT * FROM (SELECT {columns} FROM {rows} ORDER BY {age} LIMIT ?1) AS head")
+        }));
+        let items = format!(
+            "SELECT item, kind, state, account, chat, since, cause FROM ({}) AS items JOIN sessions ON sessions.id = session
              ORDER BY state NOT IN ('parked', 'unknown'), since, item LIMIT ?1",
-            &[&limit],
-        )
+            heads.join(" UNION ALL ")
+        );
+        self.all(&items, &[&limit])
     }
 
     /// Tries a parked or waiting item now. A call whose outcome is unknown runs again.

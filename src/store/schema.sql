@@ -127,7 +127,8 @@ CREATE INDEX sessions_claimed ON sessions (epoch) WHERE epoch IS NOT NULL;
 CREATE INDEX sessions_of_owner ON sessions (account) WHERE scope = 'owner';
 CREATE INDEX sessions_of_scope ON sessions (scope, agent);
 CREATE INDEX sessions_unfiled ON sessions (scope, agent) WHERE filed < next_seq;
-CREATE INDEX sessions_in_browser ON sessions (account, active_at) WHERE account = 'browser';
+CREATE INDEX sessions_of_tasks ON sessions (account, id) WHERE account = 'task';
+CREATE INDEX sessions_in_browser ON sessions (account, active_at) WHERE account = '@browser';
 
 CREATE TABLE inbox (
     id        INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -142,6 +143,7 @@ CREATE TABLE inbox (
     body      TEXT NOT NULL
 );
 CREATE INDEX inbox_of_session ON inbox (session, state, id);
+CREATE INDEX inbox_parked ON inbox (state, id) WHERE state = 'parked';
 
 CREATE TABLE transcript (
     session INTEGER NOT NULL,
@@ -270,6 +272,8 @@ CREATE TABLE effects (
 CREATE INDEX effects_due ON effects (lane, due_at) WHERE due_at IS NOT NULL;
 CREATE INDEX effects_claimed ON effects (epoch) WHERE epoch IS NOT NULL;
 CREATE INDEX effects_open ON effects (session, id) WHERE open = 1;
+CREATE INDEX effects_oldest ON effects (since) WHERE open = 1;
+CREATE INDEX effects_awaiting ON effects (since) WHERE open = 1 AND state = 'awaiting';
 CREATE INDEX effects_unknown ON effects (session, fingerprint) WHERE state = 'unknown' AND checked = 0;
 CREATE INDEX effects_age ON effects (since) WHERE open = 0;
 
@@ -339,6 +343,7 @@ CREATE TABLE deliveries (
 CREATE INDEX deliveries_due ON deliveries (account, lane, due_at) WHERE due_at IS NOT NULL;
 CREATE INDEX deliveries_of_session ON deliveries (session, lane, id) WHERE parked = 0;
 CREATE INDEX deliveries_on_their_way ON deliveries (session) WHERE due_at IS NOT NULL OR epoch IS NOT NULL;
+CREATE INDEX deliveries_parked ON deliveries (id) WHERE parked = 1;
 CREATE INDEX deliveries_of_run ON deliveries (run) WHERE run IS NOT NULL;
 
 -- Requests to the API, each with its answer so far.

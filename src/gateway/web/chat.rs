@@ -89,7 +89,7 @@ pub async fn read(
     Query(page): Query<Earlier>,
 ) -> Answer<Json<Posts>> {
     let between = (0, page.before.unwrap_or(i64::MAX));
-    Ok(Json(Posts::of(node.store.transact(move |tx| tx.posts(&chat, between, PAGE + 1)).await?)))
+    Ok(Json(Posts::of(node.store.transact(move |tx| tx.posts(&chat, between, PAGE)).await?)))
 }
 
 /// The first event has the latest posts and the draft so far, so a page picks up wherever it was cut off.
@@ -114,20 +114,20 @@ fn check_name(what: &str, name: &str) -> Answer<()> {
 }
 
 impl Posts {
-    /// `posts` may have one more than a page.
-    fn of(posts: Vec<Post>) -> Self {
-        let more = posts.len() > PAGE;
+    fn of((posts, more): (Vec<Post>, bool)) -> Self {
         let show = |mut post: Post| {
             post.call.iter_mut().for_each(|call| call.action = visible(&call.action));
             let is_markdown = matches!(post.posted, Posted::Delivered { .. });
             Shown { markup: if is_markdown { markdown::parse(&post.text) } else { Vec::new() }, post }
         };
-        Self { posts: posts.into_iter().skip(more.into()).map(show).collect(), more }
+        Self { posts: posts.into_iter().map(show).collect(), more }
     }
 }
 
 #[derive(Serialize)]
 struct Update {
+    /// Its posts do not follow on those that were sent: the stream has just begun, or the chat was deleted.
+    anew: bool,
     #[serde(flatten)]
     posts: Posts,
     #[serde(flatten)]
@@ -160,6 +160,7 @@ impl Follower {
                 Some(known) if !self.wait().await => (Posts::default(), known),
                 _ => self.look().await?,
             };
+            let anew = self.under_way.is_none();
             // After the store, since a draft ends before its answer is committed: the two are never sent together.
             let text = self.drafts.borrow_and_update().get(&self.chat).cloned();
             let draft = text.map(|text| markdown::parse(&text));
@@ -171,7 +172,7 @@ impl Follower {
                 Revision { keep, blocks: blocks[keep..].to_vec() }
             });
             (self.under_way, self.draft) = (Some(under_way.clone()), draft);
-            return Ok(Update { posts, under_way, draft: revision });
+            return Ok(Update { anew, posts, under_way, draft: revision });
         }
     }
 
@@ -192,11 +193,18 @@ impl Follower {
 
     async fn look(&mut self) -> Result<(Posts, UnderWay)> {
         self.signals = self.store.signals();
-        let (chat, between) = (self.chat.clone(), (self.last_post, i64::MAX));
-        let read = self.store.transact(move |tx| Ok((tx.posts(&chat, between, PAGE + 1)?, tx.under_way(&chat)?)));
-        let (posts, mut under_way) = read.await?;
+        let (chat, last) = (self.chat.clone(), self.last_post);
+        let read = self.store.transact(move |tx| {
+            let was_deleted = last > 0 && !tx.has_post(last)?;
+            let after = if was_deleted { 0 } else { last };
+            Ok((was_deleted, tx.posts(&chat, (after, i64::MAX), PAGE)?, tx.under_way(&chat)?))
+        });
+        let (was_deleted, (posts, more), mut under_way) = read.await?;
+        if was_deleted {
+            (self.last_post, self.under_way) = (0, None);
+        }
         self.last_post = posts.last().map_or(self.last_post, |post| post.id);
         under_way.calls.iter_mut().for_each(|call| call.action = visible(&call.action));
-        Ok((Posts::of(posts), under_way))
+        Ok((Posts::of((posts, more)), under_way))
     }
 }

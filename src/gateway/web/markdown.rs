@@ -7,6 +7,8 @@ use serde::Serialize;
 
 /// What lies deeper keeps its words and loses its form.
 const MAX_DEPTH: usize = 24;
+/// With more, it is shown as it was written. A table's rows are filled up, so a short text can have a great many.
+const MAX_PARTS: usize = 50_000;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(untagged)]
@@ -28,7 +30,10 @@ pub fn parse(markdown: &str) -> Vec<Markup> {
     let options = Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS;
     let (mut current, mut parents, mut too_deep) = (Element::default(), Vec::<Element>::new(), 0_usize);
     let mut columns = Vec::new();
-    for event in TextMergeStream::new(Parser::new_ext(markdown, options)) {
+    for (part, event) in TextMergeStream::new(Parser::new_ext(markdown, options)).enumerate() {
+        if part == MAX_PARTS {
+            return vec![element("pre", vec![Markup::Text(markdown.into())])];
+        }
         let child = match event {
             Event::Start(_) if parents.len() == MAX_DEPTH => {
                 too_deep += 1;
@@ -141,8 +146,46 @@ mod tests {
     }
 
     #[test]
+    fn a_short_text_cannot_make_a_huge_tree() {
+        let table = format!("{}\n{}\n{}", "|a".repeat(400), "|-".repeat(400), "|b\n".repeat(400));
+        assert!(outline(&parse(&table)) == format!("pre({table})"));
+    }
+
+    /// The page makes an element of each tag, and a class of each detail but a link's and a list's.
+    fn check(nodes: &[Markup], depth: usize) {
+        const PLAIN: &str = "p h3 h4 blockquote pre ul li table thead tr th td em strong del span code br hr";
+        for node in nodes {
+            let Markup::Element(it) = node else { continue };
+            let is_safe = match (it.tag, it.detail.as_deref()) {
+                ("a", Some(address)) => ["http://", "https://", "mailto:"].iter().any(|it| address.starts_with(it)),
+                ("ol", Some(first)) => first.parse::<u32>().is_ok(),
+                ("th" | "td", Some(side)) => matches!(side, "right" | "center"),
+                (tag, detail) => detail.is_none() && PLAIN.split(' ').any(|plain| plain == tag),
+            };
+            assert!(is_safe && depth <= MAX_DEPTH, "{it:?} at depth {depth}");
+            check(&it.children, depth + 1);
+        }
+    }
+
+    #[test]
+    fn fuzzed_markdown_makes_only_harmless_elements() {
+        let samples = [
+            "# A\n\n> *b* **c** ~~d~~ `e`\n> 3. f\n>    - [x] g\n\n---\n```rust\nh\n```",
+            "|a|b|c|\n|:-:|-:|-|\n|[d](https://example.com)|<b>e</b>|f\\|g|",
+            "[a](javascript:b) ![c](data:text/html,d) <e@example.com> <vbscript:f> [g]\n\n[g]: HTTP://example.com 'h'",
+            "<script>a</script>\n\n<img src=x onerror=b> &lt;c&#62; [^d] $e$",
+        ];
+        fuzzer::text(&samples, |markdown| {
+            let tree = parse(markdown);
+            check(&tree, 0);
+            // The page revises a draft by counting its elements.
+            assert!(tree.iter().all(|block| matches!(block, Markup::Element(_))));
+        });
+    }
+
+    #[test]
     fn endless_nesting_is_flattened() {
-        let tree = outline(&parse(&format!("{} deep\n\nafter", ">".repeat(100_000))));
+        let tree = outline(&parse(&format!("{} deep\n\nafter", ">".repeat(20_000))));
         assert_eq!(tree, format!("{}deep{}p(after)", "blockquote(".repeat(MAX_DEPTH), ")".repeat(MAX_DEPTH)));
     }
 }

@@ -30,6 +30,8 @@ use crate::store::Tx;
 
 /// The most rows in one answer.
 const PAGE: usize = 50;
+/// Queues are counted this far. `shell.js` knows it too.
+const COUNTED: i64 = 1000;
 /// Proxies close a stream that is silent for a minute, and the page takes one for dead sooner.
 const HEARTBEAT: Duration = Duration::from_secs(15);
 

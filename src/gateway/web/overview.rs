@@ -9,7 +9,7 @@ use futures_util::stream;
 use serde_json::{Value, json};
 use tokio::sync::broadcast::Receiver;
 
-use super::live;
+use super::{COUNTED, live};
 use crate::engine::Node;
 use crate::ingress::COMMANDS;
 use crate::store::{Signal, Store};
@@ -45,7 +45,7 @@ impl Watcher {
             }
             let overview = self.store.transact(|tx| {
                 let (chats, queue, asking) =
-                    (tx.browser_chats(CHATS)?, tx.queue_counts()?, tx.pairing_requests()?.len());
+                    (tx.browser_chats(CHATS)?, tx.queue_counts_up_to(COUNTED)?, tx.pairing_requests()?.len());
                 let commands = Value::from_iter(COMMANDS.iter().map(|it| json!([it.name, it.description])));
                 let is_moving = queue.waiting_messages + queue.waiting_deliveries > 0;
                 Ok((

@@ -1,6 +1,6 @@
 //! Who is asking to be let in, who has been, and the owner's devices.
 
-use axum::extract::{Path, State};
+use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
 use axum::{Extension, Json};
 use channels::ChannelConfig;
@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::json;
 use tools::Role;
 
-use super::{Reply, act};
+use super::{PAGE, Reply, act, cut_to_page};
 use crate::engine::Node;
 use crate::gateway::Failure;
 use crate::store::Device;
@@ -26,12 +26,26 @@ pub struct Person {
     id: String,
 }
 
+/// The last person of the page before.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct After {
+    channel: String,
+    id: String,
+}
+
 pub async fn list(State(node): State<Node>, Extension(Device { id, .. }): Extension<Device>) -> Reply {
     let everyone = node.store.transact(move |tx| {
-        let (requests, people, devices) = (tx.pairing_requests()?, tx.people()?, tx.devices()?);
-        Ok(json!({ "requests": requests, "people": people, "devices": devices, "this_device": id }))
+        let (requests, devices) = (tx.pairing_requests()?, tx.devices()?);
+        Ok(json!({ "requests": requests, "devices": devices, "this_device": id }))
     });
     Ok(Json(everyone.await?))
+}
+
+pub async fn paired(State(node): State<Node>, Query(After { channel, id }): Query<After>) -> Reply {
+    let mut people = node.store.transact(move |tx| tx.people_after(&channel, &id, PAGE + 1)).await?;
+    let more = cut_to_page(&mut people);
+    Ok(Json(json!({ "people": people, "more": more })))
 }
 
 pub async fn approve(State(node): State<Node>, Json(Approval { channel, code, role }): Json<Approval>) -> Reply {

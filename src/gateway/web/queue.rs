@@ -6,7 +6,7 @@ use axum::extract::{Path, State};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{PAGE, Reply, act};
+use super::{COUNTED, PAGE, Reply, act};
 use crate::engine::Node;
 use crate::store::{Sender, Verdict, visible};
 
@@ -20,7 +20,9 @@ pub struct Decision {
 }
 
 pub async fn list(State(node): State<Node>) -> Reply {
-    let read = node.store.transact(|tx| Ok((tx.approvals(PAGE as u32)?, tx.queue_items(ITEMS)?, tx.queue_counts()?)));
+    let read = node
+        .store
+        .transact(|tx| Ok((tx.approvals(PAGE as u32)?, tx.queue_items(ITEMS)?, tx.queue_counts_up_to(COUNTED)?)));
     let (approvals, mut items, counts) = read.await?;
     let approvals = Vec::from_iter(approvals.iter().map(|approval| {
         let mut shown = json!(approval);

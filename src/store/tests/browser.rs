@@ -31,7 +31,7 @@ async fn a_delivery_to_a_browser_is_a_post_that_can_be_rewritten_and_erased() {
         });
         let session = posted.await;
         let latest =
-            || store.run(|tx| Ok(Vec::from_iter(tx.posts("main", (0, i64::MAX), 2)?.into_iter().map(|it| it.text))));
+            || store.run(|tx| Ok(Vec::from_iter(tx.posts("main", (0, i64::MAX), 2)?.0.into_iter().map(|it| it.text))));
         assert_eq!(latest().await, ["b448", "b449"]);
         assert_eq!(store.run(|tx| tx.browser_chats(5)).await[0].title, "b0");
         assert_eq!(
@@ -40,5 +40,56 @@ async fn a_delivery_to_a_browser_is_a_post_that_can_be_rewritten_and_erased() {
         );
         store.run(move |tx| tx.erase_session(session)).await;
         assert!(latest().await.is_empty() && store.run(|tx| tx.browser_chats(5)).await.is_empty());
+    }
+}
+
+#[tokio::test]
+async fn a_page_of_long_posts_is_short_and_says_that_there_are_more() {
+    for store in on_each_database().await {
+        let pages = store.run(|tx| {
+            let at = Address { chat: "main".into(), thread: String::new() };
+            let session =
+                tx.open_session(&SessionKey { agent: "main", account: BROWSER, at: &at }, Some(OWNER), OWNER)?;
+            for bytes in [1, 1_000_000, 300_000, 300_000] {
+                tx.deliver(session, &Delivery::new(Purpose::Answer, "a".repeat(bytes)))?;
+            }
+            let (mut before, mut pages) = (i64::MAX, Vec::new());
+            for _ in 0..3 {
+                let (posts, more) = tx.posts("main", (0, before), 50)?;
+                before = posts[0].id;
+                pages.push((posts.len(), more));
+            }
+            Ok(pages)
+        });
+        assert_eq!(pages.await, [(2, true), (1, true), (1, false)]);
+    }
+}
+
+#[tokio::test]
+async fn paired_people_come_by_pages() {
+    for store in on_each_database().await {
+        let page = store.run(|tx| {
+            let session = open(tx, "1")?;
+            for (account, id) in [("b", "2"), ("a", "7"), ("b", "1"), ("a", "5")] {
+                let code = tx.request_pairing(account, id, "Ann", session)?;
+                tx.approve_pairing(account, &code, tools::Role::Member)?;
+            }
+            Ok(Vec::from_iter(tx.people_after("a", "5", 2)?.into_iter().map(|it| it.channel + &it.id)))
+        });
+        assert_eq!(page.await, ["a7", "b1"]);
+    }
+}
+
+#[tokio::test]
+async fn a_long_queue_is_counted_only_so_far_and_hides_nothing_that_is_stuck() {
+    for store in on_each_database().await {
+        let seen = store.run(|tx| {
+            let session = open(tx, "1")?;
+            (0..5).try_for_each(|_| tx.deliver(session, &Delivery::new(Purpose::Answer, "a")))?;
+            tx.execute("UPDATE deliveries SET parked = 1 WHERE id = 5", &[])?;
+            let (counts, items) = (tx.queue_counts_up_to(2)?, tx.queue_items(2)?);
+            Ok((counts.waiting_deliveries, counts.parked_deliveries, Vec::from_iter(items.iter().map(|it| it.id))))
+        });
+        assert_eq!(seen.await, (2, 1, vec![QueueId::Delivery(5), QueueId::Delivery(1)]));
     }
 }

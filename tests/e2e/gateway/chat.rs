@@ -111,7 +111,7 @@ async fn a_reminder_arrives_there_but_a_chat_that_can_ring_is_the_default() {
     world.owner().ask("/whoami").await;
     device.say("a", "/whoami").await;
     assert_has!(world.cli(&["cron", "add", "--every", "1d", "--text", "Eat"]).await, "writes to telegram");
-    world.cli(&["cron", "add", "--every", "1d", "--text", "Stretch", "--to", "browser:main"]).await;
+    world.cli(&["cron", "add", "--every", "1d", "--text", "Stretch", "--to", "@browser:main"]).await;
     device.post("/api/tasks/2", json!({ "order": "run" })).await;
     device.hear("Stretch").await;
     assert_eq!(world.json(&["cron", "runs", "2"]).await[0]["delivery"], "sent");

@@ -12,7 +12,7 @@ import { markRead } from "./shell.js";
 /**
  * @typedef {import("./posts.js").Post} Post
  * @typedef {{keep: number, blocks: import("./markdown.js").Markup[]}} Revision
- * @typedef {{posts: Post[], more: boolean, working: boolean, calls: import("./posts.js").Call[], draft?: Revision}} Update
+ * @typedef {{anew: boolean, posts: Post[], more: boolean, working: boolean, calls: import("./posts.js").Call[], draft?: Revision}} Update
  */
 
 const OPENERS = ["Remind me to stretch in 20 minutes", "What do you remember about me?", "What can you do?"];
@@ -38,12 +38,10 @@ export function chatPage({ id: chat = "main", signal }) {
 
   /** @param {Update} update */
   function apply(update) {
+    // After a long absence, a deletion or a restore, what we have no longer joins up with what comes.
+    if ((update.anew || update.more) && !update.posts.some(({ id }) => id === last)) startOver();
     const [oldest] = update.posts;
-    // After a long absence, what we have no longer joins up with what comes.
-    if (oldest && (!first || (update.more && oldest.id > last))) {
-      posted.replaceChildren();
-      [first, earlier.hidden] = [oldest.id, !update.more];
-    }
+    if (oldest && !first) [first, earlier.hidden] = [oldest.id, !update.more];
     const fresh = update.posts.filter(({ id }) => id > last);
     for (const one of fresh) {
       posted.append(postView(one, press) ?? "");
@@ -53,6 +51,14 @@ export function chatPage({ id: chat = "main", signal }) {
     if (fresh.length > 0) markRead(chat, last);
     showWork(update, fresh.length > 0);
     welcome.hidden = last > 0 || waiting.size > 0;
+  }
+
+  function startOver() {
+    posted.replaceChildren();
+    [first, last, earlier.hidden] = [0, 0, true];
+    // The post of a message that has arrived may be among those left out.
+    const kept = unsent().map(({ key }) => key);
+    for (const key of waiting.keys()) if (!kept.includes(key)) settle(key);
   }
 
   /** @param {Update} update @param {boolean} hasNews */

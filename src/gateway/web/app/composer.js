@@ -65,14 +65,16 @@ export function composer(chat, stop) {
   }
 
   async function submit() {
-    const waiting = new Map(uploads);
-    const files = await Promise.all(waiting.values());
+    const loaded = await Promise.all([...uploads].map(async ([chip, upload]) => ({ chip, file: await upload })));
+    // One may have been removed while it was on its way.
+    const kept = loaded.filter(({ chip }) => uploads.has(chip));
+    const files = kept.map(({ file }) => file);
     if (!text.value.trim() && files.length === 0) return;
     if (new Blob([JSON.stringify(text.value)]).size > MAX_TEXT_BYTES) {
       return complain("This text is over 1 MB; attach it as a file");
     }
     send({ chat, text: text.value.trim(), files });
-    for (const chip of waiting.keys()) {
+    for (const { chip } of kept) {
       uploads.delete(chip);
       chip.remove();
     }
@@ -86,8 +88,17 @@ export function composer(chat, stop) {
   }
 
   text.oninput = () => write(text.value);
-  text.onpaste = (event) => attachAll(event.clipboardData?.files, event);
+  text.onpaste = (event) => {
+    // Office programs put a picture of the text beside it.
+    const isText = ["text/plain", "text/html"].every((type) => event.clipboardData?.types.includes(type));
+    if (!isText) attachAll(event.clipboardData?.files, event);
+  };
   text.onkeydown = (event) => {
+    const command = commands.querySelector("button");
+    if (command && event.key === "Tab" && !event.shiftKey) {
+      event.preventDefault();
+      return command.click();
+    }
     // Safari ends a composition before the key that ends it arrives, and gives that key this code.
     const isComposing = event.isComposing || event.keyCode === 229;
     if (event.key !== "Enter" || event.shiftKey || isComposing || !hasKeyboard.matches) return;

@@ -2,7 +2,7 @@
 
 import { get, post } from "./api.js";
 import { button, confirmed, h } from "./dom.js";
-import { capitalized, clock, counted } from "./format.js";
+import { channelName, clock, counted } from "./format.js";
 import { icon } from "./icons.js";
 import { prose } from "./markdown.js";
 import { badge, empty, facts, loaded, page, paged, tabs, when } from "./page.js";
@@ -59,7 +59,7 @@ function sessionFacts({ agent, entries, active_at }) {
 
 /** @param {Session} session */
 function sessionRow(session) {
-  const title = h("h3", "", name(session), badge(session.channel));
+  const title = h("h3", "", name(session), badge("", channelName(session.channel)));
   const about = h("div", "about", title, h("p", "preview", session.preview), sessionFacts(session));
   return h("li", "", h("a", { className: "row", href: `#/conversations/${session.id}` }, about, icon("back")));
 }
@@ -84,8 +84,8 @@ async function transcript(id) {
     location.assign("#/conversations");
   };
   const open =
-    session.channel === "browser" && h("a", { className: "button", href: `#/chat/${session.chat}` }, "Open chat");
-  const title = h("div", "", h("h1", "", `${name(session)} · ${capitalized(session.channel)}`), sessionFacts(session));
+    session.channel === "@browser" && h("a", { className: "button", href: `#/chat/${session.chat}` }, "Open chat");
+  const title = h("div", "", h("h1", "", `${name(session)} · ${channelName(session.channel)}`), sessionFacts(session));
   return [
     h("a", { className: "back", href: "#/conversations" }, icon("back"), "Conversations"),
     h("header", "", title, h("div", "actions", open, button("Delete", erase, "danger"))),

@@ -39,6 +39,9 @@ export function size(bytes) {
 /** @param {string} text */
 export const capitalized = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
+/** The built-in accounts begin with `@`. @param {string} account */
+export const channelName = (account) => capitalized(account.replace(/^@/, "").replace(/^api\b/, "API"));
+
 /** The gateway's messages are written to follow "error: ". @param {string} text */
 export function sentence(text) {
   const words = text.replaceAll("`", "").replace(/\.?$/, ".");

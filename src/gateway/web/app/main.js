@@ -9,7 +9,7 @@ import { flush } from "./outbox.js";
 import { pairPage } from "./pair.js";
 import { peoplePage } from "./people.js";
 import { queuePage } from "./queue.js";
-import { shell } from "./shell.js";
+import { overview, shell } from "./shell.js";
 import { missionsPage, schedulesPage } from "./tasks.js";
 import { usagePage } from "./usage.js";
 
@@ -42,14 +42,21 @@ function start() {
   };
   fill(document.body, element, toasts);
   window.onhashchange = route;
+  // Only once our token has proved good: a revoked device needs the code.
+  overview.addEventListener("change", takeLinkedCode);
   route();
   flush();
 }
 
-function askToPair() {
+/** Out of the address, where others could read it. */
+function takeLinkedCode() {
   const code = /^#pair=(\w+)$/.exec(location.hash)?.[1];
   if (code) history.replaceState(null, "", "/");
-  fill(document.body, pairPage(code, start), toasts);
+  return code;
+}
+
+function askToPair() {
+  fill(document.body, pairPage(takeLinkedCode(), start), toasts);
   window.onhashchange = askToPair;
 }
 

@@ -5,7 +5,8 @@ import { icon } from "./icons.js";
 
 /** @typedef {string | {tag: keyof HTMLElementTagNameMap, detail?: string, children: Markup[]}} Markup */
 
-const BARE_LINK = /(https?:\/\/[^\s<>"]*[^\s<>".,:;!?')\]])/;
+/** It has brackets only in pairs, and ends before a sentence's punctuation, also the full-width kind. */
+const BARE_LINK = /(https?:\/\/(?:[^\s<>"()\u3001-\u3003\uff01-\uff1f]|\([^\s<>"()]*\))+(?<![.,:;!?'\]]))/;
 
 /** @param {Markup[]} blocks */
 export function prose(blocks) {

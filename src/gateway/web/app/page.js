@@ -90,7 +90,7 @@ export function loaded(view) {
  * @template T
  * @param {(last?: T) => Promise<[T[], boolean]>} fetchAfter Also says whether there are more.
  * @param {(item: T) => Element} view
- * @param {Element} whenEmpty
+ * @param {Element | undefined} whenEmpty
  */
 export async function paged(fetchAfter, view, whenEmpty) {
   const [list, further] = [h("ul", "card"), button("Show more", extend, "more")];

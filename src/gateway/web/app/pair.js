@@ -10,6 +10,7 @@ export function pairPage(linked, onPaired) {
   const name = h("input", { value: `${system ?? "My"} browser`, required: true, maxLength: 64 });
   const code = h("input", { className: "secret", value: linked ?? "", required: true, spellcheck: false });
   Object.assign(code, { autocomplete: "one-time-code", autocapitalize: "characters" });
+  requestAnimationFrame(() => (linked ? name : code).focus());
   const codeField = h("label", { hidden: Boolean(linked) }, "Pairing code", code);
   const trouble = h("p", { className: "trouble", role: "alert" });
   const submit = async () => {

@@ -1,7 +1,7 @@
 import { get, post } from "./api.js";
 import { button, confirmed, h } from "./dom.js";
 import { capitalized, fromNow } from "./format.js";
-import { badge, facts, loaded, page, row, section } from "./page.js";
+import { badge, facts, loaded, page, paged, row, section } from "./page.js";
 import { overview } from "./shell.js";
 
 /**
@@ -10,6 +10,12 @@ import { overview } from "./shell.js";
  * @typedef {Someone & {role: string, paired_at: number}} Person
  * @typedef {{id: number, name: string, paired_at: number, seen_at: number}} Device
  */
+
+/** @param {Person} [last] @returns {Promise<[Person[], boolean]>} */
+async function pairedAfter(last) {
+  const { people, more } = await get("/api/people/paired", { channel: last?.channel, id: last?.id });
+  return [people, more];
+}
 
 /** @param {import("./main.js").Visit} visit */
 export function peoplePage({ signal }) {
@@ -50,20 +56,21 @@ export function peoplePage({ signal }) {
   }
 
   const everyone = loaded(async () => {
-    /** @type {{requests: Asking[], people: Person[], devices: Device[], this_device: number}} */
-    const { requests, people, devices, this_device } = await get("/api/people");
+    /** @type {{requests: Asking[], devices: Device[], this_device: number}} */
+    const { requests, devices, this_device } = await get("/api/people");
+    const people = await paged(pairedAfter, personRow, undefined);
     const nobody = row([
       h("p", "muted", "Nobody is asking. A stranger who writes to your bot gets a code, and appears here."),
     ]);
     const advice = h("span", "", "To pair another, run ", h("code", "", "steadyclaw devices pair"), ".");
     return [
       section("Pairing requests", requests.length > 0 ? requests.map(requestRow) : [nobody]),
-      section("Paired people", people.map(personRow)),
       section(
         "Your devices",
         devices.map((device) => deviceRow(device, device.id === this_device)),
         advice,
       ),
+      people && h("section", "", h("h2", "", "Paired people"), people),
     ];
   });
   overview.addEventListener("change", everyone.reload, { signal });

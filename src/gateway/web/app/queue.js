@@ -1,6 +1,6 @@
 import { get, post } from "./api.js";
 import { button, confirmed, h } from "./dom.js";
-import { capitalized, counted } from "./format.js";
+import { channelName } from "./format.js";
 import { codeBlock } from "./markdown.js";
 import { badge, empty, facts, loaded, page, row, section, when } from "./page.js";
 import { overview } from "./shell.js";
@@ -16,7 +16,7 @@ const KINDS = { message: "Message to answer", call: "Tool call", delivery: "Mess
 /** @param {import("./main.js").Visit} visit */
 export function queuePage({ signal }) {
   /** @param {string} path @param {unknown} [body] @returns {Promise<void>} */
-  const change = (path, body) => post(path, body).then(queue.reload);
+  const change = (path, body) => post(path, body).finally(queue.reload);
 
   /** @param {Approval} approval */
   function approvalRow({ id, since, chat, person, action, offer, skill }) {
@@ -55,7 +55,7 @@ export function queuePage({ signal }) {
       if (isSure) await change(`/api/queue/${id}/discard`);
     };
     const title = h("h3", "", KINDS[kind], badge(state));
-    const about = facts(id, `${capitalized(channel)} ${chat}`, when(since));
+    const about = facts(id, `${channelName(channel)} ${chat}`, when(since));
     const actions =
       kind !== "call" || state === "unknown"
         ? [button("Retry", retry), button("Discard", discard, "quiet danger")]
@@ -75,7 +75,7 @@ export function queuePage({ signal }) {
       section("Needs your approval", approvals.map(approvalRow)),
       section("Stuck", others.filter(isStuck).map(itemRow)),
       section("On its way", others.filter((item) => !isStuck(item)).map(itemRow)),
-      unseen > 0 && facts(`${counted(unseen, "more item")} will follow these.`),
+      unseen > 0 && facts("More will follow these."),
     ];
   });
   overview.addEventListener("change", queue.reload, { signal });

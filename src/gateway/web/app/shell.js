@@ -12,6 +12,10 @@ import { icon } from "./icons.js";
  * @typedef {{title: string, icon: import("./icons.js").IconName}} Destination
  */
 
+/** The gateway counts no further. */
+const COUNTED = 1000;
+const badgeText = (/** @type {number} */ count) => (count < COUNTED ? String(count || "") : `${COUNTED - 1}+`);
+
 /** Fires `change` when the gateway has sent another. */
 export const overview = Object.assign(new EventTarget(), {
   /** @type {Overview} */
@@ -62,7 +66,7 @@ export function shell(pages) {
     const counts = { queue: stuck + (queue?.awaiting_approval ?? 0), people: asking };
     for (const { name, link, count } of places) {
       link.ariaCurrent = name === page ? "page" : null;
-      count.textContent = String(counts[name] || "");
+      count.textContent = badgeText(counts[name] ?? 0);
     }
     const focused = chats.querySelector(":focus")?.getAttribute("href");
     fill(chats, latest.length > 0 && h("h2", "", "Recent chats"), latest.map(chatLink));

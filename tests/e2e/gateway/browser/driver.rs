@@ -78,6 +78,10 @@ impl Tab<'_> {
         self.act("find", json!([selector])).await;
     }
 
+    pub async fn evaluate(&self, expression: &str) -> Value {
+        self.act("evaluate", json!([expression])).await
+    }
+
     pub async fn count(&self, selector: &str) -> Value {
         self.act("count", json!([selector])).await
     }

@@ -20,6 +20,7 @@ async fn a_device_pairs_by_code_chats_with_another_and_is_revoked() {
     let world = World::started().await;
     let laptop = browser.paired(&world, "laptop").await;
     let phone = browser.open(&world.gateway_url().await).await;
+    phone.find("input.secret:focus").await;
     phone.fill("Device name", "phone").await;
     phone.fill("Pairing code", "WRONG").await;
     phone.press("Enter").await;
@@ -33,6 +34,16 @@ async fn a_device_pairs_by_code_chats_with_another_and_is_revoked() {
         tab.find(".bubble:text-is('How is the weather?')").await;
         tab.find(".answer strong:has-text('sunny')").await;
     }
+    laptop.go(world.json(&["devices", "pair"]).await["url"].as_str().unwrap()).await;
+    laptop.reload().await;
+    laptop.find("nav .chats a").await;
+    assert_eq!(laptop.evaluate("location.hash").await, "");
+
+    laptop.fill("Message", "/who").await;
+    laptop.press("Tab").await;
+    laptop.press("Enter").await;
+    phone.find(".bubble:text-is('/whoami')").await;
+
     world.cli(&["devices", "revoke", "phone"]).await;
     phone.see("Pair this device").await;
     laptop.click("People").await;
@@ -55,7 +66,7 @@ async fn a_reload_picks_up_the_draft_and_an_approval_lets_a_call_run() {
     tab.fill("Message", "half a thought").await;
     tab.reload().await;
     tab.find(".draft :text('write it down')").await;
-    assert_eq!(tab.act("evaluate", json!(["document.querySelector('textarea').value"])).await, "half a thought");
+    assert_eq!(tab.evaluate("document.querySelector('textarea').value").await, "half a thought");
 
     gate.open();
     tab.see("May I do this?").await;
@@ -107,6 +118,48 @@ async fn files_go_both_ways() {
     tab.find(".said img[alt='dot.png']").await;
     tab.find(".answer :text('There.')").await;
     assert_eq!(tab.act("download", json!(["page.html"])).await, HOSTILE);
+}
+
+#[tokio::test]
+async fn a_file_is_sent_only_if_it_was_meant_to_be() {
+    const PASTE_FROM_A_SPREADSHEET: &str = "{
+        const clipboardData = new DataTransfer();
+        for (const type of ['text/plain', 'text/html']) clipboardData.setData(type, '12');
+        clipboardData.items.add(new File(['a'], 'image.png'));
+        document.querySelector('textarea').dispatchEvent(new ClipboardEvent('paste', { clipboardData }));
+    }";
+    let Some(browser) = Browser::start() else { return };
+    let world = World::started().await;
+    let tab = browser.paired(&world, "phone").await;
+    tab.evaluate(PASTE_FROM_A_SPREADSHEET).await;
+    assert_eq!(tab.count(".chip").await, 0);
+
+    world.model.script([Reply::text("Hello.")]);
+    tab.act("offline", json!([true])).await;
+    tab.act("attach", json!(["diary.txt", BASE64_STANDARD.encode("a secret")])).await;
+    tab.say("Good morning").await;
+    tab.click("Remove diary.txt").await;
+    tab.act("offline", json!([false])).await;
+    assert!(!world.model.request(1).await.mentions("diary"));
+}
+
+#[tokio::test]
+async fn addresses_become_whole_links_and_a_deleted_chat_leaves_an_open_page() {
+    let Some(browser) = Browser::start() else { return };
+    let world = World::started().await;
+    let tab = browser.paired(&world, "laptop").await;
+    let text = "See https://example.com/a_(b). Or (https://example.com/c), 或https://example.com/d。好";
+    world.model.script([text, "Afresh."].map(Reply::text));
+    tab.say("Where?").await;
+    tab.find(".answer a").await;
+    let paths = tab.evaluate("[...document.querySelectorAll('.answer a')].map((link) => link.pathname)").await;
+    assert_eq!(paths, json!(["/a_(b)", "/c", "/d"]));
+
+    world.pair("phone").await.post("/api/sessions/1/delete", json!({})).await;
+    tab.see("What can I do for you?").await;
+    tab.say("Again").await;
+    tab.find(".answer :text('Afresh.')").await;
+    assert_eq!(tab.count(".said, .answer").await, 2);
 }
 
 #[tokio::test]

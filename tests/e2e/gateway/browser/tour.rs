@@ -18,7 +18,7 @@ impl Tab<'_> {
         for (screen, width, height) in [("phone", 390, 800), ("desktop", 1180, 780)] {
             for theme in ["dark", "light"] {
                 self.act("dress", json!([width, height, theme])).await;
-                assert_eq!(self.act("evaluate", json!([SPILLS])).await, json!([]), "{name} on a {screen}");
+                assert_eq!(self.evaluate(SPILLS).await, json!([]), "{name} on a {screen}");
                 if let Ok(folder) = std::env::var("STEADYCLAW_TEST_SCREENSHOTS") {
                     self.act("screenshot", json!([format!("{folder}/{name}-{screen}-{theme}.png")])).await;
                 }
