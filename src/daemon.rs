@@ -1,6 +1,7 @@
 //! The running process: it holds the home folder, and keeps a node going until it is told to stop.
 
 use std::fs::{self, File};
+use std::io::{IsTerminal, stderr};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -23,19 +24,19 @@ use crate::{clock, gateway};
 const STOP_WITHIN: Duration = Duration::from_secs(8);
 const HAND_OVER_WITHIN: Duration = Duration::from_secs(10);
 
-/// Serves until SIGTERM or SIGINT.
+/// Serves until SIGTERM or SIGINT, or until its terminal is closed.
 pub async fn run(home: &Home, config: &Config) -> Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     // Once caught, a limit on file size fails a write as a full disk does, and no longer kills the process.
     drop(signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?);
     let closing = CancellationToken::new();
-    let hangups = Some(signal(SignalKind::hangup())?);
+    let (hangups, terminal_closed) = (Some(signal(SignalKind::hangup())?), terminal_closed()?);
     let serve = async {
         let daemon = Daemon::start(home, config, take_home(home).await?, false, closing.clone()).await?;
         Daemon { hangups, ..daemon }.run().await
     };
     let stop = async {
-        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {}, () = terminal_closed => {} }
         tracing::info!("stopping");
         closing.cancel();
         tokio::time::sleep(STOP_WITHIN).await;
@@ -44,6 +45,12 @@ pub async fn run(home: &Home, config: &Config) -> Result<()> {
         served = serve => served,
         () = stop => bail!("could not stop in good order; unfinished work goes on at the next start"),
     }
+}
+
+/// SIGHUP asks for a reload, but is also how a closed terminal ends what ran in it.
+fn terminal_closed() -> Result<impl Future<Output = ()>> {
+    let (mut hangups, had_terminal) = (signal(SignalKind::hangup())?, stderr().is_terminal());
+    Ok(async move { while hangups.recv().await.is_some() && (!had_terminal || stderr().is_terminal()) {} })
 }
 
 /// A terminal that is serving itself gives way; another daemon does not.

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{Read, Write};
+use std::os::fd::OwnedFd;
 use std::os::unix::fs::PermissionsExt;
 use std::process::Child;
 use std::sync::{Arc, Mutex};
@@ -15,6 +16,16 @@ use crate::fakes::model::{KEYS, Reply};
 use crate::fakes::telegram::{TOKEN, USERNAME};
 use crate::wait;
 use crate::world::{MEMBER, Outcome, STRANGER, World};
+
+/// Our end, and the command's.
+pub fn pseudo_terminal() -> (OwnedFd, OwnedFd) {
+    let ours = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap();
+    rustix::io::fcntl_setfd(&ours, rustix::io::FdFlags::CLOEXEC).unwrap();
+    grantpt(&ours).and_then(|()| unlockpt(&ours)).unwrap();
+    let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
+    let theirs = rustix::fs::open(ptsname(&ours, []).unwrap(), flags, Mode::empty()).unwrap();
+    (ours, theirs)
+}
 
 /// A command at a pseudo-terminal.
 pub struct Console {
@@ -31,11 +42,7 @@ impl Console {
     }
 
     pub fn of(mut command: std::process::Command) -> Self {
-        let ours = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap();
-        rustix::io::fcntl_setfd(&ours, rustix::io::FdFlags::CLOEXEC).unwrap();
-        grantpt(&ours).and_then(|()| unlockpt(&ours)).unwrap();
-        let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
-        let theirs = rustix::fs::open(ptsname(&ours, []).unwrap(), flags, Mode::empty()).unwrap();
+        let (ours, theirs) = pseudo_terminal();
         let end = || theirs.try_clone().unwrap();
         let child = command.env("TERM", "xterm").stdin(end()).stdout(end()).stderr(end()).spawn();
         let (keyboard, screen) = (File::from(ours), Arc::<Mutex<Vec<u8>>>::default());

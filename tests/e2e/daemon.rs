@@ -3,10 +3,13 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
+use crate::cli::pseudo_terminal;
 use crate::fakes::model::{Gate, KEYS, Reply};
 use crate::fakes::telegram::{Mishap, TOKEN};
+use crate::wait;
 use crate::world::{World, contents};
 
 #[tokio::test]
@@ -117,4 +120,21 @@ mod full_disk {
         world.restart().await;
         world.member().expect("during").await;
     }
+}
+
+#[tokio::test]
+async fn a_hangup_ends_a_daemon_only_if_its_terminal_has_closed() {
+    let (world, (ours, theirs)) = (World::new(), pseudo_terminal());
+    let mut daemon =
+        tokio::process::Command::from(world.command(&["run"])).stderr(theirs).kill_on_drop(true).spawn().unwrap();
+    let pid = Pid::from_raw(daemon.id().unwrap() as i32).unwrap();
+    world.owner().exchange("one", "one").await;
+    kill_process(pid, Signal::HUP).unwrap();
+    world.owner().exchange("two", "two").await;
+    world.owner().exchange("three", "three").await;
+
+    drop(ours);
+    // A process that another test is starting may hold our end for a moment.
+    let hang_up = || daemon.try_wait().unwrap().or_else(|| kill_process(pid, Signal::HUP).map(|()| None).unwrap());
+    assert!(wait::find("the daemon to end", hang_up).await.success());
 }
