@@ -10,6 +10,7 @@ use super::{FROM_MEMORY, Tx, own_words};
 /// What a picture counts for in a context: text of about as many tokens.
 const PICTURE_BYTES: usize = 4096;
 const SO_FAR: &str = "a summary of this conversation so far. memory_search finds the exact words";
+const BEGUN: &str = "You have already worked on what follows, so repeat no action without checking.";
 const NOT_SHOWN: &str = "[Earlier messages of this conversation are no longer shown.]";
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -96,10 +97,17 @@ impl Tx<'_> {
         Ok(StoredContext { summary, entries, next_seq: extent.next_seq, bytes: extent.bytes })
     }
 
-    /// Moves the context's start forward until at most `keep` bytes remain.
+    /// Moves the context's start forward until at most `keep` bytes remain. The last step may have twice that, since
+    /// a model that sees a request but not its own calls would make them again.
     pub(super) fn jump(&mut self, session: i64, keep: usize) -> Result<()> {
         let extent = self.extent(session)?;
-        let cut = self.cut(session, &extent, keep)?;
+        let cut = match self.cut(session, &extent, keep)? {
+            None => self.one(
+                "SELECT MAX(seq) FROM transcript WHERE session = ?1 AND seq > ?2 AND start >= ?3 AND kind <> 'result'",
+                &[&session, &extent.start, &extent.end_bytes.saturating_sub(2 * keep)],
+            )?,
+            cut => cut,
+        };
         self.move_start(session, cut.unwrap_or(extent.next_seq))
     }
 
@@ -130,7 +138,7 @@ impl Tx<'_> {
                               AND seq >= (SELECT fresh_from FROM sessions WHERE id = ?1)
                            ORDER BY seq DESC LIMIT 1";
             if let Some::<(Json<Message>, bool)>((Json(request), flag)) = self.maybe(request, &[&session, &start])? {
-                parts.push(format!("The last request was:\n{}", own_words(request.text())));
+                parts.push(format!("{BEGUN} The last request was:\n{}", own_words(request.text())));
                 outside |= flag;
             }
         }

@@ -65,7 +65,11 @@ async fn a_compaction_goes_on_from_its_last_stretch_after_a_crash() {
         assert!(it.summarise(&second, "Second").await);
         let context = it.run(move |tx| tx.load_context(session, 1 << 20)).await;
         let (summary, _) = context.summary.unwrap();
-        assert!(summary.ends_with("Second\n\nThe last request was:\ntwo") && context.entries.len() == 1, "{summary}");
+        let begun = "You have already worked on what follows, so repeat no action without checking.";
+        assert!(
+            summary.ends_with(&format!("Second\n\n{begun} The last request was:\ntwo")) && context.entries.len() == 1,
+            "{summary}"
+        );
     }
 }
 
@@ -95,5 +99,18 @@ async fn what_was_said_under_one_scope_is_filed_under_it() {
             anyhow::Ok(tx.memos_after(space.id, MemoKind::Turn, 0, 10)?.len())
         };
         assert_eq!(it.run(move |tx| Ok((filed(tx, "bot:2")?, filed(tx, OWNER)?))).await, (0, 2));
+    }
+}
+
+#[tokio::test]
+async fn a_jump_keeps_a_long_reply_whose_call_is_open_if_it_fits_at_all() {
+    for it in on_each_database().await {
+        for (reply_bytes, kept) in [(700, 1), (1100, 0)] {
+            let long = Reply { text: "x".repeat(reply_bytes), calls: vec![ToolCall::default()], ..Reply::default() };
+            let long = Entry { message: Message::Assistant(long), ..entry(EntryKind::Reply, "") };
+            let entries = vec![entry(EntryKind::Said, &"y".repeat(400)), long];
+            let session = it.session_with(format!("chat {kept}"), entries).await;
+            assert_eq!(it.run(move |tx| tx.load_context(session, 1000)).await.entries.len(), kept);
+        }
     }
 }

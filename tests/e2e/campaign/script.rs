@@ -98,8 +98,9 @@ pub fn answer(asked: &Asked) -> Reply {
         return Reply::text("A summary.");
     }
     let news = asked.turns.rsplit(|turn| matches!(turn, Turn::Assistant { .. })).next().unwrap();
-    // A note of what a job has sent asks for nothing.
-    let news = news.iter().flat_map(|turn| turn.text().split('[')).filter(|part| !part.starts_with("Task "));
+    // Neither a request that is said to be in hand already, nor a note of what a job has sent, asks for anything.
+    let news = news.iter().map(Turn::text).filter(|text| !text.contains("You have already worked on what follows"));
+    let news = news.flat_map(|text| text.split('[')).filter(|part| !part.starts_with("Task "));
     let mut words = news.flat_map(words);
     let (mut paragraphs, mut call, mut is_slow) = (Vec::new(), None, false);
     while let Some(word) = words.next() {
