@@ -3,6 +3,7 @@
 //! Linux maps code 64 KiB or more at a time, and what a chat turn runs is spread all through the binary. So those
 //! functions are put side by side, by the list that `scripts/order-functions` writes.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::process::Command;
 use std::{env, fs, io};
@@ -19,7 +20,11 @@ fn main() -> io::Result<()> {
     if setting("PROFILE") != "release" || setting("CARGO_CFG_TARGET_OS") != "linux" || has_own_linker {
         return Ok(());
     }
-    let names = HOT_FUNCTIONS.split_whitespace().chain(TLS.split_whitespace());
+    // A name's hash changes with the compiler and the dependencies. Without it a name still matches, but also matches
+    // every other use of a generic function, so those come last.
+    let loose: BTreeSet<_> =
+        HOT_FUNCTIONS.lines().filter_map(|name| Some(format!("{}17h*", name.rsplit_once("17h")?.0))).collect();
+    let names = HOT_FUNCTIONS.lines().chain(TLS.split_whitespace()).chain(loose.iter().map(String::as_str));
     let sections: String = names.map(|name| format!("*(.text.{name} .text.unlikely.{name})\n")).collect();
     let script = Path::new(&setting("OUT_DIR")).join("hot-functions.ld");
     fs::write(&script, format!("SECTIONS {{ .text.hot : {{\n{sections}}} }} INSERT BEFORE .text;\n"))?;
