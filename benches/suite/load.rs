@@ -48,6 +48,12 @@ async fn measure(name: &str, crowd: &Crowd, mut command: Command) {
     let (mib, used) = (process.at_rest().await.mib(), process.processor_time() - used);
     println!("{name}: starts in {start:.1?}, and rests in {mib:.1} MiB, using {used:?} of processor time");
 
+    // Before the crowd, since what that leaves with the allocator would hide any growth.
+    let (began, mut people) = (Instant::now(), 1_000_000..1_010_000);
+    let (waits, _) = crowd.drive(PEOPLE / 2, |_| people.next().filter(|_| began.elapsed() < 2 * WINDOW)).await;
+    let (sessions, growth) = (waits.0.len(), (process.at_rest().await.mib() - mib) * 1024.0);
+    println!("{name}: {sessions} more sessions at rest: {:.2} KiB each", growth / sessions as f64);
+
     for (people, most) in [(1, 300), (PEOPLE, 20_000)] {
         let (began, used, mut asked, mut peak) = (Instant::now(), process.processor_time(), 0, process.mib());
         let next = |seat| {
@@ -69,11 +75,6 @@ async fn measure(name: &str, crowd: &Crowd, mut command: Command) {
             used / turns
         );
     }
-
-    let (before, began, mut people) = (process.at_rest().await.mib(), Instant::now(), 1_000_000..1_010_000);
-    let (waits, _) = crowd.drive(PEOPLE / 2, |_| people.next().filter(|_| began.elapsed() < 2 * WINDOW)).await;
-    let (sessions, growth) = (waits.0.len(), (process.at_rest().await.mib() - before) * 1024.0);
-    println!("{name}: {sessions} more sessions at rest: {:.2} KiB each", growth / sessions as f64);
 }
 
 /// A running assistant, which is killed with all that it started when this is dropped.
