@@ -30,10 +30,10 @@ pub async fn run(home: &Home, config: &Config) -> Result<()> {
     // Once caught, a limit on file size fails a write as a full disk does, and no longer kills the process.
     drop(signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?);
     let closing = CancellationToken::new();
-    let (hangups, terminal_closed) = (Some(signal(SignalKind::hangup())?), terminal_closed()?);
+    let (hangups, terminal_closed) = (signal(SignalKind::hangup())?, terminal_closed()?);
     let serve = async {
         let daemon = Daemon::start(home, config, take_home(home).await?, false, closing.clone()).await?;
-        Daemon { hangups, ..daemon }.run().await
+        daemon.run(Some(hangups)).await
     };
     let stop = async {
         tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {}, () = terminal_closed => {} }
@@ -74,8 +74,6 @@ async fn take_home(home: &Home) -> Result<File> {
 
 pub struct Daemon {
     reloader: Reloader,
-    /// Only `run` listens for them. A command that serves for a while ends with its terminal.
-    hangups: Option<Signal>,
     server: Server,
     /// The same at each start on this machine and home folder.
     name: String,
@@ -123,11 +121,11 @@ impl Daemon {
         let reloader =
             Reloader { home: home.clone(), engines: watch::Sender::new(engine), trouble: Default::default() };
         let server = Server::bind(home, guest, reloader.trouble.subscribe(), closing.clone())?;
-        Ok(Self { reloader, hangups: None, server, name, guest, first_epoch: epoch, closing, _lock: lock })
+        Ok(Self { reloader, server, name, guest, first_epoch: epoch, closing, _lock: lock })
     }
 
-    pub async fn run(mut self) -> Result<()> {
-        let hangups = self.hangups.take();
+    /// Reloads at each of `hangups`. A command that serves for a while has none, so that it ends with its terminal.
+    pub async fn run(self, hangups: Option<Signal>) -> Result<()> {
         tokio::select! {
             served = self.serve_until_closing() => served,
             never = self.reloader.run(hangups) => match never {},

@@ -222,7 +222,7 @@ impl Client {
         let closing = CancellationToken::new();
         let Some(lock) = self.home.try_lock("daemon")? else { return Ok(false) };
         let daemon = Daemon::start_as_guest(&self.home, &Config::load(&self.home)?, lock, closing.clone()).await?;
-        self.guest = Some((tokio::spawn(daemon.run()), closing));
+        self.guest = Some((tokio::spawn(daemon.run(None)), closing));
         Ok(true)
     }
 

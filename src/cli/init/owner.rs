@@ -36,7 +36,7 @@ pub async fn pair(home: &Home, config: &Config, bot: &Bot, asker: &mut Asker) ->
         return Ok(false);
     };
     let closing = CancellationToken::new();
-    let daemon = tokio::spawn(Daemon::start(home, config, lock, false, closing.clone()).await?.run());
+    let daemon = tokio::spawn(Daemon::start(home, config, lock, false, closing.clone()).await?.run(None));
     let paired = take_code(&admin, bot, asker).await;
     closing.cancel();
     daemon.await??;
