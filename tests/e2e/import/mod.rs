@@ -108,11 +108,13 @@ async fn an_imported_home_has_its_persona_its_memories_and_its_jobs() {
     }
 }
 
-/// Those in `$STEADYCLAW_TEST_DATA/openclaw`, which OpenClaw itself has written.
+/// Those in `$STEADYCLAW_TEST_OPENCLAW`, which OpenClaw itself has written.
 #[tokio::test]
 async fn so_has_a_real_one() {
-    let Some(data) = std::env::var_os("STEADYCLAW_TEST_DATA") else { return };
-    let homes = fs::read_dir(Path::new(&data).join("openclaw")).unwrap().map(|entry| entry.unwrap().path());
+    let Some(folder) = std::env::var_os("STEADYCLAW_TEST_OPENCLAW") else {
+        return eprintln!("skipped: STEADYCLAW_TEST_OPENCLAW is not set");
+    };
+    let homes = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
     let homes = Vec::from_iter(homes.filter(|path| path.is_dir()));
     assert!(!homes.is_empty());
     for home in homes {
