@@ -54,6 +54,17 @@ impl Directory {
             ))
         })
     }
+
+    /// OpenClaw's limits on where a person is answered have no counterpart here.
+    pub fn advice_on_groups(&self) -> Option<String> {
+        let names = Vec::from_iter(self.accounts.iter().filter_map(|account| account.name.as_deref())).join(", ");
+        (!names.is_empty()).then(|| {
+            format!(
+                "On {names}, you and the members are answered in any group that the bot is in, even one that \
+                 OpenClaw's rules shut out. Take the bot out of each group in which it should be silent."
+            )
+        })
+    }
 }
 
 impl Account {

@@ -186,6 +186,7 @@ impl Import<'_> {
         }
         steps.extend(self.config.trouble().map(|why| format!("config.toml does not work yet: {why}.")));
         steps.extend(directory.advice_on_owners());
+        steps.extend(directory.advice_on_groups());
         steps.push(match self.report.running {
             Some(process) => format!("OpenClaw is running (process {process}) and holds its bots. Stop it: {STOP_IT}."),
             None => format!("A bot can have only one listener, so keep OpenClaw off: {STOP_IT}."),

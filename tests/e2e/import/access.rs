@@ -61,6 +61,13 @@ async fn nobody_gains_a_voice_or_becomes_the_owner() {
 }
 
 #[tokio::test]
+async fn it_says_which_bots_now_answer_in_any_group() {
+    let channels = json!({"telegram": {"allowFrom": [1], "groupPolicy": "disabled"}, "whatsapp": {}});
+    let (_, report) = admitted(channels, json!([])).await;
+    assert_has!(report["next"].to_string(), "On telegram, you and the members are answered in any group");
+}
+
+#[tokio::test]
 async fn each_platform_is_read_by_its_own_rules() {
     let channels = json!({
         "discord": {
