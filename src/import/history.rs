@@ -202,7 +202,7 @@ impl Intake<'_, '_> {
             let Ok(text) = memory::clean(piece, MAX_IMPORTED_BYTES) else { continue };
             self.size = (self.size.0 + 1, self.size.1 + text.len());
             let memo = memory::memo(MemoKind::Imported, text, format!("openclaw:{session}"), at);
-            self.batch.entry(scope.clone()).or_default().push(Memo { outside, ..memo });
+            self.batch.entry(scope.clone()).or_default().push(Memo { key: key_by_time(&memo), outside, ..memo });
         }
     }
 
@@ -223,6 +223,12 @@ impl Intake<'_, '_> {
         }
         Ok(())
     }
+}
+
+/// Its key behind its time, in steps of about four minutes, so that a batch's keys lie together in the store's index.
+/// Bare hashes would each rewrite a page of it, once it is large.
+fn key_by_time(memo: &Memo) -> String {
+    format!("{:x}{}", memo.at >> 18, memo.key)
 }
 
 /// By a session's id, its key and its entry.
