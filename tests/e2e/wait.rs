@@ -7,8 +7,12 @@ pub const PATIENCE: Duration = Duration::from_secs(60);
 const GLANCE: Duration = Duration::from_millis(3);
 
 /// The first value that `probe` finds. `what` completes "gave up waiting for …".
-pub async fn find<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + PATIENCE;
+pub async fn find<T>(what: &str, probe: impl FnMut() -> Option<T>) -> T {
+    find_within(PATIENCE, what, probe).await
+}
+
+pub async fn find_within<T>(patience: Duration, what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + patience;
     loop {
         if let Some(found) = probe() {
             return found;

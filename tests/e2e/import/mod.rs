@@ -3,6 +3,7 @@
 mod access;
 mod again;
 mod openclaw;
+mod real;
 mod trouble;
 
 use std::fs;
@@ -108,25 +109,31 @@ async fn an_imported_home_has_its_persona_its_memories_and_its_jobs() {
     }
 }
 
-/// Those in `$STEADYCLAW_TEST_OPENCLAW`, which OpenClaw itself has written.
+/// `$STEADYCLAW_TEST_OPENCLAW` is the `openclaw` command that writes it.
 #[tokio::test]
 async fn so_has_a_real_one() {
-    let Some(folder) = std::env::var_os("STEADYCLAW_TEST_OPENCLAW") else {
+    let Some(program) = std::env::var_os("STEADYCLAW_TEST_OPENCLAW") else {
         return eprintln!("skipped: STEADYCLAW_TEST_OPENCLAW is not set");
     };
-    let homes = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
-    let homes = Vec::from_iter(homes.filter(|path| path.is_dir()));
-    assert!(!homes.is_empty());
-    for home in homes {
-        let world = World::without_config();
-        let copy = OpenClaw::new(&world, Era::Files).root;
-        for (path, bytes) in tree(&home) {
-            let path = copy.join(path.strip_prefix(&home).unwrap());
-            fs::create_dir_all(path.parent().unwrap()).unwrap();
-            fs::write(path, bytes).unwrap();
-        }
-        move_in(world, &copy).await;
-    }
+    let world = World::without_config();
+    let old = real::lived_in(&world, program.as_ref()).await;
+    move_in(world, &old.root).await;
+}
+
+/// Or a long import would write a page of the store's index for each message.
+#[tokio::test]
+async fn the_ids_of_messages_rise_with_their_times() {
+    let world = World::without_config();
+    let old = OpenClaw::new(&world, Era::Files);
+    old.write("openclaw.json", r#"{"channels": {"whatsapp": {"allowFrom": ["+1555"]}}}"#);
+    let message = json!({"role": "user", "content": "Again."});
+    let said = |hour| format!("{}\n", json!({"timestamp": format!("2026-01-30T{hour}:00:00Z"), "message": message}));
+    old.write("agents/main/sessions/a.jsonl", &String::from_iter((10..20).map(said)));
+    world.import().await;
+    let id = |line| serde_json::from_str::<Value>(line).unwrap()["id"].to_string();
+    let memories = world.memories().await;
+    let ids = Vec::from_iter(memories.lines().map(id));
+    assert!(ids.len() == 10 && ids.is_sorted(), "{ids:?}");
 }
 
 #[tokio::test]

@@ -33,6 +33,14 @@ pub struct OpenClaw {
     time: i64,
 }
 
+pub struct Exchange {
+    pub sender: i64,
+    /// Topic 5 of the group, and not the sender's private chat.
+    pub is_in_topic: bool,
+    pub words: &'static str,
+    pub answer: String,
+}
+
 impl OpenClaw {
     /// An empty `~/.openclaw`.
     pub fn new(world: &World, era: Era) -> Self {
@@ -42,24 +50,12 @@ impl OpenClaw {
     /// One owner, one paired member and one open group, who have all talked, and a job.
     pub fn lived_in(world: &World, era: Era) -> Self {
         let mut old = Self::new(world, era);
-        old.write("openclaw.json", &Self::config(world).to_string());
-        old.write(".env", &format!("FAKE_KEY={}\n", KEYS[0]));
-        old.write("workspace/SOUL.md", "You are Pinchy, a lobster of few words.\n");
-        old.write("workspace/MEMORY.md", "- The owner's bicycle is a green Brompton.\n");
-        old.write("workspace/HEARTBEAT.md", "- Check whether the plants need water.\n");
-        old.write("workspace/memory/2026-03-04.md", "- The boiler was serviced by Novak.\n");
-        let needs = r#"metadata: {"openclaw": {"primaryEnv": "WEATHER_KEY"}}"#;
-        old.write("workspace/skills/weather/SKILL.md", &format!("---\ndescription: Forecasts.\n{needs}\n---\nAsk.\n"));
-        old.write("skills/tides/SKILL.md", "---\ndescription: Tides.\n---\nLook.\n");
-        let souks = format!("Noted. {}", "The souks are worth a whole day. ".repeat(100));
-        let private = [
-            (OWNER, "My sister Ilse lives in Marrakesh.", souks.as_str()),
-            (MEMBER, "My locker code is zebrafish.", "Noted."),
-            (OWNER, "I am allergic to walnuts.", "Noted."),
-        ];
-        old.talk("main", "agent:main:main", private);
-        let topic = format!("agent:main:telegram:group:{GROUP}:topic:5");
-        old.talk("group", &topic, [(MEMBER, "The picnic is at Wannsee.", "Noted.")]);
+        old.furnish(&Self::config(world));
+        for Exchange { sender, is_in_topic, words, answer } in Self::exchanges() {
+            let topic = format!("agent:main:telegram:group:{GROUP}:topic:5");
+            let (id, key) = if is_in_topic { ("group", topic.as_str()) } else { ("main", "agent:main:main") };
+            old.talk(id, key, [(sender, words, answer.as_str())]);
+        }
         old.keep_state(&[json!({
             "id": "brief", "name": "Morning brief", "enabled": true, "sessionTarget": "isolated",
             "schedule": {"kind": "cron", "expr": "0 7 * * *", "tz": "Asia/Tokyo"},
@@ -69,11 +65,35 @@ impl OpenClaw {
         old
     }
 
+    /// Writes the files that a person would.
+    pub fn furnish(&self, config: &Value) {
+        self.write("openclaw.json", &config.to_string());
+        self.write(".env", &format!("FAKE_KEY={}\n", KEYS[0]));
+        self.write("workspace/SOUL.md", "You are Pinchy, a lobster of few words.\n");
+        self.write("workspace/MEMORY.md", "- The owner's bicycle is a green Brompton.\n");
+        self.write("workspace/HEARTBEAT.md", "- Check whether the plants need water.\n");
+        self.write("workspace/memory/2026-03-04.md", "- The boiler was serviced by Novak.\n");
+        let needs = r#"metadata: {"openclaw": {"primaryEnv": "WEATHER_KEY"}}"#;
+        self.write("workspace/skills/weather/SKILL.md", &format!("---\ndescription: Forecasts.\n{needs}\n---\nAsk.\n"));
+        self.write("skills/tides/SKILL.md", "---\ndescription: Tides.\n---\nLook.\n");
+    }
+
+    pub fn exchanges() -> [Exchange; 4] {
+        let souks = format!("Noted. {}", "The souks are worth a whole day. ".repeat(100));
+        let noted = |sender, words| Exchange { sender, is_in_topic: false, words, answer: "Noted.".into() };
+        [
+            Exchange { answer: souks, ..noted(OWNER, "My sister Ilse lives in Marrakesh.") },
+            noted(MEMBER, "My locker code is zebrafish."),
+            noted(OWNER, "I am allergic to walnuts."),
+            Exchange { is_in_topic: true, ..noted(MEMBER, "The picnic is at Wannsee.") },
+        ]
+    }
+
     pub fn config(world: &World) -> Value {
         json!({
             "models": {"providers": {"fake": {
                 "baseUrl": world.model.base_url(), "apiKey": "${FAKE_KEY}", "api": "openai-completions",
-                "models": [{"id": "big", "contextWindow": 200_000}, {"id": "small"}],
+                "models": [{"id": "big", "name": "Big", "contextWindow": 200_000}, {"id": "small", "name": "Small"}],
             }}},
             "agents": {"defaults": {
                 "model": {"primary": "fake/big", "fallbacks": ["fake/small"]},

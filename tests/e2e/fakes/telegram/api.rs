@@ -148,8 +148,7 @@ impl State {
         match due.map(|index| self.mishaps.remove(index).1) {
             Some(Mishap::Refusal(code, description)) => Err(refusal(code, description)),
             Some(Mishap::RateLimit(seconds)) => {
-                let chat = params["chat_id"].as_i64().unwrap_or(0);
-                self.paused_until.insert(chat, Instant::now() + Duration::from_secs(seconds));
+                self.paused_until.insert(chat_id(params), Instant::now() + Duration::from_secs(seconds));
                 Err(too_many_requests(seconds))
             }
             mishap => Ok(mishap),
@@ -185,6 +184,7 @@ impl State {
             "deletemessage" => self.find(params, "delete").map(|index| drop(self.sent.remove(index)))?,
             "sendchataction" => drop(self.place(params)?),
             "setmycommands" => check_commands(params).map_err(|why| self.breach(why))?,
+            "deletemycommands" => {}
             "answercallbackquery" if params["callback_query_id"].is_string() => {}
             "deletewebhook" => {
                 self.has_webhook = false;
@@ -201,7 +201,7 @@ impl State {
     }
 
     fn place(&mut self, params: &Value) -> Result<(i64, Option<i64>), Refusal> {
-        let (chat, topic) = (params["chat_id"].as_i64().unwrap_or(0), params["message_thread_id"].as_i64());
+        let (chat, topic) = (chat_id(params), params["message_thread_id"].as_i64());
         if let Some(new) = self.moved.get(&chat) {
             let refusal = refusal(400, "Bad Request: group chat was upgraded to a supergroup chat");
             Err(Refusal { parameters: json!({"migrate_to_chat_id": new}), ..refusal })
@@ -301,6 +301,12 @@ impl State {
         self.sent.push(sent);
         message
     }
+}
+
+/// A number, or a string that holds one.
+fn chat_id(params: &Value) -> i64 {
+    let id = &params["chat_id"];
+    id.as_i64().or_else(|| id.as_str()?.parse().ok()).unwrap_or(0)
 }
 
 fn read_text(params: &Value) -> Result<(String, Option<String>), String> {

@@ -149,6 +149,7 @@ impl State {
 fn message(id: i64, chat: i64, topic: Option<i64>, from: Value) -> Value {
     let chat = match chat {
         0.. => json!({"id": chat, "type": "private"}),
+        _ if topic.is_some() => json!({"id": chat, "type": "supergroup", "title": "The group", "is_forum": true}),
         _ => json!({"id": chat, "type": "supergroup", "title": "The group"}),
     };
     let mut message = json!({"message_id": id, "date": DATE, "chat": chat, "from": from});
