@@ -97,6 +97,8 @@ pub(crate) struct Backfill<'a, H: History> {
     bot: &'a str,
     /// Stored only while the queue is empty: resuming would skip the reading.
     pub session: Option<H::Session>,
+    /// Stored meanwhile, if resuming it brings again all that is being read.
+    settled: Option<H::Session>,
     stored: Option<String>,
     /// All was heard up to here when the reading began.
     missed_from: Micros,
@@ -123,6 +125,7 @@ impl<'a, H: History> Backfill<'a, H> {
             history,
             sink,
             bot,
+            settled: session.clone(),
             session,
             stored,
             missed_from: newest,
@@ -146,7 +149,7 @@ impl<'a, H: History> Backfill<'a, H> {
         if !self.is_behind() {
             self.missed_from = self.newest;
         }
-        self.unlisted = servers;
+        (self.unlisted, self.settled) = (servers, None);
         let known = self.sink.known_chats().await?;
         self.queue.clear();
         known.iter().for_each(|chat| self.add(chat.clone()));
@@ -287,7 +290,7 @@ impl<'a, H: History> Backfill<'a, H> {
         heard.iter().filter(|heard| heard.time > 0).for_each(|heard| self.correct_guess(heard.time));
         let newest = heard.iter().map(|heard| heard.time).fold(self.newest, Micros::max);
         let (heard_until, session) =
-            if self.is_behind() { (self.missed_from, None) } else { (newest, self.session.clone()) };
+            if self.is_behind() { (self.missed_from, self.settled.clone()) } else { (newest, self.session.clone()) };
         let cursor = Cursor { bot: self.bot.to_owned(), heard_until, is_guess: self.is_guess, session };
         let cursor = Some(serde_json::json!(cursor).to_string());
         if !heard.is_empty() || cursor != self.stored {
@@ -296,7 +299,7 @@ impl<'a, H: History> Backfill<'a, H> {
         }
         (self.newest, self.stored) = (newest, cursor);
         if !self.is_behind() {
-            self.failures = 0;
+            (self.failures, self.settled) = (0, self.session.clone());
         }
         Ok(())
     }

@@ -16,7 +16,7 @@ use tracing::{debug, warn};
 
 use super::message::{Message, User};
 use super::{Discord, PLATFORM, history};
-use crate::backfill::Backfill;
+use crate::backfill::{Backfill, Micros};
 use crate::socket::{self, Frame, Socket};
 use crate::transport::{self, TIMEOUT};
 use crate::{Address, Chat, Error, Sink};
@@ -140,6 +140,38 @@ impl Discord {
     }
 }
 
+impl Guild {
+    /// The channels in which something was said meanwhile, whether or not we have spoken there.
+    fn active_since(self, since: Micros) -> Vec<Chat> {
+        const FORUMS: [u8; 2] = [15, 16];
+        let is_active = |it: &Listed| {
+            it.last_message_id.as_ref().is_some_and(|id| history::time_of(id) >= since) && !FORUMS.contains(&it.kind)
+        };
+        let chat = |Listed { id, parent_id, .. }| {
+            let at = match parent_id {
+                Some(chat) => Address { chat, thread: id },
+                None => Address { chat: id, thread: String::new() },
+            };
+            Chat { at, in_group: true }
+        };
+        let channels = self.channels.into_iter().map(|channel| Listed { parent_id: None, ..channel });
+        channels.chain(self.threads).filter(is_active).map(chat).collect()
+    }
+}
+
+impl Hello {
+    fn pulse(&self) -> Duration {
+        Duration::from_millis(self.heartbeat_interval.max(1000).into())
+    }
+}
+
+impl<'a> Payload<'a> {
+    fn read(text: &'a str) -> Result<Self, Error> {
+        serde_json::from_str(text)
+            .map_err(|error| Error::Unavailable(format!("cannot read what Discord's gateway sent: {error}")))
+    }
+}
+
 impl Allowance {
     /// Once half is gone something is looping, and the rest is spread over the time that it must last.
     async fn spend(&self, table: &str) -> Result<(), Error> {
@@ -179,8 +211,7 @@ impl Connection<'_, '_> {
     }
 
     async fn take(&mut self, text: &str) -> Result<ControlFlow<()>, Error> {
-        let Payload { op, s, t, d } = serde_json::from_str(text)
-            .map_err(|error| Error::Unavailable(format!("cannot read what Discord's gateway sent: {error}")))?;
+        let Payload { op, s, t, d } = Payload::read(text)?;
         let data = d.map_or("null", RawValue::get).as_bytes();
         match op {
             Opcode::Hello => self.greet(transport::read(PLATFORM, data)?).await?,
@@ -198,7 +229,7 @@ impl Connection<'_, '_> {
     }
 
     async fn greet(&mut self, hello: Hello) -> Result<(), Error> {
-        let pulse = Duration::from_millis(hello.heartbeat_interval.max(1000).into());
+        let pulse = hello.pulse();
         (self.pulse, self.awaits_echo) = (Some(pulse), false);
         self.next_beat = Instant::now() + pulse.mul_f64(fastrand::f64());
         let token = self.discord.api.token.expose_secret();
@@ -225,8 +256,8 @@ impl Connection<'_, '_> {
             }
             "RESUMED" => self.sink.connected(&me.handle()).await,
             // It may be megabytes long, so it is not read into a tree. A server that is down is "deleted" instead.
-            "GUILD_CREATE" | "GUILD_DELETE" => match serde_json::from_slice(data) {
-                Ok(guild) => self.survey(guild).await?,
+            "GUILD_CREATE" | "GUILD_DELETE" => match serde_json::from_slice::<Guild>(data) {
+                Ok(guild) => self.backfill.listed(&guild.id.clone(), guild.active_since(self.backfill.since())).await?,
                 Err(error) => warn!("cannot read a server's list of channels: {error}"),
             },
             "MESSAGE_CREATE" => match transport::read::<Message>(PLATFORM, data) {
@@ -245,33 +276,15 @@ impl Connection<'_, '_> {
 
     async fn take_message(&mut self, message: Message) -> Result<(), Error> {
         let (channel, in_group) = (message.channel_id.clone(), message.guild_id.is_some());
-        match self.discord.hear(message, in_group, self.me).await {
+        match self.discord.hear(&message, in_group, self.me).await {
             Ok(heard) => self.backfill.hear(heard).await,
             Err(error) => {
                 // A thread that we cannot place is read back as well by its own id.
                 let at = self.discord.rooms.get(&channel).unwrap_or_default().address(&channel);
+                self.discord.keep_in_hand(message).await;
                 self.backfill.put_off(Chat { at, in_group }, error)
             }
         }
-    }
-
-    /// Finds the channels in which something was said meanwhile, whether or not we have spoken there.
-    async fn survey(&mut self, guild: Guild) -> Result<(), Error> {
-        const FORUMS: [u8; 2] = [15, 16];
-        let since = self.backfill.since();
-        let is_active = |it: &Listed| {
-            it.last_message_id.as_ref().is_some_and(|id| history::time_of(id) >= since) && !FORUMS.contains(&it.kind)
-        };
-        let chat = |Listed { id, parent_id, .. }| {
-            let at = match parent_id {
-                Some(chat) => Address { chat, thread: id },
-                None => Address { chat: id, thread: String::new() },
-            };
-            Chat { at, in_group: true }
-        };
-        let channels = guild.channels.into_iter().map(|channel| Listed { parent_id: None, ..channel });
-        let chats = channels.chain(guild.threads).filter(is_active).map(chat).collect();
-        self.backfill.listed(&guild.id, chats).await
     }
 
     async fn beat(&mut self) -> Result<(), Error> {
@@ -308,4 +321,32 @@ impl Connection<'_, '_> {
             _ => Err(Error::Unavailable(format!("Discord closed the connection: {reason} ({code})"))),
         }
     }
+}
+
+#[test]
+fn fuzz_a_payload_sets_a_sane_pulse_and_lists_only_its_own_channels() {
+    let listed = |id, kind| json!({"id": id, "type": kind, "parent_id": "5", "last_message_id": "175928847299117063"});
+    let guild = json!({"id": "1", "channels": [listed("5", 0), listed("6", 15)], "threads": [listed("7", 11)]});
+    let ready = json!({"session_id": "a", "resume_gateway_url": "wss://a", "guilds": [{"id": "1"}]});
+    let samples = [
+        json!({"op": 10, "d": {"heartbeat_interval": 41250}}),
+        json!({"op": 0, "s": 1, "t": "READY", "d": ready}),
+        json!({"op": 0, "s": 2, "t": "GUILD_CREATE", "d": guild}),
+        json!({"op": 9, "s": null, "t": null, "d": true}),
+    ];
+    let check = |text: &str| {
+        let Ok(Payload { d: Some(data), .. }) = Payload::read(text) else { return };
+        let data = data.get().as_bytes();
+        if let Ok(hello) = transport::read::<Hello>(PLATFORM, data) {
+            assert!(hello.pulse() >= Duration::from_secs(1) && Instant::now().checked_add(hello.pulse()).is_some());
+        }
+        let guilds = transport::read::<Ready>(PLATFORM, data).map(|ready| ready.guilds).unwrap_or_default();
+        for guild in guilds.into_iter().chain(serde_json::from_slice(data)) {
+            let ids = Vec::from_iter(guild.channels.iter().chain(&guild.threads).map(|listed| listed.id.clone()));
+            let is_listed = |Chat { at, in_group }| in_group && (ids.contains(&at.thread) || ids.contains(&at.chat));
+            assert!(guild.active_since(1).into_iter().all(is_listed));
+        }
+    };
+    fuzzer::json(&samples, |json| check(&json.to_string()));
+    fuzzer::text(&samples.map(|it| it.to_string()).each_ref().map(String::as_str), check);
 }

@@ -10,6 +10,8 @@ use crate::memo::unless_refused;
 use crate::{Attempt, Chat, Error};
 
 const PAGE_SIZE: usize = 100;
+/// Earlier ones are left to the history.
+const MAX_IN_HAND: usize = 1000;
 /// An id begins with the milliseconds since 2015.
 const EPOCH_MILLIS: u64 = 1_420_070_400_000;
 const TIME_SHIFT: u32 = 22;
@@ -36,9 +38,15 @@ impl History for Discord {
     }
 
     async fn page(&self, chat: &Chat, since: Micros, page: Option<&str>) -> Result<Page, Error> {
-        let (messages, next) = self.following(locate(&chat.at)?, page.map_or(id_at(since), number)).await?;
+        let channel = locate(&chat.at)?;
+        let read = self.following(channel, page.map_or(id_at(since), number)).await;
+        let mut in_hand = self.in_hand.lock().await;
+        in_hand.retain(|message| time_of(&message.id) >= since);
+        let is_here = |message: &&Message| page.is_none() && number(&message.channel_id) == channel.get();
+        let in_hand = Vec::from_iter(in_hand.iter().filter(is_here));
+        let (messages, next) = if in_hand.is_empty() { read } else { unless_refused(read) }?;
         let mut page = Page { next: next.map(|id| id.to_string()), ..Page::default() };
-        for message in messages.into_iter().filter(Message::is_from_a_person) {
+        for message in messages.iter().filter(|message| message.is_from_a_person()).chain(in_hand) {
             page.heard.push(self.hear(message, chat.in_group, self.me().await?).await?);
         }
         Ok(page)
@@ -46,6 +54,14 @@ impl History for Discord {
 }
 
 impl Discord {
+    pub(super) async fn keep_in_hand(&self, message: Message) {
+        let mut in_hand = self.in_hand.lock().await;
+        if in_hand.len() == MAX_IN_HAND {
+            in_hand.pop_front();
+        }
+        in_hand.push_back(message);
+    }
+
     /// A nonce is honoured for a few minutes, and history does not show it.
     pub(super) async fn earlier_attempt(&self, to: ChannelId, attempt: &Attempt<'_>) -> Result<Option<String>, Error> {
         let first = attempt.after.map_or_else(|| id_at(backfill::earliest(attempt, None)), number);

@@ -151,7 +151,7 @@ impl Message {
 
 impl Discord {
     /// Messages from history do not name their server, so the caller says whether they have one.
-    pub(super) async fn hear(&self, message: Message, in_group: bool, me: &User) -> Result<Heard, Error> {
+    pub(super) async fn hear(&self, message: &Message, in_group: bool, me: &User) -> Result<Heard, Error> {
         let room = self.room(&message.channel_id, in_group).await?;
         let role = if message.mention_roles.is_empty() { None } else { self.own_role(&room.guild_id, me).await? };
         let content =

@@ -11,6 +11,7 @@ mod message;
 mod rights;
 mod send;
 
+use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::num::NonZeroU64;
 use std::time::Duration;
@@ -22,7 +23,7 @@ use tokio::sync::{Mutex, OnceCell};
 use tokio::time::Instant;
 
 use self::api::Api;
-use self::message::{Room, User};
+use self::message::{Message, Room, User};
 use crate::memo::Memo;
 use crate::{
     Address, Channel, ChannelConfig, Chunk, Clients, Command, Drafts, Error, Files, Outgoing, Pace, Shortfall, Sink,
@@ -50,6 +51,8 @@ pub(crate) struct Discord {
     rooms: Memo<Room>,
     /// The role that Discord made for the bot, by server.
     roles: Memo<Option<String>>,
+    /// Messages whose look-up failed. They are heard with their channel's history, which may not show them.
+    in_hand: Mutex<VecDeque<Message>>,
 }
 
 impl Discord {
@@ -63,6 +66,7 @@ impl Discord {
             next_identify: Instant::now().into(),
             rooms: Memo::default(),
             roles: Memo::default(),
+            in_hand: Mutex::default(),
         })
     }
 

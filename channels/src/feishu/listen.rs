@@ -164,3 +164,24 @@ fn decode(frame: socket::Frame) -> Result<Option<Frame>, Error> {
         socket::Frame::Closed { code, reason } => Err(lost(format!("{reason} ({code})"))),
     }
 }
+
+#[test]
+fn fuzz_an_envelope_is_private_only_if_it_says_so_and_a_pong_sets_a_sane_interval() {
+    use serde_json::json;
+    let message = json!({
+        "message_id": "om_2", "root_id": "om_1", "thread_id": "omt_1", "chat_id": "oc_1", "chat_type": "p2p",
+        "create_time": "1700000000000", "message_type": "text", "content": "{\"text\": \"密\"}",
+    });
+    let event = json!({"sender": {"sender_id": {"open_id": "ou_1"}, "sender_type": "user"}, "message": message});
+    let header = json!({"event_id": "e1", "event_type": "im.message.receive_v1"});
+    let samples = [json!({"schema": "2.0", "header": header, "event": event}), json!({"PingInterval": 90})];
+    let check = |payload: &[u8]| {
+        let interval = serde_json::from_slice::<Settings>(payload).unwrap_or_default().ping_interval();
+        assert!(!interval.is_zero() && Instant::now().checked_add(2 * interval).is_some());
+        let Ok(Envelope { event, .. }) = transport::read(PLATFORM, payload) else { return };
+        let Ok((_, chat)) = Received::deserialize(&event).map(Received::into_parts) else { return };
+        assert!(chat.in_group || event["message"]["chat_type"] == "p2p");
+    };
+    fuzzer::json(&samples, |json| check(json.to_string().as_bytes()));
+    fuzzer::bytes(&samples.map(|it| it.to_string()).each_ref().map(String::as_bytes), check);
+}

@@ -75,6 +75,18 @@ struct Action {
     value: Option<String>,
 }
 
+impl Payload {
+    /// `None` for a kind of envelope that holds nothing for us.
+    fn read(kind: &str, json: &[u8]) -> Option<Result<Self, Error>> {
+        Some(match kind {
+            "events_api" => transport::read(PLATFORM, json).map(|Carrying { payload: Callback { event } }| Said(event)),
+            "slash_commands" => transport::read(PLATFORM, json).map(|Carrying { payload }| Commanded(payload)),
+            "interactive" => transport::read(PLATFORM, json).map(|Carrying { payload }| Pressed(payload)),
+            _ => return None,
+        })
+    }
+}
+
 impl Slack {
     pub(super) async fn follow(&self, me: &Me, cursor: Option<String>, sink: &dyn Sink) -> Result<Infallible, Error> {
         let mut backfill = Backfill::new(self, sink, &me.user_id, cursor);
@@ -126,12 +138,7 @@ impl Slack {
 
     /// Whether the envelope is done with.
     async fn take(&self, kind: &str, json: &[u8], me: &Me, backfill: &mut Backfill<'_, Self>) -> Result<bool, Error> {
-        let read = match kind {
-            "events_api" => transport::read(PLATFORM, json).map(|Carrying { payload: Callback { event } }| Said(event)),
-            "slash_commands" => transport::read(PLATFORM, json).map(|Carrying { payload }| Commanded(payload)),
-            "interactive" => transport::read(PLATFORM, json).map(|Carrying { payload }| Pressed(payload)),
-            _ => return Ok(true),
-        };
+        let Some(read) = Payload::read(kind, json) else { return Ok(true) };
         let (trigger, user, at, command) = match read {
             Ok(Said(message)) => return self.take_message(message, me, backfill).await,
             Ok(Commanded(SlashCommand { trigger_id, channel_id, user_id, text })) => {
@@ -189,4 +196,30 @@ fn text_of(frame: Frame) -> Result<Option<String>, Error> {
             Err(Error::Unavailable(format!("Slack closed the connection: {reason} ({code})")))
         }
     }
+}
+
+#[test]
+fn fuzz_an_envelope_can_be_acknowledged_whatever_its_payload() {
+    let message =
+        json!({"type": "message", "channel": "C1", "user": "U1", "text": "hi", "ts": "2.0", "thread_ts": "1.0"});
+    let press =
+        json!({"channel": {"id": "C1"}, "user": {"id": "U1"}, "message": message, "actions": [{"value": "/deny"}]});
+    let samples = [
+        ("events_api", json!({"event": message})),
+        ("slash_commands", json!({"trigger_id": "1.2", "channel_id": "D1", "user_id": "U1", "text": "new 密"})),
+        ("interactive", press),
+    ];
+    let samples = samples.map(|(kind, payload)| json!({"type": kind, "envelope_id": "e1", "payload": payload}));
+    let read = |json: &[u8]| {
+        let Envelope { kind, envelope_id, .. } = transport::read(PLATFORM, json).ok()?;
+        if let Some(Ok(Said(message) | Pressed(Press { message, .. }))) = Payload::read(&kind, json) {
+            assert_ne!(message.thread(), Some(&*message.ts));
+        }
+        envelope_id
+    };
+    fuzzer::json(&samples, |json| {
+        let id = read(json.to_string().as_bytes());
+        assert!(!json["type"].is_string() || id.as_deref() == json["envelope_id"].as_str());
+    });
+    fuzzer::bytes(&samples.map(|it| it.to_string()).each_ref().map(String::as_bytes), |bytes| drop(read(bytes)));
 }

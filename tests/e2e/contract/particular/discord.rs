@@ -154,6 +154,26 @@ async fn a_look_up_that_keeps_failing_holds_up_only_its_own_message() {
 }
 
 #[tokio::test]
+async fn a_message_whose_look_up_fails_needs_no_history_even_after_a_crash() {
+    for crashes in [false, true] {
+        let mut stage = Stage::<Discord>::started().await;
+        stage.private(OWNER).exchange("hello", "hello").await;
+        stage.platform.state().own.hides_history = true;
+        stage.platform.state().broken = Some(format!("/channels/{}", Discord::group_id(GROUP)));
+        stage.at(Place::Group(GROUP), MEMBER).say("first");
+        stage.private(OWNER).exchange("second", "second").await;
+        if crashes {
+            stage.world.kill();
+        }
+        stage.platform.state().broken = None;
+        if crashes {
+            stage.start().await;
+        }
+        stage.at(Place::Group(GROUP), MEMBER).sees("first").await;
+    }
+}
+
+#[tokio::test]
 async fn a_slash_command_that_cannot_be_placed_is_left_to_fail() {
     let stage = Stage::<Discord>::started().await;
     wait::until("the menu", || stage.platform.state().own.menu.is_array()).await;
