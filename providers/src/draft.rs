@@ -1,6 +1,7 @@
 //! A reply while it streams in. Every wire format writes to this one shape.
 
 use crate::fault::{Fault, Kind};
+use crate::nesting::Nesting;
 use crate::{Reply, Seal, Thought, ToolCall, Usage};
 
 /// Of calls, and of thoughts, in one reply.
@@ -18,6 +19,8 @@ pub(crate) struct Draft {
     pub closed: bool,
     /// The number by which the stream refers to each of the reply's calls.
     call_indexes: Vec<Option<u64>>,
+    /// How far the arguments of each have been scanned.
+    call_nestings: Vec<Nesting>,
     /// Bytes of seals and signatures.
     sealed_bytes: usize,
     lead: Lead,
@@ -117,14 +120,24 @@ impl Draft {
             return Err(Fault::new(Kind::Runaway, format!("more than {MAX_PARTS} tool calls")));
         }
         self.call_indexes.push(index);
+        self.call_nestings.push(Nesting::default());
         self.reply.calls.push(call);
         Ok(())
     }
 
     /// The latest call with this index; with none given, the latest of all.
     pub fn call(&mut self, index: Option<u64>) -> Option<&mut ToolCall> {
-        let position = self.call_indexes.iter().rposition(|known| index.is_none() || *known == index)?;
+        let position = self.position_of(index)?;
         self.reply.calls.get_mut(position)
+    }
+
+    /// Whether that call's arguments have begun, and have closed all that they opened.
+    pub fn has_whole_arguments(&mut self, index: Option<u64>) -> bool {
+        self.position_of(index).is_some_and(|at| self.call_nestings[at].is_closed(&self.reply.calls[at].arguments))
+    }
+
+    fn position_of(&self, index: Option<u64>) -> Option<usize> {
+        self.call_indexes.iter().rposition(|known| index.is_none() || *known == index)
     }
 
     pub fn continue_call(&mut self, index: Option<u64>, arguments: &str) {

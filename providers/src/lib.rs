@@ -12,6 +12,7 @@ mod draft;
 mod embed;
 mod fault;
 mod message;
+mod nesting;
 mod presets;
 mod provider;
 mod router;

@@ -86,6 +86,18 @@ fn calls_survive_missing_and_reused_indexes_and_ids() {
     assert_eq!(std::collections::HashSet::<_>::from_iter(draft.reply.calls.iter().map(|call| &call.id)).len(), 4);
 }
 
+/// Reading all of the arguments again for each piece would take minutes.
+#[test]
+fn long_arguments_whose_pieces_each_look_like_a_new_call_stay_one_call() {
+    let (mut draft, piece) = (Draft::default(), "{}".repeat(100));
+    for arguments in [r#"{\"a\":\""#].into_iter().chain(std::iter::repeat_n(&*piece, 30_000)).chain([r#"\"}"#]) {
+        let call = format!(r#"{{"function":{{"name":"f","arguments":"{arguments}"}}}}"#);
+        let event = format!(r#"{{"choices":[{{"delta":{{"tool_calls":[{call}]}}}}]}}"#);
+        assert!(ChatCompletions.wire().read_event(&event, &mut draft).is_ok());
+    }
+    assert_eq!(Vec::from_iter(draft.reply.calls.iter().map(|call| call.arguments.len())), [6_000_008]);
+}
+
 #[test]
 fn thinking_in_tags_is_not_shown_wherever_the_chunks_end() {
     let said = |text: &str, size: usize| {

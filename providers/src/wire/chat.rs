@@ -260,11 +260,11 @@ fn read_call(piece: &Value, draft: &mut Draft) -> Result<(), Fault> {
     let arguments = arguments(&piece["function"]["arguments"]);
     let signature = piece["extra_content"]["google"]["thought_signature"].as_str().map(str::to_owned);
     draft.count_sealed(signature.as_ref().map_or(0, String::len));
+    let has_other_arguments =
+        !name.is_empty() && arguments.trim_start().starts_with('{') && draft.has_whole_arguments(index);
     let starts_another = |open: &ToolCall| {
-        let is_complete = || serde_json::from_str::<serde::de::IgnoredAny>(&open.arguments).is_ok();
         let has_other_id = !id.is_empty() && !open.id.is_empty() && id != open.id;
-        let has_other_arguments = || arguments.trim_start().starts_with('{') && is_complete();
-        !name.is_empty() && !open.name.is_empty() && (has_other_id || name != open.name || has_other_arguments())
+        !name.is_empty() && !open.name.is_empty() && (has_other_id || name != open.name || has_other_arguments)
     };
     match draft.call(index).filter(|open| !starts_another(open)) {
         Some(open) => {
