@@ -21,6 +21,7 @@ mod schedule;
 mod static_glibc;
 mod store;
 mod sync;
+mod text_file;
 
 fn main() -> std::process::ExitCode {
     tools::run_helper_if_asked();

@@ -1,7 +1,7 @@
 //! The system prompt: our few words, the skills and the persona files. It holds nothing that changes from turn to turn.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use channels::Purpose;
@@ -9,6 +9,7 @@ use tools::{Caller, Skills};
 
 use super::Budget;
 use crate::store::Delivery;
+use crate::text_file;
 
 const INTRODUCTION: &str = "You are a personal assistant, reached by chat. Be direct and brief, and answer in the \
     person's language, in Markdown. Each message starts with its local time in brackets; yours do not. Use your tools \
@@ -92,17 +93,7 @@ fn read_text(path: &Path, limit: usize) -> io::Result<String> {
     if !path.metadata()?.is_file() {
         return Err(io::Error::other("it is not a file"));
     }
-    let mut bytes = Vec::new();
-    File::open(path)?.take(limit as u64).read_to_end(&mut bytes)?;
-    // The limit may have cut the last character.
-    if let Err(error) = str::from_utf8(&bytes)
-        && error.error_len().is_none()
-    {
-        bytes.truncate(error.valid_up_to());
-    }
-    let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
-    let text = text.ok_or_else(|| io::Error::other("it is not UTF-8 text; save it as UTF-8"))?;
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").trim().to_owned())
+    Ok(text_file::read_start(File::open(path)?, limit)?.trim().to_owned())
 }
 
 #[cfg(test)]

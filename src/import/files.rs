@@ -1,13 +1,14 @@
 //! OpenClaw's small files, and the loosely typed values in them.
 
 use std::fs::{self, File};
-use std::io::{ErrorKind, Read};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-const MAX_BYTES: u64 = 16 << 20;
+use crate::text_file;
+
 /// The parser takes a stack frame for each level.
 const MAX_NESTING: usize = 200;
 
@@ -21,11 +22,7 @@ pub fn open(path: &Path) -> Result<Option<File>> {
 }
 
 pub fn text(path: &Path) -> Result<Option<String>> {
-    let (Some(file), mut bytes) = (open(path)?, Vec::new()) else { return Ok(None) };
-    ensure!(file.take(MAX_BYTES + 1).read_to_end(&mut bytes)? as u64 <= MAX_BYTES, "it is larger than 16 MiB");
-    let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
-    let text = text.context("it is not UTF-8 text; save it as UTF-8")?;
-    Ok(Some(text.trim_start_matches('\u{feff}').replace("\r\n", "\n")))
+    Ok(open(path)?.map(text_file::read).transpose()?)
 }
 
 /// JSON5, and so JSON too. Null if there is no such file.

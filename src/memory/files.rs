@@ -4,7 +4,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -15,8 +15,8 @@ use jiff::tz::TimeZone;
 use super::{Refusal, items};
 use crate::clock::Millis;
 use crate::store::{Filed, Memo, MemoKind, Space, Tx};
+use crate::text_file::{self, MAX_BYTES};
 
-const MAX_BYTES: usize = 16 << 20;
 /// More than fit in a file of that size, so that a list that is cut here is refused.
 pub const MAX_ITEMS: usize = MAX_BYTES / 32;
 const NOTES: &str = "workspace/";
@@ -111,18 +111,11 @@ impl Mirror {
     }
 
     fn read(&self) -> Result<String> {
-        let read = || {
-            let mut bytes = Vec::new();
-            match File::open(&self.path) {
-                Err(error) if error.kind() == ErrorKind::NotFound => return Ok(String::new()),
-                file => file?.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?,
-            };
-            ensure!(bytes.len() <= MAX_BYTES, "it is larger than 16 MiB");
-            let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
-            let text = text.context("it is not UTF-8 text; save it as UTF-8")?;
-            Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
+        let read = match File::open(&self.path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(String::new()),
+            file => file.and_then(text_file::read),
         };
-        read().with_context(|| Refusal(format!("cannot read {}", self.path.display())))
+        read.with_context(|| Refusal(format!("cannot read {}", self.path.display())))
     }
 
     /// Replaces the file in one step, if `change` changes it, and brings the catalogue in step.
