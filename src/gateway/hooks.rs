@@ -1,7 +1,7 @@
 //! `POST /hooks/NAME`: proves the sender, and answers once the event is on disk.
 
 use axum::Json;
-use axum::body::Body;
+use axum::body::{Body, HttpBody};
 use axum::extract::{Path, State};
 use axum::http::header::RETRY_AFTER;
 use axum::http::{HeaderMap, StatusCode};
@@ -11,8 +11,11 @@ use ring::hmac;
 use secrecy::ExposeSecret;
 use serde_json::json;
 use subtle::ConstantTimeEq;
+use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::time::timeout;
 
 use super::guard::{bearer, read_pieces};
+use super::listener::PATIENCE;
 use super::{Answer, Failure, hex};
 use crate::config::HookConfig;
 use crate::engine::Node;
@@ -23,6 +26,9 @@ use crate::ingress::{HookEvent, Reception};
 pub const MAX_BYTES: usize = 25 << 20;
 /// The rest of a body is checked as it passes, and never held.
 const KEPT_BYTES: usize = 1 << 20;
+/// A signature proves nothing until the body has ended, so only a few bodies that may be larger are read at once.
+const SMALL_BYTES: u64 = 32 << 10;
+static LARGE_AND_UNPROVEN: Semaphore = Semaphore::const_new(16);
 const MAX_ID_BYTES: usize = 255;
 /// Where senders put an id that stays the same when they deliver an event again.
 const IDS: [&str; 9] = [
@@ -75,6 +81,8 @@ async fn read_proven(config: &HookConfig, headers: &HeaderMap, body: Body) -> An
             None
         }
     };
+    let is_small = body.size_hint().upper().is_some_and(|bytes| bytes <= SMALL_BYTES);
+    let _turn = if signed.is_none() || is_small { None } else { Some(turn_to_be_read().await?) };
     let mut kept = Vec::new();
     let take = |piece: &[u8]| {
         signed.iter_mut().for_each(|(signer, _)| signer.update(piece));
@@ -85,6 +93,11 @@ async fn read_proven(config: &HookConfig, headers: &HeaderMap, body: Body) -> An
         prove(&signature.to_ascii_lowercase(), &format!("sha256={}", hex(signer.sign().as_ref())))?;
     }
     Ok((kept, bytes))
+}
+
+async fn turn_to_be_read() -> Answer<SemaphorePermit<'static>> {
+    let turn = timeout(PATIENCE, LARGE_AND_UNPROVEN.acquire()).await.ok().and_then(Result::ok);
+    turn.ok_or_else(|| Failure::new(StatusCode::SERVICE_UNAVAILABLE, "too many large events are coming in; try again"))
 }
 
 /// In a time that does not tell how much of a guess was right.
