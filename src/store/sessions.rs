@@ -1,12 +1,12 @@
 //! Conversations: finding one, deciding when it next needs a slice, and stopping it.
 
 use anyhow::Result;
-use channels::Address;
+use channels::{Address, Purpose};
 use providers::Thinking;
 use serde::{Deserialize, Serialize};
 
 use super::sql::{Cells, FromSql, Json, row, words};
-use super::{Input, Lane, SHARDS, Sender, Signal, TERMINAL, TERMINAL_SHARD, Tx, WORKERS};
+use super::{Delivery, Input, Lane, SHARDS, Sender, Signal, TERMINAL, TERMINAL_SHARD, Tx, WORKERS};
 use crate::clock::{Millis, SECOND};
 
 /// How long new input waits for open calls before the model hears that they are still running.
@@ -126,7 +126,11 @@ impl Tx<'_> {
     pub(super) fn set_scope(&mut self, session: i64, scope: &str) -> Result<()> {
         self.lock_session(session)?;
         let former = self.session(session)?.scope;
-        self.start_anew(session, &former)?;
+        if self.start_anew(session, &former)? {
+            let text = "Your access has changed, so I have dropped what you had waiting here. Send it again if you \
+                        still want it.";
+            self.deliver(session, &Delivery::new(Purpose::Failure, text))?;
+        }
         // What was set aside carries the rights that its sender had then.
         self.execute("DELETE FROM inbox WHERE session = ?1", &[&session])?;
         self.file_all_of(session)?;
@@ -237,7 +241,8 @@ impl Tx<'_> {
     /// The turn that is under way, or else the next one.
     pub(super) fn whose_turn(&mut self, session: i64) -> Result<Option<Turn>> {
         let (turn, next): (Option<Json<Turn>>, Option<Json<Input>>) = self.one(
-            "SELECT turn, (SELECT body FROM inbox WHERE session = ?1 AND state = 'ready' ORDER BY id LIMIT 1)
+            "SELECT turn, (SELECT body FROM inbox WHERE session = ?1 AND state = 'ready'
+                           ORDER BY source IS NOT NULL, id LIMIT 1)
              FROM sessions WHERE id = ?1",
             &[&session],
         )?;

@@ -42,6 +42,7 @@ async fn revoking_stops_the_work_and_takes_the_owners_conversation_away() {
     world.model.request(2).await;
 
     world.cli(&["pairing", "revoke", "telegram", &STRANGER.to_string()]).await;
+    person.expect("dropped what you had waiting").await;
     gate.open();
     world.cli(&["pairing", "approve", "telegram", &ask_for_a_code(&person).await]).await;
     person.expect("You are paired").await;

@@ -231,6 +231,20 @@ async fn rights_begin_and_end_at_once() {
 }
 
 #[tokio::test]
+async fn what_is_dropped_at_a_change_of_rights_gets_a_notice() {
+    let world = World::started().await;
+    world.model.answer_by(|_| Reply::text("Too late.").held(&Gate::default()));
+    for (number, chat) in [world.owner(), world.member()].iter().enumerate() {
+        chat.say("slow");
+        world.model.request(number + 1).await;
+    }
+    world.reload_with("channels.telegram.owners", &format!("[{OWNER}0, {MEMBER}]")).await;
+    world.owner().expect("dropped what you had waiting").await;
+    world.member().exchange("/whoami", "dropped what you had waiting").await;
+    world.member().expect("my owner").await;
+}
+
+#[tokio::test]
 async fn a_channel_comes_and_goes_and_its_deliveries_wait_for_it() {
     let (world, second) = (World::started().await, Telegram::start());
     let (without, url, token) = (world.read("config.toml"), second.server.url(), "7000000002:the-second-bots-token");
