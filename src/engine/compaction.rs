@@ -63,7 +63,7 @@ impl Compactions {
         drop(lines);
         let writer = Writer { engine, session: &session, person: &person };
         let is_free = || engine.are_free(&engine.side_models(&session));
-        let (written, charges) = match caps::is_spent(spent_by_all, spent_by_member, &engine.limits, is_free) {
+        let (written, charges) = match caps::is_spent(spent_by_all, spent_by_member, &engine.config.limits, is_free) {
             true => (Err("Today's allowance is used up.".into()), Vec::new()),
             false => writer.write("compaction", SUMMARISE, text).await,
         };

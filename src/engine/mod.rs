@@ -55,12 +55,12 @@ pub use self::node::Node;
 pub use self::rap::CALLBACK_PATH;
 pub use self::toolbox::{Prepared, StoreTool, StoreWork, Toolbox, Work};
 pub use self::watched::{Watch, Watched, Writing};
-use crate::config::{Config, Limits};
+use crate::config::Config;
 use crate::home::Home;
 use crate::memory::{Indexing, Memories};
-use crate::schedule;
 use crate::store::{OWNER, Session, Store, Tx};
 use crate::sync::locked;
+use crate::{clock, schedule};
 
 /// What all work needs, and none changes. A reload makes a new one.
 pub struct Engine {
@@ -68,7 +68,6 @@ pub struct Engine {
     pub store: Store,
     pub agents: Agents,
     pub memory: Memories,
-    pub limits: Limits,
     pub zone: TimeZone,
     pub router: Router,
     toolbox: Toolbox,
@@ -91,7 +90,6 @@ impl Engine {
             store,
             config: config.clone(),
             agents: Agents::new(home, config)?,
-            limits: config.limits,
             zone: config.agent.zone(),
             router,
             toolbox: Toolbox::new(home, config)?,
@@ -122,11 +120,17 @@ impl Engine {
         let settings = schedule::Settings {
             zone: &self.zone,
             quiet_hours: self.config.agent.quiet_hours,
-            limits: &self.limits,
+            limits: &self.config.limits,
             mask: &|text| self.mask(text),
             input_bytes: &|session| self.budget(session).input(),
         };
         schedule::tend(tx, &settings, task)
+    }
+
+    /// The last quarter of the day's tokens is for people, and no webhook or subscription gets an event in.
+    pub fn is_short_of_tokens(&self, tx: &mut Tx) -> Result<bool> {
+        let (cap, day) = (self.config.limits.daily_tokens, clock::day(tx.now, &self.zone));
+        Ok(cap > 0 && tx.spent(&day, None)?.tokens >= cap - cap / 4)
     }
 
     /// `text` without our own keys and tokens. Everything passes through here on its way into a prompt.

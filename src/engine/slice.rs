@@ -34,7 +34,7 @@ impl Queue for Slices {
     }
 
     fn slots(&self) -> Option<usize> {
-        Some(self.0.engine().limits.max_slices)
+        Some(self.0.engine().config.limits.max_slices)
     }
 
     fn claim(&self, tx: &mut Tx, room: Room) -> Result<Claimed<Slice>> {
@@ -84,7 +84,8 @@ async fn step(engine: &Engine, mut slice: Slice, stop: &CancellationToken) -> (O
         return (Outcome::Advance(Box::new(Step::recording(step.results))), Vec::new());
     };
     let now = clock::zoned(slice.at, &engine.zone);
-    if let Some(cap) = caps::reached(&turn, &slice, &engine.limits, || engine.are_free(&engine.models(&slice.session)))
+    if let Some(cap) =
+        caps::reached(&turn, &slice, &engine.config.limits, || engine.are_free(&engine.models(&slice.session)))
     {
         return (cap.outcome(step, &turn, &now), Vec::new());
     }
@@ -110,7 +111,7 @@ async fn step(engine: &Engine, mut slice: Slice, stop: &CancellationToken) -> (O
     let mut outcome = match answer {
         Ok(completion) => {
             let charge = charge(job, &completion, &turn.sender.person, &now);
-            remarks = notices_about(&completion, &charge, &caller, &engine.limits);
+            remarks = notices_about(&completion, &charge, &caller, &engine.config.limits);
             tracing::debug!(input = charge.usage.input, output = charge.usage.output, "the model answered");
             charges.push(charge);
             decider.answered(step, turn, completion)

@@ -1,16 +1,24 @@
 //! `POST /rap/{token}`: a RAP server's callback. The token names one invocation, and is all the credential there is.
 
+use std::sync::Arc;
+
+use anyhow::Result;
 use axum::Extension;
 use axum::body::Bytes;
 use axum::extract::{Path, State};
 use axum::http::header::RETRY_AFTER;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::IntoResponse;
+use tokio::sync::Semaphore;
+use tools::Callback;
 
 use super::{Answer, Failure};
 use crate::clock::SECOND;
-use crate::engine::{CALLBACK_PATH, Node};
-use crate::store::{CALLBACK_INTERVAL, Invoked, Receipt};
+use crate::engine::{CALLBACK_PATH, Engine, Node};
+use crate::store::{CALLBACK_INTERVAL, Invoked, Receipt, Tx};
+
+/// A larger body is parsed on another thread.
+const SMALL_BYTES: usize = 64 << 10;
 
 /// The invocation that a request's path names.
 pub async fn addressee(node: &Node, path: &str) -> Answer<Invoked> {
@@ -26,11 +34,16 @@ pub async fn receive(
     headers: HeaderMap,
     body: Bytes,
 ) -> Answer {
-    let callback = node.engine().read_callback(&invoked, &token, &body);
+    let (engine, id) = (node.engine(), invoked.id);
+    let callback = read(engine.clone(), invoked, token, body).await?;
     let callback = callback.map_err(|why| Failure::new(StatusCode::BAD_REQUEST, why))?;
     let key = headers.get("idempotency-key").filter(|key| !key.is_empty());
     let key = key.map(|key| key.as_bytes().escape_ascii().to_string());
-    match node.store.transact(move |tx| tx.take_callback(invoked.id, &callback, key.as_deref())).await? {
+    let take = move |tx: &mut Tx| {
+        let short_of_tokens = engine.is_short_of_tokens(tx)?;
+        tx.take_callback(id, &callback, key.as_deref(), short_of_tokens)
+    };
+    match node.store.transact(take).await? {
         Receipt::Taken => Ok(StatusCode::OK.into_response()),
         Receipt::Gone => Err(Failure::new(StatusCode::GONE, "this call has ended, and has no subscription")),
         Receipt::Busy => {
@@ -38,4 +51,18 @@ pub async fn receive(
             Ok(([(RETRY_AFTER, CALLBACK_INTERVAL / SECOND)], busy).into_response())
         }
     }
+}
+
+async fn read(engine: Arc<Engine>, invoked: Invoked, token: String, body: Bytes) -> Result<Result<Callback, String>> {
+    /// Parsed, a body takes several times its size.
+    static ONE_AT_A_TIME: Semaphore = Semaphore::const_new(1);
+    if body.len() <= SMALL_BYTES {
+        return Ok(engine.read_callback(&invoked, &token, &body));
+    }
+    let turn = ONE_AT_A_TIME.acquire().await?;
+    let read = move || {
+        let _turn = turn;
+        engine.read_callback(&invoked, &token, &body)
+    };
+    Ok(tokio::task::spawn_blocking(read).await?)
 }

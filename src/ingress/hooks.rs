@@ -41,14 +41,13 @@ impl HookEvent {
         if key.as_ref().map(|key| tx.has_seen(key)).transpose()? == Some(true) {
             return Ok(Reception::Repeat);
         }
-        // The last quarter of the day's tokens is for people.
-        let cap = engine.limits.daily_tokens;
-        let is_scarce = cap > 0 && tx.spent(&day, None)?.tokens >= cap - cap / 4;
         let reception = match (config.job, config.mission) {
             _ if today >= config.daily_events => {
                 Reception::Flooded(format!("It has had its {today} events for today (hooks.{hook}.daily_events)."))
             }
-            _ if is_scarce => Reception::Flooded("Most of today's tokens are spent (limits.daily_tokens).".into()),
+            _ if engine.is_short_of_tokens(tx)? => {
+                Reception::Flooded("Most of today's tokens are spent (limits.daily_tokens).".into())
+            }
             (Some(job), _) => self.wake_task(tx, engine, config, TaskKind::Job, job)?,
             (_, Some(mission)) => self.wake_task(tx, engine, config, TaskKind::Mission, mission)?,
             _ => self.wake_chat(tx, engine, config)?,

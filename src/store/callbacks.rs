@@ -33,8 +33,14 @@ pub enum Receipt {
 }
 
 impl Tx<'_> {
-    /// `key` is the sender's name for this one callback, if it gave any.
-    pub fn take_callback(&mut self, invocation: i64, callback: &Callback, key: Option<&str>) -> Result<Receipt> {
+    /// `key` is the sender's name for this one callback, if it gave any. With `short_of_tokens`, events are turned away.
+    pub fn take_callback(
+        &mut self,
+        invocation: i64,
+        callback: &Callback,
+        key: Option<&str>,
+        short_of_tokens: bool,
+    ) -> Result<Receipt> {
         let Some(invoked) = self.lock_invocation(invocation)? else { return Ok(Receipt::Gone) };
         let key = key.map(|key| format!("rap:{invocation}:{}", hash(key)));
         match (callback, invoked.state) {
@@ -51,6 +57,10 @@ impl Tx<'_> {
             }
             // There is only one, and without it the subscription would never end.
             (Callback::Event { text, is_final: true }, _) => self.take_final_event(&invoked, text)?,
+            (Callback::Event { .. }, _) if short_of_tokens => {
+                let why = "sends events, but most of today's tokens are spent (limits.daily_tokens)";
+                return self.turn_away(&invoked, why);
+            }
             // It may overtake the result that announces its subscription.
             (Callback::Event { text, .. }, _) if self.has_room(&invoked)? => {
                 let held_until = self.pace(&invoked, text.len())?;
@@ -60,7 +70,7 @@ impl Tx<'_> {
             (Callback::Choice { prompt, choice }, _) if self.may_ask(&invoked)? => {
                 self.ask_to_choose(&invoked, prompt, choice)?;
             }
-            _ => return self.tell_of_flood(&invoked).map(|()| Receipt::Busy),
+            _ => return self.turn_away(&invoked, "sends events faster than I take them"),
         }
         key.iter().try_for_each(|key| self.first_time(key).map(drop))?;
         Ok(Receipt::Taken)
@@ -150,12 +160,14 @@ impl Tx<'_> {
         self.execute(spend, &[&invoked.id, &{ self.now }, &cost]).map(drop)
     }
 
-    fn tell_of_flood(&mut self, Invoked { id, session, tool, .. }: &Invoked) -> Result<()> {
+    /// The chat hears of each cause once a day.
+    fn turn_away(&mut self, Invoked { id, session, tool, .. }: &Invoked, why: &str) -> Result<Receipt> {
         let text = format!(
-            "`{tool}` sends events faster than I take them, so I am turning some away. \
+            "`{tool}` {why}, so I am turning some away. \
              Unless its server sends them again, I miss them. /stop ends the subscription."
         );
-        self.deliver(*session, &Delivery::new(Purpose::Notice, text).once(format!("flood:{id}:{}", self.now / DAY)))
+        let notice = Delivery::new(Purpose::Notice, text).once(format!("flood:{id}:{}:{why}", self.now / DAY));
+        self.deliver(*session, &notice).map(|()| Receipt::Busy)
     }
 
     fn ask_to_sign_in(&mut self, Invoked { session, server, tool, .. }: &Invoked, address: &str) -> Result<()> {

@@ -3,13 +3,15 @@
 use anyhow::Result;
 
 use super::Tx;
-use crate::clock::Millis;
+use crate::clock::{self, Millis};
 
 /// The most rows of a lane that one claim looks at, so that the first of them starts soon.
 pub(super) const CLAIM_BATCH: usize = 32;
 
 const AFTER_A_LOCK: Millis = 10;
 
+/// Work that was running at this many crashes is a suspect.
+pub(super) const SUSPECT_AFTER: u32 = 3;
 /// Work that the daemon has died on this often is parked.
 pub const MAX_CRASHES: u32 = 6;
 
@@ -130,5 +132,20 @@ impl<T> Claimed<T> {
 
     fn look_again(&mut self, at: Millis) {
         self.next_due = Some(self.next_due.map_or(at, |next| next.min(at)));
+    }
+}
+
+impl Tx<'_> {
+    /// After a crash, the suspects that were not running begin their pause again. So one is tried only once the daemon
+    /// has lived for a while without it, and crashes with another cause are not counted against it.
+    pub(super) fn hold_suspects_back(&mut self) -> Result<()> {
+        for queue in ["sessions", "effects", "deliveries"] {
+            let suspects = format!("SELECT id, claims FROM {queue} WHERE due_at IS NOT NULL AND claims >= ?1");
+            let hold = format!("UPDATE {queue} SET due_at = ?2 WHERE id = ?1 AND due_at < ?2");
+            for (id, crashes) in self.all::<(i64, u32)>(&suspects, &[&SUSPECT_AFTER])? {
+                self.execute(&hold, &[&id, &(self.now + clock::delay_after_crashes(crashes))])?;
+            }
+        }
+        Ok(())
     }
 }

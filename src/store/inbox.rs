@@ -105,17 +105,23 @@ impl Tx<'_> {
         )
     }
 
-    /// What a slice may read: every result that waits for one, then the oldest of what is ready.
+    /// What a slice may read: every result that waits for one, then the oldest of what is ready. Events wait until
+    /// nothing else does, so that nobody waits behind a flood.
     pub(super) fn waiting_inputs(&mut self, session: i64) -> Result<Vec<Waiting>> {
         let mut rows: Vec<_> = self.all(
             "SELECT id, state, body, enclosed FROM inbox
              WHERE session = ?1 AND state IN ('awaited', 'quiet') ORDER BY id",
             &[&session],
         )?;
-        rows.extend(self.all(
-            "SELECT id, state, body, enclosed FROM inbox WHERE session = ?1 AND state = 'ready' ORDER BY id LIMIT ?2",
-            &[&session, &MAX_LOADED],
-        )?);
+        let ready = "SELECT id, state, body, enclosed FROM inbox WHERE session = ?1 AND state = 'ready'
+                     ORDER BY id LIMIT ?2";
+        let mut ready: Vec<(_, _, Json<Input>, _)> = self.all(ready, &[&session, &MAX_LOADED])?;
+        if ready.iter().any(|(_, _, Json(input), _)| input.result_of.as_ref().is_some_and(ResultOf::is_task)) {
+            let others = "SELECT id, state, body, enclosed FROM inbox WHERE session = ?1 AND state = 'ready'
+                            AND source IS NULL ORDER BY id LIMIT ?2";
+            ready = Some(self.all(others, &[&session, &MAX_LOADED])?).filter(|it| !it.is_empty()).unwrap_or(ready);
+        }
+        rows.extend(ready);
         let waiting = |(id, state, Json(input), enclosed)| Waiting {
             id,
             state,

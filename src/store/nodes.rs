@@ -125,6 +125,9 @@ impl Tx<'_> {
         self.execute("DELETE FROM nodes WHERE epoch = ?1", &[&epoch])?;
         self.execute("UPDATE shards SET owner = NULL WHERE owner = ?1", &[&epoch])?;
         self.execute("UPDATE accounts SET holder = NULL WHERE holder = ?1", &[&epoch])?;
+        if exit == Exit::Crash {
+            self.hold_suspects_back()?;
+        }
         self.recover_deliveries(epoch, exit)?;
         self.recover_slices(epoch, exit)?;
         self.recover_effects(epoch, exit)?;

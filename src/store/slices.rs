@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use anyhow::Result;
 use channels::Purpose;
 
+use super::claims::SUSPECT_AFTER;
 use super::sql::{Json, row};
 use super::timers::Alarm;
 use super::{
@@ -13,8 +14,8 @@ use super::{
 };
 use crate::clock::{self, Millis};
 
-/// A slice that was running at this many crashes runs with no other such slice beside it.
-const SUSPECT_AFTER: u32 = 3;
+/// Marks the input that was waiting at the first of a run of crashes. What came later cannot be their cause.
+const INTERRUPTED: &str = "steadyclaw crashed while this was waiting";
 
 /// Everything that a slice works from.
 #[derive(Debug, Default)]
@@ -251,6 +252,10 @@ impl Tx<'_> {
                 self.park_crashing(session)?;
                 continue;
             }
+            if crashes == 1 && exit == Exit::Crash {
+                let mark = "UPDATE inbox SET cause = ?2 WHERE session = ?1 AND state = 'ready'";
+                self.execute(mark, &[&session, &INTERRUPTED])?;
+            }
             let delay = clock::delay_after_crashes(crashes);
             let lane = if crashes >= SUSPECT_AFTER { Lane::Suspects } else { self.session(session)?.lane() };
             self.execute(
@@ -262,12 +267,13 @@ impl Tx<'_> {
         Ok(())
     }
 
-    /// Sets aside the turn that the session was working on. Other people's messages go on.
+    /// Sets aside the turn that the session was working on. Other people's messages go on, and so do later ones.
     fn park_crashing(&mut self, session: i64) -> Result<()> {
         const CAUSE: &str = "steadyclaw crashed each time that it worked on this";
         let turn = self.whose_turn(session)?;
-        let ready: Vec<_> =
-            self.waiting_inputs(session)?.into_iter().filter(|w| w.state == InputState::Ready).collect();
+        let marked = "SELECT id FROM inbox WHERE session = ?1 AND state = 'ready' AND cause = ?2";
+        let marked: Vec<i64> = self.all(marked, &[&session, &INTERRUPTED])?;
+        let ready: Vec<_> = self.waiting_inputs(session)?.into_iter().filter(|it| marked.contains(&it.id)).collect();
         let person = turn.as_ref().map(|turn| &turn.sender.person);
         let mut reply_to = turn.as_ref().and_then(|turn| turn.reply_to.clone());
         for waiting in ready.iter().filter(|waiting| Some(&waiting.input.turn.sender.person) == person) {

@@ -30,7 +30,7 @@ impl Fixture {
     }
 
     async fn call_back(&self, later: Millis, callback: Callback, key: Option<&'static str>) -> Receipt {
-        self.run_in(later, move |tx| tx.take_callback(1, &callback, key)).await
+        self.run_in(later, move |tx| tx.take_callback(1, &callback, key, false)).await
     }
 
     async fn cancellations(&self) -> usize {
@@ -113,7 +113,7 @@ fn read_all(tx: &mut Tx) -> Result<usize> {
 /// Posts so many events, each of which is read at once if it may be. Returns how many were.
 fn flood(tx: &mut Tx, events: usize) -> Result<usize> {
     let post = |_| {
-        assert_eq!(tx.take_callback(1, &event(false), None)?, Receipt::Taken);
+        assert_eq!(tx.take_callback(1, &event(false), None, false)?, Receipt::Taken);
         read_all(tx)
     };
     (0..events).map(post).sum()

@@ -52,6 +52,54 @@ async fn a_slice_that_keeps_crashing_is_parked_with_a_notice() {
 }
 
 #[tokio::test]
+async fn a_message_that_came_after_the_first_crash_is_not_parked_with_its_cause() {
+    for mut store in on_each_database().await {
+        store.say("a", "poison").await;
+        for crashes in 1..=MAX_CRASHES {
+            assert_eq!(store.slices().await.len(), 1);
+            store = store.crash().await;
+            if crashes == 1 {
+                store.say("a", "innocent").await;
+            }
+        }
+        assert_eq!(texts(&store.slices().await[0]), ["innocent"]);
+    }
+}
+
+#[tokio::test]
+async fn a_suspect_waits_out_crashes_that_have_another_cause() {
+    for store in on_each_database().await {
+        store.say("a", "slow").await;
+        // Each run is over at once, and the next begins a minute later.
+        let live = |tx: &mut Tx| {
+            tx.evict_earlier(None)?;
+            let epoch = tx.join("next", false)?;
+            tx.renew(epoch)?;
+            tx.claim_slices(epoch, room(), "day", |_| 1000).map(|_| epoch)
+        };
+        let mut epoch = store.epoch;
+        for minutes in 0..30 {
+            epoch = store.run_in(minutes * clock::MINUTE, live).await;
+        }
+        let claimed = store.run_in(clock::HOUR, move |tx| tx.claim_slices(epoch, room(), "day", |_| 1000)).await;
+        assert_eq!(texts(&rows(claimed)[0]), ["slow"]);
+    }
+}
+
+#[tokio::test]
+async fn a_message_goes_before_a_backlog_of_events() {
+    for store in on_each_database().await {
+        let event = || NewEvent { source: HOOKS, sender: Sender::owner(), text: "event".into(), held_until: None };
+        store.run(move |tx| (0..40).try_for_each(|_| open(tx, "a").and_then(|chat| tx.add_event(chat, event())))).await;
+        store.say("a", "hello").await;
+        let first = store.slices().await.remove(0);
+        assert_eq!(texts(&first), ["hello"]);
+        store.commit(&first, Advance::default()).await;
+        assert_eq!(texts(&store.slices().await[0]), ["event"; 32]);
+    }
+}
+
+#[tokio::test]
 async fn a_claim_stays_within_its_slots_and_its_bytes() {
     for store in on_each_database().await {
         let epoch = store.epoch;

@@ -2,6 +2,8 @@
 
 use reqwest::{Method, RequestBuilder};
 use ring::hmac;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
 
 use crate::device::Device;
 use crate::fakes::model::{Gate, Reply};
@@ -115,6 +117,36 @@ async fn a_large_body_is_proven_whole_and_a_form_is_decoded() {
 }
 
 #[tokio::test]
+async fn only_a_few_large_bodies_are_read_before_they_are_proven() {
+    let (world, sender) = hooked(&[]).await;
+    let address = sender.url.trim_start_matches("http://");
+    let announce = async || {
+        let head = format!(
+            "POST /hooks/github HTTP/1.1\r\nhost: {address}\r\nx-hub-signature-256: sha256=0\r\n\
+             content-length: 2000000\r\nexpect: 100-continue\r\n\r\n"
+        );
+        let mut stream = TcpStream::connect(address).await.unwrap();
+        stream.write_all(head.as_bytes()).await.unwrap();
+        stream
+    };
+    let expect_to_be_read = async |stream: &mut TcpStream| {
+        let mut status = [0; 12];
+        stream.read_exact(&mut status).await.unwrap();
+        assert_eq!(&status, b"HTTP/1.1 100");
+    };
+    let mut being_read = Vec::new();
+    for _ in 0..16 {
+        expect_to_be_read(being_read.push_mut(announce().await)).await;
+    }
+    let mut waiting = announce().await;
+    assert_eq!(status(signed(&sender, "a small one")).await, 202);
+    world.owner().expect("a small one").await;
+    assert!(waiting.try_read(&mut [0]).is_err());
+    being_read.pop();
+    expect_to_be_read(&mut waiting).await;
+}
+
+#[tokio::test]
 async fn a_flood_is_read_in_batches_and_what_is_refused_can_come_again() {
     let (mut world, sender) = hooked(&[("daily_events", "101")]).await;
     let gate = Gate::default();
@@ -126,13 +158,16 @@ async fn a_flood_is_read_in_batches_and_what_is_refused_can_come_again() {
     }
     world.owner().expect("I am refusing events").await;
     world.owner().say("my turn");
+    world.telegram.wait_until_acknowledged().await;
     gate.open();
     while world.owner().next().await.text != "Yes?" {}
+    wait::until("the last event", || world.model.requests().last().unwrap().mentions("event 99.")).await;
     let asked = world.model.requests();
+    assert!(asked[1].mentions("my turn"), "the person waited behind the events");
     assert!(asked.len() <= 6 && (0..100).all(|n| asked.last().unwrap().mentions(&format!("event {n}."))));
 
     assert_eq!([event(&sender, 100).await, event(&sender, 101).await, event(&sender, 0).await], [202, 429, 202]);
-    world.owner().expect("hooks.ci.daily_events").await;
+    while !world.owner().next().await.text.contains("hooks.ci.daily_events") {}
     world.set_clock("2099-01-01T12:00:00Z");
     world.restart().await;
     assert_eq!(event(&world.visitor().await, 101).await, 202);

@@ -77,6 +77,36 @@ async fn a_burst_loses_no_event_through_a_restart_and_the_person_is_still_heard(
 }
 
 #[tokio::test]
+async fn events_leave_the_last_of_the_days_tokens_to_people() {
+    let (world, rap) = with_server(&[]).await;
+    let owner = world.owner();
+    let watch = subscribe(&world, &rap, &owner).await;
+    world.model.script([Reply::text("Noted").using(15_000_000, 1)]);
+    assert_eq!(watch.event("one", None).await, Some(200));
+    owner.expect("Noted").await;
+    assert_eq!(watch.event("two", None).await, Some(503));
+    owner.expect("limits.daily_tokens").await;
+    assert_quiet(&owner).await;
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_large_callback_is_not_parsed_on_the_thread_that_serves_everyone() {
+    let (world, rap) = with_server(&[]).await;
+    let watch = subscribe(&world, &rap, &world.owner()).await;
+    let pid = world.pid().as_raw_nonzero();
+    let user_time = |of: &String| -> u64 {
+        let stat = std::fs::read_to_string(format!("/proc/{of}/stat")).unwrap();
+        stat.rsplit(") ").next().unwrap().split(' ').nth(11).unwrap().parse().unwrap()
+    };
+    let times = || [format!("{pid}/task/{pid}"), pid.to_string()].each_ref().map(user_time);
+    let before = times();
+    assert_eq!(watch.post(json!({"type": "view_update", "state": vec![0; 1 << 20]}), None).await, Some(200));
+    let [main, all] = [0, 1].map(|which| times()[which] - before[which]);
+    assert!(main <= all / 2 + 2, "{main} of {all} ticks");
+}
+
+#[tokio::test]
 async fn a_subscription_ends_with_the_one_off_request_that_made_it() {
     let (world, rap) = with_server(&[]).await;
     world.owner().ask("/whoami").await;
