@@ -1,6 +1,7 @@
 //! A home folder as one file: a `.tar.gz` of a manifest, a snapshot of the store, and all else that cannot be remade.
 
 mod pack;
+mod partial;
 mod restore;
 #[cfg(test)]
 mod tests;
@@ -60,7 +61,7 @@ pub async fn back_up(home: &Home, to: &Path) -> Result<Backup> {
     Store::snapshot(home, &store, scratch.folder.join(SQLITE_FILE)).await?;
 
     let write = || {
-        let partial = tempfile::Builder::new().prefix(".steadyclaw-").suffix(".partial").tempfile_in(&folder)?;
+        let partial = partial::begin_in(&folder)?;
         let mut packer = Packer::new(BufWriter::new(partial.as_file()));
         let manifest = Manifest { format: FORMAT, version: env!("CARGO_PKG_VERSION").into(), taken_at };
         fs::write(scratch.folder.join(MANIFEST), serde_json::to_vec(&manifest)?)?;
