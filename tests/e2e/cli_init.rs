@@ -22,6 +22,10 @@ async fn questions_lead_past_mistakes_to_a_paired_owner() {
     let mut world = new_machine();
     world.env.remove("TELEGRAM_BOT_TOKEN");
     let mut console = Console::open(&world, &["init"]);
+    console.at("Provider [openai]: ", "custom\r").await;
+    console.at("/v1: ", "localhost:8080\r").await;
+    console.see("Begin it with http://").await;
+    console.at("/v1: ", "\r").await;
     console.at("Provider [openai]: ", "\r").await;
     console.at("API key: ", "sk-mistyped\r").await;
     console.at("try anyway: ", "\r").await;
@@ -34,7 +38,7 @@ async fn questions_lead_past_mistakes_to_a_paired_owner() {
     console.at("pair later: ", "AAAAAAAA\r").await;
     console.see("did not work").await;
     let owner = world.owner();
-    console.at("pair later: ", &format!("{}\r", owner.ask("/start").await.lines().last().unwrap())).await;
+    console.at("pair later: ", &format!("{} --owner\r", owner.ask("/start").await.lines().last().unwrap())).await;
     assert_eq!(console.ended().await, Some(0));
     assert!(owner.next().await.text.contains("paired"));
     assert!([KEYS[0], TOKEN, "mistyped"].iter().all(|secret| !console.screen().contains(secret)));

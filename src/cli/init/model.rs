@@ -97,7 +97,7 @@ async fn write_table(draft: &mut Draft, provider: &str, flags: &Flags, asker: &m
     let has_no_address = preset.is_none_or(|preset| preset.base_url.is_empty()) && !draft.has(&key("kind"));
     if has_no_address || (asker.asks() && provider == CUSTOM) {
         let question = address.as_ref().map_or("such as http://127.0.0.1:8080/v1", |_| "or Enter to keep it");
-        address = asker.text(&format!("The API's address, {question}")).await?.or(address);
+        address = ask_for_address(&format!("The API's address, {question}"), asker).await?.or(address);
         address.as_ref().with_context(|| format!("{provider} needs an address; give it with --base-url"))?;
     }
     if let Some(address) = address.filter(|address| old_address.as_ref() != Some(address)) {
@@ -123,6 +123,18 @@ async fn write_table(draft: &mut Draft, provider: &str, flags: &Flags, asker: &m
         Some(api_key) => draft.put(&key("api_key"), api_key.trim()),
         None if draft.has(&table) => Ok(()),
         None => draft.put(&table, toml_edit::InlineTable::new()),
+    }
+}
+
+/// Whether a key may travel in the clear is not ours to guess, so one without a scheme is asked for again.
+async fn ask_for_address(question: &str, asker: &mut Asker) -> Result<Option<String>> {
+    loop {
+        match asker.text(question).await? {
+            Some(typed) if !typed.contains("://") && !typed.starts_with('$') => {
+                note("Begin it with http:// or https://. Most end in /v1.");
+            }
+            address => return Ok(address),
+        }
     }
 }
 

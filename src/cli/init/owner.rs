@@ -58,8 +58,9 @@ async fn is_taken_up(admin: &Admin, bot: &Bot) -> Result<bool> {
 async fn take_code(admin: &Admin, bot: &Bot, asker: &mut Asker) -> Result<bool> {
     note(format_args!("{} and send any message. The bot answers with a code.", bot.way_in));
     while let Some(answer) = asker.text("The code, or Enter to pair later").await? {
-        // The bot shows a whole command to copy, which ends in the code.
-        let (account, code) = (bot.account.clone(), answer.rsplit(' ').next().unwrap_or_default().to_owned());
+        // The bot shows a whole command to copy, which ends in the code, and says to add a flag to it.
+        let code = answer.split_whitespace().rfind(|word| !word.ends_with("owner")).unwrap_or(&answer);
+        let (account, code) = (bot.account.clone(), code.to_owned());
         match admin.transact(move |tx| tx.approve_pairing(&account, &code, Role::Owner)).await {
             Ok(person) => {
                 note(format_args!("{} (id {}) is the owner.\n", person.name, person.id));
