@@ -13,17 +13,23 @@ use crate::store::{Approval, Sender, Verdict, visible};
 pub enum Command {
     /// Show what is waiting, the oldest first
     List {
+        /// How many to show
         #[arg(long, default_value_t = DEFAULT_LIMIT)]
         limit: u32,
     },
     /// Let a call run
     Approve {
+        /// As `approvals list` shows it
         id: i64,
+        /// How far the approval reaches
         #[arg(value_enum, ignore_case = true, default_value_t = Extent::Once)]
         extent: Extent,
     },
     /// Refuse a call
-    Deny { id: i64 },
+    Deny {
+        /// As `approvals list` shows it
+        id: i64,
+    },
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -41,7 +47,7 @@ pub enum Extent {
 const DEFAULT_LIMIT: u32 = 50;
 
 pub async fn run(command: Option<Command>, home: &Home, out: Output) -> Result<()> {
-    let admin = Admin::open(home).await?;
+    let admin = Admin::visit(home).await?;
     let (id, verdict) = match command.unwrap_or(Command::List { limit: DEFAULT_LIMIT }) {
         Command::List { limit } => return list(&admin, limit, out).await,
         Command::Approve { id, extent: Extent::Once } => (id, Verdict::Once),

@@ -20,12 +20,13 @@ pub struct Command {
     /// Only this tool's calls
     #[arg(long)]
     tool: Option<String>,
+    /// How many to show
     #[arg(long, default_value_t = 20)]
     limit: u32,
 }
 
 pub async fn run(Command { tool, limit }: Command, home: &Home, out: Output) -> Result<()> {
-    let entries = Admin::open(home).await?.transact(move |tx| tx.audit(tool.as_deref(), limit)).await?;
+    let entries = Admin::visit(home).await?.transact(move |tx| tx.audit(tool.as_deref(), limit)).await?;
     let zone = TimeZone::system();
     let columns = ["ID", "TIME", "CHAT", "SENDER", "STATE", "DECISION", "CALL"];
     let text = listing(columns, entries.iter().map(|entry| row(entry, &zone)));

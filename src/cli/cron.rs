@@ -86,18 +86,19 @@ pub struct Next {
     /// Minute, hour, day, month and weekday, such as "0 9 * * 1-5"
     #[arg(value_name = "EXPR")]
     expression: String,
-    /// [default: agent.timezone]
+    /// Such as Europe/Berlin [default: agent.timezone]
     #[arg(long, value_name = "ZONE")]
     tz: Option<String>,
     /// In RFC 3339, or as a local time
     #[arg(long, value_name = "TIME", default_value = "now")]
     after: String,
+    /// How many to show
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
     count: u32,
 }
 
 pub async fn run(command: Command, home: &Home, out: Output) -> Result<()> {
-    let jobs = Tasks::open(home, TaskKind::Job, out);
+    let jobs = Tasks::open(home, TaskKind::Job, matches!(command, Command::Add(_)), out);
     match command {
         Command::Next(flags) => next(flags, home, out),
         Command::Add(flags) => add(*flags, home, &jobs.await?).await,

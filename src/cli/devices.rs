@@ -28,7 +28,7 @@ pub enum Command {
 }
 
 pub async fn run(command: Command, home: &Home, out: Output) -> Result<()> {
-    let admin = Admin::open(home).await?;
+    let admin = if matches!(command, Command::Pair) { Admin::open(home).await? } else { Admin::visit(home).await? };
     let devices = admin.transact(|tx| tx.devices()).await?;
     match command {
         Command::Pair => pair(&admin, home, out).await,

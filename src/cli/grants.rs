@@ -15,11 +15,14 @@ pub enum Command {
     #[default]
     List,
     /// Take a grant back, so that the next call asks again
-    Revoke { id: i64 },
+    Revoke {
+        /// As `grants list` shows it
+        id: i64,
+    },
 }
 
 pub async fn run(command: Command, home: &Home, out: Output) -> Result<()> {
-    let admin = Admin::open(home).await?;
+    let admin = Admin::visit(home).await?;
     match command {
         Command::List => {
             let grants = admin.transact(|tx| tx.grants()).await?;

@@ -12,6 +12,7 @@ use crate::store::TaskKind;
 pub enum Command {
     /// Set the model to work on a goal, unasked, within a budget and rights
     Start {
+        /// What it is to achieve, in your own words
         goal: String,
         /// For all its runs together
         #[arg(long, default_value_t = DEFAULT_BUDGET)]
@@ -26,11 +27,17 @@ pub enum Command {
     /// Show a mission's latest runs
     Runs(Id),
     /// Give a mission news or advice, which ends its wait
-    Tell { id: i64, text: String },
+    Tell {
+        /// As `list` shows it
+        id: i64,
+        /// It reads this at its next step
+        text: String,
+    },
     /// Stop a mission after its present step
     Pause(Id),
     /// Let a mission go on that is paused, stuck or out of budget
     Resume {
+        /// As `list` shows it
         id: i64,
         /// What one that is out of budget gets [default: as many as it has had]
         #[arg(long, value_parser = clap::value_parser!(u64).range(1..1 << 40))]
@@ -43,7 +50,7 @@ pub enum Command {
 }
 
 pub async fn run(command: Command, home: &Home, out: Output) -> Result<()> {
-    let missions = Tasks::open(home, TaskKind::Mission, out).await?;
+    let missions = Tasks::open(home, TaskKind::Mission, matches!(command, Command::Start { .. }), out).await?;
     match command {
         Command::Start { goal, tokens, placement } => {
             let mission = NewMission { goal, strategy: String::new(), budget: tokens, rights: placement.rights()? };

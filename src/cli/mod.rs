@@ -128,7 +128,10 @@ enum Command {
     /// Show the latest tool calls, and the rule that decided each
     Audit(audit::Command),
     /// Print the script that makes Tab complete these commands
-    Completions { shell: clap_complete::Shell },
+    Completions {
+        /// The shell that is to read it
+        shell: clap_complete::Shell,
+    },
 }
 
 /// Ends the process with this code. The command has already said why.

@@ -19,6 +19,7 @@ pub enum Command {
     Approve {
         /// Such as telegram
         channel: String,
+        /// As the bot or `pairing list` shows it
         code: String,
         /// With every right: only for your own account
         #[arg(long)]
@@ -34,7 +35,7 @@ pub enum Command {
 }
 
 pub async fn run(command: Command, home: &Home, out: Output) -> Result<()> {
-    let admin = Admin::open(home).await?;
+    let admin = Admin::visit(home).await?;
     let (requests, people) = admin.transact(|tx| Ok((tx.pairing_requests()?, tx.people()?))).await?;
     let names = requests.iter().map(|request| &request.channel).chain(people.iter().map(|person| &person.channel));
     let names: Vec<&String> = names.collect();

@@ -13,6 +13,7 @@ use crate::store::{QueueId, Tx};
 pub enum Command {
     /// Show what is stuck, and then what is waiting
     List {
+        /// How many to show
         #[arg(long, default_value_t = 100, value_parser = clap::value_parser!(u32).range(1..=100_000))]
         limit: u32,
     },
@@ -30,7 +31,7 @@ pub struct Items {
 }
 
 pub async fn run(command: Command, home: &Home, out: Output) -> Result<()> {
-    let admin = Admin::open(home).await?;
+    let admin = Admin::visit(home).await?;
     match command {
         Command::List { limit } => list(&admin, limit as usize, out).await,
         Command::Retry(items) => {

@@ -27,18 +27,26 @@ pub enum Command {
     },
     /// Show the end of one
     Show {
+        /// As `sessions list` shows it
         id: i64,
         #[command(flatten)]
         page: Page,
     },
     /// Print all of one, as lines of JSON
-    Export { id: i64 },
+    Export {
+        /// As `sessions list` shows it
+        id: i64,
+    },
     /// Delete what was said in one, and its summaries. Facts that were saved stay
-    Delete { id: i64 },
+    Delete {
+        /// As `sessions list` shows it
+        id: i64,
+    },
 }
 
 #[derive(clap::Args)]
 pub struct Page {
+    /// How many to show
     #[arg(long, default_value_t = 50, value_parser = clap::value_parser!(i64).range(1..=10_000))]
     limit: i64,
     /// Go on from this number
@@ -47,7 +55,7 @@ pub struct Page {
 }
 
 pub async fn run(command: Command, home: &Home, out: Output) -> Result<()> {
-    let admin = Admin::open(home).await?;
+    let admin = Admin::visit(home).await?;
     match command {
         Command::List { tasks, page } => list(&admin, tasks, page, out).await,
         Command::Show { id, page } => show(&admin, id, page, out).await,

@@ -31,7 +31,10 @@ pub enum Command {
     },
     /// Delete a skill and its grants
     #[command(alias = "rm")]
-    Remove { name: String },
+    Remove {
+        /// As `skills list` shows it
+        name: String,
+    },
 }
 
 pub async fn run(command: Command, home: &Home, out: Output) -> Result<()> {

@@ -38,7 +38,7 @@ pub struct Status {
 
 pub async fn run(home: &Home, out: Output) -> Result<()> {
     see_as_the_service(home)?;
-    let admin = match Admin::open(home).await {
+    let admin = match Admin::visit(home).await {
         // The file says where the store is.
         Err(error) if control::config_trouble(home).await?.is_some() => {
             return Err(error.context("the daemon is running, and keeps its former config"));

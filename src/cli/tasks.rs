@@ -24,6 +24,7 @@ pub struct Listing {
     /// Show those that ended in the last 30 days instead
     #[arg(long)]
     ended: bool,
+    /// How many to show
     #[arg(long, default_value_t = 100, value_parser = clap::value_parser!(u32).range(1..=100_000))]
     limit: u32,
 }
@@ -59,8 +60,9 @@ pub fn zone(home: &Home) -> Result<TimeZone> {
 }
 
 impl Tasks {
-    pub async fn open(home: &Home, kind: TaskKind, out: Output) -> Result<Self> {
-        Ok(Self { admin: Admin::open(home).await?, kind, zone: zone(home)?.into(), out })
+    pub async fn open(home: &Home, kind: TaskKind, to_add: bool, out: Output) -> Result<Self> {
+        let admin = if to_add { Admin::open(home).await? } else { Admin::visit(home).await? };
+        Ok(Self { admin, kind, zone: zone(home)?.into(), out })
     }
 
     /// `make` is given the owner's chat, and the chat that the task is to write to.

@@ -23,7 +23,7 @@ pub struct Flags {
 pub async fn run(&Flags { days }: &Flags, home: &Home, out: Output) -> Result<()> {
     let zone = Config::load(home).map_or_else(|_| TimeZone::system(), |config| config.agent.zone());
     let since = clock::first_of_days(days, clock::now(), &zone);
-    let (admin, first_day) = (Admin::open(home).await?, since.clone());
+    let (admin, first_day) = (Admin::visit(home).await?, since.clone());
     let (total, breakdowns) = admin
         .transact(move |tx| {
             let breakdowns = BREAKDOWNS.iter().map(|&by| tx.usage_by(by, &first_day, None));

@@ -1,6 +1,7 @@
 //! The store, for a command that may or may not have a daemon running beside it.
 
 use anyhow::{Context, Result};
+use tempfile::TempDir;
 use tokio::sync::broadcast::error::TryRecvError;
 
 use super::{Request, connect};
@@ -11,11 +12,23 @@ use crate::store::{Listening, Signal, Store, Tx};
 pub struct Admin {
     home: Home,
     store: Store,
+    /// Holds an empty store, in place of a home folder that does not exist.
+    _stand_in: Option<TempDir>,
 }
 
 impl Admin {
     pub async fn open(home: &Home) -> Result<Self> {
-        Ok(Self { home: home.clone(), store: Store::open(home, &StoreConfig::load(home)?).await? })
+        Ok(Self { home: home.clone(), store: Store::open(home, &StoreConfig::load(home)?).await?, _stand_in: None })
+    }
+
+    /// For a command that adds nothing to an empty store, and so has no reason to make a home folder.
+    pub async fn visit(home: &Home) -> Result<Self> {
+        if !matches!(home.root().try_exists(), Ok(false)) {
+            return Self::open(home).await;
+        }
+        let stand_in = TempDir::new().with_context(|| format!("{} does not exist", home.root().display()))?;
+        let Self { store, .. } = Self::open(&Home::at(stand_in.path())?).await?;
+        Ok(Self { home: home.clone(), store, _stand_in: Some(stand_in) })
     }
 
     /// As [`Store::transact`], and a running daemon acts on the change at once.

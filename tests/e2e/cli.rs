@@ -199,3 +199,16 @@ async fn a_parked_message_is_listed_and_can_be_retried_or_discarded() {
     assert_eq!(world.json(&["queue", "discard", ids[1]]).await, json!({ "discarded": [ids[1]] }));
     assert_eq!(world.json(&["status"]).await["queue"]["parked_messages"], 0);
 }
+
+#[tokio::test]
+async fn only_a_command_that_adds_something_makes_the_home_folder() {
+    let world = World::without_config();
+    let listings = ["queue", "pairing", "devices", "sessions", "memory", "cron", "missions", "approvals", "grants"];
+    let others = [&["status"][..], &["usage"], &["audit"], &["memory", "search", "dog"], &["memory", "export"]];
+    for command in listings.map(|name| vec![name, "list"]).into_iter().chain(others.map(Vec::from)) {
+        world.cli(&command).await;
+        assert!(!world.home().exists(), "{command:?}");
+    }
+    world.cli(&["memory", "add", "Rex is the dog"]).await;
+    assert_has!(world.cli(&["memory", "search", "dog"]).await, "Rex");
+}

@@ -35,6 +35,7 @@ pub struct Flags {
 enum Command {
     /// Save a fact
     Add {
+        /// Such as "Rex is the dog"
         #[arg(required = true)]
         text: Vec<String>,
         /// A fact that this one contradicts
@@ -43,8 +44,10 @@ enum Command {
     },
     /// Search memories, notes and your conversations
     Search {
+        /// Any words; there is no syntax
         #[arg(required = true, allow_negative_numbers = true)]
         query: Vec<String>,
+        /// How many to show
         #[arg(long, default_value_t = 10, value_parser = clap::value_parser!(u32).range(1..=1000))]
         limit: u32,
     },
@@ -53,6 +56,7 @@ enum Command {
         /// Default: facts, episodes, reflections and imported entries
         #[arg(long, value_enum)]
         kind: Option<MemoKind>,
+        /// How many to show
         #[arg(long, default_value_t = 50, value_parser = clap::value_parser!(u32).range(1..=10_000))]
         limit: u32,
         /// Go on from this entry
@@ -61,6 +65,7 @@ enum Command {
     },
     /// Erase entries, and their traces in conversations and summaries
     Forget {
+        /// As `memory list` or `memory search` shows them
         #[arg(required = true, value_name = "ID")]
         ids: Vec<String>,
     },
@@ -82,7 +87,8 @@ enum Command {
 }
 
 pub async fn run(Flags { agent, command }: Flags, home: &Home, out: Output) -> Result<()> {
-    let admin = Admin::open(home).await?;
+    let only_reads = matches!(command, Command::Search { .. } | Command::List { .. } | Command::Export);
+    let admin = if only_reads { Admin::visit(home).await? } else { Admin::open(home).await? };
     if let Command::Reindex { space: Some(space) } = command {
         // It runs beside the daemon, whose replies go first.
         rustix::process::nice(10)?;

@@ -48,6 +48,7 @@ pub enum Command {
         /// Go on showing new lines
         #[arg(short, long)]
         follow: bool,
+        /// How many to show
         #[arg(short = 'n', long, default_value_t = 100)]
         lines: u32,
     },
