@@ -12,6 +12,8 @@ use crate::engine::Node;
 use crate::store::{Line, SessionInfo, Tx, as_written, visible};
 
 const PREVIEW_CHARS: usize = 160;
+/// How far back words are looked for, past calls and their results.
+const PREVIEW_ENTRIES: usize = 4;
 
 #[derive(Deserialize)]
 pub struct Page {
@@ -45,7 +47,13 @@ pub async fn delete(State(node): State<Node>, Path(id): Path<i64>) -> Reply {
 }
 
 fn with_preview(tx: &mut Tx, session: &SessionInfo) -> Result<Value> {
-    let last = tx.lines(session.id, session.end - 1, session.end)?.pop().and_then(|line| line.memo(session.id));
+    let mut last = None;
+    for seq in (0..session.end).rev().take(PREVIEW_ENTRIES) {
+        last = tx.lines(session.id, seq, seq + 1)?.pop().and_then(|line| line.memo(session.id));
+        if last.is_some() {
+            break;
+        }
+    }
     let mut row = json!(session);
     row["preview"] = last.iter().flat_map(|memo| memo.text.chars()).take(PREVIEW_CHARS).collect::<String>().into();
     Ok(row)

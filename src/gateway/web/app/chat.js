@@ -92,7 +92,7 @@ export function chatPage({ id: chat = "main", signal }) {
     for (const message of unsent().filter((one) => one.chat === chat)) {
       const takeBack = () => {
         settle(message.key);
-        writer.offer(message.text);
+        writer.takeBack(message);
       };
       const refusal = message.refused && h("span", "refused", message.refused, button("Edit", takeBack, "quiet"));
       const view = saidView(message, refusal || "Sending…");

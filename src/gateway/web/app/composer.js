@@ -48,12 +48,17 @@ export function composer(chat, stop) {
   function attach(file) {
     if (file.size > MAX_FILE_BYTES) return complain(`The file ${file.name} is over the limit of 20 MB`);
     if (uploads.size >= MAX_FILES) return complain(`A message takes up to ${MAX_FILES} files`);
-    const [state, remover] = [icon("spinner"), iconButton(icon("close"), `Remove ${file.name}`, remove, "quiet")];
-    const chip = chips.appendChild(h("span", "chip", state, h("span", "name", file.name), remover));
     const path = withQuery("/api/files", { name: file.name });
     const upload = file
       .arrayBuffer()
       .then((body) => persist(async () => (await request(path, { method: "POST", body })).json()));
+    addChip(file.name, upload);
+  }
+
+  /** @param {string} name @param {Promise<import("./posts.js").FileRef>} upload */
+  function addChip(name, upload) {
+    const [state, remover] = [icon("spinner"), iconButton(icon("close"), `Remove ${name}`, remove, "quiet")];
+    const chip = chips.appendChild(h("span", "chip", state, h("span", "name", name), remover));
     uploads.set(chip, upload);
     upload.then(() => state.replaceWith(icon("file")), remove);
     upload.catch(complain);
@@ -62,6 +67,12 @@ export function composer(chat, stop) {
       uploads.delete(chip);
       chip.remove();
     }
+  }
+
+  /** Puts a message back before what has been written since. @param {import("./outbox.js").Unsent} message */
+  function takeBack(message) {
+    for (const file of message.files) addChip(file.name, Promise.resolve(file));
+    offer([message.text, text.value].filter(Boolean).join("\n\n"));
   }
 
   async function submit() {
@@ -114,5 +125,5 @@ export function composer(chat, stop) {
     write(text.value);
     if (hasKeyboard.matches) text.focus();
   });
-  return { element, stopper, offer, attachAll };
+  return { element, stopper, offer, takeBack, attachAll };
 }

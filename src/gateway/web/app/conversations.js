@@ -19,10 +19,15 @@ import { callView, saidView } from "./posts.js";
 export function conversationsPage({ id }) {
   if (id) return h("div", "scroller", h("div", "page", loaded(() => transcript(id)).element));
   let tasks = false;
-  /** @param {Session} [last] @returns {Promise<[Session[], boolean]>} */
+  /** @type {number | undefined} */
+  let oldest;
+  /** Pages go by id, since an index by activity would cost every turn a write. @param {Session} [last] */
   const fetchAfter = async (last) => {
-    const { sessions, more } = await get("/api/sessions", { tasks, before: last?.id });
-    return [sessions, more];
+    /** @type {{sessions: Session[], more: boolean}} */
+    const { sessions, more } = await get("/api/sessions", { tasks, before: last && oldest });
+    oldest = sessions.at(-1)?.id;
+    sessions.sort((one, other) => other.active_at - one.active_at);
+    return /** @type {[Session[], boolean]} */ ([sessions, more]);
   };
   const list = loaded(() =>
     paged(
@@ -43,7 +48,7 @@ export function conversationsPage({ id }) {
     choose,
     tasks,
   );
-  return page({ title: "Conversations", about: "On every channel, the newest first.", tools }, list.element);
+  return page({ title: "Conversations", about: "What was said, on every channel.", tools }, list.element);
 }
 
 /** @param {Session} session */

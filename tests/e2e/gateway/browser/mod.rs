@@ -144,6 +144,51 @@ async fn a_file_is_sent_only_if_it_was_meant_to_be() {
 }
 
 #[tokio::test]
+async fn a_refused_message_is_edited_with_its_files() {
+    const REFUSE_ONE: &str = "{
+        const real = fetch;
+        window.fetch = async () => {
+            window.fetch = real;
+            return Response.json({ error: { message: 'Not now' } }, { status: 400 });
+        };
+        null
+    }";
+    let Some(browser) = Browser::start() else { return };
+    let world = World::started().await;
+    let tab = browser.paired(&world, "laptop").await;
+    world.model.script([Reply::text("Seen.")]);
+    tab.act("attach", json!(["list.txt", BASE64_STANDARD.encode("eggs and flour")])).await;
+    tab.evaluate("new Promise((done) => setInterval(() => document.querySelector('.icon-spinner') || done(), 10))")
+        .await;
+    tab.evaluate(REFUSE_ONE).await;
+    tab.say("Look at this").await;
+    tab.see("Not now").await;
+    tab.fill("Message", "And hurry").await;
+    tab.click("Edit").await;
+    tab.press("Enter").await;
+    let asked = world.model.request(1).await;
+    assert!(["Look at this", "And hurry", "eggs and flour"].iter().all(|words| asked.mentions(words)));
+}
+
+#[tokio::test]
+async fn the_conversation_that_was_last_active_comes_first_with_its_last_words() {
+    let Some(browser) = Browser::start() else { return };
+    let world = World::new();
+    world.set("policy.owner.write_file", "'approve'");
+    let world = world.running().await;
+    let write = Reply::call("write_file", json!({"path": "a", "content": "b"}));
+    world.model.script([Reply::text("One."), Reply::text("Two."), write]);
+    world.owner().exchange("first", "One.").await;
+    world.member().exchange("second", "Two.").await;
+    world.owner().ask("Take a note").await;
+    let tab = browser.paired(&world, "laptop").await;
+    tab.go("#/conversations").await;
+    tab.find(".preview").await;
+    let previews = tab.evaluate("[...document.querySelectorAll('.preview')].map((it) => it.textContent)").await;
+    assert_eq!(previews, json!(["Take a note", "Two."]));
+}
+
+#[tokio::test]
 async fn addresses_become_whole_links_and_a_deleted_chat_leaves_an_open_page() {
     let Some(browser) = Browser::start() else { return };
     let world = World::started().await;
