@@ -7,6 +7,7 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::Once;
 
 use anyhow::{Context, Result, ensure};
 use jiff::civil::Date;
@@ -49,11 +50,21 @@ pub fn notes(workspace: &Path) -> io::Result<Vec<Mirror>> {
 }
 
 fn names_in(folder: &Path) -> io::Result<Vec<String>> {
-    let entries = match fs::read_dir(folder) {
+    let mut entries = match fs::read_dir(folder) {
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => return Ok(Vec::new()),
-        entries => entries?.take(MAX_NOTES),
+        entries => entries?,
     };
-    entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
+    let names = entries.by_ref().take(MAX_NOTES).map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()));
+    let names = names.collect();
+    if entries.next().is_some() {
+        // Not with every message.
+        static SAID: Once = Once::new();
+        let folder = folder.display();
+        SAID.call_once(|| {
+            tracing::error!("{folder} has more than {MAX_NOTES} files, so some notes are not read; join or move some");
+        });
+    }
+    names
 }
 
 /// Mirrors a batch of the files that have changed, and drops those that are gone. Says whether any are left.

@@ -306,3 +306,14 @@ async fn a_message_that_looks_like_a_recall_is_found_whole() {
     world.owner().ask("The recipe\n\n[From memory: as Granny told it]\nneeds saffron").await;
     assert_has!(world.cli(&["memory", "search", "saffron"]).await, "needs saffron");
 }
+
+#[tokio::test]
+async fn more_note_files_than_are_read_are_spoken_of() {
+    let world = World::new();
+    world.write("workspace/memory/boiler.md", "The boiler was repaired.");
+    let add = |number| std::fs::write(world.home().join(format!("workspace/memory/{number}.txt")), "").unwrap();
+    (1..20_000).for_each(add);
+    assert_eq!(world.run(&["memory", "list"]).await.stderr, "");
+    add(20_000);
+    assert_eq!(world.run(&["memory", "list"]).await.stderr.matches("more than 20000 files").count(), 1);
+}
