@@ -1,4 +1,4 @@
-//! What a turn through the API costs, a webhook's event, and a look at the metrics.
+//! What a turn through the API or the web app costs, a webhook's event, and a look at the metrics.
 
 use std::time::Instant;
 
@@ -6,8 +6,10 @@ use futures_util::future::join_all;
 use reqwest::{Method, RequestBuilder};
 use serde_json::json;
 
+use crate::chats::set_answer;
+use crate::device::Device;
 use crate::fakes::model::Reply;
-use crate::measure::{Process, Times};
+use crate::measure::{Process, SCALES, Times};
 use crate::prose::Prose;
 use crate::world::World;
 
@@ -50,6 +52,11 @@ pub async fn run() {
     let (rate, peak) = (2000.0 / began.elapsed().as_secs_f64(), Process::of(&world).peak_resident_mib());
     println!("  100 clients at once: {rate:.0} turns a second, and at most {peak:.1} MiB resident");
 
+    for scale in SCALES {
+        in_the_web_app(&world, &device, &mut prose, 1000 * scale).await;
+    }
+
+    world.model.answer_by(|_| Reply::text("That is done."));
     world.owner().ask("/whoami").await;
     for bytes in [10_000, 1_000_000] {
         let (body, mut accepted, mut told) = (prose.markdown(bytes), Times::default(), Times::default());
@@ -64,4 +71,18 @@ pub async fn run() {
     }
     let scrape = async |_| answered(device.request(Method::GET, "/metrics"), "steadyclaw_queue_depth").await;
     println!("/metrics: {}", Times::of(RUNS, scrape).await);
+}
+
+/// From the post to the event that shows the answer's last word.
+async fn in_the_web_app(world: &World, device: &Device, prose: &mut Prose, bytes: usize) {
+    let chat = format!("/api/chats/of{bytes}");
+    let mut events = device.request(Method::GET, &format!("{chat}/events")).send().await.unwrap();
+    let times = Times::of(21, async |number| {
+        let (last_word, mut heard) = (set_answer(world, prose, bytes), Vec::new());
+        device.post(&chat, json!({ "key": number.to_string(), "text": prose.sentence() })).await;
+        while !String::from_utf8_lossy(&heard).contains(&last_word) {
+            heard.extend(events.chunk().await.unwrap().unwrap());
+        }
+    });
+    println!("the web app: an answer of {bytes} bytes: {}", times.await);
 }

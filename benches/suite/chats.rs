@@ -30,7 +30,7 @@ pub async fn run() {
 }
 
 /// Has the model answer with so many bytes from now on, and returns the last word.
-fn set_answer(world: &World, prose: &mut Prose, bytes: usize) -> String {
+pub fn set_answer(world: &World, prose: &mut Prose, bytes: usize) -> String {
     let last_word = format!("end{}", prose.0.u64(..));
     let reply = Reply::text(prose.markdown(bytes) + &last_word);
     world.model.answer_by(move |_| reply.clone());

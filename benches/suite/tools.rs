@@ -1,4 +1,6 @@
 //! What a turn with each tool costs, and waiting approvals, a flood of output and a sandboxed command.
+//!
+//! The MCP reference server is called if `STEADYCLAW_TEST_MCP` names the folder in which npm has installed it.
 
 use std::time::{Duration, Instant};
 
@@ -17,6 +19,7 @@ pub async fn run() {
     for scale in SCALES {
         each_tool(scale).await;
     }
+    a_sub_agent().await;
     a_sandboxed_true().await;
     a_gigabyte_of_output().await;
     pending_approvals().await;
@@ -28,7 +31,15 @@ async fn each_tool(scale: usize) {
     while page.len() < 20 * bytes {
         page += &format!("<div class=row><p>{} <a href=/more><b>{}</b></a></div>", prose.sentence(), prose.topic());
     }
+    // The page is a search engine's answer too.
+    page += "<a class=result__a href=https://example.org/>Found</a>";
     let site = Server::start(axum::Router::new().fallback(Html(page)));
+    world.set("web.search", &format!("{{ kind = 'duckduckgo', base_url = '{}' }}", site.url()));
+    let mcp_servers = std::env::var("STEADYCLAW_TEST_MCP");
+    if let Ok(folder) = &mcp_servers {
+        world.set("mcp.all.command", &format!("'{folder}/node_modules/.bin/mcp-server-everything'"));
+        world.set("policy.owner.mcp__all__echo", "'free'");
+    }
     world.set("web.allow_hosts", &format!("[{:?}]", site.url().trim_start_matches("http://")));
     (0..100 * scale).for_each(|number| world.write(&format!("workspace/files/{number}.md"), &prose.markdown(5000)));
     world.start().await;
@@ -41,7 +52,8 @@ async fn each_tool(scale: usize) {
             world.owner().ask("/new").await;
             world.model.script([Reply::call(tool, arguments(run)), Reply::text("Done")]);
             let began = Instant::now();
-            times.0.push(world.owner().exchange("Go on", "Done").await.at - began);
+            world.owner().say("Go on");
+            times.0.push(arrival_of("Done", &world).await - began);
             let result = world.model.requests().pop().unwrap().last_text().to_owned();
             assert!(result.contains(sign), "{tool} failed: {result:.300}");
         }
@@ -53,6 +65,42 @@ async fn each_tool(scale: usize) {
     time("search_files", &mut |_| json!({"pattern": "^SECOND"}), "new/").await;
     time("shell", &mut |run| json!({"command": format!("cat {}", path(run))}), "SECOND").await;
     time("web_fetch", &mut |run| json!({"url": format!("{}/{run}", site.url())}), "温度").await;
+    time("web_search", &mut |run| json!({"query": format!("query {run}")}), "Found").await;
+    time("send_message", &mut |run| json!({"file": path(run)}), "").await;
+    time("memory_save", &mut |run| json!({"text": format!("Fact{run}: {}", prose.sentence())}), "Saved").await;
+    time("memory_search", &mut |run| json!({"query": format!("fact{run}")}), "Fact").await;
+    time("schedule", &mut |_| json!({"at": "1d", "text": prose.sentence()}), "Job").await;
+    if mcp_servers.is_ok() {
+        let echo = &mut |_| json!({"tool": "mcp__all__echo", "arguments": {"message": text}});
+        time("mcp_call", echo, "Echo").await;
+    }
+}
+
+/// Passes over what a tool has sent first.
+async fn arrival_of(words: &str, world: &World) -> Instant {
+    loop {
+        let sent = world.owner().next().await;
+        if sent.text.contains(words) {
+            return sent.at;
+        }
+    }
+}
+
+async fn a_sub_agent() {
+    let world = World::started().await;
+    world.model.answer_by(|asked| match asked.last_text() {
+        text if text.ends_with("delegate") => Reply::call("spawn", json!({"task": "Count the sheep"})),
+        text if text.contains("There are 12") => Reply::text("It found twelve."),
+        text if text.contains("is at work") => Reply::text("Asked."),
+        _ => Reply::text("There are 12."),
+    });
+    let mut times = Times::default();
+    for _ in 0..11 {
+        let began = Instant::now();
+        world.owner().say("delegate");
+        times.0.push(arrival_of("twelve", &world).await - began);
+    }
+    println!("from a message to the answer that a sub-agent has found: {times}");
 }
 
 async fn pending_approvals() {
