@@ -18,7 +18,7 @@ use crate::home::Home;
 use crate::ingress::serve_accounts;
 use crate::reload::Reloader;
 use crate::store::{Epoch, Exit, Store, Tx};
-use crate::{clock, gateway};
+use crate::{clock, gateway, heap};
 
 /// Whatever has not ended this long after a request to stop is recovered at the next start, as after a crash.
 const STOP_WITHIN: Duration = Duration::from_secs(8);
@@ -126,15 +126,17 @@ impl Daemon {
 
     /// Reloads at each of `hangups`. A command that serves for a while has none, so that it ends with its terminal.
     pub async fn run(self, hangups: Option<Signal>) -> Result<()> {
+        let store = self.reloader.engines.borrow().store.clone();
         tokio::select! {
-            served = self.serve_until_closing() => served,
+            served = self.serve_until_closing(&store) => served,
+            never = heap::trim_after_work(&store) => match never {},
             never = self.reloader.run(hangups) => match never {},
         }
     }
 
     /// After a panic or a lost lease it goes on as a new node, whose start recovers the old one's work.
-    async fn serve_until_closing(&self) -> Result<()> {
-        let (store, mut epoch) = (self.reloader.engines.borrow().store.clone(), self.first_epoch);
+    async fn serve_until_closing(&self, store: &Store) -> Result<()> {
+        let mut epoch = self.first_epoch;
         while let Err(error) = self.serve(epoch).await {
             tracing::error!("this node starts afresh: {error:#}");
             let (spent, name, guest) = (epoch, self.name.clone(), self.guest);

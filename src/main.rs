@@ -10,6 +10,7 @@ mod engine;
 mod faults;
 mod gateway;
 mod hash;
+mod heap;
 mod home;
 mod http;
 mod import;
