@@ -217,11 +217,15 @@ impl Store {
     }
 
     /// Runs `work` as one transaction, and returns once it is on disk.
-    pub async fn transact<T, F>(&self, work: F) -> Result<T>
+    pub fn transact<T, F>(&self, work: F) -> impl Future<Output = Result<T>>
     where
         T: Send + 'static,
         F: Fn(&mut Tx) -> Result<T> + Send + 'static,
     {
+        self.hand_in(Box::new(work))
+    }
+
+    async fn hand_in<T: Send + 'static>(&self, work: Work<T>) -> Result<T> {
         let (started, (reply, outcome)) = (Instant::now(), oneshot::channel());
         let job = Transaction { work, ran: None, reply, listeners: self.signals.clone() };
         self.jobs.send(Box::new(job)).await.map_err(|_| anyhow!("the store has shut down"))?;
@@ -335,14 +339,17 @@ trait Job: Send {
     fn finish(self: Box<Self>, committed: Result<()>);
 }
 
-struct Transaction<T, F> {
-    work: F,
+/// Boxed, or all that handles it would be compiled once for each of some hundred closures.
+type Work<T> = Box<dyn Fn(&mut Tx) -> Result<T> + Send>;
+
+struct Transaction<T> {
+    work: Work<T>,
     ran: Option<(T, Vec<Signal>)>,
     reply: oneshot::Sender<Result<T>>,
     listeners: broadcast::Sender<Signal>,
 }
 
-impl<T: Send, F: Fn(&mut Tx) -> Result<T> + Send> Job for Transaction<T, F> {
+impl<T: Send> Job for Transaction<T> {
     fn run(&mut self, db: &mut dyn Connection) -> Result<&[Signal]> {
         let mut tx = Tx::over(db);
         let value = catch_unwind(AssertUnwindSafe(|| (self.work)(&mut tx)))

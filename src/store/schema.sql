@@ -157,6 +157,7 @@ CREATE TABLE transcript (
     body    TEXT NOT NULL,
     PRIMARY KEY (session, seq)
 ) WITHOUT ROWID;
+CREATE INDEX transcript_outside ON transcript (session, seq) WHERE outside = 1;
 
 CREATE TABLE compactions (
     id       INTEGER PRIMARY KEY AUTOINCREMENT,

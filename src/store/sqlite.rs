@@ -19,13 +19,15 @@ use super::{Job, Standbys, Tx};
 /// The most transactions in one commit, so that the first of them does not wait long.
 const MAX_BATCH: usize = 64;
 
+type Queue = mpsc::Receiver<Box<dyn Job>>;
+
 /// Opens the file and serves `queue` until it closes.
-pub fn start(path: &Path, mut queue: mpsc::Receiver<Box<dyn Job>>, standbys: Standbys) -> Result<()> {
+pub fn start(path: &Path, mut queue: Queue, standbys: Standbys) -> Result<()> {
     let mut db = Sqlite::open(path).with_context(|| format!("could not open {}", path.display()))?;
     let serve = move || {
         let mut batch = Vec::new();
         while queue.blocking_recv_many(&mut batch, MAX_BATCH) > 0 {
-            if db.commit(|db| db.run_with_woken(&mut batch, &standbys)).is_ok() {
+            if db.commit(|db| db.run_batch(&mut batch, &mut queue, &standbys)).is_ok() {
                 batch.drain(..).for_each(|job| job.finish(Ok(())));
             }
             // If a batch failed, each of its jobs runs alone, so that an error reaches only the one it belongs to.
@@ -84,14 +86,18 @@ impl Sqlite {
         db.map(Self).with_context(|| format!("could not open {}", path.display()))
     }
 
-    /// Adds to `batch` the transactions that stood by for its signals.
-    fn run_with_woken(&mut self, batch: &mut Vec<Box<dyn Job>>, standbys: &Standbys) -> Result<()> {
-        let (mut signals, first_woken) = (Vec::new(), batch.len());
-        for job in batch.iter_mut() {
+    /// Adds to `batch` the transactions that arrive while it runs, and then those that stood by for its signals.
+    fn run_batch(&mut self, batch: &mut Vec<Box<dyn Job>>, queue: &mut Queue, standbys: &Standbys) -> Result<()> {
+        let (mut signals, mut ran) = (Vec::new(), 0);
+        while let Some(job) = batch.get_mut(ran) {
             signals.extend_from_slice(job.run(self)?);
+            ran += 1;
+            if ran == batch.len() && ran < MAX_BATCH {
+                batch.extend(queue.try_recv());
+            }
         }
         batch.extend(standbys.woken_by(&signals));
-        batch[first_woken..].iter_mut().try_for_each(|job| job.run(self).map(drop))
+        batch[ran..].iter_mut().try_for_each(|job| job.run(self).map(drop))
     }
 
     pub fn commit<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {

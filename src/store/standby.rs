@@ -31,7 +31,7 @@ impl Store {
         T: Send + 'static,
         F: Fn(&mut Tx) -> Result<T> + Send + 'static,
     {
-        let (reply, outcome) = oneshot::channel();
+        let ((reply, outcome), work) = (oneshot::channel(), Box::new(work));
         let job: Box<dyn Job> = Box::new(Transaction { work, ran: None, reply, listeners: self.signals.clone() });
         let waiter = Arc::new(Waiter { wakes_on: Box::new(wakes_on), job: Mutex::new(Some(job)) });
         let mut waiters = locked(&self.standbys.0);
