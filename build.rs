@@ -3,14 +3,13 @@
 //! Linux maps code 64 KiB or more at a time, and what a chat turn runs is spread all through the binary. So those
 //! functions are put side by side, by the list that `scripts/order-functions` writes.
 
-use std::collections::BTreeSet;
 use std::path::Path;
 use std::process::Command;
 use std::{env, fs, io};
 
 const HOT_FUNCTIONS: &str = include_str!("scripts/hot-functions.txt");
 /// The list comes from tests, which talk in the clear. Real services do not.
-const TLS: &str = "*rustls* *webpki* *ring_core* _ZN4ring* _ZN2h2* *$LT$h2..*";
+const TLS: &str = "*rustls* *webpki* *ring_core* *_4ring* *_2h2*";
 
 fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed=build.rs");
@@ -20,11 +19,7 @@ fn main() -> io::Result<()> {
     if setting("PROFILE") != "release" || setting("CARGO_CFG_TARGET_OS") != "linux" || has_own_linker {
         return Ok(());
     }
-    // A name's hash changes with the compiler and the dependencies. Without it a name still matches, but also matches
-    // every other use of a generic function, so those come last.
-    let loose: BTreeSet<_> =
-        HOT_FUNCTIONS.lines().filter_map(|name| Some(format!("{}17h*", name.rsplit_once("17h")?.0))).collect();
-    let names = HOT_FUNCTIONS.lines().chain(TLS.split_whitespace()).chain(loose.iter().map(String::as_str));
+    let names = HOT_FUNCTIONS.lines().chain(TLS.split_whitespace());
     let sections: String = names.map(|name| format!("*(.text.{name} .text.unlikely.{name})\n")).collect();
     let script = Path::new(&setting("OUT_DIR")).join("hot-functions.ld");
     fs::write(&script, format!("SECTIONS {{ .text.hot : {{\n{sections}}} }} INSERT BEFORE .text;\n"))?;
