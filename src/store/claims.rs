@@ -136,8 +136,8 @@ impl<T> Claimed<T> {
 }
 
 impl Tx<'_> {
-    /// After a crash, the suspects that were not running begin their pause again. So one is tried only once the daemon
-    /// has lived for a while without it, and crashes with another cause are not counted against it.
+    /// After a crash, the suspects that were not running begin their pause again. So a quick run of crashes with
+    /// another cause is not counted against them.
     pub(super) fn hold_suspects_back(&mut self) -> Result<()> {
         for queue in ["sessions", "effects", "deliveries"] {
             let suspects = format!("SELECT id, claims FROM {queue} WHERE due_at IS NOT NULL AND claims >= ?1");

@@ -105,19 +105,20 @@ impl Tx<'_> {
         )
     }
 
-    /// What a slice may read: every result that waits for one, then the oldest of what is ready. Events wait until
-    /// nothing else does, so that nobody waits behind a flood.
-    pub(super) fn waiting_inputs(&mut self, session: i64) -> Result<Vec<Waiting>> {
+    /// What a slice may read: every result that waits for one, then the oldest of what was ready at its claim. Events
+    /// wait until nothing else does, so that nobody waits behind a flood.
+    pub(super) fn claimed_inputs(&mut self, session: i64) -> Result<Vec<Waiting>> {
         let mut rows: Vec<_> = self.all(
             "SELECT id, state, body, enclosed FROM inbox
              WHERE session = ?1 AND state IN ('awaited', 'quiet') ORDER BY id",
             &[&session],
         )?;
         let ready = "SELECT id, state, body, enclosed FROM inbox WHERE session = ?1 AND state = 'ready'
-                     ORDER BY id LIMIT ?2";
+                        AND id <= (SELECT last_input FROM sessions WHERE id = ?1) ORDER BY id LIMIT ?2";
         let mut ready: Vec<(_, _, Json<Input>, _)> = self.all(ready, &[&session, &MAX_LOADED])?;
         if ready.iter().any(|(_, _, Json(input), _)| input.result_of.as_ref().is_some_and(ResultOf::is_task)) {
             let others = "SELECT id, state, body, enclosed FROM inbox WHERE session = ?1 AND state = 'ready'
+                            AND id <= (SELECT last_input FROM sessions WHERE id = ?1)
                             AND source IS NULL ORDER BY id LIMIT ?2";
             ready = Some(self.all(others, &[&session, &MAX_LOADED])?).filter(|it| !it.is_empty()).unwrap_or(ready);
         }
@@ -133,7 +134,7 @@ impl Tx<'_> {
 
     pub(super) fn clip_inputs(&mut self, session: i64, limit: usize) -> Result<()> {
         let scope = self.session(session)?.scope;
-        for Waiting { id, mut input, .. } in self.waiting_inputs(session)? {
+        for Waiting { id, mut input, .. } in self.claimed_inputs(session)? {
             input.text = self.clip(&scope, &input.text, input.outside, limit)?;
             self.execute("UPDATE inbox SET body = ?2 WHERE id = ?1", &[&id, &Json(input)])?;
         }

@@ -115,6 +115,7 @@ CREATE TABLE sessions (
     due_at          INTEGER,
     epoch           INTEGER,
     claims          INTEGER NOT NULL DEFAULT 0,
+    last_input      INTEGER NOT NULL DEFAULT 0,  -- the newest that the claimed slice may read
     failures        INTEGER NOT NULL DEFAULT 0,  -- model calls that failed in a row
     broken_streams  INTEGER NOT NULL DEFAULT 0,  -- those of them that had begun to answer
     quiet_until     INTEGER NOT NULL DEFAULT 0,  -- the platform's pace allows no send before this

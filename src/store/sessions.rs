@@ -126,7 +126,7 @@ impl Tx<'_> {
     pub(super) fn set_scope(&mut self, session: i64, scope: &str) -> Result<()> {
         self.lock_session(session)?;
         let former = self.session(session)?.scope;
-        if self.start_anew(session, &former)? {
+        if self.start_anew(session, &former)? || self.activity(session)?.parked_messages > 0 {
             let text = "Your access has changed, so I have dropped what you had waiting here. Send it again if you \
                         still want it.";
             self.deliver(session, &Delivery::new(Purpose::Failure, text))?;
@@ -242,8 +242,8 @@ impl Tx<'_> {
     pub(super) fn whose_turn(&mut self, session: i64) -> Result<Option<Turn>> {
         let (turn, next): (Option<Json<Turn>>, Option<Json<Input>>) = self.one(
             "SELECT turn, (SELECT body FROM inbox WHERE session = ?1 AND state = 'ready'
-                           ORDER BY source IS NOT NULL, id LIMIT 1)
-             FROM sessions WHERE id = ?1",
+                              AND (s.claims = 0 OR id <= s.last_input) ORDER BY source IS NOT NULL, id LIMIT 1)
+             FROM sessions s WHERE id = ?1",
             &[&session],
         )?;
         Ok(turn.map(|Json(turn)| turn).or(next.map(|Json(input)| input.turn)))

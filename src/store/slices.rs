@@ -14,9 +14,6 @@ use super::{
 };
 use crate::clock::{self, Millis};
 
-/// Marks the input that was waiting at the first of a run of crashes. What came later cannot be their cause.
-const INTERRUPTED: &str = "steadyclaw crashed while this was waiting";
-
 /// Everything that a slice works from.
 #[derive(Debug, Default)]
 pub struct Slice {
@@ -129,7 +126,10 @@ impl Tx<'_> {
         day: &str,
         budget: impl Fn(&Session) -> usize,
     ) -> Result<Option<(Ticket, Slice)>> {
-        let claim = "UPDATE sessions SET due_at = NULL, epoch = ?2, claims = claims + 1, version = version + 1
+        // After a crash the slice gets the input that it had, so that what came later is not blamed for the next one.
+        let claim = "UPDATE sessions SET due_at = NULL, epoch = ?2, claims = claims + 1, version = version + 1,
+                        last_input = CASE WHEN claims > 0 THEN last_input ELSE
+                            (SELECT COALESCE(MAX(id), 0) FROM inbox WHERE session = ?1 AND state = 'ready') END
                      WHERE id = (SELECT id FROM sessions WHERE id = ?1 AND due_at <= ?3 /* FOR UPDATE SKIP LOCKED */)
                      RETURNING turn, failures, broken_streams";
         let Some((turn, failures, broken_streams)) = self.maybe(claim, &[&id, &epoch, &{ self.now }])? else {
@@ -137,7 +137,7 @@ impl Tx<'_> {
         };
         let turn = Option::map(turn, |Json(turn): Json<Turn>| turn);
         let session = self.session(id)?;
-        let inputs = self.waiting_inputs(id)?;
+        let inputs = self.claimed_inputs(id)?;
         let input_bytes: usize = inputs.iter().map(|waiting| waiting.input.text.len()).sum();
         let instructions = self.instructions(&session)?;
         let budget = budget(&session).saturating_sub(instructions.as_ref().map_or(0, String::len));
@@ -252,10 +252,6 @@ impl Tx<'_> {
                 self.park_crashing(session)?;
                 continue;
             }
-            if crashes == 1 && exit == Exit::Crash {
-                let mark = "UPDATE inbox SET cause = ?2 WHERE session = ?1 AND state = 'ready'";
-                self.execute(mark, &[&session, &INTERRUPTED])?;
-            }
             let delay = clock::delay_after_crashes(crashes);
             let lane = if crashes >= SUSPECT_AFTER { Lane::Suspects } else { self.session(session)?.lane() };
             self.execute(
@@ -271,12 +267,10 @@ impl Tx<'_> {
     fn park_crashing(&mut self, session: i64) -> Result<()> {
         const CAUSE: &str = "steadyclaw crashed each time that it worked on this";
         let turn = self.whose_turn(session)?;
-        let marked = "SELECT id FROM inbox WHERE session = ?1 AND state = 'ready' AND cause = ?2";
-        let marked: Vec<i64> = self.all(marked, &[&session, &INTERRUPTED])?;
-        let ready: Vec<_> = self.waiting_inputs(session)?.into_iter().filter(|it| marked.contains(&it.id)).collect();
+        let ready = self.claimed_inputs(session)?.into_iter().filter(|waiting| waiting.state == InputState::Ready);
         let person = turn.as_ref().map(|turn| &turn.sender.person);
         let mut reply_to = turn.as_ref().and_then(|turn| turn.reply_to.clone());
-        for waiting in ready.iter().filter(|waiting| Some(&waiting.input.turn.sender.person) == person) {
+        for waiting in ready.filter(|waiting| Some(&waiting.input.turn.sender.person) == person) {
             self.set_aside(waiting.id, InputState::Parked, CAUSE)?;
             reply_to.clone_from(&waiting.input.turn.reply_to);
         }

@@ -134,7 +134,9 @@ impl Tx<'_> {
 
     /// The result of that call.
     pub fn call_result(&mut self, worker: i64) -> Result<Option<Input>> {
-        Ok(self.waiting_inputs(worker)?.pop().map(|waiting| waiting.input))
+        let result = "SELECT body FROM inbox WHERE session = ?1 AND state IN ('ready', 'awaited', 'quiet')
+                      ORDER BY id DESC LIMIT 1";
+        Ok(self.maybe(result, &[&worker])?.map(|Json(input)| input))
     }
 
     /// The grants that the session has for itself, as far as they hold for the task's person.

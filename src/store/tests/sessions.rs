@@ -67,6 +67,63 @@ async fn a_message_that_came_after_the_first_crash_is_not_parked_with_its_cause(
 }
 
 #[tokio::test]
+async fn a_slice_that_crashed_runs_again_without_what_came_later() {
+    for mut store in on_each_database().await {
+        store.say("a", "innocent").await;
+        store.slices().await;
+        store = store.crash().await;
+        store.say("a", "poison").await;
+        let again = store.slices().await.remove(0);
+        assert_eq!(texts(&again), ["innocent"]);
+        store.commit(&again, Advance::default()).await;
+        assert_eq!(texts(&store.slices().await[0]), ["poison"]);
+    }
+}
+
+async fn add_event_of(store: &Fixture, person: &'static str) -> i64 {
+    let sender = move || Sender { person: person.into(), ..Sender::owner() };
+    let event = move || NewEvent { source: HOOKS, sender: sender(), text: "event".into(), held_until: None };
+    store.run(move |tx| open(tx, "a").and_then(|chat| tx.add_event(chat, event()).map(|()| chat))).await
+}
+
+#[tokio::test]
+async fn an_event_that_keeps_crashing_is_parked_though_people_write() {
+    for mut store in on_each_database().await {
+        add_event_of(&store, OWNER).await;
+        for _ in 0..MAX_CRASHES {
+            assert_eq!(texts(&store.slices().await[0]), ["event"]);
+            store.say("a", "hello").await;
+            store = store.crash().await;
+        }
+        assert_eq!(texts(&store.slices().await[0]), ["hello"; MAX_CRASHES as usize]);
+        assert_eq!(store.queue().await[0], "m1 parked");
+    }
+}
+
+#[tokio::test]
+async fn a_stop_voids_an_events_slice_only_if_it_is_theirs_whoever_has_written_since() {
+    for (stopper, commits) in [("bot:7", false), (OWNER, true)] {
+        for store in on_each_database().await {
+            let session = add_event_of(&store, "bot:7").await;
+            let running = store.slices().await.remove(0);
+            store.say("a", "hello").await;
+            store.run(move |tx| tx.stop_own(session, stopper)).await;
+            assert_eq!(store.commit(&running, Advance::default()).await, commits);
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_change_of_scope_says_that_it_drops_a_parked_message() {
+    for store in on_each_database().await {
+        let session = store.say("a", "one").await;
+        store.run(|tx| tx.set_aside(1, InputState::Parked, "no model")).await;
+        store.run(move |tx| tx.set_scope(session, "bot:7")).await;
+        assert_eq!(store.queue().await, ["d1 waiting"]);
+    }
+}
+
+#[tokio::test]
 async fn a_suspect_waits_out_crashes_that_have_another_cause() {
     for store in on_each_database().await {
         store.say("a", "slow").await;
