@@ -70,8 +70,8 @@ pub struct Engine {
     pub memory: Memories,
     pub zone: TimeZone,
     pub router: Router,
+    pub home: Home,
     toolbox: Toolbox,
-    home: Home,
     secrets: Mask,
     media: media::Media,
     /// By account, for typing and drafts. Deliveries go through the node that holds the account.

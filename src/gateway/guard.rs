@@ -1,8 +1,10 @@
 //! What stands before each route: its token, the size of its body, and the end of its answer on a revocation.
 
+use std::io::Write;
 use std::task::Poll;
 use std::time::Duration;
 
+use anyhow::Result;
 use axum::body::{Body, HttpBody};
 use axum::extract::{Request, State};
 use axum::http::header::{AUTHORIZATION, WWW_AUTHENTICATE};
@@ -27,7 +29,7 @@ const SLOWEST_BYTES_A_SECOND: usize = 8 << 10;
 pub struct Rules {
     pub access: Access,
     pub max_body: usize,
-    /// The handler calls [`read_pieces`], so that a stranger's large body is never held whole.
+    /// The handler calls [`read_pieces`], so that large bodies do not wait in memory.
     #[serde(skip)]
     pub reads_pieces: bool,
 }
@@ -111,12 +113,12 @@ async fn read_body(request: Request, rules: Rules) -> Answer<Request> {
         return Ok(request);
     }
     let ((head, body), mut bytes) = (request.into_parts(), Vec::new());
-    read_pieces(body, rules.max_body, |piece| bytes.extend_from_slice(piece)).await?;
+    read_pieces(body, rules.max_body, |piece| Ok(bytes.write_all(piece)?)).await?;
     Ok(Request::from_parts(head, bytes.into()))
 }
 
 /// Hands over a body as it comes, and returns its length.
-pub async fn read_pieces(body: Body, limit: usize, mut take: impl FnMut(&[u8])) -> Answer<usize> {
+pub async fn read_pieces(body: Body, limit: usize, mut take: impl FnMut(&[u8]) -> Result<()>) -> Answer<usize> {
     let too_large = || Failure::new(StatusCode::PAYLOAD_TOO_LARGE, format!("this route takes at most {limit} bytes"));
     if body.size_hint().lower() > limit as u64 {
         return Err(too_large());
@@ -129,7 +131,7 @@ pub async fn read_pieces(body: Body, limit: usize, mut take: impl FnMut(&[u8])) 
             Ok(Some(Ok(piece))) if length + piece.len() > limit => return Err(too_large()),
             Ok(Some(Ok(piece))) => {
                 length += piece.len();
-                take(&piece);
+                take(&piece)?;
             }
             Ok(Some(Err(error))) => {
                 return Err(Failure::new(StatusCode::BAD_REQUEST, format!("the body broke off: {error}")));

@@ -1,7 +1,7 @@
 //! `POST /hooks/NAME`: proves the sender, and answers once the event is on disk.
 
 use axum::Json;
-use axum::body::{Body, HttpBody};
+use axum::body::Body;
 use axum::extract::{Path, State};
 use axum::http::header::RETRY_AFTER;
 use axum::http::{HeaderMap, StatusCode};
@@ -11,11 +11,9 @@ use ring::hmac;
 use secrecy::ExposeSecret;
 use serde_json::json;
 use subtle::ConstantTimeEq;
-use tokio::sync::{Semaphore, SemaphorePermit};
-use tokio::time::timeout;
 
 use super::guard::{bearer, read_pieces};
-use super::listener::PATIENCE;
+use super::spool::Spool;
 use super::{Answer, Failure, hex};
 use crate::config::HookConfig;
 use crate::engine::Node;
@@ -26,9 +24,6 @@ use crate::ingress::{HookEvent, Reception};
 pub const MAX_BYTES: usize = 25 << 20;
 /// The rest of a body is checked as it passes, and never held.
 const KEPT_BYTES: usize = 1 << 20;
-/// A signature proves nothing until the body has ended, so only a few bodies that may be larger are read at once.
-const SMALL_BYTES: u64 = 32 << 10;
-static LARGE_AND_UNPROVEN: Semaphore = Semaphore::const_new(16);
 const MAX_ID_BYTES: usize = 255;
 /// Where senders put an id that stays the same when they deliver an event again.
 const IDS: [&str; 9] = [
@@ -48,7 +43,7 @@ const KINDS: [&str; 5] = ["x-github-event", "x-gitea-event", "x-gitlab-event", "
 pub async fn receive(State(node): State<Node>, Path(hook): Path<String>, headers: HeaderMap, body: Body) -> Answer {
     let engine = node.engine();
     let config = engine.config.hooks.get(&hook).ok_or_else(unproven)?.clone();
-    let (kept, bytes) = read_proven(&config, &headers, body).await?;
+    let (kept, bytes) = read_proven(&config, &headers, body, Spool::new(&engine.home)).await?;
     let id = first_of(&headers, &IDS).map(str::to_owned);
     if id.as_ref().is_some_and(|id| id.len() > MAX_ID_BYTES) {
         return Err(Failure::new(StatusCode::BAD_REQUEST, format!("a delivery's id can have {MAX_ID_BYTES} bytes")));
@@ -68,7 +63,12 @@ pub async fn receive(State(node): State<Node>, Path(hook): Path<String>, headers
 }
 
 /// The start of the body and its whole length, if its sender knows the hook's token or secret.
-async fn read_proven(config: &HookConfig, headers: &HeaderMap, body: Body) -> Answer<(Vec<u8>, usize)> {
+async fn read_proven(
+    config: &HookConfig,
+    headers: &HeaderMap,
+    body: Body,
+    mut kept: Spool,
+) -> Answer<(Vec<u8>, usize)> {
     let secret = config.secrets().next().ok_or_else(unproven)?;
     let secret = secret.expose_secret();
     let mut signed = match config.secret {
@@ -81,23 +81,15 @@ async fn read_proven(config: &HookConfig, headers: &HeaderMap, body: Body) -> An
             None
         }
     };
-    let is_small = body.size_hint().upper().is_some_and(|bytes| bytes <= SMALL_BYTES);
-    let _turn = if signed.is_none() || is_small { None } else { Some(turn_to_be_read().await?) };
-    let mut kept = Vec::new();
     let take = |piece: &[u8]| {
         signed.iter_mut().for_each(|(signer, _)| signer.update(piece));
-        kept.extend_from_slice(&piece[..piece.len().min(KEPT_BYTES - kept.len())]);
+        kept.add(&piece[..piece.len().min(KEPT_BYTES - kept.bytes())])
     };
     let bytes = read_pieces(body, MAX_BYTES, take).await?;
     if let Some((signer, signature)) = signed {
         prove(&signature.to_ascii_lowercase(), &format!("sha256={}", hex(signer.sign().as_ref())))?;
     }
-    Ok((kept, bytes))
-}
-
-async fn turn_to_be_read() -> Answer<SemaphorePermit<'static>> {
-    let turn = timeout(PATIENCE, LARGE_AND_UNPROVEN.acquire()).await.ok().and_then(Result::ok);
-    turn.ok_or_else(|| Failure::new(StatusCode::SERVICE_UNAVAILABLE, "too many large events are coming in; try again"))
+    Ok((kept.into_body()?, bytes))
 }
 
 /// In a time that does not tell how much of a guess was right.

@@ -10,6 +10,7 @@ mod pairing;
 mod rap;
 mod routes;
 mod site;
+mod spool;
 mod web;
 
 use anyhow::Result;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use axum::Extension;
-use axum::body::Bytes;
+use axum::body::Body;
 use axum::extract::{Path, State};
 use axum::http::header::RETRY_AFTER;
 use axum::http::{HeaderMap, StatusCode};
@@ -12,13 +12,14 @@ use axum::response::IntoResponse;
 use tokio::sync::Semaphore;
 use tools::Callback;
 
+use super::guard::read_pieces;
+use super::spool::Spool;
 use super::{Answer, Failure};
 use crate::clock::SECOND;
 use crate::engine::{CALLBACK_PATH, Engine, Node};
 use crate::store::{CALLBACK_INTERVAL, Invoked, Receipt, Tx};
 
-/// A larger body is parsed on another thread.
-const SMALL_BYTES: usize = 64 << 10;
+pub const MAX_BYTES: usize = 16 << 20;
 
 /// The invocation that a request's path names.
 pub async fn addressee(node: &Node, path: &str) -> Answer<Invoked> {
@@ -32,10 +33,12 @@ pub async fn receive(
     Extension(invoked): Extension<Invoked>,
     Path(token): Path<String>,
     headers: HeaderMap,
-    body: Bytes,
+    body: Body,
 ) -> Answer {
     let (engine, id) = (node.engine(), invoked.id);
-    let callback = read(engine.clone(), invoked, token, body).await?;
+    let mut spool = Spool::new(&engine.home);
+    read_pieces(body, MAX_BYTES, |piece| spool.add(piece)).await?;
+    let callback = read(engine.clone(), invoked, token, spool).await?;
     let callback = callback.map_err(|why| Failure::new(StatusCode::BAD_REQUEST, why))?;
     let key = headers.get("idempotency-key").filter(|key| !key.is_empty());
     let key = key.map(|key| key.as_bytes().escape_ascii().to_string());
@@ -53,16 +56,14 @@ pub async fn receive(
     }
 }
 
-async fn read(engine: Arc<Engine>, invoked: Invoked, token: String, body: Bytes) -> Result<Result<Callback, String>> {
+/// A large body is parsed on another thread.
+async fn read(engine: Arc<Engine>, invoked: Invoked, token: String, spool: Spool) -> Result<Result<Callback, String>> {
     /// Parsed, a body takes several times its size.
     static ONE_AT_A_TIME: Semaphore = Semaphore::const_new(1);
-    if body.len() <= SMALL_BYTES {
-        return Ok(engine.read_callback(&invoked, &token, &body));
+    let turn = if spool.is_large() { Some(ONE_AT_A_TIME.acquire().await?) } else { None };
+    let parse = move || Ok(engine.read_callback(&invoked, &token, &spool.into_body()?));
+    match turn {
+        Some(turn) => tokio::task::spawn_blocking(move || (parse(), turn).0).await?,
+        None => parse(),
     }
-    let turn = ONE_AT_A_TIME.acquire().await?;
-    let read = move || {
-        let _turn = turn;
-        engine.read_callback(&invoked, &token, &body)
-    };
-    Ok(tokio::task::spawn_blocking(read).await?)
 }

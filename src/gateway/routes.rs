@@ -23,7 +23,7 @@ fn table() -> Vec<Route> {
     vec![
         get("/healthz", health).access(Access::Open),
         post("/pair", pairing::pair).access(Access::Open).body(4 * KIB),
-        post("/rap/{token}", rap::receive).access(Access::Callback).body(16 * MIB),
+        post("/rap/{token}", rap::receive).access(Access::Callback).body_in_pieces(rap::MAX_BYTES),
         get("/", web::assets::page).access(Access::Open),
         get("/app/{file}", web::assets::file).access(Access::Open),
         get("/api/overview", web::overview::follow),

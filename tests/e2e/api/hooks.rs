@@ -2,7 +2,7 @@
 
 use reqwest::{Method, RequestBuilder};
 use ring::hmac;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 
 use crate::device::Device;
@@ -116,34 +116,27 @@ async fn a_large_body_is_proven_whole_and_a_form_is_decoded() {
     assert!(world.model.request(2).await.mentions("Event: push\n{\"ref\": \"main\"}"));
 }
 
+#[cfg(target_os = "linux")]
 #[tokio::test]
-async fn only_a_few_large_bodies_are_read_before_they_are_proven() {
+async fn bodies_that_stall_unproven_take_little_memory_and_hold_nobody_up() {
     let (world, sender) = hooked(&[]).await;
-    let address = sender.url.trim_start_matches("http://");
-    let announce = async || {
-        let head = format!(
-            "POST /hooks/github HTTP/1.1\r\nhost: {address}\r\nx-hub-signature-256: sha256=0\r\n\
-             content-length: 2000000\r\nexpect: 100-continue\r\n\r\n"
-        );
-        let mut stream = TcpStream::connect(address).await.unwrap();
-        stream.write_all(head.as_bytes()).await.unwrap();
-        stream
+    let anonymous_kib = || -> usize {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", world.pid())).unwrap();
+        status.split_once("RssAnon:").unwrap().1.split_whitespace().next().unwrap().parse().unwrap()
     };
-    let expect_to_be_read = async |stream: &mut TcpStream| {
-        let mut status = [0; 12];
-        stream.read_exact(&mut status).await.unwrap();
-        assert_eq!(&status, b"HTTP/1.1 100");
-    };
-    let mut being_read = Vec::new();
-    for _ in 0..16 {
-        expect_to_be_read(being_read.push_mut(announce().await)).await;
+    let (address, before, mut stalled) = (sender.url.trim_start_matches("http://"), anonymous_kib(), Vec::new());
+    let head = format!(
+        "POST /hooks/github HTTP/1.1\r\nhost: {address}\r\nx-hub-signature-256: sha256=0\r\n\
+         content-length: 2000000\r\n\r\n"
+    );
+    for _ in 0..64 {
+        let stream = stalled.push_mut(TcpStream::connect(address).await.unwrap());
+        stream.write_all((head.clone() + &"x".repeat(1 << 20)).as_bytes()).await.unwrap();
     }
-    let mut waiting = announce().await;
-    assert_eq!(status(signed(&sender, "a small one")).await, 202);
-    world.owner().expect("a small one").await;
-    assert!(waiting.try_read(&mut [0]).is_err());
-    being_read.pop();
-    expect_to_be_read(&mut waiting).await;
+    assert_eq!(status(signed(&sender, &"a large one ".repeat(10_000))).await, 202);
+    assert!(world.model.request(1).await.mentions("a large one"));
+    let growth = anonymous_kib().saturating_sub(before);
+    assert!(growth < 32 << 10, "{growth} KiB");
 }
 
 #[tokio::test]
