@@ -192,9 +192,13 @@ impl<'a, H: History> Backfill<'a, H> {
     }
 
     /// Leaves to the reading a message that could not be made out just now.
-    pub fn put_off(&mut self, chat: Chat, error: Error) -> Result<(), Error> {
+    pub fn put_off(&mut self, chat: Chat, time: Micros, error: Error) -> Result<(), Error> {
         if !self.is_behind() {
             self.missed_from = self.newest;
+        }
+        if time > 0 {
+            self.correct_guess(time);
+            self.missed_from = self.missed_from.min(time);
         }
         self.add(chat);
         self.bear(Err(error))

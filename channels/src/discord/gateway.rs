@@ -281,8 +281,9 @@ impl Connection<'_, '_> {
             Err(error) => {
                 // A thread that we cannot place is read back as well by its own id.
                 let at = self.discord.rooms.get(&channel).unwrap_or_default().address(&channel);
+                let time = history::time_of(&message.id);
                 self.discord.keep_in_hand(message).await;
-                self.backfill.put_off(Chat { at, in_group }, error)
+                self.backfill.put_off(Chat { at, in_group }, time, error)
             }
         }
     }

@@ -116,7 +116,7 @@ impl Feishu {
                     self.groups.put(&chat.at.chat, chat.in_group);
                     match self.hear(&message, chat.in_group, me).await {
                         Ok(heard) => backfill.hear(heard).await?,
-                        Err(error) => return backfill.put_off(chat, error).map(|()| false),
+                        Err(error) => return backfill.put_off(chat, message.time(), error).map(|()| false),
                     }
                 }
                 Ok(_) => {}

@@ -10,6 +10,7 @@ use tracing::warn;
 
 use self::Payload::{Commanded, Pressed, Said};
 use super::app::Me;
+use super::history::time_of;
 use super::message::Message;
 use super::{PLATFORM, Slack, is_group};
 use crate::backfill::{Backfill, Heard};
@@ -182,7 +183,7 @@ impl Slack {
             Ok(heard) => backfill.hear(heard).await.map(|()| true),
             Err(error) => {
                 let at = Address { chat: message.channel.clone(), thread: message.thread().unwrap_or_default().into() };
-                backfill.put_off(Chat { in_group: is_group(&at.chat), at }, error).map(|()| false)
+                backfill.put_off(Chat { in_group: is_group(&at.chat), at }, time_of(&message.ts), error).map(|()| false)
             }
         }
     }

@@ -1,6 +1,7 @@
 use serde_json::json;
 
 use super::*;
+use crate::crash::A_DAY_FAST;
 use crate::fakes::discord::{BOT_ROLE, DAILY_IDENTIFIES, Discord, Gateway, TOKEN};
 
 also!(Gateway:
@@ -171,6 +172,19 @@ async fn a_message_whose_look_up_fails_needs_no_history_even_after_a_crash() {
         }
         stage.at(Place::Group(GROUP), MEMBER).sees("first").await;
     }
+}
+
+#[tokio::test]
+async fn a_first_message_whose_look_up_fails_is_kept_though_our_clock_is_fast() {
+    let mut stage = Stage::<Discord>::new();
+    stage.start_with(&[A_DAY_FAST]).await;
+    let look_up = format!("/channels/{}", Discord::group_id(GROUP));
+    stage.platform.state().broken = Some(look_up.clone());
+    stage.at(Place::Group(GROUP), MEMBER).say("first");
+    let tries = || stage.platform.state().calls.iter().filter(|call| call.contains(&look_up)).count();
+    crate::wait::until("the reading to begin", || tries() > 1).await;
+    stage.platform.state().broken = None;
+    stage.at(Place::Group(GROUP), MEMBER).sees("first").await;
 }
 
 #[tokio::test]
