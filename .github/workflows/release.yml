@@ -24,7 +24,7 @@ jobs:
     timeout-minutes: 90
     env:
       NAME: ${{ matrix.name }}
-      # scripts/hot-functions.txt names functions as this version mangles them.
+      # scripts/hot-functions.txt was written with this version.
       RUSTUP_TOOLCHAIN: "1.95"
     steps:
       - uses: actions/checkout@v4

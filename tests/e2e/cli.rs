@@ -114,7 +114,6 @@ async fn commands_that_need_no_model_need_no_config() {
     let world = World::without_config();
     assert_eq!(world.json(&["pairing", "list"]).await, json!({ "requests": [], "people": [] }));
     assert_eq!(world.json(&["status"]).await["running"], false);
-    assert_eq!(world.home().metadata().unwrap().permissions().mode() & 0o777, 0o700);
     assert_fails(&world.run(&["run"]).await, 78, "steadyclaw init");
 }
 
@@ -210,5 +209,6 @@ async fn only_a_command_that_adds_something_makes_the_home_folder() {
         assert!(!world.home().exists(), "{command:?}");
     }
     world.cli(&["memory", "add", "Rex is the dog"]).await;
+    assert_eq!(world.home().metadata().unwrap().permissions().mode() & 0o777, 0o700);
     assert_has!(world.cli(&["memory", "search", "dog"]).await, "Rex");
 }
