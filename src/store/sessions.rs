@@ -212,12 +212,11 @@ impl Tx<'_> {
         if self.people_at_work(session)?.iter().all(|other| other == person) {
             return self.stop(session, person);
         }
-        let is_their_turn = self.whose_turn(session)?.is_some_and(|turn| turn.sender.person == person);
+        let is_their_slice = self.whose_turn(session)?.is_some_and(|turn| turn.sender.person == person);
+        let is_their_turn = self.end_turn_of(session, person)? || is_their_slice;
         if is_their_turn {
-            self.execute(
-                "UPDATE sessions SET version = version + 1, turn = NULL, epoch = NULL, claims = 0 WHERE id = ?1",
-                &[&session],
-            )?;
+            let void = "UPDATE sessions SET version = version + 1, epoch = NULL, claims = 0 WHERE id = ?1";
+            self.execute(void, &[&session])?;
         }
         let stopped = self.stop_inputs(session, person, Some(person))?
             + self.stop_effects(session, Some(person))?
@@ -238,15 +237,32 @@ impl Tx<'_> {
         Ok(people)
     }
 
-    /// The turn that is under way, or else the next one.
+    /// The turn that is under way, or else the next one. A turn that only waits for its calls gives way to another's.
     pub(super) fn whose_turn(&mut self, session: i64) -> Result<Option<Turn>> {
-        let (turn, next): (Option<Json<Turn>>, Option<Json<Input>>) = self.one(
-            "SELECT turn, (SELECT body FROM inbox WHERE session = ?1 AND state = 'ready'
-                              AND (s.claims = 0 OR id <= s.last_input) ORDER BY source IS NOT NULL, id LIMIT 1)
-             FROM sessions s WHERE id = ?1",
+        let (turn, calls_pending): (Option<Json<Turn>>, bool) = self.one(
+            "SELECT turn, EXISTS (SELECT 1 FROM effects WHERE session = ?1 AND open = 1 AND report = 'awaited')
+             FROM sessions WHERE id = ?1",
             &[&session],
         )?;
-        Ok(turn.map(|Json(turn)| turn).or(next.map(|Json(input)| input.turn)))
+        let turn = turn.map(|Json(turn)| turn);
+        let next: Option<Json<Input>> = self.maybe(
+            "SELECT body FROM inbox JOIN sessions s ON s.id = session
+             WHERE session = ?1 AND state = 'ready' AND (claims = 0 OR inbox.id <= last_input)
+             ORDER BY source IS NOT NULL, person <> ?2, inbox.id LIMIT 1",
+            &[&session, &turn.as_ref().map_or("", |turn| &turn.sender.person)],
+        )?;
+        let next = next.map(|Json(input)| input.turn);
+        Ok(if calls_pending { next.or(turn) } else { turn.or(next) })
+    }
+
+    /// Ends the session's turn if it is `person`'s, and says whether it was.
+    pub(super) fn end_turn_of(&mut self, session: i64, person: &str) -> Result<bool> {
+        let turn: Option<Json<Turn>> = self.one("SELECT turn FROM sessions WHERE id = ?1", &[&session])?;
+        let is_theirs = turn.is_some_and(|Json(turn)| turn.sender.person == person);
+        if is_theirs {
+            self.execute("UPDATE sessions SET turn = NULL WHERE id = ?1", &[&session])?;
+        }
+        Ok(is_theirs)
     }
 
     /// Like [`Tx::stop`], and the model sees nothing that came before.

@@ -266,15 +266,19 @@ impl Tx<'_> {
     /// Sets aside the turn that the session was working on. Other people's messages go on, and so do later ones.
     fn park_crashing(&mut self, session: i64) -> Result<()> {
         const CAUSE: &str = "steadyclaw crashed each time that it worked on this";
-        let turn = self.whose_turn(session)?;
-        let ready = self.claimed_inputs(session)?.into_iter().filter(|waiting| waiting.state == InputState::Ready);
-        let person = turn.as_ref().map(|turn| &turn.sender.person);
-        let mut reply_to = turn.as_ref().and_then(|turn| turn.reply_to.clone());
-        for waiting in ready.filter(|waiting| Some(&waiting.input.turn.sender.person) == person) {
-            self.set_aside(waiting.id, InputState::Parked, CAUSE)?;
-            reply_to.clone_from(&waiting.input.turn.reply_to);
+        let mut reply_to = None;
+        if let Some(turn) = self.whose_turn(session)? {
+            let person = turn.sender.person;
+            reply_to = turn.reply_to;
+            for Waiting { id, input, .. } in self.claimed_inputs(session)? {
+                if input.turn.sender.person == person {
+                    self.set_aside(id, InputState::Parked, CAUSE)?;
+                    reply_to = input.turn.reply_to;
+                }
+            }
+            self.end_turn_of(session, &person)?;
         }
-        self.execute("UPDATE sessions SET turn = NULL, claims = 0 WHERE id = ?1", &[&session])?;
+        self.execute("UPDATE sessions SET claims = 0 WHERE id = ?1", &[&session])?;
         tracing::error!(session, "parked: {CAUSE}");
         let text =
             format!("I have set your message aside: {CAUSE}. Send /retry to try once more, or /new to start afresh.");

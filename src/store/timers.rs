@@ -75,7 +75,10 @@ impl Tx<'_> {
             "INSERT INTO timers (alarm, due_at) VALUES (?1, ?2) ON CONFLICT DO NOTHING",
             &[&Json(Alarm::Sweep), &(self.now + HOUR)],
         )?;
-        for session in self.all("SELECT DISTINCT session FROM inbox WHERE state = 'deferred'", &[])? {
+        // Not where a slice has crashed: it must run again on the same input.
+        let deferred = "SELECT DISTINCT session FROM inbox
+                        WHERE state = 'deferred' AND (SELECT claims FROM sessions WHERE id = session) = 0";
+        for session in self.all(deferred, &[])? {
             self.set_timer(&Alarm::Resume { session }, self.now)?;
         }
         self.execute(

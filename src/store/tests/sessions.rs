@@ -113,6 +113,51 @@ async fn a_stop_voids_an_events_slice_only_if_it_is_theirs_whoever_has_written_s
     }
 }
 
+async fn say_as(store: &Fixture, person: &'static str, state: InputState, text: &'static str) {
+    let turn = move || Turn::new(Sender { person: person.into(), ..Sender::owner() }, None);
+    let input = move || Input { turn: turn(), text: text.into(), outside: false, result_of: None };
+    store.run(move |tx| open(tx, "a").and_then(|chat| tx.enqueue(chat, state, &input()))).await;
+}
+
+#[tokio::test]
+async fn a_stop_voids_its_senders_slice_and_spares_the_turn_that_gave_way_to_it() {
+    for store in on_each_database().await {
+        let session = store.plan(vec![calls::call("shell", false)]).await;
+        say_as(&store, "bot:7", InputState::Ready, "meanwhile").await;
+        let running = store.slices().await.remove(0);
+        store.run(move |tx| tx.stop_own(session, "bot:7")).await;
+        assert!(!store.commit(&running, Advance::default()).await);
+        assert_eq!(store.run(move |tx| tx.whose_turn(session)).await, Some(turn()));
+    }
+}
+
+#[tokio::test]
+async fn a_result_that_keeps_crashing_is_parked_and_later_messages_go_on() {
+    for mut store in on_each_database().await {
+        store.plan(vec![calls::call("shell", false)]).await;
+        let effect = store.effects().await[0].id;
+        store.run(move |tx| tx.end_effect(effect, EffectState::Failed, &tools::Output::failed("poison"))).await;
+        for _ in 0..MAX_CRASHES {
+            assert_eq!(texts(&store.slices().await[0]), ["poison"]);
+            store = store.crash().await;
+        }
+        store.say("a", "hello").await;
+        assert_eq!(texts(&store.slices().await[0]), ["hello"]);
+    }
+}
+
+#[tokio::test]
+async fn a_start_lets_no_deferred_message_into_a_slice_that_crashed() {
+    for mut store in on_each_database().await {
+        say_as(&store, "bot:7", InputState::Deferred, "over the cap").await;
+        store.say("a", "poison").await;
+        store.slices().await;
+        store = store.crash().await;
+        store.run(|tx| tx.reset_timers().and_then(|()| tx.fire_timers(no_tasks))).await;
+        assert_eq!(texts(&store.slices().await[0]), ["poison"]);
+    }
+}
+
 #[tokio::test]
 async fn a_change_of_scope_says_that_it_drops_a_parked_message() {
     for store in on_each_database().await {
