@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use futures_util::future::try_join4;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
@@ -23,12 +24,15 @@ use crate::{clock, gateway, heap};
 /// Whatever has not ended this long after a request to stop is recovered at the next start, as after a crash.
 const STOP_WITHIN: Duration = Duration::from_secs(8);
 const HAND_OVER_WITHIN: Duration = Duration::from_secs(10);
+/// Each running conversation and each visitor of the gateway has a connection. A shell or a service starts with fewer.
+const OPEN_FILES: u64 = 8192;
 
 /// Serves until SIGTERM or SIGINT, or until its terminal is closed.
 pub async fn run(home: &Home, config: &Config) -> Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     // Once caught, a limit on file size fails a write as a full disk does, and no longer kills the process.
     drop(signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?);
+    allow_open_files()?;
     let closing = CancellationToken::new();
     let (hangups, terminal_closed) = (signal(SignalKind::hangup())?, terminal_closed()?);
     let serve = async {
@@ -45,6 +49,12 @@ pub async fn run(home: &Home, config: &Config) -> Result<()> {
         served = serve => served,
         () = stop => bail!("could not stop in good order; unfinished work goes on at the next start"),
     }
+}
+
+fn allow_open_files() -> Result<()> {
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let current = current.map(|current| current.max(OPEN_FILES).min(maximum.unwrap_or(u64::MAX)));
+    setrlimit(Resource::Nofile, Rlimit { current, maximum }).context("could not raise the limit on open files")
 }
 
 /// SIGHUP asks for a reload, but is also how a closed terminal ends what ran in it.

@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 use crate::clock::{self, SECOND};
 use crate::engine::Node;
 
-/// Half of the usual limit on open files. One more is closed at once.
+/// One more is closed at once.
 const MAX_CONNECTIONS: usize = 512;
 const MAX_HEAD_BYTES: usize = 64 << 10;
 /// For a request's head, counted from the last answer, and for the other side to take what we send.

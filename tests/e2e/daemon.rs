@@ -76,6 +76,21 @@ async fn secrets_are_in_no_log_prompt_chat_or_file_and_words_in_no_log() {
     assert_eq!(fs::metadata(world.home()).unwrap().permissions().mode() & 0o077, 0);
 }
 
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn it_raises_a_low_limit_on_open_files() {
+    let world = World::new();
+    let run = world.command(&["run"]);
+    let mut shell = tokio::process::Command::new("/bin/sh");
+    shell.args(["-c", "ulimit -Sn 64 && ulimit -Hn 1000 && exec $0 run"]).arg(run.get_program());
+    shell.env_clear().envs(&world.env).stderr(std::process::Stdio::null()).kill_on_drop(true);
+    let daemon = shell.spawn().unwrap();
+    world.owner().ask("/whoami").await;
+    let limits = std::fs::read_to_string(format!("/proc/{}/limits", daemon.id().unwrap())).unwrap();
+    let open_files = limits.split_once("Max open files").unwrap().1;
+    assert_eq!(open_files.split_whitespace().next(), Some("1000"));
+}
+
 /// A limit on the size of its files makes the daemon's writes fail as on a full disk, and needs no privilege.
 #[cfg(target_os = "linux")]
 mod full_disk {

@@ -7,7 +7,7 @@ use std::process::Command;
 use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
 
-use super::manager::{Job, Manager, OPEN_FILES, STOP_SECONDS, State, output};
+use super::manager::{Job, Manager, STOP_SECONDS, State, output};
 use crate::clock;
 use crate::home::Home;
 
@@ -60,7 +60,6 @@ impl Manager for Launchd {
   <key>RunAtLoad</key><true/>
   <key>KeepAlive</key><dict><key>SuccessfulExit</key><false/></dict>
   <key>ExitTimeOut</key><integer>{STOP_SECONDS}</integer>
-  <key>SoftResourceLimits</key><dict><key>NumberOfFiles</key><integer>{OPEN_FILES}</integer></dict>
   <key>StandardErrorPath</key><string>{home}/{LOG}</string>
 </dict>
 </plist>

@@ -11,8 +11,6 @@ use serde::Serialize;
 
 use crate::home::Home;
 
-/// Each running conversation has a connection, and both managers start with fewer files than that needs.
-pub const OPEN_FILES: u32 = 8192;
 /// Longer than the daemon takes to stop by itself.
 pub const STOP_SECONDS: u32 = 15;
 

@@ -7,7 +7,7 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
 
-use super::manager::{Job, Manager, OPEN_FILES, STOP_SECONDS, State, output};
+use super::manager::{Job, Manager, STOP_SECONDS, State, output};
 use crate::cli::EXIT_BAD_CONFIG;
 
 pub struct Systemd(pub Job);
@@ -66,7 +66,6 @@ RestartPreventExitStatus={EXIT_BAD_CONFIG}
 KillMode=mixed
 OOMPolicy=continue
 TimeoutStopSec={STOP_SECONDS}
-LimitNOFILE={OPEN_FILES}
 
 [Install]
 WantedBy={target}.target
