@@ -200,7 +200,7 @@ fn execute(cli: Cli) -> Result<()> {
 fn start_log(default: LevelFilter) -> Result<()> {
     let level = match std::env::var("STEADYCLAW_LOG").unwrap_or_default().trim() {
         "" => default,
-        level => level.parse().ok().context("STEADYCLAW_LOG must be off, error, warn, info, debug or trace")?,
+        level => level.parse().ok().context("STEADYCLAW_LOG must be off, error, warn, info or debug")?,
     };
     let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
     // Reporting a failed write to stderr on stderr would panic.
