@@ -83,8 +83,8 @@ async fn an_event_is_known_by_its_id_through_a_crash_and_never_by_its_content() 
     {
         assert_eq!(status(request).await, 202);
     }
-    world.owner().say("and now?");
-    while !world.owner().next().await.text.contains("and now?") {}
+    assert_eq!(status(signed(&sender, "the last")).await, 202);
+    while !world.owner().next().await.text.contains("the last") {}
     let asked = world.model.requests().pop().unwrap();
     let events = asked.turns.iter().filter(|turn| !turn.text().starts_with("echo"));
     assert_eq!(events.map(|turn| turn.text().matches("a push").count()).sum::<usize>(), 4);
