@@ -158,8 +158,7 @@ async fn a_refused_message_is_edited_with_its_files() {
     let tab = browser.paired(&world, "laptop").await;
     world.model.script([Reply::text("Seen.")]);
     tab.act("attach", json!(["list.txt", BASE64_STANDARD.encode("eggs and flour")])).await;
-    tab.evaluate("new Promise((done) => setInterval(() => document.querySelector('.icon-spinner') || done(), 10))")
-        .await;
+    tab.find(".chip:not(:has(.icon-spinner))").await;
     tab.evaluate(REFUSE_ONE).await;
     tab.say("Look at this").await;
     tab.see("Not now").await;
