@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout_at};
 
 use super::Scoped;
@@ -20,6 +21,9 @@ const MAX_TAIL: i64 = 512;
 /// From this many revisions or bytes past the index, it is brought up to date.
 const INDEX_FROM: (i64, usize) = (96, 16 << 10);
 const RECALL_WAITS: Duration = Duration::from_millis(1500);
+
+/// A search of an index takes a thread, and each further thread leaves a heap of its own behind.
+static SEARCHING: Semaphore = Semaphore::const_new(2);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Depth {
@@ -81,8 +85,12 @@ impl Scoped {
         view.meaning = self.memories.nearest(&view.space, &query.text, depth, deadline).await;
         let (space, has_index, scoped, query) = (view.space.id, view.index.is_some(), self.clone(), query.clone());
         let work = move || scoped.hits(&view, &query, depth, limit);
-        let hits =
-            if has_index { tokio::task::spawn_blocking(work).await.context("a search failed")? } else { work() }?;
+        let hits = if has_index {
+            let _turn = SEARCHING.acquire().await?;
+            tokio::task::spawn_blocking(work).await.context("a search failed")??
+        } else {
+            work()?
+        };
         if hits.is_empty() {
             return Ok(Vec::new());
         }
