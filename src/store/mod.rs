@@ -1,6 +1,6 @@
-//! Everything that must survive a crash, and the only place with SQL. `schema.sql` describes the tables.
+//! Everything that must survive a crash. `schema.sql` and `migrations/` describe the tables.
 //!
-//! A transaction is a closure over a [`Tx`], whose methods are the operations, one file a table. It may be run more
+//! A transaction is a closure over a [`Tx`], whose methods are the operations. It may be run more
 //! than once, so it touches nothing but the store. Whatever changes a session's rows locks that session first: no
 //! operation assumes that it is the only writer.
 
@@ -44,7 +44,7 @@ mod schema;
 mod sessions;
 mod slices;
 mod snapshot;
-mod sql;
+pub mod sql;
 mod sqlite;
 mod standby;
 mod tasks;
@@ -301,25 +301,25 @@ impl<'a> Tx<'a> {
         Self { now: clock::now(), db, signals: Vec::new() }
     }
 
-    fn execute(&mut self, sql: &str, params: Params) -> Result<usize> {
+    pub fn execute(&mut self, sql: &str, params: Params) -> Result<usize> {
         self.db.execute(sql, &values(params)?)
     }
 
-    fn all<T: FromSql>(&mut self, sql: &str, params: Params) -> Result<Vec<T>> {
+    pub fn all<T: FromSql>(&mut self, sql: &str, params: Params) -> Result<Vec<T>> {
         let mut cells = self.db.query(sql, &values(params)?)?.into_iter();
         std::iter::from_fn(|| (cells.len() > 0).then(|| T::from_sql(&mut cells))).collect()
     }
 
-    fn maybe<T: FromSql>(&mut self, sql: &str, params: Params) -> Result<Option<T>> {
+    pub fn maybe<T: FromSql>(&mut self, sql: &str, params: Params) -> Result<Option<T>> {
         Ok(self.all(sql, params)?.pop())
     }
 
-    fn one<T: FromSql>(&mut self, sql: &str, params: Params) -> Result<T> {
+    pub fn one<T: FromSql>(&mut self, sql: &str, params: Params) -> Result<T> {
         self.maybe(sql, params)?.with_context(|| format!("the store has no row for `{sql}`"))
     }
 
     /// Sent if the transaction commits.
-    fn signal(&mut self, signal: Signal) {
+    pub fn signal(&mut self, signal: Signal) {
         if !self.signals.contains(&signal) {
             self.signals.push(signal);
         }

@@ -161,7 +161,7 @@ macro_rules! row {
         }
     };
 }
-pub(super) use row;
+pub(crate) use row;
 
 /// Stores enums without fields as the words that serde gives them.
 macro_rules! words {
@@ -180,4 +180,4 @@ macro_rules! words {
         }
     )*};
 }
-pub(super) use words;
+pub(crate) use words;

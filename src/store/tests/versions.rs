@@ -1,11 +1,15 @@
 use super::*;
 use crate::store::schema::MIGRATIONS;
 
-const NEXT: &[&str] = &[MIGRATIONS[0], "ALTER TABLE sessions ADD COLUMN mood TEXT; DELETE FROM inbox"];
-const FAILING: &[&str] = &[MIGRATIONS[0], "DELETE FROM inbox; ALTER TABLE nothing ADD COLUMN mood TEXT"];
+/// This version's migrations, and one more.
+fn followed_by(migration: &'static str) -> &'static [&'static str] {
+    [MIGRATIONS, &[migration]].concat().leak()
+}
 
 #[tokio::test]
 async fn a_migration_takes_a_copy_first_and_its_store_is_then_too_new() {
+    let next = followed_by("ALTER TABLE sessions ADD COLUMN mood TEXT; DELETE FROM inbox");
+    let failing = followed_by("DELETE FROM inbox; ALTER TABLE nothing ADD COLUMN mood TEXT");
     for url in [None].into_iter().chain(database::fresh_url().map(Some)) {
         let (fixture, config) = (Fixture::new(url.clone()).await, config(url));
         let Fixture { store, home, epoch, .. } = &fixture;
@@ -13,18 +17,19 @@ async fn a_migration_takes_a_copy_first_and_its_store_is_then_too_new() {
         fixture.run(|tx| say(tx, "a", "hello")).await;
 
         let daemon = std::os::unix::net::UnixListener::bind(home.root().join("control.sock")).unwrap();
-        let refusal = store.upgrade(home, &config, NEXT).await.unwrap_err();
+        let refusal = store.upgrade(home, &config, next).await.unwrap_err();
         assert!(refusal.to_string().contains("stop it"), "{refusal}");
         let epoch = *epoch;
         fixture.run(move |tx| tx.leave(epoch, Exit::Orderly)).await;
         drop(daemon);
         std::fs::remove_file(home.root().join("control.sock")).unwrap();
 
-        store.upgrade(home, &config, FAILING).await.unwrap_err();
+        store.upgrade(home, &config, failing).await.unwrap_err();
         assert_eq!(fixture.run(waiting).await, 1);
-        store.upgrade(home, &config, NEXT).await.unwrap();
+        store.upgrade(home, &config, next).await.unwrap();
         assert_eq!(fixture.run(waiting).await, 0);
-        assert_eq!(Store::amend(&home.root().join("before-migration-1.db"), waiting).unwrap(), 1);
+        let copy = home.root().join(format!("before-migration-{}.db", MIGRATIONS.len()));
+        assert_eq!(Store::amend(&copy, waiting).unwrap(), 1);
 
         let refusal = Store::open(home, &config).await.err().unwrap();
         assert!(format!("{refusal:#}").contains("a newer steadyclaw wrote it"), "{refusal:#}");
