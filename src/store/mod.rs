@@ -30,6 +30,7 @@ mod memories;
 mod nodes;
 mod one_offs;
 pub mod openclaw;
+mod opening;
 mod people;
 mod postgres;
 mod posts;
@@ -63,8 +64,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use anyhow::{Context, Result, anyhow, ensure};
-use secrecy::ExposeSecret;
+use anyhow::{Context, Result, anyhow};
 use serde::{Deserialize, Serialize};
 use tokio::sync::{broadcast, mpsc, oneshot};
 
@@ -100,7 +100,6 @@ pub use self::schema::MIGRATION_COPY;
 pub use self::sessions::*;
 pub use self::slices::*;
 use self::sql::{Connection, FromSql, Params, Value};
-use self::sqlite::Sqlite;
 pub use self::standby::Standby;
 use self::standby::Standbys;
 pub use self::tasks::*;
@@ -111,14 +110,8 @@ pub use self::transcript::*;
 pub use self::usage::*;
 pub use self::workers::*;
 use crate::clock::{self, Millis};
-use crate::config::StoreConfig;
-use crate::home::Home;
 use crate::sync::locked;
 
-/// Beyond this many waiting transactions, callers wait to hand theirs in.
-const MAX_WAITING_JOBS: usize = 1024;
-/// Whoever falls further behind than this rescans.
-const MAX_UNHEARD_SIGNALS: usize = 512;
 pub const SQLITE_FILE: &str = "steadyclaw.db";
 
 /// What a commit tells those who wait for work, so that nothing polls.
@@ -164,58 +157,6 @@ pub struct Store {
 }
 
 impl Store {
-    /// Opens the store, creating or migrating it as needed.
-    pub async fn open(home: &Home, config: &StoreConfig) -> Result<Self> {
-        let (store, file) = (Self::connect(home, config).await?, home.root().join(SQLITE_FILE));
-        // Or the assistant would seem to have forgotten everything, and its waiting messages would never be answered.
-        if store.is_shared() && file.exists() && !store.transact(|tx| tx.is_used()).await? {
-            let file_name = file.display();
-            ensure!(
-                !Tx::over(&mut Sqlite::open_to_read(&file)?).is_used()?,
-                "store.url names an empty database, and your conversations are in {file_name}; \
-                 `steadyclaw store migrate` brings them over, or move that file away to start afresh"
-            );
-        }
-        Ok(store)
-    }
-
-    /// Copies the home folder's SQLite store to the database of `store.url`. Returns the rows in each table.
-    pub async fn move_to_postgres(home: &Home, config: &StoreConfig) -> Result<BTreeMap<String, usize>> {
-        ensure!(config.url.is_some(), "name the database first: `steadyclaw config set store.url postgres://...`");
-        let file = home.root().join(SQLITE_FILE);
-        ensure!(file.exists(), "there is nothing to migrate: {} does not exist", file.display());
-        let _lock = home.try_lock("daemon")?.context("steadyclaw is running on this home folder; stop it first")?;
-        Self::connect(home, config).await?.transact(move |tx| tx.copy_from(&file)).await
-    }
-
-    /// Reads every page of the home folder's SQLite file, and holds up no writer.
-    pub async fn verify_file(home: &Home) -> Result<()> {
-        let file = home.root().join(SQLITE_FILE);
-        let verify = move || {
-            let mut db = Sqlite::open_to_read(&file)?;
-            let verdict: String = Tx::over(&mut db).one("PRAGMA quick_check(1)", &[])?;
-            ensure!(verdict == "ok", "{} is malformed: {verdict}", file.display());
-            Ok(())
-        };
-        tokio::task::spawn_blocking(verify).await?
-    }
-
-    async fn connect(home: &Home, config: &StoreConfig) -> Result<Self> {
-        let (jobs, queue) = mpsc::channel(MAX_WAITING_JOBS);
-        home.create()?;
-        let url = config.url.as_ref().map(ExposeSecret::expose_secret);
-        let postgres = url.map(postgres::Address::parse).transpose()?.map(Arc::new);
-        let standbys = Standbys::default();
-        match &postgres {
-            Some(address) => postgres::start(address, queue)?,
-            None => sqlite::start(&home.root().join(SQLITE_FILE), queue, standbys.clone())?,
-        }
-        let signals = broadcast::Sender::new(MAX_UNHEARD_SIGNALS);
-        let store = Self { jobs, signals, standbys, postgres, complaints: Arc::default(), latencies: Arc::default() };
-        store.upgrade(home, config, schema::MIGRATIONS).await.context("could not open the store")?;
-        Ok(store)
-    }
-
     /// Runs `work` as one transaction, and returns once it is on disk.
     pub fn transact<T, F>(&self, work: F) -> impl Future<Output = Result<T>>
     where

@@ -12,13 +12,12 @@ use super::sqlite::Sqlite;
 /// One statement takes up to this many rows, or this many bytes.
 const BATCH: (usize, usize) = (200, 4 << 20);
 
-/// Each with its columns.
+/// Each with its columns. `sessions` comes first, since others refer to it.
 const TABLES: &str = "SELECT name, (SELECT group_concat(name, ', ') FROM pragma_table_info(t.name))
-    FROM sqlite_schema t WHERE type = 'table' AND name NOT LIKE 'sqlite%'";
+    FROM sqlite_schema t WHERE type = 'table' AND name NOT LIKE 'sqlite%' ORDER BY name <> 'sessions', rowid";
 /// The tables that give out ids, each with the column for them.
 const NUMBERED: &str = "SELECT t.name, c.name FROM sqlite_schema t, pragma_table_info(t.name) c
     WHERE t.type = 'table' AND sql LIKE '%AUTOINCREMENT%' AND pk = 1";
-const VERSION: &str = "SELECT MAX(version) FROM migrations";
 
 impl Tx<'_> {
     /// Whether anyone has talked to this store's assistant.
@@ -30,16 +29,11 @@ impl Tx<'_> {
         )
     }
 
-    /// Returns the number of rows in each table, which is the same on both sides.
+    /// From a SQLite store of the same version. Returns the number of rows in each table, which is the same on both sides.
     pub(super) fn copy_from(&mut self, file: &Path) -> Result<BTreeMap<String, usize>> {
         let mut source = Sqlite::open_to_read(file)?;
         ensure!(!self.is_used()?, "the database holds conversations already; name an empty one in store.url");
         ensure!(!self.is_leased()?, "a node is running on the database; stop it first");
-        let is_current = source.query(VERSION, &[])? == self.db.query(VERSION, &[])?;
-        ensure!(
-            is_current,
-            "another version of steadyclaw wrote the source; run this one on it first, without store.url"
-        );
 
         let mut counts = BTreeMap::new();
         for (table, columns) in Tx::over(&mut source).all::<(String, String)>(TABLES, &[])? {

@@ -12,6 +12,7 @@ mod tasks;
 mod versions;
 mod year;
 
+use anyhow::ensure;
 use channels::{Address, Purpose};
 use futures_util::future::join_all;
 use providers::Message;
@@ -19,6 +20,8 @@ use tempfile::TempDir;
 use tools::{Decision, Intent, Level, Output, Role};
 
 use super::*;
+use crate::config::StoreConfig;
+use crate::home::Home;
 
 #[path = "../../../tests/e2e/database.rs"]
 pub mod database;
