@@ -48,14 +48,25 @@ impl Home {
 
     /// Takes the lock of this name, which lasts as long as the file is open. `None` if another process has it.
     pub fn try_lock(&self, name: &str) -> Result<Option<File>> {
-        let path = self.root.join(format!("{name}.lock"));
-        let file = File::options().append(true).create(true).mode(0o600).open(&path);
-        let file = file.with_context(|| format!("cannot open {}", path.display()))?;
+        let (file, path) = self.lock_file(name)?;
         match file.try_lock() {
             Ok(()) => Ok(Some(file)),
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => Err(error).with_context(|| format!("cannot lock {}", path.display())),
         }
+    }
+
+    /// Waits for the lock of this name. Nobody may hold it while they wait for a person or for the network.
+    pub fn lock(&self, name: &str) -> Result<File> {
+        self.create()?;
+        let (file, path) = self.lock_file(name)?;
+        file.lock().with_context(|| format!("cannot lock {}", path.display())).map(|()| file)
+    }
+
+    fn lock_file(&self, name: &str) -> Result<(File, PathBuf)> {
+        let path = self.root.join(format!("{name}.lock"));
+        let file = File::options().append(true).create(true).mode(0o600).open(&path);
+        Ok((file.with_context(|| format!("cannot open {}", path.display()))?, path))
     }
 
     pub fn config_file(&self) -> PathBuf {

@@ -101,6 +101,7 @@ fn exchange(home: &Home, staged: &Home) -> Result<Option<PathBuf>> {
         names.sort_by_key(|name| folder.root().join(name) != folder.config_file());
         anyhow::Ok(names)
     };
+    let _lock = Draft::lock(home)?;
     let former = config_first(home)?;
     let mut kept = None;
     if !former.is_empty() {

@@ -41,9 +41,7 @@ pub fn run(command: Command, home: &Home, out: Output) -> Result<()> {
             out.result(&value, text)
         }
         Command::Set { key, value } => {
-            let mut draft = Draft::open(home)?;
-            let remaining = draft.set(&key, &value)?;
-            draft.save()?;
+            let (draft, remaining) = Draft::change(home, |draft| draft.set(&key, &value))?;
             if let Some(fault) = remaining {
                 note(format_args!("warning: {fault}"));
             }

@@ -1,8 +1,9 @@
 //! `skills list|add|remove`
 
-use std::fs;
+use std::fs::{self, File};
+use std::os::unix::fs::MetadataExt;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
 use tools::{Capability, Skill, Skills, StagedSkill};
 
@@ -13,6 +14,8 @@ use crate::home::Home;
 use crate::store::{Holder, OWNER, visible};
 
 const DESCRIPTION_WIDTH: usize = 60;
+/// Held while a skill's folder and its grants change, so that the two stay in step.
+const LOCK: &str = "skills";
 
 #[derive(Default, clap::Subcommand)]
 pub enum Command {
@@ -69,13 +72,21 @@ fn list(home: &Home, out: Output) -> Result<()> {
 async fn add(source: &str, name: Option<&str>, yes: bool, home: &Home, out: Output) -> Result<()> {
     let (config, admin) = (Draft::open(home)?, Admin::open(home).await?);
     let staged = StagedSkill::new(source, name, &home.workspace()).context("cannot add the skill")?;
+    let lock = home.lock(LOCK)?;
+    ensure!(!staged.skill.folder.exists(), "a skill {} was added meanwhile; remove that first", staged.skill.name);
     // A namesake whose folder was deleted by hand must not pass its grants on.
     revoke_grants(&admin, &staged.skill.name).await?;
     let skill = staged.install().context("cannot add the skill")?;
+    let installed = File::open(&skill.folder).context("cannot open the skill's folder")?;
+    drop(lock);
     note(format_args!("{}: {}", skill.name, skill.description));
 
     let needs = needs_of(&skill);
     let granted = if !needs.is_empty() && (yes || agrees(&needs)?) { needs } else { Vec::new() };
+    // The answer may have taken long, and it was given for this folder and not for a namesake.
+    let (_lock, inode) = (home.lock(LOCK)?, installed.metadata()?.ino());
+    let is_the_same = skill.folder.metadata().is_ok_and(|now| now.ino() == inode);
+    ensure!(is_the_same, "{} was removed or replaced meanwhile, so nothing was granted", skill.name);
     let (holder, grants) = (Holder::Skill(skill.name.clone()), granted.clone());
     admin.transact(move |tx| grants.iter().try_for_each(|grant| tx.grant(OWNER, &holder, grant))).await?;
 
@@ -127,6 +138,7 @@ async fn remove(typed: &str, home: &Home, out: Output) -> Result<()> {
     if folder.file_name().is_none_or(|last| last != name) || !folder.is_dir() {
         bail!("there is no skill {typed:?}; `steadyclaw skills list` shows those that there are");
     }
+    let _lock = home.lock(LOCK)?;
     revoke_grants(&Admin::open(home).await?, name).await?;
     fs::remove_dir_all(&folder).with_context(|| format!("cannot delete {}", folder.display()))?;
     out.result(&json!({ "removed": name }), format_args!("Removed {name} and its grants."))

@@ -1,11 +1,13 @@
 //! Reads and changes single keys, leaving the rest of the file as its owner wrote it.
 
+use std::fs::File;
 use std::io::Write;
 
 use anyhow::{Context, Result, anyhow, bail};
 use toml_edit::{Array, DocumentMut, InlineTable, Item, Key, Table, TableLike, Value};
 
 use super::error::{ConfigError, Problem, nearest};
+use super::merge::merge;
 use super::source::{self, Source, process_environment};
 use super::{Config, Limits, secrets};
 use crate::home::Home;
@@ -15,18 +17,21 @@ use crate::home::Home;
 pub struct Draft {
     home: Home,
     document: DocumentMut,
+    /// As it was read or last saved, which tells this draft's changes from anyone else's.
+    opened: DocumentMut,
     crlf: bool,
 }
 
 impl Draft {
     pub fn empty(home: &Home) -> Self {
-        Self { home: home.clone(), document: DocumentMut::new(), crlf: false }
+        Self { home: home.clone(), document: DocumentMut::new(), opened: DocumentMut::new(), crlf: false }
     }
 
     pub fn open(home: &Home) -> Result<Self> {
         let Some(source) = Source::read(&home.config_file())? else { return Ok(Self::empty(home)) };
-        let document = source.text.parse().map_err(|error| source.explain(Problem::syntax(&error, &source.text)))?;
-        Ok(Self { home: home.clone(), document, crlf: source.text.contains("\r\n") })
+        let document: DocumentMut =
+            source.text.parse().map_err(|error| source.explain(Problem::syntax(&error, &source.text)))?;
+        Ok(Self { home: home.clone(), opened: document.clone(), document, crlf: source.text.contains("\r\n") })
     }
 
     /// What stands at a dotted key, with secrets hidden. An empty key is the whole file.
@@ -169,17 +174,42 @@ impl Draft {
         config.map_err(|problem| anyhow!("[{group}.{name}]: {}", problem.message))
     }
 
+    /// Keeps every other steadyclaw from writing the config, for as long as the result is held.
+    pub fn lock(home: &Home) -> Result<File> {
+        home.lock("config")
+    }
+
+    /// Reads, changes and writes the file, with no other writer in between.
+    pub fn change<T>(home: &Home, change: impl FnOnce(&mut Self) -> Result<T>) -> Result<(Self, T)> {
+        let _lock = Self::lock(home)?;
+        let mut draft = Self::open(home)?;
+        let result = change(&mut draft)?;
+        draft.write()?;
+        draft.opened = draft.document.clone();
+        Ok((draft, result))
+    }
+
+    /// Writes this draft's changes, and keeps what others have saved since it was opened, however long ago that was.
+    pub fn save(&mut self) -> Result<()> {
+        let carry_over = |saved: &mut Self| {
+            merge(self.opened.as_table(), self.document.as_table(), saved.document.as_table_mut(), "")
+        };
+        *self = Self::change(&self.home, carry_over).context("the config was not saved")?.0;
+        Ok(())
+    }
+
     /// Replaces the file in one step, readable by its user only.
-    pub fn save(&self) -> Result<()> {
-        self.home.create()?;
+    fn write(&self) -> Result<()> {
         let Source { file, text } = self.source();
         // A config that is a link into someone's dotfiles stays one.
         let file = file.canonicalize().unwrap_or(file);
         let write = || -> std::io::Result<()> {
-            let mut new = tempfile::NamedTempFile::new_in(file.parent().unwrap_or(self.home.root()))?;
+            let folder = file.parent().unwrap_or(self.home.root());
+            let mut new = tempfile::NamedTempFile::new_in(folder)?;
             new.write_all(text.as_bytes())?;
             new.as_file().sync_all()?;
-            Ok(new.persist(&file).map(drop)?)
+            new.persist(&file)?;
+            File::open(folder)?.sync_all()
         };
         write().with_context(|| format!("cannot write {}", file.display()))
     }

@@ -7,6 +7,7 @@ mod error;
 mod gateway;
 mod hooks;
 mod memory;
+mod merge;
 mod secrets;
 mod source;
 #[cfg(test)]

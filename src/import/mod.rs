@@ -117,10 +117,10 @@ impl Import<'_> {
     /// The ledger comes second: after a crash between the two, the next run finds the settings and keeps them.
     async fn save(&mut self) -> Result<()> {
         let marks = std::mem::take(&mut self.unsaved);
-        let Some(admin) = self.writer() else { return Ok(()) };
-        if self.is_config_changed {
+        if self.is_config_changed && self.writer().is_some() {
             self.config.save()?;
         }
+        let Some(admin) = self.writer() else { return Ok(()) };
         admin.transact(move |tx| marks.iter().try_for_each(|(key, mark)| tx.note_import(key, *mark))).await
     }
 

@@ -110,3 +110,31 @@ async fn with_no_arguments_it_sets_itself_up_and_chats() {
     assert_eq!(console.ended().await, Some(0));
     assert!(world.read("config.toml").contains("${OPENAI_API_KEY}"));
 }
+
+#[tokio::test]
+async fn what_is_saved_while_init_waits_for_an_answer_is_kept() {
+    let mut world = new_machine();
+    world.env.remove("TELEGRAM_BOT_TOKEN");
+    let mut console = Console::open(&world, &["init"]);
+    console.at("Provider [openai]: ", "\r").await;
+    world.cli(&["config", "set", "agent.timezone", "Europe/Vienna"]).await;
+    console.at("API key: ", &format!("{}\r", KEYS[0])).await;
+    console.at("Model: ", "big\r").await;
+    crate::wait::until("the model to be saved", || world.read("config.toml").contains("openai/big")).await;
+    world.write("config.toml", &format!("# From an editor.\n{}", world.read("config.toml").replace("Vienna", "Oslo")));
+    console.at("to skip: ", &format!("{TOKEN}\r")).await;
+    console.at("pair later: ", "\r").await;
+    assert_eq!(console.ended().await, Some(0));
+    for kept in ["# From an editor.", "Europe/Oslo", "openai/big", TOKEN] {
+        assert_has!(world.read("config.toml"), kept);
+    }
+}
+
+#[tokio::test]
+async fn config_set_many_times_at_once_loses_no_change() {
+    let world = World::new();
+    let keys = Vec::from_iter((0..16).map(|number| format!("shell.secrets.KEY_{number}_")));
+    let set = async |key: &String| world.cli(&["config", "set", key, "a-long-secret"]).await;
+    futures_util::future::join_all(keys.iter().map(set)).await;
+    assert_eq!(world.read("config.toml").matches("a-long-secret").count(), keys.len());
+}

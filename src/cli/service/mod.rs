@@ -167,8 +167,8 @@ impl Service {
 
     pub async fn install(&self) -> Result<Report> {
         let Self { home, manager } = self;
-        let (definition, variables) = (self.definition()?, Variables::gather(home)?);
-        variables.check_config(home).await?;
+        let definition = self.definition()?;
+        Variables::gather(home)?.check_config(home).await?;
         let root = home.root().display();
         ensure!(
             fs::metadata(home.root())?.uid() == rustix::process::geteuid().as_raw(),
@@ -183,8 +183,8 @@ impl Service {
             before == State::Running || control::ask_to_hand_over(home).await?,
             "steadyclaw is already running on {root}; stop it first"
         );
-        home.create()?;
-        variables.save(home)?;
+        // They are gathered anew, since another shell may have saved its own meanwhile.
+        home.lock("service").and_then(|_lock| Variables::gather(home)?.save(home))?;
         replace(&manager.file(), &definition, 0o644)?;
         manager.start().await?;
         let started = tokio::time::timeout(START_WITHIN, self.until_it_serves()).await;
