@@ -1,5 +1,7 @@
 //! `backup` and `restore`. What the platforms read back after one is in the contract.
 
+mod released;
+
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;

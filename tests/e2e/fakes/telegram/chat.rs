@@ -37,7 +37,7 @@ impl Chat {
     }
 
     /// Makes the message, and no update.
-    pub(super) fn write(&self, fields: Value) -> Value {
+    pub fn write(&self, fields: Value) -> Value {
         let mut state = self.shared.state();
         state.places.extend([(self.id, None), (self.id, self.topic)]);
         let mut message = message(state.new_message_id(), self.id, self.topic, self.person());
