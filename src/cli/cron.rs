@@ -1,10 +1,8 @@
 //! `cron add|list|show|next|run|runs|pause|resume|allow|rm`
 
-use std::path::PathBuf;
-
 use anyhow::{Error, Result};
 use clap::ArgGroup;
-use tools::{Caller, Role};
+use tools::Caller;
 
 use super::output::Output;
 use super::tasks::{self, Id, Listing, Placement, Tasks};
@@ -124,9 +122,7 @@ async fn add(flags: Add, home: &Home, jobs: &Tasks) -> Result<()> {
     let (timing, rights) = (Timing { at, every, cron, zone: tz, on_demand }, placement.rights()?);
     let job =
         NewJob { name, action, timing, rights, skips_missed: skip_missed, urgent }.checked().map_err(Error::msg)?;
-    let workspace = home.workspace();
-    let (files, state) = (workspace.join("files"), PathBuf::new());
-    let owner = Caller { role: Role::Owner, files, state, workspace, owns_workspace: true };
+    let owner = Caller::owner(home.root(), &home.workspace());
     job.check_reach(home.root(), &owner).map_err(Error::msg)?;
     jobs.add(&placement, move |tx, origin, to, zone| job.create(tx, origin, to, zone)?.map_err(Error::msg)).await
 }

@@ -161,7 +161,8 @@ impl Engine {
         let (workspace, owns_workspace) = (self.agents.get(&session.agent).workspace.clone(), session.scope == OWNER);
         let folder = self.home.root().join("scopes").join(folder_name(&session.scope));
         let files = if owns_workspace { &workspace } else { &folder }.join("files");
-        Caller { role, files, state: folder.join("state"), workspace, owns_workspace }
+        let (state, home) = (folder.join("state"), self.home.root().to_owned());
+        Caller { role, files, state, workspace, owns_workspace, home, untrusted: false }
     }
 }
 

@@ -98,16 +98,12 @@ fn read_text(path: &Path, limit: usize) -> io::Result<String> {
 
 #[cfg(test)]
 mod tests {
-    use tools::Role;
-
     use super::*;
 
     fn composed(files: &[(&str, &[u8])], owns_workspace: bool, persona: usize) -> Prompt {
         let folder = tempfile::tempdir().unwrap();
         files.iter().for_each(|(name, bytes)| fs::write(folder.path().join(name), bytes).unwrap());
-        let workspace = folder.path().to_owned();
-        let (files, state) = (workspace.join("files"), workspace.join("state"));
-        let caller = Caller { role: Role::Owner, files, state, workspace, owns_workspace };
+        let caller = Caller { owns_workspace, ..Caller::owner(folder.path(), folder.path()) };
         compose(&caller, false, Budget { context: 0, persona, tool_tokens: None })
     }
 

@@ -179,8 +179,7 @@ fn fuzz_the_arguments_of_a_tool_in_the_store_are_understood_or_refused() {
     let folder = tempfile::tempdir().unwrap();
     let home = Home::at(folder.path()).unwrap();
     let (toolbox, workspace) = (Toolbox::new(&home, &Config::default()).unwrap(), home.workspace());
-    let (files, state) = (workspace.join("files"), workspace.join("state"));
-    let caller = Caller { role: Role::Owner, files, state, workspace, owns_workspace: true };
+    let caller = Caller::owner(home.root(), &workspace);
     let calls = [
         json!({"schedule": {"prompt": "p", "at": "9am", "every": "1d", "to": "bot:1", "rights": ["host:a"]}}),
         json!({"schedule": {"action": "pause", "id": 1}}),

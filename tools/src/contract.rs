@@ -1,7 +1,7 @@
 //! What the product asks of a tool.
 
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
@@ -51,6 +51,25 @@ pub struct Caller {
     pub workspace: PathBuf,
     /// Whether the scope is the owner's own, whose `files` lie inside `workspace`. In a group it never is.
     pub owns_workspace: bool,
+    /// steadyclaw's own folder. Paths are remembered relative to it, because a restore may put it elsewhere.
+    pub home: PathBuf,
+    /// The model had untrusted text in view when it made the call, so what the call writes is untrusted too.
+    pub untrusted: bool,
+}
+
+impl Caller {
+    /// The owner in their own scope, with nothing untrusted in view.
+    pub fn owner(home: &Path, workspace: &Path) -> Self {
+        Self {
+            role: Role::Owner,
+            files: workspace.join("files"),
+            state: home.join("scopes/owner/state"),
+            workspace: workspace.to_owned(),
+            owns_workspace: true,
+            home: home.to_owned(),
+            untrusted: false,
+        }
+    }
 }
 
 /// A call that is ready to run.

@@ -39,8 +39,7 @@ impl Home {
     }
 
     pub fn owner(&self) -> Caller {
-        let (files, state) = (self.path("workspace/files"), self.path("scopes/owner/state"));
-        Caller { role: Role::Owner, files, state, workspace: self.path("workspace"), owns_workspace: true }
+        Caller::owner(&self.path(""), &self.path("workspace"))
     }
 
     pub fn member(&self) -> Caller {

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow};
 use serde_json::json;
-use tools::{Caller, PolicyConfig, Role, ShellConfig};
+use tools::{Caller, PolicyConfig, ShellConfig};
 
 use super::Check;
 use super::finding::Finding;
@@ -28,8 +28,7 @@ pub fn sandbox(home: &Home) -> Check<'_> {
         }
         let scratch = tempfile::tempdir()?;
         fs::write(scratch.path().join("secret"), "\n")?;
-        let [files, state, workspace] = ["files", "state", "workspace"].map(|name| scratch.path().join(name));
-        let caller = Caller { role: Role::Owner, files, state, workspace, owns_workspace: false };
+        let caller = Caller { owns_workspace: false, ..Caller::owner(scratch.path(), scratch.path()) };
         let shell = tools::shell_tool(&ShellConfig::default(), &PolicyConfig::default(), home.root());
         let call = json!({"command": "read -r 2>&- < ../secret && echo loose || echo confined"}).to_string();
         let output = shell.prepare(&call, &caller).map_err(|why| anyhow!(why))?.run.await;
