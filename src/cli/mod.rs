@@ -12,6 +12,7 @@ mod doctor;
 mod editor;
 mod grants;
 mod import;
+mod in_command;
 mod init;
 mod memory;
 mod missions;
@@ -189,8 +190,11 @@ pub fn main() -> ExitCode {
 fn execute(cli: Cli) -> Result<()> {
     let is_daemon = matches!(cli.command, Some(Command::Run | Command::Service(service::Command::Run { .. })));
     start_log(if is_daemon { LevelFilter::INFO } else { LevelFilter::ERROR })?;
+    in_command::refuse_in_sandbox()?;
+    let home = Home::locate()?;
+    in_command::explain_missing_variables(&home);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let result = runtime.block_on(dispatch(cli.command, &Home::locate()?, Output { json: cli.json }));
+    let result = runtime.block_on(dispatch(cli.command, &home, Output { json: cli.json }));
     // A thread that waits for a line of input would otherwise hold up the exit.
     runtime.shutdown_background();
     result

@@ -1,6 +1,7 @@
 //! The tools that a model may call, and the policy that says which calls run.
 
 mod contract;
+mod disk;
 mod files;
 mod helper;
 mod http;
@@ -18,6 +19,7 @@ mod text;
 mod web;
 
 pub use contract::*;
+pub use disk::{Disk, Supply};
 pub use files::{Export, Import, file_tools};
 pub use helper::{helper_command, own_program, run_helper_if_asked};
 pub use http::HttpBuilder;
@@ -25,7 +27,7 @@ pub use mcp::{Mcp, McpConfig};
 pub use policy::{Autonomy, Decision, Level, PolicyConfig, Situation, fits, overlap};
 pub use rap::{CallName, Callback, Choice, Dispatch, Invocation, Notification, Rap, RapConfig, RapRun};
 pub use registry::Registry;
-pub use shell::environment::lasting_variables;
+pub use shell::environment::{IN_SANDBOX, OUTSIDE_SANDBOX, RUN_BY_MODEL, lasting_variables};
 pub use shell::{NO_OUTPUT, ShellConfig, has_sandbox, shell_tool};
 pub use skills::{Skill, Skills, StagedSkill, opens_skill, skill_tool};
 pub use text::{head_and_tail, parse_arguments};

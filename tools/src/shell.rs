@@ -5,6 +5,7 @@
 
 mod capture;
 pub(crate) mod environment;
+mod limits;
 mod processes;
 mod readable;
 mod request;
@@ -191,6 +192,7 @@ impl Tool for Shell {
             needs: needs.clone(),
             secrets,
             sandbox,
+            home: self.home.clone(),
             private,
             caller: caller.clone(),
             environment: self.environment.clone(),

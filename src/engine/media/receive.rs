@@ -9,7 +9,7 @@ use providers::{Completion, Failure, Message, Picture, Request, UserMessage};
 use tokio::fs::File;
 use tokio::io::{AsyncReadExt, AsyncSeekExt, AsyncWriteExt};
 use tokio_util::sync::CancellationToken;
-use tools::Import;
+use tools::{Disk, Import};
 
 use super::pictures::{MAX_PICTURE_BYTES, encode};
 use super::size;
@@ -160,10 +160,12 @@ impl Job<'_> {
             _ => Ok(()),
         };
         check(self.file.size.unwrap_or(0))?;
+        Disk::of(&saved)?.expect_room(self.file.size.unwrap_or(0))?;
         let (mut download, mut bytes) = (files.fetch(&self.file).await?, 0);
         while let Some(piece) = download.try_next().await? {
             bytes += piece.len() as u64;
             check(bytes)?;
+            Disk::of(&saved)?.expect_room(piece.len() as u64)?;
             saved.write_all(&piece).await?;
         }
         saved.flush().await?;

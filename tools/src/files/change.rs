@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::place::{Place, expect_regular, open_regular, read_whole};
 use super::{MAX_FILE_BYTES, blocking, expect_text, file_tool, too_large};
-use crate::{Action, Caller, Intent, Tool, parse_arguments};
+use crate::{Action, Caller, Disk, Intent, Tool, parse_arguments};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -136,20 +136,25 @@ fn save(place: &Place, content: &str, write: fn(&Dir, &Path, &str) -> io::Result
 }
 
 fn append_to(folder: &Dir, name: &Path, content: &str) -> io::Result<()> {
+    Disk::of(folder)?.expect_room(content.len() as u64)?;
     let mut file = open_regular(folder, name, OpenOptions::new().append(true).create(true))?;
     file.write_all(content.as_bytes())?;
     file.sync_all()
 }
 
 fn replace(folder: &Dir, name: &Path, content: &str) -> io::Result<()> {
-    let mut draft = TempFile::new(folder)?;
-    match folder.symlink_metadata(name) {
-        Ok(existing) => {
-            expect_regular(&existing)?;
-            draft.as_file().set_permissions(existing.permissions())?;
-        }
-        Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+    let existing = match folder.symlink_metadata(name) {
+        Ok(existing) => expect_regular(&existing).map(|()| Some(existing))?,
+        Err(error) if error.kind() == io::ErrorKind::NotFound => None,
         Err(error) => return Err(error),
+    };
+    // Making a file smaller is how someone with no shell cleans up.
+    if existing.as_ref().is_none_or(|existing| existing.len() < content.len() as u64) {
+        Disk::of(folder)?.expect_room(content.len() as u64)?;
+    }
+    let mut draft = TempFile::new(folder)?;
+    if let Some(existing) = existing {
+        draft.as_file().set_permissions(existing.permissions())?;
     }
     draft.write_all(content.as_bytes())?;
     draft.as_file().sync_all()?;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -18,6 +18,11 @@ const CERTIFICATES: &str = "SSL_CERT_FILE SSL_CERT_DIR CURL_CA_BUNDLE REQUESTS_C
 /// What finds the owner's own agents, keychain and desktop.
 const SESSION: &str = "HOME TMPDIR SHELL SSH_AUTH_SOCK GNUPGHOME CARGO_HOME DOCKER_HOST KUBECONFIG DISPLAY XAUTHORITY \
     WAYLAND_DISPLAY DBUS_SESSION_BUS_ADDRESS XDG_RUNTIME_DIR XDG_CONFIG_HOME XDG_DATA_HOME XDG_CACHE_HOME";
+
+/// Tells steadyclaw's own command line where the model runs it, which is one of the two below.
+pub const RUN_BY_MODEL: &str = "STEADYCLAW_RUN_BY_MODEL";
+pub const IN_SANDBOX: &str = "sandboxed";
+pub const OUTSIDE_SANDBOX: &str = "unsandboxed";
 
 /// Nobody is at the keyboard.
 const UNATTENDED: [(&str, &str); 2] = [("TERM", "dumb"), ("GIT_TERMINAL_PROMPT", "0")];
@@ -55,6 +60,12 @@ impl Environment {
         }
     }
 
+    /// `own_home` is steadyclaw's folder, which need not be in the usual place.
+    pub fn unsandboxed(&self, own_home: &Path) -> Variables {
+        let ours = [("STEADYCLAW_HOME".into(), own_home.into()), (RUN_BY_MODEL.into(), OUTSIDE_SANDBOX.into())];
+        self.outside().into_iter().chain(ours).collect()
+    }
+
     pub fn outside(&self) -> Variables {
         self.select(&[ALWAYS, PROXIES, CERTIFICATES, SESSION])
     }
@@ -65,6 +76,7 @@ impl Environment {
         let mut path = self.0["PATH"].clone();
         path.extend([":".as_ref(), home.join(".local/bin").as_os_str()]);
         variables.extend([("HOME".into(), home.into()), ("TMPDIR".into(), scratch.into()), ("PATH".into(), path)]);
+        variables.push((RUN_BY_MODEL.into(), IN_SANDBOX.into()));
         variables
     }
 
@@ -86,9 +98,10 @@ impl Environment {
             config += &format!("\t{key} = \"{value}\"\n");
         }
         // Commands write in this folder, and only an exclusive create is sure to follow no link of theirs.
-        match File::create_new(path) {
+        match File::create_new(&path) {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
-            file => file?.write_all(config.as_bytes()),
+            // An empty file, left by a full disk, would stay for good.
+            file => file?.write_all(config.as_bytes()).or_else(|error| fs::remove_file(&path).and(Err(error))),
         }
     }
 

@@ -8,6 +8,9 @@ pub struct Process {
     pub id: Pid,
     pub parent: Pid,
     pub group: Pid,
+    pub threads: u64,
+    /// Its page faults and processor time, with those of the children that it has reaped.
+    pub activity: u64,
 }
 
 impl Process {
@@ -16,8 +19,12 @@ impl Process {
         let stat = fs::read(format!("/proc/{id}/stat")).ok()?;
         // A process picks its own name, so the fields are counted from the parenthesis that closes it.
         let fields = str::from_utf8(stat.rsplit(|byte| *byte == b')').next()?).ok()?;
-        let mut ids = fields.split_whitespace().skip(1).map(|field| pid(field.parse().ok()?));
-        Some(Self { id, parent: ids.next()??, group: ids.next()?? })
+        let fields = Vec::from_iter(fields.split_whitespace().take(18));
+        // By the numbers that proc_pid_stat(5) gives them.
+        let number = |field: usize| fields.get(field - 3)?.parse::<u64>().ok();
+        let id_in = |field| pid(number(field)?.try_into().ok()?);
+        let activity = (10..=17).filter_map(number).sum();
+        Some(Self { id, parent: id_in(4)?, group: id_in(5)?, threads: number(20)?, activity })
     }
 
     pub fn all() -> impl Iterator<Item = Self> {

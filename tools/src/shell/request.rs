@@ -11,7 +11,8 @@ use tokio::process::Command;
 use super::environment::Environment;
 use super::sandbox::{self, Confinement, Sandbox};
 use super::supervisor::Plan;
-use super::{capture, readable};
+use super::{capture, limits, readable};
+use crate::disk::unless_full;
 use crate::paths::real_path;
 use crate::{Caller, Capability, Output};
 
@@ -28,6 +29,8 @@ pub struct Request {
     pub needs: Vec<Capability>,
     pub secrets: BTreeMap<String, SecretString>,
     pub sandbox: Option<Sandbox>,
+    /// steadyclaw's home folder.
+    pub home: PathBuf,
     /// The assistant's own folders.
     pub private: Vec<PathBuf>,
     pub caller: Caller,
@@ -56,10 +59,12 @@ impl Request {
         };
         let (mut text, status) = match finished.await {
             Ok(finished) => finished,
-            Err(error) => return Output::failed(format!("Could not run the command: {error}.")),
+            Err(error) => return Output::failed(format!("Could not run the command: {}.", limits::explain(&error))),
         };
         let failed = !status.success();
-        let may_be_blocked = is_sandboxed && (failed || SIGNS_OF_A_BLOCK.iter().any(|sign| text.contains(sign)));
+        let is_unexplained = failed && !limits::is_named_in(&text);
+        let may_be_blocked =
+            is_sandboxed && (is_unexplained || SIGNS_OF_A_BLOCK.iter().any(|sign| text.contains(sign)));
         if failed {
             capture::add_line(&mut text, &format!("[{status}]"));
         } else if text.is_empty() {
@@ -80,21 +85,32 @@ impl Request {
                 let variables = self.environment.inside(&home, &confinement.scratch, confinement.network);
                 (Some(confinement), variables)
             }
-            None => (None, self.environment.outside()),
+            None => (None, self.environment.unsandboxed(&self.home)),
         };
         variables.extend(self.secrets.iter().map(|(name, value)| (name.into(), value.expose_secret().into())));
-        Ok(Plan { command: self.command, folder, variables, timeout_seconds: self.timeout_seconds, confinement })
+        let guarded = self.private.into_iter().chain([folder.clone()]).collect();
+        Ok(Plan {
+            command: self.command,
+            folder,
+            variables,
+            timeout_seconds: self.timeout_seconds,
+            confinement,
+            guarded,
+        })
     }
 
     /// What the command may touch, and its private home.
     fn confine(&self, sandbox: Sandbox, folder: &Path) -> io::Result<(Confinement, PathBuf)> {
         let home = made_folder(&self.caller.state.join("home"))?;
-        self.environment.give_git_identity(&home, self.caller.owns_workspace)?;
+        let mut writable = vec![folder.to_owned()];
+        if home.exists() {
+            unless_full(self.environment.give_git_identity(&home, self.caller.owns_workspace))?;
+            writable.push(home.clone());
+        }
         let scratch = made_folder(&self.caller.state.join("tmp"))?.join(format!("{:x}", fastrand::u64(..)));
         let network = self.has_network();
         let mut readable = readable::programs(&self.environment, network, &self.private);
         readable.extend(real_path(&self.caller.workspace.join("skills")).filter(|skills| skills.exists()));
-        let mut writable = vec![folder.to_owned(), home.clone(), scratch.clone()];
         for need in &self.needs {
             match need {
                 Capability::Read(path) => readable.push(path.clone()),
@@ -106,8 +122,9 @@ impl Request {
     }
 }
 
+/// Its real path. On a full disk it may not have been made.
 fn made_folder(path: &Path) -> io::Result<PathBuf> {
-    fs::create_dir_all(path)
-        .and_then(|()| path.canonicalize())
+    unless_full(fs::create_dir_all(path))
+        .and_then(|_| real_path(path).ok_or(io::ErrorKind::InvalidFilename.into()))
         .map_err(|error| io::Error::other(format!("making {}: {error}", path.display())))
 }

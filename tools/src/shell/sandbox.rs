@@ -38,7 +38,7 @@ pub struct Confinement {
     pub sandbox: Sandbox,
     pub readable: Vec<PathBuf>,
     pub writable: Vec<PathBuf>,
-    /// The one of the writable folders that lasts only as long as the command.
+    /// A folder that lasts only as long as the command. The supervisor makes it, and adds it to the writable ones.
     pub scratch: PathBuf,
     pub network: bool,
 }

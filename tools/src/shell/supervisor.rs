@@ -20,8 +20,10 @@ use tokio::net::unix::pipe;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::environment::Variables;
+use super::limits::{self, Limits};
 use super::processes::Process;
 use super::sandbox::Confinement;
+use crate::disk::unless_full;
 
 pub const NAME: &str = "shell";
 
@@ -29,6 +31,7 @@ pub const NAME: &str = "shell";
 const TIMED_OUT: i32 = 124;
 const COULD_NOT_RUN: i32 = 125;
 const SIGNALLED: i32 = 128;
+const KILLED: i32 = SIGNALLED + Signal::KILL.as_raw();
 
 /// It holds secrets, which is why it is not passed as arguments.
 #[derive(Serialize, Deserialize)]
@@ -38,21 +41,22 @@ pub struct Plan {
     pub variables: Variables,
     pub timeout_seconds: u32,
     pub confinement: Option<Confinement>,
+    /// The command may not fill the disks that hold these.
+    pub guarded: Vec<PathBuf>,
 }
 
 pub fn main(_: Vec<OsString>) -> i32 {
     let supervised = || {
         let mut line = String::new();
         io::stdin().read_line(&mut line)?;
-        let plan: Plan = serde_json::from_str(&line)?;
-        let scratch = plan.confinement.as_ref().map(|confinement| &confinement.scratch);
-        scratch.map(fs::create_dir).transpose()?;
+        let mut plan: Plan = serde_json::from_str(&line)?;
+        let scratch = plan.confinement.as_mut().map(make_scratch).transpose()?.flatten();
         let code = tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(supervise(&plan));
-        scratch.map(|scratch| remove_scratch(scratch)).transpose()?;
+        scratch.map(|scratch| remove_scratch(&scratch)).transpose()?;
         code
     };
     supervised().unwrap_or_else(|error: io::Error| {
-        say(&format!("The command could not be run to its end: {error}."));
+        say(&format!("The command could not be run to its end: {}.", limits::explain(&error)));
         COULD_NOT_RUN
     })
 }
@@ -74,6 +78,7 @@ async fn supervise(plan: &Plan) -> io::Result<i32> {
     let mut lifeline = pipe::Receiver::from_owned_fd(io::stdin().as_fd().try_clone_to_owned()?)?;
     let (mut exits, mut terminate) = (signal(SignalKind::child())?, signal(SignalKind::terminate())?);
 
+    let mut limits = Limits::new(&plan.guarded);
     let bash = start(plan)?;
     let finished = async {
         loop {
@@ -85,16 +90,18 @@ async fn supervise(plan: &Plan) -> io::Result<i32> {
             }
         }
     };
-    let stopped = Ok(SIGNALLED + Signal::KILL.as_raw());
-    let (code, timed_out) = tokio::select! {
-        code = finished => (code, false),
-        () = tokio::time::sleep(Duration::from_secs(plan.timeout_seconds.into())) => (Ok(TIMED_OUT), true),
-        _ = lifeline.read_u8() => (stopped, false),
-        _ = terminate.recv() => (stopped, false),
+    let (code, note): (io::Result<_>, _) = tokio::select! {
+        code = finished => (code, None),
+        () = tokio::time::sleep(Duration::from_secs(plan.timeout_seconds.into())) => {
+            (Ok(TIMED_OUT), Some(format!("The command was stopped at its timeout, after {} s.", plan.timeout_seconds)))
+        }
+        note = limits.exceeded(bash) => (Ok(KILLED), Some(note)),
+        _ = lifeline.read_u8() => (Ok(KILLED), None),
+        _ = terminate.recv() => (Ok(KILLED), None),
     };
     end_everything(bash)?;
-    if timed_out {
-        say(&format!("The command was stopped at its timeout, after {} s.", plan.timeout_seconds));
+    if let Some(note) = note.or_else(|| limits.afterword(matches!(code, Ok(KILLED)))) {
+        say(&note);
     }
     code
 }
@@ -104,11 +111,13 @@ fn start(plan: &Plan) -> io::Result<Pid> {
     let mut command = plan.confinement.as_ref().map_or_else(|| Command::new("bash"), Confinement::bash);
     command.args(["-c", "--", &plan.command]).current_dir(&plan.folder).env_clear().envs(plan.variables.clone());
     command.stdin(Stdio::null()).stdout(output()?).process_group(0);
+    #[cfg(target_os = "linux")]
+    limits::offer_to_the_oom_killer(&mut command);
     let child = match &plan.confinement {
         Some(confinement) => confinement.spawn(command),
         None => command.spawn(),
     };
-    Ok(Pid::from_child(&child.map_err(|error| io::Error::other(format!("starting bash: {error}")))?))
+    Ok(Pid::from_child(&child.map_err(|error| io::Error::new(error.kind(), format!("starting bash: {error}")))?))
 }
 
 /// Kills our children until there are none: as each dies, its own become ours. Only we reap them, so none of their
@@ -147,6 +156,13 @@ fn was_killed(result: Result<(), Errno>) -> io::Result<bool> {
         Err(Errno::SRCH | Errno::PERM) => Ok(false),
         result => Ok(result.map(|()| true)?),
     }
+}
+
+/// On a full disk the command does without.
+fn make_scratch(confinement: &mut Confinement) -> io::Result<Option<PathBuf>> {
+    let scratch = unless_full(fs::create_dir_all(&confinement.scratch))?.then(|| confinement.scratch.clone());
+    confinement.writable.extend(scratch.clone());
+    Ok(scratch)
 }
 
 fn remove_scratch(scratch: &Path) -> io::Result<()> {

@@ -51,6 +51,7 @@ pub fn program(abi: ABI, network: bool) -> Vec<sock_filter> {
     ]);
     filter.sockets(network);
     filter.metadata();
+    filter.allocation();
     filter.other_processes();
     filter.side_doors();
     if abi < ABI::V6 {
@@ -93,6 +94,11 @@ impl Filter {
         for request in [FS_IOC_SETFLAGS as c_int, FS_IOC_FSSETXATTR, FS_IOC_ENABLE_VERITY] {
             self.add(&[SYS_ioctl], Is(1, request), UNSUPPORTED);
         }
+    }
+
+    /// One call can take a whole disk, before any watch sees it. These two modes give room back.
+    fn allocation(&mut self) {
+        self.add(&[SYS_fallocate], Bits(1, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_COLLAPSE_RANGE, 0), MEDIATE);
     }
 
     /// A limit or a priority can stop the daemon as surely as a signal.

@@ -21,6 +21,8 @@ use rustix::process::getpid;
 
 use super::filter::FCHMODAT2;
 use super::kernel;
+use crate::disk::Disk;
+use crate::shell::limits::NO_ROOM;
 use crate::shell::processes::{Process, pid};
 use crate::shell::sandbox::NO_NETWORK;
 use crate::shell::supervisor::say;
@@ -28,7 +30,7 @@ use crate::shell::supervisor::say;
 /// If the thread fails, the listener closes, and the kernel refuses those calls from then on.
 pub fn start(listener: OwnedFd, writable: Vec<PathBuf>) -> io::Result<()> {
     let serve = move || {
-        if let Err(error) = (Mediator { writable, told_of_network: false }).serve(&listener) {
+        if let Err(error) = (Mediator { writable, told_of_network: false, told_of_disk: false }).serve(&listener) {
             say(&format!("The sandbox can no longer allow changes of mode or time: {error}."));
         }
     };
@@ -38,6 +40,7 @@ pub fn start(listener: OwnedFd, writable: Vec<PathBuf>) -> io::Result<()> {
 struct Mediator {
     writable: Vec<PathBuf>,
     told_of_network: bool,
+    told_of_disk: bool,
 }
 
 enum Verdict {
@@ -102,6 +105,7 @@ impl Mediator {
             libc::SYS_chown => (named(0), Change::Owner),
             #[cfg(target_arch = "x86_64")]
             libc::SYS_lchown => (named(AT_SYMLINK_NOFOLLOW), Change::Owner),
+            libc::SYS_fallocate => return self.judge_allocation(&at(None, 0).open(caller)?, c, d),
             libc::SYS_socket => return Err(self.refuse_network()),
             libc::SYS_kill if a as i32 <= 0 => return judge_group(caller, a as i32),
             libc::SYS_setpriority | libc::SYS_ioprio_set => return judge_process(caller, b as i32),
@@ -115,6 +119,19 @@ impl Mediator {
             say(NO_NETWORK);
         }
         Errno::ACCESS.into()
+    }
+
+    fn judge_allocation(&mut self, file: &OwnedFd, offset: u64, length: u64) -> io::Result<Verdict> {
+        let stat = rustix::fs::fstat(file)?;
+        let beyond_the_end = offset.saturating_add(length).saturating_sub(stat.st_size as u64).min(length);
+        let needed = beyond_the_end.max(length.saturating_sub(stat.st_blocks as u64 * 512));
+        if needed == 0 || Disk::of(file)?.expect_room(needed).is_ok() {
+            return Ok(Verdict::Proceed);
+        }
+        if !std::mem::replace(&mut self.told_of_disk, true) {
+            say(NO_ROOM);
+        }
+        Err(Errno::NOSPC.into())
     }
 
     fn change(&self, caller: i32, file: &OwnedFd, change: Change) -> io::Result<()> {

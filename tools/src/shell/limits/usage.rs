@@ -1,0 +1,54 @@
+//! What all the processes of a command use, as `/proc` tells it.
+
+use std::collections::HashMap;
+use std::fs;
+
+use rustix::process::getpid;
+
+use super::gauges::{Resource, field};
+use crate::shell::processes::Process;
+
+#[derive(Clone, Copy, Default)]
+pub struct Usage {
+    /// Bytes, since the command began.
+    pub written: u64,
+    pub memory: u64,
+    pub threads: u64,
+    /// Changes whenever one of its processes works.
+    pub activity: u64,
+}
+
+impl Usage {
+    /// Of all that descend from this process. What one that has ended did is counted for its parent.
+    pub fn of_command() -> Self {
+        let mut children = HashMap::<_, Vec<_>>::new();
+        Process::all().for_each(|process| children.entry(process.parent).or_default().push(process));
+        let (mut usage, mut parents) = (Self::default(), vec![getpid()]);
+        while let Some(id) = parents.pop() {
+            // A process that has just ended, or that hides these, counts as nothing.
+            let read = |name| fs::read_to_string(format!("/proc/{id}/{name}")).unwrap_or_default();
+            // The first misses mapped files and whole blocks, and the second misses a tmpfs.
+            let io = read("io");
+            usage.written += field(&io, "wchar:").max(field(&io, "write_bytes:")).unwrap_or(0);
+            if id != getpid() {
+                let status = read("status");
+                usage.memory += ["VmRSS:", "VmSwap:"].iter().filter_map(|name| field(&status, name)).sum::<u64>() << 10;
+            }
+            for child in children.remove(&id).unwrap_or_default() {
+                usage.threads += child.threads;
+                usage.activity += child.activity;
+                parents.push(child.id);
+            }
+        }
+        usage
+    }
+
+    pub fn of(&self, resource: Resource) -> u64 {
+        match resource {
+            Resource::Space => self.written,
+            Resource::Files => 0,
+            Resource::Memory => self.memory,
+            Resource::Threads => self.threads,
+        }
+    }
+}
