@@ -70,13 +70,13 @@ impl Watch {
     }
 
     /// Never returns for `None`, and returns early after a step back. A sleep does not count the time that the machine
-    /// is suspended, nor a step of its clock, so a long one is taken a minute at a time.
+    /// is suspended, nor a step of its clock, so a long one is taken in parts, which grow from a second to a minute.
     pub async fn sleep_until(&self, at: Option<Millis>) {
         let Some(at) = at else { return std::future::pending().await };
         while let left @ 1.. = at - now()
             && !self.has_stepped_back()
         {
-            sleep(left.min(MINUTE)).await;
+            sleep(left.min(millis(self.began.elapsed()).clamp(SECOND, MINUTE))).await;
         }
     }
 }

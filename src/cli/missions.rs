@@ -39,7 +39,7 @@ pub enum Command {
     Resume {
         /// As `list` shows it
         id: i64,
-        /// What one that is out of budget gets [default: as many as it has had]
+        /// How many to add to its budget [default: as many as it has had, if it is out of them]
         #[arg(long, value_parser = clap::value_parser!(u64).range(1..1 << 40))]
         tokens: Option<u64>,
     },

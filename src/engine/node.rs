@@ -114,8 +114,11 @@ impl Node {
 
     async fn fire_timers(&self) -> Infallible {
         let store = &self.store;
-        let mut signals = store.signals();
+        let (mut signals, mut watch) = (store.signals(), clock::Watch::start());
         loop {
+            if watch.take_step_back() {
+                store.persist("follow a clock that was set back", |tx| tx.follow_clock()).await;
+            }
             // Whatever has been signalled so far is about to be seen.
             signals = signals.resubscribe();
             let engine = self.engine();
@@ -131,7 +134,7 @@ impl Node {
                 }
             };
             tokio::select! {
-                () = clock::sleep_until(next) => {}
+                () = watch.sleep_until(next) => {}
                 () = wait_for(&mut signals, &Signal::Timers) => {}
             }
         }

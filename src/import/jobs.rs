@@ -22,7 +22,7 @@ use crate::store::{ChatName, JobAction, OWNER, Sender, SessionKey, TERMINAL, Tas
 
 /// How the jobs are marked by which OpenClaw looks after itself.
 const HOUSEKEEPING: [&str; 3] = ["heartbeat:", "memory-core:", "skill-collection-review:"];
-const IN_SILENCE: &str = "\n\nUnless something has failed, answer NO_REPLY.";
+const IN_SILENCE: &str = "\n\nUnless something has failed, answer NO_REPLY and nothing else.";
 const RESUME: &str = "The jobs are paused. See `steadyclaw cron list`, and start each with `steadyclaw cron resume ID`. \
     One that lacks a right, such as the network, asks for it after its first run.";
 

@@ -139,8 +139,9 @@ impl Ingress {
             Ok(!is_allowed && tx.paired_role(account, id)?.is_none())
         };
         for (person, scope) in tx.members_with_tasks()? {
-            if has_lost_them(tx, &person, &scope)? {
-                tx.suspend_tasks_of(&person, Some(&scope))?;
+            if person.starts_with(&format!("{account}:")) {
+                let is_shut_out = has_lost_them(tx, &person, &scope)?;
+                tx.set_shut_out(&person, &scope, is_shut_out)?;
             }
         }
         for (session, person, scope) in tx.members_at_work(account)? {

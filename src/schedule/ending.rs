@@ -9,8 +9,6 @@ use crate::store::{JobAction, Plan, RunOutcome, ScheduledJob, TaskKind, TaskStat
 
 /// What a model answers when there is nothing to say.
 const SILENCES: [&str; 2] = ["NO_REPLY", "HEARTBEAT_OK"];
-/// A remark this short before one of them, such as "All is well.", is part of the silence.
-const MAX_REMARK_CHARS: usize = 300;
 
 #[derive(Clone)]
 pub struct Ending {
@@ -77,18 +75,24 @@ impl Desk<'_, '_> {
             return Ok((RunOutcome::Done, answers.join("\n\n")));
         }
         let last = answers.last().copied().unwrap_or_default();
-        Ok(worth_saying(last).map_or((RunOutcome::Silent, last.into()), |words| (RunOutcome::Done, words.into())))
+        Ok(worth_saying(last).map_or((RunOutcome::Silent, last.into()), |words| (RunOutcome::Done, words)))
     }
 }
 
-/// `None` for an answer that asks for silence.
-fn worth_saying(answer: &str) -> Option<&str> {
-    let is_dressing = |c: char| c.is_whitespace() || "*_`.!\"'".contains(c);
-    let bare = answer.trim_end_matches(is_dressing);
-    match SILENCES.iter().find_map(|silence| bare.strip_suffix(silence)) {
-        Some(remark) => Some(remark.trim_end_matches(is_dressing)).filter(|it| it.chars().count() > MAX_REMARK_CHARS),
-        None => Some(answer).filter(|_| !answer.trim().is_empty()),
+/// The answer without a marker of silence at its start, at its end or on a line of its own. `None` if that is all.
+fn worth_saying(answer: &str) -> Option<String> {
+    let is_marker = |word: &str| SILENCES.contains(&word.trim_matches(|c: char| !c.is_alphanumeric()));
+    let mut rest = Vec::from_iter(answer.lines().filter(|line| !is_marker(line))).join("\n");
+    // Not every language puts a space after a sentence.
+    let is_break = |c: char| c.is_whitespace() || "。！？".contains(c);
+    while let Some(word) = rest.trim_end().rsplit(is_break).next().filter(|word| is_marker(word)) {
+        rest.truncate(rest.trim_end().len() - word.len());
     }
+    let words = match rest.trim_start().split_once(char::is_whitespace) {
+        Some((first, others)) if is_marker(first) => others.trim(),
+        _ => rest.trim(),
+    };
+    (!words.is_empty()).then(|| words.into())
 }
 
 #[cfg(test)]
@@ -97,12 +101,16 @@ mod tests {
 
     #[test]
     fn silence_is_known_in_any_dress_and_never_swallows_a_report() {
-        for silence in ["NO_REPLY", " **HEARTBEAT_OK**\n", "`NO_REPLY`.", "All is well. HEARTBEAT_OK", ""] {
+        for silence in ["NO_REPLY", " **HEARTBEAT_OK**\n", "`NO_REPLY`.", "NO_REPLY NO_REPLY", ""] {
             assert_eq!(worth_saying(silence), None, "{silence}");
         }
-        let mention = "I would have said NO_REPLY, but the disk is full";
-        assert_eq!(worth_saying(mention), Some(mention));
-        let report = "word ".repeat(100);
-        assert_eq!(worth_saying(&format!("{report}\nNO_REPLY")), Some(report.trim()));
+        for whole in ["I would have said NO_REPLY, but the disk is full", "It failed with ERR_NO_REPLY"] {
+            assert_eq!(worth_saying(whole).unwrap(), whole);
+        }
+        for marked in ["Stopped. NO_REPLY", "Stopped.\n\n**HEARTBEAT_OK**\n", "NO_REPLY: Stopped."] {
+            assert_eq!(worth_saying(marked).unwrap(), "Stopped.");
+        }
+        assert_eq!(worth_saying("泵停了。NO_REPLY").unwrap(), "泵停了。");
+        assert_eq!(worth_saying("One\nNO_REPLY\nTwo").unwrap(), "One\nTwo");
     }
 }

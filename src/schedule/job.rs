@@ -16,7 +16,7 @@ use crate::store::{
 };
 
 /// A run that starts later than this after its time is late.
-const GRACE: Millis = 5 * MINUTE;
+pub const GRACE: Millis = 5 * MINUTE;
 /// So many failed runs in a row pause a job.
 const MAX_FAILURES: u32 = 5;
 /// With so many of its messages on their way, a job skips its runs.
@@ -88,6 +88,9 @@ impl NewJob {
             is_asked_for: false,
             is_watched: false,
             unconfirmed: None,
+            made_at: Some(tx.now),
+            start_in_words: self.timing.at.clone(),
+            caught_up_until: None,
         };
         let task = origin.draft(tx, self.name.as_deref().unwrap_or(self.action.text()), Plan::Job(job))?;
         let mut task = Task { audience: audience.unwrap_or(task.audience), urgent, next_at: first, ..task };
@@ -176,6 +179,10 @@ impl Desk<'_, '_> {
             (latest, missed, next) = (later, missed + 1, calendar.after(later));
         }
         self.task.next_at = next;
+        // The clock was behind and has come back, and these times had their runs before it fell.
+        if job.caught_up_until.is_some_and(|until| latest < until) && (missed > 0 || now - latest > GRACE) {
+            return Ok(None);
+        }
         let is_passed_over = next.is_some_and(|at| at <= now) || (job.skips_missed && now - latest > GRACE);
         missed += usize::from(is_passed_over);
         if missed > 0 {
@@ -235,7 +242,7 @@ impl Desk<'_, '_> {
         let lateness = lateness.map(|lateness| format!(" {lateness}")).unwrap_or_default();
         let brief = format!(
             "[{now}] Job {id} is due, so do it now.{lateness} Nobody is here to answer questions. Your answer goes to \
-             the chat; if there is nothing worth saying, answer NO_REPLY.\n\n{text}"
+             the chat; if there is nothing worth saying, answer NO_REPLY and nothing else.\n\n{text}"
         );
         let room = (self.settings.input_bytes)(&self.tx.session(worker)?).saturating_sub(brief.len());
         let events = self.take_events(room);

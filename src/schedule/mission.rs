@@ -1,7 +1,7 @@
 //! Missions: a goal that is worked on in bounded runs. Only the model's notes pass from one run to the next, so its
 //! prompts do not grow.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use tools::Capability;
 
 use super::{Desk, Ending, MAX_TEXT_BYTES, Origin, RELAYED, check_text, hire, notice};
@@ -54,6 +54,26 @@ impl NewMission {
         let worker = hire(tx, &mut task, None, rights)?;
         tx.set_allowance(worker, Allowance::of(*budget))?;
         tx.rest_task(&task).map(|()| task)
+    }
+}
+
+impl Mission {
+    /// Raises its budget, and returns what it then has left. What it has overspent stays spent, and comes out of
+    /// `more`, unless that would leave it nothing.
+    pub fn add_tokens(&mut self, tx: &mut Tx, payer: i64, more: u64) -> Result<u64> {
+        let allowance = tx.allowance(payer)?.context("a mission has no allowance")?;
+        let used = self.budget.saturating_sub_signed(allowance.tokens);
+        let base = if self.budget.saturating_add(more) > used { self.budget } else { used };
+        self.budget = base.saturating_add(more);
+        let left = self.budget - used;
+        tx.set_allowance(payer, Allowance { tokens: Allowance::of(left).tokens, ..allowance }).map(|()| left)
+    }
+}
+
+impl Task {
+    /// A mission may also have been paused, or got stuck, with its last tokens.
+    pub fn is_out_of_budget(&self, tx: &mut Tx) -> Result<bool> {
+        Ok(matches!(self.plan, Plan::Mission(_)) && tx.allowance(self.payer)?.is_none_or(|left| left.tokens <= 0))
     }
 }
 

@@ -19,6 +19,7 @@ mod post;
 mod quiet;
 mod restored;
 mod rights;
+mod set_back;
 mod tools;
 mod view;
 mod when;
@@ -61,6 +62,7 @@ pub struct Settings<'a> {
 pub fn tend(tx: &mut Tx, settings: &Settings, id: i64) -> Result<()> {
     let Some(task) = tx.lock_task(id)? else { return tx.forget_task(id) };
     let mut desk = Desk { tx, settings, task };
+    desk.follow_clock()?;
     desk.check_chats()?;
     desk.forward()?;
     let ending = desk.close_run()?;

@@ -6,7 +6,7 @@ use tools::{Capability, Role};
 
 use super::when::Calendar;
 use super::{MAX_TEXT_BYTES, TaskView, check_text};
-use crate::store::{Allowance, Holder, JobAction, Plan, Sender, Task, TaskKind, TaskState, Tx, When, verbatim};
+use crate::store::{Holder, JobAction, Plan, Sender, Task, TaskKind, TaskState, Tx, When, verbatim};
 
 pub const MAX_LISTED: usize = 50;
 const USAGE: &str = "Write `/tasks`, `/tasks ID`, `/tasks tell ID TEXT`, or `/tasks` with `pause`, `resume`, `run`, \
@@ -78,6 +78,11 @@ impl Asker<'_> {
         if task.state == TaskState::Cancelled || (task.state.has_ended() && !is_follow_up) {
             return Ok(Err(format!("{title} has ended.")));
         }
+        if !matches!(order, Order::Pause | Order::Cancel)
+            && let Some(why) = task.obstacle(tx)?
+        {
+            return Ok(Err(format!("{title} cannot go on, because {why}. Give that access back first, or cancel it.")));
+        }
         let done = match order {
             Order::Pause => pause(tx, &mut task)?,
             Order::Resume { tokens } => self.resume(tx, &mut task, *tokens)?,
@@ -99,6 +104,7 @@ impl Asker<'_> {
         if task.state == TaskState::Active {
             return Ok(Err("is not paused.".into()));
         }
+        let (is_spent, mut done) = (task.is_out_of_budget(tx)?, "goes on.".to_owned());
         match &mut task.plan {
             Plan::Job(job) => {
                 job.unconfirmed = None;
@@ -111,10 +117,9 @@ impl Asker<'_> {
             }
             Plan::Mission(mission) => {
                 mission.idle_runs = 0;
-                if task.state == TaskState::Spent {
-                    let more = tokens.unwrap_or(mission.budget);
-                    mission.budget = mission.budget.saturating_add(more);
-                    tx.set_allowance(task.payer, Allowance::of(more))?;
+                if let Some(more) = tokens.or(is_spent.then_some(mission.budget)) {
+                    let left = mission.add_tokens(tx, task.payer, more)?;
+                    done = format!("goes on, with {left} of {} tokens left.", mission.budget);
                 }
                 if task.state != TaskState::Paused {
                     task.next_at = Some(tx.now);
@@ -123,7 +128,7 @@ impl Asker<'_> {
             Plan::Child(_) => {}
         }
         (task.state, task.failures) = (TaskState::Active, 0);
-        Ok(Ok("goes on.".into()))
+        Ok(Ok(done))
     }
 
     fn tell(&self, tx: &mut Tx, task: &mut Task, text: &str, outside: bool) -> Answer {
@@ -138,8 +143,10 @@ impl Asker<'_> {
         }
         task.news.push(text.trim().into());
         task.outside |= outside;
+        if task.state == TaskState::Paused || task.is_out_of_budget(tx)? {
+            return Ok(Ok("will read that when it is resumed.".into()));
+        }
         match task.state {
-            TaskState::Paused | TaskState::Spent => return Ok(Ok("will read that when it is resumed.".into())),
             TaskState::Stuck => drop(self.resume(tx, task, None)?),
             // A sub-agent that has reported is at work again from now on.
             _ => task.state = TaskState::Active,
@@ -165,6 +172,7 @@ fn run_now(tx: &Tx, task: &mut Task) -> Result<String, String> {
         _ if task.run.is_some() => return Err("is running already.".into()),
         Plan::Job(job) => (job.is_asked_for, job.is_watched) = (true, true),
         Plan::Mission(_) if task.state == TaskState::Active => task.next_at = Some(tx.now),
+        Plan::Child(_) => return Err("runs when it is told something.".into()),
         _ => return Err("is not going. Resume it first.".into()),
     }
     Ok("is about to run.".into())

@@ -5,23 +5,40 @@ use channels::{Button, Purpose};
 use tools::Capability;
 
 use super::{Desk, Ending, RELAYED, notice};
-use crate::store::{Delivery, Input, MAX_NOTES, NO_SCOPE, ResultOf, Task, TaskState, verbatim};
+use crate::store::{ChatName, Delivery, Input, MAX_NOTES, NO_SCOPE, ResultOf, Task, TaskState, Tx, verbatim};
+
+impl Task {
+    /// Why it cannot go on, whatever it is told. It completes "because ...".
+    pub fn obstacle(&self, tx: &mut Tx) -> Result<Option<String>> {
+        if tx.is_shut_out(self)? {
+            return Ok(Some(format!("its person, `{}`, is shut out", self.sender.person)));
+        }
+        for chat in [self.home, self.audience] {
+            if !self.is_heard_in(tx, chat)? {
+                let session = tx.session(chat)?;
+                let how = if session.scope == NO_SCOPE { "is shut out" } else { "has other rights than it had" };
+                return Ok(Some(format!("its chat, `{}`, {how}", ChatName::from(session))));
+            }
+        }
+        Ok(None)
+    }
+
+    fn is_heard_in(&self, tx: &mut Tx, chat: i64) -> Result<bool> {
+        let scope = tx.session(chat)?.scope;
+        Ok(if chat == self.home { scope == self.scope } else { scope != NO_SCOPE })
+    }
+}
 
 impl Desk<'_, '_> {
     /// A chat may have changed hands since the task was made, and then it must hear nothing more. That may be a slip
     /// in the config, so a job or a mission is kept.
     pub(super) fn check_chats(&mut self) -> Result<()> {
-        let Task { id, state, home, audience, .. } = self.task;
-        if state != TaskState::Active || (self.is_listening(home)? && self.is_listening(audience)?) {
+        if self.task.state != TaskState::Active {
             return Ok(());
         }
+        let Some(why) = self.task.obstacle(self.tx)? else { return Ok(()) };
         self.tx.suspend_task(&mut self.task)?;
-        self.tx.tell_owner(notice(format!("I have stopped {} {id}, because its chat is shut out.", self.task.kind())))
-    }
-
-    fn is_listening(&mut self, chat: i64) -> Result<bool> {
-        let scope = self.tx.session(chat)?.scope;
-        Ok(if chat == self.task.home { scope == self.task.scope } else { scope != NO_SCOPE })
+        self.tx.tell_owner(notice(format!("I have stopped {} {}, because {why}.", self.task.kind(), self.task.id)))
     }
 
     /// Passes on what the worker has sent while it works.
@@ -58,7 +75,7 @@ impl Desk<'_, '_> {
     fn post(&mut self, chat: i64, delivery: &Delivery, outside: bool, run: Option<i64>) -> Result<()> {
         let quiet_hours = self.settings.quiet_hours.filter(|_| !self.task.urgent);
         let held_until = quiet_hours.and_then(|hours| hours.end_after(self.tx.now, self.settings.zone));
-        if !self.is_listening(chat)? || !self.tx.deliver_unasked(chat, delivery, run, held_until)? {
+        if !self.task.is_heard_in(self.tx, chat)? || !self.tx.deliver_unasked(chat, delivery, run, held_until)? {
             return Ok(());
         }
         let words = delivery.file.as_ref().map_or(&delivery.text, |file| &file.name);

@@ -26,6 +26,7 @@ mod hooks;
 mod imports;
 mod inbox;
 mod invocations;
+mod leaps;
 mod memories;
 mod nodes;
 mod one_offs;

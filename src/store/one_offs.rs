@@ -60,9 +60,10 @@ impl Tx<'_> {
             &[&ONE_OFF, &TIDY_BATCH],
         )?;
         ended.iter().try_for_each(|session| self.dispose_of(*session))?;
+        let before = self.expired_before(0)?;
         let expired = self.execute(
             "DELETE FROM requests WHERE id IN (SELECT id FROM requests WHERE expires_at < ?1 LIMIT ?2)",
-            &[&{ self.now }, &TIDY_BATCH],
+            &[&before, &TIDY_BATCH],
         )?;
         if expired.max(ended.len()) == TIDY_BATCH { self.set_timer(&Alarm::Tidy, self.now) } else { Ok(()) }
     }

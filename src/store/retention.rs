@@ -43,20 +43,23 @@ const EXPIRIES: &[(Millis, &str)] = &[
 
 impl Tx<'_> {
     pub(super) fn sweep(&mut self) -> Result<()> {
-        let mut most = self.give_up_waiting()?.max(self.expire_tasks(self.now - MONTH, BATCH)?);
+        let a_month_ago = self.expired_before(MONTH)?;
+        let mut most = self.give_up_waiting(a_month_ago)?.max(self.expire_tasks(a_month_ago, BATCH)?);
         for (age, delete) in EXPIRIES {
-            most = most.max(self.execute(delete, &[&(self.now - age), &BATCH])?);
+            let before = self.expired_before(*age)?;
+            most = most.max(self.execute(delete, &[&before, &BATCH])?);
         }
         self.tidy_requests()?;
-        let oldest_day = clock::day(self.now - USAGE, &TimeZone::UTC);
+        let oldest_day = clock::day(self.expired_before(USAGE)?, &TimeZone::UTC);
         self.execute("DELETE FROM usage WHERE day < ?1", &[&oldest_day])?;
-        self.execute("DELETE FROM pairings WHERE at < ?1", &[&(self.now - super::CODE_LIFETIME)])?;
+        let oldest_code = self.expired_before(super::CODE_LIFETIME)?;
+        self.execute("DELETE FROM pairings WHERE at < ?1", &[&oldest_code])?;
         self.set_timer(&Alarm::Sweep, self.now + if most == BATCH { 50 } else { DAY })
     }
 
     /// Ends month-old waits for an approval or for a channel. Returns the larger of the two counts.
-    fn give_up_waiting(&mut self) -> Result<usize> {
-        let params: super::Params = &[&(self.now - MONTH), &BATCH];
+    fn give_up_waiting(&mut self, before: Millis) -> Result<usize> {
+        let params: super::Params = &[&before, &BATCH];
         let unanswered: Vec<(i64, i64)> = self.all(
             "SELECT id, session FROM effects WHERE open = 1 AND since < ?1 AND state = 'awaiting'
              LIMIT ?2 /* FOR UPDATE */",

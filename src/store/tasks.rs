@@ -90,6 +90,14 @@ pub struct ScheduledJob {
     pub is_watched: bool,
     /// The last run, until it is known whether its message arrived.
     pub unconfirmed: Option<i64>,
+    #[serde(default)]
+    pub made_at: Option<Millis>,
+    /// Its first time as it was asked for, to be read again if the clock turns out to have been ahead then.
+    #[serde(default)]
+    pub start_in_words: Option<String>,
+    /// The times before this had passed when the clock was set back, so none of them is caught up again.
+    #[serde(default)]
+    pub caught_up_until: Option<Millis>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -205,13 +213,15 @@ impl Tx<'_> {
 
     /// Stores a locked task, and has the scheduler look at it.
     pub fn change_task(&mut self, task: &Task) -> Result<()> {
-        self.write_task(task)?;
+        // A time that lies ahead is how the scheduler learns that the clock has been set back.
+        let changed_at = self.task_changed_at(task.id)?.max(self.now);
+        self.write_task(task, changed_at)?;
         self.set_timer(&Alarm::Task(task.id), super::timers::AT_ONCE)
     }
 
     /// Stores a locked task that the scheduler has dealt with, until its next time.
     pub fn rest_task(&mut self, task: &Task) -> Result<()> {
-        self.write_task(task)?;
+        self.write_task(task, self.now)?;
         // A time that has come during a run waits for that run's end, which sets the timer.
         match task.next_at.filter(|at| task.state == TaskState::Active && (task.run.is_none() || *at > self.now)) {
             Some(at) => self.set_timer(&Alarm::Task(task.id), at),
@@ -224,10 +234,14 @@ impl Tx<'_> {
         self.clear_timer(&Alarm::Task(id))
     }
 
-    fn write_task(&mut self, task: &Task) -> Result<()> {
+    pub fn task_changed_at(&mut self, id: i64) -> Result<Millis> {
+        self.one("SELECT since FROM tasks WHERE id = ?1", &[&id])
+    }
+
+    fn write_task(&mut self, task: &Task, changed_at: Millis) -> Result<()> {
         self.execute(
             "UPDATE tasks SET worker = ?2, payer = ?3, ended = ?4, since = ?5, body = ?6 WHERE id = ?1",
-            &[&task.id, &task.worker, &task.payer, &task.state.has_ended(), &{ self.now }, &Json(task)],
+            &[&task.id, &task.worker, &task.payer, &task.state.has_ended(), &changed_at, &Json(task)],
         )
         .map(drop)
     }
@@ -254,6 +268,27 @@ impl Tx<'_> {
     /// The members who have tasks, each with a scope that some are in.
     pub fn members_with_tasks(&mut self) -> Result<Vec<(String, String)>> {
         self.all("SELECT DISTINCT person, scope FROM tasks WHERE ended = 0 AND person <> 'owner'", &[])
+    }
+
+    /// Notes whether the config admits a member to a scope in which they have tasks, and if not, stops those.
+    pub fn set_shut_out(&mut self, person: &str, scope: &str, is_shut_out: bool) -> Result<()> {
+        if !is_shut_out {
+            return self.execute("DELETE FROM shut_out WHERE person = ?1 AND scope = ?2", &[&person, &scope]).map(drop);
+        }
+        self.execute(
+            "INSERT INTO shut_out (person, scope) VALUES (?1, ?2) ON CONFLICT DO NOTHING",
+            &[&person, &scope],
+        )?;
+        self.suspend_tasks_of(person, Some(scope))
+    }
+
+    /// Whether the task's person is neither admitted by the config nor paired.
+    pub fn is_shut_out(&mut self, task: &Task) -> Result<bool> {
+        self.one(
+            "SELECT EXISTS (SELECT 1 FROM shut_out WHERE person = ?1 AND scope = ?2
+                AND NOT EXISTS (SELECT 1 FROM people WHERE account || ':' || id = ?1))",
+            &[&task.sender.person, &task.scope],
+        )
     }
 
     pub fn suspend_tasks_of(&mut self, person: &str, scope: Option<&str>) -> Result<()> {

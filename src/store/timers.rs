@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::sql::Json;
 use super::{Signal, Tx};
-use crate::clock::{HOUR, MINUTE, Millis, SECOND};
+use crate::clock::{HOUR, Millis, SECOND};
 
 /// How many one transaction fires. Each step of a chat's answer may wait for one such transaction.
 const FIRED_AT_ONCE: usize = 8;
@@ -71,6 +71,7 @@ impl Tx<'_> {
 
     /// At a start: makes sure of a sweep, and ends waits that a changed config may have made needless.
     pub fn reset_timers(&mut self) -> Result<()> {
+        self.follow_clock()?;
         self.execute(
             "INSERT INTO timers (alarm, due_at) VALUES (?1, ?2) ON CONFLICT DO NOTHING",
             &[&Json(Alarm::Sweep), &(self.now + HOUR)],
@@ -84,20 +85,8 @@ impl Tx<'_> {
         self.execute(
             "UPDATE sessions SET due_at = ?1 WHERE due_at > ?1 AND failures > 0 AND claims = 0",
             &[&{ self.now }],
-        )?;
-        self.follow_clock()
-    }
-
-    /// Makes due the queued work that seems far off, since the clock may have been set back. The rare long wait that
-    /// was meant, as after a refused key, is begun again by the attempt. Timers keep their times.
-    pub fn follow_clock(&mut self) -> Result<()> {
-        for queue in ["sessions", "effects", "deliveries", "compactions"] {
-            let hurry = format!("UPDATE {queue} SET due_at = ?1 WHERE due_at > ?2");
-            if self.execute(&hurry, &[&{ self.now }, &(self.now + MINUTE)])? > 0 {
-                self.signal(Signal::Rescan);
-            }
-        }
-        Ok(())
+        )
+        .map(drop)
     }
 
     /// Fires a batch of the timers that are due, and returns when the next one is.
@@ -112,7 +101,7 @@ impl Tx<'_> {
                 Alarm::Release { session } => self.release_held(session)?,
                 Alarm::Resume { session } => self.resume_deferred(session)?,
                 Alarm::Overdue { call } => self.end_if_overdue(call)?,
-                Alarm::Sweep => self.sweep()?,
+                Alarm::Sweep => self.look_at_clock().and_then(|()| self.sweep())?,
                 Alarm::Tidy => self.tidy_requests()?,
             }
         }

@@ -149,6 +149,11 @@ impl Tx<'_> {
         Ok(rights.into_iter().map(|Json(right)| right).collect())
     }
 
+    /// Whether the worker has asked for a call that changes something.
+    pub fn has_acted(&mut self, worker: i64) -> Result<bool> {
+        self.one("SELECT EXISTS (SELECT 1 FROM effects WHERE session = ?1 AND read_only = 0)", &[&worker])
+    }
+
     /// Lets the calls whose outcome is unknown be made again.
     pub fn dismiss_unknown_calls(&mut self, worker: i64) -> Result<()> {
         let dismiss = "UPDATE effects SET checked = 1 WHERE session = ?1 AND state = 'unknown' AND checked = 0";

@@ -11,7 +11,7 @@ use crate::clock::{DAY, MINUTE};
 use crate::engine::{Prepared, StoreTool};
 use crate::schedule::mission::MAX_NOTE_BYTES;
 use crate::schedule::{DEFAULT_BUDGET, NewMission, Order, check_text, moment, parse_rights};
-use crate::store::{Effect, Next, Plan, Task, TaskKind, TaskState, Tx};
+use crate::store::{Effect, Next, Plan, Task, TaskKind, Tx};
 
 const DESCRIPTION: &str = "Work alone for hours or days on a goal (`text`), within `tokens` and rights \
     (as for schedule). tell passes on `text`. Its runs use update.";
@@ -139,8 +139,8 @@ impl StoreTool for Missions {
             if let Order::Tell { outside, .. } = &mut what {
                 *outside = effect.call.outside;
             }
-            let permit = |_: &mut Tx, task: &Task| {
-                let is_unpaid = task.state == TaskState::Spent && what == Order::Resume { tokens: None };
+            let permit = |tx: &mut Tx, task: &Task| {
+                let is_unpaid = what == Order::Resume { tokens: None } && task.is_out_of_budget(tx)?;
                 Ok(if is_unpaid {
                     Err("It is out of budget. Say how many more `tokens` it gets.".into())
                 } else {

@@ -156,7 +156,9 @@ async fn a_subscription_outlives_the_record_of_its_call_and_is_swept_once_it_has
         store.invoke().await;
         store.call_back(0, result(true), None).await;
         for (days, receipt) in [(100, Receipt::Taken), (200, Receipt::Gone)] {
-            store.run_in(days * DAY, |tx| tx.sweep()).await;
+            for day in [days - 1, days] {
+                store.run_in(day * DAY, |tx| tx.look_at_clock().and_then(|()| tx.sweep())).await;
+            }
             assert_eq!(store.call_back(days * DAY, event(true), Some("key")).await, receipt);
         }
         assert_eq!(store.run(|tx| tx.one::<usize>("SELECT COUNT(*) FROM invocations", &[])).await, 0);

@@ -211,7 +211,7 @@ async fn what_has_outlived_its_time_is_swept_and_the_transcript_is_not() {
         let (entries, deliveries) = (vec![entry(EntryKind::Said, "hello")], vec![Delivery::new(Purpose::Answer, "hi")]);
         store.commit(&store.slices().await[0], Advance { entries, deliveries, ..Advance::default() }).await;
         store.run(|tx| tx.first_time("key").and_then(|_| tx.reset_timers())).await;
-        for (days, is_forgotten) in [(29, false), (31, true)] {
+        for (days, is_forgotten) in [(29, false), (31, false), (32, true)] {
             let is_new =
                 store.run_in(days * clock::DAY, |tx| tx.fire_timers(no_tasks).and_then(|_| tx.first_time("key"))).await;
             assert_eq!(is_new, is_forgotten);

@@ -54,9 +54,12 @@ async fn a_one_off_session_goes_once_it_is_done_and_its_answer_lasts_as_long_as_
         store.echo().await;
         let open = store.request(ONE_OFF, None, "open").await;
         store.run(|tx| tx.reset_timers()).await;
-        for (later, kept) in
-            [(clock::MINUTE, [true; 3]), (clock::DAY, [true, false, true]), (31 * clock::DAY, [false, false, true])]
-        {
+        for (later, kept) in [
+            (clock::MINUTE, [true; 3]),
+            (clock::DAY, [true, false, true]),
+            (31 * clock::DAY, [true, false, true]),
+            (32 * clock::DAY, [false, false, true]),
+        ] {
             store.run_in(later, |tx| tx.fire_timers(no_tasks)).await;
             let rows = "SELECT (SELECT COUNT(*) FROM sessions), (SELECT COUNT(*) FROM transcript)";
             assert_eq!(store.run(|tx| tx.one::<(i64, i64)>(rows, &[])).await, (1, 0));

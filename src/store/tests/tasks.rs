@@ -137,6 +137,7 @@ async fn a_chat_that_changes_hands_hears_nothing_of_its_former_jobs() {
         store.run(move |tx| tx.change_task(&kept)).await;
         store.fire_in(0).await;
         store.fire_in(64 * DAY).await;
+        store.fire_in(65 * DAY).await;
         assert!(store.run(move |tx| tx.lock_task(job)).await.is_none());
     }
 }

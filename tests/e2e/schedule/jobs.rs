@@ -245,3 +245,11 @@ async fn in_a_cluster_each_job_runs_once() {
     }
     assert_eq!((first.owner().all().len(), first.model.requests().len()), (7, 3));
 }
+
+#[tokio::test]
+async fn a_marker_of_silence_swallows_no_words_and_is_not_sent() {
+    let world = world_at(NOON).await;
+    world.model.script([Reply::text("The cellar pump has stopped. NO_REPLY")]);
+    world.cli(&["cron", "add", "--at", "now", "--prompt", "Check the pump"]).await;
+    assert_eq!(world.owner().next().await.text, "The cellar pump has stopped.");
+}

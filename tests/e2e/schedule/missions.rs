@@ -209,3 +209,19 @@ async fn a_mission_reads_what_it_was_told_during_its_last_run_before_it_ends() {
     assert_has!(world.owner().expect("is done").await.text, "With a balcony.");
     assert_has!(brief(&world.model.request(3).await), "It needs a balcony");
 }
+
+#[tokio::test]
+async fn what_it_has_overspent_stays_spent_when_it_is_resumed() {
+    let world = world_at(NOON).await;
+    let gate = Gate::default();
+    let costly = || Reply::call("read_file", json!({"path": "x"})).using(90_000, 0);
+    world.model.script([costly(), costly().held(&gate), costly().held(&Gate::default())]);
+    world.cli(&["missions", "start", "Read", "--tokens", "50000"]).await;
+    world.owner().expect("has used up").await;
+    world.owner().exchange("/tasks resume 1", "goes on, with 10000 of 100000 tokens left").await;
+    assert_eq!(world.json(&["missions", "report", "1"]).await["tokens_used"], 90_000);
+
+    gate.open();
+    world.owner().expect("has used up").await;
+    assert_has!(world.cli(&["missions", "resume", "1", "--tokens", "1000"]).await, "1000 of 181000 tokens left");
+}

@@ -1,6 +1,7 @@
 //! Jobs, sub-agents and missions.
 
 mod children;
+mod clock;
 mod jobs;
 mod missions;
 mod rights;

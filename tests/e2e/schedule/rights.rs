@@ -8,7 +8,7 @@ use super::{brief, world_at};
 use crate::fakes::Server;
 use crate::fakes::model::Reply;
 use crate::wait;
-use crate::world::{MEMBER, World};
+use crate::world::{MEMBER, STRANGER, World};
 
 /// A model that, in each run, follows a skill that asks a local service with a key.
 fn brief_with_weather(world: &World) -> Server {
@@ -148,4 +148,40 @@ async fn a_command_is_refused_a_right_that_no_run_could_use() {
     world.owner().exchange("list it later", "never allows").await;
     add(&format!("write:{}", files.display())).await;
     assert_eq!(world.json(&["cron", "list"]).await.as_array().unwrap().len(), 1);
+}
+
+#[tokio::test]
+async fn no_order_claims_to_set_going_a_job_whose_person_is_shut_out() {
+    let mut world = world_at("2031-03-04T12:00:00Z").await;
+    world.model.script([Reply::call("schedule", json!({"prompt": "Think", "every": "1d"})), Reply::text("Set.")]);
+    world.member().exchange("set it", "Set.").await;
+    world.set("channels.telegram.allow_from", "[]");
+    world.wake_at("2031-03-04T13:00:00Z").await;
+    for order in ["resume", "run", "allow"] {
+        assert_has!(world.run(&["cron", order, "1"]).await.stderr, "its person, telegram:100002, is shut out");
+    }
+    world.set("channels.telegram.allow_from", &format!("[{MEMBER}]"));
+    world.wake_at("2031-03-04T14:00:00Z").await;
+    world.member().exchange("/tasks resume 1", "goes on").await;
+}
+
+#[tokio::test]
+async fn no_order_claims_to_set_going_a_task_whose_chat_is_shut_out() {
+    let world = world_at("2031-03-04T12:00:00Z").await;
+    let (guest, chat) = (world.telegram.private(STRANGER), format!("telegram:{STRANGER}"));
+    guest.exchange("hello", "pairing code").await;
+    let code = guest.texts()[0].split("code is ").nth(1).unwrap()[..8].to_owned();
+    world.cli(&["pairing", "approve", "telegram", &code]).await;
+    guest.expect("You are paired").await;
+    world.model.script([Reply::call("schedule", json!({"text": "Theirs", "every": "1d"})), Reply::text("Set.")]);
+    guest.exchange("set it", "Set.").await;
+    world.cli(&["cron", "add", "--every", "1d", "--text", "Ours", "--to", &chat]).await;
+    world.cli(&["cron", "pause", "2"]).await;
+    world.cli(&["pairing", "revoke", "telegram", &STRANGER.to_string()]).await;
+
+    assert_has!(world.run(&["cron", "resume", "1"]).await.stderr, "cannot go on");
+    for order in ["resume", "run"] {
+        world.owner().exchange(&format!("/tasks {order} 2"), &format!("its chat, {chat}, is shut out")).await;
+    }
+    world.cli(&["cron", "rm", "1"]).await;
 }
