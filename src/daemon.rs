@@ -118,9 +118,12 @@ impl Daemon {
         let epoch_file = engine.store.is_shared().then(|| home.root().join("epoch"));
         let last_epoch = epoch_file.as_ref().map(|file| fs::read_to_string(file).ok()?.parse().ok());
         let (node, zone) = (name.clone(), engine.zone.clone());
+        let accounts = engine.config.channels.clone();
         let joined = engine.store.transact(move |tx| {
             tx.evict_earlier(last_epoch.map(|epoch| (node.as_str(), epoch.unwrap_or(0))))?;
             tx.reset_timers()?;
+            // Before any waiting message is answered, which must be in its sender's own scope.
+            accounts.iter().try_for_each(|(account, access)| tx.review_owners(account, access))?;
             crate::schedule::resume_restored(tx, &zone, guest)?;
             join(tx, &node, guest)
         });

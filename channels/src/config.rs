@@ -9,6 +9,8 @@ use serde::de::{self, Deserializer, Visitor};
 
 use crate::Error;
 
+const EVERYONE: &str = "*";
+
 /// The keys of every kind in one struct, since `#[serde(flatten)]` would cost errors their line.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -24,8 +26,11 @@ pub struct ChannelConfig {
     pub app_secret: Option<SecretString>,
     pub api_url: Option<String>,
     pub proxy: Option<String>,
-    #[serde(deserialize_with = "ids")]
+    #[serde(deserialize_with = "named_ids")]
     pub owners: Vec<String>,
+    /// Owners' ids that are one person. It gives no rights.
+    #[serde(deserialize_with = "named_ids")]
+    pub same_person: Vec<String>,
     /// Members; `"*"` is everyone.
     #[serde(deserialize_with = "ids")]
     pub allow_from: Vec<String>,
@@ -51,6 +56,7 @@ impl Default for ChannelConfig {
             api_url: None,
             proxy: None,
             owners: Vec::new(),
+            same_person: Vec::new(),
             allow_from: Vec::new(),
             groups: Vec::new(),
             require_mention: true,
@@ -61,6 +67,14 @@ impl Default for ChannelConfig {
 }
 
 impl ChannelConfig {
+    /// The key of the list that lets this person speak, if one does.
+    pub fn list_admitting(&self, id: &str) -> Option<&'static str> {
+        if self.owners.iter().any(|owner| owner == id) {
+            return Some("owners");
+        }
+        self.allow_from.iter().any(|member| member == id || member == EVERYONE).then_some("allow_from")
+    }
+
     /// What must appear in no log, transcript or chat.
     pub fn secrets(&self) -> Vec<SecretString> {
         let proxy = self.proxy.as_deref().and_then(|proxy| Url::parse(proxy).ok());
@@ -100,6 +114,11 @@ pub(crate) fn token(secret: &str) -> Option<SecretString> {
 
 fn ids<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
     Ok(Vec::<Id>::deserialize(deserializer)?.into_iter().map(|id| id.0).collect())
+}
+
+/// An owner is always named, so here `"*"` is nobody.
+fn named_ids<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+    Ok(ids(deserializer)?.into_iter().filter(|id| id != EVERYONE).collect())
 }
 
 struct Id(String);

@@ -1,4 +1,4 @@
-//! `pairing list|approve|revoke`
+//! `pairing list|approve|first|revoke`
 
 use anyhow::{Result, bail};
 use serde_json::json;
@@ -10,6 +10,7 @@ use crate::clock;
 use crate::config::Draft;
 use crate::control::Admin;
 use crate::home::Home;
+use crate::store::OWNER;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -21,9 +22,19 @@ pub enum Command {
         channel: String,
         /// As the bot or `pairing list` shows it
         code: String,
-        /// With every right: only for your own account
+        /// With every right. Each owner of an account after the first has a memory of their own
         #[arg(long)]
         owner: bool,
+        /// As another account of the owner with this id, with the same memory
+        #[arg(long, value_name = "ID")]
+        same_as: Option<String>,
+    },
+    /// Make an owner the first of their account, who shares the terminal's memory, files and notices
+    First {
+        /// Such as telegram
+        channel: String,
+        /// As /whoami shows it
+        id: String,
     },
     /// Take a paired person's rights away
     Revoke {
@@ -62,16 +73,40 @@ pub async fn run(command: Command, home: &Home, out: Output) -> Result<()> {
             );
             out.result(&json!({ "requests": requests, "people": people }), text)
         }
-        Command::Approve { channel, code, owner } => {
-            let (channel, rights) = (account(&channel), if owner { Role::Owner } else { Role::Member });
-            let person = admin.transact(move |tx| tx.approve_pairing(&channel, &code, rights)).await?;
-            out.result(&person, format_args!("Paired {} (id {}) as {}.", person.name, person.id, role(person.role)))
+        Command::Approve { channel, code, owner: false, same_as: None } => {
+            let channel = account(&channel);
+            let person = admin.transact(move |tx| tx.pair_member(&channel, &code)).await?;
+            out.result(&person, format_args!("Paired {} (id {}) as member.", person.name, person.id))
+        }
+        Command::Approve { channel, code, same_as, .. } => {
+            let channel = account(&channel);
+            let (access, is_said) = (Draft::open(home)?.access(&channel)?, same_as.is_some());
+            let paired =
+                admin.transact(move |tx| tx.pair_owner(&channel, &code, &access, same_as.as_deref().map(str::trim)));
+            let (person, scope) = paired.await?;
+            let mut text = format!("Paired {} (id {}) as owner.", person.name, person.id);
+            if scope != OWNER && !is_said {
+                text += &format!(
+                    "\nThey have a memory and files of their own. If this account is yours too, list both of your ids in \
+                     channels.{}.same_person.",
+                    Key::new(&person.channel)
+                );
+            }
+            out.result(&person, text)
+        }
+        Command::First { channel, id } => {
+            let (channel, id) = (account(&channel), id.trim().to_owned());
+            let (access, result) = (Draft::open(home)?.access(&channel)?, json!({ "channel": channel, "first": id }));
+            let text = format!("{id} is the first owner on {channel}, with the terminal's memory, files and notices.");
+            admin.transact(move |tx| tx.make_first_owner(&channel, &id, &access)).await?;
+            out.result(&result, text)
         }
         Command::Revoke { channel, id } => {
             let (channel, id) = (account(&channel), id.trim().to_owned());
             let (account, person) = (channel.clone(), id.clone());
             let revoked = admin.transact(move |tx| tx.revoke_pairing(&account, &person)).await;
-            if let Some(key) = admitting_key(home, &channel, &id)? {
+            if let Some(list) = Draft::open(home)?.access(&channel)?.list_admitting(&id) {
+                let key = format!("channels.{}.{list}", Key::new(&channel));
                 bail!("{id} keeps their rights through {key} in the config; take them out there");
             }
             revoked?;
@@ -79,13 +114,6 @@ pub async fn run(command: Command, home: &Home, out: Output) -> Result<()> {
             out.result(&result, format_args!("{id} is no longer paired on {channel}."))
         }
     }
-}
-
-/// The list in the config that lets someone in, paired or not.
-fn admitting_key(home: &Home, channel: &str, id: &str) -> Result<Option<String>> {
-    let draft = Draft::open(home)?;
-    let keys = ["owners", "allow_from"].map(|list| format!("channels.{}.{list}", Key::new(channel)));
-    Ok(keys.into_iter().find(|key| draft.list(key).iter().any(|listed| listed == id || listed == "*")))
 }
 
 fn role(role: Role) -> &'static str {

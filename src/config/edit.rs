@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::Write;
 
 use anyhow::{Context, Result, anyhow, bail};
+use channels::ChannelConfig;
 use toml_edit::{Array, DocumentMut, InlineTable, Item, Key, Table, TableLike, Value};
 
 use super::error::{ConfigError, Problem, nearest};
@@ -70,6 +71,13 @@ impl Draft {
             other => other.as_integer().map(|number| number.to_string()),
         };
         self.item(key).and_then(Item::as_array).into_iter().flatten().filter_map(text).collect()
+    }
+
+    /// An account's lists of people, which can be read though its credentials or the rest of the file cannot.
+    pub fn access(&self, account: &str) -> Result<ChannelConfig> {
+        let table = format!("channels.{}", Key::new(account));
+        let lists = ["owners", "same_person", "allow_from"].map(|key| (key, self.list(&format!("{table}.{key}"))));
+        serde_json::from_value(serde_json::Value::from_iter(lists)).with_context(|| format!("cannot read [{table}]"))
     }
 
     fn item(&self, key: &str) -> Option<&Item> {

@@ -1,6 +1,9 @@
 //! Bots, the people who may speak to them, and whose scope a chat is here.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Context, Result, ensure};
+use channels::ChannelConfig;
 use serde_json::Value;
 use tools::Role;
 
@@ -10,7 +13,7 @@ use super::install::literal;
 use super::route::{DEFAULT_ACCOUNT, PLATFORMS, Route};
 use super::{Import, dotted, plain_name, table};
 use crate::config::filled_in;
-use crate::store::{Person, Sender, openclaw};
+use crate::store::{OWNER, Owners, Person, Sender, openclaw};
 
 /// Keys of `channels` that are no channel.
 const NOT_CHANNELS: [&str; 2] = ["defaults", "modelByChannel"];
@@ -25,9 +28,12 @@ pub struct Account {
     pub access: Access,
     /// Its table in config.toml, if it has one.
     pub name: Option<String>,
-    /// Here if it has a table, and else in OpenClaw.
+    /// The first owner's ids: here if it has a table, and else in OpenClaw.
     pub owners: Vec<String>,
-    members: Vec<String>,
+    /// The other owners' ids, each with who they are.
+    further_owners: BTreeMap<String, String>,
+    /// Who may speak here, the paired included.
+    lists: ChannelConfig,
 }
 
 pub struct Directory {
@@ -43,9 +49,9 @@ impl Directory {
     }
 
     pub fn advice_on_owners(&self) -> impl Iterator<Item = String> {
-        self.accounts.iter().filter(|account| account.owners.is_empty()).filter_map(|account| {
+        self.accounts.iter().filter(|account| account.lists.owners.is_empty()).filter_map(|account| {
             let name = account.name.as_ref()?;
-            let known = Vec::from_iter(account.members.iter().filter(|id| *id != EVERYONE).take(5).cloned());
+            let known = Vec::from_iter(account.lists.allow_from.iter().filter(|id| *id != EVERYONE).take(5).cloned());
             let known = if known.is_empty() { String::new() } else { format!(" (is it {}?)", known.join(" or ")) };
             Some(format!(
                 "{name} has no owner. Name your id{known} with `steadyclaw config set channels.{name}.owners ID`, and \
@@ -73,7 +79,10 @@ impl Account {
         if self.owners.iter().any(|owner| owner == id) {
             return Some(Sender::owner());
         }
-        self.name.as_ref().map(|name| Sender::new(name, id, Role::Member))
+        if let Some(person) = self.further_owners.get(id) {
+            return Some(Sender { person: person.clone(), role: Role::Owner });
+        }
+        self.name.as_ref().map(|name| Sender::member(name, id))
     }
 
     /// Whether a later run may bring it, as when its token's variable has been set.
@@ -82,7 +91,7 @@ impl Account {
     }
 
     pub fn admits(&self, id: &str) -> bool {
-        self.owners.iter().chain(&self.members).any(|it| it == id || it == EVERYONE)
+        self.lists.list_admitting(id).is_some()
     }
 
     /// `chat` is the group's first id.
@@ -101,9 +110,27 @@ impl Import<'_> {
             let what = format!("{} account {}", account.channel, account.id);
             let carried = self.carry_account(account, &paired);
             self.report.attempt(what, carried);
+            self.tell_owners_apart(account).await?;
         }
         let has_only_owners = |account: &Account| account.access.people.iter().all(|id| account.owners.contains(id));
         Ok(Directory { is_solitary: is_known && accounts.iter().all(has_only_owners), accounts })
+    }
+
+    /// The store knows which owner came first, and must record it before anything is put in their scopes.
+    async fn tell_owners_apart(&self, account: &mut Account) -> Result<()> {
+        let Some(name) = account.name.clone() else { return Ok(()) };
+        let (access, is_writing) = (self.config.access(&name)?, self.writer().is_some());
+        let configured = Owners::configured(&name, &access);
+        let stored = self.look_up(move |tx| {
+            if is_writing {
+                tx.record_new_owners(&name, &access)?;
+            }
+            tx.owners(&name, &access).map(Some)
+        });
+        let (first, further): (BTreeMap<_, _>, _) =
+            stored.await?.unwrap_or(configured).people().partition(|(_, person)| person == OWNER);
+        (account.owners, account.further_owners) = (first.into_keys().collect(), further);
+        Ok(())
     }
 
     fn read_accounts(&mut self) -> Vec<Account> {
@@ -137,15 +164,15 @@ impl Import<'_> {
                 let mut access = Rules { from, channel, table: &table }.access(&paired);
                 access.has_others |= is_damaged;
                 let is_usual = usual.as_ref().map_or(place == 0, |usual| *usual == id);
-                let (channel, name, owners, members) = (channel.clone(), None, Vec::new(), Vec::new());
-                accounts.push(Account { channel, id, is_usual, table, access, name, owners, members });
+                let (channel, (name, owners, further_owners, lists)) = (channel.clone(), Default::default());
+                accounts.push(Account { channel, id, is_usual, table, access, name, owners, further_owners, lists });
             }
         }
         accounts
     }
 
-    /// All of our owner's handles share one memory. So a second id on one channel, which is surely someone else's, is
-    /// no owner. Where OpenClaw names none, and only one person could speak to it at all, it is that person's.
+    /// An owner here has a shell on this machine, so a second id on one channel, which is surely someone else's, is not
+    /// made one unasked. Where OpenClaw names none, and only one person could speak to it at all, it is that person's.
     /// `is_known`: whether the accounts list everyone who could.
     fn find_owners(&self, accounts: &mut [Account], is_known: bool) {
         let (from, named) = (self.from, &self.from.config["commands"]["ownerAllowFrom"]);
@@ -159,7 +186,9 @@ impl Import<'_> {
             let mut ids = entries.iter().filter_map(|entry| rules.person(entry));
             let Some(owner) = ids.next() else { continue };
             let others = ids.filter(|id| *id != owner);
-            access.lost.extend(others.map(|id| format!("{id} is no owner here, where owners share one memory")));
+            access.lost.extend(others.map(|id| {
+                format!("{id} is no owner here; add them to `owners` for every right, with a memory of their own")
+            }));
             let could_speak =
                 access.people.iter().chain(&access.group_senders).any(|id| *id == owner || id == EVERYONE);
             owners.extend(could_speak.then_some(owner));
@@ -187,11 +216,12 @@ impl Import<'_> {
         for (list, ids) in [("owners", &account.owners), ("allow_from", &members), ("groups", open_groups)] {
             self.extend_list(&format!("{key}.{list}"), ids)?;
         }
-        let with_role = |list: &str, role| {
-            let paired = paired.iter().filter(|it| it.channel == name && it.role == role).map(|it| it.id.clone());
-            self.config.list(&format!("{key}.{list}")).into_iter().chain(paired).collect()
+        let with_role = |role| {
+            paired.iter().filter(|it| it.channel == name).filter(move |it| it.role == role).map(|it| it.id.clone())
         };
-        (account.owners, account.members) = (with_role("owners", Role::Owner), with_role("allow_from", Role::Member));
+        account.lists = self.config.access(&name)?;
+        account.lists.owners.extend(with_role(Role::Owner));
+        account.lists.allow_from.extend(with_role(Role::Member));
         account.name = Some(name);
         Ok(())
     }

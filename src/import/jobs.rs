@@ -183,7 +183,10 @@ impl Import<'_> {
         let Route { channel, id, thread, is_person, .. } = route;
         let unmet = format!("its chat with {id} is not known yet; write to the bot there once, and import again");
         let (table, named) = (name.clone(), id.clone());
-        if is_person || account.owners.contains(&id) || account.access.people.contains(&id) {
+        if is_person
+            || account.sender(&id).is_some_and(|it| it.role == Role::Owner)
+            || account.access.people.contains(&id)
+        {
             let sender = account.sender(&id).filter(|_| account.admits(&id));
             let sender = sender.with_context(|| format!("it writes to {id}, who may not speak to the bot"))?;
             // Only on Telegram is a private chat's id the person's own.

@@ -7,7 +7,7 @@ use tools::Role;
 use super::{Arrival, Ingress, memory_commands, model_commands};
 use crate::clock;
 use crate::schedule::{Asker, chat_command};
-use crate::store::{Delivery, EffectState, Enclosed, Input, InputState, Turn, Tx, Verdict};
+use crate::store::{Delivery, EffectState, Enclosed, Input, InputState, OWNER, Turn, Tx, Verdict};
 
 /// For the platforms' menus, and for `/help`.
 pub const COMMANDS: &[channels::Command] = &[
@@ -172,7 +172,11 @@ fn status(tx: &mut Tx, ingress: &Ingress, Arrival { session, sender, .. }: &Arri
 }
 
 fn whoami(ingress: &Ingress, Arrival { event, sender, .. }: &Arrival) -> String {
-    let role = if sender.role == Role::Owner { "my owner" } else { "a member" };
+    let role = match sender.role {
+        Role::Owner if sender.person == OWNER => "my owner",
+        Role::Owner => "my owner, with a memory and files apart from the first owner's",
+        Role::Member => "a member",
+    };
     let group = if event.in_group { format!(" This group's id is `{}`.", event.at.chat) } else { String::new() };
     format!("You are {role}. Your id on {} is `{}`.{group}", ingress.account, event.author.id)
 }

@@ -2,7 +2,6 @@
 
 use anyhow::Result;
 use channels::Purpose;
-use tools::Role;
 
 use crate::clock;
 use crate::config::HookConfig;
@@ -73,10 +72,9 @@ impl HookEvent {
                 None => return Ok(Reception::Unheard(format!("Nobody has talked to me in the chat `{name}`."))),
             },
         };
-        // A member's chat has a member's rights, whoever speaks there.
-        let is_members = !chat.in_group && chat.scope != OWNER;
-        let sender =
-            if is_members { Sender { person: chat.scope.clone(), role: Role::Member } } else { Sender::owner() };
+        // A private chat has its own person's rights, whoever speaks there.
+        let person = if chat.in_group { OWNER } else { &chat.scope };
+        let sender = Sender { person: person.into(), role: tx.role_of_person(person)? };
         let unsent = tx.backlog(chat.id, &sender.person)?.deliveries;
         if tx.unread_events(chat.id, HOOKS)?.events.max(unsent) >= MAX_WAITING {
             return Ok(Reception::Flooded(format!("Its chat has {MAX_WAITING} messages waiting.")));

@@ -96,13 +96,17 @@ impl Ingress {
         }
         let group = event.in_group.then(|| tx.origin_of(&self.account, &event.at.chat)).transpose()?;
         let restore = restored::preceding(tx, event)?;
-        let Some(role) = self.role_of(tx, event, group.as_ref())? else {
+        let access = self.access();
+        let Some(role) = self.role_of(tx, &access, event, group.as_ref())? else {
             return if restore.is_some() { Ok(()) } else { self.turn_away(tx, event) };
         };
         if !tx.first_time(&event.key)? {
             return Ok(());
         }
-        let sender = Sender::new(&self.account, &event.author.id, role);
+        let sender = match role {
+            Role::Owner => tx.owner_writes(&self.account, &event.author.id, &access)?,
+            Role::Member => Sender::member(&self.account, &event.author.id),
+        };
         let scope =
             group.as_ref().map_or_else(|| sender.person.clone(), |group| format!("group:{}:{group}", self.account));
         let session = self.open_session(tx, event, group.as_ref(), &scope)?;
@@ -117,26 +121,32 @@ impl Ingress {
     }
 
     /// `group` is the first id of the group that the event is in.
-    fn role_of(&self, tx: &mut Tx, event: &Event, group: Option<&String>) -> Result<Option<Role>> {
-        let (ChannelConfig { owners, allow_from, groups, .. }, id) = (&*self.access(), &event.author.id);
+    fn role_of(
+        &self,
+        tx: &mut Tx,
+        access: &ChannelConfig,
+        event: &Event,
+        group: Option<&String>,
+    ) -> Result<Option<Role>> {
+        let (ChannelConfig { owners, groups, .. }, id) = (access, &event.author.id);
         if owners.contains(id) {
             return Ok(Some(Role::Owner));
         }
-        let is_allowed = allow_from.iter().any(|allowed| allowed == id || allowed == "*")
+        let is_allowed = access.list_admitting(id).is_some()
             || group.is_some_and(|origin| groups.contains(origin) || groups.contains(&event.at.chat));
         Ok(tx.paired_role(&self.account, id)?.or(is_allowed.then_some(Role::Member)))
     }
 
     /// The config may no longer name someone who has chats, tasks or work under way.
     fn withdraw_rights(&self, tx: &mut Tx) -> Result<()> {
-        let (ChannelConfig { owners, allow_from, groups, .. }, account) = (&*self.access(), &*self.account);
-        tx.disown_all_but(account, owners)?;
+        let (access @ ChannelConfig { groups, .. }, account) = (&*self.access(), &*self.account);
+        tx.review_owners(account, access)?;
         let origins: Vec<_> = groups.iter().map(|group| tx.origin_of(account, group)).collect::<Result<_>>()?;
         let has_lost_them = |tx: &mut Tx, person: &str, scope: &str| {
             let Some(id) = person.strip_prefix(&format!("{account}:")) else { return anyhow::Ok(false) };
-            let is_allowed = owners.iter().chain(allow_from).any(|allowed| allowed == id || allowed == "*")
+            let is_allowed = access.list_admitting(id).is_some()
                 || origins.iter().any(|origin| scope == format!("group:{account}:{origin}"));
-            Ok(!is_allowed && tx.paired_role(account, id)?.is_none())
+            Ok(!is_allowed && tx.paired_role(account, id)?.is_none() && tx.role_of_person(person)? == Role::Member)
         };
         for (person, scope) in tx.members_with_tasks()? {
             if person.starts_with(&format!("{account}:")) {

@@ -6,7 +6,9 @@ use serde::{Deserialize, Serialize};
 use tools::{Capability, Decision, Intent, Output, Role};
 
 use super::sql::Json;
-use super::{ChatName, Delivery, Effect, EffectState, Holder, Packed, Sender, Signal, Tx, abridged, verbatim, visible};
+use super::{
+    ChatName, Delivery, Effect, EffectState, Holder, OWNER, Packed, Sender, Signal, Tx, abridged, verbatim, visible,
+};
 use crate::clock::{HOUR, Millis};
 
 /// What a waiting call has asked for.
@@ -120,6 +122,11 @@ impl Tx<'_> {
         let Some((person, Json(question))): Option<(String, Json<Question>)> = self.maybe(waiting, &[&id])? else {
             return not_waiting;
         };
+        // Another owner's call acts on their memory and files, so it is decided only in its own chat, or by the first owner.
+        let is_from_outside = by.person != OWNER && by.person != person && from != Some(session);
+        if is_from_outside && self.role_of_person(&person)? == Role::Owner {
+            return not_waiting;
+        }
         if by.role != Role::Owner && (person != by.person || by.role < question.approver) {
             return Ok(Err(format!("Call {id} is not yours to decide.")));
         }

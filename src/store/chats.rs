@@ -54,6 +54,7 @@ impl Tx<'_> {
         self.all(
             "SELECT s.account, chat, thread,
                 CASE WHEN peer IS NULL THEN 'a group' WHEN scope = 'owner' THEN 'the owner'
+                    WHEN EXISTS (SELECT 1 FROM owners WHERE person = scope) THEN 'another owner' || COALESCE(', ' || p.name, '')
                     ELSE 'a member' || COALESCE(', ' || p.name, '') END
              FROM sessions s LEFT JOIN people p ON p.account = s.account AND p.id = s.peer
              WHERE scope <> ?1 AND s.account NOT IN (?3, ?4, ?5) ORDER BY active_at DESC LIMIT ?2",

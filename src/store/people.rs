@@ -9,7 +9,7 @@ use super::sql::{row, words};
 use super::{Delivery, Tx};
 use crate::clock::{HOUR, Millis};
 
-/// The one person, and the one scope, that all the owner's handles are.
+/// The one person, and the one scope, that the terminal, the devices and each account's first owner are.
 pub const OWNER: &str = "owner";
 /// The scope of a chat whose other side has no rights.
 pub const NO_SCOPE: &str = "";
@@ -25,7 +25,7 @@ words!(Role);
 /// Who said something, and with what rights.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Sender {
-    /// [`OWNER`], or a member's `account:id`.
+    /// [`OWNER`], or anyone else's `account:id`.
     pub person: String,
     pub role: Role,
 }
@@ -35,12 +35,14 @@ impl Sender {
         Self { person: OWNER.into(), role: Role::Owner }
     }
 
-    pub fn new(account: &str, id: &str, role: Role) -> Self {
-        match role {
-            Role::Owner => Self::owner(),
-            Role::Member => Self { person: format!("{account}:{id}"), role },
-        }
+    pub fn member(account: &str, id: &str) -> Self {
+        Self { person: own_scope(account, id), role: Role::Member }
     }
+}
+
+/// The name, and the scope, of a person who is not the first owner.
+pub fn own_scope(account: &str, id: &str) -> String {
+    format!("{account}:{id}")
 }
 
 row! {
@@ -117,8 +119,14 @@ impl Tx<'_> {
         )
     }
 
-    /// Lets in whoever was given `code`, and tells them.
-    pub fn approve_pairing(&mut self, account: &str, code: &str, role: Role) -> Result<Person> {
+    /// Lets in whoever was given `code` as a member, and tells them.
+    pub fn pair_member(&mut self, account: &str, code: &str) -> Result<Person> {
+        let (member, session) = self.redeem_code(account, code, Role::Member)?;
+        self.welcome(session, &own_scope(account, &member.id)).map(|()| member)
+    }
+
+    /// Also returns the chat in which the code was given out.
+    pub(super) fn redeem_code(&mut self, account: &str, code: &str, role: Role) -> Result<(Person, i64)> {
         let code = code.trim().to_ascii_uppercase();
         let request = self.maybe(
             "DELETE FROM pairings WHERE account = ?1 AND code = ?2 AND at > ?3 RETURNING id, name, session",
@@ -134,9 +142,12 @@ impl Tx<'_> {
              ON CONFLICT (account, id) DO UPDATE SET role = ?4",
             &[&account, &id, &name, &role, &{ self.now }],
         )?;
-        self.set_scope(session, &Sender::new(account, &id, role).person)?;
-        self.deliver(session, &Delivery::new(Purpose::Answer, "You are paired. Send me a message, or /help."))?;
-        Ok(Person { channel: account.into(), id, name, role, paired_at: self.now })
+        Ok((Person { channel: account.into(), id, name, role, paired_at: self.now }, session))
+    }
+
+    pub(super) fn welcome(&mut self, session: i64, scope: &str) -> Result<()> {
+        self.set_scope(session, scope)?;
+        self.deliver(session, &Delivery::new(Purpose::Answer, "You are paired. Send me a message, or /help."))
     }
 
     /// Takes a paired person's rights away, and stops what they have started.
@@ -144,33 +155,35 @@ impl Tx<'_> {
         let role = self.maybe("DELETE FROM people WHERE account = ?1 AND id = ?2 RETURNING role", &[&account, &id])?;
         let role = role
             .with_context(|| format!("nobody with the id {id} is paired on {account}; `pairing list` shows who is"))?;
-        self.withdraw(account, id, role)
+        match role {
+            Role::Member => self.withdraw(account, id, &own_scope(account, id)),
+            Role::Owner => self.retire_owner(account, id),
+        }
     }
 
     /// Ends what someone has under way in the account's groups and in their private chat. Work does not record which of
-    /// the owner's handles asked for it, so for an owner it is all of theirs in those groups.
-    fn withdraw(&mut self, account: &str, id: &str, role: Role) -> Result<()> {
-        let person = Sender::new(account, id, role).person;
-        if role == Role::Member {
-            self.suspend_tasks_of(&person, None)?;
+    /// a person's ids asked for it, so it is all of theirs in those groups. Their tasks go on while another id is theirs.
+    pub(super) fn withdraw(&mut self, account: &str, id: &str, person: &str) -> Result<()> {
+        if self.role_of_person(person)? == Role::Member {
+            self.suspend_tasks_of(person, None)?;
         }
         let groups = "SELECT id FROM sessions s WHERE account = ?1 AND peer IS NULL AND (turn IS NOT NULL
                         OR EXISTS (SELECT 1 FROM inbox WHERE session = s.id AND person = ?2)
                         OR EXISTS (SELECT 1 FROM invocations WHERE session = s.id AND person = ?2)
                         OR EXISTS (SELECT 1 FROM effects WHERE session = s.id AND open = 1 AND person = ?2))";
         for session in self.all(groups, &[&account, &person])? {
-            self.shut_out(session, &person)?;
+            self.shut_out(session, person)?;
         }
         let private = self.all("SELECT id FROM sessions WHERE account = ?1 AND peer = ?2", &[&account, &id])?;
         private.into_iter().try_for_each(|session| self.set_scope(session, NO_SCOPE))
     }
 
-    /// Takes the owner's scope from the chats of those who are no longer owners, so that nothing more is sent there.
-    pub fn disown_all_but(&mut self, account: &str, configured_owners: &[String]) -> Result<()> {
+    /// Takes the first owner's scope from the chats of those who are no owners, so that nothing more is sent there.
+    pub fn disown_all_but(&mut self, account: &str, owners: &[String]) -> Result<()> {
         let peers = "SELECT DISTINCT peer FROM sessions WHERE scope = 'owner' AND account = ?1 AND peer IS NOT NULL";
         for peer in self.all::<String>(peers, &[&account])? {
-            if !configured_owners.contains(&peer) && self.paired_role(account, &peer)? != Some(Role::Owner) {
-                self.withdraw(account, &peer, Role::Owner)?;
+            if !owners.contains(&peer) {
+                self.withdraw(account, &peer, OWNER)?;
             }
         }
         Ok(())

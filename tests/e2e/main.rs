@@ -38,6 +38,7 @@ mod media;
 mod memory;
 mod model_trouble;
 mod models;
+mod owners;
 mod pairing;
 mod reload;
 mod router;

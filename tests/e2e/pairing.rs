@@ -4,7 +4,7 @@ use crate::fakes::model::{Gate, Reply};
 use crate::fakes::telegram::Chat;
 use crate::world::{STRANGER, World};
 
-async fn ask_for_a_code(chat: &Chat) -> String {
+pub async fn ask_for_a_code(chat: &Chat) -> String {
     let text = chat.exchange("let me in", "steadyclaw pairing approve telegram ").await.text;
     let code = text.split_whitespace().last().unwrap();
     assert_eq!(code.len(), 8, "{text}");

@@ -240,8 +240,9 @@ async fn what_is_dropped_at_a_change_of_rights_gets_a_notice() {
     }
     world.reload_with("channels.telegram.owners", &format!("[{OWNER}0, {MEMBER}]")).await;
     world.owner().expect("dropped what you had waiting").await;
-    world.member().exchange("/whoami", "dropped what you had waiting").await;
-    world.member().expect("my owner").await;
+    // A member who becomes a further owner keeps their scope, and so their work.
+    world.member().exchange("/whoami", "my owner").await;
+    world.member().exchange("/status", "Thinking").await;
 }
 
 #[tokio::test]

@@ -13,7 +13,7 @@ use crate::config::Config;
 use crate::control::Admin;
 use crate::daemon::Daemon;
 use crate::home::Home;
-use crate::store::AccountStatus;
+use crate::store::{AccountStatus, OWNER};
 
 /// The bot's word that the owner is paired gets this long to leave. After that it waits for the next start.
 const SEND_WITHIN: Duration = Duration::from_secs(3);
@@ -30,14 +30,14 @@ pub async fn pair(home: &Home, config: &Config, bot: &Bot, asker: &mut Asker) ->
     }
     let Some(lock) = home.try_lock("daemon")? else {
         if is_taken_up(&admin, bot).await? {
-            return take_code(&admin, bot, asker).await;
+            return take_code(&admin, config, bot, asker).await;
         }
         note("steadyclaw is running, but has not connected this bot; `steadyclaw status` says why.");
         return Ok(false);
     };
     let closing = CancellationToken::new();
     let daemon = tokio::spawn(Daemon::start(home, config, lock, false, closing.clone()).await?.run(None));
-    let paired = take_code(&admin, bot, asker).await;
+    let paired = take_code(&admin, config, bot, asker).await;
     closing.cancel();
     daemon.await??;
     paired
@@ -55,14 +55,16 @@ async fn is_taken_up(admin: &Admin, bot: &Bot) -> Result<bool> {
     tokio::time::timeout(CONNECT_WITHIN, connected).await.unwrap_or(Ok(false))
 }
 
-async fn take_code(admin: &Admin, bot: &Bot, asker: &mut Asker) -> Result<bool> {
+async fn take_code(admin: &Admin, config: &Config, bot: &Bot, asker: &mut Asker) -> Result<bool> {
     note(format_args!("{} and send any message. The bot answers with a code.", bot.way_in));
     while let Some(answer) = asker.text("The code, or Enter to pair later").await? {
         // The bot shows a whole command to copy, which ends in the code, and says to add a flag to it.
         let code = answer.split_whitespace().rfind(|word| !word.ends_with("owner")).unwrap_or(&answer);
         let (account, code) = (bot.account.clone(), code.to_owned());
-        match admin.transact(move |tx| tx.approve_pairing(&account, &code, Role::Owner)).await {
-            Ok(person) => {
+        let access = config.channels.get(&account).cloned().unwrap_or_default();
+        // Whoever sets the bot up at this terminal is its first owner, also if another id once was.
+        match admin.transact(move |tx| tx.pair_owner(&account, &code, &access, Some(OWNER))).await {
+            Ok((person, _)) => {
                 note(format_args!("{} (id {}) is the owner.\n", person.name, person.id));
                 tokio::time::timeout(SEND_WITHIN, all_sent(admin)).await.unwrap_or(Ok(()))?;
                 return Ok(true);

@@ -18,6 +18,8 @@ pub struct Approval {
     channel: String,
     code: String,
     role: Role,
+    /// For an owner: the id of another who is the same person, or `owner` for the first.
+    same_as: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -48,13 +50,20 @@ pub async fn paired(State(node): State<Node>, Query(After { channel, id }): Quer
     Ok(Json(json!({ "people": people, "more": more })))
 }
 
-pub async fn approve(State(node): State<Node>, Json(Approval { channel, code, role }): Json<Approval>) -> Reply {
-    Ok(Json(json!(act(&node, move |tx| tx.approve_pairing(&channel, &code, role)).await?)))
+pub async fn approve(
+    State(node): State<Node>,
+    Json(Approval { channel, code, role, same_as }): Json<Approval>,
+) -> Reply {
+    let access = node.engine().config.channels.get(&channel).cloned().unwrap_or_default();
+    let paired = act(&node, move |tx| match role {
+        Role::Member => tx.pair_member(&channel, &code),
+        Role::Owner => tx.pair_owner(&channel, &code, &access, same_as.as_deref()).map(|(person, _)| person),
+    });
+    Ok(Json(json!(paired.await?)))
 }
 
 pub async fn revoke(State(node): State<Node>, Json(Person { channel, id }): Json<Person>) -> Reply {
-    let lists_them =
-        |it: &ChannelConfig| it.owners.iter().chain(&it.allow_from).any(|listed| *listed == id || listed == "*");
+    let lists_them = |it: &ChannelConfig| it.list_admitting(&id).is_some();
     let kept = node.engine().config.channels.get(&channel).is_some_and(lists_them).then(|| {
         format!("{id} is no longer paired, but keeps their rights through [channels.{channel}] in the config")
     });

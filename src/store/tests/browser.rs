@@ -72,7 +72,7 @@ async fn paired_people_come_by_pages() {
             let session = open(tx, "1")?;
             for (account, id) in [("b", "2"), ("a", "7"), ("b", "1"), ("a", "5")] {
                 let code = tx.request_pairing(account, id, "Ann", session)?;
-                tx.approve_pairing(account, &code, tools::Role::Member)?;
+                tx.pair_member(account, &code)?;
             }
             Ok(Vec::from_iter(tx.people_after("a", "5", 2)?.into_iter().map(|it| it.channel + &it.id)))
         });

@@ -26,7 +26,7 @@ fn decision(level: Level) -> Decision {
 #[tokio::test]
 async fn a_members_grant_serves_their_own_calls_and_the_owners_serves_all() {
     for store in on_each_database().await {
-        let [ann, bob] = ["ann", "bob"].map(|id| Sender::new("bot", id, Role::Member));
+        let [ann, bob] = ["ann", "bob"].map(|id| Sender::member("bot", id));
         let held = store.run(move |tx| {
             let session = open(tx, "a").and_then(|id| tx.session(id))?;
             for (by, right) in
@@ -136,8 +136,9 @@ async fn an_approval_waits_through_a_crash_for_someone_with_the_right() {
         let store = store.crash().await;
         assert!(store.effects().await.is_empty() && store.slices().await.is_empty());
         for (role, is_accepted) in [(Role::Member, false), (Role::Owner, true), (Role::Owner, false)] {
-            let answer =
-                store.run(move |tx| tx.answer(1, Verdict::Chat, &Sender::new("bot", "7", role), Some(session)));
+            let answer = store.run(move |tx| {
+                tx.answer(1, Verdict::Chat, &Sender { role, ..Sender::member("bot", "7") }, Some(session))
+            });
             assert_eq!(answer.await.is_ok(), is_accepted);
         }
         assert_eq!(store.effects().await[0].grants[0].capability, Capability::Network);

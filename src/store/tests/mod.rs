@@ -193,10 +193,7 @@ async fn a_code_pairs_once_within_its_hour() {
         assert_eq!(store.run(|tx| tx.pairing_requests()).await.len(), 1);
         for (later, pairs) in [(clock::HOUR, false), (0, true), (0, false)] {
             let code = code.clone();
-            assert_eq!(
-                store.run_in(later, move |tx| Ok(tx.approve_pairing("bot", &code, Role::Member).is_ok())).await,
-                pairs
-            );
+            assert_eq!(store.run_in(later, move |tx| Ok(tx.pair_member("bot", &code).is_ok())).await, pairs);
         }
         assert_eq!(store.run(|tx| tx.paired_role("bot", "7")).await, Some(Role::Member));
         store.run(|tx| tx.revoke_pairing("bot", "7")).await;

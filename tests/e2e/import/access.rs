@@ -188,3 +188,18 @@ async fn a_groups_talk_that_has_lost_its_key_does_not_become_a_lone_owners() {
     let memories = world.memories().await;
     assert!(memories.contains("Mine") && memories.contains("Typed") && !memories.contains("Theirs"), "{memories}");
 }
+
+#[tokio::test]
+async fn a_further_owners_talk_does_not_become_the_firsts() {
+    let world = World::new();
+    world.set("channels.telegram.owners", &format!("[{OWNER}, {MEMBER}]"));
+    let mut old = OpenClaw::lived_in(&world, Era::Files);
+    old.talk(
+        "main",
+        "agent:main:main",
+        [(OWNER, "The first's words.", "Yes."), (MEMBER, "The partner's words.", "No.")],
+    );
+    world.import().await;
+    let memories = world.memories().await;
+    assert!(memories.contains("The first's words.") && !memories.contains("The partner's words."), "{memories}");
+}

@@ -24,13 +24,14 @@ export function peoplePage({ signal }) {
 
   /** @param {Asking} request */
   function requestRow({ channel, id, name, code, expires_at }) {
-    const letIn = (/** @type {string} */ role) => change("/api/people/approve", { channel, code, role });
+    const letIn = (/** @type {object} */ rights) => change("/api/people/approve", { channel, code, ...rights });
     const asOwner = async () => {
-      const rights = `They get every right that you have. Go on only if your own account was given the code ${code}.`;
-      if (await confirmed("Is this your own account?", rights, "Make owner")) await letIn("owner");
+      const rights = `They get your rights and your memory. Go on only if your own account was given the code ${code}.`;
+      const isSure = await confirmed("Is this your own account?", rights, "Make owner");
+      if (isSure) await letIn({ role: "owner", same_as: "owner" });
     };
     const about = facts(`${capitalized(channel)} ${id}`, `expires ${fromNow(expires_at)}`);
-    const actions = [button("Let in", () => letIn("member"), "primary"), button("This is me", asOwner)];
+    const actions = [button("Let in", () => letIn({ role: "member" }), "primary"), button("This is me", asOwner)];
     return row([h("h3", "", h("bdi", "name", name), h("code", "", code)), about], actions);
   }
 
