@@ -1,4 +1,4 @@
-//! `cron add|list|show|next|run|runs|pause|resume|allow|rm`
+//! `cron add|list|show|next|run|runs|pause|resume|allow|share|rm`
 
 use anyhow::{Error, Result};
 use clap::ArgGroup;
@@ -31,6 +31,8 @@ pub enum Command {
     Resume(Id),
     /// Let a job do from now on what it was last refused
     Allow(Id),
+    /// Let a job that writes to another chat see your private memory, notes and files
+    Share(Id),
     /// Cancel a job
     #[command(aliases = ["remove", "cancel"])]
     Rm(Id),
@@ -66,8 +68,8 @@ pub struct Add {
     /// What lists call it [default: the start of its text]
     #[arg(long)]
     name: Option<String>,
-    /// Let the prompt see the conversation in your chat
-    #[arg(long, conflicts_with_all = ["text", "command", "to"])]
+    /// Let the prompt see the conversation in its chat
+    #[arg(long, conflicts_with_all = ["text", "command"])]
     context: bool,
     /// After downtime, do not catch up
     #[arg(long)]
@@ -107,6 +109,7 @@ pub async fn run(command: Command, home: &Home, out: Output) -> Result<()> {
         Command::Pause(Id { id }) => jobs.await?.order(id, Order::Pause).await,
         Command::Resume(Id { id }) => jobs.await?.order(id, Order::Resume { tokens: None }).await,
         Command::Allow(Id { id }) => jobs.await?.order(id, Order::Allow { run: None }).await,
+        Command::Share(Id { id }) => jobs.await?.order(id, Order::Share).await,
         Command::Rm(Id { id }) => jobs.await?.order(id, Order::Cancel).await,
     }
 }

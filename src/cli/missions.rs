@@ -1,4 +1,4 @@
-//! `missions start|list|report|runs|tell|pause|resume|allow|cancel`
+//! `missions start|list|report|runs|tell|pause|resume|allow|share|cancel`
 
 use anyhow::{Error, Result};
 
@@ -45,6 +45,8 @@ pub enum Command {
     },
     /// Let a mission do from now on what it was last refused
     Allow(Id),
+    /// Let a mission that writes to another chat see your private memory, notes and files
+    Share(Id),
     /// End a mission, with its running calls and its sub-agents
     Cancel(Id),
 }
@@ -64,6 +66,7 @@ pub async fn run(command: Command, home: &Home, out: Output) -> Result<()> {
         Command::Pause(Id { id }) => missions.order(id, Order::Pause).await,
         Command::Resume { id, tokens } => missions.order(id, Order::Resume { tokens }).await,
         Command::Allow(Id { id }) => missions.order(id, Order::Allow { run: None }).await,
+        Command::Share(Id { id }) => missions.order(id, Order::Share).await,
         Command::Cancel(Id { id }) => missions.order(id, Order::Cancel).await,
     }
 }

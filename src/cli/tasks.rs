@@ -34,14 +34,18 @@ pub struct Placement {
     /// The chat that it writes to, as ACCOUNT:CHAT or ACCOUNT:CHAT/THREAD [default: where you last spoke in private]
     #[arg(long, value_name = "CHAT")]
     to: Option<String>,
-    /// network, host:HOST, read:PATH, write:PATH, secret:NAME, mcp:SERVER, rap:SERVER, chat:CHAT, persona or unsandboxed
+    /// Let it see your private memory, notes and files, though others read the chat of --to
+    #[arg(long, requires = "to")]
+    share_private: bool,
+    /// network, host:HOST, read:PATH, write:PATH, secret:NAME, mcp:SERVER, rap:SERVER, chat:CHAT, share:CHAT, persona or unsandboxed
     #[arg(long, value_name = "RIGHT")]
     allow: Vec<String>,
 }
 
 impl Placement {
     pub fn rights(&self) -> Result<Vec<Capability>> {
-        parse_rights(&self.allow, ".".as_ref()).map_err(Error::msg)
+        let share = self.to.iter().filter(|_| self.share_private).map(|chat| format!("share:{chat}"));
+        parse_rights(&Vec::from_iter(self.allow.iter().cloned().chain(share)), ".".as_ref()).map_err(Error::msg)
     }
 }
 
@@ -80,7 +84,8 @@ impl Tasks {
             TaskView::of(tx, &task, &zone)
         });
         let task = added.await?;
-        self.out.result(&task, format_args!("{}\nIt writes to {}.", plain(&task.line()), task.chat))?;
+        let place = task.scope_in_words.as_deref().map_or_else(|| format!("It writes to {}.", task.chat), plain);
+        self.out.result(&task, format_args!("{}\n{place}", plain(&task.line())))?;
         self.mention_daemon().await
     }
 

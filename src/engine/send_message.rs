@@ -12,7 +12,7 @@ use tools::{Caller, Capability, Export, Intent, Output, Spec};
 use super::toolbox::{Prepared, StoreTool, StoreWork, Work};
 use crate::clock::Millis;
 use crate::config::Config;
-use crate::schedule::QuietHours;
+use crate::schedule::{QuietHours, may_write_to};
 use crate::store::{ChatName, Delivery, Effect, Packed, Session, TERMINAL, Tx, verbatim};
 
 const NAME: &str = "send_message";
@@ -119,6 +119,11 @@ impl Letter {
         let Some(session) = self.addressee(tx, effect)? else {
             return Ok(Output::failed("Not sent: nobody has talked to me in that chat."));
         };
+        if self.to.is_some()
+            && let Err(why) = may_write_to(tx, effect, &session)?
+        {
+            return Ok(Output::failed(why));
+        }
         if tx.count_unsent(session.id)? >= MAX_WAITING {
             return Ok(Output::failed(format!("Not sent: {MAX_WAITING} messages to that chat are still waiting.")));
         }

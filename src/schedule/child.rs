@@ -102,7 +102,8 @@ impl Desk<'_, '_> {
         }
         (self.task.state, self.task.plan) = (TaskState::Active, Plan::Child(child));
         let news = std::mem::take(&mut self.task.news).join("\n\n");
-        let brief = format!("{RELAYED}{id}, {}, from your parent.{preamble}]\n{news}", self.time(now));
+        let readers = self.readers()?;
+        let brief = format!("{RELAYED}{id}, {}, from your parent.{preamble}{readers}]\n{news}", self.time(now));
         self.brief(brief, self.settings.limits.turn_steps)?;
         // With no tokens left nothing will run, and the timer that says so is about to be cleared.
         match self.close_run()? {

@@ -7,6 +7,7 @@ use jiff::tz::TimeZone;
 use serde_json::json;
 use tools::{Caller, Capability, Intent, PolicyConfig, ShellConfig};
 
+use super::set_back::is_run_for;
 use super::when::Calendar;
 use super::{Desk, Ending, MAX_TEXT_BYTES, Origin, Timing, check_text, hire, notice};
 use crate::clock::{MINUTE, Millis};
@@ -58,8 +59,12 @@ impl NewJob {
         for right in &self.rights {
             match right {
                 Capability::Read(_) | Capability::Write(_) | Capability::Unsandboxed => reach.push(right.clone()),
-                Capability::Network | Capability::Secret(_) => {}
-                _ => return Err("A command's rights are network, read:, write:, secret: and unsandboxed.".into()),
+                Capability::Network | Capability::Secret(_) | Capability::Share(_) => {}
+                _ => {
+                    return Err(
+                        "A command's rights are network, read:, write:, secret:, share: and unsandboxed.".into()
+                    );
+                }
             }
         }
         let shell = tools::shell_tool(&ShellConfig::default(), &PolicyConfig::default(), home);
@@ -179,8 +184,11 @@ impl Desk<'_, '_> {
             (latest, missed, next) = (later, missed + 1, calendar.after(later));
         }
         self.task.next_at = next;
-        // The clock was behind and has come back, and these times had their runs before it fell.
-        if job.caught_up_until.is_some_and(|until| latest < until) && (missed > 0 || now - latest > GRACE) {
+        // The clock was behind and has come back, and this time had its run before it fell.
+        if job.caught_up_until.is_some_and(|until| latest < until)
+            && (missed > 0 || now - latest > GRACE)
+            && self.tx.runs(id, KEPT_RUNS)?.iter().any(|run| is_run_for(run, latest))
+        {
             return Ok(None);
         }
         let is_passed_over = next.is_some_and(|at| at <= now) || (job.skips_missed && now - latest > GRACE);
@@ -236,13 +244,14 @@ impl Desk<'_, '_> {
         self.task.run = Some(run);
         let JobAction::Prompt { text, sees_chat } = &job.action else { return self.run_command(job.action.text()) };
         if *sees_chat {
-            self.tx.inherit_context(worker, self.task.home)?;
+            let chat = self.task.source(self.tx)?.id;
+            self.tx.inherit_context(worker, chat)?;
         }
-        let (id, now) = (self.task.id, self.time(self.tx.now));
+        let (id, now, readers) = (self.task.id, self.time(self.tx.now), self.readers()?);
         let lateness = lateness.map(|lateness| format!(" {lateness}")).unwrap_or_default();
         let brief = format!(
             "[{now}] Job {id} is due, so do it now.{lateness} Nobody is here to answer questions. Your answer goes to \
-             the chat; if there is nothing worth saying, answer NO_REPLY and nothing else.\n\n{text}"
+             the chat; if there is nothing worth saying, answer NO_REPLY and nothing else.{readers}\n\n{text}"
         );
         let room = (self.settings.input_bytes)(&self.tx.session(worker)?).saturating_sub(brief.len());
         let events = self.take_events(room);
@@ -297,6 +306,10 @@ impl Desk<'_, '_> {
                 self.task.failures += 1;
                 let is_active = self.task.state == TaskState::Active;
                 if self.task.failures == 1 || is_watched || !is_active {
+                    // A command's output may be somebody else's. Why a prompt failed is in our own words.
+                    let is_hidden =
+                        matches!(job.action, JobAction::Command(_)) && !self.task.shows_work_at_home(self.tx)?;
+                    let words = if is_hidden { format!("See: steadyclaw cron runs {}", self.task.id) } else { words };
                     self.tell_quoting(&format!("{} failed.", self.task.title()), &words, outside)?;
                 }
                 if self.task.failures >= MAX_FAILURES && is_active {

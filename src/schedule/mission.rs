@@ -107,7 +107,8 @@ impl Desk<'_, '_> {
         self.task.run = Some(self.tx.open_run(id, self.task.next_at.take().map_or(now, |at| at.min(now)))?);
         mission.runs += 1;
         (mission.next, mission.has_new_notes) = (None, false);
-        let head = format!("{RELAYED}{id}, {}, run {} of a mission.", self.time(now), mission.runs);
+        let readers = self.readers()?;
+        let head = format!("{RELAYED}{id}, {}, run {} of a mission.{readers}", self.time(now), mission.runs);
         if mission.wraps_up {
             return self.brief(format!("{head} {WRAP_UP}]"), STEPS_TO_WRAP_UP);
         }
@@ -179,6 +180,11 @@ impl Desk<'_, '_> {
             _ => return Ok(()),
         };
         self.task.state = state;
-        self.say(text.trim_end().into(), *outside, *run)
+        if state == TaskState::Done || self.task.home == self.task.audience {
+            return self.say(text.trim_end().into(), *outside, *run);
+        }
+        // Its troubles are for whoever started it.
+        let is_shown = self.task.shows_work_at_home(self.tx)?;
+        self.tell(notice(if is_shown { text } else { format!("{title} is stuck. {go_on}") }))
     }
 }

@@ -19,6 +19,7 @@ mod post;
 mod quiet;
 mod restored;
 mod rights;
+mod scope;
 mod set_back;
 mod tools;
 mod view;
@@ -34,12 +35,13 @@ pub use self::orders::{Asker, Order, chat_command};
 pub use self::quiet::QuietHours;
 pub use self::restored::{resume_restored, settle_restored};
 pub use self::rights::parse_rights;
+pub use self::scope::may_write_to;
 pub use self::tools::tools;
 pub use self::view::{RunView, TaskView};
 pub use self::when::{Timing, moment, rfc3339, zone_named};
 use crate::clock;
 use crate::config::Limits;
-use crate::store::{Delivery, Holder, Input, InputState, Plan, Sender, Session, Task, TaskKind, TaskState, Turn, Tx};
+use crate::store::{Delivery, Input, InputState, Plan, Sender, Session, Task, TaskKind, TaskState, Turn, Tx};
 
 /// How a message starts that a model may have written for another. An address in one is nobody's own choice.
 pub const RELAYED: &str = "[Task ";
@@ -64,6 +66,7 @@ pub fn tend(tx: &mut Tx, settings: &Settings, id: i64) -> Result<()> {
     let mut desk = Desk { tx, settings, task };
     desk.follow_clock()?;
     desk.check_chats()?;
+    desk.settle_scope()?;
     desk.forward()?;
     let ending = desk.close_run()?;
     match desk.task.plan.clone() {
@@ -125,6 +128,9 @@ impl Origin<'_> {
         // The API can only answer, so its tasks write to the owner's chat.
         let chat = if self.session.is_api() { tx.reach_owner()? } else { parent };
         let (home, audience) = maker.as_ref().map_or((chat, chat), |maker| (maker.home, maker.audience));
+        // What is made in the scope of the maker's audience belongs there.
+        let is_apart = maker.as_ref().is_some_and(|maker| maker.scope != self.session.scope);
+        let home = if is_apart { audience } else { home };
         Ok(Task {
             id: 0,
             name: short_name(name),
@@ -154,7 +160,11 @@ fn hire(tx: &mut Tx, task: &mut Task, agent: Option<&str>, rights: &[::tools::Ca
     if task.kind() != TaskKind::Child {
         task.payer = worker;
     }
-    rights.iter().try_for_each(|right| tx.grant(&task.scope, &Holder::Session(worker), right))?;
+    rights.iter().try_for_each(|right| task.grant(tx, right))?;
+    // A sub-agent stays in its parent's scope.
+    if task.kind() != TaskKind::Child {
+        task.place_worker(tx, worker)?;
+    }
     Ok(worker)
 }
 

@@ -4,13 +4,14 @@ use anyhow::Result;
 use jiff::tz::TimeZone;
 use tools::{Capability, Role};
 
+use super::scope::share_with;
 use super::when::Calendar;
 use super::{MAX_TEXT_BYTES, TaskView, check_text};
-use crate::store::{Holder, JobAction, Plan, Sender, Task, TaskKind, TaskState, Tx, When, verbatim};
+use crate::store::{JobAction, Plan, Sender, Task, TaskKind, TaskState, Tx, When, verbatim};
 
 pub const MAX_LISTED: usize = 50;
 const USAGE: &str = "Write `/tasks`, `/tasks ID`, `/tasks tell ID TEXT`, or `/tasks` with `pause`, `resume`, `run`, \
-    `cancel` or `allow` and an id.";
+    `cancel`, `allow` or `share` and an id.";
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Order {
@@ -35,6 +36,8 @@ pub enum Order {
     Allow {
         run: Option<i64>,
     },
+    /// From now on it works in the scope where it was made, though it writes to a chat of another.
+    Share,
 }
 
 pub struct Asker<'a> {
@@ -62,6 +65,16 @@ impl Asker<'_> {
             lines.push(format!("\nThese are the newest {MAX_LISTED}."));
         }
         Ok(if lines.is_empty() { "Nothing is scheduled or at work.".into() } else { lines.join("\n") })
+    }
+
+    /// All about one task. What its runs said is left out if that is another scope's.
+    pub fn report(&self, tx: &mut Tx, task: &Task) -> Result<String> {
+        let mut view = TaskView::of(tx, task, self.zone)?;
+        if !task.shows_work_at_home(tx)? {
+            view.runs.iter_mut().for_each(|run| run.detail.clear());
+            view.mission.iter_mut().for_each(|notes| (notes.strategy, notes.learnings) = Default::default());
+        }
+        Ok(view.report())
     }
 
     pub fn order(&self, tx: &mut Tx, id: i64, order: &Order) -> Answer {
@@ -92,6 +105,7 @@ impl Asker<'_> {
             Order::Wake { event } if task.kind() == TaskKind::Job => Ok(wake_job(&mut task, event)),
             Order::Wake { event } => self.tell(tx, &mut task, event, true)?,
             Order::Allow { run } => allow(tx, &task, *run)?,
+            Order::Share => share(tx, &task)?,
         };
         if done.is_ok() {
             tx.change_task(&task)?;
@@ -192,10 +206,23 @@ fn wake_job(task: &mut Task, event: &str) -> String {
 /// The policy has refused outright whatever is beyond the rights of the task's person, so they may allow the rest.
 fn allow(tx: &mut Tx, task: &Task, run: Option<i64>) -> Answer {
     let rights = tx.refused(task.id, run)?.grantable;
-    let Some(worker) = task.worker.filter(|_| !rights.is_empty()) else {
+    if rights.is_empty() {
         return Ok(Err("has not been refused anything that can be allowed.".into()));
-    };
-    rights.iter().try_for_each(|right| tx.grant(&task.scope, &Holder::Session(worker), right))?;
+    }
+    grant(tx, task, &rights)
+}
+
+/// Only an owner's task can write to another scope, so only an owner gets this far.
+fn share(tx: &mut Tx, task: &Task) -> Answer {
+    if task.scope_in_words(tx)?.is_none() {
+        return Ok(Err("is not kept from anything of the chat where it was made.".into()));
+    }
+    let right = share_with(&tx.session(task.audience)?);
+    grant(tx, task, &[right])
+}
+
+fn grant(tx: &mut Tx, task: &Task, rights: &[Capability]) -> Answer {
+    rights.iter().try_for_each(|right| task.grant(tx, right))?;
     let rights: Vec<_> = rights.iter().map(Capability::to_string).collect();
     Ok(Ok(format!("may from now on:\n{}", verbatim(&rights.join("\n")))))
 }
@@ -216,11 +243,12 @@ pub fn chat_command(tx: &mut Tx, asker: &Asker, arguments: &str) -> Answer {
     let order = match (verb.to_ascii_lowercase().as_str(), rest) {
         ("report", "") => {
             let task = asker.find(tx, id)?;
-            return task.map_or_else(|why| Ok(Err(why)), |task| Ok(Ok(TaskView::of(tx, &task, asker.zone)?.report())));
+            return task.map_or_else(|why| Ok(Err(why)), |task| asker.report(tx, &task).map(Ok));
         }
         ("pause", "") => Order::Pause,
         ("resume", "") => Order::Resume { tokens: None },
         ("run", "") => Order::Run,
+        ("share", "") => Order::Share,
         ("cancel" | "rm", "") => Order::Cancel,
         ("tell", text) => Order::Tell { text: text.into(), outside: false },
         ("allow", run) if run.is_empty() || number(run).is_some() => Order::Allow { run: number(run) },

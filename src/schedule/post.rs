@@ -48,7 +48,8 @@ impl Desk<'_, '_> {
             let outside = self.task.outside || self.tx.headway(worker)?.has_seen_outside;
             if delivery.purpose == Purpose::Notice {
                 let notice = notice(format!("{}: {}", self.task.title(), delivery.text));
-                self.post(self.task.home, &notice, outside, None)?;
+                let chat = if self.task.shows_work_at_home(self.tx)? { self.task.home } else { self.task.audience };
+                self.post(chat, &notice, outside, None)?;
             } else {
                 self.post(self.task.audience, &delivery, outside, None)?;
             }
@@ -79,6 +80,9 @@ impl Desk<'_, '_> {
             return Ok(());
         }
         let words = delivery.file.as_ref().map_or(&delivery.text, |file| &file.name);
+        // Work in another scope has read what others wrote there.
+        let is_foreign = chat == self.task.home && self.task.source(self.tx)?.scope != self.task.scope;
+        let outside = outside || (is_foreign && self.task.worker.is_some());
         let note = self.event_for(chat, "sent this to the chat", words, outside, MAX_NOTES)?;
         self.tx.leave_note(chat, self.task.id, &note)
     }
@@ -97,8 +101,11 @@ impl Desk<'_, '_> {
             return Ok(());
         }
         let rights = refused.grantable.iter().map(Capability::to_string).collect::<Vec<_>>().join("\n");
-        let actions = verbatim(&refused.actions.join("\n"));
-        let mut offer = notice(format!("{} was not allowed to do this:\n{actions}", self.task.title()));
+        let what = match self.task.shows_work_at_home(self.tx)? {
+            true => format!("this:\n{}", verbatim(&refused.actions.join("\n"))),
+            false => "all that it tried.".into(),
+        };
+        let mut offer = notice(format!("{} was not allowed to do {what}", self.task.title()));
         if !rights.is_empty() && !self.task.state.has_ended() {
             let command = format!("/tasks allow {id} {run}");
             offer.text += &format!("\n`{command}` lets it from now on:\n{}", verbatim(&rights));

@@ -8,7 +8,7 @@ use crate::store::ChatName;
 
 const MAX_RIGHTS: usize = 32;
 const MAX_RIGHT_BYTES: usize = 1024;
-const KINDS: &str = "network, host:HOST, read:PATH, write:PATH, secret:NAME, mcp:SERVER, rap:SERVER, chat:CHAT, persona and unsandboxed";
+const KINDS: &str = "network, host:HOST, read:PATH, write:PATH, secret:NAME, mcp:SERVER, rap:SERVER, chat:CHAT, share:CHAT, persona and unsandboxed";
 
 /// Relative paths start in `folder`.
 pub fn parse_rights(words: &[String], folder: &Path) -> Result<Vec<Capability>, String> {
@@ -38,6 +38,7 @@ fn parse(word: &str, folder: &Path) -> Result<Capability, String> {
         "mcp" if !is_bare => Capability::Server(value.into()),
         "rap" if !is_bare => Capability::RapServer(value.into()),
         "chat" if let Some(chat) = ChatName::parse(value) => Capability::Chat(chat.to_string()),
+        "share" if let Some(chat) = ChatName::parse(value) => Capability::Share(chat.to_string()),
         _ => return Err(format!("{word:?} is not a right. They are {KINDS}.")),
     })
 }

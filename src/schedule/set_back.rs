@@ -98,6 +98,6 @@ impl Desk<'_, '_> {
     }
 }
 
-fn is_run_for(run: &Run, time: Millis) -> bool {
+pub fn is_run_for(run: &Run, time: Millis) -> bool {
     run.due_at == time && !matches!(run.outcome, RunOutcome::Missed | RunOutcome::Skipped)
 }

@@ -36,6 +36,9 @@ pub struct TaskView {
     pub runs: Vec<RunView>,
     #[serde(skip)]
     pub next_in_words: Option<String>,
+    /// In Markdown, if it works in another scope than it was made in.
+    #[serde(skip)]
+    pub scope_in_words: Option<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -111,6 +114,7 @@ impl TaskView {
             mission: notes,
             runs: tx.runs(task.id, runs)?.into_iter().map(|run| RunView::of(run, &zone)).collect(),
             next_in_words: next.map(|at| readable(at, &zone)),
+            scope_in_words: task.scope_in_words(tx)?,
         })
     }
 
@@ -129,6 +133,11 @@ impl TaskView {
         format!("{}: {}", title(self.kind, self.id, &self.name), facts.join(", "))
     }
 
+    /// Its line, and whose memory it has if that is not the usual. In Markdown.
+    pub fn outline(&self) -> String {
+        self.scope_in_words.iter().fold(self.line(), |line, scope| format!("{line}\n{scope}"))
+    }
+
     /// In Markdown.
     pub fn report(&self) -> String {
         let lines = |lines: Vec<String>| lines.join("\n");
@@ -141,7 +150,7 @@ impl TaskView {
             ("Latest runs", lines(self.runs.iter().map(RunView::to_string).collect())),
         ];
         let sections = sections.iter().filter(|(_, text)| !text.is_empty());
-        sections.fold(self.line(), |report, (heading, text)| format!("{report}\n\n{heading}:\n{}", verbatim(text)))
+        sections.fold(self.outline(), |report, (heading, text)| format!("{report}\n\n{heading}:\n{}", verbatim(text)))
     }
 }
 

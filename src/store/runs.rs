@@ -126,7 +126,7 @@ impl Tx<'_> {
         Ok(refused.map(|Json(refused)| refused).unwrap_or_default())
     }
 
-    pub(super) fn log_refusal(&mut self, task: i64, run: i64, action: &str, grantable: &[Capability]) -> Result<()> {
+    pub fn log_refusal(&mut self, task: i64, run: i64, action: &str, grantable: &[Capability]) -> Result<()> {
         let mut refused = self.refused(task, Some(run))?;
         let action = action[..action.floor_char_boundary(MAX_DETAIL_BYTES)].to_owned();
         if refused.actions.len() == MAX_REFUSALS || refused.actions.contains(&action) {

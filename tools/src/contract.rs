@@ -107,6 +107,8 @@ pub enum Capability {
     Persona,
     /// Writing to another chat.
     Chat(String),
+    /// Having unattended work write to another chat while its own scope's memory and files are in view.
+    Share(String),
     /// Making a job that later runs a prompt or a command.
     Job,
     /// Spending so many tokens with nobody watching.
@@ -136,6 +138,7 @@ impl Capability {
             (Self::Unsandboxed, Self::Network | Self::Read(_) | Self::Write(_)) | (Self::Network, Self::Host(_)) => {
                 true
             }
+            (Self::Share(granted), Self::Chat(chat)) => granted == chat,
             (Self::Tokens(granted), Self::Tokens(tokens)) => tokens <= granted,
             (Self::Write(granted), Self::Read(path) | Self::Write(path)) | (Self::Read(granted), Self::Read(path)) => {
                 path.starts_with(granted)
@@ -151,6 +154,9 @@ impl fmt::Display for Capability {
         match self {
             Self::Persona => write!(f, "change the persona or the skills"),
             Self::Chat(chat) => write!(f, "write to the chat {chat}"),
+            Self::Share(chat) => {
+                write!(f, "have private memory, notes and files in view while it writes to the chat {chat}")
+            }
             Self::Job => write!(f, "set up a job that runs later"),
             Self::Tokens(tokens) => write!(f, "spend up to {tokens} tokens on its own"),
             Self::Host(host) => write!(f, "read from {host}"),

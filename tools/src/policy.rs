@@ -186,7 +186,7 @@ fn decide_need(need: &Capability, configured: Option<Level>, situation: &Situati
     let (members_may, always_asks_as, usual) = match need {
         Host(_) | Job => (true, None, Level::Free),
         Server(_) | RapServer(_) => (configured.is_some(), None, Level::Free),
-        Chat(_) => (false, None, Level::Free),
+        Chat(_) | Share(_) => (false, None, Level::Free),
         Persona => (false, None, Level::Notify),
         Network | Read(_) | Write(_) | Secret(_) | Unsandboxed => (false, Some("leaves-sandbox"), Level::Free),
         Tokens(_) => (false, Some("spends-unattended"), Level::Free),
@@ -198,6 +198,13 @@ fn decide_need(need: &Capability, configured: Option<Level>, situation: &Situati
     };
     if situation.role == Role::Member && !members_may {
         Decision::new(Level::Forbidden, "owner-only", format!("Only the owner may {need}."))
+    } else if let Share(_) = need {
+        // It is decided for each task, so no grant answers it and none is offered.
+        Decision::new(
+            Level::Approve,
+            "shares-private",
+            format!("It wants to {need}. People there may learn any of that."),
+        )
     } else if situation.grants.iter().any(|grant| grant.covers(need)) {
         Decision::new(usual, "grant", format!("A grant allows it to {need}."))
     } else if let Some(rule) = always_asks_as {

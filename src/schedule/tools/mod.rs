@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use tools::{Capability, Intent, Output, Spec};
 
 use super::orders::MAX_LISTED;
-use super::{Asker, Order, Origin, TaskView};
+use super::{Asker, Order, Origin};
 use crate::config::Config;
 use crate::engine::{Prepared, StoreTool, Work};
 use crate::home::Home;
@@ -91,7 +91,7 @@ fn list(tool: &Spec, kind: TaskKind, id: Option<i64>, zone: &TimeZone) -> Prepar
             Ok(task) => {
                 // Its runs' words may be a page's.
                 let outside = task.outside || task.worker.is_some();
-                Output { outside, ..Output::done(TaskView::of(tx, &task, &zone)?.report()) }
+                Output { outside, ..Output::done(asker.report(tx, &task)?) }
             }
             Err(why) => Output::failed(why),
         })

@@ -11,12 +11,12 @@ use tools::{Caller, Capability, Role, Spec};
 use super::{given, has_room, list, named, order, origin, prepared, spec, summary};
 use crate::clock::{self, MINUTE};
 use crate::engine::{Prepared, StoreTool};
-use crate::schedule::{NewJob, Order, TaskView, Timing, parse_rights};
+use crate::schedule::{NewJob, Order, TaskView, Timing, may_write_to, parse_rights};
 use crate::store::{ChatName, Effect, JobAction, TaskKind, Tx};
 
 const DESCRIPTION: &str = "Add a job that sends `text` as it is, or runs a `prompt` (fresh, or with this chat's \
     `context`) or a shell `command`. When: at (2031-03-04 09:00, or 20m), every (2h) or cron. It cannot ask later, so \
-    name its rights: network, read:PATH, write:PATH, secret:NAME, mcp:SERVER.";
+    name its rights: network, read:PATH, write:PATH, secret:NAME, mcp:SERVER, share:CHAT.";
 
 pub struct Schedule {
     spec: Spec,
@@ -159,10 +159,13 @@ fn create(
     }
     let audience = match to.map(|name| tx.known_chat(name)).transpose()? {
         Some(None) => return Ok(Err("Nobody has talked to me in that chat.".into())),
-        found => found.flatten().map(|session| session.id),
+        found => found.flatten(),
     };
-    match job.create(tx, &origin(effect), audience, zone)? {
-        Ok(task) => Ok(Ok(TaskView::of(tx, &task, zone)?.line())),
+    if let Some(Err(why)) = audience.as_ref().map(|chat| may_write_to(tx, effect, chat)).transpose()? {
+        return Ok(Err(why));
+    }
+    match job.create(tx, &origin(effect), audience.map(|chat| chat.id), zone)? {
+        Ok(task) => Ok(Ok(TaskView::of(tx, &task, zone)?.outline())),
         Err(why) => Ok(Err(why)),
     }
 }

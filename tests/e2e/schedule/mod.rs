@@ -5,6 +5,7 @@ mod clock;
 mod jobs;
 mod missions;
 mod rights;
+mod scope;
 
 use std::time::Instant;
 

@@ -118,7 +118,7 @@ async fn what_a_job_sends_to_another_chat_waits_out_the_quiet_hours() {
     world.member().ask("hello").await;
     let to = format!("telegram:{MEMBER}");
     world.model.script([Reply::call("send_message", json!({"to": to, "text": "Morning."})), Reply::text("NO_REPLY")]);
-    world.cli(&["cron", "add", "--at", "now", "--prompt", "Greet them"]).await;
+    world.cli(&["cron", "add", "--at", "now", "--prompt", "Greet them", "--allow", &format!("share:{to}")]).await;
     assert_eq!(world.model.request(3).await.last_text(), "It is on its way.");
     world.member().exchange("/whoami", "a member").await;
 
