@@ -19,7 +19,7 @@ use crate::home::Home;
 use crate::ingress::serve_accounts;
 use crate::reload::Reloader;
 use crate::store::{Epoch, Exit, Store, Tx};
-use crate::{clock, gateway, heap};
+use crate::{clock, gateway, heap, reserve, threads};
 
 /// Whatever has not ended this long after a request to stop is recovered at the next start, as after a crash.
 const STOP_WITHIN: Duration = Duration::from_secs(8);
@@ -143,6 +143,8 @@ impl Daemon {
         tokio::select! {
             served = self.serve_until_closing(&store) => served,
             never = heap::trim_after_work(&store) => match never {},
+            never = reserve::keep(&self.reloader.home, &store) => match never {},
+            never = threads::keep_one() => match never {},
             never = self.reloader.run(hangups) => match never {},
         }
     }

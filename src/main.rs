@@ -17,12 +17,14 @@ mod import;
 mod ingress;
 mod memory;
 mod reload;
+mod reserve;
 mod schedule;
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 mod static_glibc;
 mod store;
 mod sync;
 mod text_file;
+mod threads;
 
 fn main() -> std::process::ExitCode {
     tools::run_helper_if_asked();

@@ -20,6 +20,7 @@ pub use self::restore::{Destination, Restored, restore};
 use crate::clock::{self, Millis};
 use crate::config::{Config, StoreConfig};
 use crate::home::Home;
+use crate::reserve::RESERVE_FILE;
 use crate::store::{MIGRATION_COPY, SQLITE_FILE, Store};
 
 /// The archive's first entry.
@@ -111,7 +112,7 @@ fn names_in(folder: &Path) -> Result<Vec<std::ffi::OsString>> {
 /// Whether an entry of the home folder stays where it is during a restore.
 fn is_fixture(name: &OsStr) -> bool {
     let name = name.to_string_lossy();
-    name.ends_with(".lock") || name.starts_with(KEPT) || name == SCRATCH || name == "lost+found"
+    name.ends_with(".lock") || name.starts_with(KEPT) || [SCRATCH, RESERVE_FILE, "lost+found"].contains(&&*name)
 }
 
 /// All is, but for the live store, what is derived from it or from servers, and what belongs to one process.

@@ -38,8 +38,8 @@ use tracing_subscriber::prelude::*;
 
 use self::output::{Output, note};
 use crate::config::{Config, ConfigError};
-use crate::daemon;
 use crate::home::Home;
+use crate::{daemon, threads};
 
 /// `EX_CONFIG` of sysexits.h. A service that is told not to restart on it does not loop on a typing error.
 const EXIT_BAD_CONFIG: u8 = 78;
@@ -193,7 +193,8 @@ fn execute(cli: Cli) -> Result<()> {
     in_command::refuse_in_sandbox()?;
     let home = Home::locate()?;
     in_command::explain_missing_variables(&home);
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let runtime =
+        tokio::runtime::Builder::new_current_thread().thread_keep_alive(threads::KEEP_ALIVE).enable_all().build()?;
     let result = runtime.block_on(dispatch(cli.command, &home, Output { json: cli.json }));
     // A thread that waits for a line of input would otherwise hold up the exit.
     runtime.shutdown_background();

@@ -15,6 +15,7 @@ use tokio::sync::mpsc;
 use super::schema::MIGRATIONS;
 use super::sql::{Connection, Take, Value};
 use super::{Job, Standbys, Tx};
+use crate::reserve::Reserve;
 
 /// The most transactions in one commit, so that the first of them does not wait long.
 const MAX_BATCH: usize = 64;
@@ -23,7 +24,8 @@ type Queue = mpsc::Receiver<Box<dyn Job>>;
 
 /// Opens the file and serves `queue` until it closes.
 pub fn start(path: &Path, mut queue: Queue, standbys: Standbys) -> Result<()> {
-    let mut db = Sqlite::open(path).with_context(|| format!("could not open {}", path.display()))?;
+    let reserve = Reserve::beside(path);
+    let mut db = reserve.cover(|| Sqlite::open(path)).with_context(|| format!("could not open {}", path.display()))?;
     let serve = move || {
         let mut batch = Vec::new();
         while queue.blocking_recv_many(&mut batch, MAX_BATCH) > 0 {
@@ -32,7 +34,7 @@ pub fn start(path: &Path, mut queue: Queue, standbys: Standbys) -> Result<()> {
             }
             // If a batch failed, each of its jobs runs alone, so that an error reaches only the one it belongs to.
             for mut job in batch.drain(..) {
-                let committed = db.commit(|db| job.run(db).map(drop));
+                let committed = reserve.cover(|| db.commit(|db| job.run(db).map(drop)));
                 job.finish(committed);
             }
         }

@@ -14,17 +14,7 @@ pub struct Disk {
 impl Disk {
     /// `Err` says why there is none. People's files stay off it, so that a command can always record its action.
     pub fn mount(world: &World) -> Result<Self, String> {
-        let (home, config) = (world.home(), world.read("config.toml"));
-        if config.contains("[store]") {
-            return Err("the store is on PostgreSQL".into());
-        }
-        let mut mount = Command::new("mount");
-        let output = mount.args(["-t", "tmpfs", "-o", "size=256m,mode=700", "tmpfs"]).arg(&home).output();
-        if !output.is_ok_and(|output| output.status.success()) {
-            return Err("this user may not mount a tmpfs".into());
-        }
-        let disk = Self { home };
-        world.write("config.toml", &config);
+        let disk = Self::holding_all(world, "size=256m")?;
         for folder in ["workspace", "scopes"] {
             let elsewhere = disk.home.with_file_name(folder);
             fs::create_dir(&elsewhere).unwrap();
@@ -33,10 +23,37 @@ impl Disk {
         Ok(disk)
     }
 
-    /// Takes all the room that there is now.
+    /// With people's files on it too. `limits` are options of tmpfs.
+    pub fn holding_all(world: &World, limits: &str) -> Result<Self, String> {
+        let (home, config) = (world.home(), world.read("config.toml"));
+        if config.contains("[store]") {
+            return Err("the store is on PostgreSQL".into());
+        }
+        let mut mount = Command::new("mount");
+        let output = mount.args(["-t", "tmpfs", "-o", &format!("{limits},mode=700"), "tmpfs"]).arg(&home).output();
+        if !output.is_ok_and(|output| output.status.success()) {
+            return Err("this user may not mount a tmpfs".into());
+        }
+        let disk = Self { home };
+        world.write("config.toml", &config);
+        Ok(disk)
+    }
+
+    /// Takes all the room that there is now, and the store's reserve too, so that a write soon fails.
     pub fn fill(&self) {
-        let mut ballast = File::options().create(true).append(true).open(self.home.join("ballast")).unwrap();
+        File::create(self.home.join("disk-reserve")).unwrap();
+        self.fill_with("ballast");
+    }
+
+    /// Takes all the room that there is now for this file of the home folder.
+    pub fn fill_with(&self, path: &str) {
+        let mut ballast = File::options().create(true).append(true).open(self.home.join(path)).unwrap();
         assert_eq!(io::copy(&mut io::repeat(0), &mut ballast).unwrap_err().kind(), ErrorKind::StorageFull);
+    }
+
+    pub fn free_bytes(&self) -> u64 {
+        let disk = rustix::fs::statvfs(&self.home).unwrap();
+        disk.f_bavail * disk.f_frsize
     }
 
     pub fn free(&self) {

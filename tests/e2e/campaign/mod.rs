@@ -4,7 +4,7 @@
 //! `STEADYCLAW_TEST_KILLS` sets its length, and `STEADYCLAW_TEST_SEED` picks another run.
 
 mod clock;
-mod disk;
+pub mod disk;
 mod ledger;
 mod people;
 mod script;

@@ -3,8 +3,11 @@
 mod approvals;
 mod errands;
 mod mcp;
+mod own_program;
 mod policy;
 mod rap;
+#[cfg(target_os = "linux")]
+mod runaways;
 mod send_message;
 mod shell;
 mod skills;

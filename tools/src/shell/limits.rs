@@ -14,6 +14,7 @@ use rustix::process::{Pid, Signal, kill_process_group};
 
 use self::gauges::{Gauge, Resource};
 use self::usage::Usage;
+use super::supervisor::KILLED;
 use crate::disk::{Supply, megabytes};
 
 const STOPPED: &str = "The command was stopped because";
@@ -67,15 +68,15 @@ impl Limits {
     }
 
     /// For a command that has ended by itself, perhaps at a limit that it reached between two readings.
-    pub fn afterword(&mut self, was_killed: bool) -> Option<String> {
-        if was_killed && gauges::kills_for_memory() > self.kills_for_memory {
+    pub fn afterword(&mut self, code: i32) -> Option<String> {
+        if code == KILLED && gauges::kills_for_memory() > self.kills_for_memory {
             return Some(Resource::Memory.note(0));
         }
         self.read();
         let is_nearly_full = |watch: &Watch| {
             let supply = watch.course.supply;
             matches!(watch.gauge.resource, Resource::Space | Resource::Files)
-                && (watch.course.is_below_mark() || supply.free < supply.kept())
+                && (watch.course.is_below_mark() || code != 0 && supply.free < supply.kept())
         };
         self.watches.iter().any(is_nearly_full).then(|| NO_ROOM.into())
     }
@@ -206,14 +207,14 @@ impl Course {
             }
             return false;
         }
-        let fall = self.most_free - free;
-        let taken = usage.of(resource).saturating_sub(self.usage_then.of(resource));
-        // Much is not counted for any process, such as empty files. So a command that is busy through one fall after
-        // another is taken for the cause. Without `/proc`, every command is taken to be busy.
+        // Without `/proc`, every command is taken to be busy.
         let is_busy = usage.activity != self.usage_then.activity || cfg!(not(target_os = "linux"));
+        // An eighth of the fall is enough, since several commands may share the blame. A command's mere output is not.
+        let share = (self.most_free - free).max(low / 32).div_ceil(8);
+        let counts = usage.of(resource).zip(self.usage_then.of(resource));
+        let is_cause = counts.map_or(is_busy, |(now, then)| now >= then + share);
+        // No count is complete. So a command that is busy through one fall after another is ended at last.
         let is_last_chance = is_busy && self.is_suspect && free < self.supply.kept();
-        // An eighth is enough, since several commands may share the blame. A command's mere output is not.
-        let is_cause = taken >= fall.max(low / 32).div_ceil(8);
         *self = Self { is_suspect: is_busy, ..Self::new(self.supply, usage) };
         is_cause || is_last_chance
     }

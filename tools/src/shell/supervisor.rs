@@ -31,7 +31,7 @@ pub const NAME: &str = "shell";
 const TIMED_OUT: i32 = 124;
 const COULD_NOT_RUN: i32 = 125;
 const SIGNALLED: i32 = 128;
-const KILLED: i32 = SIGNALLED + Signal::KILL.as_raw();
+pub const KILLED: i32 = SIGNALLED + Signal::KILL.as_raw();
 
 /// It holds secrets, which is why it is not passed as arguments.
 #[derive(Serialize, Deserialize)]
@@ -100,7 +100,7 @@ async fn supervise(plan: &Plan) -> io::Result<i32> {
         _ = terminate.recv() => (Ok(KILLED), None),
     };
     end_everything(bash)?;
-    if let Some(note) = note.or_else(|| limits.afterword(matches!(code, Ok(KILLED)))) {
+    if let Some(note) = note.or_else(|| limits.afterword(*code.as_ref().ok()?)) {
         say(&note);
     }
     code

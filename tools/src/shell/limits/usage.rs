@@ -27,9 +27,10 @@ impl Usage {
         while let Some(id) = parents.pop() {
             // A process that has just ended, or that hides these, counts as nothing.
             let read = |name| fs::read_to_string(format!("/proc/{id}/{name}")).unwrap_or_default();
-            // The first misses mapped files and whole blocks, and the second misses a tmpfs.
+            // Each count misses something: mapped files, a tmpfs, or the rest of a small file's block.
             let io = read("io");
-            usage.written += field(&io, "wchar:").max(field(&io, "write_bytes:")).unwrap_or(0);
+            let by_calls = field(&io, "syscw:").map(|calls| calls << 10);
+            usage.written += field(&io, "wchar:").max(field(&io, "write_bytes:")).max(by_calls).unwrap_or(0);
             if id != getpid() {
                 let status = read("status");
                 usage.memory += ["VmRSS:", "VmSwap:"].iter().filter_map(|name| field(&status, name)).sum::<u64>() << 10;
@@ -43,12 +44,13 @@ impl Usage {
         usage
     }
 
-    pub fn of(&self, resource: Resource) -> u64 {
+    /// `None` for what the kernel does not count by process.
+    pub fn of(&self, resource: Resource) -> Option<u64> {
         match resource {
-            Resource::Space => self.written,
-            Resource::Files => 0,
-            Resource::Memory => self.memory,
-            Resource::Threads => self.threads,
+            Resource::Space => Some(self.written),
+            Resource::Files => None,
+            Resource::Memory => Some(self.memory),
+            Resource::Threads => Some(self.threads),
         }
     }
 }
