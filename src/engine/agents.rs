@@ -9,7 +9,7 @@ use tools::{Mcp, Rap};
 use super::cancel_subscription::CANCEL_SUBSCRIPTION;
 use crate::config::{Config, MAIN_AGENT, NamedAgent};
 use crate::home::Home;
-use crate::store::TERMINAL;
+use crate::store::{OWNER, Session, TERMINAL};
 
 pub struct Agent {
     /// The first is the usual one, and the rest are its fallbacks.
@@ -53,6 +53,18 @@ impl Agents {
     pub fn get(&self, name: &str) -> &Agent {
         self.named.get(name).unwrap_or(&self.main)
     }
+
+    /// The folder of a session's file tools. The owner's is in the workspace of the session's agent.
+    pub fn files(&self, home: &Home, session: &Session) -> PathBuf {
+        match session.scope == OWNER {
+            true => self.get(&session.agent).workspace.join("files"),
+            false => scope_folder(home, &session.scope).join("files"),
+        }
+    }
+}
+
+pub fn scope_folder(home: &Home, scope: &str) -> PathBuf {
+    home.root().join("scopes").join(super::folder_name(scope))
 }
 
 impl Agent {

@@ -159,8 +159,8 @@ impl Engine {
     /// The rights are the sender's, and the folders are the session's scope's.
     fn caller(&self, session: &Session, role: Role) -> Caller {
         let (workspace, owns_workspace) = (self.agents.get(&session.agent).workspace.clone(), session.scope == OWNER);
-        let folder = self.home.root().join("scopes").join(folder_name(&session.scope));
-        let files = if owns_workspace { &workspace } else { &folder }.join("files");
+        let (folder, files) =
+            (agents::scope_folder(&self.home, &session.scope), self.agents.files(&self.home, session));
         let (state, home) = (folder.join("state"), self.home.root().to_owned());
         Caller { role, files, state, workspace, owns_workspace, home, untrusted: false }
     }

@@ -10,8 +10,12 @@ use crate::control::Admin;
 use crate::home::Home;
 
 /// A store at version N has had the first N. A released one is never edited.
-pub(super) const MIGRATIONS: &[&str] =
-    &[include_str!("schema.sql"), include_str!("migrations/clock.sql"), include_str!("migrations/owners.sql")];
+pub(super) const MIGRATIONS: &[&str] = &[
+    include_str!("schema.sql"),
+    include_str!("migrations/clock.sql"),
+    include_str!("migrations/owners.sql"),
+    include_str!("migrations/forgetting.sql"),
+];
 /// How the name begins of the copy that a migration takes.
 pub const MIGRATION_COPY: &str = "before-migration-";
 
