@@ -1,4 +1,4 @@
-//! The daemon's clock, which is right or is wrong by hours or days.
+//! The daemon's clock, which is right or is wrong by hours, days or months.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -35,7 +35,7 @@ impl Clock {
                 clock.library = Err("libfaketime cannot reach into a static binary".into());
             }
         }
-        clock.set_error(MAX_ERROR_HOURS * 3600);
+        clock.run_fastest();
         clock
     }
 
@@ -49,6 +49,19 @@ impl Clock {
         let (before, hours) = (self.error, rng.i64(1..=MAX_ERROR_HOURS) * [-1, 1][rng.usize(..2)]);
         self.set_error(if before == 0 { hours * 3600 } else { 0 });
         self.error < before
+    }
+
+    pub fn leap(&mut self, rng: &mut Rng) {
+        self.set_error(rng.i64(35..400) * 24 * 3600);
+    }
+
+    pub fn come_back(&mut self) {
+        self.set_error(0);
+    }
+
+    /// As far ahead as it ever is, leaps aside.
+    pub fn run_fastest(&mut self) {
+        self.set_error(MAX_ERROR_HOURS * 3600);
     }
 
     /// Longer than any time that the clock has shown is away.

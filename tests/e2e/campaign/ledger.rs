@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
+use std::ops::Range;
 
 use super::script::{Kind, Mark, PARKED, UNSENT, marks, number_after};
 use crate::contract::stage::REPEAT_MARK;
@@ -35,12 +36,22 @@ pub enum Count {
     RemindersLost,
     RemindersParkedWithANotice,
     RemindersDoubled,
+    RecurringRunsDue,
+    RecurringRunsMissed,
 }
 
 use Count::*;
 
-const FAILURES: [Count; 7] =
-    [MessagesLost, AnswersDoubled, ActionsLost, ActionsRepeated, ActionsThoughDenied, RemindersLost, RemindersDoubled];
+const FAILURES: [Count; 8] = [
+    MessagesLost,
+    AnswersDoubled,
+    ActionsLost,
+    ActionsRepeated,
+    ActionsThoughDenied,
+    RemindersLost,
+    RemindersDoubled,
+    RecurringRunsMissed,
+];
 
 /// The numbers of the requests that each count is made of.
 #[derive(Default)]
@@ -108,6 +119,15 @@ impl Ledger {
             self.count(RemindersParkedWithANotice, number, is_parked);
             self.count(RemindersLost, number, is_missing && !is_parked);
             self.count(RemindersDoubled, number, is_doubled(Mark::Reminder(number)));
+        }
+    }
+
+    /// `due_runs` has the runs that a chat got, for each time that the routine among its `requests` was due.
+    pub fn audit_routine(&mut self, requests: &[Request], due_runs: &[Range<usize>]) {
+        let Some(routine) = requests.iter().find(|request| request.kind == Kind::Routine) else { return };
+        for runs in due_runs {
+            self.count(RecurringRunsDue, routine.number, true);
+            self.count(RecurringRunsMissed, routine.number, runs.is_empty());
         }
     }
 
@@ -182,6 +202,14 @@ fn it_finds_each_broken_promise() {
     for (kinds, texts, actions, count) in cases {
         assert_eq!(audited(kinds, texts, actions, false).failures(), [(count, vec![0])], "{texts:?}");
     }
+}
+
+#[test]
+fn it_finds_a_recurring_run_that_did_not_come() {
+    let routine = Request { number: 7, kind: Kind::Routine, person: 1, after: 0, is_overtaken: false };
+    let mut ledger = Ledger::default();
+    ledger.audit_routine(&[routine], &[0..1, 1..1]);
+    assert_eq!(ledger.failures(), [(RecurringRunsMissed, vec![7])]);
 }
 
 #[test]

@@ -5,6 +5,7 @@
 
 mod clock;
 pub mod disk;
+mod leaps;
 mod ledger;
 mod people;
 mod script;
@@ -61,6 +62,7 @@ enum Fault {
     ClockJumpsForwards,
     ClockJumpsBackwards,
     ClockJumpsWhileRunning,
+    ClockLeapsByMonths,
     LongDowntimes,
     RepeatedEvents,
     ReorderedEvents,
@@ -137,6 +139,7 @@ impl Campaign {
         self.launch(self.clock.movable()).await;
         (0..self.chats.len()).for_each(|chat| self.ask(chat));
         self.settle(InFlight::OpenCalls).await;
+        self.set_up_routines().await;
         self.world.stop().await;
         while self.kills() < kills {
             let goal = kills.min(self.kills() + KILLS_IN_A_ROUND);
@@ -144,6 +147,7 @@ impl Campaign {
                 self.live_and_die().await;
             }
             self.jump_the_clock().await;
+            self.leap_by_months().await;
             self.fill_the_disk().await;
             println!("{} kills, {} messages{}", self.kills(), self.requests, self.stalls);
         }
@@ -369,6 +373,7 @@ impl Campaign {
         let actions = ["workspace", "scopes"].map(|folder| actions_below(&self.world.home().join(folder)));
         let mut ledger = Ledger::new(&actions.concat());
         self.chats.iter().for_each(|chat| ledger.audit(&chat.requests, &chat.texts(), chat.venue.may_repeat()));
+        self.chats.iter().for_each(|chat| ledger.audit_routine(&chat.requests, &chat.due_runs));
         ledger
     }
 

@@ -1,13 +1,14 @@
 //! The people in one chat: they ask, read what comes, and answer the bot's questions.
 
 use std::collections::HashSet;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 
 use super::ledger::Request;
-use super::script::{Kind, Mark, PARKED, marks};
+use super::script::{Kind, Mark, PARKED, count_runs, marks};
 use super::venue::{GROUP, MEMBER, OWNERS, Venue};
 use crate::fakes::platform::{Place, Said, Shown};
 
@@ -30,6 +31,8 @@ pub struct Chat {
     pub venue: Arc<dyn Venue>,
     pub place: Place,
     pub requests: Vec<Request>,
+    /// For each time that its routine was due: how many runs the chat showed before, and after the wait for it.
+    pub due_runs: Vec<Range<usize>>,
     /// The platform's, of each request.
     ids: Vec<String>,
     open: Vec<Request>,
@@ -57,6 +60,7 @@ impl Chat {
             venue: venue.clone(),
             place,
             requests: Vec::new(),
+            due_runs: Vec::new(),
             ids: Vec::new(),
             open: Vec::new(),
             read: 0,
@@ -76,8 +80,31 @@ impl Chat {
         let is_free = self.in_flight().all(|(it, stage)| !it.kind.calls() || stage == InFlight::WaitingReminders);
         let may_call = |kind: Kind| is_free && (person != MEMBER || kind == Kind::Reminder);
         let kind = Kind::pick(rng, |kind| !kind.calls() || may_call(kind));
+        self.send(number, kind, person);
+    }
+
+    pub fn ask_for(&mut self, number: usize, kind: Kind, rng: &mut Rng) {
+        self.send(number, kind, self.someone(rng));
+    }
+
+    fn send(&mut self, number: usize, kind: Kind, person: u32) {
         let said = self.note(number, kind, person, false);
         self.ids.push(self.venue.say(self.place, &said));
+    }
+
+    /// The chat's routine is due from now on.
+    pub fn expect_a_run(&mut self) {
+        let runs = count_runs(&self.texts());
+        self.due_runs.push(runs..runs);
+    }
+
+    pub fn awaits_a_run(&self) -> bool {
+        self.due_runs.last().is_some_and(|due| count_runs(&self.texts()) == due.start)
+    }
+
+    pub fn stop_expecting(&mut self) {
+        let runs = count_runs(&self.texts());
+        self.due_runs.last_mut().into_iter().for_each(|due| due.end = runs);
     }
 
     /// Says two things, whose events come the wrong way round. Returns false in a thread.

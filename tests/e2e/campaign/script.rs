@@ -2,6 +2,7 @@
 //!
 //! Each message has a number, and all that follows from it is marked with that: `ans7.0` begins its answer's first
 //! paragraph, `act7` is its line in the file of actions, `did7` reports its call's result, and `rem7` is its reminder.
+//! Each run of a routine sends `tick`.
 
 use std::time::Duration;
 
@@ -15,6 +16,9 @@ pub const ACTIONS: &str = "actions";
 /// How a notice begins that a message, or the answer to it, is set aside.
 pub const PARKED: &str = "I have set ";
 pub const UNSENT: &str = "I have set a message of mine aside";
+/// What a routine sends, and how often.
+pub const ROUTINE: &str = "tick";
+pub const PERIOD: Duration = Duration::from_secs(3600);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
@@ -31,12 +35,14 @@ pub enum Kind {
     /// A command that asks first.
     Approved,
     Denied,
+    /// A job that recurs. Each chat asks for one at the start.
+    Routine,
 }
 
 use Kind::*;
 
 /// How often each is asked for.
-const MIX: [(Kind, usize); 9] = [
+const MIX: [(Kind, usize); 10] = [
     (Plain, 40),
     (Long, 8),
     (Slow, 1),
@@ -46,6 +52,7 @@ const MIX: [(Kind, usize); 9] = [
     (CommandJob, 5),
     (Approved, 10),
     (Denied, 4),
+    (Routine, 0),
 ];
 
 impl Kind {
@@ -85,6 +92,9 @@ impl Kind {
             Reminder => job("text", format!("rem{number}")),
             PromptJob => job("prompt", format!("job{number}")),
             CommandJob => job("command", act),
+            Routine => {
+                Some(("schedule", json!({"text": ROUTINE, "name": name, "every": format!("{}s", PERIOD.as_secs())})))
+            }
             Command => Some(("shell", json!({"command": command}))),
             Approved | Denied => Some(("shell", json!({"command": command, "network": true}))),
         }
@@ -165,4 +175,9 @@ fn words(text: &str) -> impl Iterator<Item = &str> {
 
 pub fn number_after(prefix: &str, word: &str) -> Option<usize> {
     word.strip_prefix(prefix)?.parse().ok()
+}
+
+/// How many runs of its routine a chat shows.
+pub fn count_runs(texts: &[String]) -> usize {
+    texts.iter().filter(|text| text.starts_with(ROUTINE)).count()
 }
