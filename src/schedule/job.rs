@@ -7,13 +7,14 @@ use jiff::tz::TimeZone;
 use serde_json::json;
 use tools::{Caller, Capability, Intent, PolicyConfig, ShellConfig};
 
+use super::scope::share_with;
 use super::set_back::is_run_for;
 use super::when::Calendar;
 use super::{Desk, Ending, MAX_TEXT_BYTES, Origin, Timing, check_text, hire, notice};
 use crate::clock::{MINUTE, Millis};
 use crate::store::{
-    Allowance, Arrival, Call, JobAction, KEPT_RUNS, NewEffect, OWNER, Plan, RunOutcome, ScheduledJob, Task, TaskState,
-    Turn, Tx, When, verbatim,
+    Allowance, Arrival, Call, ChatName, JobAction, KEPT_RUNS, NewEffect, OWNER, Plan, RunOutcome, ScheduledJob, Task,
+    TaskState, Turn, Tx, When, verbatim,
 };
 
 /// A run that starts later than this after its time is late.
@@ -99,8 +100,16 @@ impl NewJob {
         };
         let task = origin.draft(tx, self.name.as_deref().unwrap_or(self.action.text()), Plan::Job(job))?;
         let mut task = Task { audience: audience.unwrap_or(task.audience), urgent, next_at: first, ..task };
+        let (needs_worker, chat) = (!matches!(self.action, JobAction::Text(_)), tx.session(task.audience)?);
+        if needs_worker && !task.may_work_in(&chat) && !self.rights.contains(&share_with(&chat)) {
+            return Ok(Err(format!(
+                "That chat is another person's, whose memory and files this job may not use. Schedule a `text`, or add \
+                 the right share:{} for it to work with this chat's.",
+                ChatName::from(chat)
+            )));
+        }
         task.id = tx.add_task(&task)?;
-        if !matches!(self.action, JobAction::Text(_)) {
+        if needs_worker {
             hire(tx, &mut task, None, &self.rights)?;
         }
         tx.rest_task(&task).map(|()| Ok(task))

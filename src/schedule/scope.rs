@@ -5,7 +5,7 @@ use anyhow::Result;
 use tools::Capability;
 
 use super::{Desk, notice};
-use crate::store::{ChatName, Effect, Holder, Plan, RunOutcome, Session, Task, TaskState, Tx, When, verbatim};
+use crate::store::{ChatName, Effect, Holder, OWNER, Plan, RunOutcome, Session, Task, TaskState, Tx, When, verbatim};
 
 impl Task {
     /// Gives its worker a right, in whichever scope that works.
@@ -18,7 +18,14 @@ impl Task {
     /// The chat whose scope it is to work in.
     pub(super) fn source(&self, tx: &mut Tx) -> Result<Session> {
         let (home, audience) = (tx.session(self.home)?, tx.session(self.audience)?);
-        Ok(if home.scope == audience.scope || self.shares_with(tx, &audience)? { home } else { audience })
+        let stays = home.scope == audience.scope || !self.may_work_in(&audience) || self.shares_with(tx, &audience)?;
+        Ok(if stays { home } else { audience })
+    }
+
+    /// Whoever writes a task's instructions can have it pass on what it sees. So only the first owner, who has the whole
+    /// store anyway, can put one in another person's scope.
+    pub(super) fn may_work_in(&self, chat: &Session) -> bool {
+        chat.in_group || self.sender.person == OWNER || self.sender.person == chat.scope
     }
 
     fn shares_with(&self, tx: &mut Tx, chat: &Session) -> Result<bool> {

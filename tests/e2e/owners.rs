@@ -64,6 +64,8 @@ async fn a_further_owner_has_every_right_and_nothing_of_the_firsts() {
     for path in ["diary.txt", "../USER.md", "../../../workspace/USER.md"] {
         call(&world, &partner, "read_file", json!({ "path": path })).await;
     }
+    let notes = world.home().join("workspace/USER.md");
+    call(&world, &partner, "shell", json!({"command": format!("cat {}", notes.display()), "read": [notes]})).await;
     let own_call = ask_leave(&world, &partner, "echo $((6 * 7)) | tee mine.txt; cat diary.txt").await;
     partner.exchange(&own_call, "Approved.").await;
     partner.expect("42").await;
@@ -93,6 +95,24 @@ async fn the_first_owners_jobs_and_webhooks_pass_by_whoever_wrote_last() {
 }
 
 #[tokio::test]
+async fn a_further_owners_job_cannot_work_in_the_firsts_scope() {
+    let world = couple().running().await;
+    let (first, partner) = (world.owner(), world.telegram.private(PARTNER));
+    first.ask("/whoami").await;
+    let mut job = json!({"action": "add", "every": "1h", "prompt": "greet", "to": format!("telegram:{OWNER}")});
+    assert_has!(call(&world, &partner, "schedule", job.clone()).await, "another person's");
+    job["rights"] = json!([format!("share:telegram:{OWNER}")]);
+    world.model.script([Reply::call("schedule", job)]);
+    partner.press(&partner.exchange("please", "May I do this?").await, "Once");
+    partner.expect("Approved.").await;
+    partner.expect("Job 1").await;
+    world.cli(&["grants", "revoke", "1"]).await;
+    world.cli(&["cron", "run", "1"]).await;
+    first.expect("greet").await;
+    assert!(world.model.requests().iter().all(|asked| !asked.mentions("attic")));
+}
+
+#[tokio::test]
 async fn no_edit_of_the_list_hands_the_first_owners_memory_on() {
     let mut world = couple().running().await;
     assert!(!is_first(&world, PARTNER).await && is_first(&world, OWNER).await);
@@ -100,6 +120,7 @@ async fn no_edit_of_the_list_hands_the_first_owners_memory_on() {
     assert!(!is_first(&world, PARTNER).await && is_first(&world, OWNER).await);
     restart_with(&mut world, OWNERS, &format!("[{STRANGER}, {PARTNER}]")).await;
     assert!(!is_first(&world, PARTNER).await && !is_first(&world, STRANGER).await);
+    assert_has!(world.run(&["doctor"]).await.stdout, "steadyclaw pairing first telegram");
     restart_with(&mut world, OWNERS, &format!("[{PARTNER}, {OWNER}]")).await;
     assert!(is_first(&world, OWNER).await);
 

@@ -4,7 +4,6 @@ use anyhow::{Result, bail, ensure};
 use serde_json::Value;
 use tokio::net::TcpListener;
 use tokio::sync::OnceCell;
-use tools::Role;
 
 use super::Check;
 use super::finding::{Finding, Level};
@@ -15,7 +14,7 @@ use crate::home::Home;
 use crate::http;
 use crate::memory::{Indexing, Memories};
 use crate::reload::Trouble;
-use crate::store::{Listening, Store};
+use crate::store::{Listening, OWNER, Store};
 
 const RESTORE: &str = "stop steadyclaw, copy the home folder, and bring back a backup with `steadyclaw restore`";
 
@@ -117,7 +116,7 @@ async fn gateway(admin: &Admin, _: &Home, Config { gateway, .. }: &Config) -> Re
 }
 
 async fn daemon(admin: &Admin, home: &Home, config: &Config) -> Result<Vec<Finding>> {
-    let (status, people) = (status::read(admin, home).await?, admin.transact(|tx| tx.people()).await?);
+    let status = status::read(admin, home).await?;
     let mut faults = Vec::new();
     if !status.running && !config.channels.is_empty() {
         let fix = "`steadyclaw service install` keeps it running, and `steadyclaw run` runs it here";
@@ -133,8 +132,16 @@ async fn daemon(admin: &Admin, home: &Home, config: &Config) -> Result<Vec<Findi
         let explain = |why| Finding::explained(Level::Failure, &format!("{}: {why}", account.name), "see its log");
         faults.extend(account.trouble.as_ref().map(explain));
     }
-    let has_owner = people.iter().any(|person| person.role == Role::Owner)
-        || config.channels.values().any(|account| !account.owners.is_empty());
+    let mut has_owner = false;
+    for (name, access) in &config.channels {
+        let (account, access) = (name.clone(), access.clone());
+        let owners = Vec::from_iter(admin.transact(move |tx| tx.owners(&account, &access)).await?.people());
+        has_owner |= !owners.is_empty();
+        if let Some((id, _)) = owners.first().filter(|_| owners.iter().all(|(_, person)| person != OWNER)) {
+            let fix = format!("if {id} is your own id, run `steadyclaw pairing first {name} {id}`");
+            faults.push(Finding::warning(format!("no owner on {name} has the terminal's memory and notices"), fix));
+        }
+    }
     if let Some(name) = config.channels.keys().next().filter(|_| !has_owner) {
         let fix = format!("write to the bot, then run `steadyclaw pairing approve {name} CODE --owner`");
         faults.push(Finding::warning("no chat account is the owner's", fix));

@@ -39,6 +39,7 @@ impl Tx<'_> {
         Ok((from == OWNER).then(|| Delivery::new(Purpose::Notice, text)))
     }
 
+    /// A task's worker that is in the scope of a group stays there, and only its person changes.
     fn move_session(&mut self, session: i64, from: &str, to: &str) -> Result<()> {
         self.lock_session(session)?;
         // As text, so that a damaged row holds nothing up. Within a message the quotes are escaped, and do not match.
@@ -46,9 +47,9 @@ impl Tx<'_> {
         let (old, new) = (sender(from), sender(to));
         // A slice that is running has read the former scope, so it is void and runs again.
         self.execute(
-            "UPDATE sessions SET scope = ?2, turn = REPLACE(turn, ?3, ?4), version = version + 1, epoch = NULL, claims = 0
-             WHERE id = ?1",
-            &[&session, &to, &old, &new],
+            "UPDATE sessions SET scope = CASE scope WHEN ?2 THEN ?3 ELSE scope END, turn = REPLACE(turn, ?4, ?5),
+                version = version + 1, epoch = NULL, claims = 0 WHERE id = ?1",
+            &[&session, &from, &to, &old, &new],
         )?;
         for rows in ["inbox", "effects"] {
             let which = if rows == "effects" { "AND open = 1" } else { "" };
@@ -150,12 +151,13 @@ impl Tx<'_> {
             task.scope = to.into();
         }
         self.execute("UPDATE tasks SET person = ?2, scope = ?3 WHERE id = ?1", &[&task.id, &to, &task.scope])?;
-        let Some(worker) = task.worker.filter(|_| task.scope == to) else { return Ok(()) };
+        let Some(worker) = task.worker else { return Ok(()) };
         self.move_session(worker, from, to)?;
         // It cannot ask, so it keeps what was granted in the whole of its former scope.
         self.execute(
             "INSERT INTO grants (scope, session, skill, capability, at)
-             SELECT ?3, ?1, skill, capability, at FROM grants WHERE scope = ?2 AND session IS NULL",
+             SELECT ?3, ?1, skill, capability, at FROM grants WHERE scope = ?2 AND session IS NULL
+                AND EXISTS (SELECT 1 FROM sessions WHERE id = ?1 AND scope = ?3)",
             &[&worker, &from, &to],
         )
         .map(drop)

@@ -53,7 +53,7 @@ export function conversationsPage({ id }) {
 
 /** @param {Session} session */
 function name({ channel, chat, scope }) {
-  const who = scope.startsWith("group:") ? `Group ${chat}` : scope === "owner" ? "You" : `Member ${chat}`;
+  const who = scope.startsWith("group:") ? `Group ${chat}` : scope === "owner" ? "You" : `Person ${chat}`;
   return channel === "task" ? `Task ${chat}` : who;
 }
 
