@@ -43,10 +43,8 @@ impl Reserve {
     pub fn cover<T>(&self, mut write: impl FnMut() -> Result<T>) -> Result<T> {
         loop {
             let outcome = write();
-            if outcome.is_ok() {
-                return outcome;
-            }
-            match self.give_up_a_piece() {
+            let Err(failure) = &outcome else { return outcome };
+            match self.give_up_a_piece(failure) {
                 Ok(true) => continue,
                 Ok(false) => {}
                 Err(error) => tracing::error!("could not draw on {}: {error}", self.path().display()),
@@ -56,10 +54,14 @@ impl Reserve {
     }
 
     /// False if the disk has room, or the reserve is used up.
-    fn give_up_a_piece(&self) -> io::Result<bool> {
+    fn give_up_a_piece(&self, failure: &anyhow::Error) -> io::Result<bool> {
         let Some(file) = self.open()? else { return Ok(false) };
         let length = file.metadata()?.len();
-        let is_needed = length > STAMP_BYTES as u64 && self.disk()?.free < PIECE_BYTES;
+        // Some file systems refuse a write while they still show room, and SQLite does not name every full disk as one.
+        let mut codes =
+            failure.chain().filter_map(|cause| cause.downcast_ref::<rusqlite::Error>()?.sqlite_error_code());
+        let is_full = codes.any(|code| code == rusqlite::ErrorCode::DiskFull) || self.disk()?.free < PIECE_BYTES;
+        let is_needed = is_full && length > STAMP_BYTES as u64;
         if is_needed {
             file.set_len(length.saturating_sub(PIECE_BYTES).max(STAMP_BYTES as u64))?;
         }

@@ -7,9 +7,9 @@ use std::panic::catch_unwind;
 use std::time::Duration;
 
 /// How long a thread of the pool lasts with nothing to do.
-pub const KEEP_ALIVE: Duration = Duration::from_secs(30);
+pub const KEEP_ALIVE: Duration = Duration::from_secs(10);
 /// Over half of that, so that no second thread is kept by taking turns.
-const NUDGE_EVERY: Duration = Duration::from_secs(20);
+const NUDGE_EVERY: Duration = Duration::from_secs(7);
 
 pub async fn keep_one() -> Infallible {
     loop {

@@ -1,9 +1,11 @@
 //! `store.url`: where the database is, and how the connection to it is protected.
 
 use std::net::IpAddr;
+use std::panic::AssertUnwindSafe;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use futures_util::FutureExt;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, RootCertStore};
@@ -53,8 +55,11 @@ impl Address {
 
     pub(super) async fn connect(&self) -> Result<(Client, Connection<Socket, Stream>)> {
         let hosts = self.config.get_hosts().len().max(1) as u32;
-        let connect = tokio::time::timeout(CONNECT_WITHIN * (hosts + 1), self.config.connect(self.tls.clone()));
-        connect.await.context("it did not answer").and_then(|connected| Ok(connected?)).map_err(|error| {
+        // Looking up a name takes a thread, and tokio panics if the system refuses it one.
+        let connect = AssertUnwindSafe(self.config.connect(self.tls.clone())).catch_unwind();
+        let connect = connect.map(|outcome| Ok(outcome.ok().context("no thread could be started to look it up")??));
+        let connect = tokio::time::timeout(CONNECT_WITHIN * (hosts + 1), connect);
+        connect.await.context("it did not answer").flatten().map_err(|error| {
             let advice = match format!("{error:#}").contains("TLS") {
                 true => {
                     "add sslrootcert=FILE to store.url for a private authority, or sslmode=disable on a trusted network"

@@ -62,6 +62,16 @@ async fn a_command_ends_before_it_fills_the_disk_and_another_cleans_up() {
     assert_eq!(run(&world, everyday).await, "fine\n");
 }
 
+/// On a disk this small, the full speed of `yes` may outrun the watch.
+#[tokio::test]
+async fn the_fastest_writer_silences_no_chat() {
+    let (world, _disk) = or_skip!(on_a_small_disk().await);
+    world.model.script([Reply::call("shell", json!({"command": "yes | head -c 200M > out.log"}))]);
+    world.owner().say("please");
+    assert_has!(world.model.request(2).await.results()[0], "Delete ");
+    world.member().exchange("hello", "hello").await;
+}
+
 #[tokio::test]
 async fn one_allocation_cannot_take_the_disk() {
     let (world, disk) = or_skip!(on_a_small_disk().await);
@@ -179,8 +189,9 @@ async fn a_command_ends_before_it_takes_the_memory() {
     ] {
         assert_has!(run(&world, hog).await, "stopped because it was using up the memory");
     }
-    // Cached files are not memory in use.
-    let everyday = "head -c 300M /dev/zero > a; rm a; perl -e '$a = q(y) x 4e7; sleep 1; print q(fine)'";
+    // Cached files are not memory in use, unless they are on a tmpfs.
+    let everyday = "[ $(stat -fc %T .) = tmpfs ] || head -c 300M /dev/zero > a
+        perl -e '$a = q(y) x 4e7; sleep 1; print q(fine)'";
     assert_eq!(run(&world, everyday).await, "fine");
 }
 
