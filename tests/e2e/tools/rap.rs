@@ -135,6 +135,19 @@ async fn an_overdue_call_is_unknown_until_its_result_comes_after_all() {
 }
 
 #[tokio::test]
+async fn a_deadline_keeps_its_length_when_the_clock_is_set_back() {
+    let (mut world, rap) = with_server(&[("rap.ci.timeout_seconds", "3600")]).await;
+    leave_waiting(&world, &rap, &world.owner(), "build").await;
+    for time in ["2020-01-01T12:00:00Z", "2020-01-01T13:01:00Z"] {
+        assert_eq!(world.json(&["status"]).await["queue"]["unknown_calls"], 0);
+        world.stop().await;
+        world.set_clock(time);
+        world.start().await;
+    }
+    wait::until("the notice", || world.owner().texts().concat().contains("no result in time")).await;
+}
+
+#[tokio::test]
 async fn a_jobs_result_that_comes_after_its_run_goes_to_its_chat() {
     let (world, rap) = with_server(&[("rap.ci.timeout_seconds", "1")]).await;
     let owner = world.owner();
