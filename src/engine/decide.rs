@@ -13,7 +13,7 @@ use crate::schedule::RELAYED;
 use crate::store::{Advance, Call, Delivery, Entry, EntryKind, NewEffect, Outcome, Slice, Turn, Unanswered, own_words};
 use crate::{clock, hash};
 
-const MAX_CALLS_PER_STEP: usize = 32;
+pub const MAX_CALLS_PER_STEP: usize = 32;
 /// How many of a turn's calls are remembered, to notice repeats.
 const REMEMBERED_CALLS: usize = 16;
 /// After this many steps in a row that ask for nothing new, calls are refused; after twice as many the turn ends.

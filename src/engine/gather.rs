@@ -1,5 +1,8 @@
 //! The first half of a slice, as a pure function: whose turn it is, and what the model is shown.
 
+mod earlier_calls;
+mod last_step;
+
 use anyhow::{Context, Result};
 use providers::{Message, ToolCall, ToolResult, UserMessage};
 
@@ -14,7 +17,7 @@ use crate::store::{
 pub struct Step {
     /// `None` if nobody is waiting for the model.
     pub turn: Option<Turn>,
-    /// The stored context, then `results`, then `news`.
+    /// The stored context, then `results`, then `news`. The last reply and its results may be shortened.
     pub messages: Vec<Message>,
     /// Whether each of the messages is outside content.
     pub outside: Vec<bool>,
@@ -47,7 +50,8 @@ impl Step {
 
 /// Takes the context and the inputs out of `slice`.
 pub fn gather(slice: &mut Slice, budget: Budget) -> Result<Step> {
-    let (mut outside, mut messages) = read_context(&mut slice.context, slice.inputs.len() + slice.open_effects.len())?;
+    let more = slice.inputs.len() + slice.open_effects.len();
+    let (mut outside, mut messages) = read_context(&mut slice.context, more, budget)?;
     let mut inputs = std::mem::take(&mut slice.inputs);
 
     let calls = match messages.last() {
@@ -65,13 +69,20 @@ pub fn gather(slice: &mut Slice, budget: Budget) -> Result<Step> {
         messages.push(entry.message.clone());
         outside.push(entry.outside);
     }
+    last_step::fit(&mut messages, &mut outside, budget.context);
     Ok(Step { turn, messages, outside, results, news, calls_pending })
 }
 
 /// With room for `more` messages. A slice holds these while the model thinks, so they are sized once, not by doubling.
-fn read_context(context: &mut StoredContext, more: usize) -> Result<(Vec<bool>, Vec<Message>)> {
+fn read_context(context: &mut StoredContext, more: usize, budget: Budget) -> Result<(Vec<bool>, Vec<Message>)> {
     let mut read = (Vec::new(), Vec::with_capacity(1 + context.entries.len() + more));
-    read.extend(context.summary.take().map(|(summary, outside)| (outside, Message::user(summary))));
+    if let Some((mut summary, outside)) = context.summary.take() {
+        if !context.earlier_calls.is_empty() {
+            let calls = earlier_calls::list(std::mem::take(&mut context.earlier_calls), budget.summary());
+            summary.extend(["\n\n", &calls]);
+        }
+        read.extend([(outside, Message::user(summary))]);
+    }
     for (outside, json) in std::mem::take(&mut context.entries) {
         read.extend([(outside, serde_json::from_str(&json).context("the stored conversation is damaged")?)]);
     }

@@ -76,8 +76,8 @@ fn persona_files(caller: &Caller) -> io::Result<Vec<PersonaFile>> {
     Ok(wanted.filter_map(find).collect())
 }
 
-/// The most that each file may have, so that short ones stay whole and the long ones share the rest.
-fn fair_share(mut sizes: Vec<usize>, mut budget: usize) -> usize {
+/// The most that each text may have, so that short ones stay whole and the long ones share the rest.
+pub fn fair_share(mut sizes: Vec<usize>, mut budget: usize) -> usize {
     sizes.sort_unstable();
     for (index, size) in sizes.iter().enumerate() {
         let share = budget / (sizes.len() - index);

@@ -1,9 +1,12 @@
 //! What was said, and the stretch of it that the model is shown.
 
+mod earlier_calls;
+
 use anyhow::Result;
 use providers::{Message, Picture};
 use serde::{Deserialize, Serialize};
 
+pub use self::earlier_calls::EarlierCall;
 use super::sql::{Json, row, words};
 use super::{FROM_MEMORY, Tx, own_words};
 
@@ -39,6 +42,8 @@ pub struct Entry {
 pub struct StoredContext {
     /// What stands in for the entries before it, and whether that is outside content.
     pub summary: Option<(String, bool)>,
+    /// What the turn in which it starts has done before that.
+    pub earlier_calls: Vec<EarlierCall>,
     /// Each entry's outside flag, and its message as JSON.
     pub entries: Vec<(bool, String)>,
     pub next_seq: i64,
@@ -81,11 +86,11 @@ impl Tx<'_> {
         Ok(seq - 1)
     }
 
-    /// Reads at most `budget` bytes. A context that has outgrown them jumps forward to half of that, and then grows
-    /// again by appending only, which is what keeps a provider's prefix cache valid.
+    /// Reads at most `budget` bytes, or else just the last step. A context that has outgrown them jumps forward to half
+    /// of that, and then grows again by appending only, which is what keeps a provider's prefix cache valid.
     pub(super) fn load_context(&mut self, session: i64, budget: usize) -> Result<StoredContext> {
         let mut extent = self.extent(session)?;
-        if extent.bytes > budget {
+        if extent.bytes > budget && self.last_calls(session, &extent)? != Some(extent.start) {
             self.jump(session, budget / 2)?;
             extent = self.extent(session)?;
         }
@@ -94,11 +99,13 @@ impl Tx<'_> {
             &[&session, &extent.start],
         )?;
         let summary = extent.summary.map(|summary| (summary, extent.summary_outside));
-        Ok(StoredContext { summary, entries, next_seq: extent.next_seq, bytes: extent.bytes })
+        let earlier_calls = if summary.is_some() { self.earlier_calls(session, extent.start)? } else { Vec::new() };
+        Ok(StoredContext { summary, earlier_calls, entries, next_seq: extent.next_seq, bytes: extent.bytes })
     }
 
-    /// Moves the context's start forward until at most `keep` bytes remain. The last step may have twice that, since
-    /// a model that sees a request but not its own calls would make them again.
+    /// Moves the context's start forward until at most `keep` bytes remain. The last step may have twice that, and any
+    /// size if it has calls, since a model that sees a request but not its own calls would make them again. Only if
+    /// nothing else is left does that step go too, and then its calls are listed.
     pub(super) fn jump(&mut self, session: i64, keep: usize) -> Result<()> {
         let extent = self.extent(session)?;
         let cut = match self.cut(session, &extent, keep)? {
@@ -108,7 +115,22 @@ impl Tx<'_> {
             )?,
             cut => cut,
         };
+        let cut = match cut {
+            None => self.last_calls(session, &extent)?.filter(|seq| *seq > extent.start),
+            cut => cut,
+        };
         self.move_start(session, cut.unwrap_or(extent.next_seq))
+    }
+
+    /// The context's last step, if that is a reply with calls.
+    fn last_calls(&mut self, session: i64, extent: &Extent) -> Result<Option<i64>> {
+        let last: Option<(i64, String)> = self.maybe(
+            "SELECT seq, body FROM transcript WHERE session = ?1 AND seq >= ?2 AND kind <> 'result'
+             ORDER BY seq DESC LIMIT 1",
+            &[&session, &extent.start],
+        )?;
+        let has_calls = |body| matches!(serde_json::from_str(body), Ok(Message::Assistant(it)) if !it.calls.is_empty());
+        Ok(last.as_ref().filter(|(_, body)| has_calls(body)).map(|(seq, _)| *seq))
     }
 
     /// The first entry from which at most `keep` bytes remain: a message if one is in reach, else a reply, and so
@@ -126,11 +148,14 @@ impl Tx<'_> {
         let Extent { digest, summarized, summary_outside: mut outside, next_seq, .. } = self.extent(session)?;
         let mut parts = Vec::from_iter(digest.map(|digest| format!("{FROM_MEMORY}: {SO_FAR}]\n{digest}")));
         parts.extend((summarized < start).then(|| NOT_SHOWN.to_owned()));
-        let (kind, in_turn): (Option<EntryKind>, bool) = self.one(
-            "SELECT (SELECT kind FROM transcript WHERE session = ?1 AND seq = ?2), turn IS NOT NULL
+        let (kind, in_turn, skips_untrusted): (Option<EntryKind>, bool, bool) = self.one(
+            "SELECT (SELECT kind FROM transcript WHERE session = ?1 AND seq = ?2), turn IS NOT NULL,
+                EXISTS (SELECT 1 FROM transcript WHERE session = ?1 AND seq >= ?3 AND seq < ?2 AND outside = 1)
              FROM sessions WHERE id = ?1",
-            &[&session, &start],
+            &[&session, &start, &summarized],
         )?;
+        // What remains was written under that text, and may repeat it.
+        outside |= skips_untrusted;
         // If the cut falls within a turn, its request is carried over.
         if kind != Some(EntryKind::Said) && (start < next_seq || in_turn) {
             let request = "SELECT body, outside FROM transcript

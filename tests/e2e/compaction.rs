@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::fakes::model::{Asked, Gate, Reply};
+use crate::fakes::model::{Asked, DIALECTS, FakeModel, Gate, Reply, Turn};
 use crate::fakes::telegram::Chat;
 use crate::wait;
 use crate::world::World;
@@ -141,4 +141,72 @@ async fn a_member_over_their_cap_gets_no_summary() {
     assert_eq!(world.model.requests().len(), 1);
     world.owner().exchange("Hello", "Noted").await;
     compact(&world.owner(), "Compacted").await;
+}
+
+/// The calls of the last reply in a request, as JSON.
+fn last_calls(asked: &Asked) -> Vec<&str> {
+    let calls = asked.turns.iter().rev().find_map(|turn| match turn {
+        Turn::Assistant { calls, .. } => Some(calls),
+        _ => None,
+    });
+    calls.into_iter().flatten().map(|call| call.arguments.as_str()).collect()
+}
+
+#[tokio::test]
+async fn a_step_that_is_larger_than_the_window_is_shown_shortened_and_not_made_again() {
+    let command =
+        |padding: usize| json!({"command": format!("echo ran >> log # {}\necho finished", "密x".repeat(padding / 4))});
+    let read = |offset: usize| json!({"path": "big.txt", "offset": offset});
+    let shell = || Reply::call("shell", command(0));
+    let steps = [
+        Reply::call("shell", command(13_000)),
+        Reply::call("shell", command(60_000)).thinking("Briefly."),
+        shell().thinking(&"Let me think. ".repeat(3000)),
+        Reply::text("Here goes. ".repeat(3000)).and_call("shell", command(0)),
+        (1..100).fold(shell(), |reply, offset| reply.and_call("read_file", read(offset))),
+    ];
+    for dialect in DIALECTS {
+        let (mut world, model) = (World::new(), FakeModel::speaking(dialect));
+        model.set_window(8192);
+        world.write("config.toml", &format!("{}\n{}", world.read("config.toml"), model.config("strict")));
+        world.set("agent.model", "'strict/big'");
+        world.set("providers.strict.models.big.window", "8192");
+        world.write("workspace/files/big.txt", &"a line of the file\n".repeat(1000));
+        world.start().await;
+        for step in steps.clone() {
+            world.write("workspace/files/log", "");
+            model.answer_by(move |asked| match last_calls(asked).first() {
+                _ if is_side_work(asked) => Reply::text("A summary."),
+                Some(call) if call.contains("echo ran") && asked.results()[0].contains("finished") => {
+                    Reply::text("Seen")
+                }
+                _ => step.clone(),
+            });
+            world.owner().exchange("/new", "fresh").await;
+            world.owner().say("run it");
+            while world.owner().next().await.text != "Seen" {}
+            assert_eq!(world.read("workspace/files/log"), "ran\n");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_long_turn_knows_every_action_that_it_has_taken_whatever_the_summary_says() {
+    for summary in ["Nothing of note.", " "] {
+        let world = world_with(|_| Reply::text(" ")).await;
+        world.model.answer_by(move |asked| {
+            let prompt = asked.body.to_string();
+            match (1..=8).find(|number| !prompt.contains(&format!("echo paid-{number}"))) {
+                _ if is_side_work(asked) => Reply::text(summary),
+                Some(number) => Reply::call(
+                    "shell",
+                    json!({"command": format!("echo paid-{number} >> log # {}", "x".repeat(5000))}),
+                ),
+                None => Reply::text("All paid"),
+            }
+        });
+        assert_eq!(world.owner().ask("pay the eight bills").await, "All paid");
+        assert_eq!(world.read("workspace/files/log"), String::from_iter((1..=8).map(|it| format!("paid-{it}\n"))));
+        assert_has!(last_turn(&world).turns[0].text(), "shell, done: Run: echo paid-1");
+    }
 }

@@ -103,14 +103,17 @@ async fn what_was_said_under_one_scope_is_filed_under_it() {
 }
 
 #[tokio::test]
-async fn a_jump_keeps_a_long_reply_whose_call_is_open_if_it_fits_at_all() {
+async fn a_jump_keeps_a_long_reply_whose_call_is_open_whatever_its_size() {
     for it in on_each_database().await {
-        for (reply_bytes, kept) in [(700, 1), (1100, 0)] {
-            let long = Reply { text: "x".repeat(reply_bytes), calls: vec![ToolCall::default()], ..Reply::default() };
+        for (reply_bytes, calls, kept) in [(700, 0, 1), (1100, 0, 0), (700, 1, 1), (1100, 1, 1)] {
+            let calls = vec![ToolCall::default(); calls];
+            let chat = format!("chat {reply_bytes} {}", calls.len());
+            let long = Reply { text: "x".repeat(reply_bytes), calls, ..Reply::default() };
             let long = Entry { message: Message::Assistant(long), ..entry(EntryKind::Reply, "") };
-            let entries = vec![entry(EntryKind::Said, &"y".repeat(400)), long];
-            let session = it.session_with(format!("chat {kept}"), entries).await;
-            assert_eq!(it.run(move |tx| tx.load_context(session, 1000)).await.entries.len(), kept);
+            let session = it.session_with(chat, vec![entry(EntryKind::Said, &"y".repeat(400)), long]).await;
+            for _ in 0..2 {
+                assert_eq!(it.run(move |tx| tx.load_context(session, 1000)).await.entries.len(), kept);
+            }
         }
     }
 }

@@ -60,7 +60,11 @@ impl Asked {
 
     /// At four bytes each.
     pub fn tokens(&self) -> usize {
-        let turns = self.turns.iter().map(|turn| turn.text().len()).sum::<usize>();
+        let beside_text = |turn: &Turn| {
+            let Turn::Assistant { thought, calls, .. } = turn else { return 0 };
+            thought.iter().chain(calls.iter().map(|call| &call.arguments)).map(String::len).sum()
+        };
+        let turns = self.turns.iter().map(|turn| turn.text().len() + beside_text(turn)).sum::<usize>();
         (self.system.len() + self.body["tools"].to_string().len() + turns) / 4
     }
 
