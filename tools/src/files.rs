@@ -8,6 +8,7 @@ mod read;
 mod search;
 #[cfg(test)]
 mod tests;
+pub(crate) mod untrusted;
 
 use std::io;
 use std::sync::Arc;
@@ -52,10 +53,10 @@ fn file_tool(name: &str, description: &str, parameters: Value, prepare: Prepare)
 }
 
 /// An action that does `work` off the runtime's thread. `attempt` completes "Could not ...".
-fn blocking(intent: Intent, attempt: String, work: impl FnOnce() -> io::Result<String> + Send + 'static) -> Action {
+fn blocking(intent: Intent, attempt: String, work: impl FnOnce() -> io::Result<Output> + Send + 'static) -> Action {
     let run = async move {
         match tokio::task::spawn_blocking(work).await.unwrap_or_else(|panic| Err(panic.into())) {
-            Ok(text) => Output::done(text),
+            Ok(output) => output,
             Err(error) => Output::failed(format!("Could not {attempt}: {error}.")),
         }
     };

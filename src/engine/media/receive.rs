@@ -127,6 +127,8 @@ impl Job<'_> {
             Ok(saved) => saved,
             Err(setback) => return import.discard().await.map_err(Setback::from).and(Err(setback)),
         };
+        // Its folder keeps it untrusted even without the mark.
+        import.mark_untrusted().await.unwrap_or_else(|error| tracing::warn!("could not mark a received file: {error}"));
         let start = read(&mut saved, 16).await?;
         let name = self.file.name.to_ascii_lowercase();
         if image_type(&start).is_some() {

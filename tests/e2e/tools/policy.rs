@@ -1,5 +1,7 @@
 //! `[policy]`, and what outside content changes.
 
+mod untrusted;
+
 use super::*;
 
 #[tokio::test]

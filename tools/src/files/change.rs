@@ -10,8 +10,9 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::place::{Place, expect_regular, open_regular, read_whole};
+use super::untrusted::{self, Change};
 use super::{MAX_FILE_BYTES, blocking, expect_text, file_tool, too_large};
-use crate::{Action, Caller, Disk, Intent, Tool, parse_arguments};
+use crate::{Action, Caller, Disk, Intent, Output, Tool, parse_arguments};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -62,9 +63,11 @@ fn prepare_write(arguments: &str, caller: &Caller) -> Result<Action, String> {
     if let Some(twin) = place.workspace_twin(caller) {
         report.push_str(&format!(" The workspace's own {twin} is another file, and is unchanged."));
     }
+    let (caller, change) = (caller.clone(), if append { Change::Part } else { Change::Whole });
     Ok(blocking(intent, format!("write {name}"), move || {
-        save(&place, &content, if append { append_to } else { replace })?;
-        Ok(report)
+        let write = || save(&place, &content, if append { append_to } else { replace });
+        untrusted::change(&caller, &place.location(), change, write)?;
+        Ok(Output::done(report))
     }))
 }
 
@@ -77,13 +80,14 @@ fn prepare_edit(arguments: &str, caller: &Caller) -> Result<Action, String> {
     let (name, all) = (place.name(), all.unwrap_or(false));
     let summary = format!("In {name}, replace{}:\n{old}\nwith:\n{new}", if all { " every" } else { "" });
     let intent = Intent { summary, needs: place.needs_to_change()?, ..Intent::default() };
+    let caller = caller.clone();
     Ok(blocking(intent, format!("edit {name}"), move || {
         let bytes = read_whole(&place.open_root()?, &place.relative)?;
         expect_text(&bytes)?;
         let text = String::from_utf8(bytes).map_err(|_| io::Error::other("it is not UTF-8 text"))?;
         let (edited, count) = substitute(&text, &old, &new, all)?;
-        save(&place, &edited, replace)?;
-        Ok(format!("Replaced {count} in {name}."))
+        let outside = untrusted::change(&caller, &place.location(), Change::Part, || save(&place, &edited, replace))?;
+        Ok(Output { outside, ..Output::done(format!("Replaced {count} in {name}.")) })
     }))
 }
 

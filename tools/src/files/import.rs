@@ -6,17 +6,18 @@ use std::path::{Path, PathBuf};
 use cap_std::ambient_authority;
 use cap_std::fs::{Dir, OpenOptions};
 
+use super::untrusted::Marks;
 use crate::Caller;
 
 pub struct Import {
-    files: PathBuf,
+    caller: Caller,
     path: PathBuf,
 }
 
 impl Import {
     /// `path` is below the caller's folder, in a folder of its own.
     pub fn new(path: &str, caller: &Caller) -> Self {
-        Self { files: caller.files.clone(), path: path.into() }
+        Self { caller: caller.clone(), path: path.into() }
     }
 
     /// Makes it anew. Also says how many bytes the other files in its folder have.
@@ -33,12 +34,18 @@ impl Import {
         .await
     }
 
+    /// For a file that is complete. It then stays untrusted wherever it is moved.
+    pub async fn mark_untrusted(&self) -> io::Result<()> {
+        let caller = self.caller.clone();
+        tokio::task::spawn_blocking(move || Marks::open(&caller, &[])?.mark_received()).await?
+    }
+
     pub async fn discard(&self) -> io::Result<()> {
         self.in_folder(remove).await
     }
 
     async fn in_folder<T: Send + 'static>(&self, work: fn(&Dir, &Path) -> io::Result<T>) -> io::Result<T> {
-        let (files, path) = (self.files.clone(), self.path.clone());
+        let (files, path) = (self.caller.files.clone(), self.path.clone());
         tokio::task::spawn_blocking(move || {
             let (folder, name) = path.parent().zip(path.file_name()).ok_or(io::ErrorKind::InvalidInput)?;
             Dir::create_ambient_dir_all(&files, ambient_authority())?;

@@ -85,6 +85,11 @@ impl Place {
         (self.area == Area::Files && caller.owns_workspace && is_file()).then(|| format!("../{}", self.name()))
     }
 
+    /// Its path on this machine, with no link in it.
+    pub fn location(&self) -> PathBuf {
+        self.root.join(&self.relative)
+    }
+
     pub fn open_root(&self) -> io::Result<Dir> {
         Dir::create_ambient_dir_all(&self.root, ambient_authority())?;
         Dir::open_ambient_dir(&self.root, ambient_authority())

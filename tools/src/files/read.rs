@@ -9,8 +9,9 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::place::{Place, open_regular};
+use super::untrusted::has_read;
 use super::{BOM, blocking, expect_text, file_tool, looking};
-use crate::{Action, Caller, Tool, parse_arguments};
+use crate::{Action, Caller, Output, Tool, parse_arguments};
 
 pub(super) const PAGE_BYTES: usize = 15_000;
 
@@ -37,13 +38,16 @@ fn prepare(arguments: &str, caller: &Caller) -> Result<Action, String> {
     let Arguments { path, line, offset } = parse_arguments(arguments)?;
     let place = Place::find(&path, caller)?;
     let (name, twin) = (place.name(), place.workspace_twin(caller));
+    let caller = caller.clone();
     Ok(blocking(looking(format!("Read {name}")), format!("read {name}"), move || {
-        read_page(&place, line, offset).map_err(|error| match twin {
+        let text = read_page(&place, line, offset).map_err(|error| match twin {
             Some(twin) if error.kind() == io::ErrorKind::NotFound => {
                 io::Error::other(format!("there is no such file, but there is {twin}"))
             }
             _ => error,
-        })
+        })?;
+        let outside = has_read(&caller, |marks| marks.covers(&place.location()));
+        Ok(Output { outside, ..Output::done(text) })
     }))
 }
 

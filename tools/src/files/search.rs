@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use cap_std::fs::Dir;
@@ -12,8 +12,9 @@ use serde_json::json;
 
 use super::place::{Place, read_whole};
 use super::read::PAGE_BYTES;
+use super::untrusted::has_read;
 use super::{BOM, blocking, expect_text, file_tool, looking};
-use crate::{Action, Caller, Tool, parse_arguments};
+use crate::{Action, Caller, Output, Tool, parse_arguments};
 
 const MAX_ENTRIES: usize = 100_000;
 const MAX_SEARCHED_BYTES: usize = 256 << 20;
@@ -49,11 +50,18 @@ fn prepare(arguments: &str, caller: &Caller) -> Result<Action, String> {
         Some(pattern) => format!("Search {name} for {pattern}"),
         None => format!("List {name}"),
     };
+    let caller = caller.clone();
     Ok(blocking(looking(summary), format!("search {name}"), move || {
         let compile = |pattern: String| RegexBuilder::new(&pattern).case_insensitive(true).build();
         let pattern = pattern.map(compile).transpose().map_err(io::Error::other)?;
         let root = place.open_root()?;
-        Search { root, place: &place, pattern, found: String::new(), entries: 0, searched_bytes: 0, skipped: 0 }.run()
+        let (found, quoted) = (String::new(), Vec::new());
+        let mut search =
+            Search { root, place: &place, pattern, found, quoted, entries: 0, searched_bytes: 0, skipped: 0 };
+        search.run()?;
+        let Search { found, quoted, .. } = search;
+        let outside = has_read(&caller, |marks| marks.are_named_in(&found) || quoted.iter().any(|it| marks.covers(it)));
+        Ok(Output { outside, ..Output::done(found) })
     }))
 }
 
@@ -62,6 +70,8 @@ struct Search<'a> {
     place: &'a Place,
     pattern: Option<Regex>,
     found: String,
+    /// The files of which `found` has a line.
+    quoted: Vec<PathBuf>,
     entries: usize,
     searched_bytes: usize,
     /// Files and folders that could not be read as text.
@@ -69,7 +79,7 @@ struct Search<'a> {
 }
 
 impl Search<'_> {
-    fn run(mut self) -> io::Result<String> {
+    fn run(&mut self) -> io::Result<()> {
         let start = &self.place.relative;
         if self.root.metadata(Path::new(".").join(start))?.is_dir() {
             self.walk(start);
@@ -85,7 +95,7 @@ impl Search<'_> {
         if self.skipped > 0 {
             self.found += &format!("[Not searched, as binary, too large or unreadable: {}.]\n", self.skipped);
         }
-        Ok(self.found)
+        Ok(())
     }
 
     fn is_spent(&self) -> bool {
@@ -148,6 +158,7 @@ impl Search<'_> {
         self.searched_bytes += bytes.len();
         expect_text(&bytes)?;
         let (name, text) = (self.place.name_of(path), String::from_utf8_lossy(&bytes));
+        let found_before = self.found.len();
         for (line, number) in text.trim_start_matches(BOM).lines().zip(1..) {
             if let Some(hit) = pattern.find(line) {
                 self.found += &format!("{name}:{number}: {}\n", excerpt(line, hit.start()));
@@ -156,6 +167,7 @@ impl Search<'_> {
                 }
             }
         }
+        self.quoted.extend((self.found.len() > found_before).then(|| self.place.root.join(path)));
         Ok(())
     }
 }

@@ -13,6 +13,7 @@ use super::sandbox::{self, Confinement, Sandbox};
 use super::supervisor::Plan;
 use super::{capture, limits, readable};
 use crate::disk::unless_full;
+use crate::files::untrusted::Tracked;
 use crate::paths::real_path;
 use crate::{Caller, Capability, Output};
 
@@ -52,12 +53,15 @@ impl Request {
     }
 
     pub async fn run(self, supervisor: fn() -> io::Result<Command>) -> Output {
-        let (outside, is_sandboxed) = (self.has_network(), self.sandbox.is_some());
+        let (has_network, is_sandboxed) = (self.has_network(), self.sandbox.is_some());
+        let (caller, needs) = (self.caller.clone(), self.needs.clone());
         let finished = async {
             let plan = tokio::task::spawn_blocking(|| self.into_plan()).await??;
-            capture::run(supervisor()?, &plan).await
+            let tracked = Tracked::begin(caller, needs).await?;
+            let (text, status) = capture::run(supervisor()?, &plan).await?;
+            io::Result::Ok((tracked.end(text).await?, status))
         };
-        let (mut text, status) = match finished.await {
+        let ((mut text, has_read_untrusted), status) = match finished.await {
             Ok(finished) => finished,
             Err(error) => return Output::failed(format!("Could not run the command: {}.", limits::explain(&error))),
         };
@@ -74,7 +78,7 @@ impl Request {
             capture::add_line(&mut text, HOW_TO_ASK);
         }
         text.shrink_to_fit();
-        Output { text, failed, outside }
+        Output { text, failed, outside: has_network || has_read_untrusted }
     }
 
     fn into_plan(self) -> io::Result<Plan> {

@@ -1,0 +1,149 @@
+//! Follows one command. It is untrusted if it has the network, was asked for under untrusted text, or touches an
+//! untrusted file, which the kernel reports. Then every file that has changed while it ran gets a mark.
+
+use std::collections::HashMap;
+use std::fs::Metadata;
+use std::io::{self, ErrorKind};
+use std::path::PathBuf;
+use std::time::{Duration, UNIX_EPOCH};
+
+use tokio::sync::oneshot;
+use tokio::task::{JoinHandle, spawn_blocking};
+
+use super::list::Stamp;
+use super::note::{Note, Time, has_changed};
+use super::watch::Watch;
+use super::{Marks, assume_untrusted, folder_of, lock, own_folders};
+use crate::{Caller, Capability};
+
+/// How long a command that was stopped is given to die, before its files are looked at.
+const DYING: Duration = Duration::from_secs(1);
+
+/// A running command. A task of its own follows it, so its files get their marks also when it is stopped.
+pub struct Tracked {
+    output: oneshot::Sender<String>,
+    task: JoinHandle<io::Result<(String, bool)>>,
+}
+
+struct Tracker {
+    caller: Caller,
+    /// What it may read and write beyond its scope.
+    paths: Vec<PathBuf>,
+    writable: Vec<PathBuf>,
+    is_untrusted: bool,
+    /// The marks that are watched, as they were at the start.
+    known: HashMap<PathBuf, Stamp>,
+    watch: Option<Watch>,
+    began: Time,
+    note: Option<Note>,
+}
+
+impl Tracked {
+    /// The command must not start unless this succeeds.
+    pub async fn begin(caller: Caller, needs: Vec<Capability>) -> io::Result<Self> {
+        let tracker = spawn_blocking(move || Tracker::begin(caller, &needs)).await??;
+        let (output, ended) = oneshot::channel();
+        Ok(Self { output, task: tokio::spawn(tracker.follow(ended)) })
+    }
+
+    /// Gives the command's output back, and says whether files have made it untrusted.
+    pub async fn end(self, output: String) -> io::Result<(String, bool)> {
+        match self.output.send(output) {
+            Ok(()) => self.task.await?,
+            Err(output) => Ok((output, true)),
+        }
+    }
+}
+
+impl Tracker {
+    fn begin(caller: Caller, needs: &[Capability]) -> io::Result<Self> {
+        let (mut paths, mut writable) = (Vec::new(), Vec::from(own_folders(&caller)));
+        for need in needs {
+            if let Capability::Read(path) | Capability::Write(path) = need {
+                paths.push(path.clone());
+                writable.extend(matches!(need, Capability::Write(_)).then(|| path.clone()));
+            }
+        }
+        let mut is_untrusted = caller.untrusted || needs.iter().any(|need| need.covers(&Capability::Network));
+        let (mut known, mut watch) = (HashMap::new(), None);
+        let watched = Marks::open(&caller, &paths).and_then(|mut marks| {
+            marks.mark_received()?;
+            if !is_untrusted {
+                marks.mark_changes(None, &[])?;
+                known = marks.reachable().collect();
+                watch = (!known.is_empty()).then(|| Watch::new(known.keys())).transpose()?;
+            }
+            Ok(())
+        });
+        // It runs even if the list cannot be used, since it may be meant to delete what has overfilled the list.
+        is_untrusted |= watched.map_or_else(assume_untrusted, |()| false);
+        let keys = writable.iter().map(|path| path.strip_prefix(&caller.home).unwrap_or(path).to_owned());
+        let note = match lock(&caller).and_then(|_lock| Note::create(&folder_of(&caller), keys.collect(), is_untrusted))
+        {
+            // A command must be able to free a full disk.
+            Err(error) if matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded) => None,
+            note => Some(note?),
+        };
+        let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs().cast_signed();
+        let began = note.as_ref().map_or((now - 1, 0), |note| note.began);
+        Ok(Self { caller, paths, writable, is_untrusted, known, watch, began, note })
+    }
+
+    async fn follow(mut self, mut ended: oneshot::Receiver<String>) -> io::Result<(String, bool)> {
+        let output = tokio::select! {
+            output = &mut ended => output,
+            () = self.until_touched() => {
+                // From now on, whoever reads what it writes must know.
+                self = spawn_blocking(|| self.become_untrusted()).await?;
+                ended.await
+            }
+        };
+        if output.is_err() {
+            tokio::time::sleep(DYING).await;
+        }
+        let output = output.unwrap_or_default();
+        let finish = move || {
+            // See `has_read` for why an untrusted context gets no answer.
+            let wants_answer = !self.caller.untrusted;
+            let is_untrusted = self.finish(&output).unwrap_or_else(assume_untrusted);
+            (output, is_untrusted && wants_answer)
+        };
+        Ok(spawn_blocking(finish).await?)
+    }
+
+    /// Also ends if the watch fails, since then nobody knows what the command reads.
+    async fn until_touched(&self) {
+        let Some(watch) = &self.watch else { return std::future::pending().await };
+        let touched = watch.until_touched(|file| self.known.contains_key(file)).await;
+        touched.unwrap_or_else(|error| tracing::warn!("could not watch the untrusted files: {error}"));
+    }
+
+    fn become_untrusted(mut self) -> Self {
+        (self.is_untrusted, self.watch) = (true, None);
+        let renamed = lock(&self.caller).and_then(|_lock| self.note.iter_mut().try_for_each(Note::make_untrusted));
+        renamed.unwrap_or_else(|error| tracing::warn!("could not note that a command read an untrusted file: {error}"));
+        self
+    }
+
+    /// If this fails, the note stays for the next call to settle.
+    fn finish(mut self, output: &str) -> io::Result<bool> {
+        if let Some(watch) = self.watch.take() {
+            // The watch misses a file that is read through a new hard link, and those in a closed folder.
+            let is_unseen = |metadata: Metadata| metadata.is_dir() || has_changed(&metadata, self.began);
+            self.is_untrusted |= watch.has_touched(|file| self.known.contains_key(file))?
+                || self.known.keys().any(|file| file.symlink_metadata().is_ok_and(is_unseen));
+        }
+        let mut marks = Marks::open(&self.caller, &self.paths)?;
+        if !self.is_untrusted {
+            // Nobody watched the files that became untrusted while it ran, so it may have read them.
+            if let Some(since) = marks.running_since {
+                marks.mark_changes(Some(since), &self.writable)?;
+            }
+            self.is_untrusted = marks.reachable().any(|(path, stamp)| self.known.get(&path) != Some(&stamp));
+        }
+        let is_named = marks.are_named_in(output);
+        marks.mark_changes(self.is_untrusted.then_some(self.began), &self.writable)?;
+        self.note.map(Note::remove).transpose()?;
+        Ok(self.is_untrusted || is_named)
+    }
+}

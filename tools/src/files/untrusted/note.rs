@@ -1,0 +1,92 @@
+//! A file that says that a command is running, since when, and where it may write. It exists before the command
+//! starts and is locked while it runs, so one that nobody holds belongs to a command that was cut off.
+
+use std::ffi::OsStr;
+use std::fs::{self, File, Metadata, TryLockError};
+use std::io::{self, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use rustix::fs::{Timespec, Timestamps, UTIME_NOW, futimens};
+
+/// The endings of a note's name: its command has read no untrusted file so far, or is untrusted.
+const WATCHED: &str = "watched";
+const UNTRUSTED: &str = "untrusted";
+
+/// Seconds and nanoseconds by the file system's clock, which is the same for every node.
+pub type Time = (i64, i64);
+
+/// Goes by the time of the last change of any kind, which no command can set.
+pub fn has_changed(metadata: &Metadata, since: Time) -> bool {
+    match (metadata.ctime(), metadata.ctime_nsec()) {
+        // Some file systems keep whole seconds only.
+        (seconds, 0) => seconds >= since.0,
+        changed => changed >= since,
+    }
+}
+
+pub struct Note {
+    path: PathBuf,
+    file: File,
+    pub began: Time,
+    /// Relative to the home folder, or absolute.
+    pub writable: Vec<PathBuf>,
+    pub is_untrusted: bool,
+    pub is_abandoned: bool,
+}
+
+impl Note {
+    pub fn create(folder: &Path, writable: Vec<PathBuf>, is_untrusted: bool) -> io::Result<Self> {
+        let path = folder.join(format!("{:x}.{}", fastrand::u64(..), if is_untrusted { UNTRUSTED } else { WATCHED }));
+        let mut file = File::create_new(&path)?;
+        file.lock()?;
+        file.write_all(&Vec::from_iter(writable.iter().map(|path| path.as_os_str().as_bytes())).join(&0))?;
+        // The clock moves in ticks. A file that was written in this one must not pass for the command's work.
+        let (created, now) = (modified(&file)?, Timespec { tv_sec: 0, tv_nsec: UTIME_NOW });
+        while modified(&file)? == created {
+            std::thread::sleep(Duration::from_millis(1));
+            futimens(&file, &Timestamps { last_access: now, last_modification: now })?;
+        }
+        if is_untrusted {
+            file.sync_all()?;
+            File::open(folder)?.sync_all()?;
+        }
+        Ok(Self { path, began: modified(&file)?, file, writable, is_untrusted, is_abandoned: false })
+    }
+
+    pub fn all(folder: &Path) -> io::Result<Vec<Self>> {
+        let mut notes = Vec::new();
+        for entry in fs::read_dir(folder)? {
+            let path = entry?.path();
+            let Some(ending @ (WATCHED | UNTRUSTED)) = path.extension().and_then(OsStr::to_str) else { continue };
+            let (is_untrusted, file) = (ending == UNTRUSTED, File::options().append(true).open(&path)?);
+            let is_abandoned = match file.try_lock() {
+                Ok(()) => true,
+                Err(TryLockError::WouldBlock) => false,
+                Err(TryLockError::Error(error)) => return Err(error),
+            };
+            let content = fs::read(&path)?;
+            let writable = content.split(|byte| *byte == 0).filter(|path| !path.is_empty());
+            let writable = writable.map(|path| OsStr::from_bytes(path).into()).collect();
+            notes.push(Self { path, began: modified(&file)?, file, writable, is_untrusted, is_abandoned });
+        }
+        Ok(notes)
+    }
+
+    pub fn make_untrusted(&mut self) -> io::Result<()> {
+        let path = self.path.with_extension(UNTRUSTED);
+        fs::rename(&self.path, &path)?;
+        (self.path, self.is_untrusted) = (path, true);
+        self.file.sync_all()
+    }
+
+    pub fn remove(self) -> io::Result<()> {
+        fs::remove_file(&self.path)
+    }
+}
+
+fn modified(file: &File) -> io::Result<Time> {
+    file.metadata().map(|metadata| (metadata.mtime(), metadata.mtime_nsec()))
+}
