@@ -37,7 +37,7 @@ pub enum Command {
         /// As `sessions list` shows it
         id: i64,
     },
-    /// Delete what was said in one, and its summaries. Facts that were saved stay
+    /// Delete what was said in one, with its summaries, received files and copies in tasks. Facts that were saved stay
     Delete {
         /// As `sessions list` shows it
         id: i64,
@@ -63,8 +63,9 @@ pub async fn run(command: Command, home: &Home, out: Output) -> Result<()> {
         Command::Delete { id } => {
             let memories = Memories::new(home, &Config::load_for_memory(home)?, admin.store().clone(), Indexing::Here)?;
             let eraser = memories.clone();
-            admin.transact(move |tx| eraser.erase_session(tx, id)).await?;
-            memories.purge_all().await?;
+            let remarks = admin.transact(move |tx| eraser.erase_session(tx, id)).await?;
+            memories.finish_erasing().await?;
+            remarks.iter().for_each(note);
             out.result(&json!({ "deleted": id }), format_args!("Deleted session {id}."))
         }
     }

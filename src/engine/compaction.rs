@@ -81,7 +81,15 @@ impl Compactions {
                 let source = Some(Source::Transcript { session: fence.1, first, last });
                 // The time keeps it apart from an episode that was imported from another home.
                 let key = format!("e{}.{last}.{:x}", fence.1, tx.now);
-                keep(tx, &memory, Memo { key, outside, source, ..episode })?;
+                keep(tx, &memory, Memo { key: key.clone(), outside, source, ..episode })?;
+                // Only a summary that is written anew has any to replace.
+                let former = tx
+                    .episodes_of(fence.1)?
+                    .into_iter()
+                    .filter(|it| it.key != key && (first..=last).contains(&it.last));
+                for former in former {
+                    memory.remove(tx, &former.key).or_else(log_refusal)?;
+                }
             }
             charges.iter().try_for_each(|charge| tx.charge(charge)).map(|()| is_stored)
         };
@@ -99,7 +107,11 @@ fn reach(engine: &Engine, session: &Session) -> usize {
 
 /// A memory that cannot take the entry does not hold up the conversation.
 fn keep(tx: &mut Tx, memory: &Scoped, memo: Memo) -> Result<()> {
-    memory.put(tx, &[memo]).or_else(|error| memory::refusal(error).map(|why| tracing::error!("{why}")))
+    memory.put(tx, &[memo]).or_else(log_refusal)
+}
+
+fn log_refusal(error: anyhow::Error) -> Result<()> {
+    memory::refusal(error).map(|why| tracing::error!("{why}"))
 }
 
 struct Writer<'a> {

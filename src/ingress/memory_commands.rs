@@ -49,10 +49,15 @@ fn apply(tx: &mut Tx, engine: &Engine, memory: &Scoped, arguments: &str) -> Resu
             }
             Err(why) => refusal(format!("Not saved: {why}.")),
         },
-        ("forget", key) => match memory.forget(tx, key, None)? {
-            Ok(_) => answer("Forgotten."),
-            Err(why) => refusal(format!("Not forgotten: {why}. {USAGE}")),
-        },
+        ("forget", typed) => {
+            let ids = memory.ids_in(tx, typed)?;
+            match memory.forget(tx, &ids, None)? {
+                Ok(report) => {
+                    answer(engine.mask(report.describe("`/memory forget ID ID…` forgets those that you pick.")))
+                }
+                Err(why) => refusal(format!("Not forgotten: {why}. {USAGE}")),
+            }
+        }
         (verb, rest) => {
             let query = if verb == "search" { rest } else { arguments };
             let found = memory.search_at_once(tx, query, MAX_LISTED / 2)?.into_iter().map(|found| found.memo);

@@ -76,6 +76,9 @@ pub struct Markdown {
     root: PathBuf,
 }
 
+/// How the name begins of a folder that a change of backend has moved aside.
+pub const RETIRED: &str = "memory.migrated-";
+
 const FILES: [(MemoKind, &str); 4] = [
     (MemoKind::Fact, "facts.md"),
     (MemoKind::Episode, "episodes.md"),
@@ -111,12 +114,18 @@ impl Memory for Markdown {
 
 impl Markdown {
     pub fn new(home: &Home) -> Self {
-        Self { root: home.root().join("memory") }
+        Self::at(home.root().join("memory"))
+    }
+
+    pub fn at(root: PathBuf) -> Self {
+        Self { root }
     }
 
     /// Takes entries out of files that are not the record.
     fn strike(&self, space: &Space, keys: &HashSet<&str>) -> Result<()> {
-        self.files(&space.agent, &space.scope).iter().try_for_each(|file| file.strike(keys))
+        self.files(&space.agent, &space.scope)
+            .iter()
+            .try_for_each(|file| file.strike(&|memo| keys.contains(memo.key.as_str())))
     }
 
     /// Writes the catalogue's entries to the files. Returns how many there are.
@@ -141,7 +150,7 @@ impl Markdown {
 
     /// Moves the files aside, so that nobody edits them in vain.
     pub fn retire(&self) -> Result<()> {
-        match fs::rename(&self.root, self.root.with_extension(format!("migrated-{}", clock::now() / 1000))) {
+        match fs::rename(&self.root, self.root.with_file_name(format!("{RETIRED}{}", clock::now() / 1000))) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
             moved => moved.with_context(|| format!("could not move {} aside", self.root.display())),
         }

@@ -145,9 +145,11 @@ impl Mirror {
     }
 
     /// Takes entries out of the file, and leaves the catalogue alone. One that cannot be read is none of our making.
-    pub fn strike(&self, keys: &HashSet<&str>) -> Result<()> {
+    pub fn strike(&self, is_gone: &dyn Fn(&Memo) -> bool) -> Result<()> {
         let Ok(before) = self.read().inspect_err(|error| tracing::debug!("{error:#}")) else { return Ok(()) };
-        let text = items::edit(&before, self.kind, keys, []);
+        let items = items::parse(&before, self.kind, "");
+        let gone = HashSet::from_iter(items.iter().filter(|item| is_gone(&item.memo)).map(|item| &*item.memo.key));
+        let text = items::edit(&before, self.kind, &gone, []);
         if text == before { Ok(()) } else { self.write(&text) }
     }
 

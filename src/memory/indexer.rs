@@ -19,6 +19,7 @@ use tokio::task::spawn_blocking;
 
 use super::index::{self, Snapshot, Writer};
 use super::{Memories, Scoped};
+use crate::clock::{self, MINUTE, Millis};
 use crate::home::Home;
 use crate::store::{Signal, Space, Store, Tx};
 use crate::sync::locked;
@@ -29,6 +30,8 @@ const MAX_WRITERS: usize = 2;
 const BATCH: i64 = 500;
 const COMMIT_EVERY: i64 = 250_000;
 const REST_AFTER_FAILURE: Duration = Duration::from_secs(30);
+/// Each try holds up the store's writer.
+const WIPE_AGAIN_AFTER: Millis = 15 * MINUTE;
 /// A transcript is filed when it is searched, or when this much of it has piled up.
 const FILE_FROM: usize = 2000;
 
@@ -194,9 +197,20 @@ impl Memories {
     /// Takes what is forgotten, here or on another node, out of this node's files, for as long as it is awaited.
     pub async fn purge_when_told(&self) -> Infallible {
         let mut signals = self.0.store.signals();
+        // A process may have died between erasing something and wiping its bytes.
+        let mut wipe_at = Some(clock::now());
         loop {
-            match signals.recv().await {
+            let signal = tokio::select! {
+                signal = signals.recv() => signal,
+                () = clock::sleep_until(wipe_at) => {
+                    let failure = self.0.store.finish_wiping().await.inspect_err(|error| tracing::warn!("{error:#}")).err();
+                    wipe_at = failure.map(|_| clock::now() + WIPE_AGAIN_AFTER);
+                    continue;
+                }
+            };
+            match signal {
                 Ok(Signal::Forgot(space)) => {
+                    wipe_at = wipe_at.or(Some(clock::now() + MINUTE));
                     if let Err(error) = self.purge(space).await {
                         tracing::warn!("could not take a forgotten entry out of the search index: {error:#}");
                     }
@@ -211,14 +225,10 @@ impl Memories {
     async fn purge(&self, space: i64) -> Result<()> {
         let space = self.0.store.transact(move |tx| tx.space_by_id(space)).await?;
         self.purge_vectors(&space).await?;
-        match self.0.indexes.indexing {
-            _ if !self.folder(&space).join("keywords").exists() => Ok(()),
-            Indexing::Here => self.index(space).await,
-            Indexing::Apart => {
-                self.index_soon(&space);
-                Ok(())
-            }
+        if self.folder(&space).join("keywords").exists() {
+            self.index_soon(&space);
         }
+        Ok(())
     }
 
     /// Takes what has been removed out of every index.
@@ -228,7 +238,10 @@ impl Memories {
             if self.folder(&space).exists()
                 && !self.0.store.transact(move |tx| tx.removed_after(id, cursor)).await?.is_empty()
             {
-                self.purge(id).await?;
+                self.purge_vectors(&space).await?;
+                if self.folder(&space).join("keywords").exists() {
+                    self.index(space).await?;
+                }
             }
         }
         Ok(())

@@ -40,6 +40,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 
 use self::backend::Memory;
+pub use self::forget::Report;
 use self::indexer::Indexes;
 pub use self::indexer::{Indexing, index_keywords};
 pub use self::record::Record;

@@ -56,11 +56,26 @@ impl Scoped {
         [&self.agent].into_iter().chain(others).map(|agent| Self::new(self.memories.clone(), agent, &self.scope))
     }
 
-    /// The same scope under each other agent that the config lets read this one.
-    pub(super) fn readers(&self) -> impl Iterator<Item = Self> {
-        let readers =
-            self.memories.0.reads.iter().filter(|(it, read)| **it != self.agent && read.contains(&self.agent));
-        readers.map(|(agent, _)| Self::new(self.memories.clone(), agent, &self.scope))
+    pub(super) fn agent(&self) -> &str {
+        &self.agent
+    }
+
+    pub(super) fn scope(&self) -> &str {
+        &self.scope
+    }
+
+    /// Itself, and then the same scope under each other agent that has talked or remembered there.
+    pub(super) fn under_each_agent(&self, tx: &mut Tx) -> Result<Vec<Self>> {
+        let others: Vec<String> = tx.all(
+            "SELECT agent FROM spaces WHERE scope = ?1 AND agent <> ?2
+             UNION SELECT agent FROM sessions WHERE scope = ?1 AND agent <> ?2 ORDER BY agent",
+            &[&self.scope, &self.agent],
+        )?;
+        Ok([&self.agent]
+            .into_iter()
+            .chain(&others)
+            .map(|it| Self::new(self.memories.clone(), it, &self.scope))
+            .collect())
     }
 
     pub(super) fn space(&self, tx: &mut Tx) -> Result<Option<Space>> {
@@ -116,7 +131,7 @@ impl Scoped {
     }
 
     /// Only the entry itself goes; [`Scoped::forget`] also takes its traces.
-    pub(super) fn remove(&self, tx: &mut Tx, key: &str) -> Result<()> {
+    pub fn remove(&self, tx: &mut Tx, key: &str) -> Result<()> {
         let space = self.lock(tx)?;
         self.memories.0.backend.remove(tx, &space, key)
     }

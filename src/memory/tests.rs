@@ -104,7 +104,7 @@ async fn what_is_put_comes_back_as_it_was_until_it_is_replaced_or_forgotten() {
         let key = new.key.clone();
         it.run(move |tx, mine| mine.save(tx, &new, std::slice::from_ref(&old.key))).await.unwrap();
         assert_eq!(it.find("lives").await, ["Lives in Linz"]);
-        it.run(move |tx, mine| mine.forget(tx, &key, None)).await.unwrap();
+        it.run(move |tx, mine| mine.forget(tx, std::slice::from_ref(&key), None)).await.unwrap();
         assert!(it.find("lives").await.is_empty());
         assert_eq!(it.find("密码").await, [text]);
     }
@@ -134,7 +134,7 @@ async fn another_scope_sees_nothing_and_another_agent_only_by_the_allow_list() {
         assert_eq!(count(&allowed.memories, "coder", "group:bot:1").await, 0);
         let member = Scoped::new(it.memories.clone(), "main", "bot:2");
         assert!(member.search("PIN", 10, PATIENCE).await.unwrap().is_empty());
-        assert!(it.run(move |tx, _| member.forget(tx, &fact("The PIN is 4711").key, None)).await.is_err());
+        assert!(it.run(move |tx, _| member.forget(tx, &[fact("The PIN is 4711").key], None)).await.is_err());
     }
 }
 
@@ -161,7 +161,7 @@ async fn edits_by_hand_are_picked_up_and_kept() {
     it.put(vec![fact("Plays chess")]).await;
     assert_eq!(it.find("tea").await, ["Drinks tea"]);
     assert_eq!(it.find("roof").await, ["Keeps bees\non the roof"]);
-    it.run(|tx, mine| mine.forget(tx, &fact("Drinks tea").key, None)).await.unwrap();
+    it.run(|tx, mine| mine.forget(tx, &[fact("Drinks tea").key], None)).await.unwrap();
     let text = std::fs::read_to_string(it._folder.path().join(file)).unwrap();
     assert!(text.starts_with("# Mine\n\n- Keeps bees\n  on the roof\n- Plays chess <!-- "), "{text}");
 
@@ -210,7 +210,7 @@ async fn a_forgotten_entrys_words_leave_the_index() {
         evidence.holders[query.clues[0].exact]
     };
     assert_eq!(holders().await, 1);
-    it.run(|tx, mine| mine.forget(tx, &fact("Keeps zebras").key, None)).await.unwrap();
+    it.run(|tx, mine| mine.forget(tx, &[fact("Keeps zebras").key], None)).await.unwrap();
     assert!(it.find("zebra").await.is_empty());
     it.memories.purge_all().await.unwrap();
     assert_eq!(holders().await, 0);
@@ -329,7 +329,7 @@ async fn what_is_forgotten_after_a_broken_migration_stays_forgotten_after_the_ne
     it.write("memory/main/owner/episodes.md", "\0not text");
     let markdown = it.with(|config| config.memory.backend = Backend::Markdown).await;
     assert!(markdown.memories.migrate().await.is_err());
-    it.run(|tx, mine| mine.forget(tx, &fact("Lives in Graz").key, None)).await.unwrap();
+    it.run(|tx, mine| mine.forget(tx, &[fact("Lives in Graz").key], None)).await.unwrap();
     assert!(!std::fs::read_to_string(it._folder.path().join("memory/main/owner/facts.md")).unwrap().contains("Graz"));
 
     it.write("memory/main/owner/episodes.md", "");
@@ -367,6 +367,6 @@ async fn a_forgotten_fact_leaves_the_episodes_of_an_agent_that_reads_it() {
     it.put(vec![fact("The PIN is 4711")]).await;
     let (theirs, episode) = (coach.clone(), Memo { kind: MemoKind::Episode, ..fact("She rows. Her PIN is 4711.") });
     it.run(move |tx, _| theirs.put(tx, std::slice::from_ref(&episode))).await;
-    it.run(|tx, mine| mine.forget(tx, &fact("The PIN is 4711").key, None)).await.unwrap();
+    it.run(|tx, mine| mine.forget(tx, &[fact("The PIN is 4711").key], None)).await.unwrap();
     assert_eq!(coach.search("rows", 1, PATIENCE).await.unwrap()[0].memo.text, "She rows. [forgotten]");
 }

@@ -39,6 +39,10 @@ pub fn tokens(text: &str) -> Vec<Token> {
     tokens
 }
 
+pub fn is_dense_letter(character: char) -> bool {
+    is_dense(character, character.is_alphanumeric())
+}
+
 /// Thai, Lao, Burmese, Khmer, kana, Han, Hangul (whose particles cling to their words), and emoji.
 fn is_dense(character: char, is_letter: bool) -> bool {
     match character as u32 {

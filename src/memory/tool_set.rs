@@ -185,8 +185,13 @@ fn forget(arguments: &str) -> Result<(String, Work), String> {
         let by_words = similar.iter().find(|found| found.memo.text == step.query);
         let key = by_words.map_or(step.query, |found| &found.memo.key);
         let asked_in = (step.effect.session.id, tx.seq_of_call(step.effect.id)?);
-        match step.scoped.forget(tx, key, Some(asked_in))? {
-            Ok(_) => Ok(Output::done("Forgotten, and struck from this conversation. Do not repeat it.")),
+        let ids = step.scoped.ids_in(tx, key)?;
+        match step.scoped.forget(tx, &ids, Some(asked_in))? {
+            Ok(report) => {
+                let pick = "Show them to the person. Forget by its id each one that they pick, and no other.";
+                let text = format!("{}\nDo not repeat what is forgotten.", report.describe(pick));
+                Ok(Output { outside: report.shows_outside, ..Output::done(text) })
+            }
             Err(why) => {
                 let output =
                     step.say(tx, format!("Not forgotten: {why}."), "name one by its id", similar.into_iter())?;

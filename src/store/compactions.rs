@@ -2,14 +2,18 @@
 //!
 //! A session's `digest` tells of everything before `summarized`. A compaction moves that point towards its `target`, a
 //! stretch at a time, and then moves the context's start there. Slices go on meanwhile, for they only append.
+//!
+//! After a forget, a compaction first writes the digest anew, as `new_digest`. The former one, with the forgotten
+//! struck from it, stands until the new one reaches as far, so a model that is down costs nothing that is unrelated.
 
 use anyhow::Result;
 use channels::Purpose;
 use providers::Message;
 
-use super::sql::row;
+use super::sql::{Json, row};
 use super::{
-    CLAIM_BATCH, Claimed, Delivery, EntryKind, Epoch, Exit, Lane, Line, OWNER, Room, Session, Signal, Spent, Ticket, Tx,
+    CLAIM_BATCH, Claimed, Delivery, EntryKind, Epoch, Exit, Lane, Line, OWNER, Room, Session, Signal, Source, Spent,
+    Ticket, Tx, conversation_of,
 };
 use crate::clock::{self, Millis, SECOND};
 
@@ -18,6 +22,11 @@ const MAX_FAILURES: u32 = 3;
 const REST: Millis = 600 * SECOND;
 /// How long a turn that overflowed waits for its summary.
 const WORTH_WAITING: Millis = 30 * SECOND;
+
+/// A summary is written anew from at most this much of the transcript, so that a forget costs a bounded number of calls.
+const MAX_BYTES_ANEW: usize = 1 << 20;
+/// The turn that asked to forget goes first, and what it forgets next joins the same summary.
+const BEFORE_WRITING_ANEW: Millis = 2 * SECOND;
 
 /// One stretch to summarise.
 pub struct Compaction {
@@ -31,6 +40,13 @@ pub struct Compaction {
     /// What they have spent today, unless they are the owner.
     pub spent_by_member: Option<Spent>,
     pub spent_by_all: Spent,
+}
+
+pub struct Episode {
+    space: i64,
+    pub key: String,
+    /// The last entry that it tells of.
+    pub last: i64,
 }
 
 row! {
@@ -47,7 +63,9 @@ impl Tx<'_> {
     pub fn compact_if_filling(&mut self, session: i64, budget: usize) -> Result<()> {
         let extent = self.extent(session)?;
         let is_filling = extent.bytes > budget * 2 / 3;
-        if (is_filling || extent.summarized < extent.start) && !self.is_resting(session)? {
+        let is_behind =
+            extent.summarized < extent.start || (extent.digest.is_some() && self.new_digest(session)?.is_some());
+        if (is_filling || is_behind) && !self.is_resting(session)? {
             let target = if is_filling { self.compaction_target(session, budget / 4)? } else { extent.start };
             self.queue_compaction(session, target)?;
         }
@@ -93,7 +111,7 @@ impl Tx<'_> {
 
     /// One that is under way keeps its target. False if the summary reaches that far already.
     fn queue_compaction(&mut self, session: i64, target: i64) -> Result<bool> {
-        if self.extent(session)?.summarized >= target {
+        if self.extent(session)?.summarized >= target && self.new_digest(session)?.is_none() {
             return Ok(false);
         }
         let queue = "INSERT INTO compactions (session, target, due_at) VALUES (?1, ?2, ?3) ON CONFLICT DO NOTHING";
@@ -101,6 +119,59 @@ impl Tx<'_> {
             self.signal(Signal::Compactions);
         }
         Ok(true)
+    }
+
+    /// Has the summary written anew, if it tells of the entry `changed` or of later ones. Says whether it does.
+    pub fn summarise_anew(&mut self, session: i64, changed: i64) -> Result<bool> {
+        let extent = self.extent(session)?;
+        let fresh_from: i64 = self.one("SELECT fresh_from FROM sessions WHERE id = ?1", &[&session])?;
+        if extent.digest.is_none() || changed >= extent.summarized || fresh_from >= extent.summarized {
+            return Ok(false);
+        }
+        // It goes on from the last episode that knows nothing of the change.
+        let changed = self.new_digest(session)?.map_or(changed, |(_, reached)| reached.min(changed));
+        let episodes = self.episodes_of(session)?.into_iter().filter(|it| (fresh_from..changed).contains(&it.last));
+        let (mut digest, mut from) = (None, fresh_from);
+        if let Some(Episode { space, key, last }) = episodes.max_by_key(|episode| episode.last) {
+            (digest, from) = (self.memo(space, &key)?.map(|filed| filed.memo.text), last + 1);
+        }
+        let span = "SELECT COALESCE(MAX(start) - MIN(start), 0) FROM transcript WHERE session = ?1 AND seq IN (?2, ?3)";
+        if self.one::<usize>(span, &[&session, &from, &(extent.summarized - 1)])? > MAX_BYTES_ANEW {
+            (digest, from) = (extent.digest, extent.summarized - 1);
+        }
+        self.execute(
+            "UPDATE sessions SET new_digest = ?2, new_summarized = ?3, compact_after = 0 WHERE id = ?1",
+            &[&session, &digest, &from],
+        )?;
+        self.queue_compaction(session, extent.start)?;
+        self.execute(
+            "UPDATE compactions SET due_at = ?2 WHERE session = ?1 AND epoch IS NULL",
+            &[&session, &(self.now + BEFORE_WRITING_ANEW)],
+        )
+        .map(|_| true)
+    }
+
+    /// The digest that is being written anew, and the first entry that it lacks. `/new` voids it.
+    fn new_digest(&mut self, session: i64) -> Result<Option<(Option<String>, i64)>> {
+        self.maybe(
+            "SELECT new_digest, new_summarized FROM sessions WHERE id = ?1 AND new_summarized >= fresh_from",
+            &[&session],
+        )
+    }
+
+    /// Those of its present scope.
+    pub fn episodes_of(&mut self, session: i64) -> Result<Vec<Episode>> {
+        let episodes = self.all(
+            "SELECT space, key, source FROM memories WHERE kind = 'episode' AND conversation = ?2 AND source IS NOT NULL
+                AND space = (SELECT p.id FROM spaces p JOIN sessions s ON s.agent = p.agent AND s.scope = p.scope
+                             WHERE s.id = ?1)",
+            &[&session, &conversation_of(session)],
+        )?;
+        let episode = |(space, key, Json(source))| match source {
+            Source::Transcript { last, .. } => Some(Episode { space, key, last }),
+            Source::Episodes(_) => None,
+        };
+        Ok(episodes.into_iter().filter_map(episode).collect())
     }
 
     /// Under a new id, which voids a summary that is being written.
@@ -146,15 +217,19 @@ impl Tx<'_> {
             return Ok(None);
         };
         let (extent, session) = (self.extent(session)?, self.session(session)?);
+        let (digest, from, target) = match self.new_digest(session.id)? {
+            Some((digest, from)) => (digest, from, extent.summarized),
+            None => (extent.digest, extent.summarized, target),
+        };
         // Less after each failure, in case its size was the cause.
         let bytes = budget(&session) >> failures;
         let end: Option<i64> = self.maybe(
             "SELECT seq - 1 FROM transcript WHERE session = ?1 AND seq > ?2 AND seq <= ?3
                 AND start > ?4 + (SELECT start FROM transcript WHERE session = ?1 AND seq = ?2) ORDER BY seq LIMIT 1",
-            &[&session.id, &extent.summarized, &target, &bytes],
+            &[&session.id, &from, &target, &bytes],
         )?;
-        let lines = self.lines(session.id, extent.summarized, end.unwrap_or(target).max(extent.summarized + 1))?;
-        let digest = extent.digest.map(|digest| (digest, extent.summary_outside));
+        let lines = self.lines(session.id, from, end.unwrap_or(target).max(from + 1))?;
+        let digest = digest.map(|digest| (digest, extent.summary_outside));
         let ticket = Ticket { session: session.id, version: session.version, lane: Lane::People, bytes };
         let person = lines.last().map(|line| line.person.clone()).unwrap_or_default();
         let spent_by_member = (person != OWNER).then(|| self.spent(day, Some(&person))).transpose()?;
@@ -180,8 +255,14 @@ impl Tx<'_> {
         (digest, outside): (&str, bool),
     ) -> Result<bool> {
         let Some(Progress { target, asked, .. }) = self.progress(id, session, epoch)? else { return Ok(false) };
+        if self.new_digest(session)?.is_some() && end < self.extent(session)?.summarized {
+            let go_on = "UPDATE sessions SET new_digest = ?2, new_summarized = ?3 WHERE id = ?1";
+            self.execute(go_on, &[&session, &digest, &end])?;
+            return self.retry_compaction(id, 0, 0).map(|()| true);
+        }
         self.execute(
-            "UPDATE sessions SET digest = ?2, summary_outside = ?3, summarized = ?4, compact_after = 0 WHERE id = ?1",
+            "UPDATE sessions SET digest = ?2, summary_outside = ?3, summarized = ?4, compact_after = 0,
+                new_digest = NULL, new_summarized = NULL WHERE id = ?1",
             &[&session, &digest, &outside, &end],
         )?;
         let start = self.extent(session)?.start;

@@ -1,10 +1,14 @@
 //! Sessions as the owner reads and deletes them.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
-use super::sql::row;
-use super::{Line, MemoKind, ONE_OFF, Space, Tx, WORKERS, conversation_of};
+use super::sql::{Json, row};
+use super::{
+    Delivery, JobAction, Line, MemoKind, ONE_OFF, Plan, ScheduledJob, Space, Task, Tx, WORKERS, conversation_of,
+};
 use crate::clock::Millis;
 
 row! {
@@ -61,7 +65,8 @@ impl Tx<'_> {
         Ok((info, self.lines(id, end.saturating_sub(limit), end)?))
     }
 
-    /// Deletes what was said. The row stays, because jobs and deliveries name it, and its chat may go on.
+    /// Deletes what was said, and the copies that tasks have of it. The row stays, because jobs and deliveries name it,
+    /// and its chat may go on.
     pub fn erase_session(&mut self, id: i64) -> Result<()> {
         let scope = self.session_info(id)?.scope;
         self.lock_session(id)?;
@@ -71,19 +76,70 @@ impl Tx<'_> {
             &[&id],
         )?;
         ensure!(!is_busy, "session {id} has work under way; send /stop in its chat, or see `steadyclaw queue list`");
-        self.start_anew(id, &scope)?;
-        let clipped = "SELECT body FROM transcript WHERE session = ?1 AND body LIKE '%read_more with name %'";
-        for body in self.all::<String>(clipped, &[&id])? {
-            for name in super::blobs::names_in(&body) {
-                self.execute("DELETE FROM blobs WHERE name = ?1 AND scope = ?2", &[&name, &scope])?;
+        self.erase_with_copies(id, &scope)
+    }
+
+    fn erase_with_copies(&mut self, id: i64, scope: &str) -> Result<()> {
+        self.start_anew(id, scope)?;
+        for task in self.all("SELECT id FROM tasks WHERE scope = ?1 OR parent = ?2 ORDER BY id", &[&scope, &id])? {
+            self.lock_task(task)?.into_iter().try_for_each(|task| self.erase_copy_in(task, id))?;
+        }
+        for table in ["transcript", "inbox"] {
+            let clipped = format!("SELECT body FROM {table} WHERE session = ?1 AND body LIKE '%read_more with name %'");
+            for body in self.all::<String>(&clipped, &[&id])? {
+                for name in super::blobs::names_in(&body) {
+                    self.execute("DELETE FROM blobs WHERE name = ?1 AND scope = ?2", &[&name, &scope])?;
+                }
             }
         }
         self.erase_posts(id)?;
+        // A job's message is no part of the conversation until it has arrived.
+        let unsent = "DELETE FROM deliveries WHERE session = ?1 AND run IS NULL AND epoch IS NULL RETURNING body";
+        for Json::<Delivery>(delivery) in self.all(unsent, &[&id])? {
+            delivery.file.iter().try_for_each(|file| self.drop_file(&file.reference().reference))?;
+        }
+        self.release_first(id)?;
         for table in ["transcript", "inbox", "recalls", "effects", "requests"] {
             self.execute(&format!("DELETE FROM {table} WHERE session = ?1"), &[&id])?;
         }
         // Its numbers are not used again, for facts name them as their source.
-        self.execute("UPDATE sessions SET filed = next_seq, instructions = NULL WHERE id = ?1", &[&id]).map(drop)
+        self.execute(
+            "UPDATE sessions SET filed = next_seq, instructions = NULL, new_digest = NULL WHERE id = ?1",
+            &[&id],
+        )
+        .map(drop)
+    }
+
+    /// A sub-agent is a part of the session that started it. A job that sees its chat goes on, without what it saw.
+    fn erase_copy_in(&mut self, mut task: Task, session: i64) -> Result<()> {
+        match &task.plan {
+            Plan::Child(_) if task.parent == session => {
+                task.name = "deleted".into();
+                task.news.clear();
+                if task.state.has_ended() { self.change_task(&task)? } else { self.cancel_task(&mut task)? }
+            }
+            Plan::Job(ScheduledJob { action: JobAction::Prompt { sees_chat: true, .. }, .. })
+                if task.home == session => {}
+            _ => return Ok(()),
+        }
+        self.execute("UPDATE runs SET detail = '', refused = NULL WHERE task = ?1", &[&task.id])?;
+        let Some(worker) = task.worker else { return Ok(()) };
+        self.halt_worker(worker, &task)?;
+        self.erase_with_copies(worker, &task.scope)
+    }
+
+    /// The names, in the folder `received`, of the files that came with a session's messages.
+    pub fn received_in(&mut self, session: i64) -> Result<BTreeSet<String>> {
+        let bodies = self.all::<String>(
+            "SELECT body FROM transcript WHERE session = ?1 AND kind = 'said' AND body LIKE '%received/%'
+             UNION ALL SELECT body || COALESCE(enclosed, '') FROM inbox WHERE session = ?1 AND is_result = 0",
+            &[&session],
+        )?;
+        // In JSON: a file's note, a picture, and a file that has not been fetched whole. Their names need no escapes.
+        let marks = [r#"saved as \"received/"#, r#""path":"received/"#, r#"["received/"#];
+        let rests = bodies.iter().flat_map(|body| marks.iter().flat_map(move |mark| body.split(mark).skip(1)));
+        let names = rests.filter_map(|rest| rest.split(['"', '\\']).next());
+        Ok(names.filter(|name| !name.contains('/')).map(String::from).collect())
     }
 
     /// The filed messages and the episodes of a session, under each scope that it has had. Imported ones have no

@@ -142,22 +142,6 @@ impl Tx<'_> {
         self.all(open, &[&device])?.into_iter().try_for_each(|id| self.withdraw_request(id))
     }
 
-    /// Rewrites the answers that are kept, which are all the owner's.
-    pub fn rewrite_responses(&mut self, rewrite: &dyn Fn(&str) -> String) -> Result<()> {
-        let page = "SELECT id, text FROM requests WHERE id > ?1 AND state = 'answered' ORDER BY id LIMIT 200";
-        let mut after = 0;
-        while let answers @ [.., (last, _)] = &self.all::<(i64, String)>(page, &[&after])?[..] {
-            for (id, text) in answers {
-                let rewritten = rewrite(text);
-                if rewritten != *text {
-                    self.execute("UPDATE requests SET text = ?2 WHERE id = ?1", &[id, &rewritten])?;
-                }
-            }
-            after = *last;
-        }
-        Ok(())
-    }
-
     /// Moves a session to a shard of this node, where its answer can be watched as it is written.
     pub fn draw_near(&mut self, session: i64, epoch: Epoch) -> Result<()> {
         self.execute(

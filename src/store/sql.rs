@@ -30,6 +30,11 @@ pub trait Connection {
 
     /// A query for the time by the database's clock.
     fn clock(&self) -> &'static str;
+
+    /// Has the bytes of all that is deleted wiped from the disk once this transaction commits. False if it cannot.
+    fn wipe_after_commit(&mut self) -> bool {
+        false
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

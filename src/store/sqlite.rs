@@ -14,6 +14,7 @@ use tokio::sync::mpsc;
 
 use super::schema::MIGRATIONS;
 use super::sql::{Connection, Take, Value};
+use super::traces::wiping::wipe;
 use super::{Job, Standbys, Tx};
 use crate::reserve::Reserve;
 
@@ -43,7 +44,8 @@ pub fn start(path: &Path, mut queue: Queue, standbys: Standbys) -> Result<()> {
     Ok(())
 }
 
-pub struct Sqlite(rusqlite::Connection);
+/// A connection, and whether its file is to be wiped after the open transaction.
+pub struct Sqlite(rusqlite::Connection, bool);
 
 impl Sqlite {
     pub fn open(path: &Path) -> Result<Self> {
@@ -61,7 +63,7 @@ impl Sqlite {
         db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
         db.busy_timeout(Duration::from_secs(10))?;
         db.set_prepared_statement_cache_capacity(160);
-        let mut db = Self(db);
+        let mut db = Self(db, false);
         db.refuse_if_newer()?;
         // The system caches the file too, and can take that memory back. So SQLite keeps 512 KiB, not 2 MB.
         db.0.execute_batch(
@@ -85,7 +87,7 @@ impl Sqlite {
 
     pub fn open_to_read(path: &Path) -> Result<Self> {
         let db = rusqlite::Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY);
-        db.map(Self).with_context(|| format!("could not open {}", path.display()))
+        db.map(|db| Self(db, false)).with_context(|| format!("could not open {}", path.display()))
     }
 
     /// Adds to `batch` the transactions that arrive while it runs, and then those that stood by for its signals.
@@ -108,6 +110,10 @@ impl Sqlite {
         // Some errors, such as a full disk, roll back by themselves.
         if !self.0.is_autocommit() {
             self.execute("ROLLBACK", &[])?;
+        }
+        if std::mem::take(&mut self.1) && outcome.is_ok() {
+            wipe(&self.0)
+                .unwrap_or_else(|error| tracing::error!("could not wipe deleted text from the store: {error:#}"));
         }
         outcome
     }
@@ -137,6 +143,11 @@ impl Connection for Sqlite {
 
     fn define(&mut self, schema: &str) -> Result<()> {
         Ok(self.0.execute_batch(schema)?)
+    }
+
+    fn wipe_after_commit(&mut self) -> bool {
+        self.1 = true;
+        true
     }
 
     fn clock(&self) -> &'static str {

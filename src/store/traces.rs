@@ -1,17 +1,20 @@
 //! Between the transcript and memory: filing messages for search, noting where a memory was shown, and taking it out
 //! of there again.
 
+mod rewriting;
+pub(super) mod wiping;
+
 use anyhow::Result;
 use jiff::civil::DateTime;
 use providers::Message;
-use serde_json::Value;
 
-use super::sql::{Json, row};
-use super::{Call, EntryKind, Input, Memo, MemoKind, NO_SCOPE, ONE_OFF, Source, Space, Tx, WORKERS};
+use super::sql::row;
+use super::{EntryKind, Memo, MemoKind, NO_SCOPE, ONE_OFF, Source, Tx, WORKERS};
 use crate::clock::Millis;
 
 /// Begins whatever memory adds to a prompt: a recall, a search's result or a summary.
 pub const FROM_MEMORY: &str = "[From memory";
+const LINES: &str = "SELECT seq, kind, person, outside | steered, at, body FROM transcript WHERE session = ?1";
 const FILING_BATCH: usize = 500;
 
 /// `text` up to where memory's part of it begins.
@@ -72,11 +75,17 @@ impl Line {
 impl Tx<'_> {
     /// From `first` up to but without `end`.
     pub fn lines(&mut self, session: i64, first: i64, end: i64) -> Result<Vec<Line>> {
-        self.all(
-            "SELECT seq, kind, person, outside | steered, at, body FROM transcript
-             WHERE session = ?1 AND seq >= ?2 AND seq < ?3 ORDER BY seq",
-            &[&session, &first, &end],
-        )
+        self.all(&format!("{LINES} AND seq >= ?2 AND seq < ?3 ORDER BY seq"), &[&session, &first, &end])
+    }
+
+    /// Up to `limit` of those after the one of this number.
+    pub fn lines_after(&mut self, session: i64, seq: i64, limit: usize) -> Result<Vec<Line>> {
+        self.all(&format!("{LINES} AND seq > ?2 ORDER BY seq LIMIT ?3"), &[&session, &seq, &limit])
+    }
+
+    /// The numbers of those that may have a line of a recall or of a search's result.
+    pub fn seqs_that_show_entries(&mut self, session: i64) -> Result<Vec<i64>> {
+        self.all("SELECT seq FROM transcript WHERE session = ?1 AND body LIKE '%- (%'", &[&session])
     }
 
     /// How many entries of a space's transcripts are not in the catalogue yet. Those of a worker or of a
@@ -155,109 +164,4 @@ impl Tx<'_> {
         )?;
         self.lines(session, first, end)
     }
-
-    /// Rewrites every text of an entry, and of its copies in the catalogue, the blobs and the audit log.
-    pub fn rewrite_line(&mut self, session: i64, line: &Line, rewrite: &dyn Fn(&str) -> String) -> Result<()> {
-        // What cannot be read cannot reach a prompt either.
-        let Ok(before) = line.message() else { return Ok(()) };
-        let message = rewritten(before.clone(), rewrite);
-        for name in super::blobs::names_in(&line.body) {
-            let scope = self.session(session)?.scope;
-            if let Some((text, _)) = self.blob(&scope, name)? {
-                self.execute("UPDATE blobs SET text = ?2 WHERE name = ?1", &[&name, &rewrite(&text)])?;
-            }
-        }
-        if message == before {
-            return Ok(());
-        }
-        let line = Line { body: serde_json::to_string(&message)?, person: String::new(), ..*line };
-        self.execute(
-            "UPDATE transcript SET body = ?3 WHERE session = ?1 AND seq = ?2",
-            &[&session, &line.seq, &line.body],
-        )?;
-        // A message is posted before it enters the transcript, and a reply after.
-        let posted = line.seq + i64::from(line.kind == EntryKind::Reply);
-        self.rewrite_posts(session, (posted, posted), rewrite)?;
-        let calls =
-            "SELECT id, summary, body FROM effects WHERE open = 0 AND since >= ?3 AND session = ?1 AND seq = ?2";
-        if matches!(&message, Message::Assistant(reply) if !reply.calls.is_empty()) {
-            for (id, summary, Json(call)) in
-                self.all::<(i64, String, Json<Call>)>(calls, &[&session, &line.seq, &line.at])?
-            {
-                let call = Json(Call { arguments: rewritten_arguments(&call.arguments, rewrite), ..call });
-                self.execute(
-                    "UPDATE effects SET summary = ?2, body = ?3 WHERE id = ?1",
-                    &[&id, &rewrite(&summary), &call],
-                )?;
-            }
-        }
-        let session = self.session(session)?;
-        if let (Some(space), Some(memo)) = (self.space(&session.agent, &session.scope)?, line.memo(session.id))
-            && self.memo(space.id, &memo.key)?.is_some()
-        {
-            self.put_memos(space.id, &[memo], None)?;
-        }
-        Ok(())
-    }
-
-    /// The sessions of a space's scope, under any agent, each as (id, where its context starts).
-    pub fn sessions_near(&mut self, space: &Space) -> Result<Vec<(i64, i64)>> {
-        self.all(
-            "SELECT id, context_start FROM sessions WHERE scope = ?1 ORDER BY id /* FOR UPDATE */",
-            &[&space.scope],
-        )
-    }
-
-    /// Rewrites a session's summary.
-    pub fn rewrite_summary(&mut self, session: i64, rewrite: &dyn Fn(&str) -> String) -> Result<()> {
-        let read = "SELECT summary, digest FROM sessions WHERE id = ?1";
-        let (Some::<String>(summary), digest): (_, Option<String>) = self.one(read, &[&session])? else {
-            return Ok(());
-        };
-        let write = "UPDATE sessions SET summary = ?2, digest = ?3 WHERE id = ?1";
-        self.execute(write, &[&session, &rewrite(&summary), &digest.as_deref().map(rewrite)]).map(drop)
-    }
-
-    /// Rewrites the results that a session has yet to read, and restarts the work that has read its former context.
-    pub fn rewrite_pending(&mut self, session: i64, rewrite: &dyn Fn(&str) -> String) -> Result<()> {
-        let results = "SELECT id, body FROM inbox WHERE session = ?1 AND is_result = 1";
-        for (id, Json(input)) in self.all::<(i64, Json<Input>)>(results, &[&session])? {
-            let input = Json(Input { text: rewrite(&input.text), ..input });
-            self.execute("UPDATE inbox SET body = ?2 WHERE id = ?1", &[&id, &input])?;
-        }
-        self.restart_compaction(session)?;
-        let void =
-            "UPDATE sessions SET version = version + 1, epoch = NULL, claims = 0 WHERE id = ?1 AND epoch IS NOT NULL";
-        if self.execute(void, &[&session])? == 1 { self.reschedule(session) } else { Ok(()) }
-    }
-}
-
-fn rewritten(mut message: Message, rewrite: &dyn Fn(&str) -> String) -> Message {
-    match &mut message {
-        Message::User(message) => message.text = rewrite(&message.text),
-        Message::Result(result) => result.text = rewrite(&result.text),
-        Message::Assistant(reply) => {
-            reply.text = rewrite(&reply.text);
-            reply.calls.iter_mut().for_each(|call| call.arguments = rewritten_arguments(&call.arguments, rewrite));
-            // A sealed thought cannot be edited, and one that we may not read could hold anything.
-            reply.thinking.retain(|thought| !thought.text.is_empty() && rewrite(&thought.text) == thought.text);
-        }
-    }
-    message
-}
-
-/// They stay valid JSON, and stay as they were written if nothing in them changes.
-fn rewritten_arguments(arguments: &str, rewrite: &dyn Fn(&str) -> String) -> String {
-    fn walk(value: &mut Value, rewrite: &dyn Fn(&str) -> String) {
-        match value {
-            Value::String(text) => *text = rewrite(text),
-            Value::Array(values) => values.iter_mut().for_each(|value| walk(value, rewrite)),
-            Value::Object(fields) => fields.values_mut().for_each(|value| walk(value, rewrite)),
-            _ => {}
-        }
-    }
-    let Ok(before) = serde_json::from_str::<Value>(arguments) else { return rewrite(arguments) };
-    let mut after = before.clone();
-    walk(&mut after, rewrite);
-    if after == before { arguments.to_owned() } else { after.to_string() }
 }

@@ -1,5 +1,7 @@
 //! Saving, recalling, searching and forgetting, in chat and on the command line.
 
+mod forgetting;
+
 use serde_json::{Value, json};
 
 use crate::compaction::compact;
@@ -138,7 +140,7 @@ async fn the_daemon_makes_a_lost_index_anew_and_takes_the_forgotten_out_of_it() 
     let space = world.home().join("index").read_dir().unwrap().next().unwrap().unwrap().path();
     let files = space.join("keywords").read_dir().unwrap().map(|file| file.unwrap().path());
     let largest = files.max_by_key(|file| file.metadata().map_or(0, |it| it.len())).unwrap();
-    assert_eq!(world.owner().ask("/memory forget 3").await, "Forgotten.");
+    assert_has!(world.owner().ask("/memory forget 3").await, "Forgotten.");
     wait::until("its segment to be written anew", || !largest.exists()).await;
 }
 
@@ -230,7 +232,7 @@ async fn a_long_fact_is_forgotten_sentence_by_sentence() {
     let fact = "The vault code is x9z7. Grandmother hid silver spoons behind the kitchen stove. Uncle Bert buried gold \
                 coins under the apple tree. The lawyer keeps sealed letters in Vienna.";
     let id = save(&world, &world.owner(), "Note this down", fact).await;
-    assert_eq!(world.owner().ask(&format!("/memory forget {id}")).await, "Forgotten.");
+    assert_has!(world.owner().ask(&format!("/memory forget {id}")).await, "Forgotten.");
     world.owner().ask("Hello").await;
     assert!(!last_request(&world).body.to_string().contains("x9z7"));
 }

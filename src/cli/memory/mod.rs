@@ -15,7 +15,7 @@ use crate::clock;
 use crate::config::{Config, MAIN_AGENT};
 use crate::control::Admin;
 use crate::home::Home;
-use crate::memory::{self, Indexing, KEPT, MAX_FACT_BYTES, Memories, Record, Scoped};
+use crate::memory::{self, Indexing, KEPT, MAX_FACT_BYTES, Memories, Record, Report, Scoped};
 use crate::store::{Memo, MemoKind, Tx};
 
 /// For an index that has to be made first.
@@ -63,9 +63,9 @@ enum Command {
         #[arg(long, value_name = "ID")]
         before: Option<String>,
     },
-    /// Erase entries, and their traces in conversations and summaries
+    /// Erase entries and what repeats them, and list the doubtful places
     Forget {
-        /// As `memory list` or `memory search` shows them
+        /// As `memory list`, `memory search` or an earlier `memory forget` shows them
         #[arg(required = true, value_name = "ID")]
         ids: Vec<String>,
     },
@@ -106,9 +106,12 @@ pub async fn run(Flags { agent, command }: Flags, home: &Home, out: Output) -> R
         Command::Search { query, limit } => memory.search(&query.join(" "), limit as usize).await,
         Command::List { kind, limit, before } => memory.list(kind, limit as usize, before).await,
         Command::Forget { ids } => {
-            memory.forget(ids.clone()).await?;
-            memories.purge_all().await?;
-            out.result(&json!({ "forgotten": ids }), format_args!("Forgot {}.", ids.join(", ")))
+            let report = memory.forget(ids).await?;
+            memories.finish_erasing().await?;
+            let pick = "`steadyclaw memory forget ID...` forgets those that you pick.";
+            // A terminal needs no fences around the list.
+            let text = report.describe(pick);
+            out.result(&report, Vec::from_iter(text.lines().filter(|line| !line.starts_with("```"))).join("\n"))
         }
         Command::Import { file } => memory.import(&file).await,
         Command::Export => memory.export().await,
@@ -182,12 +185,8 @@ impl Owned {
     }
 
     /// All of them, or none.
-    async fn forget(&self, ids: Vec<String>) -> Result<()> {
-        self.transact(move |tx, memory| {
-            ids.iter().try_for_each(|id| memory.forgettable(tx, id)?.map(drop).map_err(anyhow::Error::msg))?;
-            ids.iter().try_for_each(|id| memory.forget(tx, id, None).map(drop))
-        })
-        .await
+    async fn forget(&self, ids: Vec<String>) -> Result<Report> {
+        self.transact(move |tx, memory| memory.forget(tx, &ids, None)?.map_err(anyhow::Error::msg)).await
     }
 
     async fn index(&self) -> Result<()> {

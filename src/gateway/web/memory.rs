@@ -64,9 +64,12 @@ pub async fn add(State(node): State<Node>, Query(asked): Query<Asked>, Json(Fact
 }
 
 pub async fn forget(State(node): State<Node>, Query(asked): Query<Asked>, Json(Entry { id }): Json<Entry>) -> Reply {
-    let (memory, done) = (open(&node, asked.agent.as_deref()).await?, json!({ "forgotten": [id] }));
-    act(&node, move |tx| memory.forget(tx, &id, None)?.map_err(Error::msg)).await?;
-    Ok(Json(done))
+    let (memory, ids) = (open(&node, asked.agent.as_deref()).await?, [id]);
+    let report = act(&node, move |tx| memory.forget(tx, &ids, None)?.map_err(Error::msg)).await?;
+    node.engine().memory.finish_erasing().await?;
+    let mut reply = json!(report);
+    reply["outcome"] = report.outcome().into();
+    Ok(Json(reply))
 }
 
 /// With whatever has changed in its files.

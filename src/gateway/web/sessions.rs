@@ -43,6 +43,7 @@ pub async fn show(State(node): State<Node>, Path(id): Path<i64>, Query(page): Qu
 pub async fn delete(State(node): State<Node>, Path(id): Path<i64>) -> Reply {
     let memories = node.engine().memory.clone();
     act(&node, move |tx| memories.erase_session(tx, id)).await?;
+    node.engine().memory.finish_erasing().await?;
     Ok(Json(json!({ "deleted": id })))
 }
 

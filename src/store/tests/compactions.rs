@@ -79,7 +79,7 @@ async fn a_fresh_start_or_a_forgetting_voids_a_summary_that_is_being_written() {
         let session = it.session_with("chat".into(), history()).await;
         it.run(move |tx| tx.compact_now(session)).await;
         let before = it.compactions(1 << 20).await.remove(0);
-        it.run(move |tx| tx.rewrite_pending(session, &str::to_owned)).await;
+        it.run(move |tx| tx.restart_work(session)).await;
         let after = it.compactions(1 << 20).await.remove(0);
         assert!(!it.summarise(&before, "Holds the secret").await);
         it.run(move |tx| tx.start_anew(session, OWNER)).await;

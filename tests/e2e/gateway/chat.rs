@@ -12,12 +12,12 @@ const CHAT: &str = "/api/chats/main";
 struct Events(Response, Vec<u8>);
 
 impl Device {
-    pub(super) async fn say(&self, key: &str, text: &str) {
+    pub async fn say(&self, key: &str, text: &str) {
         self.post(CHAT, json!({ "key": key, "text": text })).await;
     }
 
     /// Until a post of ours has these words.
-    pub(super) async fn hear(&self, words: &str) -> Value {
+    pub async fn hear(&self, words: &str) -> Value {
         let fits = |post: &&Value| post["kind"] == "delivered" && post.to_string().contains(words);
         let find = |update: &Value| update["posts"].as_array().unwrap().iter().find(fits).cloned();
         find(&self.follow().await.until(|update| find(update).is_some()).await).unwrap()

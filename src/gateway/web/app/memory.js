@@ -1,9 +1,10 @@
 import { get, post, withQuery } from "./api.js";
-import { confirmed, fill, form, h, iconButton, toast } from "./dom.js";
+import { button, confirmed, fill, form, h, iconButton, toast } from "./dom.js";
 import { icon } from "./icons.js";
-import { badge, empty, facts, loaded, page, paged, row, when } from "./page.js";
+import { badge, empty, facts, loaded, page, paged, row, section, when } from "./page.js";
 
 /** @typedef {{id: string, text: string, kind: string, at: string, outside?: boolean}} Entry */
+/** @typedef {{id: string, text: string, kind: string}} Doubt */
 
 const SEARCH_AFTER_MS = 250;
 
@@ -25,13 +26,36 @@ export function memoryPage() {
     return [found.entries, found.more];
   }
 
+  /** The places that may tell of something forgotten, by id, until the person has picked or kept them. */
+  const doubts = /** @type {Map<string, Doubt>} */ (new Map());
+  const doubtful = h("div", "");
+
+  /** @param {string} id */
+  async function erase(id) {
+    const report = await post(ofAgent("/api/memory/forget"), { id });
+    for (const doubt of report.doubtful) doubts.set(doubt.id, doubt);
+    settle(id);
+    toast(report.outcome);
+    await list.reload();
+  }
+
+  /** @param {string} id */
+  function settle(id) {
+    doubts.delete(id);
+    const doubtRow = (/** @type {Doubt} */ { id, kind, text }) =>
+      row(
+        [h("p", { className: "words", dir: "auto" }, text), facts(badge(kind))],
+        [button("Keep", () => settle(id), "quiet"), button("Forget too", () => erase(id), "danger")],
+      );
+    const note = "They may be about something else, so they stay unless you pick them.";
+    fill(doubtful, section("Do these tell of it too?", [...doubts.values()].map(doubtRow), note));
+  }
+
   /** @param {Entry} entry */
   function entryRow({ id, text, kind, at, outside }) {
     const forget = async () => {
-      const consequence = "It is erased, and so are its traces in conversations and summaries.";
-      if (!(await confirmed("Forget this?", consequence, "Forget"))) return;
-      await post(ofAgent("/api/memory/forget"), { id });
-      await list.reload();
+      const consequence = "It is erased, and so is what repeats it in conversations, summaries and tasks.";
+      if (await confirmed("Forget this?", consequence, "Forget")) await erase(id);
     };
     const origin = outside && badge("outside", "From outside");
     const about = facts(badge(kind === "turn" ? "message" : kind), origin, when(at));
@@ -59,5 +83,6 @@ export function memoryPage() {
   };
   const adder = form("field", add, fact, h("button", "button primary", "Add"));
   const tools = h("div", "toolbar", h("div", "field search", icon("search"), words), adder);
-  return page({ title: "Memory", about: "What your assistant knows about you.", tools: agents }, tools, list.element);
+  const head = { title: "Memory", about: "What your assistant knows about you.", tools: agents };
+  return page(head, tools, doubtful, list.element);
 }

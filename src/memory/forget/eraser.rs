@@ -1,0 +1,235 @@
+//! What of a text goes with an entry, and what only might.
+//!
+//! Sure are the entry's lines in recalls, its distinctive values, and a sentence or a clause that says what it says and
+//! no more. A sentence that merely shares words or a common value with it is doubtful, and stays.
+
+use std::collections::BTreeSet;
+
+use super::gist::{Gist, VALUE, clauses, has_subject};
+use super::values::{Found, Values, skeleton};
+use crate::memory::render::line_start;
+use crate::memory::text;
+use crate::store::{FROM_MEMORY, Memo, MemoKind, as_written, own_words};
+
+pub const STRUCK: &str = "[forgotten]";
+/// Between an entry's id and the mark of one of its sentences.
+pub const PART: char = '~';
+/// A sentence with fewer telling words may be the same as one of a message's by chance.
+const DISTINCT_WORDS: usize = 3;
+/// With more words and values than this, looking for each is no quicker than reading the text.
+const MAX_CUES: usize = 64;
+
+/// How a text is known to be related to the entry.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Bond {
+    None,
+    /// It is of a turn in which the entry was told, shown or asked for.
+    Turn,
+    /// It was written from such a turn, and so may speak of the person as "she" or "they".
+    Summary,
+}
+
+#[derive(Default)]
+pub struct Eraser {
+    /// How the lines begin that show the entry in a recall, a search or a report.
+    line_starts: Vec<String>,
+    distinctive: Values,
+    common: Values,
+    has_plain_password: bool,
+    /// A fact's sentences that say whom they are about, and so mean the same within a longer one.
+    quotations: Values,
+    /// The word that answers a question about an entry that has no value: `Graz`, of `Lives in Graz`.
+    answer: Values,
+    /// One for each of its sentences.
+    statements: Vec<Gist>,
+    words: BTreeSet<String>,
+    is_fact: bool,
+    /// A text that has none of these in its skeleton has nothing to do with the entry.
+    cues: BTreeSet<String>,
+}
+
+impl Eraser {
+    /// One that only takes out the lines that show entries whose ids begin so.
+    pub fn of_lines(id_starts: &[String]) -> Self {
+        Self { line_starts: id_starts.iter().map(|start| format!("- ({start}")).collect(), ..Self::default() }
+    }
+
+    /// `kept` are the other facts of the scope. A value that one of them holds for a reason of its own is common.
+    pub fn new(memo: &Memo, kept: &[&str]) -> Self {
+        let is_a_summary = matches!(memo.kind, MemoKind::Episode | MemoKind::Reflection);
+        // A summary's values are its conversation's, which is not being forgotten.
+        let mut found = if is_a_summary { Found::default() } else { Found::in_text(&memo.text) };
+        let first = Self::with(memo, found.clone());
+        for fact in kept.iter().filter(|fact| !first.is_all_of(fact)) {
+            found.distinctive.yield_to(&mut found.common, fact);
+        }
+        Self::with(memo, found)
+    }
+
+    fn with(memo: &Memo, Found { distinctive, common, has_plain_password }: Found) -> Self {
+        let line_starts = vec![line_start(&memo.key), format!("- ({}{PART}", memo.key)];
+        let mut eraser = Self {
+            line_starts,
+            distinctive,
+            common,
+            has_plain_password,
+            is_fact: memo.kind == MemoKind::Fact,
+            ..Self::default()
+        };
+        eraser.statements = text::sentences(&memo.text).map(|sentence| eraser.gist(sentence)).collect();
+        eraser.statements.retain(|statement| !statement.words.is_empty());
+        for sentence in text::sentences(&memo.text).filter(|_| memo.kind == MemoKind::Fact) {
+            if !eraser.gist(sentence).has_value() && has_subject(sentence) {
+                eraser.quotations.insert(sentence);
+            }
+        }
+        eraser.words = eraser.statements.iter().flat_map(|statement| statement.words.clone()).collect();
+        if let ([statement], true) = (&eraser.statements[..], eraser.distinctive.is_empty() && eraser.common.is_empty())
+            && eraser.is_fact
+            && !statement.last_word.starts_with(text::is_dense_letter)
+        {
+            eraser.answer.insert(&statement.last_word);
+        }
+        // A stem may end otherwise than its word, as `citi` does.
+        let starts = eraser.words.iter().map(|word| String::from_iter(skeleton(word).chars().take(4)));
+        let starts = starts.map(|start| start.strip_suffix('i').map_or(start.clone(), String::from));
+        let values = [&eraser.distinctive, &eraser.common, &eraser.answer].into_iter().flat_map(Values::iter);
+        eraser.cues = starts.chain(values.map(String::from)).collect();
+        eraser
+    }
+
+    /// Also takes out the lines that show the entry of this id.
+    pub fn add_lines_of(&mut self, key: &str) {
+        self.line_starts.push(line_start(key));
+    }
+
+    fn gist(&self, sentence: &str) -> Gist {
+        Gist::of(&self.distinctive.replace(&sentence.replace(STRUCK, ""), &format!(" {VALUE} ")))
+    }
+
+    /// A quick test that most texts fail.
+    pub fn may_concern(&self, text: &str) -> bool {
+        let has_cue = || {
+            let skeleton = skeleton(text);
+            self.cues.iter().any(|cue| skeleton.contains(cue))
+        };
+        self.line_starts.iter().any(|start| text.contains(start))
+            || (!self.cues.is_empty() && (self.cues.len() > MAX_CUES || has_cue()))
+    }
+
+    pub fn erase(&self, text: &str, bond: Bond) -> String {
+        if !self.may_concern(text) {
+            return text.to_owned();
+        }
+        let mut erased = String::new();
+        for line in text.split_inclusive('\n').filter(|line| !self.line_starts.iter().any(|it| line.starts_with(it))) {
+            // Our own headings, and the time before a message, say nothing of it.
+            if line.starts_with(FROM_MEMORY) || !self.may_concern(line) {
+                erased += line;
+                continue;
+            }
+            let skipped = if erased.is_empty() { own_words(line).len() - as_written(line).len() } else { 0 };
+            erased += &line[..skipped];
+            erased.extend(text::sentences(&line[skipped..]).map(|sentence| self.erase_sentence(sentence, bond)));
+        }
+        // A value may span two sentences or lines.
+        self.quotations.replace(&self.distinctive.replace(&erased, STRUCK), STRUCK)
+    }
+
+    fn erase_sentence(&self, sentence: &str, bond: Bond) -> String {
+        let whole = self.gist(sentence);
+        if self.restates(&whole, bond) {
+            return struck(sentence);
+        }
+        let erase_clause = |clause: &str| {
+            let gist = Gist { is_question: whole.is_question && clause.contains(['?', '？']), ..self.gist(clause) };
+            let is_about_it = || gist.stays_within(&self.words) && self.has_its_subject(&gist, bond);
+            match bond {
+                // With its value gone it says nothing, and the next clause may need its subject.
+                _ if gist.has_value() => clause.to_owned(),
+                _ if self.restates(&gist, bond) => struck(clause),
+                _ if (bond != Bond::None || self.has_plain_password) && is_about_it() => {
+                    self.answer.replace(&self.common.replace(clause, STRUCK), STRUCK)
+                }
+                _ => clause.to_owned(),
+            }
+        };
+        clauses(sentence).into_iter().map(erase_clause).collect()
+    }
+
+    fn has_its_subject(&self, gist: &Gist, bond: Bond) -> bool {
+        bond == Bond::Summary || !gist.names_someone_else || self.statements.iter().any(|it| it.names_someone_else)
+    }
+
+    fn restates(&self, gist: &Gist, bond: Bond) -> bool {
+        self.statements.iter().any(|statement| {
+            if !statement.words.is_subset(&gist.words) || !gist.stays_within(&statement.words) {
+                return false;
+            }
+            let is_a_whole_fact = self.is_fact && self.statements.len() == 1;
+            let is_distinct = is_a_whole_fact || bond != Bond::None || statement.weight() >= DISTINCT_WORDS;
+            // Or "It is vegetarian" would pass for "I am vegetarian".
+            let lacks_subject = statement.weight() < 2 && statement.names_the_person && !gist.names_the_person;
+            statement.has_value()
+                || (is_distinct
+                    && (gist.is_negated, gist.is_question) == (statement.is_negated, statement.is_question)
+                    && self.has_its_subject(gist, bond)
+                    && (!lacks_subject || bond == Bond::Summary))
+        })
+    }
+
+    /// Whether another entry says the same and nothing else.
+    pub fn is_all_of(&self, text: &str) -> bool {
+        self.may_concern(text) && text::sentences(text).all(|sentence| self.restates(&self.gist(sentence), Bond::None))
+    }
+
+    /// For the message that a fact was made from, if nothing in it is sure: strikes its only clause that has all the
+    /// fact's words.
+    pub fn erase_source(&self, message: &str) -> String {
+        let erased = self.erase(message, Bond::Turn);
+        let has_all = |clause: &&str| !self.words.is_empty() && self.words.is_subset(&self.gist(clause).words);
+        match Vec::from_iter(text::sentences(as_written(&erased)).flat_map(clauses).filter(has_all))[..] {
+            [clause] if !as_written(&erased).contains(STRUCK) => erased.replacen(clause, &struck(clause), 1),
+            _ => erased,
+        }
+    }
+
+    /// Whether it has one of the entry's values that other things have too.
+    pub fn holds_common(&self, text: &str) -> bool {
+        self.may_concern(text) && (self.common.occur_in(text) || self.answer.occur_in(text))
+    }
+
+    /// Whether a message asks for the entry and for nothing else.
+    pub fn is_asked_for(&self, message: &str) -> bool {
+        let gist = self.gist(message);
+        !gist.words.is_disjoint(&self.words)
+            && gist.stays_within(&self.words)
+            && self.has_its_subject(&gist, Bond::None)
+    }
+
+    /// The sentences that might tell of the entry, in a text that it has been erased from.
+    pub fn doubts<'a>(&self, text: &'a str) -> Vec<&'a str> {
+        let is_doubtful = |sentence: &&str| {
+            let gist = self.gist(sentence);
+            let is_like = |statement: &Gist| {
+                let shared = statement.words.intersection(&gist.words).count();
+                2 * shared >= statement.words.len() && (shared >= 2 || shared == statement.words.len())
+            };
+            let may_tell = !gist.is_question && !sentence.contains(STRUCK);
+            self.holds_common(sentence) || (may_tell && self.statements.iter().any(is_like))
+        };
+        let sentences = text::sentences(if self.may_concern(text) { text } else { "" });
+        sentences.filter(|sentence| self.may_concern(sentence)).filter(is_doubtful).collect()
+    }
+
+    /// For a report, which must not store a value again.
+    pub fn without_values(&self, text: &str) -> String {
+        self.common.replace(&self.distinctive.replace(text, "…"), "…")
+    }
+}
+
+/// What stands in for a sentence or a clause. The space around it stays.
+pub fn struck(sentence: &str) -> String {
+    let start = sentence.len() - sentence.trim_start().len();
+    [&sentence[..start], STRUCK, &sentence[start.max(sentence.trim_end().len())..]].concat()
+}

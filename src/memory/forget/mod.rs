@@ -1,0 +1,118 @@
+//! Forgetting: an entry goes, and so does what surely repeats it, anywhere in its scope and under any agent.
+//!
+//! `eraser` says what of a text is sure and what is doubtful, `sweep` takes it through the store, and `report` tells the
+//! person. `session` deletes a conversation, and `files` deals with what lies outside the store.
+
+mod eraser;
+mod files;
+mod gist;
+mod report;
+mod session;
+mod sweep;
+#[cfg(test)]
+mod tests;
+mod values;
+
+use anyhow::Result;
+
+use self::eraser::PART;
+pub use self::report::Report;
+use self::report::{TASK, mark};
+use self::sweep::Sweep;
+use super::{Scoped, memo, text};
+use crate::store::{Filed, Memo, MemoKind, Tx};
+
+const PAGE: usize = 200;
+
+/// What an id names.
+struct Target {
+    /// For one sentence, an entry that has only that as its text.
+    memo: Memo,
+    extent: Extent,
+}
+
+enum Extent {
+    Whole,
+    /// One sentence of this entry.
+    SentenceOf(Memo),
+    /// One sentence of the task with this id.
+    InTask(i64),
+}
+
+impl Scoped {
+    /// Forgets all that `ids` name, or nothing: the inner error is for whoever named them. `asked_in` is the
+    /// transcript's entry, as (session, seq), in whose turn this was asked for.
+    pub fn forget(&self, tx: &mut Tx, ids: &[String], asked_in: Option<(i64, i64)>) -> Result<Result<Report, String>> {
+        while self.refresh(tx)? {}
+        for id in ids {
+            if let Err(why) = self.target(tx, id)? {
+                return Ok(Err(why));
+            }
+        }
+        let mut report = Report { forgotten: ids.to_vec(), ..Report::default() };
+        for id in ids {
+            // It may have gone with an earlier one.
+            if let Ok(target) = self.target(tx, id)? {
+                Sweep::run(self, tx, &target, asked_in, &mut report)?;
+            }
+        }
+        for doubt in std::mem::take(&mut report.doubtful) {
+            if self.target(tx, &doubt.id)?.is_ok_and(|it| !it.memo.text.contains(eraser::STRUCK)) || ids.len() == 1 {
+                report.doubtful.push_back(doubt);
+            }
+        }
+        report.remarks.extend(self.memories.drop_copies(tx)?);
+        Ok(Ok(report))
+    }
+
+    /// The ids in what someone has typed. An imported entry's may have spaces of its own.
+    pub fn ids_in(&self, tx: &mut Tx, typed: &str) -> Result<Vec<String>> {
+        let ids = Vec::from_iter(typed.split([' ', ',', '\n', '`']).filter(|id| !id.is_empty()).map(String::from));
+        let are_several = self.target(tx, typed)?.is_err() && !ids.is_empty() && self.target(tx, &ids[0])?.is_ok();
+        Ok(if are_several { ids } else { vec![typed.to_owned()] })
+    }
+
+    fn target(&self, tx: &mut Tx, id: &str) -> Result<Result<Target, String>> {
+        let unknown = || format!("there is no memory with the id {id}");
+        if let Some(memo) = self.get_near(tx, id)? {
+            return Ok(match memo.kind {
+                MemoKind::Note => Err(format!("{id} is a passage of {}; delete it from that file", memo.conversation)),
+                _ => Ok(Target { memo, extent: Extent::Whole }),
+            });
+        }
+        let Some((key, wanted)) = id.rsplit_once(PART) else { return Ok(Err(unknown())) };
+        let find = |text: &str| text::sentences(text).find(|it| mark(it) == wanted).map(|it| it.trim().to_owned());
+        let target = if let Some(task) = key.strip_prefix(TASK).and_then(|task| task.parse().ok()) {
+            let sentence = tx.texts_of_task(self.scope(), task)?.iter().find_map(|text| find(text));
+            sentence.map(|text| (memo(MemoKind::Turn, text, String::new(), tx.now), Extent::InTask(task)))
+        } else {
+            let whole = self.get_near(tx, key)?.filter(|whole| whole.kind != MemoKind::Note);
+            whole
+                .and_then(|whole| Some((Memo { text: find(&whole.text)?, ..whole.clone() }, Extent::SentenceOf(whole))))
+        };
+        Ok(target
+            .map(|(memo, extent)| Target { memo: Memo { key: id.to_owned(), ..memo }, extent })
+            .ok_or_else(unknown))
+    }
+
+    /// A report lists places under other agents too, so their ids hold here.
+    fn get_near(&self, tx: &mut Tx, key: &str) -> Result<Option<Memo>> {
+        for memory in self.under_each_agent(tx)? {
+            if let Some(memo) = memory.get(tx, key)? {
+                return Ok(Some(memo));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The oldest first. What `visit` adds or changes is not visited.
+    fn for_each(&self, tx: &mut Tx, kind: MemoKind, mut visit: impl FnMut(&mut Tx, Memo) -> Result<()>) -> Result<()> {
+        let (mut after, end) = (0, self.space(tx)?.map_or(0, |space| space.revision));
+        while after < end {
+            let page = self.after(tx, kind, after, PAGE)?;
+            after = page.last().map_or(end, |last| last.seq);
+            page.into_iter().filter(|filed| filed.seq <= end).try_for_each(|Filed { memo, .. }| visit(tx, memo))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,55 @@
+//! Deleting a conversation, with what came of it and its copies.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+
+use super::eraser::Eraser;
+use crate::memory::{Memories, Scoped};
+use crate::store::{Memo, MemoKind, Source, Tx, conversation_of};
+
+impl Memories {
+    /// Deletes a session's transcript and received files, the episodes and reflections that came of it, and its copies
+    /// in tasks and in other conversations' recalls. Facts stay. Returns what the person should also know.
+    pub fn erase_session(&self, tx: &mut Tx, id: i64) -> Result<Vec<String>> {
+        self.check_backend(tx)?;
+        tx.session_info(id)?;
+        let (session, received) = (tx.session(id)?, tx.received_in(id)?);
+        tx.erase_session(id)?;
+
+        let (episodes, conversation) = (format!("e{id}."), conversation_of(id));
+        let came_of_it = |memo: &Memo| match &memo.source {
+            Some(Source::Episodes(cited)) => cited.iter().any(|key| key.starts_with(&episodes)),
+            Some(Source::Transcript { .. }) => memo.conversation == conversation,
+            None => false,
+        };
+        // By scope, how the ids begin of the entries that went.
+        let mut gone = BTreeMap::<_, BTreeSet<_>>::from([(session.scope.clone(), Default::default())]);
+        for (space, kind, key) in tx.memos_from(id)? {
+            gone.entry(space.scope.clone()).or_default().extend([episodes.clone(), format!("t{id}.")]);
+            if kind == MemoKind::Episode {
+                Scoped::new(self.clone(), &space.agent, &space.scope).remove(tx, &key)?;
+            }
+            tx.remove_memo(space.id, &key)?;
+        }
+        for (scope, mut ids) in gone {
+            let memory = Scoped::new(self.clone(), &session.agent, &scope);
+            memory.for_each(tx, MemoKind::Reflection, |tx, memo| {
+                if came_of_it(&memo) {
+                    ids.insert(format!("{}, ", memo.key));
+                    memory.remove(tx, &memo.key)?;
+                }
+                Ok(())
+            })?;
+            memory.strike_from_old_files(&came_of_it)?;
+            if !ids.is_empty() {
+                Eraser::of_lines(&Vec::from_iter(ids)).sweep_lines(tx, &scope)?;
+            }
+        }
+        // Last, because files do not come back if the transaction fails. A worker's are its parent's.
+        if !session.is_worker() {
+            self.remove_received(&session, &received)?;
+        }
+        self.drop_copies(tx)
+    }
+}

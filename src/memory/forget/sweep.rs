@@ -1,0 +1,341 @@
+//! Takes one entry out of everything that its scope has stored.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+use anyhow::Result;
+
+use super::eraser::{Bond, Eraser, STRUCK, struck};
+use super::report::Report;
+use super::{Extent, PAGE, Target};
+use crate::memory::{KEPT, Scoped, text};
+use crate::store::{EntryKind, Line, Memo, MemoKind, Source, Tx, as_written};
+
+/// An entry of a transcript, as (session, seq).
+type Place = (i64, i64);
+
+pub struct Sweep<'a> {
+    /// The scope's memory under each agent.
+    memories: Vec<Scoped>,
+    scope: &'a str,
+    target: &'a Target,
+    eraser: Eraser,
+    report: &'a mut Report,
+    /// The entries of the turns in which it was told, shown or asked about.
+    bound: HashSet<Place>,
+    /// The message that a fact was made from.
+    source: Option<Place>,
+    /// For each session, the first entry that held it. Later summaries may tell of it.
+    first_seen: BTreeMap<i64, i64>,
+    /// The ids of the saved entries that went or changed.
+    changed: HashSet<String>,
+}
+
+impl<'a> Sweep<'a> {
+    pub fn run(
+        memory: &'a Scoped,
+        tx: &mut Tx,
+        target: &'a Target,
+        asked_in: Option<Place>,
+        report: &'a mut Report,
+    ) -> Result<()> {
+        let (scope, memories) = (memory.scope(), memory.under_each_agent(tx)?);
+        let (sessions, mut kept) = (tx.lock_sessions_of(scope)?, Vec::new());
+        for memory in &memories {
+            // Only what is filed has an id, by which the person can pick it.
+            while memory.refresh(tx)? | memory.file_transcripts(tx)? {}
+            memory.for_each(tx, MemoKind::Fact, |_, fact| {
+                kept.extend((fact.key != target.key()).then_some(fact.text));
+                Ok(())
+            })?;
+        }
+        let mut eraser = Eraser::new(&target.memo, &Vec::from_iter(kept.iter().map(String::as_str)));
+        eraser.add_lines_of(target.key());
+        let (bound, first_seen, changed) = Default::default();
+        let mut sweep = Self { memories, scope, target, eraser, report, bound, source: None, first_seen, changed };
+        sweep.find_turns(tx, asked_in)?;
+        sweep.remove_target(tx)?;
+        if target.is_summary() {
+            // What it was written from stays, so only its own copies go.
+            Eraser::of_lines(&[format!("{}, ", target.memo.key), format!("{}, ", target.key())])
+                .sweep_lines(tx, scope)?;
+        } else {
+            sessions.iter().try_for_each(|session| sweep.erase_in_transcript(tx, *session))?;
+            sweep.erase_in_former_sessions(tx)?;
+        }
+        sweep.erase_in_entries(tx)?;
+        sessions.iter().try_for_each(|session| sweep.erase_in_summary(tx, *session))?;
+        if !target.is_summary() {
+            sweep.erase_in_records(tx)?;
+        }
+        let is_gone = |it: &Memo| sweep.changed.contains(&it.key) || sweep.erase(&it.text) != it.text;
+        sweep.memories.iter().try_for_each(|memory| memory.strike_from_old_files(&is_gone))
+    }
+
+    fn erase(&self, text: &str) -> String {
+        self.eraser.erase(text, Bond::None)
+    }
+
+    fn find_turns(&mut self, tx: &mut Tx, asked_in: Option<Place>) -> Result<()> {
+        let told_in = self.target.told_in();
+        let mut places = BTreeSet::from_iter(told_in.into_iter().chain(asked_in));
+        for memory in &self.memories {
+            let space = memory.lock(tx)?.id;
+            places.extend(tx.shown_in(space, self.target.key())?);
+        }
+        for place @ (session, seq) in places {
+            let turn = tx.turn_around(session, seq)?;
+            let is_its_own = Some(place) == told_in || Some(place) == asked_in;
+            let is_said = |line: &&Line| line.kind == EntryKind::Said;
+            if Some(place) == told_in && self.target.memo.kind == MemoKind::Fact {
+                self.source = turn.iter().find(is_said).map(|said| (session, said.seq));
+            }
+            // A message may have brought up the entry by naming the same year or word for a reason of its own.
+            let has_own_reason = turn.iter().filter(is_said).any(|said| self.eraser.holds_common(&written(said)));
+            let bound = turn.iter().filter(|line| is_its_own || (!has_own_reason && !is_said(line)));
+            self.bound.extend(bound.map(|line| (session, line.seq)));
+            turn.first().into_iter().for_each(|first| self.note_seen((session, first.seq)));
+        }
+        Ok(())
+    }
+
+    fn note_seen(&mut self, (session, seq): Place) {
+        self.first_seen.entry(session).and_modify(|first| *first = seq.min(*first)).or_insert(seq);
+    }
+
+    fn remove_target(&mut self, tx: &mut Tx) -> Result<()> {
+        let Target { memo, extent } = self.target;
+        let strike = |text: &str| match extent {
+            Extent::Whole => STRUCK.to_owned(),
+            _ if text::sentences(text).any(|sentence| sentence.trim() == memo.text) => text::sentences(text)
+                .map(|sentence| if sentence.trim() == memo.text { struck(sentence) } else { sentence.to_owned() })
+                .collect(),
+            // It follows the time of its message.
+            _ => text.replace(&memo.text, STRUCK),
+        };
+        if let Extent::InTask(task) = extent {
+            let mut strike = |_, text: &str| strike(text);
+            self.report.changed.tasks.extend(tx.rewrite_tasks(self.scope, Some(*task), &mut strike)?.changed);
+            return Ok(());
+        }
+        self.changed.insert(self.target.key().to_owned());
+        for memory in &self.memories {
+            let Some(held) = memory.get(tx, self.target.key())? else { continue };
+            let space = memory.lock(tx)?.id;
+            match extent {
+                Extent::SentenceOf(_) if held.kind != MemoKind::Turn => {
+                    memory.put(tx, &[Memo { text: strike(&held.text), ..held }])?;
+                }
+                Extent::SentenceOf(_) => {}
+                _ => memory.remove(tx, &held.key).and_then(|()| tx.remove_memo(space, &held.key))?,
+            }
+        }
+        if let (MemoKind::Turn, Some((session, seq))) = (memo.kind, self.target.told_in()) {
+            for line in tx.lines(session, seq, seq + 1)? {
+                tx.rewrite_line(self.scope, session, &line, &strike)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn erase_in_transcript(&mut self, tx: &mut Tx, session: i64) -> Result<()> {
+        let (mut after, mut request) = (-1, None);
+        loop {
+            let lines = tx.lines_after(session, after, PAGE)?;
+            let Some(last) = lines.last() else { return Ok(()) };
+            after = last.seq;
+            for line in lines {
+                self.erase_in_line(tx, session, &line, request.as_ref())?;
+                if line.kind == EntryKind::Said {
+                    request = Some(line);
+                }
+            }
+        }
+    }
+
+    /// `request` is the message that began the line's turn.
+    fn erase_in_line(&mut self, tx: &mut Tx, session: i64, line: &Line, request: Option<&Line>) -> Result<()> {
+        if !self.bound.contains(&(session, line.seq)) && !line.may_hold(|text| self.eraser.may_concern(text)) {
+            return Ok(());
+        }
+        let (place, eraser, words) = ((session, line.seq), &self.eraser, written(line));
+        // The model may have had it from its context, where no recall was needed.
+        let answers_with_it = line.kind == EntryKind::Reply
+            && eraser.holds_common(&words)
+            && request.map(written).is_some_and(|it| eraser.is_asked_for(&it) && !eraser.holds_common(&it));
+        let bond = if self.bound.contains(&place) || answers_with_it { Bond::Turn } else { Bond::None };
+        let is_source = self.source == Some(place);
+        let erase = |text: &str| if is_source { eraser.erase_source(text) } else { eraser.erase(text, bond) };
+        let rewritten = match bond == Bond::Turn || line.would_change(&erase) {
+            true => tx.rewrite_line(self.scope, session, line, &erase)?,
+            false => None,
+        };
+        if let Some(memo) = rewritten.as_ref().unwrap_or(line).memo(session) {
+            // It may have told the fact in other words, or in another language.
+            let is_unexplained = is_source && !memo.text.contains(STRUCK);
+            let doubts = if is_unexplained { text::sentences(&memo.text).collect() } else { eraser.doubts(&memo.text) };
+            // What a chat said under another scope is not this one's to see.
+            if !doubts.is_empty() && self.memories[0].get_near(tx, &memo.key)?.is_some() {
+                self.report.doubt_entry(eraser, &memo, &doubts);
+            }
+        }
+        if let Some(rewritten) = rewritten {
+            self.report.changed.messages += 1;
+            // Losing only a recall changes no summary, for those are written without them.
+            if written(&rewritten) != words || line.kind != EntryKind::Said {
+                self.note_seen(place);
+            }
+        }
+        Ok(())
+    }
+
+    /// What was said in this scope, in chats that have another by now.
+    fn erase_in_former_sessions(&mut self, tx: &mut Tx) -> Result<()> {
+        for source in tx.filed_from_former_sessions(self.scope)? {
+            let Source::Transcript { session, first, .. } = source else { continue };
+            tx.lines(session, first, first + 1)?
+                .iter()
+                .try_for_each(|line| self.erase_in_line(tx, session, line, None))?;
+        }
+        Ok(())
+    }
+
+    fn erase_in_entries(&mut self, tx: &mut Tx) -> Result<()> {
+        let mut derived = HashSet::new();
+        for memory in self.memories.clone() {
+            for kind in KEPT.into_iter().chain([MemoKind::Note]) {
+                let is_a_summary = matches!(kind, MemoKind::Episode | MemoKind::Reflection);
+                if self.target.is_summary() && !is_a_summary {
+                    continue;
+                }
+                let mut rewritten = Vec::new();
+                memory.for_each(tx, kind, |tx, memo| {
+                    // Each episode is written from the one before, so all that come after the turn may tell of it.
+                    let is_derived = match &memo.source {
+                        _ if !is_a_summary => false,
+                        Some(Source::Transcript { session, last, .. }) => self.was_seen_before(*session, last + 1),
+                        Some(Source::Episodes(keys)) => keys.iter().any(|key| derived.contains(key)),
+                        None => false,
+                    };
+                    derived.extend(is_derived.then(|| memo.key.clone()));
+                    let bond = if is_derived || self.target.is_summary() { Bond::Summary } else { Bond::None };
+                    rewritten.extend(self.erase_in_entry(tx, &memory, memo, bond)?);
+                    Ok(())
+                })?;
+                if !rewritten.is_empty() {
+                    memory.put(tx, &rewritten)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns what is to take the entry's place.
+    fn erase_in_entry(&mut self, tx: &mut Tx, memory: &Scoped, memo: Memo, bond: Bond) -> Result<Option<Memo>> {
+        let text = self.eraser.erase(&memo.text, bond);
+        let (has_changed, changed) = (text != memo.text, &mut self.report.changed);
+        match memo.kind {
+            MemoKind::Note if has_changed => {
+                let file = memo.conversation;
+                self.report.remark(format!("Your own file {file} still has it, and is searched: delete it there."));
+                return Ok(None);
+            }
+            MemoKind::Fact if self.eraser.is_all_of(&memo.text) => {
+                changed.memories += 1;
+                self.eraser.add_lines_of(&memo.key);
+                return memory.remove(tx, &memo.key).map(|()| None);
+            }
+            MemoKind::Episode | MemoKind::Reflection => changed.summaries += usize::from(has_changed),
+            _ => changed.memories += usize::from(has_changed),
+        }
+        let memo = Memo { text, ..memo };
+        if !self.target.is_summary() {
+            self.report.doubt_entry(&self.eraser, &memo, &self.eraser.doubts(&memo.text));
+        }
+        if has_changed {
+            self.changed.insert(memo.key.clone());
+            // Where it was recalled, it stands as it was.
+            let space = memory.lock(tx)?.id;
+            let lines = Eraser::of_lines(&[format!("{}, ", memo.key)]);
+            for (session, seq) in tx.shown_in(space, &memo.key)? {
+                for line in tx.turn_around(session, seq)? {
+                    tx.rewrite_line(self.scope, session, &line, &|text| lines.erase(text, Bond::None))?;
+                }
+            }
+        }
+        Ok(has_changed.then_some(memo))
+    }
+
+    fn was_seen_before(&self, session: i64, end: i64) -> bool {
+        self.first_seen.get(&session).is_some_and(|first| *first < end)
+    }
+
+    fn erase_in_summary(&mut self, tx: &mut Tx, session: i64) -> Result<()> {
+        let (seen_at, start) = (self.first_seen.get(&session).copied(), tx.context_start(session)?);
+        let is_derived = self.was_seen_before(session, start) || self.target.is_summary();
+        let bond = if is_derived { Bond::Summary } else { Bond::None };
+        let has_changed = tx.rewrite_summary(session, &|text| self.eraser.erase(text, bond))?;
+        tx.restart_work(session)?;
+        // A summary that was itself forgotten would only come back.
+        if !self.target.is_summary()
+            && let Some(from) = seen_at.or(has_changed.then_some(0))
+            && tx.summarise_anew(session, from)?
+        {
+            self.report.remark("The conversation's summary is being written anew.".into());
+        }
+        Ok(())
+    }
+
+    fn erase_in_records(&mut self, tx: &mut Tx) -> Result<()> {
+        let (eraser, report) = (&self.eraser, &mut *self.report);
+        report.changed.records += tx.rewrite_records(self.scope, &|text| eraser.erase(text, Bond::None))?;
+        let tasks = tx.rewrite_tasks(self.scope, None, &mut |task, text| {
+            let text = eraser.erase(text, Bond::None);
+            eraser.doubts(&text).into_iter().for_each(|sentence| report.doubt_task(eraser, task, sentence));
+            text
+        })?;
+        report.changed.tasks.extend(tasks.changed);
+        for id in tasks.paused {
+            report.remark(format!("Job {id} is paused, because its command had it."));
+        }
+        Ok(())
+    }
+}
+
+impl Target {
+    /// The id of the entry that it is, or is a sentence of.
+    fn key(&self) -> &str {
+        if let Extent::SentenceOf(whole) = &self.extent { &whole.key } else { &self.memo.key }
+    }
+
+    fn is_summary(&self) -> bool {
+        matches!(self.memo.kind, MemoKind::Episode | MemoKind::Reflection)
+    }
+
+    fn told_in(&self) -> Option<Place> {
+        match self.memo.source {
+            Some(Source::Transcript { session, last, .. }) if !self.is_summary() => Some((session, last)),
+            _ => None,
+        }
+    }
+}
+
+/// Without the time before it and the recall after it. One that is damaged says nothing.
+fn written(line: &Line) -> String {
+    line.message().map(|message| as_written(message.text()).to_owned()).unwrap_or_default()
+}
+
+impl Eraser {
+    /// For one that only takes out lines: does so in every transcript and record of a scope.
+    pub fn sweep_lines(&self, tx: &mut Tx, scope: &str) -> Result<()> {
+        let erase = |text: &str| self.erase(text, Bond::None);
+        for session in tx.lock_sessions_of(scope)? {
+            for seq in tx.seqs_that_show_entries(session)? {
+                for line in tx.lines(session, seq, seq + 1)?.iter().filter(|line| line.would_change(&erase)) {
+                    tx.rewrite_line(scope, session, line, &erase)?;
+                    tx.restart_work(session)?;
+                }
+            }
+        }
+        tx.rewrite_records(scope, &erase).map(drop)
+    }
+}

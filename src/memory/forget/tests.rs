@@ -1,0 +1,105 @@
+//! What goes with an entry, what stays, and what is put to the person.
+
+use super::eraser::{Bond, Eraser, STRUCK};
+use crate::memory::memo;
+use crate::store::MemoKind;
+
+fn eraser(fact: &str, kept: &[&str]) -> Eraser {
+    Eraser::new(&memo(MemoKind::Fact, fact.into(), String::new(), 0), kept)
+}
+
+/// In each text, what is to be struck stands between `«` and `»`.
+#[track_caller]
+fn check(eraser: &Eraser, bond: Bond, texts: &[&str]) {
+    for marked in texts {
+        let expected: String =
+            marked.split(['«', '»']).enumerate().map(|(at, part)| if at % 2 == 1 { STRUCK } else { part }).collect();
+        assert_eq!(eraser.erase(&marked.replace(['«', '»'], ""), bond), expected);
+    }
+}
+
+#[test]
+fn a_distinctive_value_goes_in_any_spelling_and_nothing_beside_it() {
+    let cases: [(&str, &[&str]); 10] = [
+        (
+            "Anna's phone number is 555-0134",
+            &[
+                "«Anna's phone number is 555-0134.» Anna is allergic to penicillin. Her passport number is X1234567.",
+                "Call «555 0134», «555.0134», «5550134», («555) 0134» or +«15550134» about the airport pickup.",
+                "Anna's phone number is «５５５－０１３４» and she is allergic to penicillin",
+                "Bob's phone number is 555-0135, and the order is 555-01345.",
+                "What is Anna's phone number?",
+            ],
+        ),
+        ("Omar's mobile is +49 170 1234567", &["Dial +«49 170 1234567» or «01701234567» or 0170/«123 45 67»."]),
+        (
+            "the wifi password is zq4711xk",
+            &["Sure, it is «zq4711xk».", "Try `«ZQ4711XK»`", "a\\n«zq4711xk»", "Room 4711"],
+        ),
+        ("The IBAN is DE89 3704 0044 0532 0130 00", &["Pay to «de89370400440532013000» by Friday"]),
+        (
+            "Li's address is li.wei@example.com",
+            &["Mail <«Li.Wei@Example.com»>.", "jo.li.wei@example.com and li@example.com"],
+        ),
+        ("王芳的电话是13812345678", &["好的，请打«138-1234-5678»找她。王芳对青霉素过敏。"]),
+        ("家里的密码是芝麻开门", &["输入«芝麻开门»就行。请开门。"]),
+        ("The bank PIN is 4711", &["Sure, «4711».", "It costs 47.11 or 4711.50; call 555-4711; 14711"]),
+        ("The passphrase is correct horse battery", &["Type «Correct-Horse-Battery» there. The horse is correct."]),
+        ("I live at 12 Elm Street", &["Send the taxi to «12 Elm Street» at 12. Elm Street is closed."]),
+    ];
+    for (fact, texts) in cases {
+        [Bond::None, Bond::Summary].into_iter().for_each(|bond| check(&eraser(fact, &[]), bond, texts));
+    }
+}
+
+#[test]
+fn sharing_a_word_or_a_common_number_is_no_reason_to_erase() {
+    let cases: [(&str, &[&str]); 8] = [
+        ("The wifi password is sunflower", &["Sure, it is «sunflower». Buy sunflower oil."]),
+        (
+            "I am vegetarian",
+            &[
+                "My sister is vegetarian, order for her",
+                "She is vegetarian. It is vegetarian. Are you vegetarian? I am not vegetarian.",
+                "I ordered a vegetarian meal.",
+                "«I am vegetarian» and I love hiking.",
+                "«Noted: you're vegetarian now.»",
+                "Tell the hotel «I am vegetarian» when you book.",
+            ],
+        ),
+        ("The user is allergic to peanuts", &["«I'm allergic to peanuts.» Tom is allergic to peanuts."]),
+        ("Keeps bees", &["My sister keeps bees. I like bees. «I keep bees.»"]),
+        ("I was born in 1990", &["My car is from 1990. My brother was born in 1990. «I was born in 1990!»"]),
+        ("The rent is 1200 euros, due 2031-03-04", &["The bike cost 1200 euros on 2031-03-04."]),
+        ("The user takes 500mg of B12 for covid-19", &["Buy 500mg aspirin, B12 and a covid-19 test."]),
+        ("用户是素食者", &["我妹妹是素食者，帮她点餐。她是素食者。«我是素食者。»"]),
+    ];
+    for (fact, texts) in cases {
+        check(&eraser(fact, &[]), Bond::None, texts);
+    }
+    let summary = "«She is vegetarian.» Her sister is vegetarian too.";
+    check(&eraser("The user is vegetarian", &[]), Bond::Summary, &[summary]);
+    check(&eraser("I was born in 1990", &[]), Bond::Turn, &["Got it, «1990». My car is from 1990."]);
+}
+
+#[test]
+fn a_value_that_a_kept_fact_holds_too_is_only_doubtful() {
+    let (fact, text) = ("Anna's phone number is 555-0134", "Ring the clinic on 555 0134.");
+    let shared = eraser(fact, &["The clinic's front desk is 5550134"]);
+    check(&shared, Bond::None, &[text, "«Anna's phone number is 555-0134.»"]);
+    assert_eq!((shared.doubts(text), shared.without_values(text)), (vec![text], "Ring the clinic on ….".into()));
+    // A fact that says the same gives no reason to keep it.
+    check(&eraser(fact, &["Anna's phone number: 555 0134"]), Bond::None, &["Ring the clinic on «555 0134»."]);
+}
+
+#[test]
+fn fuzz_an_entry_strikes_itself_and_leaves_an_unrelated_text() {
+    let seed = "[Tue 2031-03-04 12:00] Ann: The PIN is 4711, +1 (415) ５５５-0134 a@b.c. 密码是。\n\n[From memory: x]\n- (m1, 2031) é!";
+    fuzzer::text(&[seed], |text| {
+        assert_eq!(eraser("Keeps zebras", &[]).erase(text, Bond::Turn), text);
+        let told = format!("Keeps zebras. {text}");
+        let eraser = eraser(&told, &[text]);
+        assert!(eraser.erase_source(&told).starts_with(STRUCK));
+        assert!(eraser.doubts(text).iter().all(|doubt| text.contains(doubt)));
+    });
+}

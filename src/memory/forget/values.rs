@@ -1,0 +1,270 @@
+//! The values in an entry, such as a phone number or a password, and where else they stand in any spelling.
+
+use std::collections::BTreeSet;
+use std::ops::{Bound, Range};
+
+use unicode_normalization::UnicodeNormalization;
+
+use crate::memory::{text, words};
+
+/// A longer one is known by its start.
+const MAX_VALUE_BYTES: usize = 512;
+/// The digits of a phone number that stay the same with or without its country and area.
+const LOCAL_DIGITS: usize = 7;
+/// The most characters between two parts of one value, as in `) 555`.
+const MAX_GAP_CHARS: usize = 3;
+/// What follows one of these is a secret, even if it is made of words.
+const PASSWORDS: [&str; 9] =
+    ["password", "passphrase", "passwort", "mot de passe", "contraseña", "пароль", "密码", "密碼", "パスワード"];
+/// Beside one of these, four digits are a secret and no amount.
+const CODES: [&str; 6] = ["pin", "code", "passcode", "combination", "puk", "код"];
+
+/// Each as its letters and digits, in lower case.
+#[derive(Clone, Debug, Default)]
+pub struct Values(BTreeSet<String>);
+
+/// An entry's values.
+#[derive(Clone, Debug, Default)]
+pub struct Found {
+    /// Nothing else is likely to be spelled so.
+    pub distinctive: Values,
+    /// A year, an amount or a plain word, which other things have too.
+    pub common: Values,
+    /// One of those is a password.
+    pub has_plain_password: bool,
+}
+
+impl Found {
+    pub fn in_text(text: &str) -> Self {
+        let (text, mut found) = (String::from_iter(text.nfkc()), Self::default());
+        let lower = text.to_lowercase();
+        let names_a_secret = PASSWORDS.iter().any(|word| lower.contains(word))
+            || lower.split(|c: char| !c.is_ascii_alphanumeric() && c.is_ascii()).any(|word| CODES.contains(&word));
+        for sentence in text::sentences(&text) {
+            let chunks = sentence.split(|c: char| c.is_whitespace() || text::is_dense_letter(c) || "。、".contains(c));
+            let chunks = Vec::from_iter(chunks.filter(|chunk| !chunk.is_empty()));
+            for group in chunks.chunk_by(|left, right| is_one_number(left, right)) {
+                found.add(&group.join(" "), names_a_secret);
+                // A part of a number may also be a value of its own that merely stands beside another.
+                group.iter().filter(|_| group.len() > 1).for_each(|part| found.add(part, false));
+            }
+            for street in chunks.windows(3).filter(|words| is_street(words)) {
+                found.distinctive.insert(&street.join(" "));
+            }
+            found.add_password(sentence);
+        }
+        found
+    }
+
+    fn add(&mut self, chunk: &str, is_secret: bool) {
+        let chunk = chunk.trim_end_matches(['.', ',', ';', ':', '!', '?', ')', '"']).trim_end_matches("'s");
+        // As in `pin:4711`.
+        let labelled = chunk.split_once([':', '=']).filter(|(label, rest)| is_plain(label) && !rest.starts_with("//"));
+        let chunk = labelled.map_or(chunk, |(_, rest)| rest);
+        let key = skeleton(chunk);
+        let is_link = chunk.split_once("://").is_some_and(|(_, rest)| rest.trim_end_matches('/').contains('/'));
+        if is_link || (chunk.contains('@') && key.len() >= 5) {
+            return self.distinctive.insert(chunk);
+        }
+        let numbers = Vec::from_iter(chunk.split(|c: char| !c.is_numeric()).filter(|number| !number.is_empty()));
+        let (digits, length) = (numbers.concat(), key.chars().count());
+        if digits.is_empty() {
+            return;
+        }
+        let is_distinctive = if is_date_or_time(chunk, &numbers) {
+            false
+        } else if digits == key {
+            let is_round = digits.trim_end_matches('0').len() < 4 && length < LOCAL_DIGITS || digits.ends_with("0000");
+            let is_amount =
+                chunk.contains(['$', '€', '£', '¥']) || (length < LOCAL_DIGITS && chunk.contains(['.', ',']));
+            if is_secret { length >= 4 && !is_year(&digits) } else { length >= 5 && !is_round && !is_amount }
+        } else {
+            let letters = length - digits.chars().count();
+            // As in `100kg`, `3-bedroom` and `covid-19`.
+            let is_measure = numbers.len() == 1 && key.starts_with(&digits) && letters <= 3 && digits.len() <= 4;
+            let is_compound = chunk.split('-').count() == 2 && chunk.split('-').any(is_plain) && digits.len() <= 2;
+            (is_secret && length >= 4)
+                || (!is_measure && !is_compound && length >= if numbers.len() > 1 { 4 } else { 6 })
+        };
+        if !is_distinctive {
+            self.common.insert(chunk);
+            return numbers.iter().filter(|number| is_year(number)).for_each(|year| self.common.insert(year));
+        }
+        self.distinctive.insert(chunk);
+        if digits.len() >= LOCAL_DIGITS && digits.is_ascii() && key.ends_with(&digits) {
+            self.distinctive.insert(&digits);
+            self.distinctive.insert(&digits[digits.len() - LOCAL_DIGITS..]);
+            self.common.insert(&digits[digits.len() - 4..]);
+        }
+    }
+
+    /// As in `the password is blue heron`.
+    fn add_password(&mut self, sentence: &str) {
+        let lower = sentence.to_lowercase();
+        let Some((_, rest)) = PASSWORDS.iter().find_map(|word| lower.split_once(word)) else { return };
+        let links = [" is ", ":", "=", " ist ", " est ", " es ", "是", "为", "は"];
+        let Some((_, rest)) = links.iter().find_map(|link| rest.split_once(link)) else { return };
+        let secret = rest.split([',', ';', '(']).next().unwrap_or(rest).trim().trim_end_matches(['.', '。']);
+        let parts = Vec::from_iter(secret.split_whitespace());
+        if secret.contains(char::is_numeric) || parts.iter().any(|part| words::is_filler(part)) {
+            return;
+        }
+        let is_made_up = parts.len() > 1 || !is_plain(secret.trim_matches(['"', '\'', '`'])) || secret.len() >= 10;
+        if is_made_up && skeleton(secret).len() >= 6 {
+            self.distinctive.insert(secret);
+        } else {
+            self.common.insert(secret);
+            self.has_plain_password = true;
+        }
+    }
+}
+
+fn is_plain(word: &str) -> bool {
+    !word.is_empty() && word.chars().all(char::is_alphabetic)
+}
+
+fn is_year(number: &str) -> bool {
+    number.len() == 4 && (number.starts_with("19") || number.starts_with("20"))
+}
+
+fn is_date_or_time(chunk: &str, numbers: &[&str]) -> bool {
+    match numbers {
+        _ if chunk.contains(' ') => false,
+        _ if chunk.contains(':') && numbers.len() > 1 && !chunk.contains(char::is_alphabetic) => {
+            numbers.iter().all(|number| number.len() <= 2)
+        }
+        [from, to] => is_year(from) && is_year(to),
+        [year, month, day, ..] if is_year(year) => month.len() <= 2 && day.len() <= 2,
+        [day, month, year] => day.len() <= 2 && month.len() <= 2 && (is_year(year) || year.len() == 2),
+        _ => false,
+    }
+}
+
+/// Whether two chunks with a space between them are groups of one number, as in an IBAN.
+fn is_one_number(left: &str, right: &str) -> bool {
+    let is_group = |chunk: &str| {
+        let numbers = Vec::from_iter(chunk.split(|c: char| !c.is_numeric()).filter(|number| !number.is_empty()));
+        !numbers.is_empty() && !chunk.contains(char::is_lowercase) && !is_date_or_time(chunk, &numbers)
+    };
+    is_group(left) && is_group(right) && !left.ends_with([',', ';', ':', '.'])
+}
+
+/// As in `12 Elm Street`.
+fn is_street(chunks: &[&str]) -> bool {
+    let is_name = |word: &str| word.starts_with(char::is_uppercase) && words::month(&skeleton(word)).is_none();
+    matches!(chunks, [number, first, second]
+        if number.chars().all(char::is_numeric) && !is_year(number) && is_plain(first) && is_name(first) && is_name(second))
+}
+
+/// Its letters and digits, in their plain form and in lower case.
+pub fn skeleton(text: &str) -> String {
+    if text.is_ascii() {
+        return text.chars().filter(char::is_ascii_alphanumeric).map(|c| c.to_ascii_lowercase()).collect();
+    }
+    text::fold(&text.nfkc().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect::<String>())
+}
+
+/// Where the words and numbers of `text` are. In a script without spaces each character is one.
+fn pieces(text: &str) -> Vec<Range<usize>> {
+    let (mut pieces, mut is_open) = (Vec::<Range<usize>>::new(), false);
+    for (at, character) in text.char_indices().filter(|(_, character)| character.is_alphanumeric()) {
+        let (end, is_dense) = (at + character.len_utf8(), text::is_dense_letter(character));
+        // The letter of an escape such as `\n` is no part of the word after it.
+        let is_escape = text[..at].ends_with('\\') && "nrt".contains(character);
+        match pieces.last_mut() {
+            Some(piece) if is_open && !is_dense && piece.end == at => piece.end = end,
+            _ => pieces.push(at..end),
+        }
+        is_open = !is_dense && !is_escape;
+    }
+    pieces
+}
+
+impl Values {
+    pub fn insert(&mut self, value: &str) {
+        let key = skeleton(value);
+        self.0.extend((!key.is_empty()).then(|| key[..key.floor_char_boundary(MAX_VALUE_BYTES)].to_owned()));
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(String::as_str)
+    }
+
+    /// Moves those that `text` holds to `other`.
+    pub fn yield_to(&mut self, other: &mut Self, text: &str) {
+        let held = Vec::from_iter(self.places(text).into_iter().map(|place| skeleton(&text[place])));
+        // A number and its local part go together.
+        let is_held = |value: &String| held.iter().any(|it| it.ends_with(value) || value.ends_with(it));
+        other.0.extend(self.0.extract_if(.., is_held));
+    }
+
+    pub fn occur_in(&self, text: &str) -> bool {
+        !self.places(text).is_empty()
+    }
+
+    pub fn replace(&self, text: &str, with: &str) -> String {
+        let (mut replaced, mut copied) = (String::new(), 0);
+        for place in self.places(text) {
+            replaced.extend([&text[copied..place.start], with]);
+            copied = place.end;
+        }
+        replaced + &text[copied..]
+    }
+
+    fn places(&self, text: &str) -> Vec<Range<usize>> {
+        let pieces = if self.is_empty() { Vec::new() } else { pieces(text) };
+        let (mut places, mut first) = (Vec::new(), 0);
+        while first < pieces.len() {
+            let count = self.longest_from(text, &pieces[first..]);
+            let place = pieces[first..first + count].last().map(|last| pieces[first].start..last.end);
+            let place = place.filter(|place| !is_part_of_another(text, place));
+            first += if place.is_some() { count } else { 1 };
+            places.extend(place);
+        }
+        places
+    }
+
+    /// How many of the first pieces spell a value.
+    fn longest_from(&self, text: &str, pieces: &[Range<usize>]) -> usize {
+        let (mut key, mut longest, mut end) = (String::new(), 0, pieces[0].start);
+        for (count, piece) in (1..).zip(pieces) {
+            let gap = &text[end..piece.start];
+            let parts_numbers = key.ends_with(char::is_numeric) && (gap.contains(", ") || gap.contains(". "));
+            if gap.chars().count() > MAX_GAP_CHARS || parts_numbers {
+                break;
+            }
+            key += &skeleton(&text[piece.clone()]);
+            end = piece.end;
+            // A phone number that is dialled in one piece, with its country or its area.
+            let is_dialled = count == 1 && (text[..piece.start].ends_with('+') || key.starts_with('0'));
+            let local = key.get(key.len().saturating_sub(LOCAL_DIGITS)..).filter(|_| is_dialled && key.is_ascii());
+            if self.0.contains(&key[..key.floor_char_boundary(MAX_VALUE_BYTES)])
+                || local.is_some_and(|local| local.chars().all(char::is_numeric) && self.0.contains(local))
+            {
+                longest = count;
+            }
+            let next = self.0.range::<str, _>((Bound::Excluded(key.as_str()), Bound::Unbounded)).next();
+            if !next.is_some_and(|value| value.starts_with(&key)) {
+                break;
+            }
+        }
+        longest
+    }
+}
+
+/// As `4711` is of `555-4711` or is spelled by `47.11`, and as `anna@example.com` is of `jo.anna@example.com`.
+fn is_part_of_another(text: &str, place: &Range<usize>) -> bool {
+    let value = &text[place.clone()];
+    let is_short_number = !value.contains(char::is_alphabetic) && skeleton(value).len() < LOCAL_DIGITS - 1;
+    let joins = |side: &mut dyn Iterator<Item = char>| match (side.next(), side.next()) {
+        (Some('.' | '-' | ',' | ':'), Some(next)) if is_short_number => next.is_numeric(),
+        (Some('.' | '-' | '_' | '+'), Some(next)) => value.contains('@') && next.is_ascii_alphanumeric(),
+        _ => false,
+    };
+    let is_decimal = is_short_number && value.rsplit_once(['.', ',', ':']).is_some_and(|(_, end)| end.len() < 3);
+    is_decimal || joins(&mut text[..place.start].chars().rev()) || joins(&mut text[place.end..].chars())
+}

@@ -1,0 +1,50 @@
+//! SQLite leaves deleted bytes in its log, in free pages and in the gaps of pages that are in use. After a forget or a
+//! delete the file is therefore written anew. `secure_delete` would cost every turn, and miss the gaps and all that was
+//! deleted before it was set.
+
+use anyhow::{Context, Result, ensure};
+
+use crate::store::{Store, Tx};
+
+impl Tx<'_> {
+    /// On SQLite the wipe ends before anyone hears of the commit. Its row stays if it fails, or if the process dies.
+    pub fn wipe_after_commit(&mut self) -> Result<()> {
+        // A row that came from SQLite with `store migrate` means nothing on PostgreSQL.
+        match self.db.wipe_after_commit() {
+            true => self.execute("INSERT INTO wipes (id) VALUES (0) ON CONFLICT DO NOTHING", &[]).map(drop),
+            false => self.execute("DELETE FROM wipes", &[]).map(drop),
+        }
+    }
+
+    fn needs_wipe(&mut self) -> Result<bool> {
+        self.one("SELECT EXISTS (SELECT 1 FROM wipes)", &[])
+    }
+}
+
+impl Store {
+    /// Tries again a wipe that has not ended.
+    pub async fn finish_wiping(&self) -> Result<()> {
+        if self.transact(|tx| tx.needs_wipe()).await? {
+            self.transact(|tx| tx.wipe_after_commit()).await?;
+            ensure!(
+                !self.transact(|tx| tx.needs_wipe()).await?,
+                "it is erased, but the store's file still has its old bytes. Wiping them needs free space of twice the \
+                 file's size, and no backup under way; the daemon tries again by itself"
+            );
+        }
+        Ok(())
+    }
+}
+
+/// Outside a transaction.
+pub(in crate::store) fn wipe(db: &rusqlite::Connection) -> Result<()> {
+    let folder = db.path().map(std::path::Path::new).and_then(|file| file.parent()).context("it has no folder")?;
+    // The working copy is as large as the store, so it goes beside that and not into memory. SQLite unlinks it at once.
+    db.pragma_update(None, "temp_store_directory", folder.to_str())?;
+    let rewritten = db.execute_batch("PRAGMA temp_store = FILE; VACUUM");
+    db.execute_batch("PRAGMA temp_store = MEMORY")?;
+    rewritten?;
+    let is_busy: bool = db.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))?;
+    ensure!(!is_busy, "another process is reading it");
+    Ok(db.execute_batch("DELETE FROM wipes")?)
+}

@@ -1,0 +1,272 @@
+//! What is forgotten or deleted is in no prompt, no search and no file, and what merely shares a word with it stays.
+
+use serde_json::{Value, json};
+
+use super::{call, found, last_request, save};
+use crate::compaction::compact;
+use crate::contract::files::{document, picture};
+use crate::contract::stage::{OWNER, Stage};
+use crate::fakes::model::{Asked, Reply};
+use crate::fakes::telegram::Telegram;
+use crate::wait;
+use crate::world::{World, contents};
+
+const SECRET: &str = "zq4711xk";
+const WIFI: &str = "the wifi password is zq4711xk";
+
+#[track_caller]
+fn assert_in_no_file(world: &World, text: &str) {
+    for entry in world.home().read_dir().unwrap() {
+        let path = entry.unwrap().path();
+        assert!(!contents(&path).to_lowercase().contains(text), "{text} is still in {}", path.display());
+    }
+    assert!(!world.log().contains(text));
+}
+
+/// All that the store holds, on either database.
+async fn dump(world: &World) -> String {
+    let mut archive = flate2::read::GzDecoder::new(std::fs::File::open(world.back_up().await).unwrap());
+    let mut bytes = Vec::new();
+    std::io::Read::read_to_end(&mut archive, &mut bytes).unwrap();
+    String::from_utf8_lossy(&bytes).to_lowercase()
+}
+
+async fn add(world: &World, fact: &str) -> String {
+    world.json(&["memory", "add", fact]).await["id"].as_str().unwrap().to_owned()
+}
+
+async fn summary(world: &World) -> String {
+    world.json(&["sessions", "show", "1"]).await["session"]["summary"].as_str().unwrap().to_owned()
+}
+
+async fn wait_for(world: &World, arguments: &[&str], words: &str) {
+    let deadline = std::time::Instant::now() + wait::PATIENCE;
+    while !world.json(arguments).await.to_string().contains(words) {
+        assert!(std::time::Instant::now() < deadline, "{arguments:?} never showed {words:?}");
+    }
+}
+
+/// The id of the doubtful place in a report whose line has these words.
+#[track_caller]
+fn doubt<'a>(report: &'a str, words: &str) -> &'a str {
+    let line = report.lines().find(|line| line.starts_with("- (") && line.contains(words));
+    line.unwrap_or_else(|| panic!("{words:?} is not listed in {report}"))[3..].split(',').next().unwrap()
+}
+
+fn is_summarising(asked: &Asked) -> bool {
+    asked.tools.is_empty()
+}
+
+#[tokio::test]
+async fn a_summary_keeps_what_is_unrelated_while_the_model_is_down_and_is_then_written_anew() {
+    let mut world = World::started().await;
+    let others = ["Anna is allergic to penicillin.", "Pick Anna up at the airport.", "My passport number is X1234567."];
+    let id = save(&world, &world.owner(), "Anna's phone number is 555-0134", "Anna's phone number is 555-0134").await;
+    world.model.answer_by(|_| Reply::text("Noted"));
+    for message in others {
+        world.owner().ask(message).await;
+    }
+    let first = format!("Anna's phone number is 555-0134. {} Her line ends in thirty-four.", others.join(" "));
+    world.model.script([Reply::text(first)]);
+    compact(&world.owner(), "Compacted").await;
+
+    world.model.answer_by(|asked| if is_summarising(asked) { Reply::fail(400, "down") } else { Reply::text("Noted") });
+    let before = world.model.request_count();
+    assert_has!(world.owner().ask(&format!("/memory forget {id}")).await, "written anew");
+    world.model.request(before + 1).await;
+    world.owner().ask("Hello").await;
+    let prompt = world.model.requests().into_iter().rfind(|asked| !is_summarising(asked)).unwrap();
+    assert!(others.iter().all(|other| prompt.mentions(other)), "{:#}", prompt.body);
+    assert_in_no_file(&world, "555-0134");
+
+    world.kill();
+    world.model.answer_by(|asked| Reply::text(format!("Anew. {}", asked.last_text().replace('\n', " "))));
+    world.start().await;
+    world.owner().ask("/compact").await;
+    wait_for(&world, &["sessions", "show", "1"], "Anew.").await;
+    let summary = summary(&world).await;
+    assert!(others.iter().all(|other| summary.contains(other)) && !summary.contains("thirty-four"), "{summary}");
+    assert!(found(&world, "thirty").await.is_empty());
+    assert!(world.model.requests()[before..].iter().all(|asked| !asked.body.to_string().contains("555-0134")));
+}
+
+#[tokio::test]
+async fn a_long_conversation_is_summarised_anew_by_itself_from_the_last_episode_before_the_fact() {
+    let world = World::started().await;
+    let (owner, said) = (world.owner(), |asked: &Asked| asked.last_text().replace('\n', " "));
+    world.model.answer_by(move |asked| Reply::text(if is_summarising(asked) { said(asked) } else { "Noted".into() }));
+    for message in ["I row on Sundays.", WIFI, "The boiler is serviced in May."] {
+        owner.ask(message).await;
+        compact(&owner, "Compacted").await;
+    }
+    let (id, before) = (add(&world, WIFI).await, world.model.request_count());
+    world.model.script([Reply::text("Rows on Sundays. Boiler in May.")]);
+    world.cli(&["memory", "forget", &id]).await;
+    let asked = world.model.request(before + 1).await;
+    let (so_far, new_part) = asked.last_text().rsplit_once("# The new part").unwrap();
+    assert!(
+        so_far.contains("I row") && !new_part.contains("I row") && new_part.contains("boiler"),
+        "{so_far}{new_part}"
+    );
+    wait_for(&world, &["sessions", "show", "1"], "Boiler in May.").await;
+    assert_eq!(world.json(&["memory", "list", "--kind", "episode"]).await.as_array().unwrap().len(), 2);
+    assert_in_no_file(&world, SECRET);
+}
+
+#[tokio::test]
+async fn a_message_that_shares_a_word_stays_until_the_person_picks_it() {
+    let world = World::started().await;
+    let owner = world.owner();
+    let id = save(&world, &owner, "I am vegetarian", "I am vegetarian").await;
+    world.model.answer_by(|_| Reply::text("Noted"));
+    for message in ["/new", "My sister is vegetarian, order for her", "Book a table. A vegetarian menu suits me."] {
+        owner.ask(message).await;
+    }
+    let report = owner.ask(&format!("/memory forget {id}")).await;
+    assert!(report.contains("struck from") && !report.contains("I am vegetarian"), "{report}");
+    doubt(&report, "My sister is vegetarian");
+    owner.ask("Hello").await;
+    let prompt = last_request(&world);
+    assert!(prompt.mentions("My sister is vegetarian, order for her") && !prompt.mentions("I am vegetarian"));
+    assert_in_no_file(&world, "i am vegetarian");
+
+    let picked = call(&world, &owner, "Yes", "memory_forget", json!({"id": doubt(&report, "menu suits me")})).await;
+    assert_has!(picked, "Forgotten");
+    let prompt = last_request(&world);
+    assert!(prompt.mentions("Book a table. [forgotten]") && prompt.mentions("My sister is vegetarian, order for her"));
+    assert_in_no_file(&world, "menu suits me");
+}
+
+#[tokio::test]
+async fn a_value_that_another_fact_holds_is_left_to_the_person_and_not_repeated_in_the_report() {
+    let world = World::started().await;
+    let anna = add(&world, "Anna's phone number is 555-0134").await;
+    let clinic = add(&world, "The clinic's front desk is 555 0134").await;
+    world.model.answer_by(|_| Reply::text("Noted"));
+    world.owner().ask("Ring the doctor on 555-0134 tomorrow").await;
+    let report = world.json(&["memory", "forget", &anna]).await;
+    let doubts = report["doubtful"].as_array().unwrap();
+    assert!(doubts.iter().any(|it| it["id"] == clinic) && !report.to_string().contains("0134"), "{report:#}");
+    assert_has!(world.cli(&["sessions", "export", "1"]).await, "Ring the doctor on 555-0134 tomorrow");
+
+    let report = world.pair("phone").await.post("/api/memory/forget", json!({ "id": clinic })).await;
+    assert_eq!(report["changed"]["messages"], 1, "{report:#}");
+    assert_has!(world.cli(&["sessions", "export", "1"]).await, "Ring the doctor on [forgotten] tomorrow");
+    assert_in_no_file(&world, "555-0134");
+}
+
+#[tokio::test]
+async fn a_secret_leaves_every_copy_in_its_scope_and_every_file() {
+    let mut world = World::new();
+    world.set("agents.scout", "{ model = 'fake/small' }");
+    world.set("memory.backend", "'markdown'");
+    world.start().await;
+    let owner = world.owner();
+    let id = save(&world, &owner, "Note that the wifi password is zq4711xk", WIFI).await;
+    world.model.script([Reply::text("Sure, it is zq4711xk.").thinking("They mean ZQ4711XK")]);
+    owner.ask("What was it again?").await;
+    let long = format!("seq 9000; echo {SECRET}; seq 9000");
+    assert_has!(call(&world, &owner, "Count", "shell", json!({ "command": long })).await, "read_more");
+
+    let notes = json!({"action": "update", "learnings": "Log in with zq4711xk. The router is slow.", "next": "event"});
+    world.model.answer_by(move |asked| match asked.last_text() {
+        text if text.contains("of a mission") => Reply::call("mission", notes.clone()),
+        text if text.ends_with("delegate") => {
+            Reply::call("spawn", json!({"task": "Try zq4711xk", "context": true, "agent": "scout"}))
+        }
+        _ => Reply::text("It took zq4711xk."),
+    });
+    world.cli(&["missions", "start", "Keep the router in the attic online, with zq4711xk as its key"]).await;
+    world.cli(&["cron", "add", "--at", "now", "--prompt", "Check the router", "--context"]).await;
+    world.cli(&["cron", "add", "--every", "1d", "--command", "true zq4711xk"]).await;
+    owner.say("delegate");
+    wait_for(&world, &["missions", "report", "1"], "It took").await;
+    wait_for(&world, &["cron", "runs", "2"], "sent").await;
+    wait_for(&world, &["sessions", "show", "1"], "reported").await;
+    let device = world.pair("phone").await;
+    device.say("a", "Is it zq-4711-xk?").await;
+    device.hear("It took").await;
+    world.wait_for_status(|status| status["queue"].as_object().unwrap().values().all(|count| count == 0)).await;
+    world.cli(&["memory", "reindex"]).await;
+
+    let report = device.post("/api/memory/forget", json!({ "id": id })).await;
+    assert_has!(report["outcome"].as_str().unwrap(), "Job 3 is paused");
+    assert_in_no_file(&world, SECRET);
+    let all = dump(&world).await;
+    assert!(!all.contains("4711xk") && !all.contains("zq47") && !all.contains("4711-xk"));
+    assert!(all.contains("the router is slow") && all.contains("sure, it is [forgotten]"));
+    assert!(found(&world, SECRET).await.is_empty());
+}
+
+#[tokio::test]
+async fn forgetting_in_one_scope_leaves_anothers_alone() {
+    let world = World::started().await;
+    world.member().ask("My locker opens with zq4711xk").await;
+    world.owner().ask(&format!("/memory forget {}", add(&world, WIFI).await)).await;
+    world.member().ask("Hello").await;
+    assert!(last_request(&world).mentions("My locker opens with zq4711xk"));
+}
+
+#[tokio::test]
+async fn a_call_that_waits_with_the_value_is_not_run_with_other_arguments() {
+    let mut world = World::new();
+    world.set("policy.owner.shell", "'approve'");
+    world.start().await;
+    let id = add(&world, WIFI).await;
+    world.model.script([Reply::call("shell", json!({"command": "echo zq4711xk > key"}))]);
+    world.owner().exchange("Write it down", "May I").await;
+    world.cli(&["memory", "forget", &id]).await;
+    world.owner().expect("Not run").await;
+    assert_in_no_file(&world, SECRET);
+}
+
+#[tokio::test]
+async fn without_a_daemon_the_bytes_leave_old_free_pages_the_log_and_the_copies() {
+    let mut world = World::new();
+    world.set("memory.backend", "'markdown'");
+    let id = add(&world, WIFI).await;
+    add(&world, "Rex is the dog").await;
+    world.set("memory.backend", "'store'");
+    world.cli(&["memory", "migrate"]).await;
+    // A replaced entry is deleted as any version deletes, which leaves its bytes in free pages.
+    for text in [format!("{SECRET} ").repeat(9000), "Nothing".into()] {
+        world.write("in.jsonl", &json!({"id": "a", "text": text}).to_string());
+        world.cli(&["memory", "import", ".steadyclaw/in.jsonl"]).await;
+    }
+    world.write("before-migration-1.db", WIFI);
+    world.start().await;
+    world.owner().ask(&format!("Is it {SECRET}?")).await;
+    world.kill();
+
+    assert_has!(world.cli(&["memory", "forget", &id]).await, "before-migration-1.db, is deleted");
+    assert_in_no_file(&world, SECRET);
+    assert_eq!(found(&world, "Rex").await.len(), 1);
+}
+
+#[tokio::test]
+async fn a_deleted_session_leaves_its_sub_agents_jobs_files_and_other_chats_searches() {
+    let stage = Stage::<Telegram>::started().await;
+    let (world, chat) = (&stage.world, stage.private(OWNER));
+    world.model.answer_by(|asked| match asked.last_text() {
+        text if text.ends_with("delegate") => Reply::call("spawn", json!({"task": "Feed the okapi", "context": true})),
+        text if text.contains("reported") => Reply::text("The okapi is fed."),
+        _ => Reply::text("An okapi, then."),
+    });
+    chat.send("I keep an okapi", vec![document("vet.txt", "The okapi is well"), picture("okapi pixels")]);
+    chat.sees("An okapi").await;
+    chat.exchange("delegate", "is fed").await;
+    world.cli(&["cron", "add", "--every", "1d", "--prompt", "How is my pet?", "--context"]).await;
+    world.cli(&["cron", "run", "2"]).await;
+    wait_for(world, &["cron", "runs", "2"], "sent").await;
+    world.model.script([Reply::call("memory_search", json!({"query": "keep"})), Reply::text("Done.")]);
+    world.owner().exchange("What do I keep?", "Done.").await;
+    assert_has!(last_request(world).last_text(), "okapi");
+    world.write("workspace/files/received/mine.txt", "My own");
+
+    world.cli(&["sessions", "delete", "1"]).await;
+    assert_in_no_file(world, "okapi");
+    assert!(!dump(world).await.contains("okapi"));
+    assert_eq!(contents(&world.home().join("workspace/files/received")), "My own");
+    let jobs: Value = world.json(&["cron", "list"]).await;
+    assert_eq!(jobs[0]["state"], "active");
+}
