@@ -149,14 +149,14 @@ impl Daemon {
         }
     }
 
-    /// After a panic or a lost lease it goes on as a new node, whose start recovers the old one's work.
+    /// After a lost lease, or work that could not be parked, it goes on as a new node, whose start recovers the old one's work.
     async fn serve_until_closing(&self, store: &Store) -> Result<()> {
         let mut epoch = self.first_epoch;
         while let Err(error) = self.serve(epoch).await {
             tracing::error!("this node starts afresh: {error:#}");
             let (spent, name, guest) = (epoch, self.name.clone(), self.guest);
             let rejoin = move |tx: &mut Tx| tx.leave(spent, Exit::Crash).and_then(|()| join(tx, &name, guest));
-            epoch = store.persist("join the store again", rejoin).await;
+            epoch = store.persist("join the store again", rejoin).await?;
         }
         let left = store.transact(move |tx| tx.leave(epoch, Exit::Orderly)).await;
         left.context("could not record the stop; unfinished work goes on at the next start")

@@ -117,9 +117,9 @@ pub async fn keep(home: &Home, store: &Store) -> Infallible {
             Ok(None) => told_of = None,
             Ok(Some(since)) => match tell_of_full_disk(store, since).await {
                 Ok(is_told) => told_of = is_told.then_some(since),
-                Err(error) => store.complain("tell the owner that the disk has no room", &error),
+                Err(error) => store.report_failure("tell the owner that the disk has no room", &error),
             },
-            Err(error) => store.complain("keep room on the disk in reserve", &error),
+            Err(error) => tracing::warn!("could not keep room on the disk in reserve: {error:#}"),
         }
         tokio::time::sleep(LOOK_AT_MOST_EVERY).await;
         // An error says that signals were missed, which is work too.

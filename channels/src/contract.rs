@@ -108,7 +108,7 @@ pub struct Address {
 }
 
 /// Something that a person did.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Event {
     /// The platform's stable id for it, scoped by the bot's identity. A repeat has the same key, whether it comes
     /// live, as another kind of event, or from reading back.
@@ -125,7 +125,7 @@ pub struct Event {
     pub body: Body,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Author {
     pub id: String,
     pub name: String,
@@ -133,7 +133,8 @@ pub struct Author {
     pub is_bot: bool,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Body {
     /// Words, less the bot's own mention; empty if there are only attachments. A pressed [`Button`] arrives as its
     /// command, and a native slash command as `/name arguments`.
@@ -164,7 +165,7 @@ impl Default for Body {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Quote {
     pub text: String,
     /// Whether neither the sender nor the bot wrote it.

@@ -35,12 +35,15 @@ pub async fn run(command: Command, home: &Home, out: Output) -> Result<()> {
     match command {
         Command::List { limit } => list(&admin, limit as usize, out).await,
         Command::Retry(items) => {
-            let ids = change(&admin, items, |tx, id| tx.retry(id)).await?;
+            let (ids, _) = change(&admin, items, |tx, id| tx.retry(id)).await?;
             let when = if admin.is_shared() || admin.is_served().await? { "now" } else { "at the next start" };
             out.result(&json!({ "retried": ids }), format_args!("Trying {} again {when}.", ids.join(", ")))
         }
         Command::Discard(items) => {
-            let ids = change(&admin, items, |tx, id| tx.discard(id)).await?;
+            let (ids, being_sent) = change(&admin, items, |tx, id| tx.discard(id)).await?;
+            if being_sent.contains(&true) {
+                note("A part that is being sent at this moment may still arrive.");
+            }
             out.result(&json!({ "discarded": ids }), format_args!("Discarded {}.", ids.join(", ")))
         }
     }
@@ -61,9 +64,12 @@ async fn list(admin: &Admin, limit: usize, out: Output) -> Result<()> {
     out.result(&items, text.as_deref().unwrap_or("Nothing is waiting or stuck."))
 }
 
-/// All of the items, or none.
-async fn change(admin: &Admin, Items { ids }: Items, act: fn(&mut Tx, QueueId) -> Result<()>) -> Result<Vec<String>> {
+/// Acts on all of the items, or on none. Returns their names, and what came of each.
+async fn change<T: Send + 'static>(
+    admin: &Admin,
+    Items { ids }: Items,
+    act: fn(&mut Tx, QueueId) -> Result<T>,
+) -> Result<(Vec<String>, Vec<T>)> {
     let names = ids.iter().map(QueueId::to_string).collect();
-    admin.transact(move |tx| ids.iter().try_for_each(|&id| act(tx, id))).await?;
-    Ok(names)
+    Ok((names, admin.transact(move |tx| ids.iter().map(|&id| act(tx, id)).collect()).await?))
 }

@@ -2,11 +2,12 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Error, Result};
 use indicatif::HumanCount;
 use jiff::tz::TimeZone;
 use serde::Serialize;
 
+use super::Exit;
 use super::output::{Output, listing, span, table};
 use super::service::Service;
 use super::service::variables::see_as_the_service;
@@ -29,6 +30,8 @@ pub struct Status {
     gateway: Option<Listening>,
     /// Why the daemon is not running on what the file says.
     pub reload_trouble: Option<Trouble>,
+    /// What the daemon cannot do just now, and why.
+    pub trouble: Option<String>,
     tokens_today: u64,
     pairing_requests: usize,
     queue: QueueCounts,
@@ -46,7 +49,8 @@ pub async fn run(home: &Home, out: Output) -> Result<()> {
         opened => opened?,
     };
     let status = read(&admin, home).await?;
-    out.result(&status, status.text())
+    out.result(&status, status.text())?;
+    if status.trouble.is_some() { Err(Error::msg(Exit(1))) } else { Ok(()) }
 }
 
 pub async fn read(admin: &Admin, home: &Home) -> Result<Status> {
@@ -75,6 +79,7 @@ pub async fn read(admin: &Admin, home: &Home) -> Result<Status> {
         config_error: config.err().map(|error| error.to_string()),
         gateway: admin.gateway().await?,
         reload_trouble: control::config_trouble(home).await?,
+        trouble: control::trouble(home).await?,
         tokens_today: spent.tokens,
         pairing_requests: requests.len(),
         queue,
@@ -85,11 +90,12 @@ pub async fn read(admin: &Admin, home: &Home) -> Result<Status> {
 
 impl Status {
     pub fn stuck(&self) -> Option<String> {
-        let QueueCounts { parked_messages, unknown_calls, parked_deliveries, .. } = self.queue;
+        let QueueCounts { parked_messages, unknown_calls, parked_deliveries, parked_others, .. } = self.queue;
         counted([
             (parked_messages, ["message", "messages"], "unanswered"),
             (unknown_calls, ["call", "calls"], "with an unknown outcome"),
             (parked_deliveries, ["reply", "replies"], "unsent"),
+            (parked_others, ["event, timer or task", "events, timers or tasks"], "that failed"),
         ])
     }
 
@@ -123,6 +129,7 @@ impl Status {
         let asking = counted([(self.pairing_requests, ["person", "people"], "asking; see `steadyclaw pairing list`")]);
         let facts = [
             ("Daemon", Some(self.daemon())),
+            ("Trouble", self.trouble.as_ref().map(|trouble| format!("it {trouble}"))),
             ("Home", Some(self.home.display().to_string())),
             ("Model", self.model.clone()),
             ("Config", config.as_deref().and_then(|error| error.lines().next()).map(str::to_owned)),

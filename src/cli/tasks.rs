@@ -130,12 +130,18 @@ impl Tasks {
     pub async fn order(&self, id: i64, order: Order) -> Result<()> {
         let (kind, zone, sets_going) = (self.kind, self.zone.clone(), !matches!(order, Order::Pause | Order::Cancel));
         let ordered = self.admin.transact(move |tx| {
+            if order == Order::Cancel && tx.discard_parked_task(id, None)? {
+                return Ok(None);
+            }
             find(tx, kind, id)?;
             let done = Asker { sender: &Sender::owner(), scope: None, zone: &zone }.order(tx, id, &order)?;
             let (done, task) = (done.map_err(|why| Error::msg(plain(&why)))?, find(tx, kind, id)?);
-            Ok((done, TaskView::of(tx, &task, &zone)?))
+            Ok(Some((done, TaskView::of(tx, &task, &zone)?)))
         });
-        let (done, task) = ordered.await?;
+        let Some((done, task)) = ordered.await? else {
+            let deleted = format!("Task {id}, which had been set aside, is deleted.");
+            return self.out.result(&serde_json::json!({ "deleted": id }), deleted);
+        };
         self.out.result(&task, plain(&done))?;
         if sets_going { self.mention_daemon().await } else { Ok(()) }
     }

@@ -29,7 +29,7 @@ pub use self::server::Server;
 pub use self::terminal::{Heard, MAX_MESSAGE_BYTES, Terminal};
 use crate::home::Home;
 use crate::reload::Trouble;
-use crate::store::Signal;
+use crate::store::{PROBE_WITHIN, Signal};
 
 const SOCKET: &str = "control.sock";
 /// Room for the longest reply, with every character escaped.
@@ -46,6 +46,7 @@ enum Request {
     /// A daemon wants the home folder. `Ready` says that it will be free shortly.
     HandOver,
     ConfigTrouble,
+    Health,
     /// Makes this connection the account's terminal. `Refused` says that another node has one of that name.
     Chat {
         account: String,
@@ -64,6 +65,8 @@ enum Response {
     Ready,
     Refused,
     ConfigTrouble(Option<Trouble>),
+    /// What the daemon cannot do, if anything.
+    Health(Option<String>),
     /// The oldest open `Say` is on disk, or is not, and why.
     Accepted(Result<(), String>),
     Draft(String),
@@ -135,6 +138,21 @@ pub async fn config_trouble(home: &Home) -> Result<Option<Trouble>> {
     Ok(match tokio::time::timeout(ANSWER_WITHIN, answer).await {
         Ok(Ok(Some(Response::ConfigTrouble(trouble)))) => trouble,
         _ => None,
+    })
+}
+
+/// Why a daemon that is running cannot store input or advance work.
+pub async fn trouble(home: &Home) -> Result<Option<String>> {
+    let Some((mut responses, mut requests)) = connect(home).await? else { return Ok(None) };
+    let answer = async {
+        requests.send(&Request::Health).await?;
+        responses.next().await
+    };
+    Ok(match tokio::time::timeout(PROBE_WITHIN + ANSWER_WITHIN, answer).await {
+        Ok(Ok(Some(Response::Health(trouble)))) => trouble,
+        // One that hangs up is on its way out.
+        Ok(_) => None,
+        Err(_elapsed) => Some("does not answer; restart it".into()),
     })
 }
 

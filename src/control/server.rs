@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
-use channels::{Address, Author, Body, Channel, ChannelConfig, Chunk, Draft, Error, Event, Outgoing, Sink};
+use channels::{Address, Author, Body, Channel, Chunk, Draft, Error, Event, Outgoing, Sink};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use tokio::net::{UnixListener, UnixStream};
@@ -106,6 +106,7 @@ impl Server {
                 let trouble = self.config_trouble.borrow().clone();
                 responses.send(&Response::ConfigTrouble(trouble)).await?;
             }
+            Some(Request::Health) => responses.send(&Response::Health(node.store.trouble().await)).await?,
             Some(_) => responses.send(&Response::Refused).await?,
             None => {}
         }
@@ -120,8 +121,7 @@ async fn chat(node: &Node, account: String, requests: Reader<Request>, mut write
     }
     let (responses, unwritten) = mpsc::channel(MAX_UNREAD);
     let terminal = Arc::new(Connected { responses, shown: Notify::new(), gone: CancellationToken::new() });
-    let access = ChannelConfig { owners: vec![OWNER.into()], ..ChannelConfig::default() };
-    let ingress = Ingress::new(node.clone(), &account, access);
+    let ingress = Ingress::for_owner(node.clone(), &account);
     let closing = node.drained.child_token();
     let read = async {
         terminal.read(requests, &ingress).await.unwrap_or_else(hung_up);
@@ -141,7 +141,7 @@ async fn chat(node: &Node, account: String, requests: Reader<Request>, mut write
     }
     node.engine().attach(&account, None);
     let epoch = node.epoch;
-    node.store.persist("release a terminal", move |tx| tx.release_account(&account, epoch)).await;
+    node.store.persist_or_log("release a terminal", move |tx| tx.release_account(&account, epoch)).await;
     Ok(())
 }
 

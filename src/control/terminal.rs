@@ -188,7 +188,7 @@ impl Client {
                 self.unshown.push_back(false);
                 Some(Heard::Message { text, purpose: Purpose::Failure, ends_turn: true })
             }
-            Response::Ready | Response::Refused | Response::ConfigTrouble(_) => None,
+            Response::Ready | Response::Refused | Response::ConfigTrouble(_) | Response::Health(_) => None,
         }
     }
 

@@ -1,7 +1,7 @@
 //! How a model's window is shared out. Sizes are in bytes, which the store knows without reading what it sizes.
 
 /// Few enough for code and CJK, which have the fewest.
-const BYTES_PER_TOKEN: usize = 3;
+pub const BYTES_PER_TOKEN: usize = 3;
 /// Each running slice holds its context in memory, and each step pays for it again.
 const MAX_CONTEXT: usize = 192 << 10;
 const MAX_PERSONA: usize = 64 << 10;

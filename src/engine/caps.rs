@@ -2,13 +2,20 @@
 
 use channels::Purpose;
 use jiff::ZonedDateTime;
+use providers::Price;
 use tools::Role;
 
+use super::Engine;
+use super::budget::BYTES_PER_TOKEN;
 use super::decide::give_up;
 use super::gather::Step;
 use crate::clock::DAY;
 use crate::config::Limits;
-use crate::store::{Advance, Delivery, MICROS_PER_DOLLAR, Outcome, Slice, Spent, Turn, Unanswered};
+use crate::store::{Advance, DailyCaps, Delivery, MICROS_PER_DOLLAR, Outcome, Session, Slice, Spent, Turn, Unanswered};
+
+/// What is reserved for a call besides its conversation: our instructions and tools, and a long answer.
+const RESERVED_PREAMBLE_TOKENS: u64 = 4_000;
+const RESERVED_OUTPUT_TOKENS: u64 = 16_000;
 
 /// A cap that has been reached.
 #[derive(Debug, PartialEq)]
@@ -45,12 +52,34 @@ pub fn is_spent(by_all: Spent, by_member: Option<Spent>, limits: &Limits, is_fre
         || by_member.is_some_and(|spent| reaches(spent, limits.member_daily_tokens, limits.member_daily_dollars))
 }
 
+pub fn daily(limits: &Limits) -> DailyCaps {
+    let cap = |tokens, dollars| Spent { tokens, cost: micros(dollars) };
+    DailyCaps {
+        for_everyone: cap(limits.daily_tokens, limits.daily_dollars),
+        for_a_member: cap(limits.member_daily_tokens, limits.member_daily_dollars),
+    }
+}
+
+/// What is reserved for a model call with so many bytes of conversation. It errs on the high side, which only makes
+/// calls take turns a little sooner.
+pub fn estimate(engine: &Engine, session: &Session, bytes: usize) -> Spent {
+    let input = RESERVED_PREAMBLE_TOKENS + ((bytes + engine.budget(session).persona) / BYTES_PER_TOKEN) as u64;
+    // A price is in dollars for a million tokens, and so in millionths for one.
+    let cost = |price: Price| (input as f64 * price.input + RESERVED_OUTPUT_TOKENS as f64 * price.output) as u64;
+    let dearest = engine.models(session).iter().filter_map(|model| engine.router.price(model)).map(cost).max();
+    Spent { tokens: input + RESERVED_OUTPUT_TOKENS, cost: dearest.unwrap_or(0) }
+}
+
+fn micros(dollars: f64) -> u64 {
+    (dollars * MICROS_PER_DOLLAR).ceil() as u64
+}
+
 fn is_over(used: u64, cap: u64) -> bool {
     cap > 0 && used >= cap
 }
 
 fn costs_over(spent: Spent, dollars: f64) -> bool {
-    is_over(spent.cost, (dollars * MICROS_PER_DOLLAR).ceil() as u64)
+    is_over(spent.cost, micros(dollars))
 }
 
 impl Cap {

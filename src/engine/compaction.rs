@@ -34,6 +34,7 @@ pub struct Compactions(pub Node);
 
 impl Queue for Compactions {
     type Work = Compaction;
+    const PURPOSE: &str = "take up compactions";
 
     fn wakes_on(&self, signal: &Signal) -> bool {
         *signal == Signal::Compactions
@@ -45,14 +46,14 @@ impl Queue for Compactions {
     }
 
     /// `/stop` is about a turn, so it does not stop this. `/new` voids it in the store.
-    async fn run(&self, compaction: Compaction, _: CancellationToken) {
+    async fn run(&self, compaction: Compaction, _: CancellationToken) -> Result<()> {
         let span = tracing::info_span!("compaction", session = compaction.session.id);
-        self.compact(compaction).instrument(span).await;
+        self.compact(compaction).instrument(span).await
     }
 }
 
 impl Compactions {
-    async fn compact(&self, compaction: Compaction) {
+    async fn compact(&self, compaction: Compaction) -> Result<()> {
         let (engine, epoch) = (&self.0.engine(), self.0.epoch);
         let Compaction { id, session, digest, lines, person, spent_by_member, spent_by_all } = compaction;
         let (fence, scoped) = ((id, session.id), engine.memory.of(&session));
@@ -93,10 +94,11 @@ impl Compactions {
             }
             charges.iter().try_for_each(|charge| tx.charge(charge)).map(|()| is_stored)
         };
-        if engine.store.persist("store a summary", commit).await && engine.memory.is_on() {
+        if engine.store.persist("store a summary", commit).await? && engine.memory.is_on() {
             let rest = async { writer.reflect(&scoped).await.and(scoped.file_if_long().await) };
             rest.await.unwrap_or_else(|error| tracing::warn!("could not consolidate memory: {error:#}"));
         }
+        Ok(())
     }
 }
 

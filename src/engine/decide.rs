@@ -62,7 +62,8 @@ impl Decider<'_> {
         let said = has_text.then(|| {
             let note = if cut_off && !goes_on { CUT_OFF } else { "" };
             let purpose = if is_interim { Purpose::Progress } else { Purpose::Answer };
-            Delivery::new(purpose, format!("{}{note}", reply.text)).replying_to(turn.reply_to.clone())
+            let said = Delivery::new(purpose, format!("{}{note}", reply.text));
+            said.replying_to(turn.reply_to.clone()).written_for(&turn.sender.person)
         });
 
         let mut advance = Step::recording(step.results.into_iter().chain(step.news));

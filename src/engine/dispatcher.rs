@@ -3,16 +3,18 @@
 //! It sleeps until a commit signals, a task ends or the next row falls due. Waiting work is rows, never memory.
 
 use std::collections::HashMap;
+use std::panic::AssertUnwindSafe;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
+use futures_util::FutureExt;
 use tokio::sync::broadcast::error::RecvError;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use crate::clock::{self, Millis, SECOND};
-use crate::store::{Claimed, Room, Signal, Standby, Store, Ticket, Tx};
+use crate::store::{Claimed, Culprit, Room, Signal, Standby, Store, Ticket, Tx};
 use crate::sync::locked;
 
 /// How long running work may take to end once the node is closing.
@@ -23,6 +25,8 @@ const AT_ONCE: Option<Millis> = Some(0);
 
 pub trait Queue: Send + Sync + 'static {
     type Work: Send + 'static;
+    /// Completes "cannot …" when its claims fail.
+    const PURPOSE: &'static str;
 
     fn wakes_on(&self, signal: &Signal) -> bool;
 
@@ -33,12 +37,13 @@ pub trait Queue: Send + Sync + 'static {
 
     fn claim(&self, tx: &mut Tx, room: Room) -> Result<Claimed<Self::Work>>;
 
-    /// Must end by releasing the claim. `stop` fires when someone stops the work's session.
-    fn run(&self, work: Self::Work, stop: CancellationToken) -> impl Future<Output = ()> + Send;
+    /// Must end by releasing the claim, or else with an error, which parks the row. `stop` fires when someone stops the
+    /// work's session.
+    fn run(&self, work: Self::Work, stop: CancellationToken) -> impl Future<Output = Result<()>> + Send;
 }
 
-/// Runs until `closing`. An error means that a task panicked, and has left its claim for recovery.
-pub async fn dispatch(queue: impl Queue, store: &Store, slots: usize, closing: &CancellationToken) -> Result<()> {
+/// Runs until `closing`. An error means that a row could not even be parked, and has kept its claim for recovery.
+pub async fn dispatch<Q: Queue>(queue: Q, store: &Store, slots: usize, closing: &CancellationToken) -> Result<()> {
     let dispatcher = Arc::new(Dispatcher { queue, room: Mutex::new(Room::new(slots, MAX_BYTES)) });
     let mut signals = store.signals();
     let mut tasks = JoinSet::new();
@@ -53,9 +58,9 @@ pub async fn dispatch(queue: impl Queue, store: &Store, slots: usize, closing: &
             signal = signals.recv() => {
                 dispatcher.queue.slots().into_iter().for_each(|slots| dispatcher.room().set_slots(slots));
                 match signal {
-                    Ok(Signal::Stop { session, version }) => running
+                    Ok(signal @ (Signal::Stop { .. } | Signal::VoidSlice { .. })) => running
                         .values()
-                        .filter(|(ticket, _)| ticket.session == session && ticket.version < version)
+                        .filter(|(ticket, _)| is_stopped_by(&signal, ticket))
                         .for_each(|(_, stop)| stop.cancel()),
                     Ok(signal) if signal != Signal::Rescan && !dispatcher.queue.wakes_on(&signal) => {}
                     Ok(_) if dispatcher.room().is_full() => left_due = true,
@@ -65,8 +70,9 @@ pub async fn dispatch(queue: impl Queue, store: &Store, slots: usize, closing: &
                 continue;
             }
             Some(ended) = tasks.join_next_with_id() => {
-                let (task, ()) = ended.context("a task failed; this is a bug")?;
-                running.remove(&task).into_iter().for_each(|(ticket, _)| dispatcher.room().leave(ticket));
+                let (task, released) = ended.context("a task failed; this is a bug")?;
+                released?;
+                running.remove(&task).into_iter().for_each(|(ticket, _)| dispatcher.room().leave(&ticket));
                 (next_claim, made_room) = (if left_due { AT_ONCE } else { next_claim }, true);
                 continue;
             }
@@ -74,25 +80,22 @@ pub async fn dispatch(queue: impl Queue, store: &Store, slots: usize, closing: &
             // The claim may have begun by itself, and what it took must be run.
             () = closing.cancelled() => claim.run_now(store).await,
         };
-        let claimed = claimed.unwrap_or_else(|error| {
-            store.complain("claim work", &error);
-            Claimed::none_until(*dispatcher.room(), clock::now() + SECOND)
-        });
+        store.report(Q::PURPOSE, &claimed);
+        let claimed = claimed.unwrap_or_else(|_reported| Claimed::none_until(clock::now() + SECOND));
         left_due = claimed.left_due;
         let may_fit_more = std::mem::take(&mut made_room) || !claimed.work.is_empty();
         next_claim = if left_due && may_fit_more { AT_ONCE } else { claimed.next_due };
         for (ticket, work) in claimed.work {
-            dispatcher.room().enter(ticket);
-            let (dispatcher, stop) = (dispatcher.clone(), CancellationToken::new());
-            let stopped = stop.clone();
-            let task = tasks.spawn(async move { dispatcher.queue.run(work, stopped).await });
+            dispatcher.room().enter(&ticket);
+            let stop = CancellationToken::new();
+            let task = tasks.spawn(dispatcher.clone().run(store.clone(), ticket.clone(), work, stop.clone()));
             running.insert(task.id(), (ticket, stop));
         }
         if closing.is_cancelled() {
             break;
         }
         if watch.take_step_back() {
-            store.persist("follow a clock that was set back", |tx| tx.follow_clock()).await;
+            store.persist_or_log("follow a clock that was set back", |tx| tx.follow_clock()).await;
         }
         claim = dispatcher.stand_by(store);
     }
@@ -110,20 +113,44 @@ impl<Q: Queue> Dispatcher<Q> {
         locked(&self.room)
     }
 
+    async fn run(self: Arc<Self>, store: Store, ticket: Ticket, work: Q::Work, stop: CancellationToken) -> Result<()> {
+        let ran = AssertUnwindSafe(self.queue.run(work, stop)).catch_unwind().await;
+        let Err(error) = ran.unwrap_or_else(|_| Err(anyhow!("its work panicked; this is a bug"))) else {
+            return Ok(());
+        };
+        // A transaction that blames a row has it parked, and then runs again and finds it released.
+        let cause = format!("{error:#}");
+        tracing::debug!("{} failed: {cause}", ticket.row);
+        let park = move |tx: &mut Tx| match tx.is_claimed(&ticket)? {
+            true => Err(ticket.row.clone().blame(anyhow!(cause.clone()))),
+            false => Ok(()),
+        };
+        store.persist("set failed work aside", park).await
+    }
+
     fn stand_by(self: &Arc<Self>, store: &Store) -> Standby<Claimed<Q::Work>> {
         let (listener, claimer) = (self.clone(), self.clone());
         let claim = move |tx: &mut Tx| {
-            let room = *claimer.room();
+            let room = claimer.room().clone();
             claimer.queue.claim(tx, room)
         };
         store.stand_by(move |signal| listener.queue.wakes_on(signal), claim)
     }
 }
 
-async fn drain(mut tasks: JoinSet<()>) -> Result<()> {
+fn is_stopped_by(signal: &Signal, ticket: &Ticket) -> bool {
+    match (signal, &ticket.row) {
+        (Signal::Stop { session, version }, _) | (Signal::VoidSlice { session, version }, Culprit::Session(_)) => {
+            ticket.session == *session && ticket.version < *version
+        }
+        _ => false,
+    }
+}
+
+async fn drain(mut tasks: JoinSet<Result<()>>) -> Result<()> {
     let deadline = tokio::time::Instant::now() + DRAIN;
     while let Ok(Some(ended)) = tokio::time::timeout_at(deadline, tasks.join_next()).await {
-        ended.context("a task failed; this is a bug")?;
+        ended.context("a task failed; this is a bug")??;
     }
     tasks.shutdown().await;
     Ok(())

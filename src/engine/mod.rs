@@ -51,7 +51,7 @@ pub use self::budget::Budget;
 pub use self::decide::CUT_OFF;
 pub use self::mask::Mask;
 pub use self::media::{MAX_PICTURE_BYTES, safe_name, size};
-pub use self::node::Node;
+pub use self::node::{Node, wait_for};
 pub use self::rap::CALLBACK_PATH;
 pub use self::toolbox::{Prepared, StoreTool, StoreWork, Toolbox, Work};
 pub use self::watched::{Watch, Watched, Writing};

@@ -19,7 +19,7 @@ use super::outbox::Outbox;
 use super::runner::Effects;
 use super::slice::Slices;
 use crate::clock::{self, SECOND};
-use crate::store::{Epoch, LEASE, Signal, Store, Untended};
+use crate::store::{Epoch, LEASE, Signal, Store};
 
 const RENEW_EVERY: Duration = Duration::from_millis(LEASE as u64 / 4);
 const MAX_CALLS: usize = 256;
@@ -95,14 +95,22 @@ impl Node {
 
     /// Waits until no other node holds the account, and takes it. False if one holds on for longer than `patience`.
     pub async fn hold(&self, account: &str, patience: Option<Duration>) -> bool {
+        const HOLDING: &str = "take a channel account";
         let (store, epoch) = (&self.store, self.epoch);
         let mut signals = store.signals();
         let deadline = patience.map(|patience| clock::now() + clock::millis(patience));
         loop {
             let account = account.to_owned();
             // Never cut short, since it would commit all the same.
-            if store.persist("take a channel account", move |tx| tx.hold_account(&account, epoch)).await {
-                return true;
+            let held = store.persist(HOLDING, move |tx| tx.hold_account(&account, epoch)).await;
+            store.report(HOLDING, &held);
+            match held {
+                Ok(true) => return true,
+                Ok(false) => {}
+                Err(_reported) => {
+                    clock::sleep(SECOND).await;
+                    continue;
+                }
             }
             tokio::select! {
                 biased;
@@ -117,22 +125,14 @@ impl Node {
         let (mut signals, mut watch) = (store.signals(), clock::Watch::start());
         loop {
             if watch.take_step_back() {
-                store.persist("follow a clock that was set back", |tx| tx.follow_clock()).await;
+                store.persist_or_log("follow a clock that was set back", |tx| tx.follow_clock()).await;
             }
             // Whatever has been signalled so far is about to be seen.
             signals = signals.resubscribe();
             let engine = self.engine();
-            let next = match store.transact(move |tx| tx.fire_timers(|tx, task| engine.tend(tx, task))).await {
-                Ok(next) => next,
-                Err(error) => {
-                    store.complain("fire timers", &error);
-                    if let Some(&task) = error.downcast_ref::<Untended>() {
-                        store.persist("put a task off", move |tx| tx.put_off(task)).await;
-                        continue;
-                    }
-                    Some(clock::now() + SECOND)
-                }
-            };
+            let fired = store.transact(move |tx| tx.fire_timers(|tx, task| engine.tend(tx, task))).await;
+            store.report("fire timers", &fired);
+            let next = fired.unwrap_or_else(|_reported| Some(clock::now() + SECOND));
             tokio::select! {
                 () = watch.sleep_until(next) => {}
                 () = wait_for(&mut signals, &Signal::Timers) => {}
@@ -148,17 +148,16 @@ impl Node {
         loop {
             // When the database was away every lease lapsed, so the others get their time to renew first.
             let may_evict = in_touch_since.elapsed() > 2 * RENEW_EVERY;
-            match store.transact(move |tx| tx.renew(epoch)).await {
+            let renewed = store.transact(move |tx| tx.renew(epoch)).await;
+            store.report("renew this node's lease", &renewed);
+            match renewed {
                 Ok(true) if renewed_at.elapsed() > 2 * RENEW_EVERY => in_touch_since = Instant::now(),
                 Ok(true) if may_evict => {
-                    if let Err(error) = store.transact(|tx| tx.evict_lapsed()).await {
-                        store.complain("look for dead nodes", &error);
-                    }
+                    store.report("look for dead nodes", &store.transact(|tx| tx.evict_lapsed()).await)
                 }
                 Ok(true) => {}
                 Ok(false) => bail!("its lease ran out, and other nodes have taken over its work"),
-                Err(error) => {
-                    store.complain("renew this node's lease", &error);
+                Err(_reported) => {
                     clock::sleep(SECOND / 2).await;
                     in_touch_since = Instant::now();
                     continue;
@@ -174,6 +173,6 @@ impl Node {
 }
 
 /// Returns at `wanted`, or when it may have been missed.
-pub(super) async fn wait_for(signals: &mut Receiver<Signal>, wanted: &Signal) {
+pub async fn wait_for(signals: &mut Receiver<Signal>, wanted: &Signal) {
     while signals.recv().await.is_ok_and(|signal| signal != *wanted && signal != Signal::Rescan) {}
 }

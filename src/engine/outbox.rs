@@ -2,6 +2,7 @@
 
 mod drafts;
 mod pacer;
+mod parts;
 
 use std::sync::Arc;
 
@@ -11,11 +12,12 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use self::pacer::Pacer;
+use self::parts::{Part, WHOLE_TEXT_FILE, parts};
 use super::dispatcher::Queue;
 use super::{Node, media};
 use crate::clock;
 use crate::faults::crash_point;
-use crate::store::{Attachment, Claimed, Delivery, Packed, Room, Sending, Sent, Signal, Trail, Tx};
+use crate::store::{Attachment, Claimed, Packed, Room, Sending, Sent, Signal, Trail, Tx, is_outage};
 
 pub struct Outbox {
     node: Node,
@@ -26,6 +28,7 @@ pub struct Outbox {
 
 impl Queue for Outbox {
     type Work = Sending;
+    const PURPOSE: &str = "take up unsent messages";
 
     fn wakes_on(&self, signal: &Signal) -> bool {
         matches!(signal, Signal::Deliveries(account) if *account == self.account)
@@ -35,15 +38,15 @@ impl Queue for Outbox {
         tx.claim_deliveries(&self.account, self.node.epoch, room)
     }
 
-    /// What has been committed is sent, stopped or not.
-    async fn run(&self, sending: Sending, _stop: CancellationToken) {
+    /// Whether a delivery has been stopped is in its row, where it outlasts a crash.
+    async fn run(&self, sending: Sending, _stop: CancellationToken) -> Result<()> {
         let (id, session, epoch) = (sending.id, sending.session.id, self.node.epoch);
         crash_point("delivery.claimed");
         let mut errand = Errand { outbox: self, stored_trail: sending.trail.clone(), sending };
-        let sent = errand.deliver().instrument(tracing::info_span!("delivery", session, delivery = id)).await;
-        let Some(sent) = sent else { return };
-        errand.record("settle a delivery", move |tx| tx.settle_delivery(id, session, epoch, &sent)).await;
+        let sent = errand.deliver().instrument(tracing::info_span!("delivery", session, delivery = id)).await?;
+        errand.record("settle a delivery", move |tx| tx.settle_delivery(id, session, epoch, &sent)).await?;
         crash_point("delivery.settled");
+        Ok(())
     }
 }
 
@@ -62,46 +65,62 @@ struct Errand<'a> {
 }
 
 impl Errand<'_> {
-    /// `None` if another node has taken the delivery over.
-    async fn deliver(&mut self) -> Option<Sent> {
+    async fn deliver(&mut self) -> Result<Sent> {
+        if self.sending.stopped {
+            return Ok(Sent::Whole { gap: 0 });
+        }
         if self.sending.is_draft {
-            return Some(self.show_draft().await);
+            return Ok(self.show_draft().await);
         }
         let Outbox { channel, node, pacer, .. } = self.outbox;
         let (id, epoch, pace) = (self.sending.id, node.epoch, channel.pace(&self.sending.session.at));
+        let gap = clock::millis(pace.within_chat);
         let parts = parts(&**channel, &self.sending.delivery);
         let count = parts.len();
         for (index, part) in parts.into_iter().enumerate().skip(self.sending.chunks_sent) {
             let is_last = index + 1 == count;
             if let Err(wait) = pacer.admit(&self.sending.session.at.chat, pace, self.sending.lane).await {
-                return Some(Sent::Paced { delay: clock::millis(wait) + 1 });
+                return Ok(Sent::Paced { delay: clock::millis(wait) + 1 });
             }
-            if let Err(error) = self.send_wherever(&part, is_last).await {
-                return Some(self.after_failure(error));
+            match (self.send_wherever(&part, is_last).await?, &part) {
+                (Ok(()), _) => {}
+                (Err(Error::Refused(why)), Part::WholeText) => {
+                    tracing::warn!("a long message goes in parts, because its file was refused: {why}");
+                    self.sending.chunks_sent = index + 1;
+                    continue;
+                }
+                (Err(error), _) => return Ok(self.after_failure(error)),
             }
             crash_point("delivery.sent");
             (self.sending.chunks_sent, self.sending.maybe_sent) = (index + 1, false);
-            if let Part::File(file) = part {
-                self.record("record a sent file", move |tx| tx.attachment_sent(id, epoch, &file)).await;
-            } else if !is_last {
-                self.record("record a sent part", move |tx| tx.chunk_sent(id, epoch, index + 1)).await.then_some(())?;
-                tokio::time::sleep(pace.within_chat).await;
+            match part {
+                Part::File(file) => {
+                    self.record("record a sent file", move |tx| tx.attachment_sent(id, epoch, &file)).await?;
+                }
+                Part::Text(_) if !is_last => {
+                    let goes_on = self.record("record a sent part", move |tx| tx.chunk_sent(id, epoch, index + 1));
+                    // It waits for the platform's pace as a row, where it holds no slot and can be stopped.
+                    if !goes_on.await? || gap > 0 {
+                        return Ok(Sent::Paced { delay: gap });
+                    }
+                }
+                Part::Text(_) | Part::WholeText => break,
             }
         }
-        Some(Sent::Whole { gap: clock::millis(pace.within_chat) })
+        Ok(Sent::Whole { gap })
     }
 
-    /// Follows a chat that has moved, once.
-    async fn send_wherever(&mut self, part: &Part, is_last: bool) -> Result<(), Error> {
+    /// Follows a chat that has moved, once. The outer error is the store's, and the inner one the platform's.
+    async fn send_wherever(&mut self, part: &Part, is_last: bool) -> Result<Result<(), Error>> {
         let chat = match self.send(part, is_last).await {
             Err(Error::Moved { chat }) => chat,
-            outcome => return outcome,
+            outcome => return Ok(outcome),
         };
         let Sending { session, delivery, trail, .. } = &mut self.sending;
         let (account, from) = (session.account.clone(), std::mem::replace(&mut session.at.chat, chat.clone()));
         (delivery.reply_to, *trail) = (None, Trail::default());
-        self.record("follow a moved chat", move |tx| tx.move_chat(&account, &from, &chat)).await;
-        self.send(part, is_last).await
+        self.record("follow a moved chat", move |tx| tx.move_chat(&account, &from, &chat)).await?;
+        Ok(self.send(part, is_last).await)
     }
 
     async fn send(&mut self, part: &Part, is_last: bool) -> Result<(), Error> {
@@ -114,27 +133,32 @@ impl Errand<'_> {
                 in_any_form(self.outgoing(chunk, &key, is_last), |message| async move { channel.send(&message).await })
                     .await
             }
-            Part::File(file) => self.upload(file, &key).await,
+            Part::File(file) => self.upload(&media::safe_name(&file.name), self.load(file).await?, &key).await,
+            Part::WholeText => self.upload(WHOLE_TEXT_FILE, self.sending.delivery.text.clone().into(), &key).await,
         };
         self.sending.maybe_sent |= matches!(sent, Err(Error::Uncertain(_)));
         self.sending.trail.last_sent = sent?;
         Ok(())
     }
 
-    async fn upload(&self, file: &Attachment, key: &str) -> Result<Option<String>, Error> {
+    async fn upload(&self, name: &str, content: Vec<u8>, key: &str) -> Result<Option<String>, Error> {
         let files = self.outbox.channel.files().ok_or_else(|| Error::Refused("this channel takes no files".into()))?;
-        let name = &media::safe_name(&file.name);
-        let stored = file.clone();
+        let (to, content) = (&self.sending.session.at, &content.into());
+        files.upload(&Upload { to, name, content, attempt: self.attempt(key) }).await
+    }
+
+    async fn load(&self, file: &Attachment) -> Result<Vec<u8>, Error> {
+        let (name, stored) = (media::safe_name(&file.name), file.clone());
         let load = async {
             let packed = self.outbox.node.store.transact(move |tx| tx.attached(&stored)).await?;
             tokio::task::spawn_blocking(|| packed.map(Packed::unpack).transpose()).await?
         };
-        let content = &match load.await {
-            Ok(Some(content)) => content.into(),
-            Ok(None) => return Err(Error::Refused(format!("the copy of {name} was kept for 30 days, and is gone"))),
-            Err(error) => return Err(Error::Unavailable(format!("could not load {name}: {error:#}"))),
-        };
-        files.upload(&Upload { to: &self.sending.session.at, name, content, attempt: self.attempt(key) }).await
+        match load.await {
+            Ok(Some(content)) => Ok(content),
+            Ok(None) => Err(Error::Refused(format!("the copy of {name} was kept for 30 days, and is gone"))),
+            Err(error) if is_outage(&error) => Err(Error::Unavailable(format!("could not load {name}: {error:#}"))),
+            Err(error) => Err(Error::Refused(format!("could not load {name}: {error:#}"))),
+        }
     }
 
     /// Of the next chunk. The time keeps it apart from the keys of another store with the same bot.
@@ -166,7 +190,7 @@ impl Errand<'_> {
         &mut self,
         what: &'static str,
         work: impl Fn(&mut Tx) -> Result<T> + Send + Sync + 'static,
-    ) -> T {
+    ) -> Result<T> {
         let (Sending { id, trail, .. }, Node { store, epoch, .. }) = (&self.sending, &self.outbox.node);
         let (id, epoch, changed) = (*id, *epoch, (*trail != self.stored_trail).then(|| trail.clone()));
         self.stored_trail.clone_from(trail);
@@ -193,25 +217,6 @@ impl Errand<'_> {
             Error::Refused(_) | Error::BadMarkup(_) | Error::Moved { .. } => return Sent::Never { cause },
         };
         Sent::NotYet { delay, maybe_sent: *maybe_sent, cause }
-    }
-}
-
-/// What one message on the platform holds.
-enum Part {
-    Text(Chunk),
-    File(Attachment),
-}
-
-fn parts(channel: &dyn Channel, delivery: &Delivery) -> Vec<Part> {
-    let text = |markdown: &str| channel.render(markdown).into_iter().map(Part::Text).collect();
-    match (&delivery.file, channel.files().map(|files| files.limits().upload)) {
-        (None, _) => text(&delivery.text),
-        (Some(_), None) if !delivery.text.is_empty() => text(&delivery.text),
-        (Some(file), Some(limit)) if file.bytes as u64 > limit => {
-            let (name, limit) = (media::safe_name(&file.name), media::size(limit));
-            text(&format!("I could not send `{name}`: it is over this chat's limit of {limit}."))
-        }
-        (Some(file), _) => vec![Part::File(file.clone())],
     }
 }
 

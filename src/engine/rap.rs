@@ -30,14 +30,14 @@ pub async fn invoke(
     tool: String,
     invocation: Invocation,
     stop: CancellationToken,
-) {
+) -> Result<()> {
     let (store, epoch) = (&node.store, node.epoch);
     let (call, server) = (effect.clone(), invocation.server().to_owned());
     let record = move |tx: &mut Tx| match tx.gateway_of(epoch)?.and_then(|gateway| gateway.address()) {
         Some(bound) => Ok(tx.invoke(&call, epoch, &server, &tool)?.map(|invoked| (bound, invoked))),
         None => Ok(Err(NO_GATEWAY.into())),
     };
-    let (bound, (name, token)) = match store.persist("record a RAP call", record).await {
+    let (bound, (name, token)) = match store.persist("record a RAP call", record).await? {
         Ok(recorded) => recorded,
         Err(why) => return settle(engine, epoch, effect, EffectState::Failed, Output::failed(why)).await,
     };
@@ -47,11 +47,12 @@ pub async fn invoke(
     match sent {
         Some(Dispatch::Accepted(patience)) => {
             let leave = move |tx: &mut Tx| tx.leave_to_server(&effect, epoch, clock::millis(patience));
-            store.persist("leave a call to its server", leave).await;
+            store.persist("leave a call to its server", leave).await?;
             tracing::info!("waiting for a RAP server");
+            Ok(())
         }
         Some(Dispatch::Unconfirmed(why)) => {
-            store.persist("store a call's result", move |tx| tx.leave_in_doubt(&effect, epoch, &why)).await;
+            store.persist("store a call's result", move |tx| tx.leave_in_doubt(&effect, epoch, &why)).await
         }
         Some(Dispatch::Refused(output)) => settle(engine, epoch, effect, EffectState::Failed, output).await,
         None => settle(engine, epoch, effect, EffectState::Cancelled, Output::failed(STOPPED)).await,
@@ -88,6 +89,7 @@ impl Engine {
     async fn next_notifications(&self) -> Vec<(String, Notification)> {
         let mut signals = self.store.signals();
         let taken = self.store.persist("take notifications", |tx| tx.take_notifications(NOTIFIED_AT_ONCE)).await;
+        let taken = taken.inspect_err(|error| tracing::error!("{error:#}")).unwrap_or_default();
         if taken.is_empty() {
             wait_for(&mut signals, &Signal::Notifications).await;
         }

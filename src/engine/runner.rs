@@ -24,6 +24,7 @@ pub struct Effects(pub Node);
 
 impl Queue for Effects {
     type Work = Effect;
+    const PURPOSE: &str = "take up tool calls";
 
     fn wakes_on(&self, signal: &Signal) -> bool {
         *signal == Signal::Effects
@@ -33,16 +34,17 @@ impl Queue for Effects {
         tx.claim_effects(self.0.epoch, room)
     }
 
-    async fn run(&self, effect: Effect, stop: CancellationToken) {
+    async fn run(&self, effect: Effect, stop: CancellationToken) -> Result<()> {
         let span = tracing::info_span!("call", session = effect.session.id, call = effect.id);
         crash_point("effect.claimed");
-        self.call(Arc::new(effect), stop).instrument(span).await;
+        self.call(Arc::new(effect), stop).instrument(span).await?;
         crash_point("effect.settled");
+        Ok(())
     }
 }
 
 impl Effects {
-    async fn call(&self, effect: Arc<Effect>, stop: CancellationToken) {
+    async fn call(&self, effect: Arc<Effect>, stop: CancellationToken) -> Result<()> {
         let (engine, epoch) = (&self.0.engine(), self.0.epoch);
         let mut caller = engine.caller(&effect.session, effect.call.turn.sender.role);
         caller.untrusted = effect.call.outside;
@@ -63,12 +65,12 @@ impl Effects {
         };
         let (summary, tool) = (intent.summary.clone(), intent.stands_for.clone().unwrap_or(intent.tool.clone()));
         let gate = Gate { effect: effect.clone(), epoch, intent, decision, in_store };
-        let started = engine.store.persist("start a call", move |tx| gate.pass(tx)).await;
-        let Some(work) = outside.filter(|_| started) else { return };
+        let started = engine.store.persist("start a call", move |tx| gate.pass(tx)).await?;
+        let Some(work) = outside.filter(|_| started) else { return Ok(()) };
         crash_point("effect.started");
         if let Work::AtServer(invocation) = work {
             // Boxed, or every other call would carry its size.
-            Box::pin(rap::invoke(&self.0, engine, effect, tool, invocation, stop)).await;
+            Box::pin(rap::invoke(&self.0, engine, effect, tool, invocation, stop)).await?;
         } else if let Work::Outside(action) = work {
             let presence = Presence::new(engine, &effect.session, effect.call.turn.reply_to.as_ref());
             let (state, output) = tokio::select! {
@@ -77,15 +79,22 @@ impl Effects {
                 never = presence.calling(effect.id, &summary) => match never {},
             };
             crash_point("effect.acted");
-            settle(engine, epoch, effect, state, output).await;
+            settle(engine, epoch, effect, state, output).await?;
         }
+        Ok(())
     }
 }
 
 /// If the write fails it is the write that is tried again, never the action.
-pub async fn settle(engine: &Engine, epoch: Epoch, effect: Arc<Effect>, state: EffectState, output: Output) {
+pub async fn settle(
+    engine: &Engine,
+    epoch: Epoch,
+    effect: Arc<Effect>,
+    state: EffectState,
+    output: Output,
+) -> Result<()> {
     let output = Output { text: engine.mask(output.text), ..output };
-    engine.store.persist("store a call's result", move |tx| tx.settle_effect(&effect, epoch, state, &output)).await;
+    engine.store.persist("store a call's result", move |tx| tx.settle_effect(&effect, epoch, state, &output)).await
 }
 
 fn judge(engine: &Engine, effect: &Effect, intent: &Intent) -> Decision {

@@ -127,7 +127,7 @@ impl Letter {
         if tx.count_unsent(session.id)? >= MAX_WAITING {
             return Ok(Output::failed(format!("Not sent: {MAX_WAITING} messages to that chat are still waiting.")));
         }
-        let plain = |text: &str| Delivery::new(Purpose::Progress, text);
+        let plain = |text: &str| Delivery::new(Purpose::Progress, text).written_for(&effect.call.turn.sender.person);
         let file = match &self.file {
             None => None,
             Some(Enclosure { content: Err(why), .. }) => return Ok(Output::failed(why)),

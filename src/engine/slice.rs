@@ -20,14 +20,13 @@ use super::{Budget, Engine, Node, caps, media};
 use crate::clock;
 use crate::config::Limits;
 use crate::faults::crash_point;
-use crate::store::{
-    Advance, Charge, Claimed, Delivery, Fence, Outcome, Room, Signal, Slice, TERMINAL, Turn, Tx, Unanswered,
-};
+use crate::store::{Charge, Claimed, Delivery, Fence, Outcome, Room, Signal, Slice, SliceLimits, TERMINAL, Turn, Tx};
 
 pub struct Slices(pub Node);
 
 impl Queue for Slices {
     type Work = Slice;
+    const PURPOSE: &str = "take up waiting messages";
 
     fn wakes_on(&self, signal: &Signal) -> bool {
         *signal == Signal::Slices
@@ -39,58 +38,66 @@ impl Queue for Slices {
 
     fn claim(&self, tx: &mut Tx, room: Room) -> Result<Claimed<Slice>> {
         let (engine, epoch) = (&self.0.engine(), self.0.epoch);
-        tx.claim_slices(epoch, room, &clock::day(tx.now, &engine.zone), |session| engine.budget(session).context)
+        let limits = SliceLimits {
+            day: &clock::day(tx.now, &engine.zone),
+            caps: caps::daily(&engine.config.limits),
+            context_bytes: &|session| engine.budget(session).context,
+            estimate: &|session, bytes| caps::estimate(engine, session, bytes),
+        };
+        tx.claim_slices(epoch, room, &limits)
     }
 
-    async fn run(&self, slice: Slice, stop: CancellationToken) {
+    async fn run(&self, slice: Slice, stop: CancellationToken) -> Result<()> {
         let (engine, epoch) = (&self.0.engine(), self.0.epoch);
         let fence = Fence { session: slice.session.id, version: slice.session.version, epoch };
         let span = tracing::info_span!("slice", session = fence.session, event = slice.inputs.first().map(|it| it.id));
         let session = slice.session.clone();
         crash_point("slice.claimed");
-        let (mut outcome, charges) = step(engine, slice, &stop).instrument(span).await;
+        let (mut outcome, charges) = step(engine, slice, &stop).instrument(span).await?;
         if session.is_worker() {
             unattended(&mut outcome);
         }
         crash_point("slice.decided");
         let budget = engine.budget(&session).context;
+        let paid = charges.clone();
         let commit = move |tx: &mut Tx| match tx.commit_slice(fence, &outcome, &charges)? {
             true if matches!(outcome, Outcome::Advance(_)) && !charges.is_empty() => {
                 tx.compact_if_filling(fence.session, budget)
             }
             _ => Ok(()),
         };
-        engine.store.persist("commit a slice", commit).await;
+        if let Err(error) = engine.store.persist("commit a slice", commit).await {
+            // The calls were made, so the daily caps must count them.
+            engine.store.persist("count a model call", move |tx| paid.iter().try_for_each(|it| tx.charge(it))).await?;
+            return Err(error);
+        }
         crash_point("slice.committed");
         // It may have chosen to wait for a provider or a cap that a reload has just changed.
         if !Arc::ptr_eq(engine, &self.0.engine()) {
-            engine.store.persist("take up a session again", move |tx| tx.resume_deferred(fence.session)).await;
+            engine.store.persist("take up a session again", move |tx| tx.resume_deferred(fence.session)).await?;
         }
+        Ok(())
     }
 }
 
 /// After `stop` the fence is stale, so only the charges count.
-async fn step(engine: &Engine, mut slice: Slice, stop: &CancellationToken) -> (Outcome, Vec<Charge>) {
-    let inputs = slice.inputs.iter().map(|waiting| waiting.id).collect();
+async fn step(engine: &Engine, mut slice: Slice, stop: &CancellationToken) -> Result<(Outcome, Vec<Charge>)> {
     engine.router.learn_window(&engine.models(&slice.session)).await;
     let window = engine.window(&slice.session);
     let budget = Budget::of_window(window);
     let outstanding = media::outstanding(&slice);
-    let mut step = match gather(&mut slice, budget) {
-        Ok(step) => step,
-        Err(error) => return (unreadable(inputs, &error), Vec::new()),
-    };
+    let mut step = gather(&mut slice, budget)?;
     let Some(turn) = step.turn.take() else {
-        return (Outcome::Advance(Box::new(Step::recording(step.results))), Vec::new());
+        return Ok((Outcome::Advance(Box::new(Step::recording(step.results))), Vec::new()));
     };
     let now = clock::zoned(slice.at, &engine.zone);
     if let Some(cap) =
         caps::reached(&turn, &slice, &engine.config.limits, || engine.are_free(&engine.models(&slice.session)))
     {
-        return (cap.outcome(step, &turn, &now), Vec::new());
+        return Ok((cap.outcome(step, &turn, &now), Vec::new()));
     }
     if let Some((outcome, calls)) = media::receive(engine, &slice, &step, &turn, outstanding, stop).await {
-        return (outcome, Vec::from_iter(calls.iter().map(|it| charge("media", it, &turn.sender.person, &now))));
+        return Ok((outcome, Vec::from_iter(calls.iter().map(|it| charge("media", it, &turn.sender.person, &now)))));
     }
 
     let caller = engine.caller(&slice.session, turn.sender.role);
@@ -130,7 +137,7 @@ async fn step(engine: &Engine, mut slice: Slice, stop: &CancellationToken) -> (O
         advance.deliveries.splice(..0, prompt.notices);
         advance.recalled = if advance.unanswered.is_none() { recalled } else { Vec::new() };
     }
-    (outcome, charges)
+    Ok((outcome, charges))
 }
 
 pub fn charge(job: &str, completion: &Completion, person: &str, now: &ZonedDateTime) -> Charge {
@@ -219,11 +226,4 @@ async fn complete(
         let Ok(_seat) = engine.waiting_room.try_acquire() else { return answer };
         engine.router.vacancy(provider).await;
     }
-}
-
-fn unreadable(inputs: Vec<i64>, error: &anyhow::Error) -> Outcome {
-    tracing::error!("{error}");
-    let notice = Delivery::new(Purpose::Failure, format!("I cannot answer: {error}. Send /new, and then ask again."));
-    let unanswered = Some(Unanswered { inputs, cause: error.to_string(), until: None });
-    Outcome::Advance(Box::new(Advance { unanswered, deliveries: vec![notice], ..Advance::default() }))
 }

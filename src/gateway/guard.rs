@@ -65,7 +65,7 @@ pub async fn admit(State((node, rules)): State<(Node, Rules)>, mut request: Requ
     if device.was_away(clock::now())
         && let Err(error) = store.transact(move |tx| tx.note_visit(id)).await
     {
-        store.complain("note a device's visit", &error);
+        tracing::debug!("could not note a device's visit: {error:#}");
     }
     let mut revoked = Box::pin(revocation(store, id, signals));
     request.extensions_mut().insert(device);
@@ -101,7 +101,8 @@ fn unpaired() -> Response {
 async fn revocation(store: Store, device: i64, mut signals: Receiver<Signal>) {
     loop {
         while signals.recv().await.is_ok_and(|signal| !matches!(signal, Signal::Devices | Signal::Rescan)) {}
-        if !store.persist("look a device up", move |tx| tx.is_paired(device)).await {
+        let is_paired = store.persist("look a device up", move |tx| tx.is_paired(device)).await;
+        if !is_paired.inspect_err(|error| tracing::error!("{error:#}")).unwrap_or(false) {
             return;
         }
     }

@@ -65,7 +65,7 @@ async fn bind(node: &Node, wanted: &str) -> TcpListener {
 
 async fn report(node: &Node, state: Listening) {
     let epoch = node.epoch;
-    node.store.persist("record the gateway's state", move |tx| tx.report_gateway(epoch, &state)).await;
+    node.store.persist_or_log("record the gateway's state", move |tx| tx.report_gateway(epoch, &state)).await;
 }
 
 fn hex(bytes: &[u8]) -> String {

@@ -1,6 +1,6 @@
 //! Every route, in one table. `GET /api` lists it, and a test walks that list with no token and with a revoked one.
 
-use axum::extract::DefaultBodyLimit;
+use axum::extract::{DefaultBodyLimit, State};
 use axum::handler::Handler;
 use axum::http::StatusCode;
 use axum::middleware::from_fn_with_state;
@@ -10,7 +10,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::guard::{self, Access, Rules};
-use super::{Failure, hooks, metrics, openai, pairing, rap, site, web};
+use super::{Answer, Failure, hooks, metrics, openai, pairing, rap, site, web};
 use crate::engine::Node;
 
 const KIB: usize = 1 << 10;
@@ -108,8 +108,13 @@ pub fn router(node: &Node, drafts: web::channel::Drafts) -> Router {
         .with_state(node.clone())
 }
 
-async fn health() -> Json<Value> {
-    Json(json!({ "status": "ok" }))
+/// Anyone may ask, so the cause is left to `status` and the log.
+async fn health(State(node): State<Node>) -> Answer<Json<Value>> {
+    if node.store.trouble().await.is_some() {
+        let why = "steadyclaw cannot store input or advance its work; `steadyclaw status` says why";
+        return Err(Failure::new(StatusCode::SERVICE_UNAVAILABLE, why));
+    }
+    Ok(Json(json!({ "status": "ok" })))
 }
 
 async fn index() -> Json<Value> {

@@ -63,7 +63,15 @@ impl Command<'_> {
             "stop" => {
                 let is_owner = arrival.sender.role == Role::Owner;
                 let stopped = if is_owner { tx.stop(session, person)? } else { tx.stop_own(session, person)? };
-                answer(if stopped { "Stopped." } else { "There was nothing to stop." })
+                let whose = (!is_owner && arrival.event.in_group).then_some(person.as_str());
+                let was_sending = tx.stop_deliveries(session, whose)?;
+                answer(if was_sending {
+                    "Stopped. I will not send the rest of my answer."
+                } else if stopped {
+                    "Stopped."
+                } else {
+                    "There was nothing to stop."
+                })
             }
             "retry" => retry(tx, arrival)?,
             "status" => answer(status(tx, ingress, arrival)?),

@@ -12,6 +12,7 @@ use futures_util::future::{join, try_join};
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 
+use super::retried::admit_retried;
 use super::{COMMANDS, Ingress};
 use crate::engine::{Engine, Node};
 use crate::{clock, http};
@@ -21,6 +22,13 @@ const SOUND_AFTER: Duration = Duration::from_secs(30);
 
 /// Serves the accounts that the config names, whatever it comes to name, until the node has drained.
 pub async fn serve_accounts(node: &Node) -> Result<()> {
+    tokio::select! {
+        served = follow_config(node) => served,
+        never = admit_retried(node) => match never {},
+    }
+}
+
+async fn follow_config(node: &Node) -> Result<()> {
     let (mut names, mut served) = (BTreeSet::new(), FuturesUnordered::new());
     while !node.drained.is_cancelled() {
         let engine = node.engine();
@@ -66,7 +74,7 @@ async fn serve_account(ingress: Ingress) -> Result<Arc<str>> {
     if !node.drained.is_cancelled() {
         tracing::info!("{account} is disconnected, because its table has changed");
         let (name, epoch) = (account.clone(), node.epoch);
-        node.store.persist("let go of an account", move |tx| tx.close_account(&name, epoch)).await;
+        node.store.persist_or_log("let go of an account", move |tx| tx.close_account(&name, epoch)).await;
         node.engine().attach(account, None);
     }
     Ok(account.clone())
@@ -80,7 +88,7 @@ impl Ingress {
             self.access.send_replace(access.clone().into());
         }
         let ingress = self.clone();
-        self.node.store.persist("check who still has rights", move |tx| ingress.withdraw_rights(tx)).await;
+        self.node.store.persist_or_log("check who still has rights", move |tx| ingress.withdraw_rights(tx)).await;
         engine
     }
 
@@ -98,7 +106,11 @@ async fn listen(ingress: &Ingress, channel: &dyn Channel) -> Infallible {
         let account = ingress.account.clone();
         let cursor = ingress.node.store.persist("read an account's cursor", move |tx| tx.cursor(&account)).await;
         let started = Instant::now();
-        let Err(error) = channel.listen(cursor, ingress).await;
+        ingress.node.store.report("read an account's cursor", &cursor);
+        let Err(error) = match cursor {
+            Ok(cursor) => channel.listen(cursor, ingress).await,
+            Err(error) => Err(Error::Unavailable(format!("{error:#}"))),
+        };
         if started.elapsed() > SOUND_AFTER {
             failures = 0;
         }

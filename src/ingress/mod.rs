@@ -8,6 +8,7 @@ mod memory_commands;
 mod model_commands;
 mod requests;
 mod restored;
+mod retried;
 #[cfg(test)]
 mod tests;
 
@@ -26,7 +27,9 @@ pub use self::requests::{NewRequest, Refusal};
 use crate::clock::{self, HOUR, Millis};
 use crate::engine::{Engine, Node};
 use crate::faults::crash_point;
-use crate::store::{BROWSER, Delivery, Input, InputState, NO_SCOPE, Sender, SessionKey, Turn, Tx};
+use crate::store::{
+    BROWSER, Culprit, Delivery, FailedEvent, Input, InputState, NO_SCOPE, OWNER, Sender, SessionKey, Turn, Tx,
+};
 
 /// What one sender may have waiting in one chat.
 const MAX_WAITING_MESSAGES: usize = 200;
@@ -60,12 +63,12 @@ impl Sink for Ingress {
         crash_point("accept.received");
         let ingress = self.clone();
         let accepted = self.node.store.transact(move |tx| {
-            events.iter().try_for_each(|event| ingress.admit(tx, event))?;
+            events.iter().try_for_each(|event| ingress.admit_or_blame(tx, event))?;
             cursor.iter().try_for_each(|cursor| tx.set_cursor(&ingress.account, ingress.node.epoch, cursor))
         });
-        accepted
-            .await
-            .map_err(|error| channels::Error::Unavailable(format!("could not store new input: {error:#}")))?;
+        let accepted = accepted.await;
+        self.node.store.report("store new input", &accepted);
+        accepted.map_err(|error| channels::Error::Unavailable(format!("could not store new input: {error:#}")))?;
         crash_point("accept.committed");
         Ok(())
     }
@@ -82,8 +85,23 @@ impl Ingress {
         Self { node, account: account.into(), access: watch::Sender::new(access.into()) }
     }
 
+    /// For a terminal or a browser, where only the owner speaks.
+    pub fn for_owner(node: Node, account: &str) -> Self {
+        Self::new(node, account, ChannelConfig { owners: vec![OWNER.into()], ..ChannelConfig::default() })
+    }
+
     fn access(&self) -> Arc<ChannelConfig> {
         self.access.borrow().clone()
+    }
+
+    /// An event that fails is parked, and its transaction then runs again for the other events in it.
+    fn admit_or_blame(&self, tx: &mut Tx, event: &Event) -> Result<()> {
+        if tx.is_event_parked(&event.key)? {
+            return Ok(());
+        }
+        let failed =
+            || Culprit::Event(Box::new(FailedEvent { account: self.account.to_string(), event: event.clone() }));
+        tx.blaming(failed, |tx| self.admit(tx, event))
     }
 
     fn admit(&self, tx: &mut Tx, event: &Event) -> Result<()> {

@@ -83,7 +83,7 @@ impl Reloader {
         // An editor that saves as its user types makes many mistakes in a row, and the owner hears of the first.
         if trouble.as_ref().map(discriminant) != former.as_ref().map(discriminant) {
             let (store, notice) = (self.engines.borrow().store.clone(), notice(trouble.as_ref()));
-            store.persist("tell the owner about the config", move |tx| tx.tell_owner(notice.clone())).await;
+            store.persist_or_log("tell the owner about the config", move |tx| tx.tell_owner(notice.clone())).await;
         }
     }
 
@@ -98,9 +98,9 @@ impl Reloader {
         let memory = engine.memory.clone();
         let check =
             move |tx: &mut Tx| memory.check_backend(tx).map(Ok).or_else(|it| crate::memory::refusal(it).map(Err));
-        store.persist("check the memory's backend", check).await.map_err(anyhow::Error::msg)?;
+        store.persist("check the memory's backend", check).await?.map_err(anyhow::Error::msg)?;
         self.engines.send_replace(engine);
-        store.persist("take up what waited for the config", |tx| tx.end_waits()).await;
+        store.persist_or_log("take up what waited for the config", |tx| tx.end_waits()).await;
         Ok(trouble)
     }
 }

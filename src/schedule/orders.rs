@@ -78,6 +78,9 @@ impl Asker<'_> {
     }
 
     pub fn order(&self, tx: &mut Tx, id: i64, order: &Order) -> Answer {
+        if *order == Order::Cancel && self.sender.role == Role::Owner && tx.discard_parked_task(id, self.scope)? {
+            return Ok(Ok(format!("Task {id}, which had been set aside, is deleted.")));
+        }
         let mut task = match self.find(tx, id)? {
             Ok(task) => task,
             Err(why) => return Ok(Err(why)),

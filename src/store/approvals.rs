@@ -7,7 +7,8 @@ use tools::{Capability, Decision, Intent, Output, Role};
 
 use super::sql::Json;
 use super::{
-    ChatName, Delivery, Effect, EffectState, Holder, OWNER, Packed, Sender, Signal, Tx, abridged, verbatim, visible,
+    ChatName, Culprit, Delivery, Effect, EffectState, Holder, OWNER, Packed, Sender, Signal, Tx, abridged, verbatim,
+    visible,
 };
 use crate::clock::{HOUR, Millis};
 
@@ -91,20 +92,15 @@ impl Tx<'_> {
     /// The oldest first.
     pub fn approvals(&mut self, limit: u32) -> Result<Vec<Approval>> {
         let rows = self.all(
-            "SELECT e.id, since, account, chat, thread, person, e.summary, question
+            "SELECT e.id, since, account, chat, thread, e.person, e.summary, question
              FROM effects e JOIN sessions s ON s.id = e.session
              WHERE open = 1 AND state = 'awaiting' ORDER BY since, e.id LIMIT ?1",
             &[&limit],
         )?;
-        let approval = |((id, since), chat, person, action, Json(question))| Approval {
-            id,
-            since,
-            chat,
-            person,
-            action,
-            question,
+        let approval = |((id, since), chat, person, action, question): (_, _, _, _, String)| {
+            Ok(Approval { id, since, chat, person, action, question: Question::read(id, &question)? })
         };
-        Ok(rows.into_iter().map(approval).collect())
+        rows.into_iter().map(approval).collect()
     }
 
     /// Settles a waiting call. `from` is the session that the answer came in, if it came in a chat.
@@ -119,9 +115,10 @@ impl Tx<'_> {
         }
         self.lock_session(session)?;
         let waiting = "SELECT person, question FROM effects WHERE id = ?1 AND state = 'awaiting'";
-        let Some((person, Json(question))): Option<(String, Json<Question>)> = self.maybe(waiting, &[&id])? else {
+        let Some((person, question)): Option<(String, String)> = self.maybe(waiting, &[&id])? else {
             return not_waiting;
         };
+        let question = Question::read(id, &question)?;
         // Another owner's call acts on their memory and files, so it is decided only in its own chat, or by the first owner.
         let is_from_outside = by.person != OWNER && by.person != person && from != Some(session);
         if is_from_outside && self.role_of_person(&person)? == Role::Owner {
@@ -156,6 +153,10 @@ impl Tx<'_> {
 }
 
 impl Question {
+    fn read(call: i64, json: &str) -> Result<Self> {
+        serde_json::from_str(json).map_err(|error| Culprit::Call(call).blame(error.into()))
+    }
+
     /// What a lasting approval would grant, one capability a line.
     pub fn offer(&self) -> Option<String> {
         let skill = self.skill.iter().map(|skill| format!("(it acts for the skill {skill})"));

@@ -62,7 +62,8 @@ impl Tx<'_> {
 
     /// Records that a delivery's file has arrived, and drops the copy, unless the delivery is no longer this epoch's.
     pub fn attachment_sent(&mut self, delivery: i64, epoch: Epoch, attachment: &Attachment) -> Result<()> {
-        if self.chunk_sent(delivery, epoch, 1)? {
+        let sent = "UPDATE deliveries SET chunks_sent = 1, maybe_sent = 0, claims = 1 WHERE id = ?1 AND epoch = ?2";
+        if self.execute(sent, &[&delivery, &epoch])? == 1 {
             self.drop_file(&attachment.blob)?;
         }
         Ok(())

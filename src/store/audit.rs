@@ -34,7 +34,7 @@ impl Tx<'_> {
     pub fn audit(&mut self, tool: Option<&str>, limit: u32) -> Result<Vec<AuditEntry>> {
         let mut entries = self.all(
             &format!(
-                "SELECT e.id, since, account, chat, thread, person, tool, state, level, rule, approved_by,
+                "SELECT e.id, since, account, chat, thread, e.person, tool, state, level, rule, approved_by,
                     SUBSTR(e.summary, 1, {MAX_ACTION_CHARS})
                  FROM effects e JOIN sessions s ON s.id = e.session
                  WHERE tool = COALESCE(?1, tool) ORDER BY e.id DESC LIMIT ?2"

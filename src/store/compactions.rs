@@ -12,8 +12,8 @@ use providers::Message;
 
 use super::sql::{Json, row};
 use super::{
-    CLAIM_BATCH, Claimed, Delivery, EntryKind, Epoch, Exit, Lane, Line, OWNER, Room, Session, Signal, Source, Spent,
-    Ticket, Tx, conversation_of,
+    Claim, Claimed, Culprit, Delivery, EntryKind, Epoch, Exit, Lane, Line, Listing, OWNER, Room, Session, Signal,
+    Source, Spent, Tx, conversation_of,
 };
 use crate::clock::{self, Millis, SECOND};
 
@@ -114,7 +114,8 @@ impl Tx<'_> {
         if self.extent(session)?.summarized >= target && self.new_digest(session)?.is_none() {
             return Ok(false);
         }
-        let queue = "INSERT INTO compactions (session, target, due_at) VALUES (?1, ?2, ?3) ON CONFLICT DO NOTHING";
+        let queue = "INSERT INTO compactions (session, target, due_at, person)
+                     VALUES (?1, ?2, ?3, (SELECT person FROM sessions WHERE id = ?1)) ON CONFLICT DO NOTHING";
         if self.execute(queue, &[&session, &target, &{ self.now }])? == 1 {
             self.signal(Signal::Compactions);
         }
@@ -191,14 +192,18 @@ impl Tx<'_> {
         budget: impl Fn(&Session) -> usize,
     ) -> Result<Claimed<Compaction>> {
         let mut claimed = Claimed::new(room);
-        let due = self.all(
-            "SELECT id, due_at FROM compactions c WHERE due_at IS NOT NULL
-                AND (SELECT owner FROM shards WHERE id = (SELECT shard FROM sessions WHERE id = c.session)) = ?1
-             ORDER BY due_at LIMIT ?2",
-            &[&epoch, &CLAIM_BATCH],
-        )?;
-        if !due.is_empty() && self.is_member(epoch)? {
-            claimed.take(self, Lane::People, due, |tx, id| tx.claim_compaction(id, epoch, day, &budget))?;
+        if self.is_member(epoch)? {
+            let rows = "compactions c WHERE
+                (SELECT owner FROM shards WHERE id = (SELECT shard FROM sessions WHERE id = c.session)) = ?1";
+            let listing = Listing { lane: Lane::People, epoch, rows, params: &[&epoch], culprit: Culprit::Compaction };
+            claimed.take(self, &listing, |tx, due| {
+                // Nothing is reserved for a summary, so a member's are written one at a time, each after a look at the cap.
+                let is_busy = "SELECT EXISTS (SELECT 1 FROM compactions WHERE person = ?1 AND epoch IS NOT NULL)";
+                if !["", OWNER].contains(&due.person.as_str()) && tx.one(is_busy, &[&due.person])? {
+                    return Ok(Claim::PersonWaits);
+                }
+                tx.claim_compaction(due.id, epoch, day, &budget)
+            })?;
         }
         Ok(claimed)
     }
@@ -209,12 +214,12 @@ impl Tx<'_> {
         epoch: Epoch,
         day: &str,
         budget: impl Fn(&Session) -> usize,
-    ) -> Result<Option<(Ticket, Compaction)>> {
+    ) -> Result<Claim<Compaction>> {
         let claim = "UPDATE compactions SET due_at = NULL, epoch = ?2
                      WHERE id = (SELECT id FROM compactions WHERE id = ?1 AND due_at <= ?3 /* FOR UPDATE SKIP LOCKED */)
                      RETURNING session, target, asked, failures";
         let Some(Progress { session, target, failures, .. }) = self.maybe(claim, &[&id, &epoch, &{ self.now }])? else {
-            return Ok(None);
+            return Ok(Claim::Missed);
         };
         let (extent, session) = (self.extent(session)?, self.session(session)?);
         let (digest, from, target) = match self.new_digest(session.id)? {
@@ -230,11 +235,11 @@ impl Tx<'_> {
         )?;
         let lines = self.lines(session.id, from, end.unwrap_or(target).max(from + 1))?;
         let digest = digest.map(|digest| (digest, extent.summary_outside));
-        let ticket = Ticket { session: session.id, version: session.version, lane: Lane::People, bytes };
         let person = lines.last().map(|line| line.person.clone()).unwrap_or_default();
         let spent_by_member = (person != OWNER).then(|| self.spent(day, Some(&person))).transpose()?;
         let spent_by_all = self.spent(day, None)?;
-        Ok(Some((ticket, Compaction { id, session, digest, lines, person, spent_by_member, spent_by_all })))
+        let work = Compaction { id, session, digest, lines, person, spent_by_member, spent_by_all };
+        Ok(Claim::Taken { session: work.session.id, version: work.session.version, bytes, work })
     }
 
     fn progress(&mut self, id: i64, session: i64, epoch: Epoch) -> Result<Option<Progress>> {
@@ -286,6 +291,15 @@ impl Tx<'_> {
         self.execute("UPDATE sessions SET compact_after = ?2 WHERE id = ?1", &[&session, &(self.now + REST)])?;
         let text = format!("I could not compact this conversation. Nothing is lost. {why}");
         self.end_compaction(session, asked.then(|| Delivery::new(Purpose::Failure, text)))
+    }
+
+    /// For one that fails in the store. Returns its session, which rests from compactions for a while.
+    pub(super) fn abandon_compaction(&mut self, id: i64) -> Result<Option<i64>> {
+        let found = self.maybe("SELECT session, asked FROM compactions WHERE id = ?1", &[&id])?;
+        let Some::<(i64, bool)>((session, asked)) = found else { return Ok(None) };
+        self.execute("UPDATE sessions SET compact_after = ?2 WHERE id = ?1", &[&session, &(self.now + REST)])?;
+        let text = "I could not compact this conversation, because I could not read or write my record of it.";
+        self.end_compaction(session, asked.then(|| Delivery::new(Purpose::Failure, text))).map(|()| Some(session))
     }
 
     fn retry_compaction(&mut self, id: i64, failures: u32, delay: Millis) -> Result<()> {

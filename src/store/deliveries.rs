@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::sql::Json;
 use super::{
-    API, Alarm, Arrival, Attachment, BROWSER, CLAIM_BATCH, Claimed, Epoch, Exit, Lane, MAX_CRASHES, ONE_OFF, OWNER,
-    Room, Session, SessionKey, Signal, TERMINAL, Ticket, Trail, Tx, WORKERS, is_api, verbatim,
+    API, Alarm, Arrival, Attachment, BROWSER, Claim, Claimed, Culprit, Epoch, Exit, Lane, Listing, MAX_CRASHES,
+    ONE_OFF, OWNER, Room, Session, SessionKey, Signal, TERMINAL, Trail, Tx, WORKERS, is_api, verbatim,
 };
 use crate::clock::{self, HOUR, Millis};
 use crate::config::MAIN_AGENT;
@@ -30,11 +30,22 @@ pub struct Delivery {
     /// Of the deliveries to a session that have this key, only the first is sent.
     #[serde(skip)]
     pub once: Option<String>,
+    /// The person for whom a model wrote it, and whose `/stop` ends it. It is empty for our own words.
+    #[serde(skip)]
+    pub written_for: String,
 }
 
 impl Delivery {
     pub fn new(purpose: Purpose, text: impl Into<String>) -> Self {
-        Self { purpose, text: text.into(), reply_to: None, buttons: Vec::new(), file: None, once: None }
+        Self {
+            purpose,
+            text: text.into(),
+            reply_to: None,
+            buttons: Vec::new(),
+            file: None,
+            once: None,
+            written_for: String::new(),
+        }
     }
 
     pub fn replying_to(self, reply_to: Option<String>) -> Self {
@@ -43,6 +54,10 @@ impl Delivery {
 
     pub fn once(self, key: String) -> Self {
         Self { once: Some(key), ..self }
+    }
+
+    pub fn written_for(self, person: &str) -> Self {
+        Self { written_for: person.to_owned(), ..self }
     }
 }
 
@@ -57,6 +72,8 @@ pub struct Sending {
     pub failures: u32,
     pub since: Millis,
     pub is_draft: bool,
+    /// Nothing more of it is to be sent.
+    pub stopped: bool,
     pub trail: Trail,
     pub lane: Lane,
 }
@@ -143,9 +160,9 @@ impl Tx<'_> {
             &[&session],
         )?;
         self.execute(
-            "INSERT INTO deliveries (session, account, since, is_draft, lane, run, body)
-             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)",
-            &[&session, &account, &{ self.now }, &is_draft, &lane, &run, &Json(delivery)],
+            "INSERT INTO deliveries (session, account, since, is_draft, lane, run, person, body)
+             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)",
+            &[&session, &account, &{ self.now }, &is_draft, &lane, &run, &delivery.written_for, &Json(delivery)],
         )?;
         if account == WORKERS { self.wake_task_of(session) } else { self.release_first(session) }
     }
@@ -190,45 +207,65 @@ impl Tx<'_> {
             return Ok(claimed);
         }
         for lane in [Lane::People, Lane::Background] {
-            let due = self.all(
-                "SELECT id, due_at FROM deliveries WHERE account = ?1 AND lane = ?2 AND due_at IS NOT NULL
-                 ORDER BY due_at LIMIT ?3",
-                &[&account, &(lane as u32), &CLAIM_BATCH],
-            )?;
-            claimed.take(self, lane, due, |tx, id| tx.claim_delivery(id, epoch, lane))?;
+            let (rows, culprit) = ("deliveries WHERE account = ?1 AND lane = ?2", Culprit::Delivery);
+            let listing = Listing { lane, epoch, rows, params: &[&account, &(lane as u32)], culprit };
+            claimed.take(self, &listing, |tx, due| tx.claim_delivery(due.id, epoch, lane))?;
         }
         Ok(claimed)
     }
 
-    fn claim_delivery(&mut self, id: i64, epoch: Epoch, lane: Lane) -> Result<Option<(Ticket, Sending)>> {
+    fn claim_delivery(&mut self, id: i64, epoch: Epoch, lane: Lane) -> Result<Claim<Sending>> {
         let claim = "UPDATE deliveries SET due_at = NULL, epoch = ?2, claims = claims + 1
                      WHERE id = (SELECT id FROM deliveries WHERE id = ?1 AND due_at <= ?3 /* FOR UPDATE SKIP LOCKED */)
-                     RETURNING session, body, chunks_sent, maybe_sent, failures, since, is_draft";
-        let Some((session, Json::<Delivery>(delivery), chunks_sent, maybe_sent, failures, since, is_draft)) =
+                     RETURNING session, body, chunks_sent, maybe_sent, failures, since, is_draft, stopped";
+        let Some((session, Json::<Delivery>(delivery), chunks_sent, maybe_sent, failures, since, (is_draft, stopped))) =
             self.maybe(claim, &[&id, &epoch, &{ self.now }])?
         else {
-            return Ok(None);
+            return Ok(Claim::Missed);
         };
         let (trail, session) = (self.trail(session)?, self.session(session)?);
         let bytes = delivery.file.as_ref().map_or(delivery.text.len(), |file| file.bytes);
-        let ticket = Ticket { session: session.id, version: session.version, lane, bytes };
-        Ok(Some((
-            ticket,
-            Sending { id, session, delivery, chunks_sent, maybe_sent, failures, since, is_draft, trail, lane },
-        )))
+        let work =
+            Sending { id, session, delivery, chunks_sent, maybe_sent, failures, since, is_draft, stopped, trail, lane };
+        Ok(Claim::Taken { session: work.session.id, version: work.session.version, bytes, work })
     }
 
-    /// Records that one more chunk has arrived. False if the delivery is no longer this epoch's.
+    /// Records that one more chunk has arrived. False if the delivery was stopped, or is no longer this epoch's.
     pub fn chunk_sent(&mut self, id: i64, epoch: Epoch, chunks_sent: usize) -> Result<bool> {
-        let record = "UPDATE deliveries SET chunks_sent = ?3, maybe_sent = 0, claims = 1 WHERE id = ?1 AND epoch = ?2";
-        Ok(self.execute(record, &[&id, &epoch, &chunks_sent])? == 1)
+        let record = "UPDATE deliveries SET chunks_sent = ?3, maybe_sent = 0, claims = 1 WHERE id = ?1 AND epoch = ?2
+                      RETURNING stopped = 0";
+        Ok(self.maybe(record, &[&id, &epoch, &chunks_sent])? == Some(true))
+    }
+
+    /// Ends the unsent messages that a model wrote for `person` in a locked session. With no person it ends those for
+    /// anyone, and any other long message that has begun to arrive. Says whether there were any.
+    pub fn stop_deliveries(&mut self, session: i64, person: Option<&str>) -> Result<bool> {
+        let stoppable = "SELECT id FROM deliveries WHERE session = ?1 AND parked = 0 AND stopped = 0
+                            AND (person <> '' OR chunks_sent > 0) AND person = COALESCE(?2, person) ORDER BY id DESC";
+        let stoppable: Vec<i64> = self.all(stoppable, &[&session, &person])?;
+        stoppable.iter().try_for_each(|id| self.drop_delivery(*id, session).map(drop))?;
+        Ok(!stoppable.is_empty())
+    }
+
+    /// One that is being sent keeps its row until that attempt has ended, so that nothing overtakes the part which is on
+    /// its way. Says whether that is so.
+    pub(super) fn drop_delivery(&mut self, id: i64, session: i64) -> Result<bool> {
+        if self.execute("UPDATE deliveries SET stopped = 1 WHERE id = ?1 AND epoch IS NOT NULL", &[&id])? == 1 {
+            return Ok(true);
+        }
+        self.execute("DELETE FROM deliveries WHERE id = ?1", &[&id])?;
+        self.release_first(session).map(|()| false)
     }
 
     pub fn settle_delivery(&mut self, id: i64, session: i64, epoch: Epoch, sent: &Sent) -> Result<()> {
         self.lock_session(session)?;
-        let mine = "SELECT account FROM deliveries WHERE id = ?1 AND epoch = ?2";
-        let Some(account) = self.maybe(mine, &[&id, &epoch])? else { return Ok(()) };
+        let mine = "SELECT account, stopped FROM deliveries WHERE id = ?1 AND epoch = ?2";
+        let Some((account, stopped)) = self.maybe(mine, &[&id, &epoch])? else { return Ok(()) };
         match sent {
+            _ if stopped => {
+                self.execute("DELETE FROM deliveries WHERE id = ?1", &[&id])?;
+                self.release_first(session)
+            }
             Sent::Whole { gap } => {
                 let run: Option<i64> = self.one("DELETE FROM deliveries WHERE id = ?1 RETURNING run", &[&id])?;
                 run.into_iter().try_for_each(|run| self.set_arrival(run, Arrival::Sent))?;
@@ -239,6 +276,8 @@ impl Tx<'_> {
             }
             Sent::Paced { delay } => {
                 self.signal(Signal::Deliveries(account));
+                // Whatever takes its place must wait as long.
+                self.execute("UPDATE sessions SET quiet_until = ?2 WHERE id = ?1", &[&session, &(self.now + delay)])?;
                 let release = "UPDATE deliveries SET epoch = NULL, claims = 0, due_at = ?2 WHERE id = ?1";
                 self.execute(release, &[&id, &(self.now + delay)]).map(drop)
             }
@@ -255,14 +294,19 @@ impl Tx<'_> {
         }
     }
 
-    pub(super) fn park_delivery(&mut self, id: i64, session: i64, cause: &str) -> Result<()> {
-        tracing::warn!(session, delivery = id, "parked: {cause}");
+    /// Tells nobody.
+    pub(super) fn set_delivery_aside(&mut self, id: i64, session: i64, cause: &str) -> Result<()> {
         self.execute(
             "UPDATE deliveries SET parked = 1, cause = ?2, since = ?3, due_at = NULL, epoch = NULL, claims = 0
              WHERE id = ?1",
             &[&id, &cause, &{ self.now }],
         )?;
-        self.release_first(session)?;
+        self.release_first(session)
+    }
+
+    pub(super) fn park_delivery(&mut self, id: i64, session: i64, cause: &str) -> Result<()> {
+        tracing::warn!(session, delivery = id, "parked: {cause}");
+        self.set_delivery_aside(id, session, cause)?;
         let Session { account, at, scope, .. } = self.session(session)?;
         // A stranger must not be able to make the owner's phone ring.
         if scope == super::NO_SCOPE {

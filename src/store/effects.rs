@@ -9,8 +9,8 @@ use tools::{Decision, Level, Output};
 
 use super::sql::{Json, row, words};
 use super::{
-    CLAIM_BATCH, Claimed, Delivery, Epoch, Exit, Grant, Input, InputState, Lane, MAX_CRASHES, ResultOf, Room, Session,
-    Signal, Ticket, Turn, Tx, abridged,
+    Claim, Claimed, Culprit, Delivery, Epoch, Exit, Grant, Input, InputState, Lane, Listing, MAX_CRASHES, ResultOf,
+    Room, Session, Signal, Turn, Tx, abridged,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -49,6 +49,13 @@ pub struct Call {
     pub skill_loaded: bool,
     /// The most bytes of its output that go into the prompt.
     pub output_limit: usize,
+}
+
+impl Call {
+    /// For a call whose stored form is damaged, and which only has to be ended. It keeps that form as its arguments.
+    pub(super) fn stand_in(arguments: String, turn: Turn) -> Self {
+        Self { arguments, turn, outside: true, url_supplied: false, skill_loaded: false, output_limit: 1024 }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -150,13 +157,10 @@ impl Tx<'_> {
         let mut claimed = Claimed::new(room);
         if self.is_member(epoch)? {
             for lane in [Lane::People, Lane::Background] {
-                let due = self.all(
-                    "SELECT id, due_at FROM effects e WHERE lane = ?3 AND due_at IS NOT NULL
-                        AND (SELECT owner FROM shards WHERE id = (SELECT shard FROM sessions WHERE id = e.session)) = ?1
-                     ORDER BY due_at LIMIT ?2",
-                    &[&epoch, &CLAIM_BATCH, &(lane as u32)],
-                )?;
-                claimed.take(self, lane, due, |tx, id| tx.claim_effect(id, epoch))?;
+                let rows = "effects e WHERE lane = ?1 AND
+                    (SELECT owner FROM shards WHERE id = (SELECT shard FROM sessions WHERE id = e.session)) = ?2";
+                let listing = Listing { lane, epoch, rows, params: &[&(lane as u32), &epoch], culprit: Culprit::Call };
+                claimed.take(self, &listing, |tx, due| tx.claim_effect(due.id, epoch))?;
             }
             self.repeat_stops(epoch)?;
         }
@@ -173,14 +177,14 @@ impl Tx<'_> {
         Ok(())
     }
 
-    fn claim_effect(&mut self, id: i64, epoch: Epoch) -> Result<Option<(Ticket, Effect)>> {
+    fn claim_effect(&mut self, id: i64, epoch: Epoch) -> Result<Claim<Effect>> {
         let claim = "UPDATE effects SET due_at = NULL, epoch = ?2, claims = claims + 1
                      WHERE id = (SELECT id FROM effects WHERE id = ?1 AND due_at <= ?3 /* FOR UPDATE SKIP LOCKED */)
                      RETURNING session, tool, fingerprint, body, CASE WHEN approved_by IS NOT NULL THEN summary END";
         let Some((session, tool, fingerprint, Json::<Call>(call), approved)) =
             self.maybe::<(i64, _, i64, _, _)>(claim, &[&id, &epoch, &{ self.now }])?
         else {
-            return Ok(None);
+            return Ok(Claim::Missed);
         };
         let repeats_unknown = self.one(
             "SELECT EXISTS (SELECT 1 FROM effects
@@ -189,9 +193,9 @@ impl Tx<'_> {
         )?;
         let session = self.session(session)?;
         let grants = self.grants_for(&session, &call.turn.sender)?;
-        let ticket =
-            Ticket { session: session.id, version: session.version, lane: session.lane(), bytes: call.arguments.len() };
-        Ok(Some((ticket, Effect { id, session, tool, call, approved, repeats_unknown, grants })))
+        let bytes = call.arguments.len();
+        let work = Effect { id, session, tool, call, approved, repeats_unknown, grants };
+        Ok(Claim::Taken { session: work.session.id, version: work.session.version, bytes, work })
     }
 
     /// Locks a claimed call's session, and says whether this epoch may still move the call on.
@@ -242,11 +246,10 @@ impl Tx<'_> {
 
     /// Puts a call's result in the inbox. Returns its session and its reply.
     pub(super) fn close_effect(&mut self, id: i64, state: EffectState, output: &Output) -> Result<(i64, i64)> {
-        let ((session, seq, position), tool, report, Json::<Call>(call)) = self.one(
-            "UPDATE effects SET state = ?2, since = ?3, open = 0, due_at = NULL, epoch = NULL WHERE id = ?1
-             RETURNING session, seq, position, tool, report, body",
-            &[&id, &state, &{ self.now }],
-        )?;
+        let close = "UPDATE effects SET state = ?2, since = ?3, open = 0, due_at = NULL, epoch = NULL WHERE id = ?1
+                     RETURNING session, seq, position, tool, report, body";
+        let ((session, seq, position), tool, report, Json::<Call>(call)) =
+            self.blaming(|| Culprit::Call(id), |tx| tx.one(close, &[&id, &state, &{ tx.now }]))?;
         self.close_invocation(id, state)?;
         self.post_call(session, id)?;
         if let Some::<InputState>(report) = report {
@@ -277,6 +280,14 @@ impl Tx<'_> {
     }
 
     pub(super) fn recover_effects(&mut self, epoch: Epoch, exit: Exit) -> Result<()> {
+        for (id, session) in self.all("SELECT id, session FROM effects WHERE epoch = ?1 ORDER BY id", &[&epoch])? {
+            self.lock_session(session)?;
+            self.blaming(|| Culprit::Call(id), |tx| tx.recover_effect(id, epoch, exit))?;
+        }
+        Ok(())
+    }
+
+    fn recover_effect(&mut self, id: i64, epoch: Epoch, exit: Exit) -> Result<()> {
         row! {
             struct Interrupted {
                 state: EffectState,
@@ -285,33 +296,26 @@ impl Tx<'_> {
                 report: Option<InputState>,
             }
         }
-        let claimed: Vec<(i64, i64)> =
-            self.all("SELECT id, session FROM effects WHERE epoch = ?1 ORDER BY id", &[&epoch])?;
-        for (id, session) in claimed {
-            self.lock_session(session)?;
-            let Some(effect): Option<Interrupted> = self.maybe(
-                "UPDATE effects SET epoch = NULL, claims = claims - ?3 WHERE id = ?1 AND epoch = ?2
-                 RETURNING state, repeatable, claims, report",
-                &[&id, &epoch, &(exit == Exit::Orderly)],
-            )?
-            else {
-                continue;
-            };
-            if effect.state == EffectState::Started && !effect.repeatable {
-                self.end_as_unknown(id, "steadyclaw was interrupted while this ran")?;
-            } else if matches!(effect.report, None | Some(InputState::Quiet)) {
-                self.end_effect(id, EffectState::Cancelled, &Output::failed("Stopped while it ran."))?;
-            } else if effect.crashes >= MAX_CRASHES {
-                let crashed =
-                    Output::failed("steadyclaw crashed each time that it ran this call. Do not try it again.");
-                self.end_effect(id, EffectState::Failed, &crashed)?;
-            } else {
-                let due_at = self.now + crate::clock::delay_after_crashes(effect.crashes);
-                self.execute("UPDATE effects SET state = 'planned', due_at = ?2 WHERE id = ?1", &[&id, &due_at])?;
-                self.signal(Signal::Effects);
-            }
+        let Some(effect): Option<Interrupted> = self.maybe(
+            "UPDATE effects SET epoch = NULL, claims = claims - ?3 WHERE id = ?1 AND epoch = ?2
+             RETURNING state, repeatable, claims, report",
+            &[&id, &epoch, &(exit == Exit::Orderly)],
+        )?
+        else {
+            return Ok(());
+        };
+        if effect.state == EffectState::Started && !effect.repeatable {
+            self.end_as_unknown(id, "steadyclaw was interrupted while this ran")
+        } else if matches!(effect.report, None | Some(InputState::Quiet)) {
+            self.end_effect(id, EffectState::Cancelled, &Output::failed("Stopped while it ran."))
+        } else if effect.crashes >= MAX_CRASHES {
+            let crashed = Output::failed("steadyclaw crashed each time that it ran this call. Do not try it again.");
+            self.end_effect(id, EffectState::Failed, &crashed)
+        } else {
+            let due_at = self.now + crate::clock::delay_after_crashes(effect.crashes);
+            self.signal(Signal::Effects);
+            self.execute("UPDATE effects SET state = 'planned', due_at = ?2 WHERE id = ?1", &[&id, &due_at]).map(drop)
         }
-        Ok(())
     }
 
     /// `why` is a clause, for the model and the person alike.

@@ -6,7 +6,7 @@ use providers::Picture;
 use serde::{Deserialize, Serialize};
 
 use super::sql::Json;
-use super::{Delivery, Input, Signal, Tx};
+use super::{Delivery, Input, Tx};
 use crate::clock::Millis;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -63,15 +63,13 @@ impl Tx<'_> {
     /// Voids a slice that is answering the start of a burst, so that the next one has all of it. One that is only
     /// fetching or holding, or that has calls to think of, goes on.
     pub fn recall_slice(&mut self, session: i64) -> Result<()> {
-        let version = self.maybe(
-            "UPDATE sessions SET version = version + 1, epoch = NULL, claims = 0
-             WHERE id = ?1 AND epoch IS NOT NULL AND claims = 1 AND turn IS NULL
+        let is_answering = self.one(
+            "SELECT epoch IS NOT NULL AND claims = 1 AND turn IS NULL
                 AND NOT EXISTS (SELECT 1 FROM effects WHERE session = ?1 AND open = 1)
                 AND NOT EXISTS (SELECT 1 FROM inbox WHERE session = ?1 AND state = 'ready' AND enclosed IS NOT NULL)
-             RETURNING version",
+             FROM sessions WHERE id = ?1",
             &[&session],
         )?;
-        version.into_iter().for_each(|version| self.signal(Signal::Stop { session, version }));
-        Ok(())
+        if is_answering { self.void_slice(session).map(drop) } else { Ok(()) }
     }
 }

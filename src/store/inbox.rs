@@ -3,8 +3,8 @@
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::sql::{Json, row, words};
-use super::{Enclosed, Turn, Tx};
+use super::sql::{Cells, FromSql, Json, row, words};
+use super::{Culprit, Enclosed, Turn, Tx};
 
 /// The most waiting inputs that one slice loads.
 pub(super) const MAX_LOADED: usize = 32;
@@ -65,6 +65,27 @@ pub struct Waiting {
     pub enclosed: Enclosed,
 }
 
+/// Read from the columns `id` and `body`. A damaged one is blamed on its row.
+pub(super) struct StoredInput {
+    id: i64,
+    pub input: Input,
+}
+
+impl FromSql for StoredInput {
+    fn from_sql(cells: &mut Cells) -> Result<Self> {
+        let id = i64::from_sql(cells)?;
+        Json::from_sql(cells).map(|Json(input)| Self { id, input }).map_err(|error| Culprit::Input(id).blame(error))
+    }
+}
+
+impl FromSql for Waiting {
+    fn from_sql(cells: &mut Cells) -> Result<Self> {
+        let (StoredInput { id, input }, state) = FromSql::from_sql(cells)?;
+        let enclosed: Option<Json<_>> = FromSql::from_sql(cells).map_err(|error| Culprit::Input(id).blame(error))?;
+        Ok(Self { id, state, input, enclosed: enclosed.map_or_else(Enclosed::default, |Json(it)| it) })
+    }
+}
+
 row! {
     /// What a sender already has in the queues.
     pub struct Backlog {
@@ -109,27 +130,21 @@ impl Tx<'_> {
     /// wait until nothing else does, so that nobody waits behind a flood.
     pub(super) fn claimed_inputs(&mut self, session: i64) -> Result<Vec<Waiting>> {
         let mut rows: Vec<_> = self.all(
-            "SELECT id, state, body, enclosed FROM inbox
+            "SELECT id, body, state, enclosed FROM inbox
              WHERE session = ?1 AND state IN ('awaited', 'quiet') ORDER BY id",
             &[&session],
         )?;
-        let ready = "SELECT id, state, body, enclosed FROM inbox WHERE session = ?1 AND state = 'ready'
+        let ready = "SELECT id, body, state, enclosed FROM inbox WHERE session = ?1 AND state = 'ready'
                         AND id <= (SELECT last_input FROM sessions WHERE id = ?1) ORDER BY id LIMIT ?2";
-        let mut ready: Vec<(_, _, Json<Input>, _)> = self.all(ready, &[&session, &MAX_LOADED])?;
-        if ready.iter().any(|(_, _, Json(input), _)| input.result_of.as_ref().is_some_and(ResultOf::is_task)) {
-            let others = "SELECT id, state, body, enclosed FROM inbox WHERE session = ?1 AND state = 'ready'
+        let mut ready: Vec<Waiting> = self.all(ready, &[&session, &MAX_LOADED])?;
+        if ready.iter().any(|waiting| waiting.input.result_of.as_ref().is_some_and(ResultOf::is_task)) {
+            let others = "SELECT id, body, state, enclosed FROM inbox WHERE session = ?1 AND state = 'ready'
                             AND id <= (SELECT last_input FROM sessions WHERE id = ?1)
                             AND source IS NULL ORDER BY id LIMIT ?2";
             ready = Some(self.all(others, &[&session, &MAX_LOADED])?).filter(|it| !it.is_empty()).unwrap_or(ready);
         }
         rows.extend(ready);
-        let waiting = |(id, state, Json(input), enclosed)| Waiting {
-            id,
-            state,
-            input,
-            enclosed: Option::map_or_else(enclosed, Enclosed::default, |Json(it)| it),
-        };
-        Ok(rows.into_iter().map(waiting).collect())
+        Ok(rows)
     }
 
     pub(super) fn clip_inputs(&mut self, session: i64, limit: usize) -> Result<()> {

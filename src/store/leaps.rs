@@ -19,7 +19,7 @@ const LONG_GAP: Millis = 7 * DAY;
 const BACK_FOR_GOOD: Millis = 30 * DAY;
 
 /// The times from which rows grow old, as (table, column).
-const STAMPS: [(&str, &str); 10] = [
+const STAMPS: [(&str, &str); 11] = [
     ("seen", "at"),
     ("blobs", "at"),
     ("effects", "since"),
@@ -27,6 +27,7 @@ const STAMPS: [(&str, &str); 10] = [
     ("notifications", "at"),
     ("deliveries", "since"),
     ("inbox", "since"),
+    ("parked", "since"),
     ("sessions", "active_at"),
     ("pairings", "at"),
     ("invitations", "at"),

@@ -13,14 +13,17 @@ mod callbacks;
 mod chats;
 mod claims;
 mod compactions;
+mod deletion;
 mod deliveries;
 mod devices;
 mod drafts;
 mod effects;
 mod enclosures;
 mod events;
+mod faults;
 mod gauges;
 mod grants;
+mod health;
 mod history;
 mod hooks;
 mod imports;
@@ -33,6 +36,7 @@ mod one_offs;
 pub mod openclaw;
 mod opening;
 mod owners;
+mod parking;
 mod people;
 mod postgres;
 mod posts;
@@ -40,6 +44,7 @@ mod queue;
 mod quoting;
 mod reloads;
 mod requests;
+mod reservations;
 mod restores;
 mod retention;
 mod runs;
@@ -55,20 +60,19 @@ mod tasks;
 pub mod tests;
 mod timers;
 mod traces;
+mod transactions;
 mod transcript;
 mod transfer;
 mod usage;
 mod workers;
 
-use std::collections::BTreeMap;
 use std::convert::Infallible;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
-use tokio::sync::{broadcast, mpsc, oneshot};
+use tokio::sync::{broadcast, mpsc};
 
 pub use self::accounts::*;
 pub use self::approvals::*;
@@ -84,19 +88,24 @@ pub use self::drafts::{PostedDraft, Trail};
 pub use self::effects::*;
 pub use self::enclosures::{Enclosed, Received};
 pub use self::events::*;
+use self::faults::Outage;
+pub use self::faults::{Culprit, is_outage};
 pub use self::gauges::*;
 pub use self::grants::*;
+pub use self::health::PROBE_WITHIN;
 pub use self::history::*;
 pub use self::inbox::*;
 pub use self::invocations::Invoked;
 pub use self::memories::*;
 pub use self::nodes::*;
 pub use self::owners::Owners;
+pub use self::parking::FailedEvent;
 pub use self::people::*;
 pub use self::posts::*;
 pub use self::queue::*;
 pub use self::quoting::*;
 pub use self::requests::*;
+pub use self::reservations::DailyCaps;
 pub use self::restores::Restore;
 pub use self::runs::*;
 pub use self::schema::MIGRATION_COPY;
@@ -107,13 +116,12 @@ pub use self::standby::Standby;
 use self::standby::Standbys;
 pub use self::tasks::*;
 use self::timers::Alarm;
-pub use self::timers::Untended;
 pub use self::traces::*;
+use self::transactions::{Job, Work, commit_alone};
 pub use self::transcript::*;
 pub use self::usage::*;
 pub use self::workers::*;
 use crate::clock::{self, Millis};
-use crate::sync::locked;
 
 pub const SQLITE_FILE: &str = "steadyclaw.db";
 
@@ -144,6 +152,13 @@ pub enum Signal {
         session: i64,
         version: i64,
     },
+    /// The same for its slice alone. Its calls go on.
+    VoidSlice {
+        session: i64,
+        version: i64,
+    },
+    /// The owner wants a parked event taken in again.
+    RetriedEvents,
     /// Signals may have been missed.
     Rescan,
 }
@@ -154,8 +169,7 @@ pub struct Store {
     signals: broadcast::Sender<Signal>,
     standbys: Standbys,
     postgres: Option<Arc<postgres::Address>>,
-    /// The minute in which each kind of work last logged a failure.
-    complaints: Arc<Mutex<BTreeMap<&'static str, i64>>>,
+    health: Arc<Mutex<health::Health>>,
     pub latencies: Arc<Latencies>,
 }
 
@@ -170,14 +184,14 @@ impl Store {
     }
 
     async fn hand_in<T: Send + 'static>(&self, work: Work<T>) -> Result<T> {
-        let (started, (reply, outcome)) = (Instant::now(), oneshot::channel());
-        let job = Transaction { work, ran: None, reply, listeners: self.signals.clone() };
-        self.jobs.send(Box::new(job)).await.map_err(|_| anyhow!("the store has shut down"))?;
-        outcome.await.context("the store has shut down")?.inspect(|_| self.latencies.observe(started.elapsed()))
+        let (started, (job, outcome)) = (Instant::now(), transactions::job(work, &self.signals));
+        self.jobs.send(job).await.ok().context(Outage)?;
+        outcome.await.context(Outage)?.inspect(|_| self.latencies.observe(started.elapsed()))
     }
 
-    /// Like [`Store::transact`], but waits out a full disk or an absent database: for writes that must not be lost.
-    pub async fn persist<T, F>(&self, doing: &'static str, work: F) -> T
+    /// Like [`Store::transact`], but waits out an outage, such as a full disk: for writes that must not be lost. Any
+    /// other error would only come again, so it is returned.
+    pub async fn persist<T, F>(&self, doing: &'static str, work: F) -> Result<T>
     where
         T: Send + 'static,
         F: Fn(&mut Tx) -> Result<T> + Send + Sync + 'static,
@@ -187,20 +201,25 @@ impl Store {
         loop {
             let work = work.clone();
             match self.transact(move |tx| work(tx)).await {
-                Ok(value) => return value,
-                Err(error) => self.complain(doing, &error),
+                Err(error) if is_outage(&error) => self.report_failure(doing, &error),
+                outcome => {
+                    if failures > 0 {
+                        self.report(doing, &Ok(()));
+                    }
+                    return outcome.with_context(|| format!("could not {doing}"));
+                }
             }
             clock::sleep(clock::backoff(failures.min(1))).await;
             failures += 1;
         }
     }
 
-    /// Logs a failure that will be tried again: once a minute for each kind of work, since an outage fails them all.
-    pub fn complain(&self, doing: &'static str, error: &anyhow::Error) {
-        let minute = clock::now() / clock::MINUTE;
-        if locked(&self.complaints).insert(doing, minute) != Some(minute) {
-            tracing::error!("could not {doing}; trying on: {error:#}");
-        }
+    /// [`Store::persist`] for a write that nothing depends on, whose failure is only logged.
+    pub async fn persist_or_log<F>(&self, doing: &'static str, work: F)
+    where
+        F: Fn(&mut Tx) -> Result<()> + Send + Sync + 'static,
+    {
+        self.persist(doing, work).await.unwrap_or_else(|error| tracing::error!("{error:#}"));
     }
 
     /// The signals of every commit from now on.
@@ -272,45 +291,4 @@ impl<'a> Tx<'a> {
 
 fn values<'a>(params: Params<'a>) -> Result<Vec<Value<'a>>> {
     params.iter().map(|param| param.to_sql()).collect()
-}
-
-/// A transaction as a database's driver sees it.
-trait Job: Send {
-    /// Runs its statements, anew if it ran before, and returns its signals.
-    fn run(&mut self, db: &mut dyn Connection) -> Result<&[Signal]>;
-
-    /// Reports whether the last run was committed.
-    fn finish(self: Box<Self>, committed: Result<()>);
-}
-
-/// Boxed, or all that handles it would be compiled once for each of some hundred closures.
-type Work<T> = Box<dyn Fn(&mut Tx) -> Result<T> + Send>;
-
-struct Transaction<T> {
-    work: Work<T>,
-    ran: Option<(T, Vec<Signal>)>,
-    reply: oneshot::Sender<Result<T>>,
-    listeners: broadcast::Sender<Signal>,
-}
-
-impl<T: Send> Job for Transaction<T> {
-    fn run(&mut self, db: &mut dyn Connection) -> Result<&[Signal]> {
-        let mut tx = Tx::over(db);
-        let value = catch_unwind(AssertUnwindSafe(|| (self.work)(&mut tx)))
-            .map_err(|_| anyhow!("a transaction panicked; this is a bug"))??;
-        Ok(&self.ran.insert((value, tx.signals)).1)
-    }
-
-    fn finish(self: Box<Self>, committed: Result<()>) {
-        let Self { ran, reply, listeners, .. } = *self;
-        let outcome = committed.and_then(|()| ran.context("a transaction was committed without running"));
-        // Signals go out from here, so that they do even if the caller has stopped waiting.
-        let outcome = outcome.map(|(value, signals)| {
-            signals.into_iter().for_each(|signal| announce(&listeners, signal));
-            value
-        });
-        if let Err(Err(error)) = reply.send(outcome) {
-            tracing::warn!("a transaction failed after its caller left: {error:#}");
-        }
-    }
 }

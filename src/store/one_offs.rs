@@ -3,7 +3,7 @@
 use anyhow::Result;
 use providers::{Message, Reply, UserMessage};
 
-use super::{Alarm, Entry, EntryKind, NO_SCOPE, ONE_OFF, OWNER, Tx};
+use super::{Alarm, Entry, EntryKind, ONE_OFF, OWNER, Tx};
 use crate::clock::{Millis, SECOND};
 
 /// One-off sessions are deleted in batches, this long after the first of them has ended.
@@ -59,31 +59,12 @@ impl Tx<'_> {
              LIMIT ?2 /* FOR UPDATE SKIP LOCKED */",
             &[&ONE_OFF, &TIDY_BATCH],
         )?;
-        ended.iter().try_for_each(|session| self.dispose_of(*session))?;
+        ended.iter().try_for_each(|session| self.delete_session(*session))?;
         let before = self.expired_before(0)?;
         let expired = self.execute(
             "DELETE FROM requests WHERE id IN (SELECT id FROM requests WHERE expires_at < ?1 LIMIT ?2)",
             &[&before, &TIDY_BATCH],
         )?;
         if expired.max(ended.len()) == TIDY_BATCH { self.set_timer(&Alarm::Tidy, self.now) } else { Ok(()) }
-    }
-
-    /// One that has called tools stays as a name in the audit log, and goes with that.
-    fn dispose_of(&mut self, session: i64) -> Result<()> {
-        let has_called = "SELECT EXISTS (SELECT 1 FROM transcript WHERE session = ?1 AND kind = 'result')
-                              OR EXISTS (SELECT 1 FROM inbox WHERE session = ?1 AND is_result = 1)";
-        let has_called = self.one(has_called, &[&session])?;
-        for table in ["transcript", "inbox", "allowances", "compactions", "recalls", "grants"] {
-            self.execute(&format!("DELETE FROM {table} WHERE session = ?1"), &[&session])?;
-        }
-        self.clear_timer(&Alarm::Resume { session })?;
-        if has_called {
-            // Nobody could read a subscription's events here, or end it.
-            self.close_thread(session)?;
-            let empty = "UPDATE sessions SET scope = ?2, next_seq = 0, context_start = 0, bytes = 0, summary = NULL,
-                            instructions = NULL WHERE id = ?1";
-            return self.execute(empty, &[&session, &NO_SCOPE]).map(drop);
-        }
-        self.execute("DELETE FROM sessions WHERE id = ?1", &[&session]).map(drop)
     }
 }

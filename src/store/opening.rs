@@ -74,7 +74,7 @@ impl Store {
             None => sqlite::start(&home.root().join(SQLITE_FILE), queue, standbys.clone())?,
         }
         let signals = broadcast::Sender::new(MAX_UNHEARD_SIGNALS);
-        let store = Self { jobs, signals, standbys, postgres, complaints: Arc::default(), latencies: Arc::default() };
+        let store = Self { jobs, signals, standbys, postgres, health: Arc::default(), latencies: Arc::default() };
         store.upgrade(home, config, MIGRATIONS).await.context("could not open the store")?;
         Ok(store)
     }

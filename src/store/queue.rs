@@ -1,4 +1,4 @@
-//! What is waiting or stuck, across the three queues, as the owner sees and mends it.
+//! What is waiting or stuck, across the queues, as the owner sees and mends it.
 
 use std::fmt;
 use std::str::FromStr;
@@ -7,23 +7,26 @@ use anyhow::{Context, Result, bail, ensure};
 use channels::Purpose;
 use serde::{Serialize, Serializer};
 
-use super::sql::{Cells, FromSql, Json, row};
-use super::{Delivery, Input, Sender, Signal, Tx, Verdict};
+use super::parking::reply_to;
+use super::sql::{Cells, FromSql, row};
+use super::{Delivery, InputState, Sender, Signal, Tx, Verdict};
 use crate::clock::Millis;
 
-/// Written `m12`, `c12` or `d12`.
+/// Written `m12`, `c12`, `d12` or `p12`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum QueueId {
     Message(i64),
     Call(i64),
     Delivery(i64),
+    /// An event, a timer or a task that failed by itself.
+    Parked(i64),
 }
 
 row! {
     #[derive(Debug, Serialize)]
     pub struct QueueItem {
         pub id: QueueId,
-        /// `message`, `call` or `delivery`.
+        /// `message`, `call`, `delivery`, `event`, `timer` or `task`.
         pub kind: String,
         pub state: String,
         pub channel: String,
@@ -44,11 +47,13 @@ row! {
         pub unknown_calls: usize,
         pub waiting_deliveries: usize,
         pub parked_deliveries: usize,
+        /// Events, timers and tasks.
+        pub parked_others: usize,
     }
 }
 
 /// The rows behind each of the [`QueueCounts`], in their order.
-const QUEUES: [&str; 7] = [
+const QUEUES: [&str; 8] = [
     "inbox WHERE state IN ('ready', 'deferred')",
     "inbox WHERE state = 'parked'",
     "effects WHERE open = 1 AND state <> 'awaiting'",
@@ -56,7 +61,13 @@ const QUEUES: [&str; 7] = [
     "effects WHERE state = 'unknown' AND checked = 0",
     "deliveries WHERE parked = 0",
     "deliveries WHERE parked = 1",
+    "parked",
 ];
+
+/// Each finds the session of an item that the queue lists.
+const MESSAGE: &str = "SELECT session FROM inbox WHERE id = ?1 AND state IN ('ready', 'deferred', 'parked')";
+const CALL: &str = "SELECT session FROM effects WHERE id = ?1 AND (open = 1 OR state = 'unknown' AND checked = 0)";
+const DELIVERY: &str = "SELECT session FROM deliveries WHERE id = ?1";
 
 impl Tx<'_> {
     pub fn queue_counts(&mut self) -> Result<QueueCounts> {
@@ -77,13 +88,15 @@ impl Tx<'_> {
         let call = "'c' || id AS item, 'call', state, session, since, summary";
         let delivery =
             "'d' || id, 'delivery', CASE parked WHEN 1 THEN 'parked' ELSE 'waiting' END, session, since, cause";
-        let columns = [message, message, call, call, call, delivery, delivery];
+        let other = "'p' || id, kind, CASE retry WHEN 1 THEN 'waiting' ELSE 'parked' END, session, since, cause";
+        let columns = [message, message, call, call, call, delivery, delivery, other];
         let heads = Vec::from_iter(columns.into_iter().zip(QUEUES).map(|(columns, rows)| {
             let age = if columns == call { "since" } else { "id" };
             format!("SELECT * FROM (SELECT {columns} FROM {rows} ORDER BY {age} LIMIT ?1) AS head")
         }));
         let items = format!(
-            "SELECT item, kind, state, account, chat, since, cause FROM ({}) AS items JOIN sessions ON sessions.id = session
+            "SELECT item, kind, state, COALESCE(account, ''), COALESCE(chat, ''), since, cause
+             FROM ({}) AS items LEFT JOIN sessions ON sessions.id = session
              ORDER BY state NOT IN ('parked', 'unknown'), since, item LIMIT ?1",
             heads.join(" UNION ALL ")
         );
@@ -92,13 +105,16 @@ impl Tx<'_> {
 
     /// Tries a parked or waiting item now. A call whose outcome is unknown runs again.
     pub fn retry(&mut self, item: QueueId) -> Result<()> {
-        let (session, now) = (self.lock_item(item)?, self.now);
+        let now = self.now;
         match item {
+            QueueId::Parked(id) => self.retry_parked(id)?.then_some(()).with_context(|| missing(item)),
             QueueId::Message(id) => {
+                let session = self.lock_item(item, MESSAGE, id)?;
                 self.execute("UPDATE inbox SET state = 'ready', cause = NULL WHERE id = ?1", &[&id])?;
                 self.reschedule(session)
             }
             QueueId::Call(id) => {
+                self.lock_item(item, CALL, id)?;
                 let reopened = self.execute(
                     "UPDATE effects SET state = 'planned', open = 1, report = 'ready', approved_by = 'owner', claims = 0,
                         due_at = ?2, since = ?2 WHERE id = ?1 AND state = 'unknown'",
@@ -109,6 +125,7 @@ impl Tx<'_> {
                 Ok(())
             }
             QueueId::Delivery(id) => {
+                let session = self.lock_item(item, DELIVERY, id)?;
                 // A parked one goes to the back, since later messages may be on their way already.
                 self.execute(
                     "INSERT INTO deliveries (session, account, since, chunks_sent, maybe_sent, run, body)
@@ -123,50 +140,51 @@ impl Tx<'_> {
         }
     }
 
-    /// Drops an item. A call that waits for approval is denied, and an unknown one is marked as checked.
-    pub fn discard(&mut self, item: QueueId) -> Result<()> {
-        let session = self.lock_item(item)?;
+    /// Drops an item. A call that waits for approval is denied, and an unknown one is marked as checked. Says whether a
+    /// part of the item is being sent at this moment, and so may still arrive.
+    pub fn discard(&mut self, item: QueueId) -> Result<bool> {
         match item {
-            QueueId::Message(id) => {
-                let discard = "DELETE FROM inbox WHERE id = ?1 RETURNING state = 'parked', body";
-                let (was_told, Json(input)): (bool, Json<Input>) = self.one(discard, &[&id])?;
-                if !was_told {
-                    let notice = Delivery::new(Purpose::Failure, "The owner discarded a waiting message of yours.");
-                    self.deliver(session, &notice.replying_to(input.turn.reply_to))?;
-                }
-                self.reschedule(session)
-            }
+            QueueId::Parked(id) => ensure!(self.discard_parked(id)?, missing(item)),
+            QueueId::Message(id) => self.lock_item(item, MESSAGE, id).and_then(|it| self.discard_message(id, it))?,
             QueueId::Call(id) => {
+                self.lock_item(item, CALL, id)?;
                 let checked =
                     self.execute("UPDATE effects SET checked = 1 WHERE id = ?1 AND state = 'unknown'", &[&id])?;
                 let ended = checked == 1 || self.answer(id, Verdict::Deny, &Sender::owner(), None)?.is_ok();
                 ensure!(ended, "{item} is running or about to; /stop in its chat ends it");
-                Ok(())
             }
             QueueId::Delivery(id) => {
-                let deleted = self.execute("DELETE FROM deliveries WHERE id = ?1 AND epoch IS NULL", &[&id])?;
-                ensure!(deleted == 1, "{item} is being sent at this moment; try again");
-                self.release_first(session)
+                return self.lock_item(item, DELIVERY, id).and_then(|it| self.drop_delivery(id, it));
             }
         }
+        Ok(false)
+    }
+
+    fn discard_message(&mut self, id: i64, session: i64) -> Result<()> {
+        let discard = "DELETE FROM inbox WHERE id = ?1 RETURNING state, body";
+        let (state, body): (InputState, String) = self.one(discard, &[&id])?;
+        let was_claimed = "SELECT last_input >= ?2 FROM sessions WHERE id = ?1";
+        // The slice that is answering it must neither send that answer nor make its calls.
+        if state == InputState::Ready && self.one(was_claimed, &[&session, &id])? && self.void_slice(session)? {
+            self.withdraw_draft(session)?;
+        }
+        if state != InputState::Parked {
+            let notice = Delivery::new(Purpose::Failure, "The owner discarded a waiting message of yours.");
+            self.deliver(session, &notice.replying_to(reply_to(&body)))?;
+        }
+        self.reschedule(session)
     }
 
     /// Locks the session of an item that the queue lists, and returns it.
-    fn lock_item(&mut self, item: QueueId) -> Result<i64> {
-        let (id, find) = match item {
-            QueueId::Message(id) => {
-                (id, "SELECT session FROM inbox WHERE id = ?1 AND state IN ('ready', 'deferred', 'parked')")
-            }
-            QueueId::Call(id) => {
-                (id, "SELECT session FROM effects WHERE id = ?1 AND (open = 1 OR state = 'unknown' AND checked = 0)")
-            }
-            QueueId::Delivery(id) => (id, "SELECT session FROM deliveries WHERE id = ?1"),
-        };
-        let missing = || format!("{item} is not in the queue; `queue list` shows what is");
-        let session = self.maybe(find, &[&id])?.with_context(missing)?;
+    fn lock_item(&mut self, item: QueueId, find: &str, id: i64) -> Result<i64> {
+        let session = self.maybe(find, &[&id])?.with_context(|| missing(item))?;
         self.lock_session(session)?;
-        self.maybe(find, &[&id])?.with_context(missing)
+        self.maybe(find, &[&id])?.with_context(|| missing(item))
     }
+}
+
+fn missing(item: QueueId) -> String {
+    format!("{item} is not in the queue; `queue list` shows what is")
 }
 
 impl FromStr for QueueId {
@@ -177,7 +195,8 @@ impl FromStr for QueueId {
             Some(("m", Ok(id))) => Ok(Self::Message(id)),
             Some(("c", Ok(id))) => Ok(Self::Call(id)),
             Some(("d", Ok(id))) => Ok(Self::Delivery(id)),
-            _ => bail!("an id looks like m12, c12 or d12, as `queue list` shows it"),
+            Some(("p", Ok(id))) => Ok(Self::Parked(id)),
+            _ => bail!("an id looks like m12, c12, d12 or p12, as `queue list` shows it"),
         }
     }
 }
@@ -188,6 +207,7 @@ impl fmt::Display for QueueId {
             Self::Message(id) => write!(f, "m{id}"),
             Self::Call(id) => write!(f, "c{id}"),
             Self::Delivery(id) => write!(f, "d{id}"),
+            Self::Parked(id) => write!(f, "p{id}"),
         }
     }
 }

@@ -29,12 +29,12 @@ impl Tx<'_> {
     /// The members who have a message, a call or a subscription under way on the account: (session, person, scope).
     pub fn members_at_work(&mut self, account: &str) -> Result<Vec<(i64, String, String)>> {
         self.all(
-            "SELECT session, person, scope FROM (
+            "SELECT session, work.person, scope FROM (
                 SELECT session, person FROM inbox WHERE state IN ('ready', 'awaited', 'deferred')
                 UNION SELECT session, person FROM effects WHERE open = 1 AND report <> 'quiet'
                 UNION SELECT session, person FROM invocations
                     WHERE state IN ('overdue', 'subscribed') AND person <> 'owner'
-             ) AS work JOIN sessions ON sessions.id = session WHERE account = ?1 AND person <> 'owner'",
+             ) AS work JOIN sessions ON sessions.id = session WHERE account = ?1 AND work.person <> 'owner'",
             &[&account],
         )
     }

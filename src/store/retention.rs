@@ -32,13 +32,7 @@ const EXPIRIES: &[(Millis, &str)] = &[
         "DELETE FROM inbox WHERE id IN
             (SELECT id FROM inbox WHERE state IN ('parked', 'stopped', 'quiet') AND since < ?1 LIMIT ?2)",
     ),
-    (
-        MONTH,
-        "DELETE FROM sessions WHERE active_at < ?1 AND id IN
-            (SELECT id FROM sessions s WHERE scope = '' AND next_seq = 0 AND active_at < ?1
-                AND NOT EXISTS (SELECT 1 FROM inbox WHERE session = s.id)
-                AND id NOT IN (SELECT session FROM deliveries UNION SELECT session FROM effects) LIMIT ?2)",
-    ),
+    (MONTH, "DELETE FROM parked WHERE id IN (SELECT id FROM parked WHERE kind = 'event' AND since < ?1 LIMIT ?2)"),
 ];
 
 impl Tx<'_> {
@@ -49,6 +43,7 @@ impl Tx<'_> {
             let before = self.expired_before(*age)?;
             most = most.max(self.execute(delete, &[&before, &BATCH])?);
         }
+        most = most.max(self.delete_unused_sessions(self.now - MONTH, BATCH)?);
         self.tidy_requests()?;
         let oldest_day = clock::day(self.expired_before(USAGE)?, &TimeZone::UTC);
         self.execute("DELETE FROM usage WHERE day < ?1", &[&oldest_day])?;

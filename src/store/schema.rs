@@ -15,6 +15,9 @@ pub(super) const MIGRATIONS: &[&str] = &[
     include_str!("migrations/clock.sql"),
     include_str!("migrations/owners.sql"),
     include_str!("migrations/forgetting.sql"),
+    include_str!("migrations/references.sql"),
+    include_str!("migrations/parking.sql"),
+    include_str!("migrations/shares.sql"),
 ];
 /// How the name begins of the copy that a migration takes.
 pub const MIGRATION_COPY: &str = "before-migration-";
@@ -47,6 +50,18 @@ impl Store {
         tracing::info!("migrating the store; {} is a copy of it as it was", copy.display());
         self.transact(move |tx| tx.migrate(steps)).await.context("could not migrate it, so it is as it was")
     }
+}
+
+/// What one database runs of a migration. A line `-- Only SQLite:` or `-- Only PostgreSQL:` begins a part that the other
+/// one skips, and a line `-- Both:` ends it.
+pub(super) fn statements_for(database: &str, migration: &str) -> String {
+    let mut applies = true;
+    let is_ours = |line: &&str| {
+        let only = line.trim_end().strip_prefix("-- Only ").and_then(|rest| rest.strip_suffix(':'));
+        applies = only.map_or(applies || line.trim_end() == "-- Both:", |only| only == database);
+        applies
+    };
+    migration.split_inclusive('\n').filter(is_ours).collect()
 }
 
 impl Tx<'_> {

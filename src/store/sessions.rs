@@ -6,7 +6,7 @@ use providers::Thinking;
 use serde::{Deserialize, Serialize};
 
 use super::sql::{Cells, FromSql, Json, row, words};
-use super::{Delivery, Input, Lane, SHARDS, Sender, Signal, TERMINAL, TERMINAL_SHARD, Tx, WORKERS};
+use super::{Culprit, Delivery, Lane, SHARDS, Sender, Signal, StoredInput, TERMINAL, TERMINAL_SHARD, Tx, WORKERS};
 use crate::clock::{Millis, SECOND};
 
 /// How long new input waits for open calls before the model hears that they are still running.
@@ -181,7 +181,11 @@ impl Tx<'_> {
         let is_unwatched = state.is_worker || (state.only_results == Some(true) && !state.in_turn);
         let lane = if is_unwatched { Lane::Background } else { Lane::People };
         self.signal(Signal::Slices);
-        self.execute("UPDATE sessions SET due_at = ?2, lane = ?3 WHERE id = ?1", &[&session, &due_at, &(lane as u32)])
+        self.execute(
+            "UPDATE sessions SET due_at = ?2, lane = ?3, person = COALESCE((SELECT person FROM inbox
+                WHERE session = ?1 AND state IN ('awaited', 'ready') ORDER BY state, id LIMIT 1), person) WHERE id = ?1",
+            &[&session, &due_at, &(lane as u32)],
+        )
             .map(drop)
     }
 
@@ -215,8 +219,7 @@ impl Tx<'_> {
         let is_their_slice = self.whose_turn(session)?.is_some_and(|turn| turn.sender.person == person);
         let is_their_turn = self.end_turn_of(session, person)? || is_their_slice;
         if is_their_turn {
-            let void = "UPDATE sessions SET version = version + 1, epoch = NULL, claims = 0 WHERE id = ?1";
-            self.execute(void, &[&session])?;
+            self.void_slice(session)?;
         }
         let stopped = self.stop_inputs(session, person, Some(person))?
             + self.stop_effects(session, Some(person))?
@@ -239,26 +242,26 @@ impl Tx<'_> {
 
     /// The turn that is under way, or else the next one. A turn that only waits for its calls gives way to another's.
     pub(super) fn whose_turn(&mut self, session: i64) -> Result<Option<Turn>> {
-        let (turn, calls_pending): (Option<Json<Turn>>, bool) = self.one(
-            "SELECT turn, EXISTS (SELECT 1 FROM effects WHERE session = ?1 AND open = 1 AND report = 'awaited')
-             FROM sessions WHERE id = ?1",
-            &[&session],
-        )?;
-        let turn = turn.map(|Json(turn)| turn);
-        let next: Option<Json<Input>> = self.maybe(
-            "SELECT body FROM inbox JOIN sessions s ON s.id = session
+        let pending = "SELECT EXISTS (SELECT 1 FROM effects WHERE session = ?1 AND open = 1 AND report = 'awaited')";
+        let (turn, calls_pending) = (self.turn(session)?, self.one(pending, &[&session])?);
+        let next: Option<StoredInput> = self.maybe(
+            "SELECT inbox.id, body FROM inbox JOIN sessions s ON s.id = session
              WHERE session = ?1 AND state = 'ready' AND (claims = 0 OR inbox.id <= last_input)
-             ORDER BY source IS NOT NULL, person <> ?2, inbox.id LIMIT 1",
+             ORDER BY source IS NOT NULL, inbox.person <> ?2, inbox.id LIMIT 1",
             &[&session, &turn.as_ref().map_or("", |turn| &turn.sender.person)],
         )?;
-        let next = next.map(|Json(input)| input.turn);
+        let next = next.map(|stored| stored.input.turn);
         Ok(if calls_pending { next.or(turn) } else { turn.or(next) })
+    }
+
+    fn turn(&mut self, session: i64) -> Result<Option<Turn>> {
+        let read = |tx: &mut Tx| tx.one::<Option<Json<Turn>>>("SELECT turn FROM sessions WHERE id = ?1", &[&session]);
+        Ok(self.blaming(|| Culprit::Session(session), read)?.map(|Json(turn)| turn))
     }
 
     /// Ends the session's turn if it is `person`'s, and says whether it was.
     pub(super) fn end_turn_of(&mut self, session: i64, person: &str) -> Result<bool> {
-        let turn: Option<Json<Turn>> = self.one("SELECT turn FROM sessions WHERE id = ?1", &[&session])?;
-        let is_theirs = turn.is_some_and(|Json(turn)| turn.sender.person == person);
+        let is_theirs = self.turn(session)?.is_some_and(|turn| turn.sender.person == person);
         if is_theirs {
             self.execute("UPDATE sessions SET turn = NULL WHERE id = ?1", &[&session])?;
         }

@@ -6,11 +6,12 @@ use anyhow::Result;
 use channels::Purpose;
 
 use super::claims::SUSPECT_AFTER;
+use super::reservations::Waits;
 use super::sql::{Json, row};
 use super::timers::Alarm;
 use super::{
-    CLAIM_BATCH, Charge, Claimed, Delivery, Entry, Epoch, Exit, InputState, Lane, MAX_CRASHES, NewEffect, OpenEffect,
-    Received, Room, Session, Signal, Spent, StoredContext, Ticket, Turn, Tx, Waiting,
+    Charge, Claim, Claimed, Culprit, DailyCaps, Delivery, Due, Entry, Epoch, Exit, InputState, Lane, Listing,
+    MAX_CRASHES, NewEffect, OpenEffect, Received, Room, Session, Signal, Spent, StoredContext, Turn, Tx, Waiting,
 };
 use crate::clock::{self, Millis};
 
@@ -33,6 +34,17 @@ pub struct Slice {
     pub broken_streams: u32,
     pub spent_by_all: Spent,
     pub spent_by: HashMap<String, Spent>,
+}
+
+/// What a claim of slices needs to know besides the store.
+pub struct SliceLimits<'a> {
+    /// Today, in the agent's time zone.
+    pub day: &'a str,
+    pub caps: DailyCaps,
+    /// The bytes that a session's prompt has for history and input.
+    pub context_bytes: &'a dyn Fn(&Session) -> usize,
+    /// What a session's model call may cost, given the bytes of its history and input.
+    pub estimate: &'a dyn Fn(&Session, usize) -> Spent,
 }
 
 /// A slice commits only if its session still has this version and is still claimed by this epoch.
@@ -93,39 +105,28 @@ pub struct Unanswered {
 }
 
 impl Tx<'_> {
-    /// Claims sessions that are due. `budget` gives the bytes that a session's prompt has for history and input.
-    pub fn claim_slices(
-        &mut self,
-        epoch: Epoch,
-        room: Room,
-        day: &str,
-        budget: impl Fn(&Session) -> usize,
-    ) -> Result<Claimed<Slice>> {
+    /// Claims sessions that are due.
+    pub fn claim_slices(&mut self, epoch: Epoch, room: Room, limits: &SliceLimits) -> Result<Claimed<Slice>> {
         let mut claimed = Claimed::new(room);
         if !self.is_member(epoch)? {
             return Ok(claimed);
         }
         // The small lanes go first, or they would never get their share; they cannot take more than it.
         for lane in [Lane::Suspects, Lane::Background, Lane::People] {
-            let due = self.all(
-                "SELECT id, due_at FROM sessions s WHERE lane = ?1 AND due_at IS NOT NULL
-                    AND (SELECT owner FROM shards WHERE id = s.shard) = ?2
-                 ORDER BY due_at LIMIT ?3",
-                &[&(lane as u32), &epoch, &CLAIM_BATCH],
-            )?;
-            claimed.take(self, lane, due, |tx, id| tx.claim_slice(id, epoch, lane, day, &budget))?;
+            let rows = "sessions s WHERE lane = ?1 AND (SELECT owner FROM shards WHERE id = s.shard) = ?2";
+            let listing = Listing { lane, epoch, rows, params: &[&(lane as u32), &epoch], culprit: Culprit::Session };
+            claimed.take(self, &listing, |tx, due| tx.claim_slice(due, epoch, limits))?;
         }
         Ok(claimed)
     }
 
-    fn claim_slice(
-        &mut self,
-        id: i64,
-        epoch: Epoch,
-        lane: Lane,
-        day: &str,
-        budget: impl Fn(&Session) -> usize,
-    ) -> Result<Option<(Ticket, Slice)>> {
+    fn claim_slice(&mut self, due: &Due, epoch: Epoch, limits: &SliceLimits) -> Result<Claim<Slice>> {
+        let (id, day) = (due.id, limits.day);
+        match self.waits_for_running_calls(day, &due.person, limits.caps)? {
+            Some(Waits::Everyone) => return Ok(Claim::EveryoneWaits),
+            Some(Waits::Person) => return Ok(Claim::PersonWaits),
+            None => {}
+        }
         // After a crash the slice gets the input that it had, so that what came later is not blamed for the next one.
         let claim = "UPDATE sessions SET due_at = NULL, epoch = ?2, claims = claims + 1, version = version + 1,
                         last_input = CASE WHEN claims > 0 THEN last_input ELSE
@@ -133,14 +134,14 @@ impl Tx<'_> {
                      WHERE id = (SELECT id FROM sessions WHERE id = ?1 AND due_at <= ?3 /* FOR UPDATE SKIP LOCKED */)
                      RETURNING turn, failures, broken_streams";
         let Some((turn, failures, broken_streams)) = self.maybe(claim, &[&id, &epoch, &{ self.now }])? else {
-            return Ok(None);
+            return Ok(Claim::Missed);
         };
         let turn = Option::map(turn, |Json(turn): Json<Turn>| turn);
         let session = self.session(id)?;
         let inputs = self.claimed_inputs(id)?;
         let input_bytes: usize = inputs.iter().map(|waiting| waiting.input.text.len()).sum();
         let instructions = self.instructions(&session)?;
-        let budget = budget(&session).saturating_sub(instructions.as_ref().map_or(0, String::len));
+        let budget = (limits.context_bytes)(&session).saturating_sub(instructions.as_ref().map_or(0, String::len));
         let context = self.load_context(id, budget - input_bytes.min(budget / 2))?;
 
         let mut spent_by = HashMap::new();
@@ -151,7 +152,8 @@ impl Tx<'_> {
         }
         let (open_effects, spent_by_all) = (self.open_effects(id)?, self.spent(day, None)?);
         let has_memories = self.space(&session.agent, &session.scope)?.is_some();
-        let ticket = Ticket { session: id, version: session.version, lane, bytes: context.bytes + input_bytes };
+        let (version, bytes) = (session.version, context.bytes + input_bytes);
+        self.reserve(id, (limits.estimate)(&session, bytes))?;
         let slice = Slice {
             at: self.now,
             session,
@@ -166,7 +168,7 @@ impl Tx<'_> {
             spent_by_all,
             spent_by,
         };
-        Ok(Some((ticket, slice)))
+        Ok(Claim::Taken { session: id, version, bytes, work: slice })
     }
 
     /// Applies a slice's outcome, unless its fence is stale. The model calls are charged either way.
@@ -236,6 +238,16 @@ impl Tx<'_> {
         self.reschedule(session)
     }
 
+    /// Has a locked session's running slice, if there is one, commit nothing, and ends its model call. Says whether
+    /// there was one. The caller reschedules the session.
+    pub fn void_slice(&mut self, session: i64) -> Result<bool> {
+        let void = "UPDATE sessions SET version = version + 1, epoch = NULL, claims = 0
+                    WHERE id = ?1 AND (epoch IS NOT NULL OR claims > 0) RETURNING version";
+        let version = self.maybe(void, &[&session])?;
+        version.into_iter().for_each(|version| self.signal(Signal::VoidSlice { session, version }));
+        Ok(version.is_some())
+    }
+
     pub(super) fn recover_slices(&mut self, epoch: Epoch, exit: Exit) -> Result<()> {
         row! {
             struct Interrupted {
@@ -249,7 +261,7 @@ impl Tx<'_> {
         )?;
         for Interrupted { session, crashes } in interrupted {
             if crashes >= MAX_CRASHES {
-                self.park_crashing(session)?;
+                self.blaming(|| Culprit::Session(session), |tx| tx.park_crashing(session))?;
                 continue;
             }
             let delay = clock::delay_after_crashes(crashes);

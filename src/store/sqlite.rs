@@ -9,13 +9,13 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use rusqlite::config::DbConfig;
 use rusqlite::types::{Assign, ValueRef};
-use rusqlite::{OpenFlags, params_from_iter};
+use rusqlite::{ErrorCode, OpenFlags, params_from_iter};
 use tokio::sync::mpsc;
 
-use super::schema::MIGRATIONS;
+use super::schema::{MIGRATIONS, statements_for};
 use super::sql::{Connection, Take, Value};
 use super::traces::wiping::wipe;
-use super::{Job, Standbys, Tx};
+use super::{Job, Standbys, Tx, commit_alone};
 use crate::reserve::Reserve;
 
 /// The most transactions in one commit, so that the first of them does not wait long.
@@ -34,14 +34,20 @@ pub fn start(path: &Path, mut queue: Queue, standbys: Standbys) -> Result<()> {
                 batch.drain(..).for_each(|job| job.finish(Ok(())));
             }
             // If a batch failed, each of its jobs runs alone, so that an error reaches only the one it belongs to.
-            for mut job in batch.drain(..) {
-                let committed = reserve.cover(|| db.commit(|db| job.run(db).map(drop)));
-                job.finish(committed);
+            for job in batch.drain(..) {
+                commit_alone(job, |job| reserve.cover(|| db.commit(|db| job.run(db).map(drop))));
             }
         }
     };
     std::thread::Builder::new().name("store".into()).spawn(serve).context("could not start the store's thread")?;
     Ok(())
+}
+
+/// A damaged page is no outage, because it fails only the transactions that read it.
+pub fn is_outage(error: &rusqlite::Error) -> bool {
+    use ErrorCode::{ConstraintViolation, DatabaseCorrupt, TooBig, TypeMismatch, Unknown};
+    let is_of_a_row = |code| matches!(code, ConstraintViolation | DatabaseCorrupt | TooBig | TypeMismatch | Unknown);
+    error.sqlite_error_code().is_some_and(|code| !is_of_a_row(code))
 }
 
 /// A connection, and whether its file is to be wiped after the open transaction.
@@ -67,7 +73,7 @@ impl Sqlite {
         db.refuse_if_newer()?;
         // The system caches the file too, and can take that memory back. So SQLite keeps 512 KiB, not 2 MB.
         db.0.execute_batch(
-            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON;
              PRAGMA journal_size_limit = 8388608; PRAGMA temp_store = MEMORY; PRAGMA cache_size = -512",
         )?;
         Ok(db)
@@ -142,7 +148,7 @@ impl Connection for Sqlite {
     }
 
     fn define(&mut self, schema: &str) -> Result<()> {
-        Ok(self.0.execute_batch(schema)?)
+        Ok(self.0.execute_batch(&statements_for("SQLite", schema))?)
     }
 
     fn wipe_after_commit(&mut self) -> bool {

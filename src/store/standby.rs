@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, Weak};
 use anyhow::{Context, Result};
 use tokio::sync::oneshot;
 
-use super::{Job, Signal, Store, Transaction, Tx};
+use super::{Job, Outage, Signal, Store, Tx, transactions};
 use crate::sync::locked;
 
 /// Dropping it before it has begun withdraws it.
@@ -31,8 +31,7 @@ impl Store {
         T: Send + 'static,
         F: Fn(&mut Tx) -> Result<T> + Send + 'static,
     {
-        let ((reply, outcome), work) = (oneshot::channel(), Box::new(work));
-        let job: Box<dyn Job> = Box::new(Transaction { work, ran: None, reply, listeners: self.signals.clone() });
+        let (job, outcome) = transactions::job(Box::new(work), &self.signals);
         let waiter = Arc::new(Waiter { wakes_on: Box::new(wakes_on), job: Mutex::new(Some(job)) });
         let mut waiters = locked(&self.standbys.0);
         waiters.retain(|waiter| waiter.strong_count() > 0);
@@ -44,13 +43,13 @@ impl Store {
 impl<T> Standby<T> {
     /// Returns once it has run. Safe to cancel.
     pub async fn outcome(&mut self) -> Result<T> {
-        (&mut self.outcome).await.context("the store has shut down")?
+        (&mut self.outcome).await.context(Outage)?
     }
 
     pub async fn run_now(&mut self, store: &Store) -> Result<T> {
         let job = locked(&self.waiter.job).take();
         if let Some(job) = job {
-            store.jobs.send(job).await.ok().context("the store has shut down")?;
+            store.jobs.send(job).await.ok().context(Outage)?;
         }
         self.outcome().await
     }

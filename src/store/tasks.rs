@@ -8,7 +8,7 @@ use jiff::civil::DateTime;
 use serde::{Deserialize, Serialize};
 
 use super::sql::{Cells, FromSql, Json, words};
-use super::{Alarm, Sender, Tx};
+use super::{Alarm, Culprit, Sender, Tx};
 use crate::clock::Millis;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -184,7 +184,8 @@ impl Task {
 
 impl FromSql for Task {
     fn from_sql(cells: &mut Cells) -> Result<Self> {
-        FromSql::from_sql(cells).map(|(id, Json(task))| Self { id, ..task })
+        let id = i64::from_sql(cells)?;
+        Json::from_sql(cells).map(|Json(task)| Self { id, ..task }).map_err(|error| Culprit::Task(id).blame(error))
     }
 }
 
@@ -203,12 +204,12 @@ impl Tx<'_> {
         if let Some(worker) = self.maybe("SELECT worker FROM tasks WHERE id = ?1", &[&id])?.flatten() {
             self.lock_session(worker)?;
         }
-        self.maybe("SELECT id, body FROM tasks WHERE id = ?1 /* FOR UPDATE */", &[&id])
+        self.maybe("SELECT id, body FROM tasks WHERE id = ?1 AND parked = 0 /* FOR UPDATE */", &[&id])
     }
 
     /// The task that works in `session`, if that is no chat.
     pub fn task_of(&mut self, session: i64) -> Result<Option<Task>> {
-        self.maybe("SELECT id, body FROM tasks WHERE worker = ?1", &[&session])
+        self.maybe("SELECT id, body FROM tasks WHERE worker = ?1 AND parked = 0", &[&session])
     }
 
     /// Stores a locked task, and has the scheduler look at it.
@@ -239,6 +240,12 @@ impl Tx<'_> {
     }
 
     fn write_task(&mut self, task: &Task, changed_at: Millis) -> Result<()> {
+        // These are written only when they change, since each has an index and a foreign key.
+        self.execute(
+            "UPDATE tasks SET home = ?2, audience = ?3
+             WHERE id = ?1 AND (home IS DISTINCT FROM ?2 OR audience IS DISTINCT FROM ?3)",
+            &[&task.id, &task.home, &task.audience],
+        )?;
         self.execute(
             "UPDATE tasks SET worker = ?2, payer = ?3, ended = ?4, since = ?5, body = ?6 WHERE id = ?1",
             &[&task.id, &task.worker, &task.payer, &task.state.has_ended(), &changed_at, &Json(task)],
@@ -321,7 +328,7 @@ impl Tx<'_> {
         // Two statements, so that one scope's tasks are found without reading everyone's.
         let within = if scope.is_some() { "scope = ?1" } else { "scope = COALESCE(?1, scope)" };
         let sql = format!(
-            "SELECT id, body FROM tasks WHERE {within} AND kind = COALESCE(?2, kind) AND ended = ?3
+            "SELECT id, body FROM tasks WHERE {within} AND kind = COALESCE(?2, kind) AND ended = ?3 AND parked = 0
              ORDER BY id DESC LIMIT ?4"
         );
         self.all(&sql, &[&scope, &kind, &ended, &limit])
@@ -329,7 +336,7 @@ impl Tx<'_> {
 
     /// Everyone's, the newest first.
     pub fn tasks_before(&mut self, kind: TaskKind, ended: bool, before: i64, limit: usize) -> Result<Vec<Task>> {
-        let page = "SELECT id, body FROM tasks WHERE kind = ?1 AND ended = ?2 AND id < ?3 ORDER BY id DESC LIMIT ?4";
+        let page = "SELECT id, body FROM tasks WHERE kind = ?1 AND ended = ?2 AND parked = 0 AND id < ?3 ORDER BY id DESC LIMIT ?4";
         self.all(page, &[&kind, &ended, &before, &limit])
     }
 
@@ -345,15 +352,9 @@ impl Tx<'_> {
 
     /// Deletes up to `limit` tasks that ended before `before`, with all that is theirs. Returns how many.
     pub(super) fn expire_tasks(&mut self, before: Millis, limit: usize) -> Result<usize> {
-        let expired: Vec<(i64, Option<i64>)> = self.all(
-            "DELETE FROM tasks WHERE id IN (SELECT id FROM tasks WHERE ended = 1 AND since < ?1 LIMIT ?2)
-             RETURNING id, worker",
-            &[&before, &limit],
-        )?;
-        for &(id, worker) in &expired {
-            self.execute("DELETE FROM runs WHERE task = ?1", &[&id])?;
-            worker.into_iter().try_for_each(|worker| self.delete_worker(worker))?;
-        }
+        let expired = "SELECT id FROM tasks WHERE ended = 1 AND since < ?1 AND parked = 0 LIMIT ?2";
+        let expired: Vec<i64> = self.all(expired, &[&before, &limit])?;
+        expired.iter().try_for_each(|id| self.delete_task(*id))?;
         Ok(expired.len())
     }
 }

@@ -1,11 +1,11 @@
 //! Things to do at a time. A timer is a row; firing it and deleting it are one transaction.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::sql::Json;
-use super::{Signal, Tx};
-use crate::clock::{HOUR, Millis, SECOND};
+use super::{Culprit, Signal, Tx};
+use crate::clock::{HOUR, Millis};
 
 /// How many one transaction fires. Each step of a chat's answer may wait for one such transaction.
 const FIRED_AT_ONCE: usize = 8;
@@ -30,22 +30,7 @@ pub enum Alarm {
     Overdue { call: i64 },
 }
 
-/// The task that an error of [`Tx::fire_timers`] arose from.
-#[derive(Clone, Copy, Debug)]
-pub struct Untended(i64);
-
-impl std::fmt::Display for Untended {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(f, "task {}", self.0)
-    }
-}
-
 impl Tx<'_> {
-    /// Moves a task that cannot be dealt with out of the way of the others.
-    pub fn put_off(&mut self, Untended(task): Untended) -> Result<()> {
-        self.set_timer(&Alarm::Task(task), self.now + 30 * SECOND)
-    }
-
     pub(super) fn set_timer(&mut self, alarm: &Alarm, due_at: Millis) -> Result<()> {
         self.signal(Signal::Timers);
         self.execute(
@@ -93,18 +78,22 @@ impl Tx<'_> {
     /// `tend` is given a task, whose timer it must set or clear. Another node may have done so just before.
     pub fn fire_timers(&mut self, tend: impl Fn(&mut Tx, i64) -> Result<()>) -> Result<Option<Millis>> {
         let due = "SELECT alarm FROM timers WHERE due_at <= ?1 ORDER BY due_at LIMIT ?2";
-        for Json(alarm) in self.all(due, &[&{ self.now }, &FIRED_AT_ONCE])? {
-            let take = "DELETE FROM timers WHERE alarm = ?1 AND due_at <= ?2";
-            match alarm {
-                Alarm::Task(task) => tend(self, task).context(Untended(task))?,
-                _ if self.execute(take, &[&Json(&alarm), &{ self.now }])? == 0 => {}
-                Alarm::Release { session } => self.release_held(session)?,
-                Alarm::Resume { session } => self.resume_deferred(session)?,
-                Alarm::Overdue { call } => self.end_if_overdue(call)?,
-                Alarm::Sweep => self.look_at_clock().and_then(|()| self.sweep())?,
-                Alarm::Tidy => self.tidy_requests()?,
-            }
+        for key in self.all::<String>(due, &[&{ self.now }, &FIRED_AT_ONCE])? {
+            self.blaming(|| Culprit::Timer(key.clone()), |tx| tx.fire_timer(&key, &tend))?;
         }
         self.one("SELECT MIN(due_at) FROM timers", &[])
+    }
+
+    fn fire_timer(&mut self, key: &str, tend: impl Fn(&mut Tx, i64) -> Result<()>) -> Result<()> {
+        let take = "DELETE FROM timers WHERE alarm = ?1 AND due_at <= ?2";
+        match serde_json::from_str(key)? {
+            Alarm::Task(task) => self.blaming(|| Culprit::Task(task), |tx| tend(tx, task)),
+            _ if self.execute(take, &[&key, &{ self.now }])? == 0 => Ok(()),
+            Alarm::Release { session } => self.release_held(session),
+            Alarm::Resume { session } => self.resume_deferred(session),
+            Alarm::Overdue { call } => self.end_if_overdue(call),
+            Alarm::Sweep => self.look_at_clock().and_then(|()| self.sweep()),
+            Alarm::Tidy => self.tidy_requests(),
+        }
     }
 }

@@ -12,7 +12,7 @@ use super::sqlite::Sqlite;
 /// One statement takes up to this many rows, or this many bytes.
 const BATCH: (usize, usize) = (200, 4 << 20);
 
-/// Each with its columns. `sessions` comes first, since others refer to it.
+/// Each with its columns, and after the tables that it refers to. `sessions` comes first, since others refer to it.
 const TABLES: &str = "SELECT name, (SELECT group_concat(name, ', ') FROM pragma_table_info(t.name))
     FROM sqlite_schema t WHERE type = 'table' AND name NOT LIKE 'sqlite%' ORDER BY name <> 'sessions', rowid";
 /// The tables that give out ids, each with the column for them.

@@ -67,16 +67,6 @@ impl Tx<'_> {
         )
     }
 
-    pub(super) fn delete_worker(&mut self, worker: i64) -> Result<()> {
-        self.close_thread(worker)?;
-        for table in ["transcript", "inbox", "grants", "allowances", "compactions", "recalls"] {
-            self.execute(&format!("DELETE FROM {table} WHERE session = ?1"), &[&worker])?;
-        }
-        self.empty_outbox(worker)?;
-        self.dismiss_unknown_calls(worker)?;
-        self.execute("DELETE FROM sessions WHERE id = ?1", &[&worker]).map(drop)
-    }
-
     /// Empties a worker for a run in a fresh context. It follows its parent's choice of model.
     pub fn clear_worker(&mut self, worker: i64, task: &Task) -> Result<()> {
         self.start_anew(worker, &task.sender.person)?;

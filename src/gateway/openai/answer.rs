@@ -81,8 +81,9 @@ impl Answer {
     async fn read(&mut self) {
         let id = self.id;
         match self.store.persist("read an answer", move |tx| tx.response(id)).await {
-            Some(stored) => self.stored = stored,
-            None => self.stored.state = RequestState::Stopped,
+            Ok(Some(stored)) => self.stored = stored,
+            Ok(None) => self.stored.state = RequestState::Stopped,
+            Err(error) => (self.stored.state, self.stored.text) = (RequestState::Failed, format!("{error:#}")),
         }
     }
 
@@ -126,7 +127,9 @@ impl Drop for Answer {
             && self.stored.state.is_open()
             && let Ok(runtime) = tokio::runtime::Handle::try_current()
         {
-            runtime.spawn(async move { store.persist("withdraw a request", move |tx| tx.withdraw_request(id)).await });
+            runtime.spawn(async move {
+                store.persist_or_log("withdraw a request", move |tx| tx.withdraw_request(id)).await
+            });
         }
     }
 }

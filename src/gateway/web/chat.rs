@@ -6,7 +6,7 @@ use anyhow::Result;
 use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
 use axum::{Extension, Json};
-use channels::{Address, Attachment, Author, Body, ChannelConfig, Event, Sink};
+use channels::{Address, Attachment, Author, Body, Event, Sink};
 use futures_util::stream;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -78,8 +78,7 @@ pub async fn send(State(node): State<Node>, Path(chat): Path<String>, Json(messa
         message_id: (!pressed).then_some(key),
         body: Body::Text { text, forwarded: false, quoted: None, attachments: attachments.collect() },
     };
-    let access = ChannelConfig { owners: vec![OWNER.into()], ..ChannelConfig::default() };
-    Ingress::new(node, BROWSER, access).accept(vec![event], None).await.map_err(anyhow::Error::from)?;
+    Ingress::for_owner(node, BROWSER).accept(vec![event], None).await.map_err(anyhow::Error::from)?;
     Ok(Json(json!({ "accepted": true })))
 }
 

@@ -41,7 +41,7 @@ pub async fn retry(State(node): State<Node>, Path(id): Path<String>) -> Reply {
 }
 
 pub async fn discard(State(node): State<Node>, Path(id): Path<String>) -> Reply {
-    act(&node, move |tx| tx.discard(id.parse()?).map(|()| Json(json!({ "discarded": [id] })))).await
+    act(&node, move |tx| tx.discard(id.parse()?).map(|_| Json(json!({ "discarded": [id] })))).await
 }
 
 pub async fn decide(

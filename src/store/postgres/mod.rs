@@ -18,7 +18,7 @@ pub use self::address::Address;
 pub use self::client::Client;
 pub use self::listen::listen;
 use super::sql::{Connection, Value};
-use super::{Job, Signal};
+use super::{Job, Outage, Signal, commit_alone};
 use crate::sync::locked;
 
 const POOL_SIZE: usize = 8;
@@ -36,9 +36,8 @@ pub fn start(address: &Arc<Address>, queue: mpsc::Receiver<Box<dyn Job>>) -> Res
         let queue = queue.clone();
         let next = move || locked(&queue).blocking_recv();
         let serve = move || {
-            while let Some(mut job) = next() {
-                let committed = worker.commit(&mut *job);
-                job.finish(committed);
+            while let Some(job) = next() {
+                commit_alone(job, |job| worker.commit(job));
             }
         };
         std::thread::Builder::new().name("store".into()).spawn(serve).context("could not start the store's threads")?;
@@ -59,7 +58,7 @@ impl Worker {
         let mut attempts = 0;
         loop {
             attempts += 1;
-            let mut client = self.client.take().map_or_else(|| Client::connect(&self.address), Ok)?;
+            let mut client = self.client.take().map_or_else(|| Client::connect(&self.address), Ok).context(Outage)?;
             let outcome = self.attempt(&mut client, job);
             let is_sound = outcome.is_ok() || client.batch("ROLLBACK").is_ok();
             self.client = is_sound.then_some(client);
@@ -67,6 +66,7 @@ impl Worker {
                 Err(error) if attempts < MAX_ATTEMPTS && (!is_sound || lost_a_race(&error)) => {
                     tracing::debug!("running a transaction again: {error:#}");
                 }
+                Err(error) if !is_sound => return Err(error.context(Outage)),
                 outcome => return outcome,
             }
         }
@@ -107,6 +107,12 @@ impl Worker {
             std::thread::sleep(Duration::from_millis(250));
         }
     }
+}
+
+/// The classes of a row's faults are: too many rows, bad data, a broken constraint, too large, and damage.
+pub fn is_outage(error: &tokio_postgres::Error) -> bool {
+    let is_of_a_row = |code: &SqlState| ["21", "22", "23", "54", "XX"].iter().any(|it| code.code().starts_with(it));
+    error.code().map_or(error.is_closed(), |code| !is_of_a_row(code))
 }
 
 fn lost_a_race(error: &anyhow::Error) -> bool {

@@ -42,6 +42,10 @@ fn room() -> Room {
     Room::new(100, 1 << 20)
 }
 
+fn limits() -> SliceLimits<'static> {
+    SliceLimits { day: "day", caps: DailyCaps::default(), context_bytes: &|_| 1000, estimate: &|_, _| Spent::default() }
+}
+
 fn turn() -> Turn {
     Turn::new(Sender::owner(), None)
 }
@@ -108,7 +112,7 @@ impl Fixture {
     /// What is due within a minute, which is longer than any backoff.
     async fn slices(&self) -> Vec<Slice> {
         let epoch = self.epoch;
-        rows(self.run_in(60_000, move |tx| tx.claim_slices(epoch, room(), "day", |_| 1000)).await)
+        rows(self.run_in(60_000, move |tx| tx.claim_slices(epoch, room(), &limits())).await)
     }
 
     async fn effects(&self) -> Vec<Effect> {

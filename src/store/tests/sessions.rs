@@ -177,13 +177,13 @@ async fn a_suspect_waits_out_crashes_that_have_another_cause() {
             tx.evict_earlier(None)?;
             let epoch = tx.join("next", false)?;
             tx.renew(epoch)?;
-            tx.claim_slices(epoch, room(), "day", |_| 1000).map(|_| epoch)
+            tx.claim_slices(epoch, room(), &limits()).map(|_| epoch)
         };
         let mut epoch = store.epoch;
         for minutes in 0..30 {
             epoch = store.run_in(minutes * clock::MINUTE, live).await;
         }
-        let claimed = store.run_in(clock::HOUR, move |tx| tx.claim_slices(epoch, room(), "day", |_| 1000)).await;
+        let claimed = store.run_in(clock::HOUR, move |tx| tx.claim_slices(epoch, room(), &limits())).await;
         assert_eq!(texts(&rows(claimed)[0]), ["slow"]);
     }
 }
@@ -207,7 +207,7 @@ async fn a_claim_stays_within_its_slots_and_its_bytes() {
         let epoch = store.epoch;
         store.run(|tx| (0..10).try_for_each(|chat| say(tx, &chat.to_string(), "ten bytes.").map(drop))).await;
         for (room, expected) in [(Room::new(3, 1000), 3), (Room::new(100, 15), 2)] {
-            let claimed = store.run(move |tx| tx.claim_slices(epoch, room, "day", |_| 1000)).await;
+            let claimed = store.run(move |tx| tx.claim_slices(epoch, room.clone(), &limits())).await;
             assert_eq!((claimed.work.len(), claimed.left_due), (expected, true));
         }
     }

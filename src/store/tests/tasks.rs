@@ -185,7 +185,7 @@ async fn of_unwatched_failures_the_chat_hears_the_first_and_the_pause() {
         let epoch = store.epoch;
         let fail = move |tx: &mut Tx| {
             fire(tx, None)?;
-            let Slice { session, inputs, .. } = &rows(tx.claim_slices(epoch, room(), "day", |_| 1000)?)[0];
+            let Slice { session, inputs, .. } = &rows(tx.claim_slices(epoch, room(), &limits())?)[0];
             let (consumed, deliveries) = (vec![inputs[0].id], vec![Delivery::new(Purpose::Failure, "no model")]);
             let outcome = Outcome::Advance(Box::new(Advance { consumed, deliveries, ..Advance::default() }));
             tx.commit_slice(Fence { session: session.id, version: session.version, epoch }, &outcome, &[])?;

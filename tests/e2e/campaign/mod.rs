@@ -4,6 +4,7 @@
 //! `STEADYCLAW_TEST_KILLS` sets its length, and `STEADYCLAW_TEST_SEED` picks another run.
 
 mod clock;
+mod damage;
 pub mod disk;
 mod leaps;
 mod ledger;
@@ -59,6 +60,7 @@ enum Fault {
     KillsAtACrashPoint,
     KillsWithWorkInFlight,
     FullDisks,
+    DamagedRows,
     ClockJumpsForwards,
     ClockJumpsBackwards,
     ClockJumpsWhileRunning,
@@ -192,6 +194,9 @@ impl Campaign {
         tokio::time::sleep(Duration::from_micros(self.rng.u64(..10_000))).await;
         self.kill().await;
         outage.iter().for_each(|venue| venue.server().come_up());
+        if self.kills() % 10 == 7 {
+            self.damage_a_row();
+        }
         match self.rng.u8(..20) {
             0 => self.let_hours_pass(),
             1 => self.jump(),

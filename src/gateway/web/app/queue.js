@@ -11,7 +11,14 @@ import { overview } from "./shell.js";
  */
 
 /** @type {Record<string, string>} */
-const KINDS = { message: "Message to answer", call: "Tool call", delivery: "Message to send" };
+const KINDS = {
+  message: "Message to answer",
+  call: "Tool call",
+  delivery: "Message to send",
+  event: "Message or command",
+  timer: "Timer",
+  task: "Job or mission",
+};
 
 /** @param {import("./main.js").Visit} visit */
 export function queuePage({ signal }) {
@@ -55,7 +62,7 @@ export function queuePage({ signal }) {
       if (isSure) await change(`/api/queue/${id}/discard`);
     };
     const title = h("h3", "", KINDS[kind], badge(state));
-    const about = facts(id, `${channelName(channel)} ${chat}`, when(since));
+    const about = facts(id, channel && `${channelName(channel)} ${chat}`, when(since));
     const actions =
       kind !== "call" || state === "unknown"
         ? [button("Retry", retry), button("Discard", discard, "quiet danger")]

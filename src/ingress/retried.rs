@@ -1,0 +1,32 @@
+//! Takes in again the parked events that the owner has asked to retry.
+
+use std::convert::Infallible;
+
+use anyhow::Result;
+
+use super::Ingress;
+use crate::engine::{Node, wait_for};
+use crate::store::{FailedEvent, Signal, Tx};
+
+pub async fn admit_retried(node: &Node) -> Infallible {
+    let mut signals = node.store.signals();
+    loop {
+        let shared = node.clone();
+        match node.store.persist("retry a parked event", move |tx| admit_next(tx, &shared)).await {
+            Ok(true) => continue,
+            Ok(false) => {}
+            Err(error) => tracing::error!("{error:#}"),
+        }
+        wait_for(&mut signals, &Signal::RetriedEvents).await;
+    }
+}
+
+/// Says whether there was one. If it fails again, it is parked again.
+fn admit_next(tx: &mut Tx, node: &Node) -> Result<bool> {
+    let Some(FailedEvent { account, event }) = tx.take_retried_event()? else { return Ok(false) };
+    let ingress = match node.engine().config.channels.get(&account) {
+        Some(access) => Ingress::new(node.clone(), &account, access.clone()),
+        None => Ingress::for_owner(node.clone(), &account),
+    };
+    ingress.admit_or_blame(tx, &event).map(|()| true)
+}

@@ -1,0 +1,76 @@
+//! Why a transaction failed: an outage of the whole store, which is waited out, or a fault of one row, which is parked.
+
+use std::fmt;
+use std::io::{self, ErrorKind};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use anyhow::{Result, anyhow};
+
+use super::{FailedEvent, Tx, postgres, sqlite};
+
+/// Marks an error as one that has nothing to do with the transaction that met it.
+#[derive(Debug)]
+pub(super) struct Outage;
+
+impl fmt::Display for Outage {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("the store is unavailable")
+    }
+}
+
+/// Whether the same transaction may succeed later: the disk is full, or the database is locked or away.
+pub fn is_outage(error: &anyhow::Error) -> bool {
+    let is_full = |error: &io::Error| matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded);
+    error.is::<Outage>()
+        || error.downcast_ref().is_some_and(sqlite::is_outage)
+        || error.downcast_ref().is_some_and(postgres::is_outage)
+        || error.downcast_ref().is_some_and(is_full)
+}
+
+/// The row that an error is blamed on. A transaction that fails with one runs again once that row has been parked.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Culprit {
+    /// A slice of this session could not be loaded or committed.
+    Session(i64),
+    Input(i64),
+    Call(i64),
+    Delivery(i64),
+    Compaction(i64),
+    Task(i64),
+    /// By its key in `timers`.
+    Timer(String),
+    Event(Box<FailedEvent>),
+}
+
+impl Culprit {
+    /// Names this row in the error, unless that already names a row within it.
+    pub fn blame(self, error: anyhow::Error) -> anyhow::Error {
+        if error.is::<Self>() || is_outage(&error) { error } else { error.context(self) }
+    }
+}
+
+impl fmt::Display for Culprit {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Session(id) => write!(f, "session {id}"),
+            Self::Input(id) => write!(f, "message m{id}"),
+            Self::Call(id) => write!(f, "call {id}"),
+            Self::Delivery(id) => write!(f, "delivery d{id}"),
+            Self::Compaction(id) => write!(f, "compaction {id}"),
+            Self::Task(id) => write!(f, "task {id}"),
+            Self::Timer(key) => write!(f, "timer {key}"),
+            Self::Event(failed) => write!(f, "an event on {}", failed.account),
+        }
+    }
+}
+
+impl Tx<'_> {
+    /// Runs `work`, and blames an error or a panic in it on one row.
+    pub fn blaming<T>(&mut self, row: impl FnOnce() -> Culprit, work: impl FnOnce(&mut Tx) -> Result<T>) -> Result<T> {
+        without_panic(|| work(self)).map_err(|error| row().blame(error))
+    }
+}
+
+pub(super) fn without_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(work)).map_err(|_| anyhow!("a transaction panicked; this is a bug"))?
+}
