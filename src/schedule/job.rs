@@ -95,6 +95,7 @@ impl NewJob {
             is_watched: false,
             unconfirmed: None,
             made_at: Some(tx.now),
+            made_behind: tx.clock_is_behind()?,
             start_in_words: self.timing.at.clone(),
             caught_up_until: None,
         };
@@ -154,6 +155,7 @@ impl Desk<'_, '_> {
         if let Some(ending) = &ending {
             self.report_run(&mut job, ending.clone())?;
         }
+        self.follow_clock_forward(&mut job);
         let mut due_at = self.take_due_time(&mut job)?;
         let has_events = !self.task.news.is_empty() && self.task.state == TaskState::Active;
         if self.task.run.is_none()

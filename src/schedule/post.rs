@@ -10,13 +10,14 @@ use crate::store::{ChatName, Delivery, Input, MAX_NOTES, NO_SCOPE, ResultOf, Tas
 impl Task {
     /// Why it cannot go on, whatever it is told. It completes "because ...".
     pub fn obstacle(&self, tx: &mut Tx) -> Result<Option<String>> {
-        if tx.is_shut_out(self)? {
+        if tx.is_shut_out(&self.sender.person, &self.scope)? {
             return Ok(Some(format!("its person, `{}`, is shut out", self.sender.person)));
         }
         for chat in [self.home, self.audience] {
             if !self.is_heard_in(tx, chat)? {
                 let session = tx.session(chat)?;
-                let how = if session.scope == NO_SCOPE { "is shut out" } else { "has other rights than it had" };
+                let has_changed = chat == self.home && ![NO_SCOPE, &self.scope].contains(&&*session.scope);
+                let how = if has_changed { "has other rights than it had" } else { "is shut out" };
                 return Ok(Some(format!("its chat, `{}`, {how}", ChatName::from(session))));
             }
         }
@@ -25,7 +26,12 @@ impl Task {
 
     fn is_heard_in(&self, tx: &mut Tx, chat: i64) -> Result<bool> {
         let scope = tx.session(chat)?.scope;
-        Ok(if chat == self.home { scope == self.scope } else { scope != NO_SCOPE })
+        // A private chat's scope is its person.
+        Ok(if chat == self.home {
+            scope == self.scope
+        } else {
+            scope != NO_SCOPE && !tx.is_shut_out(&scope, &scope)?
+        })
     }
 }
 

@@ -1,4 +1,5 @@
-//! What becomes of a task when the clock has been set back since it was last dealt with.
+//! What becomes of a task when the clock has been set back since it was last dealt with, or
+//! was behind when it was made.
 
 use anyhow::Result;
 
@@ -69,6 +70,15 @@ impl Desk<'_, '_> {
             _ => {}
         }
         Ok(())
+    }
+
+    /// A job for one time is not due just because the clock has caught up with where it should have been.
+    pub(super) fn follow_clock_forward(&mut self, job: &mut ScheduledJob) {
+        let now = self.tx.now;
+        let Some(fell_from) = job.made_behind.take_if(|fell_from| now >= *fell_from) else { return };
+        if matches!(job.when, When::At(_)) && self.task.next_at.is_some_and(|at| at < fell_from && now - at > HOUR) {
+            self.read_start_again(job);
+        }
     }
 
     /// "In 20 minutes" was counted from a wrong time. Words that can no longer be read leave the job as it is.

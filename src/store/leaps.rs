@@ -19,13 +19,12 @@ const LONG_GAP: Millis = 7 * DAY;
 const BACK_FOR_GOOD: Millis = 30 * DAY;
 
 /// The times from which rows grow old, as (table, column).
-const STAMPS: [(&str, &str); 11] = [
+const STAMPS: [(&str, &str); 10] = [
     ("seen", "at"),
     ("blobs", "at"),
     ("effects", "since"),
     ("invocations", "since"),
     ("notifications", "at"),
-    ("deliveries", "since"),
     ("inbox", "since"),
     ("parked", "since"),
     ("sessions", "active_at"),
@@ -106,6 +105,11 @@ impl Tx<'_> {
         Ok(stamp > self.course()?.horizon(self.now))
     }
 
+    /// The trusted time that the clock has fallen behind, if it has.
+    pub fn clock_is_behind(&mut self) -> Result<Option<Millis>> {
+        Ok(Some(self.course()?.latest_trusted()).filter(|trusted| trusted - self.now > HOUR))
+    }
+
     /// For the daily sweep.
     pub(super) fn look_at_clock(&mut self) -> Result<()> {
         let mut course = self.course()?;
@@ -170,6 +174,11 @@ impl Tx<'_> {
         for (table, column) in STAMPS {
             self.execute(&format!("UPDATE {table} SET {column} = ?1 WHERE {column} > ?2"), params)?;
         }
+        // A delivery's time is part of its key against repeats, so it stays while an attempt is in doubt.
+        self.execute(
+            "UPDATE deliveries SET since = ?1 WHERE since > ?2 AND (parked = 1 OR (maybe_sent = 0 AND epoch IS NULL))",
+            params,
+        )?;
         self.execute("UPDATE requests SET expires_at = expires_at - at + ?1, at = ?1 WHERE at > ?2", params)?;
         self.execute("UPDATE invocations SET paced_until = ?1 WHERE paced_until > ?2", params)?;
         let rests = "UPDATE sessions SET compact_after = 0 WHERE compact_after > ?1 AND compact_after < ?2";

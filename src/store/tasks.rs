@@ -92,7 +92,10 @@ pub struct ScheduledJob {
     pub unconfirmed: Option<i64>,
     #[serde(default)]
     pub made_at: Option<Millis>,
-    /// Its first time as it was asked for, to be read again if the clock turns out to have been ahead then.
+    /// The time that the clock had fallen behind when it was made.
+    #[serde(default)]
+    pub made_behind: Option<Millis>,
+    /// Its first time as it was asked for, to be read again if the clock turns out to have been wrong then.
     #[serde(default)]
     pub start_in_words: Option<String>,
     /// The times before this had passed when the clock was set back, so none of them is caught up again.
@@ -272,9 +275,14 @@ impl Tx<'_> {
         self.change_task(task)
     }
 
-    /// The members who have tasks, each with a scope that some are in.
+    /// The members who have tasks, or whom a task writes to in private, each with a scope that some are in.
     pub fn members_with_tasks(&mut self) -> Result<Vec<(String, String)>> {
-        self.all("SELECT DISTINCT person, scope FROM tasks WHERE ended = 0 AND person <> 'owner'", &[])
+        self.all(
+            "SELECT person, scope FROM tasks WHERE ended = 0 AND person <> 'owner'
+             UNION SELECT s.scope, s.scope FROM tasks t JOIN sessions s ON s.id = t.audience
+                WHERE t.ended = 0 AND t.audience <> t.home AND s.peer IS NOT NULL",
+            &[],
+        )
     }
 
     /// Notes whether the config admits a member to a scope in which they have tasks, and if not, stops those.
@@ -289,12 +297,12 @@ impl Tx<'_> {
         self.suspend_tasks_of(person, Some(scope))
     }
 
-    /// Whether the task's person is neither admitted by the config nor paired.
-    pub fn is_shut_out(&mut self, task: &Task) -> Result<bool> {
+    /// Whether a member is neither admitted to the scope by the config nor paired.
+    pub fn is_shut_out(&mut self, person: &str, scope: &str) -> Result<bool> {
         self.one(
             "SELECT EXISTS (SELECT 1 FROM shut_out WHERE person = ?1 AND scope = ?2
                 AND NOT EXISTS (SELECT 1 FROM people WHERE account || ':' || id = ?1))",
-            &[&task.sender.person, &task.scope],
+            &[&person, &scope],
         )
     }
 

@@ -128,3 +128,12 @@ async fn a_missions_wait_and_the_quiet_hours_follow_the_clock_back() {
     world.wake_at("2031-03-05T07:00:00Z").await;
     world.owner().expect("Good news").await;
 }
+
+#[tokio::test]
+async fn a_reminder_that_is_set_while_the_clock_is_behind_does_not_come_early() {
+    let mut world = world_at(NOON).await;
+    world.wake_at("2020-01-01T00:00:00Z").await;
+    world.cli(&["cron", "add", "--at", "3d", "--text", "The dentist"]).await;
+    world.wake_at(SOON_AFTER_NOON).await;
+    world.wait_until_next_is(&["cron", "show", "1"], "2031-03-07T12").await;
+}

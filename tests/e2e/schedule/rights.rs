@@ -185,3 +185,16 @@ async fn no_order_claims_to_set_going_a_task_whose_chat_is_shut_out() {
     }
     world.cli(&["cron", "rm", "1"]).await;
 }
+
+#[tokio::test]
+async fn a_job_writes_no_more_to_someone_who_is_taken_out_of_the_config() {
+    let mut world = world_at("2031-03-04T12:00:00Z").await;
+    world.member().ask("/whoami").await;
+    world.cli(&["cron", "add", "--every", "1h", "--text", "News", "--to", &format!("telegram:{MEMBER}")]).await;
+    world.set("channels.telegram.allow_from", "[]");
+    world.wake_at("2031-03-04T12:30:00Z").await;
+    world.wake_at("2031-03-04T13:01:00Z").await;
+    world.owner().expect("I have stopped job 1").await;
+    world.owner().exchange("/tasks resume 1", "is shut out").await;
+    assert_eq!(world.member().all().len(), 1);
+}
