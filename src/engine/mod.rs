@@ -58,7 +58,7 @@ pub use self::watched::{Watch, Watched, Writing};
 use crate::config::Config;
 use crate::home::Home;
 use crate::memory::{Indexing, Memories};
-use crate::store::{OWNER, Session, Store, Tx};
+use crate::store::{OWNER, Sender, Session, Store, Tx};
 use crate::sync::locked;
 use crate::{clock, schedule};
 
@@ -157,12 +157,13 @@ impl Engine {
     }
 
     /// The rights are the sender's, and the folders are the session's scope's.
-    fn caller(&self, session: &Session, role: Role) -> Caller {
+    fn caller(&self, session: &Session, sender: &Sender) -> Caller {
         let (workspace, owns_workspace) = (self.agents.get(&session.agent).workspace.clone(), session.scope == OWNER);
         let (folder, files) =
             (agents::scope_folder(&self.home, &session.scope), self.agents.files(&self.home, session));
         let (state, home) = (folder.join("state"), self.home.root().to_owned());
-        Caller { role, files, state, workspace, owns_workspace, home, untrusted: false }
+        let (role, is_owner_in_private) = (sender.role, sender.role == Role::Owner && sender.person == session.scope);
+        Caller { role, files, state, workspace, owns_workspace, is_owner_in_private, home, untrusted: false }
     }
 }
 

@@ -3,11 +3,11 @@
 use std::borrow::Cow;
 
 use providers::{Price, estimate_tokens};
-use tools::{Caller, Capability, Role, Spec};
+use tools::{Caller, Capability, Spec};
 
 use super::toolbox::Prepared;
 use super::{Budget, Engine, prompt};
-use crate::store::{ChatName, Session};
+use crate::store::{ChatName, Sender, Session};
 
 /// What a small window is given first.
 const ESSENTIAL_TOOLS: &[&str] = &[
@@ -99,8 +99,8 @@ impl Engine {
         Ok(prepared)
     }
 
-    pub fn preamble(&self, session: &Session, role: Role) -> Preamble {
-        let (caller, budget) = (self.caller(session, role), self.budget(session));
+    pub fn preamble(&self, session: &Session, sender: &Sender) -> Preamble {
+        let (caller, budget) = (self.caller(session, sender), self.budget(session));
         let tools = self.tools(session, &caller, budget).into_iter().map(|spec| (spec.name.clone(), tokens(&spec)));
         let system = estimate_tokens(&prompt::compose(&caller, session.in_group, budget).system);
         Preamble { system, tools: tools.collect() }

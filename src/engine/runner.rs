@@ -46,7 +46,7 @@ impl Queue for Effects {
 impl Effects {
     async fn call(&self, effect: Arc<Effect>, stop: CancellationToken) -> Result<()> {
         let (engine, epoch) = (&self.0.engine(), self.0.epoch);
-        let mut caller = engine.caller(&effect.session, effect.call.turn.sender.role);
+        let mut caller = engine.caller(&effect.session, &effect.call.turn.sender);
         caller.untrusted = effect.call.outside;
         let Prepared { mut intent, work } =
             match engine.prepare(&effect.session, &effect.tool, &effect.call.arguments, &caller) {

@@ -100,7 +100,7 @@ async fn step(engine: &Engine, mut slice: Slice, stop: &CancellationToken) -> Re
         return Ok((outcome, Vec::from_iter(calls.iter().map(|it| charge("media", it, &turn.sender.person, &now)))));
     }
 
-    let caller = engine.caller(&slice.session, turn.sender.role);
+    let caller = engine.caller(&slice.session, &turn.sender);
     let mut prompt = prompt::compose(&caller, slice.session.in_group, budget);
     prompt.system.extend(slice.instructions.iter().flat_map(|text| ["\n\n# From the app in use\n", text]));
     prompt.system = engine.mask(prompt.system);

@@ -76,7 +76,7 @@ pub fn usage(tx: &mut Tx, engine: &Engine, arrival: &Arrival) -> Result<Delivery
 
 pub fn context(tx: &mut Tx, engine: &Engine, arrival: &Arrival) -> Result<Delivery> {
     let session = tx.session(arrival.session)?;
-    let (preamble, budget) = (engine.preamble(&session, arrival.sender.role), engine.budget(&session));
+    let (preamble, budget) = (engine.preamble(&session, &arrival.sender), engine.budget(&session));
     let [said, room] =
         [tx.activity(session.id)?.context_bytes, budget.context].map(|it| it as u64 / STORED_BYTES_PER_TOKEN);
     let tools: u64 = preamble.tools.iter().map(|(_, tokens)| tokens).sum();

@@ -9,6 +9,7 @@
 use anyhow::Result;
 use channels::Purpose;
 use providers::Message;
+use tools::Role;
 
 use super::sql::{Json, row};
 use super::{
@@ -236,7 +237,8 @@ impl Tx<'_> {
         let lines = self.lines(session.id, from, end.unwrap_or(target).max(from + 1))?;
         let digest = digest.map(|digest| (digest, extent.summary_outside));
         let person = lines.last().map(|line| line.person.clone()).unwrap_or_default();
-        let spent_by_member = (person != OWNER).then(|| self.spent(day, Some(&person))).transpose()?;
+        let is_member = self.role_of_person(&person)? == Role::Member;
+        let spent_by_member = is_member.then(|| self.spent(day, Some(&person))).transpose()?;
         let spent_by_all = self.spent(day, None)?;
         let work = Compaction { id, session, digest, lines, person, spent_by_member, spent_by_all };
         Ok(Claim::Taken { session: work.session.id, version: work.session.version, bytes, work })

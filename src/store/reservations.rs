@@ -4,6 +4,7 @@
 //! A running slice's estimate stands in its session's row, and counts for as long as the session is claimed.
 
 use anyhow::Result;
+use tools::Role;
 
 use super::{OWNER, Spent, Tx};
 
@@ -47,7 +48,8 @@ impl Tx<'_> {
         if takes_the_rest(by_all, None, caps.for_everyone)? {
             return Ok(Some(Waits::Everyone));
         }
-        Ok((person != OWNER && takes_the_rest(by_person, Some(person), caps.for_a_member)?).then_some(Waits::Person))
+        let is_at_members_cap = person != OWNER && takes_the_rest(by_person, Some(person), caps.for_a_member)?;
+        Ok((is_at_members_cap && self.role_of_person(person)? == Role::Member).then_some(Waits::Person))
     }
 
     pub(super) fn reserve(&mut self, session: i64, Spent { tokens, cost }: Spent) -> Result<()> {

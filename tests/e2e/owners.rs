@@ -64,6 +64,7 @@ async fn a_further_owner_has_every_right_and_nothing_of_the_firsts() {
     for path in ["diary.txt", "../USER.md", "../../../workspace/USER.md"] {
         call(&world, &partner, "read_file", json!({ "path": path })).await;
     }
+    assert_has!(call(&world, &partner, "mcp_search", json!({})).await, "running no-such-program");
     let notes = world.home().join("workspace/USER.md");
     call(&world, &partner, "shell", json!({"command": format!("cat {}", notes.display()), "read": [notes]})).await;
     let own_call = ask_leave(&world, &partner, "echo $((6 * 7)) | tee mine.txt; cat diary.txt").await;
@@ -71,6 +72,8 @@ async fn a_further_owner_has_every_right_and_nothing_of_the_firsts() {
     partner.expect("42").await;
     assert_eq!(world.read(&format!("scopes/telegram+{PARTNER}/files/mine.txt")), "42\n");
     partner.exchange("/usage", "Your use").await;
+    partner.exchange("/compact", "Summarising").await;
+    partner.expect("Compacted").await;
     assert!(world.model.requests().iter().all(|asked| !asked.mentions("attic")));
 }
 

@@ -49,8 +49,10 @@ pub struct Caller {
     pub state: PathBuf,
     /// The folder of the persona and the skills.
     pub workspace: PathBuf,
-    /// Whether the scope is the owner's own, whose `files` lie inside `workspace`. In a group it never is.
+    /// Whether the scope is the first owner's own, whose `files` lie inside `workspace`. In a group it never is.
     pub owns_workspace: bool,
+    /// Whether it is an owner, the first or another, in their own scope.
+    pub is_owner_in_private: bool,
     /// steadyclaw's own folder. Paths are remembered relative to it, because a restore may put it elsewhere.
     pub home: PathBuf,
     /// The model had untrusted text in view when it made the call, so what the call writes is untrusted too.
@@ -66,6 +68,7 @@ impl Caller {
             state: home.join("scopes/owner/state"),
             workspace: workspace.to_owned(),
             owns_workspace: true,
+            is_owner_in_private: true,
             home: home.to_owned(),
             untrusted: false,
         }

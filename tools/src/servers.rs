@@ -16,7 +16,7 @@ use serde_json::{Map, Value, json};
 
 pub use self::catalog::{Catalog, Entry};
 use crate::text::clip;
-use crate::{Action, Caller, Capability, Intent, MAX_OUTPUT_BYTES, Output, PolicyConfig, Role, Spec, parse_arguments};
+use crate::{Action, Caller, Capability, Intent, MAX_OUTPUT_BYTES, Output, PolicyConfig, Spec, parse_arguments};
 
 pub trait Server: Send + Sync + 'static {
     /// For people.
@@ -134,7 +134,9 @@ impl<S: Server> Servers<S> {
     }
 
     fn servers_for(&self, caller: &Caller) -> impl Iterator<Item = &Arc<S>> {
-        self.servers.iter().filter(|server| is_private(caller) || self.policy.opens_server(server.catalog().prefix()))
+        self.servers
+            .iter()
+            .filter(|server| caller.is_owner_in_private || self.policy.opens_server(server.catalog().prefix()))
     }
 
     fn server_of(&self, tool: &str, caller: &Caller) -> Option<&Arc<S>> {
@@ -186,12 +188,8 @@ impl<S: Server> Servers<S> {
 }
 
 /// A server holds the owner's accounts and files, so in a group even the owner has only what members have.
-fn is_private(caller: &Caller) -> bool {
-    caller.role == Role::Owner && caller.owns_workspace
-}
-
 fn allows(policy: &PolicyConfig, caller: &Caller, catalog: &Catalog, tool: &str) -> bool {
-    is_private(caller) || policy.opens_server_tool(catalog.prefix(), tool)
+    caller.is_owner_in_private || policy.opens_server_tool(catalog.prefix(), tool)
 }
 
 fn call<S: Server>(server: &Arc<S>, tool: &str, arguments: Map<String, Value>) -> Action<S::Run> {

@@ -44,7 +44,7 @@ impl Home {
 
     pub fn member(&self) -> Caller {
         let (files, state) = (self.path("scopes/ann/files"), self.path("scopes/ann/state"));
-        Caller { role: Role::Member, files, state, owns_workspace: false, ..self.owner() }
+        Caller { role: Role::Member, files, state, owns_workspace: false, is_owner_in_private: false, ..self.owner() }
     }
 }
 

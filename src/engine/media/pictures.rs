@@ -5,12 +5,12 @@ use base64::prelude::{BASE64_STANDARD, Engine as _};
 use channels::image_type;
 use providers::{Image, Message, Picture};
 use tokio::io::AsyncWriteExt;
-use tools::{Caller, Export, Import, Role};
+use tools::{Caller, Export, Import};
 
 use super::receive::MAX_FOLDER_BYTES;
 use super::size;
 use crate::engine::Engine;
-use crate::store::{OWNER, Session};
+use crate::store::{OWNER, Sender, Session};
 
 /// Encoded, that is the 5 MB which the strictest provider takes.
 pub const MAX_PICTURE_BYTES: usize = 3_750_000;
@@ -51,7 +51,7 @@ impl Engine {
     /// Saves a picture among the owner's files, unless it is there: a client sends its history again and again.
     pub async fn keep_picture(&self, agent: &str, path: String, content: &[u8]) -> Result<Picture> {
         let session = Session { agent: agent.into(), scope: OWNER.into(), ..Session::default() };
-        let (caller, picture) = (self.caller(&session, Role::Owner), Picture { path, bytes: content.len() });
+        let (caller, picture) = (self.caller(&session, &Sender::owner()), Picture { path, bytes: content.len() });
         let _one_at_a_time = self.media.saving.lock().await;
         if load(&picture, &caller).await.is_some() {
             return Ok(picture);

@@ -122,7 +122,7 @@ type Done = (Received, Vec<Completion>);
 
 impl Job<'_> {
     async fn run(&self) -> Result<Done, Setback> {
-        let import = Import::new(&self.path, &self.engine.caller(self.session, self.turn.sender.role));
+        let import = Import::new(&self.path, &self.engine.caller(self.session, &self.turn.sender));
         let (mut saved, bytes) = match self.download(&import).await {
             Ok(saved) => saved,
             Err(setback) => return import.discard().await.map_err(Setback::from).and(Err(setback)),
