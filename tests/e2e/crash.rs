@@ -249,6 +249,7 @@ async fn at_random_under_load() {
     // They are all the owner, so that they append to one log.
     let people: Vec<i64> = (1..=12).collect();
     world.set("channels.telegram.owners", &format!("{people:?}"));
+    world.set("channels.telegram.same_person", &format!("{people:?}"));
     world.model.answer_by(work);
     let mut chats: Vec<_> = people.iter().map(|id| (world.telegram.private(*id), Vec::new())).collect();
 

@@ -42,9 +42,9 @@ async fn a_very_long_answer_comes_as_its_start_and_a_file() {
 async fn a_very_long_answer_comes_in_parts_where_files_are_refused() {
     let world = World::started().await;
     world.telegram.fail_next("sendDocument", Mishap::Refusal(400, "Bad Request: not enough rights to send documents"));
-    world.model.script([Reply::text(paragraphs(10))]);
+    world.model.script([Reply::text(paragraphs(17))]);
     world.owner().exchange("go", "only the start").await;
-    for number in 0..10 {
+    for number in 0..17 {
         world.owner().expect(&format!("part{number}:")).await;
     }
 }

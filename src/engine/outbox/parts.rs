@@ -5,8 +5,8 @@ use channels::{Channel, Chunk};
 use crate::engine::media;
 use crate::store::{Attachment, Delivery};
 
-/// A text that needs more messages than this would flood its chat, and hold up whatever follows it.
-const MAX_CHUNKS: usize = 8;
+/// A longer text would flood its chat, and hold up whatever follows it.
+const MAX_TEXT_BYTES: usize = 64 << 10;
 /// How much of such a text is shown in the chat. It fits in one message on every platform.
 const START_BYTES: usize = 1500;
 pub const WHOLE_TEXT_FILE: &str = "answer.md";
@@ -26,7 +26,7 @@ pub fn parts(channel: &dyn Channel, delivery: &Delivery) -> Vec<Part> {
         (None, limit) => {
             let chunks = text(&delivery.text);
             let fits_a_file = limit.is_some_and(|limit| delivery.text.len() as u64 <= limit);
-            if chunks.len() <= MAX_CHUNKS || !fits_a_file || !delivery.buttons.is_empty() {
+            if delivery.text.len() <= MAX_TEXT_BYTES || !fits_a_file || !delivery.buttons.is_empty() {
                 return chunks;
             }
             text(&start_of(&delivery.text)).into_iter().take(1).chain([Part::WholeText]).chain(chunks).collect()

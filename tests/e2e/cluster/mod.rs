@@ -77,6 +77,7 @@ async fn three_nodes_outlive_a_kill_a_freeze_and_a_crash_of_the_database() {
     // They are all the owner, so that they append to one log, in the workspace that the nodes share.
     let people: Vec<i64> = (1..=24).collect();
     world.set("channels.telegram.owners", &format!("{people:?}"));
+    world.set("channels.telegram.same_person", &format!("{people:?}"));
     world.model.answer_by(|asked| work(asked).slowly(Duration::from_millis(5)));
     let mut load =
         Load { chats: people.iter().map(|id| (world.telegram.private(*id), Vec::new())).collect(), given: 0 };
