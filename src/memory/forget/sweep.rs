@@ -241,7 +241,7 @@ impl<'a> Sweep<'a> {
             }
             MemoKind::Fact if self.eraser.is_all_of(&memo.text) => {
                 changed.memories += 1;
-                self.eraser.add_lines_of(&memo.key);
+                self.take_out_of_recalls(tx, memory, &memo.key)?;
                 return memory.remove(tx, &memo.key).map(|()| None);
             }
             MemoKind::Episode | MemoKind::Reflection => changed.summaries += usize::from(has_changed),
@@ -252,17 +252,21 @@ impl<'a> Sweep<'a> {
             self.report.doubt_entry(&self.eraser, &memo, &self.eraser.doubts(&memo.text));
         }
         if has_changed {
-            self.changed.insert(memo.key.clone());
-            // Where it was recalled, it stands as it was.
-            let space = memory.lock(tx)?.id;
-            let lines = Eraser::of_lines(&[format!("{}, ", memo.key)]);
-            for (session, seq) in tx.shown_in(space, &memo.key)? {
-                for line in tx.turn_around(session, seq)? {
-                    tx.rewrite_line(self.scope, session, &line, &|text| lines.erase(text, Bond::None))?;
-                }
-            }
+            self.take_out_of_recalls(tx, memory, &memo.key)?;
         }
         Ok(has_changed.then_some(memo))
+    }
+
+    /// For another entry that went or changed: where it was recalled, it stands as it was.
+    fn take_out_of_recalls(&mut self, tx: &mut Tx, memory: &Scoped, key: &str) -> Result<()> {
+        self.changed.insert(key.to_owned());
+        let (space, lines) = (memory.lock(tx)?.id, Eraser::of_lines(&[format!("{key}, ")]));
+        for (session, seq) in tx.shown_in(space, key)? {
+            for line in tx.turn_around(session, seq)? {
+                tx.rewrite_line(self.scope, session, &line, &|text| lines.erase(text, Bond::None))?;
+            }
+        }
+        Ok(())
     }
 
     fn was_seen_before(&self, session: i64, end: i64) -> bool {

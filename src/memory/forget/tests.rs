@@ -20,7 +20,10 @@ fn check(eraser: &Eraser, bond: Bond, texts: &[&str]) {
 
 #[test]
 fn a_distinctive_value_goes_in_any_spelling_and_nothing_beside_it() {
-    let cases: [(&str, &[&str]); 10] = [
+    let cases: [(&str, &[&str]); 13] = [
+        ("The guest wifi is HomeNet/zq4711xk", &["Try «zq4711xk» on HomeNet."]),
+        ("My diary is at https://example.com/d/kqzt", &["See https://«example.com/d/kqzt», not example.com/help."]),
+        ("银行卡的PIN是4711", &["好的，是«4711»。"]),
         (
             "Anna's phone number is 555-0134",
             &[

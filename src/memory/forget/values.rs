@@ -39,7 +39,7 @@ impl Found {
         let (text, mut found) = (String::from_iter(text.nfkc()), Self::default());
         let lower = text.to_lowercase();
         let names_a_secret = PASSWORDS.iter().any(|word| lower.contains(word))
-            || lower.split(|c: char| !c.is_ascii_alphanumeric() && c.is_ascii()).any(|word| CODES.contains(&word));
+            || lower.split(|c: char| !c.is_alphabetic() || text::is_dense_letter(c)).any(|word| CODES.contains(&word));
         for sentence in text::sentences(&text) {
             let chunks = sentence.split(|c: char| c.is_whitespace() || text::is_dense_letter(c) || "。、".contains(c));
             let chunks = Vec::from_iter(chunks.filter(|chunk| !chunk.is_empty()));
@@ -62,9 +62,13 @@ impl Found {
         let labelled = chunk.split_once([':', '=']).filter(|(label, rest)| is_plain(label) && !rest.starts_with("//"));
         let chunk = labelled.map_or(chunk, |(_, rest)| rest);
         let key = skeleton(chunk);
-        let is_link = chunk.split_once("://").is_some_and(|(_, rest)| rest.trim_end_matches('/').contains('/'));
-        if is_link || (chunk.contains('@') && key.len() >= 5) {
-            return self.distinctive.insert(chunk);
+        // As in `HomeNet/zq4711xk`, whose second half is quoted alone.
+        let parts = chunk.split(|c: char| !c.is_alphanumeric()).filter(|part| part.len() < chunk.len());
+        parts.filter(|part| part.len() >= LOCAL_DIGITS).for_each(|part| self.add(part, false));
+        let link =
+            chunk.split_once("://").map(|(_, rest)| rest).filter(|rest| rest.trim_end_matches('/').contains('/'));
+        if link.is_some() || (chunk.contains('@') && key.len() >= 5) {
+            return self.distinctive.insert(link.unwrap_or(chunk));
         }
         let numbers = Vec::from_iter(chunk.split(|c: char| !c.is_numeric()).filter(|number| !number.is_empty()));
         let (digits, length) = (numbers.concat(), key.chars().count());

@@ -114,7 +114,12 @@ impl Tx<'_> {
         self.execute(write, &[&session, &line.seq, &line.body])?;
         // A message is posted before it enters the transcript, and a reply after.
         let posted = line.seq + i64::from(line.kind == EntryKind::Reply);
-        self.rewrite_posts(session, (posted, posted), rewrite)?;
+        // So a message and the reply before it have the same number there.
+        let is_its_post =
+            |post: &str| !post.is_empty() && before.text().contains(&post[..post.floor_char_boundary(64)]);
+        self.rewrite_posts(session, (posted, posted), &|post| {
+            if is_its_post(post) { rewrite(post) } else { post.into() }
+        })?;
         if matches!(&message, Message::Assistant(reply) if !reply.calls.is_empty()) {
             let calls = "SELECT id FROM effects WHERE open = 0 AND since >= ?3 AND session = ?1 AND seq = ?2";
             for id in self.all::<i64>(calls, &[&session, &line.seq, &line.at])? {

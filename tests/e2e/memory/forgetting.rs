@@ -270,3 +270,39 @@ async fn a_deleted_session_leaves_its_sub_agents_jobs_files_and_other_chats_sear
     let jobs: Value = world.json(&["cron", "list"]).await;
     assert_eq!(jobs[0]["state"], "active");
 }
+
+#[tokio::test]
+async fn a_forgotten_message_leaves_the_apps_chat_and_the_answer_before_it_stays() {
+    let world = World::started().await;
+    let device = world.pair("phone").await;
+    world.model.script([Reply::text("Good morning."), Reply::text("Noted")]);
+    for (key, message, answer) in [("a", "Hello", "Good morning"), ("b", "I dislike my boss", "Noted")] {
+        device.say(key, message).await;
+        device.hear(answer).await;
+    }
+    world.cli(&["memory", "forget", &found(&world, "boss").await[0]]).await;
+    let chat = device.get("/api/chats/main").await.to_string();
+    assert!(chat.contains("Good morning.") && !chat.contains("boss"), "{chat}");
+}
+
+#[tokio::test]
+async fn a_wipe_that_a_crash_cut_off_is_done_at_the_next_start() {
+    let mut world = World::on_sqlite();
+    add(&world, &format!("{SECRET} ").repeat(900)).await;
+    let store = rusqlite::Connection::open(world.home().join("steadyclaw.db")).unwrap();
+    store.execute_batch("DELETE FROM memories; INSERT INTO wipes (id) VALUES (0)").unwrap();
+    drop(store);
+    assert!(contents(&world.home()).contains(SECRET));
+    world.start().await;
+    wait::until("the wipe", || !contents(&world.home()).contains(SECRET)).await;
+}
+
+#[tokio::test]
+async fn what_the_released_version_stored_leaves_its_file_and_the_migrations_copy() {
+    let world = World::released();
+    let fact = &world.json(&["memory", "list", "--kind", "fact"]).await[0];
+    let text = fact["text"].as_str().unwrap().to_lowercase();
+    assert!(contents(&world.home().join("before-migration-1.db")).to_lowercase().contains(&text));
+    world.cli(&["memory", "forget", fact["id"].as_str().unwrap()]).await;
+    assert_in_no_file(&world, &text);
+}

@@ -231,3 +231,23 @@ async fn hostile_text_is_text_on_every_page() {
         assert_eq!(tab.count("body script, img:not([src='/app/icon.svg'])").await, 0, "{page}");
     }
 }
+
+#[tokio::test]
+async fn the_doubtful_places_of_a_forget_are_kept_or_picked() {
+    let Some(browser) = Browser::start() else { return };
+    let world = World::started().await;
+    for fact in ["My sister is vegetarian", "Vegetarian menus suit me", "I am vegetarian"] {
+        world.cli(&["memory", "add", fact]).await;
+    }
+    let tab = browser.paired(&world, "laptop").await;
+    tab.click("Memory").await;
+    tab.see("I am vegetarian").await;
+    tab.evaluate("document.querySelector('[aria-label=Forget]').click()").await;
+    tab.find("dialog").await;
+    tab.evaluate("document.querySelector('dialog .danger').click()").await;
+    tab.see("Do these tell of it too?").await;
+    tab.evaluate("document.querySelector('section li .quiet').click()").await;
+    tab.click("Forget too").await;
+    tab.miss("menus suit me").await;
+    assert_eq!(world.json(&["memory", "list"]).await[0]["text"], "My sister is vegetarian");
+}
