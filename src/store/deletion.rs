@@ -30,7 +30,8 @@ impl Tx<'_> {
             self.dismiss_unknown_calls(session)?;
             self.execute(
                 "UPDATE sessions SET scope = ?2, next_seq = 0, fresh_from = 0, context_start = 0, summarized = 0,
-                    filed = 0, bytes = 0, summary = NULL, digest = NULL, instructions = NULL, turn = NULL, due_at = NULL
+                    filed = 0, bytes = 0, summary = NULL, digest = NULL, instructions = NULL, turn = NULL, due_at = NULL,
+                    new_digest = NULL, new_summarized = NULL
                  WHERE id = ?1",
                 &[&session, &NO_SCOPE],
             )?;

@@ -102,6 +102,7 @@ impl Tx<'_> {
         for table in ["transcript", "inbox", "recalls", "effects", "requests"] {
             self.execute(&format!("DELETE FROM {table} WHERE session = ?1"), &[&id])?;
         }
+        self.execute("DELETE FROM parked WHERE session = ?1 AND kind = 'event'", &[&id])?;
         // Its numbers are not used again, for facts name them as their source.
         self.execute(
             "UPDATE sessions SET filed = next_seq, instructions = NULL, new_digest = NULL WHERE id = ?1",

@@ -26,10 +26,11 @@ const IN_SCOPE: &str = "session IN (SELECT id FROM sessions WHERE scope = ?1)";
 const CALLS_IN_SCOPE: &str = "COALESCE(NULLIF((SELECT scope FROM sessions WHERE id = session), ''), person) = ?1";
 const CALLS: Records =
     Records { table: "effects", key: "id", of_scope: CALLS_IN_SCOPE, plain: &["summary"], json: &["body"] };
-const RECORDS: [Records; 8] = [
+const RECORDS: [Records; 9] = [
     CALLS,
     Records { table: "inbox", key: "id", of_scope: IN_SCOPE, plain: &["cause"], json: &["body"] },
     Records { table: "deliveries", key: "id", of_scope: IN_SCOPE, plain: &["cause"], json: &["body"] },
+    Records { table: "parked", key: "id", of_scope: IN_SCOPE, plain: &["cause"], json: &["body"] },
     Records { table: "posts", key: "id", of_scope: IN_SCOPE, plain: &["text"], json: &[] },
     Records {
         table: "requests",

@@ -306,3 +306,18 @@ async fn what_the_released_version_stored_leaves_its_file_and_the_migrations_cop
     world.cli(&["memory", "forget", fact["id"].as_str().unwrap()]).await;
     assert_in_no_file(&world, &text);
 }
+
+#[tokio::test]
+async fn a_parked_event_is_reached_by_a_forget_and_by_a_delete() {
+    let mut world = World::on_sqlite().running().await;
+    world.owner().ask("Hello").await;
+    world.stop().await;
+    let event = json!({"event": {"body": {"text": {"text": "Tell the okapi zq4711xk"}}}}).to_string();
+    let park = "INSERT INTO parked (kind, key, session, since, cause, body) VALUES ('event', 'a', 1, 0, '', ?1)";
+    rusqlite::Connection::open(world.home().join("steadyclaw.db")).unwrap().execute(park, [event]).unwrap();
+    world.cli(&["memory", "forget", &add(&world, WIFI).await]).await;
+    assert_in_no_file(&world, SECRET);
+    assert!(contents(&world.home()).contains("okapi"));
+    world.cli(&["sessions", "delete", "1"]).await;
+    assert_in_no_file(&world, "okapi");
+}
