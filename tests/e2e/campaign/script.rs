@@ -108,9 +108,11 @@ pub fn answer(asked: &Asked) -> Reply {
         return Reply::text("A summary.");
     }
     let news = asked.turns.rsplit(|turn| matches!(turn, Turn::Assistant { .. })).next().unwrap();
-    // Neither a request that is said to be in hand already, nor a note of what a job has sent, asks for anything.
+    // A request that is in hand already, a note of what a job has sent and a list of past calls ask for nothing.
     let news = news.iter().map(Turn::text).filter(|text| !text.contains("You have already worked on what follows"));
-    let news = news.flat_map(|text| text.split('[')).filter(|part| !part.starts_with("Task "));
+    let news = news
+        .flat_map(|text| text.split('['))
+        .filter(|part| !part.starts_with("Task ") && !part.starts_with("From memory"));
     let mut words = news.flat_map(words);
     let (mut paragraphs, mut call, mut is_slow) = (Vec::new(), None, false);
     while let Some(word) = words.next() {

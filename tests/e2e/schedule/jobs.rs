@@ -223,8 +223,9 @@ async fn a_damaged_job_holds_no_other_up() {
     let store = rusqlite::Connection::open(world.home().join("steadyclaw.db")).unwrap();
     store.execute_batch("UPDATE tasks SET body = '{' WHERE id = 1").unwrap();
     world.start().await;
+    world.owner().expect("I have stopped job 1").await;
+    world.owner().expect("a stored row is damaged").await;
     world.owner().expect("Sound").await;
-    world.wait_for_log("task 1: a stored row is damaged").await;
 }
 
 #[tokio::test]
