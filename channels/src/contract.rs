@@ -31,7 +31,7 @@ pub trait Channel: Send + Sync {
 
     /// What the account that [`Channel::identify`] accepts still lacks, also in these groups. It changes nothing and
     /// takes no event, so a process that is listening does not notice.
-    async fn shortfalls(&self, _groups: &[String]) -> Result<Vec<Shortfall>, Error> {
+    async fn missing_permissions(&self, _groups: &[String]) -> Result<Vec<MissingPermission>, Error> {
         Ok(Vec::new())
     }
 
@@ -248,14 +248,14 @@ pub struct Pace {
 
 /// A right or a setting that an account lacks.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Shortfall {
+pub struct MissingPermission {
     /// Whether not even a private chat works.
     pub is_fatal: bool,
     pub what: String,
     pub fix: String,
 }
 
-impl Shortfall {
+impl MissingPermission {
     pub(crate) fn partial(what: impl Into<String>, fix: impl Into<String>) -> Self {
         Self { is_fatal: false, what: what.into(), fix: fix.into() }
     }

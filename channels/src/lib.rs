@@ -8,6 +8,7 @@ mod feishu;
 mod incoming;
 mod markup;
 mod memo;
+mod platform;
 mod slack;
 pub mod socket;
 mod telegram;
@@ -17,10 +18,18 @@ use std::sync::Arc;
 
 pub use config::ChannelConfig;
 pub use contract::*;
-pub use discord::PERMISSIONS as DISCORD_PERMISSIONS;
-pub use feishu::SCOPES as FEISHU_SCOPES;
-pub use slack::manifest as slack_manifest;
+pub use platform::{Credential, DefaultPlatform, Platform};
+pub use telegram::setup::DEFAULT;
 pub use transport::Clients;
+
+/// Every platform that there is an adapter for. The default one comes first.
+pub const PLATFORMS: &[&Platform] = &[
+    &telegram::setup::TELEGRAM,
+    &discord::setup::DISCORD,
+    &slack::setup::SLACK,
+    &feishu::setup::FEISHU,
+    &feishu::setup::LARK,
+];
 
 /// Makes the adapter for the account in `[channels.NAME]`, without any I/O.
 pub fn open(
@@ -29,15 +38,10 @@ pub fn open(
     http: Clients,
     commands: &'static [Command],
 ) -> Result<Arc<dyn Channel>, Error> {
-    match config.kind.as_deref().unwrap_or(name).trim().to_ascii_lowercase().as_str() {
-        "telegram" => Ok(Arc::new(telegram::Telegram::new(name, config, http.calls, commands)?)),
-        "discord" => Ok(Arc::new(discord::Discord::new(name, config, http, commands)?)),
-        "slack" => Ok(Arc::new(slack::Slack::new(name, config, http, commands)?)),
-        "feishu" => Ok(Arc::new(feishu::Feishu::new(name, config, http, feishu::FEISHU_URL)?)),
-        "lark" => Ok(Arc::new(feishu::Feishu::new(name, config, http, feishu::LARK_URL)?)),
-        kind => Err(Error::Account(format!(
-            "there is no channel of the kind {kind:?}; set channels.{name}.kind to telegram, discord, slack, \
-             feishu or lark"
-        ))),
-    }
+    let kind = config.kind.as_deref().unwrap_or(name).trim().to_ascii_lowercase();
+    let platform = Platform::named(&kind).ok_or_else(|| {
+        let known = platform::one_of(PLATFORMS);
+        Error::Account(format!("there is no channel of the kind {kind:?}; set channels.{name}.kind to {known}"))
+    })?;
+    (platform.open)(platform::Account { name, config, http, commands })
 }

@@ -113,7 +113,7 @@ fn usual_table(key: &str) -> Option<String> {
         "model" | "fallbacks" | "timezone" => Some("agent".into()),
         "api_key" | "base_url" => Some("providers.NAME".into()),
         "token" | "owners" | "allow_from" => Some("channels.NAME".into()),
-        "telegram" | "discord" | "slack" | "feishu" | "lark" => Some(format!("channels.{key}")),
+        _ if channels::Platform::named(key).is_some() => Some(format!("channels.{key}")),
         _ => Preset::named(key).map(|preset| format!("providers.{}", Key::new(preset.name))),
     }
 }

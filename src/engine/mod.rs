@@ -147,9 +147,9 @@ impl Engine {
         };
     }
 
-    /// Whether the account is on a chat platform, and so no terminal or browser.
+    /// Whether the account is on a chat platform, as opposed to a terminal, a browser or the API.
     pub fn is_platform(&self, account: &str) -> bool {
-        self.channel(account).is_some_and(|channel| channel.drafts().is_some())
+        self.config.channels.contains_key(account)
     }
 
     fn channel(&self, account: &str) -> Option<Arc<dyn Channel>> {

@@ -10,6 +10,7 @@ mod markdown;
 mod message;
 mod rights;
 mod send;
+pub(crate) mod setup;
 
 use std::collections::VecDeque;
 use std::convert::Infallible;
@@ -26,14 +27,14 @@ use self::api::Api;
 use self::message::{Message, Room, User};
 use crate::memo::Memo;
 use crate::{
-    Address, Channel, ChannelConfig, Chunk, Clients, Command, Drafts, Error, Files, Outgoing, Pace, Shortfall, Sink,
-    markup,
+    Address, Channel, ChannelConfig, Chunk, Clients, Command, Drafts, Error, Files, MissingPermission, Outgoing, Pace,
+    Sink, markup,
 };
 
 const PLATFORM: &str = "Discord";
 
 /// What the bot needs in a server, as an invitation names it.
-pub const PERMISSIONS: u64 = Permissions::VIEW_CHANNEL
+const PERMISSIONS: u64 = Permissions::VIEW_CHANNEL
     .union(Permissions::SEND_MESSAGES)
     .union(Permissions::SEND_MESSAGES_IN_THREADS)
     .union(Permissions::READ_MESSAGE_HISTORY)
@@ -89,8 +90,8 @@ impl Channel for Discord {
         Ok(self.me().await?.handle())
     }
 
-    async fn shortfalls(&self, groups: &[String]) -> Result<Vec<Shortfall>, Error> {
-        rights::shortfalls(&self.api, groups).await
+    async fn missing_permissions(&self, groups: &[String]) -> Result<Vec<MissingPermission>, Error> {
+        rights::missing_permissions(&self.api, groups).await
     }
 
     fn render(&self, markdown: &str) -> Vec<Chunk> {

@@ -7,7 +7,7 @@ use serenity::all::ApplicationFlags;
 
 use super::api::Api;
 use super::{PERMISSIONS, snowflake};
-use crate::{Error, Shortfall};
+use crate::{Error, MissingPermission};
 
 /// The second is that of a bot in under a hundred servers.
 const MESSAGE_CONTENT: ApplicationFlags =
@@ -21,16 +21,16 @@ struct Application {
     interactions_endpoint_url: Option<String>,
 }
 
-pub(super) async fn shortfalls(api: &Api, groups: &[String]) -> Result<Vec<Shortfall>, Error> {
+pub(super) async fn missing_permissions(api: &Api, groups: &[String]) -> Result<Vec<MissingPermission>, Error> {
     let application: Application = api.get("/applications/@me").await?;
     let mut found = Vec::new();
     if !application.flags.intersects(MESSAGE_CONTENT) {
         let what = "Message Content Intent is off, so Discord will not let the bot connect".into();
         let fix = "turn it on, on the Bot page of Discord's developer portal".into();
-        found.push(Shortfall { is_fatal: true, what, fix });
+        found.push(MissingPermission { is_fatal: true, what, fix });
     }
     if application.interactions_endpoint_url.is_some_and(|url| !url.is_empty()) {
-        found.push(Shortfall::partial(
+        found.push(MissingPermission::partial(
             "slash commands and buttons go to another program",
             "clear the Interactions Endpoint URL, on the General Information page of Discord's developer portal",
         ));
@@ -38,15 +38,15 @@ pub(super) async fn shortfalls(api: &Api, groups: &[String]) -> Result<Vec<Short
     if application.approximate_guild_count == Some(0) {
         let query = format!("client_id={}&scope=bot+applications.commands&permissions={PERMISSIONS}", application.id);
         let fix = format!("add it to one: https://discord.com/oauth2/authorize?{query}");
-        found.push(Shortfall::partial("the bot is in no server, so nobody can write to it", fix));
+        found.push(MissingPermission::partial("the bot is in no server, so nobody can write to it", fix));
     }
     found.extend(try_join_all(groups.iter().map(|group| in_channel(api, group))).await?.into_iter().flatten());
     Ok(found)
 }
 
-async fn in_channel(api: &Api, channel: &str) -> Result<Option<Shortfall>, Error> {
+async fn in_channel(api: &Api, channel: &str) -> Result<Option<MissingPermission>, Error> {
     match async { api.run(Method::GET, &format!("/channels/{}", snowflake(channel)?), None).await }.await {
-        Err(Error::Refused(_)) => Ok(Some(Shortfall::partial(
+        Err(Error::Refused(_)) => Ok(Some(MissingPermission::partial(
             format!("the bot cannot see the channel {channel}"),
             format!("give it View Channels there, or correct {}.groups", api.table),
         ))),

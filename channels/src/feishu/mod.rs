@@ -10,6 +10,7 @@ mod listen;
 mod message;
 mod rights;
 mod send;
+pub(crate) mod setup;
 
 use std::convert::Infallible;
 use std::sync::atomic::AtomicU64;
@@ -24,16 +25,14 @@ use self::api::Api;
 use crate::incoming::Parent;
 use crate::memo::Memo;
 use crate::{
-    Address, Channel, ChannelConfig, Chunk, Clients, Drafts, Error, Files, Outgoing, Pace, Shortfall, Sink, markup,
-    transport,
+    Address, Channel, ChannelConfig, Chunk, Clients, Drafts, Error, Files, MissingPermission, Outgoing, Pace, Sink,
+    markup, transport,
 };
 
 const PLATFORM: &str = "Feishu";
-pub(crate) const FEISHU_URL: &str = "https://open.feishu.cn";
-pub(crate) const LARK_URL: &str = "https://open.larksuite.com";
 
 /// What the app must be granted.
-pub const SCOPES: [&str; 10] = [
+const SCOPES: [&str; 10] = [
     "cardkit:card:write",
     "contact:contact.base:readonly",
     "contact:user.base:readonly",
@@ -114,8 +113,8 @@ impl Channel for Feishu {
         Ok(self.me().await?.handle())
     }
 
-    async fn shortfalls(&self, _groups: &[String]) -> Result<Vec<Shortfall>, Error> {
-        rights::shortfalls(&self.api).await
+    async fn missing_permissions(&self, _groups: &[String]) -> Result<Vec<MissingPermission>, Error> {
+        rights::missing_permissions(&self.api).await
     }
 
     fn render(&self, markdown: &str) -> Vec<Chunk> {

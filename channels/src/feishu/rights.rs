@@ -4,7 +4,7 @@ use serde::Deserialize;
 
 use super::SCOPES;
 use super::api::Api;
-use crate::{Error, Shortfall};
+use crate::{Error, MissingPermission};
 
 /// Without these a private chat cannot work.
 const ESSENTIAL_SCOPES: [&str; 2] = ["im:message.p2p_msg:readonly", "im:message:send_as_bot"];
@@ -24,7 +24,7 @@ struct Scope {
     grant_status: u8,
 }
 
-pub(super) async fn shortfalls(api: &Api) -> Result<Vec<Shortfall>, Error> {
+pub(super) async fn missing_permissions(api: &Api) -> Result<Vec<MissingPermission>, Error> {
     let Listing { mut scopes } = api.get("/application/v6/scopes", &[]).await?;
     scopes.retain(|scope| scope.grant_status == GRANTED && scope.scope_type.as_deref() != Some("user"));
     // A scope such as `im:message` holds its narrower ones.
@@ -33,7 +33,7 @@ pub(super) async fn shortfalls(api: &Api) -> Result<Vec<Shortfall>, Error> {
         scopes.iter().any(|scope| scope.scope_name == wanted || scope.scope_name == wider)
     };
     let missing = Vec::from_iter(SCOPES.into_iter().filter(|scope| !is_granted(scope)));
-    Ok(Vec::from_iter((!missing.is_empty()).then(|| Shortfall {
+    Ok(Vec::from_iter((!missing.is_empty()).then(|| MissingPermission {
         is_fatal: missing.iter().any(|scope| ESSENTIAL_SCOPES.contains(scope)),
         what: format!("the app lacks {}", missing.join(", ")),
         fix: "add what it lacks under Permissions & Scopes, and publish a version".into(),

@@ -6,7 +6,7 @@ use serde_json::json;
 use super::PLATFORM;
 use super::api::Api;
 use crate::transport::{self, Answer};
-use crate::{Error, Shortfall};
+use crate::{Error, MissingPermission};
 
 /// Without these a private chat cannot work. Any other is missed when it is needed.
 const ESSENTIAL_SCOPES: [&str; 2] = ["chat:write", "im:history"];
@@ -49,11 +49,11 @@ pub fn manifest() -> String {
     format!("{manifest:#}")
 }
 
-pub(super) async fn shortfalls(api: &Api) -> Result<Vec<Shortfall>, Error> {
+pub(super) async fn missing_permissions(api: &Api) -> Result<Vec<MissingPermission>, Error> {
     let missing = missing(&api.exchange("auth.test", json!({})).await?, &OTHER_SCOPES);
     let lack = || format!("the app lacks {}", missing.join(", "));
     let fix = "add what it lacks under OAuth & Permissions, and reinstall the app";
-    Ok(Vec::from_iter((!missing.is_empty()).then(|| Shortfall::partial(lack(), fix))))
+    Ok(Vec::from_iter((!missing.is_empty()).then(|| MissingPermission::partial(lack(), fix))))
 }
 
 /// Every answer lists the token's scopes, unless a proxy has dropped the header.

@@ -9,6 +9,7 @@ mod listen;
 mod message;
 mod mrkdwn;
 mod send;
+pub(crate) mod setup;
 
 use std::convert::Infallible;
 use std::time::Duration;
@@ -18,11 +19,11 @@ use tokio::sync::OnceCell;
 
 use self::api::Api;
 use self::app::Me;
-pub use self::app::manifest;
 use crate::incoming::Parent;
 use crate::memo::Memo;
 use crate::{
-    Address, Channel, ChannelConfig, Chunk, Clients, Command, Drafts, Error, Files, Outgoing, Pace, Shortfall, Sink,
+    Address, Channel, ChannelConfig, Chunk, Clients, Command, Drafts, Error, Files, MissingPermission, Outgoing, Pace,
+    Sink,
 };
 
 const PLATFORM: &str = "Slack";
@@ -61,8 +62,8 @@ impl Channel for Slack {
         self.api.socket_url().await.map(|_| handle)
     }
 
-    async fn shortfalls(&self, _groups: &[String]) -> Result<Vec<Shortfall>, Error> {
-        app::shortfalls(&self.api).await
+    async fn missing_permissions(&self, _groups: &[String]) -> Result<Vec<MissingPermission>, Error> {
+        app::missing_permissions(&self.api).await
     }
 
     fn render(&self, markdown: &str) -> Vec<Chunk> {

@@ -7,6 +7,7 @@ pub(crate) mod html;
 mod media;
 mod poll;
 mod rights;
+pub(crate) mod setup;
 mod update;
 mod words;
 
@@ -23,7 +24,8 @@ use tokio::sync::OnceCell;
 
 use self::api::{Api, Failure};
 use crate::{
-    Address, Channel, ChannelConfig, Chunk, Command, Drafts, Error, Files, Outgoing, Pace, Shortfall, Sink, markup,
+    Address, Channel, ChannelConfig, Chunk, Command, Drafts, Error, Files, MissingPermission, Outgoing, Pace, Sink,
+    markup,
 };
 
 /// Telegram would fetch a link to preview it, which lets a model that has read a hostile page send data out.
@@ -76,8 +78,8 @@ impl Channel for Telegram {
         Ok(self.me().await?.handle)
     }
 
-    async fn shortfalls(&self, groups: &[String]) -> Result<Vec<Shortfall>, Error> {
-        rights::shortfalls(&self.api, groups).await
+    async fn missing_permissions(&self, groups: &[String]) -> Result<Vec<MissingPermission>, Error> {
+        rights::missing_permissions(&self.api, groups).await
     }
 
     fn render(&self, markdown: &str) -> Vec<Chunk> {

@@ -7,7 +7,7 @@ use teloxide_core::types::{ChatId, UserId};
 
 use super::api::Api;
 use super::number;
-use crate::{Error, Shortfall};
+use crate::{Error, MissingPermission};
 
 #[derive(Deserialize)]
 struct Bot {
@@ -27,12 +27,12 @@ struct Member {
     status: String,
 }
 
-pub(super) async fn shortfalls(api: &Api, groups: &[String]) -> Result<Vec<Shortfall>, Error> {
+pub(super) async fn missing_permissions(api: &Api, groups: &[String]) -> Result<Vec<MissingPermission>, Error> {
     let bot: Bot = api.call(&GetMe::new()).await?;
     let Webhook { url } = api.call(&GetWebhookInfo::new()).await?;
     // The address is left out: it often holds the other program's secret.
     let webhook = (!url.is_empty()).then(|| {
-        Shortfall::partial(
+        MissingPermission::partial(
             "a webhook is set, so another program gets this bot's messages until steadyclaw removes it",
             "stop that program, or give each a bot of its own",
         )
@@ -41,7 +41,7 @@ pub(super) async fn shortfalls(api: &Api, groups: &[String]) -> Result<Vec<Short
     Ok(webhook.into_iter().chain(in_groups.into_iter().flatten()).collect())
 }
 
-async fn in_group(api: &Api, bot: &Bot, group: &str) -> Result<Option<Shortfall>, Error> {
+async fn in_group(api: &Api, bot: &Bot, group: &str) -> Result<Option<MissingPermission>, Error> {
     let ask = async { Ok(api.call::<_, Member>(&GetChatMember::new(ChatId(number(group)?), bot.id)).await?.status) };
     let key = format!("{}.groups", api.table);
     let (what, fix) = match ask.await.as_deref() {
@@ -58,5 +58,5 @@ async fn in_group(api: &Api, bot: &Bot, group: &str) -> Result<Option<Shortfall>
             "make it an admin there, or send /setprivacy to @BotFather, choose Disable, and add the bot again".into(),
         ),
     };
-    Ok(Some(Shortfall::partial(what, fix)))
+    Ok(Some(MissingPermission::partial(what, fix)))
 }

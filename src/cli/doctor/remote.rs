@@ -72,7 +72,7 @@ async fn channel(name: &str, account: &ChannelConfig) -> Result<Vec<Finding>> {
     let clients = http::clients(account.proxy.as_deref()).map_err(|why| anyhow!(why))?;
     let channel = channels::open(name, account, clients, &[])?;
     let bot = channel.identify().await?;
-    let faults = match channel.shortfalls(&account.groups).await {
+    let faults = match channel.missing_permissions(&account.groups).await {
         Ok(found) => found.into_iter().map(|it| Finding::fault(it.is_fatal, it.what, it.fix)).collect(),
         Err(error) => vec![Finding::warning(
             format!("the bot is {bot}, but its rights could not be read: {error}"),

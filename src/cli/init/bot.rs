@@ -1,12 +1,12 @@
 //! Takes a bot's credentials, and sees that they work.
 
 use anyhow::{Context, Result, anyhow};
+use channels::{Credential, DEFAULT, Platform};
 use toml_edit::{Array, Value};
 
 use super::Flags;
 use super::ask::Asker;
 use super::discover::variable;
-use super::platform::{Credential, Platform};
 use crate::cli::output::note;
 use crate::config::Draft;
 use crate::http;
@@ -15,23 +15,23 @@ use crate::http;
 pub struct Bot {
     pub account: String,
     pub name: String,
-    pub way_in: String,
+    pub first_chat: String,
 }
 
 /// A credential that need not be asked for, and where it was found.
 type Found = (String, String);
 
 pub async fn set_up(draft: &mut Draft, flags: &Flags, asker: &mut Asker) -> Result<Option<Bot>> {
-    let platform = flags.platform.unwrap_or_default();
-    let mut offer: Option<Vec<Found>> = platform.credentials().iter().map(|it| find(draft, platform, it)).collect();
+    let platform = flags.platform.unwrap_or(DEFAULT.platform);
+    let mut offer: Option<Vec<Found>> = platform.credentials.iter().map(|it| find(draft, platform, it)).collect();
     // Credentials that are merely lying about may be another program's, so they are used only on request.
-    let is_wanted = flags.telegram_token.is_some()
-        || flags.telegram_api_url.is_some()
+    let is_wanted = flags.bot_token.is_some()
+        || flags.bot_api_url.is_some()
         || !flags.owner.is_empty()
         || flags.platform.is_some() && !asker.asks();
     loop {
         let values = if is_wanted {
-            let given = flags.telegram_token.clone().map(|token| vec![token]);
+            let given = flags.bot_token.clone().map(|token| vec![token]);
             given.or(offer.take().map(values)).with_context(|| what_to_give(platform))?
         } else if let Some(values) = ask(platform, offer.take(), asker).await? {
             values
@@ -49,9 +49,9 @@ pub async fn set_up(draft: &mut Draft, flags: &Flags, asker: &mut Asker) -> Resu
     }
 }
 
-fn find(draft: &Draft, platform: Platform, credential: &Credential) -> Option<Found> {
+fn find(draft: &Draft, platform: &Platform, credential: &Credential) -> Option<Found> {
     let (key, name) =
-        (format!("channels.{}.{}", platform.account(), credential.key), platform.variable(credential.variable));
+        (format!("channels.{}.{}", platform.name, credential.key), platform.variable(credential.variable));
     let by_variable = || variable(&name).map(|_| (format!("${{{name}}}"), name.clone()));
     draft.text(&key).map(|value| (value, "the config".into())).or_else(by_variable)
 }
@@ -60,39 +60,39 @@ fn values(found: Vec<Found>) -> Vec<String> {
     found.into_iter().map(|(value, _)| value).collect()
 }
 
-fn what_to_give(platform: Platform) -> String {
-    let names: Vec<_> = platform.credentials().iter().map(|it| platform.variable(it.variable)).collect();
-    match platform {
-        Platform::Telegram => format!("give the bot's token with --telegram-token, or in {}", names[0]),
-        _ => format!("set {}, which you get like this:\n{}", names.join(" and "), platform.guide()),
+fn what_to_give(platform: &Platform) -> String {
+    let names: Vec<_> = platform.credentials.iter().map(|it| platform.variable(it.variable)).collect();
+    match platform == DEFAULT.platform {
+        true => format!("give the bot's token with --{}, or in {}", DEFAULT.token_flag, names[0]),
+        false => format!("set {}, which you get like this:\n{}", names.join(" and "), (platform.guide)()),
     }
 }
 
-async fn ask(platform: Platform, offer: Option<Vec<Found>>, asker: &mut Asker) -> Result<Option<Vec<String>>> {
+async fn ask(platform: &Platform, offer: Option<Vec<Found>>, asker: &mut Asker) -> Result<Option<Vec<String>>> {
     if let Some(found) = offer
-        && asker.confirm(&format!("Use the {} bot that is in {}?", platform.title(), found[0].1)).await?
+        && asker.confirm(&format!("Use the {} bot that is in {}?", platform.title, found[0].1)).await?
     {
         return Ok(asker.asks().then(|| values(found)));
     }
     if asker.asks() {
-        note(platform.guide());
+        note((platform.guide)());
     }
     let mut values = Vec::new();
-    for Credential { question, .. } in platform.credentials() {
-        let Some(value) = asker.secret(&format!("{question}, or Enter to skip")).await? else { return Ok(None) };
+    for Credential { label, .. } in platform.credentials {
+        let Some(value) = asker.secret(&format!("{label}, or Enter to skip")).await? else { return Ok(None) };
         values.push(value);
     }
     Ok(Some(values))
 }
 
-async fn attempt(draft: &mut Draft, platform: Platform, values: &[String], flags: &Flags) -> Result<Option<Bot>> {
-    let account = platform.account();
+async fn attempt(draft: &mut Draft, platform: &Platform, values: &[String], flags: &Flags) -> Result<Option<Bot>> {
+    let account = platform.name.to_owned();
     let key = |name: &str| format!("channels.{account}.{name}");
-    for (credential, value) in platform.credentials().iter().zip(values) {
+    for (credential, value) in platform.credentials.iter().zip(values) {
         draft.put(&key(credential.key), value.trim())?;
     }
     let by_variable = || variable(&platform.variable("API_URL")).filter(|_| !draft.has(&key("api_url")));
-    if let Some(url) = flags.telegram_api_url.clone().or_else(by_variable) {
+    if let Some(url) = flags.bot_api_url.clone().or_else(by_variable) {
         draft.put(&key("api_url"), url)?;
     }
     if !flags.owner.is_empty() {
@@ -107,5 +107,5 @@ async fn attempt(draft: &mut Draft, platform: Platform, values: &[String], flags
     }
     let name = channel.identify().await?;
     note(format_args!("That works: the bot is {name}.\n"));
-    Ok(Some(Bot { way_in: platform.way_in(&name, &config), account, name }))
+    Ok(Some(Bot { first_chat: (platform.first_chat)(&name, &config), account, name }))
 }

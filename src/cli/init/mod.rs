@@ -6,25 +6,27 @@ mod cap;
 mod discover;
 mod model;
 mod owner;
-mod platform;
 
 use anyhow::{Context, Result};
+use channels::{DEFAULT, PLATFORMS, Platform};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde_json::json;
 
 use self::ask::Asker;
 use self::bot::Bot;
-use self::platform::Platform;
 use super::editor::is_interactive;
 use super::output::{Output, note};
 use super::service::Service;
 use crate::config::{Config, Draft};
 use crate::home::Home;
 
+const PLATFORM_HELP: &str = "Where the bot is. Once there is a model, naming one sets up only that";
+
 /// With any of these but the platform, nothing is asked.
 #[derive(clap::Args, Default, PartialEq)]
 pub struct Flags {
-    /// Where the bot is. Once there is a model, naming one sets up only that [default: telegram]
-    platform: Option<Platform>,
+    #[arg(value_parser = platform(), help = format!("{PLATFORM_HELP} [default: {}]", DEFAULT.platform.name))]
+    platform: Option<&'static Platform>,
     /// provider/model, or with --provider the model's own name
     #[arg(long)]
     model: Option<String>,
@@ -41,11 +43,10 @@ pub struct Flags {
     #[arg(long, value_name = "AMOUNT", value_parser = cap::dollars)]
     daily_dollars: Option<f64>,
     /// The bot's token, or '${VARIABLE}'
-    #[arg(long, value_name = "TOKEN", conflicts_with = "platform")]
-    telegram_token: Option<String>,
-    /// The address of a self-hosted Bot API server
-    #[arg(long, value_name = "URL", conflicts_with = "platform")]
-    telegram_api_url: Option<String>,
+    #[arg(long = DEFAULT.token_flag, value_name = "TOKEN", conflicts_with = "platform")]
+    bot_token: Option<String>,
+    #[arg(long = DEFAULT.api_url_flag, help = DEFAULT.api_url_help, value_name = "URL", conflicts_with = "platform")]
+    bot_api_url: Option<String>,
     /// Your user id on the platform, in place of pairing
     #[arg(long, value_name = "ID", value_delimiter = ',', value_parser = user_id)]
     owner: Vec<String>,
@@ -63,10 +64,13 @@ impl Flags {
     }
 }
 
-/// A number, or Slack's `U…` or `W…`, or Feishu's `ou_…`.
+fn platform() -> impl TypedValueParser<Value = &'static Platform> {
+    PossibleValuesParser::new(PLATFORMS.iter().map(|platform| platform.name))
+        .try_map(|name| Platform::named(&name).ok_or("there is no such platform"))
+}
+
 fn user_id(id: &str) -> Result<String, &'static str> {
-    let is_slacks = id.starts_with(['U', 'W']) && id.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit());
-    let is_id = is_slacks || id.starts_with("ou_") || id.parse::<u64>().is_ok_and(|id| id > 0);
+    let is_id = PLATFORMS.iter().any(|platform| (platform.is_user_id)(id));
     if is_id { Ok(id.to_owned()) } else { Err("give the id that /whoami shows, not a name") }
 }
 
@@ -97,9 +101,9 @@ pub async fn run(flags: &Flags, home: &Home, out: Output) -> Result<()> {
             false => "\n  steadyclaw run    answer in chats too",
         };
     }
-    if let Some(Bot { account, way_in, .. }) = bot.as_ref().filter(|_| !is_paired) {
+    if let Some(Bot { account, first_chat, .. }) = bot.as_ref().filter(|_| !is_paired) {
         text += &format!(
-            "\n{way_in} and send any message. While steadyclaw runs, the bot answers with a code that makes you the \
+            "\n{first_chat} and send any message. While steadyclaw runs, the bot answers with a code that makes you the \
              owner:\n  steadyclaw pairing approve {account} CODE --owner"
         );
     }

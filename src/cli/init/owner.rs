@@ -56,7 +56,7 @@ async fn is_taken_up(admin: &Admin, bot: &Bot) -> Result<bool> {
 }
 
 async fn take_code(admin: &Admin, config: &Config, bot: &Bot, asker: &mut Asker) -> Result<bool> {
-    note(format_args!("{} and send any message. The bot answers with a code.", bot.way_in));
+    note(format_args!("{} and send any message. The bot answers with a code.", bot.first_chat));
     while let Some(answer) = asker.text("The code, or Enter to pair later").await? {
         // The bot shows a whole command to copy, which ends in the code, and says to add a flag to it.
         let code = answer.split_whitespace().rfind(|word| !word.ends_with("owner")).unwrap_or(&answer);
