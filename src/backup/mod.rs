@@ -2,6 +2,7 @@
 
 mod pack;
 mod partial;
+mod repair;
 mod restore;
 #[cfg(test)]
 mod tests;
@@ -13,29 +14,35 @@ use std::io::{BufWriter, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
 use self::pack::Packer;
+pub use self::repair::{Repaired, repair};
 pub use self::restore::{Destination, Restored, restore};
 use crate::clock::{self, Millis};
 use crate::config::{Config, StoreConfig};
 use crate::home::Home;
 use crate::reserve::RESERVE_FILE;
-use crate::store::{MIGRATION_COPY, SQLITE_FILE, Store};
+use crate::store::{MIGRATION_COPY, PROGRESS, SQLITE_FILE, Store};
 
 /// The archive's first entry.
 const MANIFEST: &str = "steadyclaw-backup.json";
 const FORMAT: u32 = 1;
 /// In the home folder, which is private, and on a disk that has held as much before.
 const SCRATCH: &str = "backup.tmp";
-/// How the folders begin in which a restore keeps what it replaced.
-const KEPT: &str = "before-restore-";
+/// How the folders begin in which a restore and a repair keep what they replaced.
+const KEPT_BY_RESTORE: &str = "before-restore-";
+const KEPT_BY_REPAIR: &str = "before-repair-";
 
 #[derive(Serialize, Deserialize)]
 struct Manifest {
     format: u32,
     version: String,
     taken_at: Millis,
+    /// Nobody had talked to its assistant.
+    #[serde(default)]
+    is_empty: bool,
 }
 
 #[derive(Serialize)]
@@ -56,15 +63,23 @@ pub async fn back_up(home: &Home, to: &Path) -> Result<Backup> {
     if store.url.is_some() || !has_file {
         // It may never have been used, and have no tables.
         Store::open(home, &store).await?;
+    } else {
+        Store::check_file(home)?;
     }
     let scratch = Scratch::take(home)?;
     // The store goes first, so that every file which it names is there.
     Store::snapshot(home, &store, scratch.folder.join(SQLITE_FILE)).await?;
+    let is_empty = !Store::verify_snapshot(&scratch.folder.join(SQLITE_FILE))?;
+    ensure!(
+        !is_empty || !file.exists() || unpack::manifest_of(&file)?.is_empty,
+        "the store is empty, so it does not replace the backup {}; restore that, or choose another name",
+        file.display()
+    );
 
     let write = || {
         let partial = partial::begin_in(&folder)?;
         let mut packer = Packer::new(BufWriter::new(partial.as_file()));
-        let manifest = Manifest { format: FORMAT, version: env!("CARGO_PKG_VERSION").into(), taken_at };
+        let manifest = Manifest { format: FORMAT, version: env!("CARGO_PKG_VERSION").into(), taken_at, is_empty };
         fs::write(scratch.folder.join(MANIFEST), serde_json::to_vec(&manifest)?)?;
         packer.add_own(&scratch.folder, MANIFEST)?;
         packer.add_own(&scratch.folder, SQLITE_FILE)?;
@@ -101,7 +116,26 @@ fn place(home: &Home, to: &Path, now: Millis) -> Result<(PathBuf, PathBuf)> {
 }
 
 fn stamp(time: Millis) -> String {
-    clock::zoned(time, &jiff::tz::TimeZone::system()).strftime("%Y%m%d-%H%M%S").to_string()
+    clock::zoned(time, &TimeZone::system()).strftime("%Y%m%d-%H%M%S").to_string()
+}
+
+/// A new one in the home folder, named for the time.
+fn folder_to_keep(home: &Home, prefix: &str) -> Result<PathBuf> {
+    let prefix = format!("{prefix}{}-", stamp(clock::now()));
+    Ok(tempfile::Builder::new().prefix(&prefix).rand_bytes(3).tempdir_in(home.root())?.keep())
+}
+
+/// For as long as the file is open.
+fn keep_the_daemon_out(home: &Home) -> Result<File> {
+    let running = "steadyclaw is running on this home folder; stop it first. For a service, that is `steadyclaw service \
+                   uninstall`, and `steadyclaw service install` afterwards";
+    home.try_lock("daemon")?.context(running)
+}
+
+/// This shell may lack a variable that the table names.
+fn zone_of(home: &Home) -> TimeZone {
+    let agent = Config::load_tables(home, |name| name == "agent");
+    agent.map_or_else(|_| TimeZone::system(), |config| config.agent.zone())
 }
 
 fn names_in(folder: &Path) -> Result<Vec<std::ffi::OsString>> {
@@ -112,13 +146,14 @@ fn names_in(folder: &Path) -> Result<Vec<std::ffi::OsString>> {
 /// Whether an entry of the home folder stays where it is during a restore.
 fn is_fixture(name: &OsStr) -> bool {
     let name = name.to_string_lossy();
-    name.ends_with(".lock") || name.starts_with(KEPT) || [SCRATCH, RESERVE_FILE, "lost+found"].contains(&&*name)
+    let is_kept = name.starts_with(KEPT_BY_RESTORE) || name.starts_with(KEPT_BY_REPAIR);
+    name.ends_with(".lock") || is_kept || [SCRATCH, RESERVE_FILE, "lost+found"].contains(&&*name)
 }
 
 /// All is, but for the live store, what is derived from it or from servers, and what belongs to one process.
 fn is_backed_up(name: &OsStr) -> bool {
     let text = name.to_string_lossy();
-    let is_store = text.starts_with(SQLITE_FILE) || text.starts_with(MIGRATION_COPY) || text == MANIFEST;
+    let is_store = [SQLITE_FILE, MIGRATION_COPY, PROGRESS].iter().any(|it| text.starts_with(it)) || text == MANIFEST;
     !(is_fixture(name) || is_store || ["index", "cache", "epoch"].contains(&&*text))
 }
 
@@ -153,7 +188,8 @@ struct Scratch {
 
 impl Scratch {
     fn take(home: &Home) -> Result<Self> {
-        let lock = home.try_lock("backup")?.context("another backup or restore is running on this home folder")?;
+        let lock =
+            home.try_lock("backup")?.context("another backup, restore or repair is running on this home folder")?;
         let folder = home.root().canonicalize()?.join(SCRATCH);
         match fs::remove_dir_all(&folder) {
             Err(error) if error.kind() != ErrorKind::NotFound => Err(error),

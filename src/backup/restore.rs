@@ -10,9 +10,9 @@ use serde::Serialize;
 use toml_edit::Key;
 
 use super::unpack::unpack;
-use super::{KEPT, Scratch, is_fixture, names_in, stamp};
-use crate::clock::{self, Millis};
-use crate::config::{Config, Draft, StoreConfig};
+use super::{KEPT_BY_RESTORE, Scratch, folder_to_keep, is_fixture, keep_the_daemon_out, names_in, zone_of};
+use crate::clock::Millis;
+use crate::config::{Draft, StoreConfig};
 use crate::home::Home;
 use crate::schedule;
 use crate::store::{Device, GrantEntry, Person, QueueCounts, SQLITE_FILE, Store, Tx};
@@ -42,9 +42,7 @@ pub struct Restored {
 
 pub async fn restore(home: &Home, file: &Path, destination: &Destination) -> Result<Restored> {
     home.create()?;
-    let running = "steadyclaw is running on this home folder; stop it first. For a service, that is `steadyclaw service \
-                   uninstall`, and `steadyclaw service install` afterwards";
-    let _lock = home.try_lock("daemon")?.context(running)?;
+    let _lock = keep_the_daemon_out(home)?;
     let scratch = Scratch::take(home)?;
     let staged = Home::at(&scratch.folder)?;
     let restored = stage(&staged, file, destination).await;
@@ -64,10 +62,7 @@ async fn stage(staged: &Home, file: &Path, destination: &Destination) -> Result<
         config.save()?;
     }
     let store = StoreConfig::load(staged)?;
-    // This shell may lack a variable that the table names.
-    let agent = Config::load_tables(staged, |name| name == "agent");
-    let zone = agent.map_or_else(|_| TimeZone::system(), |config| config.agent.zone());
-    let snapshot = staged.root().join(SQLITE_FILE);
+    let (snapshot, zone) = (staged.root().join(SQLITE_FILE), zone_of(staged));
     let restored = Store::amend(&snapshot, |tx| settle(tx, taken_at, &zone, admitted_by(&config)))?;
     if store.url.is_some() {
         let advice = "its config names a PostgreSQL database, which must be empty; choose another with --store-url, \
@@ -87,6 +82,7 @@ fn admitted_by(config: &Draft) -> BTreeMap<String, Vec<String>> {
 
 fn settle(tx: &mut Tx, taken_at: Millis, zone: &TimeZone, admitted: BTreeMap<String, Vec<String>>) -> Result<Restored> {
     tx.set_all_aside(taken_at)?;
+    tx.skip_ids_on_sqlite()?;
     let paused = schedule::settle_restored(tx, zone)?;
     let (people, devices, grants) = (tx.people()?, tx.devices()?, tx.grants()?);
     Ok(Restored { taken_at, kept: None, queue: tx.queue_counts()?, paused, people, devices, grants, admitted })
@@ -105,8 +101,7 @@ fn exchange(home: &Home, staged: &Home) -> Result<Option<PathBuf>> {
     let former = config_first(home)?;
     let mut kept = None;
     if !former.is_empty() {
-        let prefix = format!("{KEPT}{}-", stamp(clock::now()));
-        let folder = tempfile::Builder::new().prefix(&prefix).rand_bytes(3).tempdir_in(home.root())?.keep();
+        let folder = folder_to_keep(home, KEPT_BY_RESTORE)?;
         former.iter().try_for_each(|name| fs::rename(home.root().join(name), folder.join(name)))?;
         kept = Some(folder);
     }

@@ -10,7 +10,7 @@ use flate2::read::GzDecoder;
 use tar::{Archive, Entries, Entry, EntryType};
 
 use super::{FORMAT, MANIFEST, Manifest, is_backed_up};
-use crate::store::SQLITE_FILE;
+use crate::store::{PROGRESS, SQLITE_FILE};
 
 const MAX_MANIFEST_BYTES: u64 = 64 << 10;
 const NO_BACKUP: &str = "it is not a file that `steadyclaw backup` wrote";
@@ -52,6 +52,10 @@ fn unpack_entry(mut entry: Entry<Unzipped>, folder: &Path) -> Result<()> {
     let is_inside = parent.is_some_and(|parent| parent.canonicalize().is_ok_and(|real| real == parent));
     ensure!(is_inside, "its entry {name} leads out of the home folder");
     let is_top = parent == Some(folder);
+    // Version 0.1.0 packs it, if it is run on a newer home folder.
+    if is_top && path.to_string_lossy().starts_with(PROGRESS) {
+        return Ok(());
+    }
     ensure!(!is_top || path == Path::new(SQLITE_FILE) || is_backed_up(path.as_os_str()), "{name} belongs in no backup");
     match kind {
         EntryType::Directory => DirBuilder::new().mode(entry.header().mode()? & 0o777 | 0o700).create(&target),

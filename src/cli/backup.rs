@@ -46,10 +46,9 @@ pub async fn restore(flags: RestoreFlags, home: &Home, out: Output) -> Result<()
     out.result(&restored, report(&restored))
 }
 
-fn report(Restored { taken_at, kept, queue, paused, people, devices, grants, admitted }: &Restored) -> String {
-    let mut parts =
-        vec![format!("Restored a backup that was taken {} ago.", span(clock::now().saturating_sub(*taken_at)))];
-    parts.extend(kept.iter().map(|kept| format!("What the home folder held is now in {}.", kept.display())));
+/// A paragraph for the queues and one for the tasks, if there is anything in them.
+pub fn what_was_set_aside(queue: &QueueCounts, paused: &[String]) -> Vec<String> {
+    let mut parts = Vec::new();
     let QueueCounts { parked_messages, unknown_calls, parked_deliveries, .. } = *queue;
     if parked_messages + unknown_calls + parked_deliveries > 0 {
         parts.push(format!(
@@ -60,6 +59,14 @@ fn report(Restored { taken_at, kept, queue, paused, people, devices, grants, adm
     if !paused.is_empty() {
         parts.push(format!("Paused, until `cron resume` or `missions resume`:\n  {}", paused.join("\n  ")));
     }
+    parts
+}
+
+fn report(Restored { taken_at, kept, queue, paused, people, devices, grants, admitted }: &Restored) -> String {
+    let mut parts =
+        vec![format!("Restored a backup that was taken {} ago.", span(clock::now().saturating_sub(*taken_at)))];
+    parts.extend(kept.iter().map(|kept| format!("What the home folder held is now in {}.", kept.display())));
+    parts.extend(what_was_set_aside(queue, paused));
     let people = people.iter().map(|it| [it.name.clone(), format!("pairing revoke {} {}", it.channel, it.id)]);
     let listed =
         admitted.iter().flat_map(|(key, ids)| ids.iter().map(move |id| [id.clone(), format!("take it out of {key}")]));

@@ -39,9 +39,10 @@ use tracing_subscriber::prelude::*;
 use self::output::{Output, note};
 use crate::config::{Config, ConfigError};
 use crate::home::Home;
+use crate::store::{Store, StoreLost};
 use crate::{daemon, threads};
 
-/// `EX_CONFIG` of sysexits.h. A service that is told not to restart on it does not loop on a typing error.
+/// `EX_CONFIG` of sysexits.h. A service that is told not to restart on it does not loop on a typing error, or a lost store.
 const EXIT_BAD_CONFIG: u8 = 78;
 
 /// A personal AI assistant that never drops a message.
@@ -108,7 +109,7 @@ enum Command {
     Backup(backup::BackupFlags),
     /// Bring a backup back, without repeating what was done since
     Restore(backup::RestoreFlags),
-    /// Move from SQLite to PostgreSQL
+    /// Repair a damaged store, or move from SQLite to PostgreSQL
     #[command(subcommand)]
     Store(store::Command),
     /// List, approve or deny the tool calls that are waiting
@@ -184,7 +185,7 @@ pub fn main() -> ExitCode {
         return (*code).into();
     }
     note(format_args!("error: {error:#}"));
-    if error.is::<ConfigError>() { EXIT_BAD_CONFIG.into() } else { ExitCode::FAILURE }
+    if error.is::<ConfigError>() || error.is::<StoreLost>() { EXIT_BAD_CONFIG.into() } else { ExitCode::FAILURE }
 }
 
 fn execute(cli: Cli) -> Result<()> {
@@ -198,6 +199,7 @@ fn execute(cli: Cli) -> Result<()> {
     let result = runtime.block_on(dispatch(cli.command, &home, Output { json: cli.json }));
     // A thread that waits for a line of input would otherwise hold up the exit.
     runtime.shutdown_background();
+    Store::close_all();
     result
 }
 

@@ -18,8 +18,9 @@ impl Ingress {
     pub(super) fn pass_over(&self, tx: &mut Tx, session: i64, restore: Restore) -> Result<()> {
         let taken = clock::readable(restore.taken_at, &self.node.engine().zone);
         let text = format!(
-            "I have been restored from a backup of {taken}. I may have answered what was said here between then and my \
-             return, so I am leaving it. If anything is still unanswered, please send it again."
+            "I have been restored from a backup or repaired, and know nothing after {taken}. I may have answered what \
+             was said here between then and my return, so I am leaving it. If anything is still unanswered, please \
+             send it again."
         );
         // A chat's history comes all at once. Whatever comes later is not to meet silence.
         tx.deliver(session, &Delivery::new(Purpose::Notice, text).once(format!("passed-over:{}", tx.now / MINUTE)))

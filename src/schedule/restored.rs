@@ -8,10 +8,10 @@ use super::when::Calendar;
 use crate::clock::Millis;
 use crate::store::{Plan, RunOutcome, Task, TaskState, Tx, When};
 
-const NEWS: &str = "steadyclaw was restored from a backup. Your notes may be older than your work: find out what has \
-    been done before you do anything again.";
-const PAUSED: &str = "I have been restored from a backup, and have paused tasks of this chat that may have been done \
-    since. `/tasks` lists them, and `/tasks resume ID` lets one go on.";
+const NEWS: &str = "steadyclaw was restored from a backup or repaired. Your notes may be older than your work: find \
+    out what has been done before you do anything again.";
+const PAUSED: &str = "I have been restored from a backup or repaired, and have paused tasks of this chat that may \
+    have been done since. `/tasks` lists them, and `/tasks resume ID` lets one go on.";
 
 /// Ends every run, pauses the missions and moves the jobs on. Returns the titles of what it has paused.
 pub fn settle_restored(tx: &mut Tx, zone: &TimeZone) -> Result<Vec<String>> {
@@ -21,7 +21,7 @@ pub fn settle_restored(tx: &mut Tx, zone: &TimeZone) -> Result<Vec<String>> {
         let Some(mut task) = tx.lock_task(id)?.filter(|task| !task.state.has_ended()) else { continue };
         let run = task.run.take();
         if let Some((run, worker)) = run.zip(task.worker) {
-            tx.close_run(run, RunOutcome::Cancelled, "It was running when the backup was taken.")?;
+            tx.close_run(run, RunOutcome::Cancelled, "A restore or a repair of the store cut it short.")?;
             tx.halt_worker(worker, &task)?;
         }
         match &mut task.plan {

@@ -4,16 +4,7 @@ use std::collections::HashMap;
 
 use anyhow::Result;
 
-use super::{SQLITE_FILE, Store, Tx};
-use crate::config::StoreConfig;
-use crate::home::Home;
-
-impl Store {
-    /// Whether opening it would make no new file.
-    pub fn exists(home: &Home, config: &StoreConfig) -> bool {
-        config.url.is_some() || home.root().join(SQLITE_FILE).exists()
-    }
-}
+use super::Tx;
 
 impl Tx<'_> {
     /// Each key with its mark.

@@ -1,5 +1,5 @@
-//! A store that has come back from a backup. Whatever it shows as unfinished may have been finished since, and it knows
-//! nothing of what came after, so none of that goes on by itself.
+//! A store that has come back from a backup, or was repaired after a loss. Whatever it shows as unfinished may have been
+//! finished since, and it knows nothing of what came after, so none of that goes on by itself.
 
 use anyhow::Result;
 use channels::Purpose;
@@ -9,7 +9,7 @@ use super::sql::{Json, row};
 use super::{API, Delivery, EffectState, Input, ONE_OFF, ResultOf, Tx, WORKERS};
 use crate::clock::Millis;
 
-const CAUSE: &str = "it was waiting when the backup was taken, and may have been dealt with since";
+const CAUSE: &str = "the store was restored or repaired, and this may have been dealt with already";
 /// Buttons in chats, and servers, hold ids that were given out since the backup. They must not come to mean others.
 const IDS_SKIPPED: i64 = 1_000_000;
 const TABLES_WITH_PUBLIC_IDS: &[&str] = &["effects", "invocations", "runs"];
@@ -34,7 +34,7 @@ impl Tx<'_> {
         self.execute("UPDATE restored SET resumed_at = ?1", &[&{ self.now }]).map(drop)
     }
 
-    /// Stops all three queues of a snapshot, which is SQLite, and tells the chats in which that leaves something unanswered.
+    /// Stops all three queues, and tells the chats in which that leaves something unanswered.
     pub fn set_all_aside(&mut self, taken_at: Millis) -> Result<()> {
         let interrupted: Vec<i64> = self.all(
             "SELECT id FROM sessions WHERE account NOT IN (?1, ?2, ?3) AND (turn IS NOT NULL
@@ -55,21 +55,30 @@ impl Tx<'_> {
         for table in ["pairings", "invitations", "notifications"] {
             self.execute(&format!("DELETE FROM {table}"), &[])?;
         }
-        for table in TABLES_WITH_PUBLIC_IDS {
-            let last = self.maybe("SELECT seq FROM sqlite_sequence WHERE name = ?1", &[table])?;
-            self.set_last_id(table, last.unwrap_or(0_i64).saturating_add(IDS_SKIPPED))?;
-        }
-        self.execute("REPLACE INTO restored (id, taken_at, at) VALUES (1, ?1, ?2)", &[&taken_at, &{ self.now }])?;
+        self.execute("DELETE FROM restored", &[])?;
+        self.execute("INSERT INTO restored (id, taken_at, at) VALUES (1, ?1, ?2)", &[&taken_at, &{ self.now }])?;
 
-        let text = "I have been restored from a backup that was taken while I was at work here. I may have finished \
-                    that since, so I have set it aside. If a message is still unanswered, /retry takes it up again.";
+        let text = "I have been restored from a backup or repaired, and cannot tell whether I finished my work here, so \
+                    I have set it aside. If a message is still unanswered, /retry takes it up again.";
         interrupted.into_iter().try_for_each(|chat| self.deliver(chat, &Delivery::new(Purpose::Notice, text)))
+    }
+
+    pub fn skip_ids_on_sqlite(&mut self) -> Result<()> {
+        TABLES_WITH_PUBLIC_IDS.iter().try_for_each(|table| {
+            let last = self.maybe("SELECT seq FROM sqlite_sequence WHERE name = ?1", &[table])?;
+            self.set_last_id(table, last.unwrap_or(0_i64).saturating_add(IDS_SKIPPED))
+        })
+    }
+
+    pub(super) fn skip_ids_on_postgres(&mut self) -> Result<()> {
+        let skip = "SELECT setval(ids, nextval(ids) + ?2) FROM pg_get_serial_sequence(?1, 'id') AS ids";
+        TABLES_WITH_PUBLIC_IDS.iter().try_for_each(|table| self.one::<i64>(skip, &[table, &IDS_SKIPPED]).map(drop))
     }
 
     /// At its next turn it will see work that has no end, and would otherwise go on with it.
     fn warn_the_model(&mut self) -> Result<()> {
-        let text = "[steadyclaw was restored from a backup that was taken during this work, which may have been \
-                    finished since. Do not go on with it unless you are asked to.]";
+        let text = "[steadyclaw was restored from a backup or repaired, and cannot tell whether this work was \
+                    finished. Do not go on with it unless you are asked to.]";
         let in_turn = "SELECT id, turn FROM sessions WHERE turn IS NOT NULL AND account <> ?1";
         for (chat, Json(turn)) in self.all(in_turn, &[&WORKERS])? {
             let note = Input { turn, text: text.into(), outside: false, result_of: Some(ResultOf::task(0)) };
@@ -96,11 +105,11 @@ impl Tx<'_> {
 
     fn end_open_effects(&mut self) -> Result<()> {
         let unknown = Output::failed(
-            "Outcome unknown: steadyclaw was restored from a backup that was taken before this ended. It may or may not \
-             have taken effect. Check before going on; the same call now needs approval.",
+            "Outcome unknown: steadyclaw was restored from a backup or repaired, and has no record of how this ended. It \
+             may or may not have taken effect. Check before going on; the same call now needs approval.",
         );
         let unread =
-            Output::failed("No result: steadyclaw was restored from a backup that was taken before this ended.");
+            Output::failed("No result: steadyclaw was restored from a backup or repaired, and has no record of one.");
         self.execute("UPDATE effects SET report = 'quiet' WHERE open = 1 AND report IS NOT NULL", &[])?;
         // The last first, or those behind an unknown call would be said not to have run.
         for (id, read_only) in self.all("SELECT id, read_only FROM effects WHERE open = 1 ORDER BY id DESC", &[])? {
@@ -125,6 +134,11 @@ impl Tx<'_> {
             &[],
         )
         .map(drop)
+    }
+
+    /// About when the store was last written to.
+    pub fn last_activity(&mut self) -> Result<Millis> {
+        self.one("SELECT COALESCE(MAX(active_at), ?1) FROM sessions", &[&{ self.now }])
     }
 
     pub fn open_tasks(&mut self) -> Result<Vec<i64>> {

@@ -4,10 +4,11 @@ use std::fs::{self, File};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use secrecy::ExposeSecret;
 
 use super::postgres::{Address, Client};
+use super::progress::{StoreLost, explain_damage};
 use super::schema::MIGRATIONS;
 use super::sql::{Connection, Value};
 use super::sqlite::Sqlite;
@@ -35,7 +36,15 @@ impl Store {
             }
             anyhow::Ok(File::open(&to)?.sync_all()?)
         };
-        tokio::task::spawn_blocking(copy).await?.context("could not copy the store")
+        tokio::task::spawn_blocking(copy).await?.map_err(explain_damage).context("could not copy the store")
+    }
+
+    /// Fails if it is damaged, as the copy of a damaged store can be. Returns whether anyone has used it.
+    pub fn verify_snapshot(snapshot: &Path) -> Result<bool> {
+        let mut db = Sqlite::open_to_read(snapshot)?;
+        let mut tx = Tx::over(&mut db);
+        tx.verify("integrity_check")?;
+        tx.is_used()
     }
 
     /// Brings a snapshot to this version's schema, and runs one transaction on it. It is a single file again afterwards.
@@ -46,6 +55,15 @@ impl Store {
             tx.migrate(MIGRATIONS)?;
             work(&mut tx)
         })
+    }
+}
+
+impl Tx<'_> {
+    /// By one of SQLite's two checks.
+    pub(super) fn verify(&mut self, check: &str) -> Result<()> {
+        let verdict: String = self.one(&format!("PRAGMA {check}(1)"), &[]).map_err(explain_damage)?;
+        ensure!(verdict == "ok", StoreLost(format!("the store is malformed: {}", verdict.replace('\n', " "))));
+        Ok(())
     }
 }
 

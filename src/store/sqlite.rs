@@ -4,6 +4,7 @@ use std::fs::OpenOptions;
 use std::io::ErrorKind;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
+use std::thread::JoinHandle;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -12,6 +13,7 @@ use rusqlite::types::{Assign, ValueRef};
 use rusqlite::{ErrorCode, OpenFlags, params_from_iter};
 use tokio::sync::mpsc;
 
+use super::progress::{OpenRecord, Progress};
 use super::schema::{MIGRATIONS, statements_for};
 use super::sql::{Connection, Take, Value};
 use super::traces::wiping::wipe;
@@ -23,10 +25,15 @@ const MAX_BATCH: usize = 64;
 
 type Queue = mpsc::Receiver<Box<dyn Job>>;
 
-/// Opens the file and serves `queue` until it closes.
-pub fn start(path: &Path, mut queue: Queue, standbys: Standbys) -> Result<()> {
+/// Opens the file and serves `queue` until it closes. The thread then writes the log into the file.
+pub fn start(path: &Path, record: OpenRecord, mut queue: Queue, standbys: Standbys) -> Result<JoinHandle<()>> {
     let reserve = Reserve::beside(path);
     let mut db = reserve.cover(|| Sqlite::open(path)).with_context(|| format!("could not open {}", path.display()))?;
+    // For a store that was copied or restored to here. What its log holds may not be on disk yet, so one commit counts.
+    if db.commits()? > 0 && !record.has_begun {
+        record.write(Progress::of_commits(1))?;
+    }
+    db.record = Some(record);
     let serve = move || {
         let mut batch = Vec::new();
         while queue.blocking_recv_many(&mut batch, MAX_BATCH) > 0 {
@@ -38,9 +45,12 @@ pub fn start(path: &Path, mut queue: Queue, standbys: Standbys) -> Result<()> {
                 commit_alone(job, |job| reserve.cover(|| db.commit(|db| job.run(db).map(drop))));
             }
         }
+        // Closing does the same, but only if no other process has the file open.
+        if db.connection.total_changes() > 0 {
+            db.fold_in_the_log();
+        }
     };
-    std::thread::Builder::new().name("store".into()).spawn(serve).context("could not start the store's thread")?;
-    Ok(())
+    std::thread::Builder::new().name("store".into()).spawn(serve).context("could not start the store's thread")
 }
 
 /// A damaged page is no outage, because it fails only the transactions that read it.
@@ -50,8 +60,24 @@ pub fn is_outage(error: &rusqlite::Error) -> bool {
     error.sqlite_error_code().is_some_and(|code| !is_of_a_row(code))
 }
 
-/// A connection, and whether its file is to be wiped after the open transaction.
-pub struct Sqlite(rusqlite::Connection, bool);
+/// Of the first error in the chain that is SQLite's.
+pub fn code_of(error: &anyhow::Error) -> Option<ErrorCode> {
+    error.chain().find_map(|cause| cause.downcast_ref::<rusqlite::Error>()?.sqlite_error_code())
+}
+
+pub struct Sqlite {
+    connection: rusqlite::Connection,
+    /// If it is a home folder's store.
+    record: Option<OpenRecord>,
+    /// Whether its file is to be wiped after the open transaction.
+    needs_wipe: bool,
+}
+
+impl From<rusqlite::Connection> for Sqlite {
+    fn from(connection: rusqlite::Connection) -> Self {
+        Self { connection, record: None, needs_wipe: false }
+    }
+}
 
 impl Sqlite {
     pub fn open(path: &Path) -> Result<Self> {
@@ -69,10 +95,10 @@ impl Sqlite {
         db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
         db.busy_timeout(Duration::from_secs(10))?;
         db.set_prepared_statement_cache_capacity(160);
-        let mut db = Self(db, false);
+        let mut db = Self::from(db);
         db.refuse_if_newer()?;
         // The system caches the file too, and can take that memory back. So SQLite keeps 512 KiB, not 2 MB.
-        db.0.execute_batch(
+        db.connection.execute_batch(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON;
              PRAGMA journal_size_limit = 8388608; PRAGMA temp_store = MEMORY; PRAGMA cache_size = -512",
         )?;
@@ -85,7 +111,7 @@ impl Sqlite {
         if tx.one("SELECT EXISTS (SELECT 1 FROM sqlite_schema WHERE name = 'migrations')", &[])?
             && let Err(refusal) = tx.version(MIGRATIONS)
         {
-            self.0.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+            self.connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
             return Err(refusal);
         }
         Ok(())
@@ -93,7 +119,7 @@ impl Sqlite {
 
     pub fn open_to_read(path: &Path) -> Result<Self> {
         let db = rusqlite::Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY);
-        db.map(|db| Self(db, false)).with_context(|| format!("could not open {}", path.display()))
+        db.map(Self::from).with_context(|| format!("could not open {}", path.display()))
     }
 
     /// Adds to `batch` the transactions that arrive while it runs, and then those that stood by for its signals.
@@ -112,22 +138,60 @@ impl Sqlite {
 
     pub fn commit<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         self.execute("BEGIN IMMEDIATE", &[])?;
-        let outcome = work(self).and_then(|value| self.execute("COMMIT", &[]).map(|_| value));
+        let changes = self.connection.total_changes();
+        let outcome = work(self).and_then(|value| {
+            if self.connection.total_changes() == changes {
+                self.execute("COMMIT", &[])?;
+            } else {
+                self.commit_and_count()?;
+            }
+            Ok(value)
+        });
         // Some errors, such as a full disk, roll back by themselves.
-        if !self.0.is_autocommit() {
+        if !self.connection.is_autocommit() {
             self.execute("ROLLBACK", &[])?;
         }
-        if std::mem::take(&mut self.1) && outcome.is_ok() {
-            wipe(&self.0)
+        if std::mem::take(&mut self.needs_wipe) && outcome.is_ok() {
+            wipe(&self.connection)
                 .unwrap_or_else(|error| tracing::error!("could not wipe deleted text from the store: {error:#}"));
         }
         outcome
+    }
+
+    fn commit_and_count(&mut self) -> Result<()> {
+        let commits = self.commits()?.saturating_add(1);
+        self.set_commits(commits)?;
+        self.execute("COMMIT", &[])?;
+        if let Some(Err(error)) = self.record.as_ref().map(|record| record.write(Progress::of_commits(commits))) {
+            tracing::warn!("could not record how far the store has got: {error}");
+        }
+        // Or a young store's file would have no tables, and a copy of it would pass for a new store.
+        if commits == 1 {
+            self.fold_in_the_log();
+        }
+        Ok(())
+    }
+
+    /// How many have changed the store.
+    pub fn commits(&self) -> Result<i32> {
+        Ok(self.connection.prepare_cached("PRAGMA user_version")?.query_row([], |row| row.get(0))?)
+    }
+
+    pub fn set_commits(&self, commits: i32) -> Result<()> {
+        Ok(self.connection.execute_batch(&format!("PRAGMA user_version = {commits}"))?)
+    }
+
+    /// If this fails, the log still has everything.
+    fn fold_in_the_log(&self) {
+        if let Err(error) = self.connection.execute_batch("PRAGMA wal_checkpoint(PASSIVE)") {
+            tracing::error!("could not write the store's log into its file, so copy them only together: {error}");
+        }
     }
 }
 
 impl Connection for Sqlite {
     fn scan(&mut self, sql: &str, params: &[Value], take: &mut Take) -> Result<()> {
-        let mut statement = self.0.prepare_cached(sql)?;
+        let mut statement = self.connection.prepare_cached(sql)?;
         let columns = statement.column_count();
         let mut rows = statement.query(params_from_iter(params))?;
         while let Some(row) = rows.next()? {
@@ -144,15 +208,15 @@ impl Connection for Sqlite {
     }
 
     fn execute(&mut self, sql: &str, params: &[Value]) -> Result<usize> {
-        Ok(self.0.prepare_cached(sql)?.execute(params_from_iter(params))?)
+        Ok(self.connection.prepare_cached(sql)?.execute(params_from_iter(params))?)
     }
 
     fn define(&mut self, schema: &str) -> Result<()> {
-        Ok(self.0.execute_batch(&statements_for("SQLite", schema))?)
+        Ok(self.connection.execute_batch(&statements_for("SQLite", schema))?)
     }
 
     fn wipe_after_commit(&mut self) -> bool {
-        self.1 = true;
+        self.needs_wipe = true;
         true
     }
 

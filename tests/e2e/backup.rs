@@ -1,5 +1,6 @@
 //! `backup` and `restore`. What the platforms read back after one is in the contract.
 
+mod lost;
 mod released;
 
 use std::fs;

@@ -8,6 +8,7 @@ mod damage;
 pub mod disk;
 mod leaps;
 mod ledger;
+mod lost_log;
 mod people;
 mod script;
 mod venue;
@@ -60,6 +61,7 @@ enum Fault {
     KillsAtACrashPoint,
     KillsWithWorkInFlight,
     FullDisks,
+    LostLogs,
     DamagedRows,
     ClockJumpsForwards,
     ClockJumpsBackwards,
@@ -151,6 +153,7 @@ impl Campaign {
             self.jump_the_clock().await;
             self.leap_by_months().await;
             self.fill_the_disk().await;
+            self.mislay_the_log().await;
             println!("{} kills, {} messages{}", self.kills(), self.requests, self.stalls);
         }
         self.skip(Clock::longest_wait());
@@ -162,7 +165,7 @@ impl Campaign {
             self.settle(InFlight::WaitingReminders).await;
             tokio::time::sleep(20 * TICK).await;
         }
-        self.world.stop().await;
+        self.go_on_without_the_log().await;
     }
 
     async fn is_at_rest(&self) -> bool {

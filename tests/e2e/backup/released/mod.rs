@@ -161,6 +161,10 @@ async fn the_next_morning_brings_what_was_due(world: &mut World) {
     for words in ["The late news", "Take your pills", "Look at the weather", "Count the herons"] {
         hears(&world.owner(), words).await;
     }
+    // The first job's chat was deleted.
+    world.owner().say("/tasks");
+    hears(&world.owner(), "Orphan").await;
+    world.cli(&["cron", "rm", "1"]).await;
     let waiting = ["waiting_messages", "open_calls", "awaiting_approval", "waiting_deliveries"];
     world.wait_for_status(|status| waiting.iter().all(|kind| status["queue"][kind] == 0)).await;
 }
@@ -196,6 +200,8 @@ async fn a_backup_comes_back(destination: &[&str]) {
     world.start().await;
     nothing_is_missing(&world).await;
     parked_work_is_done(&world).await;
+    world.cli(&["missions", "resume", "4"]).await;
+    the_next_morning_brings_what_was_due(&mut world).await;
     assert_eq!(appended(&world), ["unknown", "started"]);
 }
 
@@ -234,6 +240,22 @@ fn load_into_postgres(world: &World, url: &str) {
 #[tokio::test]
 async fn its_home_opens_whole() {
     all_work_is_finished(World::released()).await;
+}
+
+#[tokio::test]
+async fn its_home_with_a_zeroed_page_is_repaired_whole() {
+    let world = World::released();
+    let file = world.home().join("steadyclaw.db");
+    let db = rusqlite::Connection::open(&file).unwrap();
+    let root: u32 =
+        db.query_row("SELECT rootpage FROM sqlite_schema WHERE name = 'usage'", [], |row| row.get(0)).unwrap();
+    drop(db);
+    let mut bytes = fs::read(&file).unwrap();
+    bytes.chunks_mut(4096).nth(root as usize - 1).unwrap().fill(0);
+    fs::write(file, bytes).unwrap();
+    crate::cli::assert_fails(&world.run(&["run"]).await, 78, "store repair");
+    assert_eq!(world.json(&["store", "repair"]).await["lost"]["tables"], json!(["usage"]));
+    all_work_is_finished(world).await;
 }
 
 #[tokio::test]

@@ -1,0 +1,132 @@
+//! Makes a sound store of what is left of a damaged one, or of one that has lost its latest changes.
+
+mod mend;
+mod pages;
+mod salvage;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use serde::Serialize;
+
+use self::pages::{PAGE_SIZE, Pages};
+use super::progress::{self, Progress, Record, StoreLost, length, log_of};
+use super::schema::MIGRATIONS;
+use super::sql::Connection;
+use super::sqlite::Sqlite;
+use super::{SQLITE_FILE, Store, Tx};
+use crate::config::StoreConfig;
+use crate::home::Home;
+
+/// What has been done does not hang on these, so waiting work can go on though they have lost rows.
+const HISTORY: &[&str] = &["transcript", "memories", "recalls", "removals", "mirrors", "blobs", "posts", "usage"];
+
+#[derive(Default, Serialize)]
+pub struct Losses {
+    /// The store had got further, or may have.
+    pub latest_changes: bool,
+    /// Those of which some rows could not be read.
+    pub tables: BTreeSet<String>,
+    /// The chats whose context now starts after a lost entry.
+    pub chats: Vec<String>,
+}
+
+impl Losses {
+    /// Whether work that seems to be waiting may have been done.
+    pub fn hide_what_was_done(&self) -> bool {
+        self.latest_changes || self.tables.iter().any(|table| !HISTORY.contains(&&**table))
+    }
+}
+
+impl Store {
+    /// Builds a fresh SQLite file in `scratch`, has `settle` deal with its losses, and only then puts it in the place
+    /// of the home folder's, which moves to `kept`.
+    pub fn repair_sqlite<T>(
+        home: &Home,
+        scratch: &Path,
+        kept: &Path,
+        settle: impl FnOnce(&mut Tx, Losses) -> Result<T>,
+    ) -> Result<T> {
+        let (file, fresh) = (home.root().join(SQLITE_FILE), scratch.join("fresh.db"));
+        let mut pages = read_with_log(&file, &scratch.join("damaged.db")).context("could not copy the damaged file")?;
+        let latest_changes = match Self::check_file(home) {
+            Err(error) if !error.is::<StoreLost>() => return Err(error),
+            checked => checked.is_err(),
+        };
+        let record = Record::of_sqlite(home);
+        let mut db = Sqlite::open(&fresh)?;
+        db.define("PRAGMA foreign_keys = OFF")?;
+        let losses = db.commit(|db| {
+            // So that a copy from before the repair is known as an older one.
+            db.set_commits(record.read()?.unwrap_or_default().commits())?;
+            let mut tx = Tx::over(db);
+            let mut tables = tx.salvage(&mut pages)?;
+            tx.migrate(MIGRATIONS)?;
+            tables.extend(tx.drop_orphans()?);
+            Ok(Losses { latest_changes, tables, chats: tx.mend_conversations()? })
+        })?;
+        drop(db);
+        let settled = Self::amend(&fresh, |tx| {
+            if losses.hide_what_was_done() {
+                tx.skip_ids_on_sqlite()?;
+            }
+            settle(tx, losses)
+        })?;
+
+        // From here on the old file is refused, so a repair that is killed half-way is not taken for a whole one.
+        let commits = Sqlite::open(&fresh)?.commits()?;
+        record.open()?.write(Progress::of_commits(commits))?;
+        for name in ["-shm", "-wal", ""].map(|ending| format!("{SQLITE_FILE}{ending}")) {
+            if home.root().join(&name).try_exists()? {
+                fs::rename(home.root().join(&name), kept.join(&name))?;
+            }
+        }
+        fs::rename(fresh, file)?;
+        File::open(home.root())?.sync_all()?;
+        Ok(settled)
+    }
+
+    /// PostgreSQL looks after its own pages, so this only accepts the database as it is.
+    pub async fn repair_postgres<T: Send + 'static>(
+        home: &Home,
+        config: &StoreConfig,
+        settle: impl Fn(&mut Tx, Losses) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (store, record) = (Self::connect(home, config)?, Record::of_postgres(home));
+        let latest_changes = store.loss_on_postgres(&record).await?.is_some();
+        store.upgrade(home, config, MIGRATIONS).await?;
+        let repair = move |tx: &mut Tx| {
+            ensure!(!tx.is_leased()?, "a node is running on the database; stop it first");
+            if latest_changes {
+                tx.skip_ids_on_postgres()?;
+            }
+            let chats = tx.mend_conversations()?;
+            settle(tx, Losses { latest_changes, chats, ..Losses::default() })
+        };
+        let settled = store.transact(repair).await?;
+        store.record_progress(&record.open()?).await.map(|()| settled)
+    }
+}
+
+/// Copies a file, and has SQLite write into the copy as much of its log as is sound.
+fn read_with_log(file: &Path, copy: &Path) -> Result<Pages> {
+    if length(file)? >= Some(PAGE_SIZE as u64) {
+        fs::copy(file, copy)?;
+    } else {
+        // SQLite would delete the log of an empty file.
+        drop(Sqlite::open(copy)?);
+    }
+    if length(&log_of(file))?.is_some() {
+        fs::copy(log_of(file), log_of(copy))?;
+        // The first setting makes it put up with a damaged schema, and with a file that is cut short.
+        let fold = "PRAGMA writable_schema = ON; PRAGMA wal_checkpoint(TRUNCATE)";
+        if let Err(error) = rusqlite::Connection::open(copy)?.execute_batch(fold) {
+            ensure!(progress::explain_damage(error.into()).is::<StoreLost>(), "could not read its log");
+        }
+    }
+    Pages::new(File::open(copy)?)
+}
