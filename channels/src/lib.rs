@@ -18,7 +18,9 @@ use std::sync::Arc;
 
 pub use config::ChannelConfig;
 pub use contract::*;
+pub use feishu::SCOPES as FEISHU_SCOPES;
 pub use platform::{Credential, DefaultPlatform, Platform};
+pub use slack::manifest as slack_manifest;
 pub use telegram::setup::DEFAULT;
 pub use transport::Clients;
 

@@ -32,7 +32,7 @@ use crate::{
 const PLATFORM: &str = "Feishu";
 
 /// What the app must be granted.
-const SCOPES: [&str; 10] = [
+pub const SCOPES: [&str; 10] = [
     "cardkit:card:write",
     "contact:contact.base:readonly",
     "contact:user.base:readonly",

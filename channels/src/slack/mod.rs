@@ -19,6 +19,7 @@ use tokio::sync::OnceCell;
 
 use self::api::Api;
 use self::app::Me;
+pub use self::app::manifest;
 use crate::incoming::Parent;
 use crate::memo::Memo;
 use crate::{
