@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use super::gist::{Gist, VALUE, clauses, has_subject};
+use super::gist::{Gist, VALUE, clauses, has_subject, stands_alone};
 use super::values::{Found, Values, skeleton};
 use crate::memory::render::line_start;
 use crate::memory::text;
@@ -133,7 +133,7 @@ impl Eraser {
             erased.extend(text::sentences(&line[skipped..]).map(|sentence| self.erase_sentence(sentence, bond)));
         }
         // A value may span two sentences or lines.
-        self.quotations.replace(&self.distinctive.replace(&erased, STRUCK), STRUCK)
+        self.quotations.replace_if(&self.distinctive.replace(&erased, STRUCK), STRUCK, stands_alone)
     }
 
     fn erase_sentence(&self, sentence: &str, bond: Bond) -> String {
@@ -170,10 +170,15 @@ impl Eraser {
             let is_distinct = is_a_whole_fact || bond != Bond::None || statement.weight() >= DISTINCT_WORDS;
             // Or "It is vegetarian" would pass for "I am vegetarian".
             let lacks_subject = statement.weight() < 2 && statement.names_the_person && !gist.names_the_person;
+            // A summary may tell of anything in the past tense.
+            let has_other_tense =
+                bond == Bond::None && gist.is_past.zip(statement.is_past).is_some_and(|(a, b)| a != b);
             statement.has_value()
                 || (is_distinct
                     && (gist.is_negated, gist.is_question) == (statement.is_negated, statement.is_question)
+                    && !has_other_tense
                     && self.has_its_subject(gist, bond)
+                    && gist.has_names_in_order_of(statement)
                     && (!lacks_subject || bond == Bond::Summary))
         })
     }

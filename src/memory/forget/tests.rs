@@ -20,7 +20,11 @@ fn check(eraser: &Eraser, bond: Bond, texts: &[&str]) {
 
 #[test]
 fn a_distinctive_value_goes_in_any_spelling_and_nothing_beside_it() {
-    let cases: [(&str, &[&str]); 13] = [
+    let cases: [(&str, &[&str]); 17] = [
+        ("My booking reference is QXZPLM", &["Check in with «QXZPLM» at noon."]),
+        ("The API key is sk-xKqPzrTwmnBv", &["Use sk-«xKqPzrTwmnBv» for it."]),
+        ("The door code is 4711 and the rent is 1250", &["Type «4711». The bike cost 1250."]),
+        ("I live at 221B Baker Street", &["Send it to «221B Baker Street»."]),
         ("The guest wifi is HomeNet/zq4711xk", &["Try «zq4711xk» on HomeNet."]),
         ("My diary is at https://example.com/d/kqzt", &["See https://«example.com/d/kqzt», not example.com/help."]),
         ("银行卡的PIN是4711", &["好的，是«4711»。"]),
@@ -57,7 +61,9 @@ fn a_distinctive_value_goes_in_any_spelling_and_nothing_beside_it() {
 
 #[test]
 fn sharing_a_word_or_a_common_number_is_no_reason_to_erase() {
-    let cases: [(&str, &[&str]); 8] = [
+    let cases: [(&str, &[&str]); 10] = [
+        ("My zip code is 1010", &["Room 1010 is free."]),
+        ("I left UNESCO for McKinsey", &["UNESCO and McKinsey have called."]),
         ("The wifi password is sunflower", &["Sure, it is «sunflower». Buy sunflower oil."]),
         (
             "I am vegetarian",
@@ -83,6 +89,39 @@ fn sharing_a_word_or_a_common_number_is_no_reason_to_erase() {
     let summary = "«She is vegetarian.» Her sister is vegetarian too.";
     check(&eraser("The user is vegetarian", &[]), Bond::Summary, &[summary]);
     check(&eraser("I was born in 1990", &[]), Bond::Turn, &["Got it, «1990». My car is from 1990."]);
+}
+
+#[test]
+fn a_password_of_several_words_goes_whole() {
+    let cases = [
+        ("The wifi password is blue heron 42", "Sure, it is «blue heron 42». A blue heron is 42 inches tall."),
+        ("The wifi password is \"open the pod bay\"", "Type «open the pod bay» there. Open the door."),
+        ("The password is purple monkey and the network is Attic", "Join Attic with «purple monkey»."),
+        ("The password is in the drawer", "The keys are in the drawer."),
+    ];
+    for (fact, text) in cases {
+        check(&eraser(fact, &[]), Bond::None, &[text]);
+    }
+}
+
+#[test]
+fn the_same_words_stay_where_they_say_something_else() {
+    let cases = [
+        ("Takes the pill before breakfast", "Takes the pill after breakfast"),
+        ("Blood type is A", "Blood type is O"),
+        ("The user takes vitamin D", "The user takes vitamin E"),
+        ("Anna owes Tom 50 euros", "Tom owes Anna 50 euros"),
+        ("My flight is from Vienna to Berlin", "My flight is from Berlin to Vienna"),
+        ("Favourite colour is blue", "Anna's favourite colour is blue"),
+        ("Anna is vegetarian", "The husband of Anna is vegetarian"),
+        ("I was vegetarian", "I am vegetarian"),
+        ("I have a dog", "I have a dog allergy"),
+        ("I like Anna", "I like Anna's brother"),
+    ];
+    for (fact, other) in cases {
+        check(&eraser(fact, &[other]), Bond::None, &[other, &format!("«{fact}»")]);
+        assert!(!eraser(fact, &[other]).is_all_of(other), "{other}");
+    }
 }
 
 #[test]

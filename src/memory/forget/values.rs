@@ -16,8 +16,10 @@ const MAX_GAP_CHARS: usize = 3;
 /// What follows one of these is a secret, even if it is made of words.
 const PASSWORDS: [&str; 9] =
     ["password", "passphrase", "passwort", "mot de passe", "contraseña", "пароль", "密码", "密碼", "パスワード"];
+const QUOTES: [char; 6] = ['"', '\'', '`', '“', '”', '„'];
 /// Beside one of these, four digits are a secret and no amount.
 const CODES: [&str; 6] = ["pin", "code", "passcode", "combination", "puk", "код"];
+const PUBLIC_CODES: [&str; 4] = ["zip code", "post code", "postal code", "area code"];
 
 /// Each as its letters and digits, in lower case.
 #[derive(Clone, Debug, Default)]
@@ -37,22 +39,23 @@ pub struct Found {
 impl Found {
     pub fn in_text(text: &str) -> Self {
         let (text, mut found) = (String::from_iter(text.nfkc()), Self::default());
-        let lower = text.to_lowercase();
-        let names_a_secret = PASSWORDS.iter().any(|word| lower.contains(word))
-            || lower.split(|c: char| !c.is_alphabetic() || text::is_dense_letter(c)).any(|word| CODES.contains(&word));
-        for sentence in text::sentences(&text) {
-            let chunks = sentence.split(|c: char| c.is_whitespace() || text::is_dense_letter(c) || "。、".contains(c));
+        let has_a_secret = names_a_secret(&text);
+        for part in text::sentences(&text).flat_map(|sentence| sentence.split(" and ")) {
+            // As in "and the rent is 1250", whose number is no code.
+            let has_own_subject = part.contains(" is ") && !part.to_lowercase().starts_with("it is ");
+            let is_secret = has_a_secret && (!has_own_subject || names_a_secret(part));
+            let chunks = part.split(|c: char| c.is_whitespace() || text::is_dense_letter(c) || "。、".contains(c));
             let chunks = Vec::from_iter(chunks.filter(|chunk| !chunk.is_empty()));
             for group in chunks.chunk_by(|left, right| is_one_number(left, right)) {
-                found.add(&group.join(" "), names_a_secret);
+                found.add(&group.join(" "), is_secret);
                 // A part of a number may also be a value of its own that merely stands beside another.
                 group.iter().filter(|_| group.len() > 1).for_each(|part| found.add(part, false));
             }
             for street in chunks.windows(3).filter(|words| is_street(words)) {
                 found.distinctive.insert(&street.join(" "));
             }
-            found.add_password(sentence);
         }
+        text::sentences(&text).for_each(|sentence| found.add_password(sentence));
         found
     }
 
@@ -73,6 +76,8 @@ impl Found {
         let numbers = Vec::from_iter(chunk.split(|c: char| !c.is_numeric()).filter(|number| !number.is_empty()));
         let (digits, length) = (numbers.concat(), key.chars().count());
         if digits.is_empty() {
+            let random = chunk.split(|c: char| !c.is_alphabetic()).filter(|part| is_random(part));
+            random.for_each(|part| self.distinctive.insert(part));
             return;
         }
         let is_distinctive = if is_date_or_time(chunk, &numbers) {
@@ -108,12 +113,17 @@ impl Found {
         let Some((_, rest)) = PASSWORDS.iter().find_map(|word| lower.split_once(word)) else { return };
         let links = [" is ", ":", "=", " ist ", " est ", " es ", "是", "为", "は"];
         let Some((_, rest)) = links.iter().find_map(|link| rest.split_once(link)) else { return };
-        let secret = rest.split([',', ';', '(']).next().unwrap_or(rest).trim().trim_end_matches(['.', '。']);
+        let quoted = rest.trim_start().strip_prefix(QUOTES).and_then(|it| it.split_once(QUOTES)).map(|(it, _)| it);
+        let clause = rest.split([',', ';', '(']).next().unwrap_or(rest);
+        let secret = quoted.or(clause.split(" and ").next()).unwrap_or(clause).trim().trim_end_matches(['.', '。']);
         let parts = Vec::from_iter(secret.split_whitespace());
-        if secret.contains(char::is_numeric) || parts.iter().any(|part| words::is_filler(part)) {
+        // One word with a digit has been found as any value is, and "in the drawer" is no password.
+        if (parts.len() == 1 && secret.contains(char::is_numeric))
+            || (quoted.is_none() && parts.iter().any(|part| words::is_filler(part)))
+        {
             return;
         }
-        let is_made_up = parts.len() > 1 || !is_plain(secret.trim_matches(['"', '\'', '`'])) || secret.len() >= 10;
+        let is_made_up = parts.len() > 1 || !is_plain(secret) || secret.len() >= 10;
         if is_made_up && skeleton(secret).len() >= 6 {
             self.distinctive.insert(secret);
         } else {
@@ -121,6 +131,22 @@ impl Found {
             self.has_plain_password = true;
         }
     }
+}
+
+fn names_a_secret(text: &str) -> bool {
+    let lower = text.to_lowercase();
+    let lower = PUBLIC_CODES.iter().fold(lower, |text, code| text.replace(code, ""));
+    PASSWORDS.iter().any(|word| lower.contains(word))
+        || lower.split(|c: char| !c.is_alphabetic() || text::is_dense_letter(c)).any(|word| CODES.contains(&word))
+}
+
+/// Letters that spell no word, as in the booking reference `QXZPLM` or the key `xKqPzrTwmnBv`.
+fn is_random(word: &str) -> bool {
+    let letters = word.as_bytes();
+    let humps = letters.windows(2).filter(|pair| pair[0].is_ascii_lowercase() && pair[1].is_ascii_uppercase()).count();
+    let is_unspeakable = letters.windows(4).any(|run| !run.iter().any(|letter| b"AEIOUY".contains(letter)));
+    (letters.len() >= 12 && humps >= 2)
+        || (letters.len() >= 6 && letters.iter().all(u8::is_ascii_uppercase) && is_unspeakable)
 }
 
 fn is_plain(word: &str) -> bool {
@@ -156,8 +182,13 @@ fn is_one_number(left: &str, right: &str) -> bool {
 /// As in `12 Elm Street`.
 fn is_street(chunks: &[&str]) -> bool {
     let is_name = |word: &str| word.starts_with(char::is_uppercase) && words::month(&skeleton(word)).is_none();
+    let is_house = |number: &str| {
+        // With one digit before its letter it is rather a `4K` or a `5G`.
+        let digits = number.strip_suffix(|c: char| c.is_ascii_alphabetic()).filter(|digits| digits.len() > 1);
+        digits.unwrap_or(number).chars().all(char::is_numeric)
+    };
     matches!(chunks, [number, first, second]
-        if number.chars().all(char::is_numeric) && !is_year(number) && is_plain(first) && is_name(first) && is_name(second))
+        if is_house(number) && !is_year(number) && is_plain(first) && is_name(first) && is_name(second))
 }
 
 /// Its letters and digits, in their plain form and in lower case.
@@ -211,8 +242,13 @@ impl Values {
     }
 
     pub fn replace(&self, text: &str, with: &str) -> String {
+        self.replace_if(text, with, |_, _| true)
+    }
+
+    /// `fits` is given the text before a value and the text after it.
+    pub fn replace_if(&self, text: &str, with: &str, fits: impl Fn(&str, &str) -> bool) -> String {
         let (mut replaced, mut copied) = (String::new(), 0);
-        for place in self.places(text) {
+        for place in self.places(text).into_iter().filter(|place| fits(&text[..place.start], &text[place.end..])) {
             replaced.extend([&text[copied..place.start], with]);
             copied = place.end;
         }
