@@ -325,10 +325,11 @@ impl Tx<'_> {
     pub(super) fn recover_compactions(&mut self, epoch: Epoch, exit: Exit) -> Result<()> {
         let claimed = "SELECT id, session, failures FROM compactions WHERE epoch = ?1";
         for (id, session, failures) in self.all(claimed, &[&epoch])? {
-            match exit {
-                Exit::Orderly => self.retry_compaction(id, failures, 0)?,
-                Exit::Crash => self.fail_compaction((id, session), epoch, "steadyclaw crashed while it did so.")?,
-            }
+            let recover = |tx: &mut Tx| match exit {
+                Exit::Orderly => tx.retry_compaction(id, failures, 0),
+                Exit::Crash => tx.fail_compaction((id, session), epoch, "steadyclaw crashed while it did so."),
+            };
+            self.blaming(|| Culprit::Compaction(id), recover)?;
         }
         Ok(())
     }

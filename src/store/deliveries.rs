@@ -355,7 +355,7 @@ impl Tx<'_> {
                 const CAUSE: &str = "steadyclaw crashed each time that it sent this";
                 // The chat itself can be reached, so it must not be left in silence.
                 let text = format!("I have set a message of mine aside: {CAUSE}. Ask again if something is missing.");
-                self.park_delivery(id, session, CAUSE)?;
+                self.blaming(|| Culprit::Delivery(id), |tx| tx.park_delivery(id, session, CAUSE))?;
                 self.deliver(session, &Delivery::new(Purpose::Failure, text))?;
                 continue;
             }

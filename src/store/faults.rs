@@ -5,6 +5,7 @@ use std::io::{self, ErrorKind};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use anyhow::{Result, anyhow};
+use serde::de::DeserializeOwned;
 
 use super::{FailedEvent, Tx, postgres, sqlite};
 
@@ -69,6 +70,11 @@ impl Tx<'_> {
     pub fn blaming<T>(&mut self, row: impl FnOnce() -> Culprit, work: impl FnOnce(&mut Tx) -> Result<T>) -> Result<T> {
         without_panic(|| work(self)).map_err(|error| row().blame(error))
     }
+}
+
+/// Reads the JSON of a row that work can do without. A damaged one is logged, and counts as missing.
+pub(super) fn unless_damaged<T: DeserializeOwned>(row: impl fmt::Display, json: &str) -> Option<T> {
+    serde_json::from_str(json).inspect_err(|error| tracing::error!("{row} is damaged, and is ignored: {error}")).ok()
 }
 
 pub(super) fn without_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {

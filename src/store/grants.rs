@@ -4,6 +4,7 @@ use anyhow::{Result, ensure};
 use serde::Serialize;
 use tools::{Capability, Role};
 
+use super::faults::unless_damaged;
 use super::sql::Json;
 use super::{ChatName, Sender, Session, Tx};
 use crate::clock::Millis;
@@ -72,11 +73,12 @@ impl Tx<'_> {
 
     pub fn grants(&mut self) -> Result<Vec<GrantEntry>> {
         let rows = self.all("SELECT id, at, scope, skill, person, capability, session FROM grants ORDER BY id", &[])?;
-        let entry = |((id, at, scope), (skill, person), Json(capability), session): (_, _, _, Option<i64>)| {
+        let entry = |((id, at, scope), (skill, person), capability, session): (_, _, String, Option<i64>)| {
+            let Some(capability) = read_capability(id, &capability) else { return Ok(None) };
             let chat = session.map(|session| self.session(session)).transpose()?.map(ChatName::from);
-            Ok(GrantEntry { id, at, scope, chat, skill, person, capability })
+            Ok(Some(GrantEntry { id, at, scope, chat, skill, person, capability }))
         };
-        rows.into_iter().map(entry).collect()
+        rows.into_iter().map(entry).filter_map(Result::transpose).collect()
     }
 
     /// Calls that have started go on.
@@ -91,11 +93,17 @@ impl Tx<'_> {
     }
 
     pub(super) fn grants_for(&mut self, session: &Session, sender: &Sender) -> Result<Vec<Grant>> {
-        let grants = self.all(
-            "SELECT capability, skill FROM grants WHERE scope = ?1 AND (session IS NULL OR session = ?2)
+        let grants: Vec<(i64, String, Option<String>)> = self.all(
+            "SELECT id, capability, skill FROM grants WHERE scope = ?1 AND (session IS NULL OR session = ?2)
                 AND (person IS NULL OR person = ?3)",
             &[&session.scope, &session.id, &sender.person],
         )?;
-        Ok(grants.into_iter().map(|(Json(capability), skill)| Grant { capability, skill }).collect())
+        let grant = |(id, json, skill): (_, String, _)| Some(Grant { capability: read_capability(id, &json)?, skill });
+        Ok(grants.into_iter().filter_map(grant).collect())
     }
+}
+
+/// A damaged grant allows nothing, so the person is asked again.
+fn read_capability(grant: i64, json: &str) -> Option<Capability> {
+    unless_damaged(format_args!("grant {grant}"), json)
 }

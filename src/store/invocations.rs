@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use tools::{CallName, Choice, Notification, Output, Role};
 
 use super::devices::hash;
+use super::faults::unless_damaged;
 use super::sql::{Json, row, words};
 use super::{Alarm, Delivery, Effect, EffectState, Epoch, InputState, Sender, Signal, Tx, random_code};
 use crate::clock::Millis;
@@ -241,7 +242,8 @@ impl Tx<'_> {
                 (SELECT id FROM notifications ORDER BY id LIMIT ?1 /* FOR UPDATE SKIP LOCKED */) RETURNING server, body",
             &[&limit],
         )?;
-        Ok(taken.into_iter().map(|(server, Json(notification))| (server, notification)).collect())
+        let read = |(server, body): (String, String)| Some((server, unless_damaged("a RAP notification", &body)?));
+        Ok(taken.into_iter().filter_map(read).collect())
     }
 
     pub fn find_invocation(&mut self, token: &str) -> Result<Option<Invoked>> {

@@ -6,6 +6,7 @@
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+use super::faults::unless_damaged;
 use super::sql::Json;
 use super::timers::AT_ONCE;
 use super::{Alarm, Signal, Tx};
@@ -186,7 +187,8 @@ impl Tx<'_> {
     }
 
     fn course(&mut self) -> Result<Course> {
-        if let Some(Json(course)) = self.maybe("SELECT body FROM clock", &[])? {
+        let body: Option<String> = self.maybe("SELECT body FROM clock", &[])?;
+        if let Some(course) = body.and_then(|body| unless_damaged("the record of the clock", &body)) {
             return Ok(course);
         }
         // A store of an older version tells of its last sweep by the time of the next.

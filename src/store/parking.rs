@@ -5,6 +5,7 @@
 
 use anyhow::{Result, ensure};
 use channels::{Event, Purpose};
+use providers::Thinking;
 use serde::{Deserialize, Serialize};
 use tools::Output;
 
@@ -69,6 +70,7 @@ impl Tx<'_> {
             Culprit::Event(failed) => self.park_event(failed, cause)?,
         };
         if let (Some((session, Some(delivery))), Audience::ChatAndOwner) = (&notice, audience) {
+            self.drop_damaged_thinking(*session)?;
             self.deliver(*session, delivery)?;
         }
         if audience == Audience::Nobody {
@@ -81,6 +83,13 @@ impl Tx<'_> {
         );
         let key = format!("parked:{}:{}", notice.map_or(0, |(session, _)| session), self.now / HOUR);
         self.tell_owner(Delivery::new(Purpose::Notice, text).once(key))
+    }
+
+    /// The level is read with each message and each delivery, so the chat could neither be told nor choose another.
+    fn drop_damaged_thinking(&mut self, session: i64) -> Result<()> {
+        let level: Option<String> = self.one("SELECT thinking FROM sessions WHERE id = ?1", &[&session])?;
+        let is_damaged = level.is_some_and(|level| serde_json::from_value::<Thinking>(level.into()).is_err());
+        if is_damaged { self.choose_thinking(session, None) } else { Ok(()) }
     }
 
     /// Ends the session's turn, and parks the input that was ready for it.

@@ -22,6 +22,9 @@ const CODE_ALPHABET: &[u8; 32] = b"ABCDEFGHJKLMNPQRSTUVWXYZ23456789";
 
 words!(Role);
 
+/// Reads `people.role`. A damaged one gives the least rights, so that its person is still answered and can be revoked.
+const ROLE: &str = "CASE role WHEN 'owner' THEN 'owner' ELSE 'member' END";
+
 /// Who said something, and with what rights.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Sender {
@@ -82,7 +85,8 @@ pub fn random_code(chars: usize) -> Result<String> {
 impl Tx<'_> {
     pub fn paired_role(&mut self, account: &str, id: &str) -> Result<Option<Role>> {
         // The lock makes a revocation wait, so that it finds whatever is accepted on the strength of this.
-        self.maybe("SELECT role FROM people WHERE account = ?1 AND id = ?2 /* FOR SHARE */", &[&account, &id])
+        let find = format!("SELECT {ROLE} FROM people WHERE account = ?1 AND id = ?2 /* FOR SHARE */");
+        self.maybe(&find, &[&account, &id])
     }
 
     /// Whether a stranger is due a code: they have none that is still valid, and not too many others do.
@@ -113,13 +117,16 @@ impl Tx<'_> {
     }
 
     pub fn people(&mut self) -> Result<Vec<Person>> {
-        self.all("SELECT account, id, name, role, at FROM people ORDER BY at", &[])
+        self.all(&format!("SELECT account, id, name, {ROLE}, at FROM people ORDER BY at"), &[])
     }
 
     /// In the order of their accounts and ids.
     pub fn people_after(&mut self, account: &str, id: &str, limit: usize) -> Result<Vec<Person>> {
         self.all(
-            "SELECT account, id, name, role, at FROM people WHERE (account, id) > (?1, ?2) ORDER BY account, id LIMIT ?3",
+            &format!(
+                "SELECT account, id, name, {ROLE}, at FROM people WHERE (account, id) > (?1, ?2)
+                 ORDER BY account, id LIMIT ?3"
+            ),
             &[&account, &id, &limit],
         )
     }
@@ -157,7 +164,8 @@ impl Tx<'_> {
 
     /// Takes a paired person's rights away, and stops what they have started.
     pub fn revoke_pairing(&mut self, account: &str, id: &str) -> Result<()> {
-        let role = self.maybe("DELETE FROM people WHERE account = ?1 AND id = ?2 RETURNING role", &[&account, &id])?;
+        let revoke = format!("DELETE FROM people WHERE account = ?1 AND id = ?2 RETURNING {ROLE}");
+        let role = self.maybe(&revoke, &[&account, &id])?;
         let role = role
             .with_context(|| format!("nobody with the id {id} is paired on {account}; `pairing list` shows who is"))?;
         match role {

@@ -128,8 +128,8 @@ impl Tx<'_> {
                 let session = self.lock_item(item, DELIVERY, id)?;
                 // A parked one goes to the back, since later messages may be on their way already.
                 self.execute(
-                    "INSERT INTO deliveries (session, account, since, chunks_sent, maybe_sent, run, body)
-                     SELECT session, account, ?2, chunks_sent, maybe_sent, run, body FROM deliveries
+                    "INSERT INTO deliveries (session, account, since, chunks_sent, maybe_sent, run, person, body)
+                     SELECT session, account, ?2, chunks_sent, maybe_sent, run, person, body FROM deliveries
                      WHERE id = ?1 AND parked = 1",
                     &[&id, &now],
                 )?;

@@ -265,7 +265,8 @@ impl Tx<'_> {
                 continue;
             }
             let delay = clock::delay_after_crashes(crashes);
-            let lane = if crashes >= SUSPECT_AFTER { Lane::Suspects } else { self.session(session)?.lane() };
+            let usual_lane = self.blaming(|| Culprit::Session(session), |tx| tx.session(session))?.lane();
+            let lane = if crashes >= SUSPECT_AFTER { Lane::Suspects } else { usual_lane };
             self.execute(
                 "UPDATE sessions SET due_at = ?2, lane = ?3 WHERE id = ?1",
                 &[&session, &(self.now + delay), &(lane as u32)],

@@ -267,3 +267,41 @@ async fn status_and_healthz_fail_while_work_cannot_advance() {
     world.wait_for_status(|status| status["trouble"].is_null()).await;
     assert_eq!(visitor.get("/healthz").await["status"], "ok");
 }
+
+#[tokio::test]
+async fn the_daemon_starts_although_its_clock_and_an_interrupted_session_are_damaged() {
+    let mut world = World::new().after_greetings().await;
+    world.model.script([Reply::text("").then_stalling()]);
+    world.member().say("interrupted");
+    world.model.request(3).await;
+    world.kill();
+    world
+        .sql(&format!("UPDATE clock SET body = '{{'; UPDATE sessions SET thinking = 'deeply' WHERE chat = '{MEMBER}'"));
+    world.start().await;
+    world.member().expect("Your message is kept").await;
+    world.owner().expect(OWNERS_NOTICE).await;
+    world.member().say("/retry");
+    let is_answered = || world.member().texts().iter().any(|text| text.contains("interrupted"));
+    crate::wait::until("the retried message's answer", is_answered).await;
+}
+
+#[tokio::test]
+async fn a_damaged_grant_keeps_no_call_from_running_and_no_grant_from_being_listed() {
+    let world = World::new().after_greetings().await;
+    world.sql(r#"INSERT INTO grants (scope, capability, at) VALUES ('owner', '{', 0), ('owner', '"network"', 0)"#);
+    let write = Reply::call("write_file", json!({"path": "note", "content": "x"}));
+    world.model.script([write, Reply::text("Written.")]);
+    world.owner().exchange("go", "Written.").await;
+    assert_eq!(world.read("workspace/files/note"), "x");
+    assert_eq!(world.json(&["grants", "list"]).await.as_array().unwrap().len(), 1);
+}
+
+#[tokio::test]
+async fn someone_whose_role_is_damaged_is_a_member_and_can_be_revoked() {
+    let world = World::new().after_greetings().await;
+    world.sql(&format!("INSERT INTO people VALUES ('telegram', '{STRANGER}', 'Sam', 'ownex', 0)"));
+    world.telegram.private(STRANGER).exchange("it is me", "it is me").await;
+    assert_has!(world.cli(&["pairing", "list"]).await, "member");
+    world.cli(&["pairing", "revoke", "telegram", &STRANGER.to_string()]).await;
+    world.telegram.private(STRANGER).exchange("again", "pairing code").await;
+}
