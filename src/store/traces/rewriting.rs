@@ -44,7 +44,7 @@ const RECORDS: [Records; 9] = [
     Records {
         table: "runs",
         key: "id",
-        of_scope: "task IN (SELECT id FROM tasks WHERE scope = ?1)",
+        of_scope: "task IN (SELECT id FROM tasks WHERE scope = ?1 OR worker IN (SELECT id FROM sessions WHERE scope = ?1))",
         plain: &["detail"],
         json: &["refused"],
     },
@@ -190,8 +190,12 @@ impl Tx<'_> {
 
     /// Nothing if the scope has no such task.
     pub fn texts_of_task(&mut self, scope: &str, id: i64) -> Result<Vec<String>> {
-        let task = self.lock_task(id)?.filter(|task| task.scope == scope);
-        Ok(task.map_or(Vec::new(), |mut task| texts_of(&mut task).into_iter().map(std::mem::take).collect()))
+        let Some(mut task) = self.lock_task(id)? else { return Ok(Vec::new()) };
+        let worker = task.worker.map(|worker| self.session(worker)).transpose()?;
+        if task.scope != scope && worker.is_none_or(|worker| worker.scope != scope) {
+            return Ok(Vec::new());
+        }
+        Ok(texts_of(&mut task, scope).into_iter().map(std::mem::take).collect())
     }
 
     /// Rewrites a scope's tasks, or `only` one of them. `rewrite` is given a task's id and one of its texts.
@@ -202,8 +206,9 @@ impl Tx<'_> {
         rewrite: &mut dyn FnMut(i64, &str) -> String,
     ) -> Result<RewrittenTasks> {
         let mut rewritten = RewrittenTasks::default();
-        let tasks =
-            "SELECT id, body FROM tasks WHERE scope = ?1 AND id = COALESCE(?2, id) ORDER BY id /* FOR UPDATE */";
+        let tasks = "SELECT id, body FROM tasks
+                     WHERE (scope = ?1 OR worker IN (SELECT id FROM sessions WHERE scope = ?1))
+                       AND id = COALESCE(?2, id) ORDER BY id /* FOR UPDATE */";
         for (id, body) in self.all::<(i64, String)>(tasks, &[&scope, &only])? {
             let Ok(task) = serde_json::from_str::<Task>(&body) else {
                 self.execute("UPDATE tasks SET body = ?2 WHERE id = ?1", &[&id, &rewrite(id, &body)])?;
@@ -211,7 +216,7 @@ impl Tx<'_> {
             };
             let (mut task, mut has_changed) = (Task { id, ..task }, false);
             let command = command_of(&task).cloned();
-            for text in texts_of(&mut task) {
+            for text in texts_of(&mut task, scope) {
                 let new = rewrite(id, text);
                 has_changed |= std::mem::replace(text, new) != *text;
             }
@@ -219,7 +224,7 @@ impl Tx<'_> {
                 continue;
             }
             // A name that was cut from a longer text may end in the first half of a value.
-            if task.name.ends_with('…') {
+            if task.scope == scope && task.name.ends_with('…') {
                 task.name = format!("{}…", task.name.rsplit_once(' ').map_or("", |(start, _)| start));
             }
             rewritten.changed.push(id);
@@ -239,7 +244,12 @@ fn command_of(task: &Task) -> Option<&String> {
     if let JobAction::Command(command) = &job.action { Some(command) } else { None }
 }
 
-fn texts_of(task: &mut Task) -> Vec<&mut String> {
+/// Of a task that was made elsewhere and only works in `scope`, that scope has the notes and not the instructions.
+fn texts_of<'a>(task: &'a mut Task, scope: &str) -> Vec<&'a mut String> {
+    if task.scope != scope {
+        let Plan::Mission(it) = &mut task.plan else { return Vec::new() };
+        return vec![&mut it.strategy, &mut it.learnings, &mut it.last_words];
+    }
     let own = match &mut task.plan {
         Plan::Job(job) => match &mut job.action {
             JobAction::Text(text) | JobAction::Prompt { text, .. } | JobAction::Command(text) => vec![text],

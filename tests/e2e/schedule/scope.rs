@@ -139,3 +139,23 @@ async fn a_private_job_writes_to_another_chat_only_once_the_owner_has_allowed_th
     world.cli(&["cron", "run", "1"]).await;
     world.member().expect("Hello").await;
 }
+
+#[tokio::test]
+async fn forgetting_in_a_chat_reaches_the_notes_of_a_mission_that_works_there() {
+    let world = world_with_secrets().await;
+    let fact = Reply::call("memory_save", json!({"text": "The locker opens with zq4711xk"}));
+    world.model.script([fact, Reply::text("Saved.")]);
+    world.member().exchange("Remember that", "Saved.").await;
+    let to = format!("telegram:{MEMBER}");
+    let saved = last_request(&world);
+    let id = saved.last_text().strip_prefix("Saved as ").unwrap().split('.').next().unwrap();
+
+    let notes = json!({"action": "update", "learnings": "Use zq4711xk. It is on the left.", "next": "stuck"});
+    world.model.script([Reply::call("mission", notes), Reply::text("It took zq4711xk.")]);
+    world.cli(&["missions", "start", "Help them", "--to", &to]).await;
+    world.owner().expect("is stuck").await;
+    world.member().exchange(&format!("/memory forget {id}"), "Forgotten").await;
+
+    let report = world.json(&["missions", "report", "1"]).await.to_string();
+    assert!(report.contains("It is on the left") && !report.contains("zq4711xk"), "{report}");
+}
