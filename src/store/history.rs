@@ -81,8 +81,10 @@ impl Tx<'_> {
 
     fn erase_with_copies(&mut self, id: i64, scope: &str) -> Result<()> {
         self.start_anew(id, scope)?;
-        for task in self.all("SELECT id FROM tasks WHERE scope = ?1 OR parent = ?2 ORDER BY id", &[&scope, &id])? {
-            self.lock_task(task)?.into_iter().try_for_each(|task| self.erase_copy_in(task, id))?;
+        let tasks = "SELECT id FROM tasks
+                     WHERE scope = ?1 OR parent = ?2 OR worker IN (SELECT id FROM sessions WHERE scope = ?1) ORDER BY id";
+        for task in self.all(tasks, &[&scope, &id])? {
+            self.lock_task(task)?.into_iter().try_for_each(|task| self.erase_copy_in(task, id, scope))?;
         }
         for table in ["transcript", "inbox"] {
             let clipped = format!("SELECT body FROM {table} WHERE session = ?1 AND body LIKE '%read_more with name %'");
@@ -112,21 +114,23 @@ impl Tx<'_> {
     }
 
     /// A sub-agent is a part of the session that started it. A job that sees its chat goes on, without what it saw.
-    fn erase_copy_in(&mut self, mut task: Task, session: i64) -> Result<()> {
+    fn erase_copy_in(&mut self, mut task: Task, session: i64, scope: &str) -> Result<()> {
+        // A job that works in another scope than it was made in sees the chat that it writes to.
+        let is_its_chat = task.home == session || (task.audience == session && task.scope != scope);
         match &task.plan {
             Plan::Child(_) if task.parent == session => {
                 task.name = "deleted".into();
                 task.news.clear();
                 if task.state.has_ended() { self.change_task(&task)? } else { self.cancel_task(&mut task)? }
             }
-            Plan::Job(ScheduledJob { action: JobAction::Prompt { sees_chat: true, .. }, .. })
-                if task.home == session => {}
+            Plan::Job(ScheduledJob { action: JobAction::Prompt { sees_chat: true, .. }, .. }) if is_its_chat => {}
             _ => return Ok(()),
         }
         self.execute("UPDATE runs SET detail = '', refused = NULL WHERE task = ?1", &[&task.id])?;
         let Some(worker) = task.worker else { return Ok(()) };
         self.halt_worker(worker, &task)?;
-        self.erase_with_copies(worker, &task.scope)
+        let scope = self.session(worker)?.scope;
+        self.erase_with_copies(worker, &scope)
     }
 
     /// The names, in the folder `received`, of the files that came with a session's messages.

@@ -159,3 +159,17 @@ async fn forgetting_in_a_chat_reaches_the_notes_of_a_mission_that_works_there() 
     let report = world.json(&["missions", "report", "1"]).await.to_string();
     assert!(report.contains("It is on the left") && !report.contains("zq4711xk"), "{report}");
 }
+
+#[tokio::test]
+async fn deleting_a_groups_session_reaches_a_private_job_that_has_seen_it() {
+    let world = world_with_secrets().await;
+    let to = format!("telegram:{GROUP}");
+    world.cli(&["cron", "add", "--on-demand", "--prompt", "Greet them", "--context", "--to", &to]).await;
+    world.model.script([Reply::text("Good morning.")]);
+    world.cli(&["cron", "run", "1"]).await;
+    crate::wait::until("the greeting", || world.group(OWNER).texts().contains(&"Good morning.".into())).await;
+    assert!(last_request(&world).mentions("we meet on Friday"));
+
+    world.cli(&["sessions", "delete", "2"]).await;
+    assert!(!crate::world::contents(&world.home()).contains("we meet on Friday"));
+}
