@@ -1,5 +1,6 @@
 //! The tools that a model may call, and the policy that says which calls run.
 
+mod atomic_file;
 mod contract;
 mod disk;
 mod files;
@@ -18,6 +19,7 @@ mod testing;
 mod text;
 mod web;
 
+pub use atomic_file::{rename_durably, write_atomically};
 pub use contract::*;
 pub use disk::{Disk, Supply};
 pub use files::{Export, Import, file_tools};
