@@ -17,7 +17,6 @@ mod presets;
 mod provider;
 mod router;
 mod setup;
-mod sse;
 mod stream;
 mod survey;
 #[cfg(test)]

@@ -1,14 +1,15 @@
 //! Sends one request and reads its response, under deadlines and limits.
 
+use std::num::NonZeroUsize;
 use std::time::Duration;
 
 use reqwest::{RequestBuilder, Response};
+use sse_core::{SseDecoder, SseEvent};
 use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::Progress;
 use crate::draft::Draft;
 use crate::fault::{Fault, Kind};
-use crate::sse::Events;
 use crate::wire::Wire;
 
 /// Of a reply, or of one event. The longest outputs of today's models are under 1 MiB.
@@ -17,6 +18,7 @@ pub(crate) const MAX_REPLY_BYTES: usize = 8 << 20;
 pub(crate) const MAX_EVENT_VALUES: usize = 100_000;
 /// An object takes the memory of so many other values.
 const VALUES_PER_OBJECT: usize = 5;
+const MAX_EVENT_BYTES: NonZeroUsize = NonZeroUsize::new(MAX_REPLY_BYTES).expect("it is not zero");
 const MAX_ERROR_BYTES: usize = 64 << 10;
 /// How long we wait for an error's text, or for the usage that follows a finished answer.
 const TRAILER: Duration = Duration::from_secs(5);
@@ -151,7 +153,8 @@ pub(crate) struct Reader {
 /// Told by the first byte that counts, because servers mislabel their responses.
 enum Framing {
     Unknown,
-    Events(Events),
+    /// The count is of the bytes since the last event. It stops an endless line, which the decoder would skip for ever.
+    Events(SseDecoder, usize),
     Whole(Vec<u8>),
 }
 
@@ -160,7 +163,7 @@ impl Reader {
         Self { wire, framing: Framing::Unknown, draft: Draft::default(), shown: 0 }
     }
 
-    pub fn feed(&mut self, bytes: &[u8]) -> Result<(), Fault> {
+    pub fn feed(&mut self, mut bytes: &[u8]) -> Result<(), Fault> {
         let Self { wire, draft, .. } = self;
         let held = match &mut self.framing {
             Framing::Unknown => {
@@ -169,14 +172,22 @@ impl Reader {
                 self.framing = match bytes[start] {
                     b'{' | b'[' => Framing::Whole(Vec::new()),
                     b'<' => return Err(Fault::new(Kind::NotFound, "a web page came back")),
-                    _ => Framing::Events(Events::default()),
+                    _ => Framing::Events(SseDecoder::with_limit(MAX_EVENT_BYTES), 0),
                 };
                 return self.feed(&bytes[start..]);
             }
-            Framing::Events(events) => {
-                events
-                    .feed(bytes, |data| if draft.closed { Ok(()) } else { wire.read_event(bounded(data)?, draft) })?;
-                events.held()
+            Framing::Events(decoder, unfinished) => {
+                *unfinished += bytes.len();
+                while let Some(event) = decoder.next(&mut bytes) {
+                    *unfinished = bytes.len();
+                    if let SseEvent::Message(event) = event.map_err(|_| too_large(MAX_REPLY_BYTES))?
+                        && !event.data.trim_ascii().is_empty()
+                        && !draft.closed
+                    {
+                        wire.read_event(bounded(event.data.trim_ascii())?, draft)?;
+                    }
+                }
+                *unfinished
             }
             Framing::Whole(body) => {
                 body.extend_from_slice(bytes);
