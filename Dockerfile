@@ -16,6 +16,6 @@ USER 1000:1000
 ENV STEADYCLAW_HOME=/data
 WORKDIR /home/steadyclaw
 VOLUME /data
-HEALTHCHECK --start-period=30s --timeout=15s CMD ["sh", "-c", "steadyclaw status --json | jq --exit-status --null-input 'input.running'"]
+HEALTHCHECK --start-period=30s --timeout=15s CMD ["sh", "-c", "steadyclaw status --json | jq --exit-status --null-input 'input | .running and .trouble == null'"]
 ENTRYPOINT ["tini", "--", "steadyclaw"]
 CMD ["run"]
