@@ -1,5 +1,8 @@
 //! Feeds a parser damaged copies of valid input, and names the one that made it or the test's assertions panic.
 //!
+//! If the parser can refuse its input, the closure returns whether it was accepted. Every sample must then be
+//! accepted, and so must some damaged copy. Otherwise a parser that refuses everything would pass.
+//!
 //! A test that uses this has `fuzz` in its name. It is quick and always the same, unless `STEADYCLAW_TEST_ROUNDS` and
 //! `STEADYCLAW_TEST_SEED` say otherwise.
 
@@ -10,6 +13,8 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 
 const ROUNDS: u64 = 300;
+/// A strict parser gets this many more damaged copies, until it has accepted one.
+const EXTRA_ROUNDS: u64 = 10_000;
 /// What breaks offsets, case mapping, numbers, nesting and escapes.
 #[rustfmt::skip]
 const TROUBLE: &[&str] = &[
@@ -18,32 +23,59 @@ const TROUBLE: &[&str] = &[
     "'", "`", "```", "*", "_", "<", ">", "&", "&#", "[", "]", "(", ")", "{", "}", "${", "%", ":", ",", "/", "..", "|", "@",
 ];
 
-pub fn bytes(samples: &[&[u8]], mut parse: impl FnMut(&[u8])) {
-    run(|random| damaged(samples, random), |input| parse(input));
+/// What a closure returns: `bool` if its parser can refuse input, and `()` if the parser takes anything.
+pub trait Verdict {
+    fn is_accepted(&self) -> bool;
 }
 
-pub fn text(samples: &[&str], mut parse: impl FnMut(&str)) {
-    let samples = Vec::from_iter(samples.iter().map(|sample| sample.as_bytes()));
-    run(|random| String::from_utf8_lossy(&damaged(&samples, random)).into_owned(), |input| parse(input));
+impl Verdict for bool {
+    fn is_accepted(&self) -> bool {
+        *self
+    }
+}
+
+impl Verdict for () {
+    fn is_accepted(&self) -> bool {
+        true
+    }
+}
+
+pub fn bytes<V: Verdict>(samples: &[&[u8]], mut parse: impl FnMut(&[u8]) -> V) {
+    let owned = Vec::from_iter(samples.iter().map(|sample| sample.to_vec()));
+    run(&owned, |random| damaged(samples, random), |input| parse(input));
+}
+
+pub fn text<V: Verdict>(samples: &[&str], mut parse: impl FnMut(&str) -> V) {
+    let owned = Vec::from_iter(samples.iter().map(|sample| sample.to_string()));
+    let bytes = Vec::from_iter(samples.iter().map(|sample| sample.as_bytes()));
+    run(&owned, |random| String::from_utf8_lossy(&damaged(&bytes, random)).into_owned(), |input| parse(input));
 }
 
 /// The input stays JSON, with fields that are missing, of another type or extreme.
-pub fn json(samples: &[Value], parse: impl FnMut(&Value)) {
+pub fn json<V: Verdict>(samples: &[Value], parse: impl FnMut(&Value) -> V) {
     let make = |random: &mut Rng| {
         let mut value = pick(samples, random).clone();
         (0..random.u8(1..4)).for_each(|_| damage_field(&mut value, random));
         value
     };
-    run(make, parse);
+    run(samples, make, parse);
 }
 
-fn run<T: Debug>(make: impl Fn(&mut Rng) -> T, mut parse: impl FnMut(&T)) {
+fn run<T: Debug + PartialEq, V: Verdict>(samples: &[T], make: impl Fn(&mut Rng) -> T, mut parse: impl FnMut(&T) -> V) {
+    let mut accepts = |input: &T| {
+        let verdict = catch_unwind(AssertUnwindSafe(|| parse(input)));
+        verdict.unwrap_or_else(|_| panic!("the input was {input:?}")).is_accepted()
+    };
+    samples.iter().for_each(|sample| assert!(accepts(sample), "a valid sample was refused: {sample:?}"));
+
     let setting = |name, default| std::env::var(name).map_or(default, |it| it.parse().expect("a whole number"));
     let mut random = Rng::with_seed(setting("STEADYCLAW_TEST_SEED", 1));
-    for _ in 0..setting("STEADYCLAW_TEST_ROUNDS", ROUNDS) {
+    let mut accepts_next_copy = || {
         let input = make(&mut random);
-        assert!(catch_unwind(AssertUnwindSafe(|| parse(&input))).is_ok(), "the input was {input:?}");
-    }
+        accepts(&input) && !samples.contains(&input)
+    };
+    let accepted = (0..setting("STEADYCLAW_TEST_ROUNDS", ROUNDS)).filter(|_| accepts_next_copy()).count();
+    assert!(accepted > 0 || (0..EXTRA_ROUNDS).any(|_| accepts_next_copy()), "every damaged copy was refused");
 }
 
 fn pick<'a, T>(all: &'a [T], random: &mut Rng) -> &'a T {
@@ -110,5 +142,17 @@ mod tests {
     #[should_panic(expected = "the input was")]
     fn a_nested_field_that_is_trusted_is_found() {
         json(&[json!({"usage": [{"tokens": 5}]})], |input| assert_ne!(input["usage"][0]["tokens"], u64::MAX));
+    }
+
+    #[test]
+    #[should_panic(expected = "a valid sample was refused")]
+    fn a_parser_that_refuses_a_sample_fails() {
+        text(&["1", "one"], |input| input.parse::<u8>().is_ok());
+    }
+
+    #[test]
+    #[should_panic(expected = "every damaged copy was refused")]
+    fn a_parser_that_accepts_only_the_samples_fails() {
+        text(&["one"], |input| input == "one");
     }
 }

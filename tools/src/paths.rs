@@ -44,8 +44,10 @@ fn fuzz_a_real_path_is_plain_and_agrees_with_the_system() {
     home.link("workspace/loop", "loop");
     fuzzer::text(&["workspace/up/./workspace/files/../SOUL.md", "workspace/loop/a", "new/../workspace/up"], |path| {
         let path = home.path(&format!("./{path}"));
-        let real = real_path(&path);
-        assert!(real.iter().flat_map(|real| real.components()).all(|it| it != Component::ParentDir));
-        assert!(path.canonicalize().ok().is_none_or(|canonical| real.is_none_or(|real| real == canonical)));
+        // For a loop of links, `None` is the right answer.
+        let Some(real) = real_path(&path) else { return path.starts_with(home.path("workspace/loop")) };
+        assert!(real.components().all(|it| it != Component::ParentDir));
+        assert!(path.canonicalize().ok().is_none_or(|canonical| real == canonical));
+        true
     });
 }

@@ -66,7 +66,9 @@ fn fuzz_the_bytes_of_a_response_mean_the_same_however_they_are_cut() {
         let stream = framed(events);
         fuzzer::bytes(&[stream.as_bytes(), stream.replace('\n', "\r\n").as_bytes(), whole.as_bytes()], |response| {
             let read = |size: usize| read_in_pieces(format, response, || size).map(|draft| (gist(&draft), draft.usage));
-            assert_eq!(read(7), read(usize::MAX));
+            let at_once = read(usize::MAX);
+            assert_eq!(read(7), at_once);
+            at_once.is_ok()
         });
     }
 }
@@ -84,7 +86,7 @@ fn fuzz_whatever_reply_is_read_can_be_stored_and_sent_back() {
                 Some(events) => events.iter().map(|event| format!("data: {event}\n\n")).collect(),
                 None => input["whole"].to_string(),
             };
-            let Ok(draft) = read_in_pieces(format, response.as_bytes(), || usize::MAX) else { return };
+            let Ok(draft) = read_in_pieces(format, response.as_bytes(), || usize::MAX) else { return false };
             let mut ids = HashSet::new();
             assert!(draft.reply.calls.iter().all(|call| !call.id.is_empty() && ids.insert(&call.id)));
             let messages = [Message::Assistant(Reply { author: "own/m".into(), ..draft.reply })];
@@ -92,6 +94,7 @@ fn fuzz_whatever_reply_is_read_can_be_stored_and_sent_back() {
             let request = Request { messages: &messages, ..Request::default() };
             let body = provider.body(Model { id: "own/m", name: "m" }, &request, Without::default()).unwrap();
             serde_json::from_slice::<serde::de::IgnoredAny>(&body).unwrap();
+            true
         });
     }
 }

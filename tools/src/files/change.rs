@@ -170,8 +170,9 @@ fn fuzz_an_edit_changes_only_what_it_names() {
     fuzzer::text(&["one\r\ntwo é\r\n|e\r\nt|E\nT", "a\nb\r\r\na\n|a|密", "aaa|aa|"], |input| {
         let mut parts = input.splitn(3, '|');
         let [text, old, new] = [(); 3].map(|()| parts.next().unwrap_or_default());
-        let Some(Ok((edited, _))) = (!old.is_empty()).then(|| substitute(text, old, new, true)) else { return };
+        let Some(Ok((edited, _))) = (!old.is_empty()).then(|| substitute(text, old, new, true)) else { return false };
         let [plain, old, new] = [text, old, new].map(|text| text.replace("\r\n", "\n"));
         assert_eq!(edited.replace('\r', ""), plain.replace(&old, &new).replace('\r', ""));
+        true
     });
 }

@@ -143,15 +143,19 @@ fn fuzzed_callbacks_are_bounded_and_never_pass_for_our_own_words() {
             "default": 1, "response_url": "https://example.com/chosen",
         }),
     ];
-    let check = |body: &[u8]| match Callback::read(body, &name(), |text| text) {
-        Ok(Callback::Result { output, .. }) => assert!(output.outside && !output.text.is_empty()),
-        Ok(Callback::SignIn(address)) => {
-            assert!(address.starts_with("https://") && !address.contains(['>', ' ', '\n']));
+    let check = |body: &[u8]| {
+        let Ok(callback) = Callback::read(body, &name(), |text| text) else { return false };
+        match callback {
+            Callback::Result { output, .. } => assert!(output.outside && !output.text.is_empty()),
+            Callback::SignIn(address) => {
+                assert!(address.starts_with("https://") && !address.contains(['>', ' ', '\n']))
+            }
+            Callback::Choice { choice, .. } => {
+                assert!(choice.default < choice.options.len() && !choice.options.concat().contains('\n'));
+            }
+            Callback::Event { .. } | Callback::View => {}
         }
-        Ok(Callback::Choice { choice, .. }) => {
-            assert!(choice.default < choice.options.len() && !choice.options.concat().contains('\n'));
-        }
-        Ok(Callback::Event { .. } | Callback::View) | Err(_) => {}
+        true
     };
     fuzzer::json(&samples, |message| check(message.to_string().as_bytes()));
     let texts = samples.map(|sample| sample.to_string());
@@ -164,9 +168,9 @@ fn fuzzed_toolsets_are_read_or_refused() {
     let server = RapServer::new("a", &config, Path::new(""), direct_http);
     let tools = [tool("quick", Value::Null), tool("slow", json!({"longRunning": true}))];
     fuzzer::json(&[json!({"name": "set", "endpoint": "http://localhost:3001/invoke", "tools": tools})], |toolset| {
-        if server.read_toolset(toolset.to_string().as_bytes()).is_ok() {
-            let endpoint = url::Url::parse(toolset["endpoint"].as_str().unwrap()).unwrap();
-            assert!(endpoint.scheme() == "https" || endpoint.port() == Some(3001));
-        }
+        let Ok(_) = server.read_toolset(toolset.to_string().as_bytes()) else { return false };
+        let endpoint = url::Url::parse(toolset["endpoint"].as_str().unwrap()).unwrap();
+        assert!(endpoint.scheme() == "https" || endpoint.port() == Some(3001));
+        true
     });
 }

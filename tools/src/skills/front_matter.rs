@@ -117,10 +117,11 @@ fn fuzz_front_matter_costs_no_more_than_its_length() {
         &format!("---\n{}: [{}]\n---\n", "k".repeat(900), "a,".repeat(300)),
     ];
     fuzzer::text(&samples, |text| {
-        let Ok(FrontMatter(values)) = FrontMatter::parse(text) else { return };
+        let Ok(FrontMatter(values)) = FrontMatter::parse(text) else { return false };
         assert!(values.len() <= text.len());
         assert!(values.iter().all(|(key, _)| key.chars().count() <= 2 * MAX_DEPTH * MAX_KEY_CHARS));
         let (yaml, body) = split(text).unwrap();
         assert!(text.trim_start().starts_with(yaml) && text.ends_with(body));
+        true
     });
 }

@@ -154,12 +154,13 @@ fn fuzz_no_spelling_of_an_address_passes_the_guard_with_a_private_host() {
         ["http://127.0.0.1:80/a?b#c", "a:b@0x7f.1/", "https://[::ffff:10.0.0.1]/", "App.Localhost./", "例え.test"];
     fuzzer::text(&samples, |written| {
         let allowed = Vec::from_iter(Allowance::try_from(written.to_owned()));
-        let Ok(url) = fetchable(Url::parse(&with_scheme(written))) else { return };
+        let Ok(url) = fetchable(Url::parse(&with_scheme(written))) else { return false };
         assert!(url.scheme().starts_with("http") && url.has_host() && url.fragment().is_none());
         for private in ["127.0.0.1", "::ffff:10.0.0.1", "fd00::1"] {
             assert!(guard::check(&url, &[private.parse().unwrap()], &allowed, Role::Member).is_err());
         }
         let is_localhost = url.domain().is_some_and(|name| name.trim_end_matches('.').ends_with(".localhost"));
         assert!(!is_localhost || guard::check(&url, &[], &allowed, Role::Member).is_err());
+        true
     });
 }

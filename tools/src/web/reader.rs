@@ -192,6 +192,9 @@ fn fuzz_a_body_becomes_some_text_or_an_error() {
     fuzzer::bytes(&samples, |body| {
         let content_encoding = if body.starts_with(b"\x1f") { "gzip" } else { "" }.into();
         let head = Head { url: "https://example.com".parse().unwrap(), content_type: String::new(), content_encoding };
-        assert_ne!(text_of(&head, body.to_vec()).unwrap_or_else(|error| error).trim(), "");
+        let outcome = text_of(&head, body.to_vec());
+        let (Ok(text) | Err(text)) = &outcome;
+        assert_ne!(text.trim(), "");
+        outcome.is_ok()
     });
 }

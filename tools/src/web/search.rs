@@ -208,8 +208,9 @@ fn destination(href: &str) -> String {
 #[test]
 fn fuzz_no_result_takes_more_than_its_three_lines() {
     let check = |engine: &SearchConfig, answer: &str| {
-        let Ok(hits) = engine.hits(answer) else { return };
+        let Ok(hits) = engine.hits(answer) else { return false };
         assert!(listing(&hits).lines().count() < 4 * hits.len().clamp(1, RESULTS));
+        !hits.is_empty()
     };
     let page = r#"<div class="result"><a class="result__a" href="//duckduckgo.com/l/?uddg=https%3A%2F%2Fa%0A"><b>Thé</b></a>
         <a class="result__snippet">How &amp; why</a></div><div class="result result--ad no-results">"#;
