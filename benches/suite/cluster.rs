@@ -12,8 +12,8 @@ const MODEL_TIME: Duration = Duration::from_secs(1);
 const WINDOW: Duration = Duration::from_secs(20);
 
 pub async fn run() {
-    if database::server_url().is_none() {
-        return;
+    if std::env::var_os("STEADYCLAW_TEST_POSTGRES").is_none() {
+        return println!("skipped: STEADYCLAW_TEST_POSTGRES is not set");
     }
     let (one, three) = (turns_per_second(1).await, turns_per_second(3).await);
     println!("turns/s: {one:.1} on one node, {three:.1} on three, {:.2} times", three / one);
@@ -24,7 +24,7 @@ pub async fn run() {
 
 /// The first of the nodes holds the Telegram account.
 async fn cluster(size: usize) -> Vec<World> {
-    let mut first = World::on(&database::fresh_url().unwrap());
+    let mut first = World::on(&database::postgres_url());
     first.set("channels.telegram.allow_from", r#"["*"]"#);
     first.set("limits.max_slices", "64");
     first.start().await;

@@ -103,14 +103,16 @@ async fn a_backup_under_load_restores_whole_and_nothing_is_done_again() {
 }
 
 #[tokio::test]
-async fn so_does_one_of_postgres() {
-    let Some((first, second)) = database::fresh_url().zip(database::fresh_url()) else { return };
+#[ignore = "needs PostgreSQL at STEADYCLAW_TEST_POSTGRES"]
+async fn a_backup_of_postgres_under_load_restores_whole_and_nothing_is_done_again() {
+    let (first, second) = (database::postgres_url(), database::postgres_url());
     nothing_is_done_again(World::on(&first), &["--store-url", &second]).await;
 }
 
 #[tokio::test]
+#[ignore = "needs PostgreSQL at STEADYCLAW_TEST_POSTGRES"]
 async fn a_database_that_is_in_use_is_not_restored_into_and_sqlite_can_stand_in() {
-    let Some(url) = database::fresh_url() else { return };
+    let url = database::postgres_url();
     let mut world = World::on(&url).running().await;
     world.owner().exchange("before \u{1}0", "before").await;
     world.stop().await;

@@ -1,15 +1,29 @@
 //! The PostgreSQL that `STEADYCLAW_TEST_POSTGRES` names by its URL. Each test gets a schema of its own in it.
 
-/// `None`, and a line that says so, if there is no such database.
-pub fn server_url() -> Option<String> {
-    let url = std::env::var("STEADYCLAW_TEST_POSTGRES");
-    url.inspect_err(|_| eprintln!("skipped on PostgreSQL: STEADYCLAW_TEST_POSTGRES is not set")).ok()
+#![allow(dead_code, reason = "several test binaries include this file, and each uses a part of it")]
+
+use std::env;
+
+/// The URL of a new, empty schema.
+pub fn postgres_url() -> String {
+    let url = env::var("STEADYCLAW_TEST_POSTGRES").expect("STEADYCLAW_TEST_POSTGRES must be a database's URL");
+    let schema = format!("test_{:016x}", fastrand::u64(..));
+    let create = format!("CREATE SCHEMA {schema}");
+    let psql = std::process::Command::new("psql").args([&url, "-qc", &create]).status();
+    assert!(psql.expect("psql must be installed").success());
+    format!("{url}?options=-csearch_path%3D{schema}")
+}
+
+/// The `store.url` of a test that works on either database. It is `None`, for SQLite, unless `STEADYCLAW_TEST_STORE`
+/// is `postgres`.
+pub fn store_url() -> Option<String> {
+    match env::var("STEADYCLAW_TEST_STORE").as_deref() {
+        Err(_) | Ok("sqlite") => None,
+        Ok("postgres") => Some(postgres_url()),
+        Ok(other) => panic!("STEADYCLAW_TEST_STORE must be sqlite or postgres, not {other:?}"),
+    }
 }
 
 pub fn fresh_url() -> Option<String> {
-    let url = server_url()?;
-    let schema = format!("test_{:016x}", fastrand::u64(..));
-    let create = format!("CREATE SCHEMA {schema}");
-    assert!(std::process::Command::new("psql").args([&url, "-qc", &create]).status().unwrap().success());
-    Some(format!("{url}?options=-csearch_path%3D{schema}"))
+    env::var_os("STEADYCLAW_TEST_POSTGRES").map(|_| postgres_url())
 }

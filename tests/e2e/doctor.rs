@@ -158,10 +158,8 @@ async fn checks_run_side_by_side_and_none_for_ever() {
 }
 
 #[tokio::test]
+#[ignore = "needs root, to give a file to another user"]
 async fn what_sudo_left_in_the_home_folder_is_named() {
-    if !rustix::process::geteuid().is_root() {
-        return eprintln!("skipped: only root can give a file away");
-    }
     let set_up = SetUp::new();
     set_up.remember().await;
     std::os::unix::fs::chown(set_up.world.home(), Some(65534), None).unwrap();

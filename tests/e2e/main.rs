@@ -41,6 +41,7 @@ mod model_trouble;
 mod models;
 mod owners;
 mod pairing;
+mod real_clients;
 mod reload;
 mod router;
 mod runaways;

@@ -166,17 +166,17 @@ async fn a_service_from_install_to_uninstall(manager: &[&str]) {
 }
 
 #[tokio::test]
-async fn under_systemd() {
+async fn a_systemd_service_works_from_install_to_uninstall() {
     a_service_from_install_to_uninstall(SYSTEMD).await;
 }
 
 #[tokio::test]
-async fn under_launchd() {
+async fn a_launchd_service_works_from_install_to_uninstall() {
     a_service_from_install_to_uninstall(LAUNCHD).await;
 }
 
 #[tokio::test]
-async fn init_offers_it_and_says_what_to_run_if_lingering_is_refused() {
+async fn init_offers_a_service_and_says_what_to_run_if_lingering_is_refused() {
     let machine = Machine::with(SYSTEMD);
     fs::write(machine.user_home.join("manager/no-polkit"), "").unwrap();
     let mut console = Console::of(machine.command(&["init", "telegram"]));
@@ -188,7 +188,7 @@ async fn init_offers_it_and_says_what_to_run_if_lingering_is_refused() {
 }
 
 #[tokio::test]
-async fn it_does_not_fight_a_daemon_that_is_already_running() {
+async fn no_service_is_installed_beside_a_running_daemon() {
     let machine = Machine::with(SYSTEMD);
     let _daemon = Console::of(machine.command(&["run"]));
     machine.world.owner().ask("hello").await;
@@ -198,10 +198,8 @@ async fn it_does_not_fight_a_daemon_that_is_already_running() {
 
 /// As root, this is the system's unit.
 #[tokio::test]
+#[ignore = "needs systemd-analyze"]
 async fn systemd_itself_reads_the_unit_as_it_is_meant() {
-    if !Path::new("/usr/bin/systemd-analyze").exists() {
-        return eprintln!("skipped: systemd is not installed");
-    }
     let machine = Machine::with(SYSTEMD);
     let mut print = Command::new(&machine.program);
     print.args(["service", "install", "--dry-run"]).env_clear().envs(&machine.world.env);

@@ -20,13 +20,13 @@ use crate::{database, wait};
 pub const OWNER: i64 = 100_001;
 pub const MEMBER: i64 = 100_002;
 pub const STRANGER: i64 = 100_003;
-/// Everyone in it is a member.
+/// The allowed group. Everyone who writes in it counts as a member.
 pub const GROUP: i64 = -1_001_000_000_001;
 
 pub struct World {
     pub telegram: Arc<Telegram>,
     pub model: Arc<FakeModel>,
-    /// The executable's whole environment.
+    /// The executable gets these variables and no others.
     pub env: BTreeMap<&'static str, String>,
     folder: TempDir,
     daemon: Option<Child>,
@@ -53,27 +53,24 @@ impl Outcome {
 impl World {
     /// A configured home, with no daemon yet. `STEADYCLAW_TEST_STORE=postgres` puts it on that database.
     pub fn new() -> Self {
-        if std::env::var("STEADYCLAW_TEST_STORE").is_ok_and(|store| store == "postgres") {
-            return Self::on(&database::fresh_url().unwrap());
-        }
-        Self::on_sqlite()
+        database::store_url().map_or_else(Self::on_sqlite, |url| Self::on(&url))
     }
 
     pub fn on_sqlite() -> Self {
         let world = Self::without_config();
-        world.write("config.toml", &world.first_config());
+        world.write("config.toml", &world.default_config());
         world
     }
 
     pub fn on(database_url: &str) -> Self {
         let world = Self::on_sqlite();
-        world.write("config.toml", &format!("{}\n[store]\nurl = {database_url:?}\n", world.first_config()));
+        world.write("config.toml", &format!("{}\n[store]\nurl = {database_url:?}\n", world.default_config()));
         world
     }
 
     /// Another machine: a home of its own, with the same config, the same fakes and a shared workspace.
     pub fn peer(&self) -> Self {
-        let peer = Self::among(self.telegram.clone(), self.model.clone());
+        let peer = Self::with_fakes(self.telegram.clone(), self.model.clone());
         peer.write("config.toml", &self.read("config.toml"));
         for shared in ["workspace", "scopes"] {
             fs::create_dir_all(self.home().join(shared)).unwrap();
@@ -91,12 +88,12 @@ impl World {
         self
     }
 
-    /// Not even the home folder exists.
+    /// A world in which the home folder does not exist yet.
     pub fn without_config() -> Self {
-        Self::among(Telegram::start().into(), FakeModel::start().into())
+        Self::with_fakes(Telegram::start().into(), FakeModel::start().into())
     }
 
-    fn among(telegram: Arc<Telegram>, model: Arc<FakeModel>) -> Self {
+    fn with_fakes(telegram: Arc<Telegram>, model: Arc<FakeModel>) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let env = BTreeMap::from([
             ("PATH", std::env::var("PATH").unwrap()),
@@ -108,7 +105,7 @@ impl World {
         Self { telegram, model, env, folder, daemon: None, log: Arc::default() }
     }
 
-    fn first_config(&self) -> String {
+    fn default_config(&self) -> String {
         let provider = self.model.config("fake").replace(KEYS[0], "${MODEL_KEY}");
         let api_url = self.telegram.server.url();
         format!(
@@ -152,13 +149,13 @@ pacing = false
         self.telegram.group(GROUP, person)
     }
 
-    /// Makes it this time, such as `2031-03-04T12:00:00Z`, for the processes that start from now on.
+    /// Sets the clock of the processes that start from now on to a time such as `2031-03-04T12:00:00Z`.
     pub fn set_clock(&mut self, time: &str) {
         let shift = time.parse::<jiff::Timestamp>().unwrap().duration_since(jiff::Timestamp::now());
         self.env.insert("STEADYCLAW_CLOCK_SHIFT_MS", shift.as_millis().to_string());
     }
 
-    /// Above all this machine's service manager, which `init` would offer to use.
+    /// Empties the `PATH`, so that `init` does not find this machine's service manager and offer to use it.
     pub fn hide_programs(&mut self) {
         self.env.insert("PATH", self.folder.path().join("bin").display().to_string());
     }
@@ -181,7 +178,7 @@ pacing = false
 
     /// The executable, ready to run in this world. Waiting for it without `await` would stall the fake model.
     pub fn command(&self, arguments: &[&str]) -> Command {
-        // A measurement names a release build here.
+        // The benchmark and the campaign use this variable to run a release build.
         let program = std::env::var("STEADYCLAW_BINARY").unwrap_or(env!("CARGO_BIN_EXE_steadyclaw").into());
         let mut command = Command::new(std::path::absolute(program).unwrap());
         command.args(arguments).env_clear().envs(&self.env).current_dir(self.folder.path()).stdin(Stdio::null());
@@ -215,7 +212,7 @@ pacing = false
         }
     }
 
-    /// Until so many nodes are running, each with its share of the shards.
+    /// Waits until `count` nodes are running, each with its share of the shards.
     pub async fn wait_for_nodes(&self, count: usize) -> Value {
         let has_share = |node: &Value| node["shards"].as_u64() >= Some(64 / count as u64);
         let are_ready = |nodes: &Vec<Value>| nodes.len() == count && nodes.iter().all(has_share);
@@ -246,7 +243,7 @@ pacing = false
         });
     }
 
-    /// `kill -9`.
+    /// Kills the daemon with SIGKILL.
     pub fn kill(&mut self) {
         let mut daemon = self.daemon.take().expect("a running daemon");
         daemon.kill().unwrap();
@@ -267,7 +264,7 @@ pacing = false
         kill_process(self.pid(), Signal::TERM).unwrap();
     }
 
-    /// Stops the daemon in good order.
+    /// Stops the daemon with SIGTERM, and expects a clean exit.
     pub async fn stop(&mut self) {
         self.send_sigterm();
         assert_eq!(self.ended().await, Some(0));
@@ -294,7 +291,7 @@ pacing = false
     }
 }
 
-/// Of every file at or below `path`.
+/// The text of every file at or below `path`, joined.
 pub fn contents(path: &Path) -> String {
     match fs::read_dir(path) {
         Ok(entries) => entries.map(|entry| contents(&entry.unwrap().path())).collect(),

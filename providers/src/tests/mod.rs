@@ -14,12 +14,8 @@ use crate::SetupError;
 use crate::provider::Provider;
 
 /// A file of other projects' test data, which is not ours to ship.
-fn outside_data(path: &str) -> Option<PathBuf> {
-    let folder = std::env::var_os("STEADYCLAW_TEST_DATA");
-    if folder.is_none() {
-        eprintln!("skipped: STEADYCLAW_TEST_DATA names no folder that holds {path}");
-    }
-    Some(PathBuf::from(folder?).join(path))
+fn outside_data(path: &str) -> PathBuf {
+    PathBuf::from(std::env::var_os("STEADYCLAW_TEST_DATA").expect("STEADYCLAW_TEST_DATA must be set")).join(path)
 }
 
 fn provider(name: &str, table: Value) -> Result<Provider, SetupError> {

@@ -137,8 +137,9 @@ fn a_thinking_level_is_put_in_each_models_words() {
 }
 
 #[test]
+#[ignore = "needs OpenAI's spec in STEADYCLAW_TEST_DATA"]
 fn requests_to_openai_match_its_schema() {
-    let Some(path) = outside_data("openai-openapi/openapi.json") else { return };
+    let path = outside_data("openai-openapi/openapi.json");
     let mut spec: Value = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
     loosen(&mut spec);
     let (mut compiler, mut schemas) = (boon::Compiler::new(), boon::Schemas::new());

@@ -51,11 +51,12 @@ pub(super) fn framed(lines: &str) -> String {
 }
 
 #[test]
+#[ignore = "needs the recorded streams in STEADYCLAW_TEST_DATA"]
 fn every_recorded_stream_is_read_right() {
     let checksum = |text: &str| text.bytes().fold(0u32, |sum, byte| sum.wrapping_mul(31).wrapping_add(byte.into()));
     for line in include_str!("recordings.txt").lines().filter(|line| !line.starts_with('#')) {
         let (name, expected) = line.split_once(' ').unwrap();
-        let Some(path) = outside_data(name) else { return };
+        let path = outside_data(name);
         let formats = [("anthropic", Anthropic), ("google", Gemini), ("responses", Responses)];
         let format = formats.iter().find(|(word, _)| name.contains(word)).map_or(ChatCompletions, |found| found.1);
         let recording = std::fs::read_to_string(path).unwrap();

@@ -1,18 +1,13 @@
 //! Holds our answers against OpenAI's own OpenAPI document, where a copy is at hand.
 
-use std::path::Path;
 use std::sync::LazyLock;
 
 use serde_json::Value;
 
-static SCHEMAS: LazyLock<Option<Value>> = LazyLock::new(|| {
-    let Some(data) = std::env::var_os("STEADYCLAW_TEST_DATA") else {
-        eprintln!("STEADYCLAW_TEST_DATA is not set, so answers are not checked against OpenAI's spec");
-        return None;
-    };
-    let spec = std::fs::read(Path::new(&data).join("openai-openapi/openapi.json")).unwrap();
-    Some(serde_json::from_slice::<Value>(&spec).unwrap()["components"]["schemas"].take())
-});
+use crate::fakes::service::spec;
+
+static SCHEMAS: LazyLock<Option<Value>> =
+    LazyLock::new(|| spec("openai-openapi/openapi.json").map(|mut spec| spec["components"]["schemas"].take()));
 
 pub fn check(name: &str, value: &Value) {
     if let Some(schemas) = &*SCHEMAS {

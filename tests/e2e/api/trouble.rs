@@ -88,8 +88,9 @@ async fn a_stop_or_a_revocation_ends_the_stream_with_an_error_and_the_turn_with_
 }
 
 #[tokio::test]
+#[ignore = "needs PostgreSQL at STEADYCLAW_TEST_POSTGRES"]
 async fn on_postgres_any_node_streams_and_another_finishes_for_one_that_died() {
-    let Some(url) = crate::database::fresh_url() else { return };
+    let url = crate::database::postgres_url();
     let mut first = World::on(&url).running().await;
     let (mut second, here) = (first.peer(), first.pair("program").await);
     second.launch(&[]);

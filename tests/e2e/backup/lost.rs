@@ -151,8 +151,9 @@ async fn a_repair_goes_on_without_the_log_and_repeats_nothing() {
 }
 
 #[tokio::test]
+#[ignore = "needs PostgreSQL at STEADYCLAW_TEST_POSTGRES"]
 async fn a_database_that_was_emptied_or_taken_back_is_refused() {
-    let Some((url, other)) = database::fresh_url().zip(database::fresh_url()) else { return };
+    let (url, other) = (database::postgres_url(), database::postgres_url());
     let psql = |sql: &str| assert!(Command::new("psql").args([&url, "-qc", sql]).status().unwrap().success());
     let (mut world, backup) = stopped_with_work_waiting(World::on(&url)).await;
     let peer = world.peer();

@@ -16,23 +16,28 @@ pub struct Clock {
     error: i64,
     /// Where libfaketime reads its offset from, at each call.
     file: PathBuf,
-    /// `Err` says why the clock cannot move under a running process.
-    pub library: Result<String, String>,
+    /// The path of libfaketime. Without it, the clock can only change between two runs of the daemon.
+    pub library: Option<String>,
+}
+
+pub fn libfaketime() -> String {
+    let library = format!("/usr/lib/{}-linux-gnu/faketime/libfaketimeMT.so.1", std::env::consts::ARCH);
+    assert!(Path::new(&library).exists(), "Debian's libfaketime must be installed");
+    library
 }
 
 impl Clock {
-    /// It begins fast.
-    pub async fn new(world: &World) -> Self {
-        let library = format!("/usr/lib/{}-linux-gnu/faketime/libfaketimeMT.so.1", std::env::consts::ARCH);
-        let is_installed = Path::new(&library).exists();
-        let library = is_installed.then_some(library).ok_or("Debian's libfaketime is not installed".to_owned());
+    /// The clock starts ahead of the right time.
+    pub async fn new(world: &World, library: Option<String>) -> Self {
         let mut clock = Self { skipped: 0, error: 0, file: world.home().with_file_name("clock"), library };
         clock.set_error(1000 * 24 * 3600);
-        if is_installed {
+        if clock.library.is_some() {
             let mut next_year = world.command(&["cron", "next", "@yearly", "--count", "1"]);
             next_year.envs(clock.movable());
             if Outcome::of(next_year).await.stdout == world.cli(&["cron", "next", "@yearly", "--count", "1"]).await {
-                clock.library = Err("libfaketime cannot reach into a static binary".into());
+                assert!(std::env::var_os("STEADYCLAW_BINARY").is_some(), "libfaketime had no effect");
+                println!("libfaketime has no effect on a static binary, so the clock jumps only between its runs.");
+                clock.library = None;
             }
         }
         clock.run_fastest();
@@ -44,7 +49,7 @@ impl Clock {
         self.set_error(self.error);
     }
 
-    /// From wrong to right, or from right to wrong. Returns whether that was backwards.
+    /// Makes a wrong clock right, or a right clock wrong. Returns whether it moved backwards.
     pub fn jump(&mut self, rng: &mut Rng) -> bool {
         let (before, hours) = (self.error, rng.i64(1..=MAX_ERROR_HOURS) * [-1, 1][rng.usize(..2)]);
         self.set_error(if before == 0 { hours * 3600 } else { 0 });
@@ -59,12 +64,12 @@ impl Clock {
         self.set_error(0);
     }
 
-    /// As far ahead as it ever is, leaps aside.
+    /// Puts the clock as far ahead as a jump can.
     pub fn run_fastest(&mut self) {
         self.set_error(MAX_ERROR_HOURS * 3600);
     }
 
-    /// Longer than any time that the clock has shown is away.
+    /// After this long, every time that the clock has shown is in the past.
     pub fn longest_wait() -> Duration {
         Duration::from_secs((MAX_ERROR_HOURS as u64 + 1) * 2 * 3600)
     }
@@ -84,7 +89,7 @@ impl Clock {
     /// The variables that make a process follow this clock, if it can. Such a process is stopped and not killed, since
     /// libfaketime would leave shared memory behind.
     pub fn movable(&self) -> Vec<(&'static str, String)> {
-        let Ok(library) = &self.library else { return self.fixed() };
+        let Some(library) = &self.library else { return self.fixed() };
         vec![
             ("LD_PRELOAD", library.clone()),
             ("FAKETIME_TIMESTAMP_FILE", self.file.display().to_string()),

@@ -12,31 +12,26 @@ pub struct Disk {
 }
 
 impl Disk {
-    /// `Err` says why there is none. People's files stay off it, so that a command can always record its action.
-    pub fn mount(world: &World) -> Result<Self, String> {
-        let disk = Self::holding_all(world, "size=256m")?;
+    /// People's files stay off the disk, so that a command can always record its action.
+    pub fn mount(world: &World) -> Self {
+        let disk = Self::mount_with_peoples_files(world, "size=256m");
         for folder in ["workspace", "scopes"] {
             let elsewhere = disk.home.with_file_name(folder);
             fs::create_dir(&elsewhere).unwrap();
             std::os::unix::fs::symlink(elsewhere, disk.home.join(folder)).unwrap();
         }
-        Ok(disk)
+        disk
     }
 
-    /// With people's files on it too. `limits` are options of tmpfs.
-    pub fn holding_all(world: &World, limits: &str) -> Result<Self, String> {
+    /// `limits` are options of tmpfs.
+    pub fn mount_with_peoples_files(world: &World, limits: &str) -> Self {
         let (home, config) = (world.home(), world.read("config.toml"));
-        if config.contains("[store]") {
-            return Err("the store is on PostgreSQL".into());
-        }
         let mut mount = Command::new("mount");
         let output = mount.args(["-t", "tmpfs", "-o", &format!("{limits},mode=700"), "tmpfs"]).arg(&home).output();
-        if !output.is_ok_and(|output| output.status.success()) {
-            return Err("this user may not mount a tmpfs".into());
-        }
+        assert!(output.as_ref().is_ok_and(|output| output.status.success()), "could not mount a tmpfs: {output:?}");
         let disk = Self { home };
         world.write("config.toml", &config);
-        Ok(disk)
+        disk
     }
 
     /// Takes all the room that there is now, and the store's reserve too, so that a write soon fails.
@@ -62,7 +57,7 @@ impl Disk {
 }
 
 impl Drop for Disk {
-    /// Lazily, since a daemon may still be using it.
+    /// Unmounts lazily, since a daemon may still be using it.
     fn drop(&mut self) {
         if !Command::new("umount").arg("-l").arg(&self.home).status().is_ok_and(|status| status.success()) {
             eprintln!("could not unmount {}", self.home.display());

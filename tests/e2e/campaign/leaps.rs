@@ -20,7 +20,7 @@ impl Campaign {
     /// With work in flight, the clock leaps until the routines have run by it, and comes back. Every second leap
     /// is taken across kills, and the others under the process if they can be.
     pub(super) async fn leap_by_months(&mut self) {
-        let is_live = self.clock.library.is_ok()
+        let is_live = self.clock.library.is_some()
             && self.faults.get(&Fault::ClockLeapsByMonths).is_none_or(|leaps| leaps % 2 == 0);
         self.launch(if is_live { self.clock.movable() } else { self.clock.fixed() }).await;
         self.work(10).await;

@@ -184,7 +184,7 @@ fn audited(kinds: &[Kind], texts: &[&str], actions: &str, may_repeat: bool) -> L
 }
 
 #[test]
-fn it_finds_each_broken_promise() {
+fn the_ledger_finds_each_broken_promise() {
     let marked = &format!("ans0.0{REPEAT_MARK}");
     let cases: [(&[Kind], &[&str], &str, Count); 11] = [
         (&[Kind::Plain, Kind::Plain], &["ans1.0"], "", MessagesLost),
@@ -205,7 +205,7 @@ fn it_finds_each_broken_promise() {
 }
 
 #[test]
-fn it_finds_a_recurring_run_that_did_not_come() {
+fn the_ledger_finds_a_recurring_run_that_did_not_come() {
     let routine = Request { number: 7, kind: Kind::Routine, person: 1, after: 0, is_overtaken: false };
     let mut ledger = Ledger::default();
     ledger.audit_routine(&[routine], &[0..1, 1..1]);
@@ -213,7 +213,7 @@ fn it_finds_a_recurring_run_that_did_not_come() {
 }
 
 #[test]
-fn it_counts_what_is_allowed() {
+fn the_ledger_counts_what_is_allowed() {
     let marked = &format!("ans2.0{REPEAT_MARK}");
     let texts = [PARKED, "ans2.0", marked, "ans1.0", "its outcome is unknown\necho act1"];
     let ledger = audited(&[Kind::Plain, Kind::Command, Kind::Plain], &texts, "", true);

@@ -76,8 +76,8 @@ enum Fault {
 }
 
 struct Campaign {
-    /// Before the world, whose folder it is mounted in.
-    disk: Result<Disk, String>,
+    /// Declared before the world, so that it is unmounted before the world's folder is removed.
+    disk: Option<Disk>,
     world: World,
     discord: Arc<Discord>,
     venues: [Arc<dyn Venue>; 4],
@@ -94,9 +94,22 @@ struct Campaign {
 
 #[tokio::test]
 async fn nothing_is_lost_or_repeated() {
+    run_and_audit(World::new(), None, None).await;
+}
+
+#[tokio::test]
+#[ignore = "needs libfaketime and the right to mount a tmpfs"]
+async fn a_full_disk_and_clock_jumps_under_the_daemon_lose_nothing() {
+    let world = World::new();
+    // PostgreSQL keeps its data elsewhere, so a full home folder would not make its writes fail.
+    let disk = (!world.read("config.toml").contains("[store]")).then(|| Disk::mount(&world));
+    run_and_audit(world, disk, Some(clock::libfaketime())).await;
+}
+
+async fn run_and_audit(world: World, disk: Option<Disk>, libfaketime: Option<String>) {
     let setting = |name, default| std::env::var(name).map_or(default, |value| value.parse().unwrap());
     let (seed, kills) = (setting("STEADYCLAW_TEST_SEED", 1), setting("STEADYCLAW_TEST_KILLS", 15));
-    let (started, mut campaign) = (Instant::now(), Campaign::new(seed as u64).await);
+    let (started, mut campaign) = (Instant::now(), Campaign::new(seed as u64, world, disk, libfaketime).await);
     campaign.run(kills).await;
     let ledger = campaign.audit();
     println!(
@@ -112,15 +125,15 @@ async fn nothing_is_lost_or_repeated() {
     if !stalls.is_empty() || !failures.is_empty() || !breaches.is_empty() {
         let record = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("campaign-{seed}.log"));
         fs::write(&record, campaign.record()).unwrap();
-        // First, or the world would print them all.
+        // Dropped before the panic, or the world would print the chats and the log.
         drop(campaign);
         panic!("{failures:?} {breaches:#?}{stalls}\nThe chats and the log are in {}", record.display());
     }
 }
 
 impl Campaign {
-    async fn new(seed: u64) -> Self {
-        let (world, discord) = (World::new(), Arc::new(Discord::start()));
+    async fn new(seed: u64, world: World, disk: Option<Disk>, libfaketime: Option<String>) -> Self {
+        let discord = Arc::new(Discord::start());
         let venues = [
             venue::open(&world, world.telegram.clone()),
             venue::open(&world, discord.clone()),
@@ -132,8 +145,7 @@ impl Campaign {
         // Small, so that conversations are compacted.
         world.set("providers.fake.window", "16000");
         world.model.answer_by(script::answer);
-        let (disk, clock, chats) =
-            (Disk::mount(&world), Clock::new(&world).await, venues.iter().flat_map(Chat::all_on));
+        let (clock, chats) = (Clock::new(&world, libfaketime).await, venues.iter().flat_map(Chat::all_on));
         let (chats, rng, (faults, in_flight, stalls)) = (chats.collect(), Rng::with_seed(seed), Default::default());
         Self { disk, world, discord, venues, chats, clock, rng, requests: 0, faults, in_flight, stalls }
     }
@@ -213,7 +225,7 @@ impl Campaign {
         for _ in 0..2 {
             self.work(10).await;
             self.jump();
-            if self.clock.library.is_ok() {
+            if self.clock.library.is_some() {
                 self.count(Fault::ClockJumpsWhileRunning);
             } else {
                 self.kill().await;
@@ -226,7 +238,7 @@ impl Campaign {
 
     /// The disk fills under load until a write fails. Then the same process, or the next, must take up all its work.
     async fn fill_the_disk(&mut self) {
-        if self.disk.is_err() {
+        if self.disk.is_none() {
             return;
         }
         self.launch(self.clock.fixed()).await;
@@ -388,10 +400,6 @@ impl Campaign {
     fn tally(&self) -> String {
         let mut lines = vec!["\nFaults:".to_owned()];
         lines.extend(self.faults.iter().map(|(fault, count)| row(fault, *count)));
-        lines.extend(self.disk.as_ref().err().map(|why| format!("skipped: a full disk, because {why}")));
-        lines.extend(
-            self.clock.library.as_ref().err().map(|why| format!("skipped: jumps while running, because {why}")),
-        );
         lines.push("\nIn flight, summed over the kills:".into());
         lines.extend(self.in_flight.iter().map(|(stage, count)| row(stage, *count)));
         lines.join("\n") + "\n"

@@ -1,4 +1,4 @@
-//! Several nodes on PostgreSQL. These tests run when `STEADYCLAW_TEST_POSTGRES` is set.
+//! Several nodes on PostgreSQL.
 
 mod server;
 
@@ -20,13 +20,13 @@ use crate::world::{STRANGER, World};
 use crate::{database, wait};
 
 /// Two running nodes, of which the first holds the Telegram account.
-async fn two_nodes() -> Option<[World; 2]> {
-    let mut first = World::on(&database::fresh_url()?);
+async fn two_nodes() -> [World; 2] {
+    let mut first = World::on(&database::postgres_url());
     first.start().await;
     let mut second = first.peer();
     second.launch(&[]);
     first.wait_for_nodes(2).await;
-    Some([first, second])
+    [first, second]
 }
 
 /// The name of the node that holds the Telegram account, once it is connected.
@@ -71,8 +71,9 @@ impl Load {
 }
 
 #[tokio::test]
+#[ignore = "needs PostgreSQL's server programs"]
 async fn three_nodes_outlive_a_kill_a_freeze_and_a_crash_of_the_database() {
-    let Some(postgres) = Postgres::start() else { return };
+    let postgres = Postgres::start();
     let world = World::on(&postgres.url());
     // They are all the owner, so that they append to one log, in the workspace that the nodes share.
     let people: Vec<i64> = (1..=24).collect();
@@ -115,8 +116,9 @@ async fn three_nodes_outlive_a_kill_a_freeze_and_a_crash_of_the_database() {
 }
 
 #[tokio::test]
+#[ignore = "needs PostgreSQL at STEADYCLAW_TEST_POSTGRES"]
 async fn pairing_stopping_and_the_terminal_work_from_any_node() {
-    let Some([first, second]) = two_nodes().await else { return };
+    let [first, second] = two_nodes().await;
     let stranger = first.telegram.private(STRANGER);
     stranger.exchange("hello", "pairing code").await;
     let code = second.json(&["pairing", "list"]).await["requests"][0]["code"].as_str().unwrap().to_owned();
@@ -142,8 +144,9 @@ async fn pairing_stopping_and_the_terminal_work_from_any_node() {
 }
 
 #[tokio::test]
+#[ignore = "needs PostgreSQL at STEADYCLAW_TEST_POSTGRES"]
 async fn a_node_that_stops_in_good_order_hands_over_without_a_lease_running_out() {
-    let Some([mut first, second]) = two_nodes().await else { return };
+    let [mut first, second] = two_nodes().await;
     first.stop().await;
     let status = second.wait_for_nodes(1).await;
     assert_eq!(status["nodes"][0]["shards"], 64);
@@ -151,8 +154,9 @@ async fn a_node_that_stops_in_good_order_hands_over_without_a_lease_running_out(
 }
 
 #[tokio::test]
+#[ignore = "needs PostgreSQL's server programs"]
 async fn an_absent_database_is_an_error_at_the_start_and_later_stops_acknowledgements() {
-    let Some(postgres) = Postgres::start() else { return };
+    let postgres = Postgres::start();
     let mut world = World::on(&postgres.url().replace("postgres@", "postgres:hunter2hunter2@"));
     world.start().await;
     postgres.control("stop");
@@ -169,8 +173,9 @@ async fn an_absent_database_is_an_error_at_the_start_and_later_stops_acknowledge
 }
 
 #[tokio::test]
+#[ignore = "needs PostgreSQL's server programs, and openssl"]
 async fn tls_checks_the_certificate_and_its_name() {
-    let Some(postgres) = Postgres::start() else { return };
+    let postgres = Postgres::start();
     let trusted = format!("{}?sslmode=verify-full&sslrootcert={}", postgres.url(), postgres.encrypt().display());
     World::on(&trusted).cli(&["status"]).await;
     for url in [postgres.url() + "?sslmode=require", trusted.replace("127.0.0.1", "localhost")] {
@@ -179,8 +184,9 @@ async fn tls_checks_the_certificate_and_its_name() {
 }
 
 #[tokio::test]
+#[ignore = "needs PostgreSQL's server programs"]
 async fn a_commit_whose_answer_is_lost_is_neither_dropped_nor_applied_twice() {
-    let Some(postgres) = Postgres::start() else { return };
+    let postgres = Postgres::start();
     let (listener, is_cutting) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), Arc::new(AtomicBool::new(false)));
     let url = postgres.url().replace(&postgres.port.to_string(), &listener.local_addr().unwrap().port().to_string());
     tokio::spawn(cut_commits(listener, postgres.port, is_cutting.clone()));
@@ -223,8 +229,9 @@ async fn cut_commits(listener: TcpListener, port: u16, is_cutting: Arc<AtomicBoo
 }
 
 #[tokio::test]
+#[ignore = "needs PostgreSQL at STEADYCLAW_TEST_POSTGRES"]
 async fn store_migrate_carries_a_conversation_and_its_waiting_message_over() {
-    let Some(url) = database::fresh_url() else { return };
+    let url = database::postgres_url();
     let mut world = World::on_sqlite().running().await;
     world.owner().exchange("my pin is 4711", "4711").await;
     world.model.script([Reply::text("").then_stalling()]);

@@ -17,10 +17,8 @@ pub struct Postgres {
 }
 
 impl Postgres {
-    /// `None` unless `STEADYCLAW_TEST_POSTGRES` says that PostgreSQL is installed.
-    pub fn start() -> Option<Self> {
-        crate::database::server_url()?;
-        let programs = Command::new("pg_config").arg("--bindir").output().unwrap().stdout;
+    pub fn start() -> Self {
+        let programs = Command::new("pg_config").arg("--bindir").output().expect("PostgreSQL must be installed").stdout;
         let programs = String::from_utf8(programs).unwrap().trim().into();
         let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
         let server = Self { folder: tempfile::tempdir().unwrap(), programs, port };
@@ -30,7 +28,7 @@ impl Postgres {
         server.run(&server.programs.join("initdb"), "-D data -U postgres -A trust -E UTF8 --no-sync");
         server.configure(&format!("port = {port}\nlisten_addresses = '127.0.0.1'\nunix_socket_directories = ''"));
         server.control("start");
-        Some(server)
+        server
     }
 
     pub fn url(&self) -> String {

@@ -1,21 +1,16 @@
-//! The fakes are not only our own reading: each platform's best-known client library can use them too.
-
-use std::path::Path;
+//! Checks each fake platform against that platform's best-known client library, in case we misread its documentation.
 
 use tokio::process::Command;
 use toml_edit::DocumentMut;
 
 use super::stage::{OWNER, Seat};
 use crate::fakes::platform::{Place, Platform};
-use crate::wait;
+use crate::{real_clients, wait};
 
 /// Runs `KIND.mjs` or `KIND.py` in the folder that `scripts/real-clients` has prepared. It gets the account's keys as
 /// variables, such as `TOKEN` and `API_URL`, and answers each message with `echo: ` and its text.
 pub async fn a_real_client_makes_a_round_trip<P: Platform>() {
-    let Some(folder) = std::env::var_os("STEADYCLAW_TEST_CLIENTS") else {
-        return eprintln!("skipped: scripts/real-clients runs this");
-    };
-    let (platform, folder) = (P::start(), Path::new(&folder));
+    let (platform, folder) = (P::start(), real_clients::folder());
     let python = folder.join(P::KIND).with_extension("py");
     let (program, script) = match python.exists() {
         true => (folder.join("venv/bin/python"), python),

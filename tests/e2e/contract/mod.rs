@@ -39,7 +39,10 @@ macro_rules! contract {
                 a_file_that_is_too_large_is_named_with_the_limit,
                 files_and_pictures_go_out
             );
-            contract!($platform => client: a_real_client_makes_a_round_trip);
+            contract!($platform => client:
+                #[ignore = "needs the platform's client library: run scripts/real-clients"]
+                a_real_client_makes_a_round_trip
+            );
             contract!($platform => faults:
                 a_dropped_connection_loses_nothing,
                 a_repeated_message_is_answered_once,
@@ -54,8 +57,9 @@ macro_rules! contract {
             );
         }
     };
-    ($platform:ty => $file:ident: $($test:ident),*) => {$(
+    ($platform:ty => $file:ident: $($(#[$attribute:meta])* $test:ident),*) => {$(
         #[tokio::test]
+        $(#[$attribute])*
         async fn $test() {
             super::$file::$test::<$platform>().await;
         }

@@ -109,12 +109,10 @@ async fn an_imported_home_has_its_persona_its_memories_and_its_jobs() {
     }
 }
 
-/// `$STEADYCLAW_TEST_OPENCLAW` is the `openclaw` command that writes it.
 #[tokio::test]
-async fn so_has_a_real_one() {
-    let Some(program) = std::env::var_os("STEADYCLAW_TEST_OPENCLAW") else {
-        return eprintln!("skipped: STEADYCLAW_TEST_OPENCLAW is not set");
-    };
+#[ignore = "needs the openclaw command at STEADYCLAW_TEST_OPENCLAW, and no network: see docs/openclaw.md"]
+async fn a_home_that_the_real_openclaw_wrote_is_imported() {
+    let program = std::env::var_os("STEADYCLAW_TEST_OPENCLAW").expect("STEADYCLAW_TEST_OPENCLAW must be set");
     let world = World::without_config();
     let old = real::lived_in(&world, program.as_ref()).await;
     move_in(world, &old.root).await;

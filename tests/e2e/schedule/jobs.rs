@@ -229,8 +229,9 @@ async fn a_damaged_job_holds_no_other_up() {
 }
 
 #[tokio::test]
+#[ignore = "needs PostgreSQL at STEADYCLAW_TEST_POSTGRES"]
 async fn in_a_cluster_each_job_runs_once() {
-    let Some(url) = crate::database::fresh_url() else { return };
+    let url = crate::database::postgres_url();
     let mut first = World::on(&url);
     first.start().await;
     first.owner().ask("/whoami").await;

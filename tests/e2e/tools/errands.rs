@@ -14,10 +14,11 @@ use super::*;
 use crate::fakes::Server;
 use crate::world::{GROUP, MEMBER, OWNER, STRANGER};
 
-/// What the script prints, if it succeeds.
-fn run_outside(script: &str) -> Option<Vec<u8>> {
+/// Runs a script outside the sandbox, and returns what it prints.
+fn run_outside(script: &str) -> Vec<u8> {
     let output = Command::new("bash").args(["-c", script]).output().unwrap();
-    output.status.success().then_some(output.stdout)
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    output.stdout
 }
 
 #[tokio::test]
@@ -52,6 +53,7 @@ async fn a_skill_calls_an_api_with_its_key_and_asks_nothing_for_another_date() {
 }
 
 #[tokio::test]
+#[ignore = "needs Python's pip and venv"]
 async fn pip_installs_from_an_index() {
     const MAKE_WHEEL: &str = r#"python3 -m pip --version >&2 && python3 - <<'END'
 import io, sys, zipfile
@@ -63,7 +65,7 @@ with zipfile.ZipFile(wheel, "w") as files:
     files.writestr("tea-1.dist-info/RECORD", "")
 sys.stdout.buffer.write(wheel.getvalue())
 END"#;
-    let Some(wheel) = run_outside(MAKE_WHEEL) else { return eprintln!("skipped: pip is not installed") };
+    let wheel = run_outside(MAKE_WHEEL);
     let index = Server::start(
         Router::new()
             .route("/simple/tea/", get(Html("<!DOCTYPE html><a href='/tea-1-py3-none-any.whl'>tea</a>")))
@@ -88,7 +90,7 @@ END"#;
 async fn git_pushes_under_the_owners_name() {
     let remote = tempfile::tempdir().unwrap();
     let base = remote.path().display().to_string();
-    run_outside(&format!("git init -q --bare {base}/notes.git")).unwrap();
+    run_outside(&format!("git init -q --bare {base}/notes.git"));
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("git://{}/notes.git", listener.local_addr().unwrap());
     let base_path = format!("--base-path={base}");
@@ -111,7 +113,7 @@ async fn git_pushes_under_the_owners_name() {
     let asked = question(&world, &owner, "shell", push("one")).await;
     approve(&world, &owner, &asked, "In this chat").await;
     call(&world, &owner, "shell", push("two")).await;
-    let log = run_outside(&format!("git -C {base}/notes.git log --format='%an: %s' main")).unwrap();
+    let log = run_outside(&format!("git -C {base}/notes.git log --format='%an: %s' main"));
     assert_eq!(String::from_utf8(log).unwrap(), "Zoë: two\nZoë: one\n");
 }
 

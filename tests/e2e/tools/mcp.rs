@@ -3,10 +3,9 @@ use crate::cli::assert_fails;
 use crate::wait;
 
 #[tokio::test]
+#[ignore = "needs the MCP reference servers in STEADYCLAW_TEST_MCP"]
 async fn a_real_servers_tools_are_found_then_offered_and_ask_once() {
-    let Ok(folder) = std::env::var("STEADYCLAW_TEST_MCP") else {
-        return eprintln!("skipped: STEADYCLAW_TEST_MCP is not set");
-    };
+    let folder = std::env::var("STEADYCLAW_TEST_MCP").expect("STEADYCLAW_TEST_MCP must be set");
     let table = format!(
         "{{ command = '{folder}/node_modules/.bin/mcp-server-everything', env = {{ API_KEY = 'key-of-the-server' }} }}"
     );

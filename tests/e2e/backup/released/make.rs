@@ -15,7 +15,7 @@ use crate::fakes::telegram::{Mishap, TOKEN};
 
 #[tokio::test]
 #[ignore = "it needs the released binary, and writes the fixture"]
-async fn the_fixture() {
+async fn write_the_released_fixture() {
     let (mut world, rap) = (World::on_sqlite(), FakeRap::start());
     // Its updates are then older than those of any fake that opens the fixture.
     world.telegram.replace_bot(TOKEN);

@@ -238,12 +238,12 @@ fn load_into_postgres(world: &World, url: &str) {
 }
 
 #[tokio::test]
-async fn its_home_opens_whole() {
+async fn the_released_home_opens_whole() {
     all_work_is_finished(World::released()).await;
 }
 
 #[tokio::test]
-async fn its_home_with_a_zeroed_page_is_repaired_whole() {
+async fn the_released_home_with_a_zeroed_page_is_repaired_whole() {
     let world = World::released();
     let file = world.home().join("steadyclaw.db");
     let db = rusqlite::Connection::open(&file).unwrap();
@@ -259,8 +259,9 @@ async fn its_home_with_a_zeroed_page_is_repaired_whole() {
 }
 
 #[tokio::test]
-async fn its_database_on_postgres_opens_whole() {
-    let Some(url) = database::fresh_url() else { return };
+#[ignore = "needs PostgreSQL at STEADYCLAW_TEST_POSTGRES"]
+async fn the_released_database_on_postgres_opens_whole() {
+    let url = database::postgres_url();
     let world = World::released();
     load_into_postgres(&world, &url);
     world.set("store.url", &format!("{url:?}"));
@@ -268,8 +269,9 @@ async fn its_database_on_postgres_opens_whole() {
 }
 
 #[tokio::test]
-async fn its_home_moves_to_postgres_whole() {
-    let Some(url) = database::fresh_url() else { return };
+#[ignore = "needs PostgreSQL at STEADYCLAW_TEST_POSTGRES"]
+async fn the_released_home_moves_to_postgres_whole() {
+    let url = database::postgres_url();
     let world = World::released();
     world.set("store.url", &format!("{url:?}"));
     world.cli(&["store", "migrate"]).await;
@@ -277,12 +279,13 @@ async fn its_home_moves_to_postgres_whole() {
 }
 
 #[tokio::test]
-async fn its_backup_restores_whole() {
+async fn the_released_backup_restores_whole() {
     a_backup_comes_back(&[]).await;
 }
 
 #[tokio::test]
-async fn its_backup_restores_whole_into_postgres() {
-    let Some(url) = database::fresh_url() else { return };
+#[ignore = "needs PostgreSQL at STEADYCLAW_TEST_POSTGRES"]
+async fn the_released_backup_restores_whole_into_postgres() {
+    let url = database::postgres_url();
     a_backup_comes_back(&["--store-url", &url]).await;
 }

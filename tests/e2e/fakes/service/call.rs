@@ -72,7 +72,7 @@ pub fn answer(status: u16, body: Value) -> Response {
     (StatusCode::from_u16(status).unwrap(), Json(body)).into_response()
 }
 
-/// A machine-readable copy of a platform's documentation, where one is at hand.
+/// A platform's API specification from `STEADYCLAW_TEST_DATA`. Without that folder, a fake applies only its own checks.
 pub fn spec(path: &str) -> Option<Value> {
     let folder = std::env::var_os("STEADYCLAW_TEST_DATA")?;
     Some(serde_json::from_slice(&std::fs::read(Path::new(&folder).join(path)).unwrap()).unwrap())

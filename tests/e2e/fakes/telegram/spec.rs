@@ -1,18 +1,12 @@
 //! Holds requests and answers against a machine-readable copy of the Bot API's documentation, where one is at hand.
 
-use std::path::Path;
 use std::sync::LazyLock;
 
 use serde_json::Value;
 
-static SPEC: LazyLock<Option<Value>> = LazyLock::new(|| {
-    let Some(data) = std::env::var_os("STEADYCLAW_TEST_DATA") else {
-        eprintln!("STEADYCLAW_TEST_DATA is not set, so requests are not checked against Telegram's spec");
-        return None;
-    };
-    let spec = std::fs::read(Path::new(&data).join("telegram-bot-api-spec/api.json")).unwrap();
-    Some(serde_json::from_slice(&spec).unwrap())
-});
+use crate::fakes::service::spec;
+
+static SPEC: LazyLock<Option<Value>> = LazyLock::new(|| spec("telegram-bot-api-spec/api.json"));
 
 /// `file` is the name of the form's part that holds one.
 pub fn check_request(method: &str, params: &Value, file: Option<&str>) -> Result<(), String> {

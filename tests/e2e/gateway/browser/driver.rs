@@ -1,6 +1,5 @@
-//! Headless Chromium, by way of `scripts/clients/browser.mjs`, which has the verbs.
+//! Headless Chromium, driven through `scripts/clients/browser.mjs`, which defines the actions.
 
-use std::path::Path;
 use std::process::Stdio;
 
 use serde_json::{Value, json};
@@ -8,25 +7,21 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
 use tokio::process::{ChildStdin, ChildStdout, Command};
 use tokio::sync::Mutex;
 
+use crate::real_clients;
 use crate::world::World;
 
-/// It closes when its input does.
+/// The pipes to `browser.mjs`. The browser closes when they are dropped.
 pub struct Browser(Mutex<(ChildStdin, Lines<BufReader<ChildStdout>>)>);
 
-/// A device of its own.
+/// A tab with its own storage, so the gateway sees it as a separate device.
 pub struct Tab<'a>(&'a Browser, Value);
 
 impl Browser {
-    /// `None` unless `scripts/real-clients` has prepared a folder.
-    pub fn start() -> Option<Self> {
-        let Some(folder) = std::env::var_os("STEADYCLAW_TEST_CLIENTS") else {
-            eprintln!("skipped: scripts/real-clients runs this");
-            return None;
-        };
+    pub fn start() -> Self {
         let mut node = Command::new("node");
-        node.arg(Path::new(&folder).join("browser.mjs")).env_clear().env("PATH", std::env::var("PATH").unwrap());
+        node.arg(real_clients::folder().join("browser.mjs")).env_clear().env("PATH", std::env::var("PATH").unwrap());
         let node = node.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-        Some(Self(Mutex::new((node.stdin.unwrap(), BufReader::new(node.stdout.unwrap()).lines()))))
+        Self(Mutex::new((node.stdin.unwrap(), BufReader::new(node.stdout.unwrap()).lines())))
     }
 
     pub async fn open(&self, url: &str) -> Tab<'_> {
@@ -68,7 +63,7 @@ impl Tab<'_> {
         self.act("see", json!([text])).await;
     }
 
-    /// Waits until it does not.
+    /// Waits until the text no longer shows.
     pub async fn miss(&self, text: &str) {
         self.act("miss", json!([text])).await;
     }
@@ -86,7 +81,7 @@ impl Tab<'_> {
         self.act("count", json!([selector])).await
     }
 
-    /// The button or the link of this name.
+    /// Clicks the button or the link of this name.
     pub async fn click(&self, name: &str) {
         self.act("click", json!([name])).await;
     }

@@ -15,8 +15,9 @@ const HOSTILE: &str = "<img src=x onerror=alert(1)><script>alert(2)</script>";
 const PNG: &str = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==";
 
 #[tokio::test]
+#[ignore = "needs Chromium and Playwright: run scripts/real-clients"]
 async fn a_device_pairs_by_code_chats_with_another_and_is_revoked() {
-    let Some(browser) = Browser::start() else { return };
+    let browser = Browser::start();
     let world = World::started().await;
     let laptop = browser.paired(&world, "laptop").await;
     let phone = browser.open(&world.gateway_url().await).await;
@@ -53,8 +54,9 @@ async fn a_device_pairs_by_code_chats_with_another_and_is_revoked() {
 }
 
 #[tokio::test]
+#[ignore = "needs Chromium and Playwright: run scripts/real-clients"]
 async fn a_reload_picks_up_the_draft_and_an_approval_lets_a_call_run() {
-    let Some(browser) = Browser::start() else { return };
+    let browser = Browser::start();
     let (world, gate) = (World::new(), Gate::default());
     world.set("policy.owner.write_file", "'approve'");
     let world = world.running().await;
@@ -80,8 +82,9 @@ async fn a_reload_picks_up_the_draft_and_an_approval_lets_a_call_run() {
 }
 
 #[tokio::test]
+#[ignore = "needs Chromium and Playwright: run scripts/real-clients"]
 async fn messages_outlast_a_lost_answer_an_outage_and_a_reload_and_arrive_once() {
-    let Some(browser) = Browser::start() else { return };
+    let browser = Browser::start();
     let mut world = World::started().await;
     let tab = browser.paired(&world, "phone").await;
     world.model.script(["One.", "Two."].map(Reply::text));
@@ -104,8 +107,9 @@ async fn messages_outlast_a_lost_answer_an_outage_and_a_reload_and_arrive_once()
 }
 
 #[tokio::test]
+#[ignore = "needs Chromium and Playwright: run scripts/real-clients"]
 async fn files_go_both_ways() {
-    let Some(browser) = Browser::start() else { return };
+    let browser = Browser::start();
     let world = World::started().await;
     let tab = browser.paired(&world, "laptop").await;
     world.write("workspace/files/page.html", HOSTILE);
@@ -121,6 +125,7 @@ async fn files_go_both_ways() {
 }
 
 #[tokio::test]
+#[ignore = "needs Chromium and Playwright: run scripts/real-clients"]
 async fn a_file_is_sent_only_if_it_was_meant_to_be() {
     const PASTE_FROM_A_SPREADSHEET: &str = "{
         const clipboardData = new DataTransfer();
@@ -128,7 +133,7 @@ async fn a_file_is_sent_only_if_it_was_meant_to_be() {
         clipboardData.items.add(new File(['a'], 'image.png'));
         document.querySelector('textarea').dispatchEvent(new ClipboardEvent('paste', { clipboardData }));
     }";
-    let Some(browser) = Browser::start() else { return };
+    let browser = Browser::start();
     let world = World::started().await;
     let tab = browser.paired(&world, "phone").await;
     tab.evaluate(PASTE_FROM_A_SPREADSHEET).await;
@@ -144,6 +149,7 @@ async fn a_file_is_sent_only_if_it_was_meant_to_be() {
 }
 
 #[tokio::test]
+#[ignore = "needs Chromium and Playwright: run scripts/real-clients"]
 async fn a_refused_message_is_edited_with_its_files() {
     const REFUSE_ONE: &str = "{
         const real = fetch;
@@ -153,7 +159,7 @@ async fn a_refused_message_is_edited_with_its_files() {
         };
         null
     }";
-    let Some(browser) = Browser::start() else { return };
+    let browser = Browser::start();
     let world = World::started().await;
     let tab = browser.paired(&world, "laptop").await;
     world.model.script([Reply::text("Seen.")]);
@@ -170,8 +176,9 @@ async fn a_refused_message_is_edited_with_its_files() {
 }
 
 #[tokio::test]
+#[ignore = "needs Chromium and Playwright: run scripts/real-clients"]
 async fn the_conversation_that_was_last_active_comes_first_with_its_last_words() {
-    let Some(browser) = Browser::start() else { return };
+    let browser = Browser::start();
     let world = World::new();
     world.set("policy.owner.write_file", "'approve'");
     let world = world.running().await;
@@ -188,8 +195,9 @@ async fn the_conversation_that_was_last_active_comes_first_with_its_last_words()
 }
 
 #[tokio::test]
+#[ignore = "needs Chromium and Playwright: run scripts/real-clients"]
 async fn addresses_become_whole_links_and_a_deleted_chat_leaves_an_open_page() {
-    let Some(browser) = Browser::start() else { return };
+    let browser = Browser::start();
     let world = World::started().await;
     let tab = browser.paired(&world, "laptop").await;
     let text = "See https://example.com/a_(b). Or (https://example.com/c), 或https://example.com/d。好";
@@ -207,8 +215,9 @@ async fn addresses_become_whole_links_and_a_deleted_chat_leaves_an_open_page() {
 }
 
 #[tokio::test]
+#[ignore = "needs Chromium and Playwright: run scripts/real-clients"]
 async fn hostile_text_is_text_on_every_page() {
-    let Some(browser) = Browser::start() else { return };
+    let browser = Browser::start();
     let world = World::new();
     world.set("policy.owner.write_file", "'approve'");
     let world = world.running().await;
@@ -233,8 +242,9 @@ async fn hostile_text_is_text_on_every_page() {
 }
 
 #[tokio::test]
+#[ignore = "needs Chromium and Playwright: run scripts/real-clients"]
 async fn the_doubtful_places_of_a_forget_are_kept_or_picked() {
-    let Some(browser) = Browser::start() else { return };
+    let browser = Browser::start();
     let world = World::started().await;
     for fact in ["My sister is vegetarian", "Vegetarian menus suit me", "I am vegetarian"] {
         world.cli(&["memory", "add", fact]).await;

@@ -63,8 +63,9 @@ async fn lived_in() -> World {
 }
 
 #[tokio::test]
+#[ignore = "needs Chromium and Playwright: run scripts/real-clients"]
 async fn every_page_fits_both_screens_and_its_buttons_work() {
-    let Some(browser) = Browser::start() else { return };
+    let browser = Browser::start();
     let world = lived_in().await;
     browser.open(&world.gateway_url().await).await.look("pair").await;
     let tab = browser.paired(&world, "Laptop").await;

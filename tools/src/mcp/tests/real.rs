@@ -7,10 +7,9 @@ use rustix::process::{Signal, kill_process};
 
 use super::*;
 
-fn installed(server: &str) -> Option<String> {
-    let folder = std::env::var("STEADYCLAW_TEST_MCP");
-    let program = folder.map(|folder| format!("{folder}/node_modules/.bin/mcp-server-{server}"));
-    program.inspect_err(|_| eprintln!("skipped: STEADYCLAW_TEST_MCP is not set")).ok()
+fn installed(server: &str) -> String {
+    let folder = std::env::var("STEADYCLAW_TEST_MCP").expect("STEADYCLAW_TEST_MCP must be set");
+    format!("{folder}/node_modules/.bin/mcp-server-{server}")
 }
 
 /// A table for a server that first writes its process id to the file `pid`.
@@ -19,8 +18,9 @@ fn noting_its_pid(program: &str, argument: &str) -> Value {
 }
 
 #[tokio::test]
+#[ignore = "needs the MCP reference servers in STEADYCLAW_TEST_MCP"]
 async fn a_server_starts_at_first_use_and_its_tools_are_known_from_then_on() {
-    let Some(program) = installed("filesystem") else { return };
+    let program = installed("filesystem");
     let servers = json!({"files": noting_its_pid(&program, ".")});
     let bench = Bench::new(servers.clone());
     assert_eq!(bench.offered(&bench.home.owner(), ANY_SIZE), [SEARCH, CALL]);
@@ -50,8 +50,9 @@ async fn a_server_starts_at_first_use_and_its_tools_are_known_from_then_on() {
 }
 
 #[tokio::test]
+#[ignore = "needs the MCP reference servers in STEADYCLAW_TEST_MCP"]
 async fn each_kind_of_result_is_text_and_a_crash_costs_one_call() {
-    let Some(program) = installed("everything") else { return };
+    let program = installed("everything");
     let mut table = noting_its_pid(&program, "stdio");
     table["env"] = json!({"GIVEN": "to the server"});
     let bench = Bench::new(json!({"all": table}));
@@ -88,8 +89,9 @@ async fn each_kind_of_result_is_text_and_a_crash_costs_one_call() {
 }
 
 #[tokio::test]
+#[ignore = "needs the MCP reference servers in STEADYCLAW_TEST_MCP"]
 async fn streamable_http_works_and_survives_the_servers_restart() {
-    let Some(program) = installed("everything") else { return };
+    let program = installed("everything");
     let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
     let home = Home::new();
     // It would listen on every interface.

@@ -10,52 +10,51 @@ use std::os::unix::net::{SocketAddr, UnixDatagram, UnixListener};
 
 use super::*;
 
-/// The program that a row needs, a command, and all that it prints.
-const EVERYDAY: &[(&str, &str, &str)] = &[
-    ("ls", "ls /usr/bin 2>/dev/null | grep -x env", "env"),
-    ("bash", r#"echo "a;b" | tr ';' '\n' | sort -r | head -1"#, "b"),
-    ("cat", "cat <<'END' > note\n$HOME\nEND\ncat note", "$HOME"),
-    ("diff", "diff <(echo a) <(echo a) && echo same", "same"),
-    ("bash", "echo out > /dev/stdout; echo err > /dev/stderr", "out\nerr"),
-    ("head", "head -c 4 /dev/urandom | wc -c; head -c 2 /dev/zero | od -An -tx1", "4\n 00 00"),
-    ("mktemp", "f=$(mktemp); echo t > $f; mv $f moved; cat moved; rmdir $(mktemp -d)", "t"),
-    ("chmod", "echo 'echo ran' > run.sh; chmod +x run.sh; ./run.sh", "ran"),
-    ("touch", "touch -d @86400 old; ln -s old link; touch -h -d @5 link; stat -c %Y old link", "86400\n5"),
-    ("cp", "mkdir -p a/b; install -m 750 old a/b/f; cp -a a c; stat -c %a c/b/f; rm -r a c", "750"),
-    ("ln", "mkdir d; echo l > f; ln f d/hard; cat d/hard", "l"),
-    ("sed", "echo cat > pet; sed -i s/cat/dog/ pet; cat pet", "dog"),
-    ("awk", "seq 4 | awk '{s += $1} END {print s}'", "10"),
-    ("find", "find d -type f -print0 | xargs -0 grep -l l", "d/hard"),
-    ("truncate", "truncate -s 3 pet; wc -c < pet", "3"),
-    ("tar", "tar czf t.tgz --owner=4321 d link; mkdir x; tar xzf t.tgz -C x; cat x/d/hard", "l"),
-    ("gzip", "echo z > z; gzip z; gunzip z.gz; cat z", "z"),
-    ("zip", "zip -q a.zip z; unzip -p a.zip", "z"),
-    ("sha256sum", "echo -n a | sha256sum | cut -c1-8; echo a | base64", "ca978112\nYQo="),
-    ("date", "TZ=UTC date -d @0 +%F", "1970-01-01"),
-    ("id", "id -un > /dev/null && uname -s && nproc > /dev/null && df . > /dev/null", "Linux"),
-    ("ps", "ps -o comm= -p $$; free > /dev/null", "bash"),
-    ("timeout", "timeout 0.05 sleep 60; echo $?", "124"),
-    ("bash", "sleep 60 & kill $!; wait $!; echo $?", "143"),
-    ("nice", "nice -n 1 true && ulimit -n 64 && ulimit -n", "64"),
-    ("mkfifo", "mkfifo p; echo piped > p & cat p", "piped"),
-    ("flock", "flock lock echo locked", "locked"),
-    ("cat", "cat ../skills/tea/SKILL.md", "the skill"),
-    ("git", "git init -q r; cd r; touch a; git add a; git commit -qm one; git log --format=%s", "one"),
-    ("git", "git init -q --bare b.git; git -C r push -q ../b.git HEAD; git clone -q b.git r2; ls r2", "a"),
-    ("jq", r#"echo '{"a": [1, 2]}' | jq '.a | add'"#, "3"),
-    ("cc", r#"echo 'int main(void) { return 7; }' > m.c; cc m.c -o m; ./m; echo $?"#, "7"),
-    ("make", "printf 'all:\\n\\t@echo made\\n' > Makefile; make -j2", "made"),
-    (
-        "python3",
-        "python3 -c 'import asyncio, shutil, ssl; asyncio.run(asyncio.sleep(0)); print(shutil.copy2(\"z\", \"y\"))'",
-        "y",
-    ),
-    ("python3", "python3 -m venv --without-pip v && v/bin/python -c 'print(1 + 1)'", "2"),
-    ("perl", "perl -MPOSIX -e 'print floor(2.5)'", "2"),
-    ("node", r#"node -p 'require("child_process").execSync("echo n") + ""'"#, "n"),
-    ("sqlite3", "sqlite3 db 'pragma journal_mode = wal; create table t(a); select count(*) from t'", "wal\n0"),
-    ("openssl", "openssl rand -hex 4 | wc -c", "9"),
-    ("rustc", "rustc --version | cut -c1-5", "rustc"),
+/// A command, and all that it prints.
+const EVERYDAY: &[(&str, &str)] = &[
+    ("ls /usr/bin 2>/dev/null | grep -x env", "env"),
+    (r#"echo "a;b" | tr ';' '\n' | sort -r | head -1"#, "b"),
+    ("cat <<'END' > note\n$HOME\nEND\ncat note", "$HOME"),
+    ("diff <(echo a) <(echo a) && echo same", "same"),
+    ("echo out > /dev/stdout; echo err > /dev/stderr", "out\nerr"),
+    ("head -c 4 /dev/urandom | wc -c; head -c 2 /dev/zero | od -An -tx1", "4\n 00 00"),
+    ("f=$(mktemp); echo t > $f; mv $f moved; cat moved; rmdir $(mktemp -d)", "t"),
+    ("echo 'echo ran' > run.sh; chmod +x run.sh; ./run.sh", "ran"),
+    ("touch -d @86400 old; ln -s old link; touch -h -d @5 link; stat -c %Y old link", "86400\n5"),
+    ("mkdir -p a/b; install -m 750 old a/b/f; cp -a a c; stat -c %a c/b/f; rm -r a c", "750"),
+    ("mkdir d; echo l > f; ln f d/hard; cat d/hard", "l"),
+    ("echo cat > pet; sed -i s/cat/dog/ pet; cat pet", "dog"),
+    ("seq 4 | awk '{s += $1} END {print s}'", "10"),
+    ("find d -type f -print0 | xargs -0 grep -l l", "d/hard"),
+    ("truncate -s 3 pet; wc -c < pet", "3"),
+    ("tar czf t.tgz --owner=4321 d link; mkdir x; tar xzf t.tgz -C x; cat x/d/hard", "l"),
+    ("echo z > z; gzip z; gunzip z.gz; cat z", "z"),
+    ("echo -n a | sha256sum | cut -c1-8; echo a | base64", "ca978112\nYQo="),
+    ("TZ=UTC date -d @0 +%F", "1970-01-01"),
+    ("id -un > /dev/null && uname -s && nproc > /dev/null && df . > /dev/null", "Linux"),
+    ("timeout 0.05 sleep 60; echo $?", "124"),
+    ("sleep 60 & kill $!; wait $!; echo $?", "143"),
+    ("nice -n 1 true && ulimit -n 64 && ulimit -n", "64"),
+    ("mkfifo p; echo piped > p & cat p", "piped"),
+    ("flock lock echo locked", "locked"),
+    ("cat ../skills/tea/SKILL.md", "the skill"),
+    ("git init -q r; cd r; touch a; git add a; git commit -qm one; git log --format=%s", "one"),
+    ("git init -q --bare b.git; git -C r push -q ../b.git HEAD; git clone -q b.git r2; ls r2", "a"),
+    ("perl -MPOSIX -e 'print floor(2.5)'", "2"),
+];
+/// These need programs that many machines lack.
+const DEVELOPER_TOOLS: &[(&str, &str)] = &[
+    ("echo z > z; zip -q a.zip z; unzip -p a.zip", "z"),
+    ("ps -o comm= -p $$; free > /dev/null", "bash"),
+    (r#"echo '{"a": [1, 2]}' | jq '.a | add'"#, "3"),
+    (r#"echo 'int main(void) { return 7; }' > m.c; cc m.c -o m; ./m; echo $?"#, "7"),
+    ("printf 'all:\\n\\t@echo made\\n' > Makefile; make -j2", "made"),
+    ("python3 -c 'import asyncio, shutil, ssl; asyncio.run(asyncio.sleep(0)); print(shutil.copy2(\"z\", \"y\"))'", "y"),
+    ("python3 -m venv --without-pip v && v/bin/python -c 'print(1 + 1)'", "2"),
+    (r#"node -p 'require("child_process").execSync("echo n") + ""'"#, "n"),
+    ("sqlite3 db 'pragma journal_mode = wal; create table t(a); select count(*) from t'", "wal\n0"),
+    ("openssl rand -hex 4 | wc -c", "9"),
+    ("rustc --version | cut -c1-5", "rustc"),
 ];
 
 /// Each of these works outside the sandbox, and must fail inside it.
@@ -114,13 +113,19 @@ fn benches(oldest: i32) -> impl Iterator<Item = Bench> {
 
 #[tokio::test]
 async fn everyday_commands_run_unasked() {
-    let path = std::env::var_os("PATH").unwrap();
-    let is_installed = |program| std::env::split_paths(&path).any(|folder| folder.join(program).exists());
-    let rows: Vec<_> = EVERYDAY.iter().filter(|(program, ..)| is_installed(program)).collect();
-    assert!(rows.len() >= 25, "too few of the programs are installed");
+    assert_all_run(EVERYDAY).await;
+}
+
+#[tokio::test]
+#[ignore = "needs cc, jq, make, node, openssl, ps, python3 with venv, sqlite3, unzip and zip"]
+async fn developer_tools_run_unasked() {
+    assert_all_run(DEVELOPER_TOOLS).await;
+}
+
+async fn assert_all_run(rows: &[(&str, &str)]) {
     let mut wrong = Vec::new();
     for bench in benches(2) {
-        for (_, command, expected) in &rows {
+        for (command, expected) in rows {
             let output = bench.run(command).await;
             if output.failed || output.text.trim_end() != *expected {
                 wrong.push(format!("{:?}: {command}: {}", bench.shell.sandbox, output.text));
