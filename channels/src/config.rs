@@ -7,34 +7,30 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use serde::de::{self, Deserializer, Visitor};
 
-use crate::Error;
-
 const EVERYONE: &str = "*";
 
-/// The keys of every kind in one struct, since `#[serde(flatten)]` would cost errors their line.
+/// All platforms share this struct, because with `#[serde(flatten)]` errors would lose their line numbers.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ChannelConfig {
-    /// The platform; by default the table's name.
+    /// The platform's name, which defaults to the table's name.
     pub kind: Option<String>,
-    /// The bot's, on Telegram, Discord and Slack.
+    /// The next four keys hold credentials. Each platform picks the ones it needs in its [`crate::Platform`].
     pub token: Option<SecretString>,
-    /// Slack's app-level token, for Socket Mode.
     pub app_token: Option<SecretString>,
-    /// These two are Feishu's and Lark's.
     pub app_id: Option<String>,
     pub app_secret: Option<SecretString>,
     pub api_url: Option<String>,
     pub proxy: Option<String>,
     #[serde(deserialize_with = "named_ids")]
     pub owners: Vec<String>,
-    /// Owners' ids that are one person. It gives no rights.
+    /// The owners' ids that belong to one person. Being listed here grants nothing.
     #[serde(deserialize_with = "named_ids")]
     pub same_person: Vec<String>,
-    /// Members; `"*"` is everyone.
+    /// The members' ids, where `"*"` means everyone.
     #[serde(deserialize_with = "ids")]
     pub allow_from: Vec<String>,
-    /// Groups in which everyone is a member.
+    /// The groups in which everyone is a member.
     #[serde(deserialize_with = "ids")]
     pub groups: Vec<String>,
     /// Whether a group's message is answered only when it is addressed to the bot.
@@ -67,7 +63,7 @@ impl Default for ChannelConfig {
 }
 
 impl ChannelConfig {
-    /// The key of the list that lets this person speak, if one does.
+    /// Returns the name of the list that lets this person speak, if any does.
     pub fn list_admitting(&self, id: &str) -> Option<&'static str> {
         if self.owners.iter().any(|owner| owner == id) {
             return Some("owners");
@@ -75,40 +71,31 @@ impl ChannelConfig {
         self.allow_from.iter().any(|member| member == id || member == EVERYONE).then_some("allow_from")
     }
 
-    /// What must appear in no log, transcript or chat.
+    /// Returns the values that must be masked in logs, transcripts and chats.
     pub fn secrets(&self) -> Vec<SecretString> {
         let proxy = self.proxy.as_deref().and_then(|proxy| Url::parse(proxy).ok());
         let password = proxy.as_ref().and_then(Url::password);
         let own = [&self.token, &self.app_token, &self.app_secret];
-        own.into_iter().filter_map(pasted).chain(password).map(SecretString::from).collect()
+        own.into_iter().filter_map(trimmed).chain(password).map(SecretString::from).collect()
     }
 
-    /// Whether an adapter that was opened with one would do for the other. They may differ in who is answered.
+    /// Whether an adapter that was opened with one config can serve the other. Their access lists may differ.
     pub fn connects_like(&self, other: &Self) -> bool {
         let [ours, theirs] = [self, other].map(|it| {
-            let secrets = [&it.token, &it.app_token, &it.app_secret].map(pasted);
+            let secrets = [&it.token, &it.app_token, &it.app_secret].map(trimmed);
             (secrets, [&it.kind, &it.app_id, &it.api_url, &it.proxy], it.pacing)
         });
         ours == theirs
     }
-
-    /// The `api_url` of the account `name`, with no slash at its end.
-    pub(crate) fn url(&self, name: &str, default: &str) -> Result<String, Error> {
-        let url = self.api_url.as_deref().unwrap_or(default).trim().trim_end_matches('/');
-        if !Url::parse(url).is_ok_and(|url| matches!(url.scheme(), "http" | "https")) {
-            return Err(Error::Account(format!("set channels.{name}.api_url to an address such as {default}")));
-        }
-        Ok(url.to_owned())
-    }
 }
 
-/// A secret, less the spaces that come with pasting it.
-pub(crate) fn pasted(secret: &Option<SecretString>) -> Option<&str> {
+/// Returns a secret without the spaces that come with pasting it, or `None` if it is blank.
+pub(crate) fn trimmed(secret: &Option<SecretString>) -> Option<&str> {
     Some(secret.as_ref()?.expose_secret().trim()).filter(|secret| !secret.is_empty())
 }
 
-/// A secret that can go in a header.
-pub(crate) fn token(secret: &str) -> Option<SecretString> {
+/// Returns the secret if it is safe to put in an HTTP header.
+pub(crate) fn header_safe(secret: &str) -> Option<SecretString> {
     secret.chars().all(|c| c.is_ascii_graphic()).then(|| secret.into())
 }
 
@@ -116,7 +103,7 @@ fn ids<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Err
     Ok(Vec::<Id>::deserialize(deserializer)?.into_iter().map(|id| id.0).collect())
 }
 
-/// An owner is always named, so here `"*"` is nobody.
+/// An owner must be named, so `"*"` is dropped from these lists.
 fn named_ids<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
     Ok(ids(deserializer)?.into_iter().filter(|id| id != EVERYONE).collect())
 }
@@ -150,12 +137,12 @@ impl Visitor<'_> for IdVisitor {
         match id.trim() {
             "" => Err(E::custom("an id cannot be empty")),
             name if name.starts_with('@') => Err(E::custom(format!(
-                "{name} is a username, which can pass to someone else; use the numeric id, which /whoami shows"
+                "{name} is a username, which can change hands; use the numeric id, which /whoami shows"
             ))),
-            // It would match nobody, and look right.
+            // Such an id would look right and match nobody.
             id if id.contains(|c: char| !c.is_ascii_graphic() || c == ',') => Err(E::custom(
-                "an id holds a space, a comma, or a letter, digit or invisible mark outside ASCII; type it again, \
-                 one id to each pair of quotes",
+                "an id contains a space, a comma, or a letter, digit or invisible mark outside ASCII; type it again, \
+                 with each id in its own quotes",
             )),
             id => Ok(Id(id.to_owned())),
         }

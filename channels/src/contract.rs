@@ -1,8 +1,8 @@
 //! What the product asks of a chat platform, and what it gets from one.
 //!
-//! An adapter makes one attempt at each call and says in an [`Error`] what became of it. Its caller stores, retries,
-//! paces, drops repeats and decides who may speak. Any method may be called while [`Channel::listen`] is not running,
-//! and by another process than the one that listens or that began the work: ids and references are all that is kept.
+//! An adapter makes one attempt at each call, and reports a failure as an [`Error`]. Its caller stores, retries, paces,
+//! drops repeats and decides who may speak. Any method may be called while [`Channel::listen`] is not running, and from
+//! a process other than the one that listens or that began the work. Only ids and references are kept.
 
 mod drafts;
 mod files;
@@ -19,18 +19,18 @@ pub use self::files::{Attachment, Download, FileLimits, Files, Upload, image_typ
 /// One account on one platform.
 #[async_trait]
 pub trait Channel: Send + Sync {
-    /// Hands what arrives to `sink`, in each chat's order, until something fails. The platform hears that we have an
-    /// event only after [`Sink::accept`] has returned `Ok`. `cursor` is the last one that was accepted.
+    /// Passes incoming events to `sink`, in each chat's order, until something fails. An event is acknowledged to the
+    /// platform only after [`Sink::accept`] has returned `Ok`. `cursor` is the last cursor that was accepted.
     ///
-    /// It is called again after a backoff, which is long after [`Error::Account`]. A reconnection that the platform
-    /// asks for is routine, and no failure. What was missed meanwhile is read back from [`Sink::known_chats`].
+    /// It is called again after a backoff, which is a long one for [`Error::Account`]. A reconnection that the platform
+    /// asks for is not a failure. Missed messages are backfilled from [`Sink::known_chats`].
     async fn listen(&self, cursor: Option<String>, sink: &dyn Sink) -> Result<Infallible, Error>;
 
     /// Tries the credentials, and returns the name that the platform knows us by, such as `@my_bot`.
     async fn identify(&self) -> Result<String, Error>;
 
-    /// What the account that [`Channel::identify`] accepts still lacks, also in these groups. It changes nothing and
-    /// takes no event, so a process that is listening does not notice.
+    /// Lists what the account is not allowed to do, in general and in these groups. It changes nothing and consumes no
+    /// event, so it does not disturb a process that is listening.
     async fn missing_permissions(&self, _groups: &[String]) -> Result<Vec<MissingPermission>, Error> {
         Ok(Vec::new())
     }
@@ -50,10 +50,10 @@ pub trait Channel: Send + Sync {
     /// view: the finished answer comes through [`Channel::send`]. A platform has [`Channel::drafts`] instead.
     fn draft(&self, _to: &Address, _change: Draft<'_>) {}
 
-    /// No more pieces of that draft will come.
+    /// Says that no more pieces of the draft will come.
     fn end_draft(&self, _to: &Address) {}
 
-    /// Shows, in the same places, that a call has begun. `action` is one line.
+    /// Shows, in the same view, that a tool call has begun. `action` is one line.
     fn calling(&self, _to: &Address, _action: &str) {}
 
     fn drafts(&self) -> Option<&dyn Drafts> {
@@ -64,32 +64,31 @@ pub trait Channel: Send + Sync {
         None
     }
 
-    /// The gaps that the platform wants between sends; none if the account has `pacing = false`.
+    /// Returns the gaps that the platform wants between sends. They are zero if the account has `pacing = false`.
     fn pace(&self, _to: &Address) -> Pace {
         Pace::default()
     }
 }
 
-/// Where a listening adapter puts what it hears.
+/// Receives the events of a listening adapter.
 #[async_trait]
 pub trait Sink: Send + Sync {
-    /// The platform knows us as `identity`, such as `@my_bot`, and is answering.
+    /// Reports that the connection works, and that the bot's name is `identity`, such as `@my_bot`.
     async fn connected(&self, identity: &str);
 
     /// Stores the events and the cursor in one transaction. On `Err` nothing may be acknowledged.
     ///
-    /// The cursor is the adapter's own text, such as JSON with a gateway session and the time up to which all has been
-    /// heard; `None` keeps the last one. It outlives a change of token, so it should name the bot. Each call is a write
-    /// to disk, so an idle account makes none.
+    /// The cursor is the adapter's own text, such as JSON with a gateway session and the time up to which all is
+    /// stored. `None` keeps the last one. It outlives a change of token, so it should name the bot. Each call writes to
+    /// disk, so an idle account must make none.
     async fn accept(&self, events: Vec<Event>, cursor: Option<String>) -> Result<(), Error>;
 
-    /// The conversations in which someone has spoken to us, latest first, for reading back what was missed. There are
-    /// at most [`MAX_KNOWN_CHATS`].
+    /// Lists the chats to backfill: those where someone has spoken to us, latest first, up to [`MAX_KNOWN_CHATS`].
     async fn known_chats(&self) -> Result<Vec<Chat>, Error>;
 }
 
 pub const MAX_KNOWN_CHATS: usize = 500;
-/// Events' keys are kept for longer than this, so a message that is read back from within it is never answered twice.
+/// Events' keys are kept for longer than this, so a backfill that stays within it never answers a message twice.
 pub const MAX_BACKFILL: Duration = Duration::from_secs(28 * 24 * 60 * 60);
 
 #[derive(Clone, Debug, PartialEq)]
@@ -101,7 +100,7 @@ pub struct Chat {
 /// A conversation on a platform.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Address {
-    /// For a thread, the chat that it is in: that decides which group's rights, memory and files it has.
+    /// The chat's id. A thread has its parent chat here, and so shares that group's rights, memory and files.
     pub chat: String,
     /// A topic or thread within the chat; empty for the chat itself.
     pub thread: String,
@@ -110,17 +109,17 @@ pub struct Address {
 /// Something that a person did.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Event {
-    /// The platform's stable id for it, scoped by the bot's identity. A repeat has the same key, whether it comes
-    /// live, as another kind of event, or from reading back.
+    /// The platform's stable id for the event, scoped by the bot's identity. A repeat has the same key, whether it
+    /// comes live, as another kind of event, or from a backfill.
     pub key: String,
     pub at: Address,
     pub in_group: bool,
     /// Whether it is meant for the bot: a private message, a mention, a reply to it, or one of its commands.
     pub addressed: bool,
     pub author: Author,
-    /// What a reply to it refers to.
+    /// The id that a reply to this event refers to.
     pub message_id: Option<String>,
-    /// By the platform's clock. Only for what may come again after it has been acknowledged, as by reading back.
+    /// The time by the platform's clock. It is set only if the event may come again after being acknowledged.
     pub sent_at: Option<SystemTime>,
     pub body: Body,
 }
@@ -136,8 +135,8 @@ pub struct Author {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Body {
-    /// Words, less the bot's own mention; empty if there are only attachments. A pressed [`Button`] arrives as its
-    /// command, and a native slash command as `/name arguments`.
+    /// A message, without the bot's own mention. The text is empty if there are only attachments. A pressed [`Button`]
+    /// arrives as its command, and a native slash command as `/name arguments`.
     Text {
         text: String,
         /// Whether the words are someone else's.
@@ -149,7 +148,7 @@ pub enum Body {
     },
     /// Something that we cannot read, named in the plural to tell its sender: "stickers".
     Unsupported(String),
-    /// The chat goes on under another id.
+    /// The chat has a new id.
     Moved { chat: String },
 }
 
@@ -175,7 +174,7 @@ pub struct Quote {
 /// One platform message's worth of a reply.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Chunk {
-    /// In the platform's own markup.
+    /// The text in the platform's own markup.
     pub markup: String,
     /// The same content, for when the platform refuses the markup. Nothing in it is escaped.
     pub plain: String,
@@ -190,21 +189,21 @@ pub struct Outgoing<'a> {
     pub plain: bool,
     /// The [`Event::message_id`] that this answers.
     pub reply_to: Option<&'a str>,
-    /// Set on a reply's last chunk only. The text names their commands too, so a platform without buttons drops them.
+    /// Only a reply's last chunk has buttons. The text names their commands too, so a platform may drop them.
     pub buttons: &'a [Button],
     pub attempt: Attempt<'a>,
 }
 
-/// What keeps a message from arriving twice.
+/// The facts that an adapter needs to keep a message from arriving twice.
 #[derive(Clone, Copy, Debug)]
 pub struct Attempt<'a> {
-    /// The same in every attempt at this message, and in no other's: at most 25 ASCII letters, digits and dashes. It
-    /// goes with each attempt, as the platform's nonce, uuid or metadata.
+    /// A key of at most 25 ASCII letters, digits and dashes, which is unique to this message and the same in every
+    /// attempt. Send it as the platform's nonce, uuid or metadata.
     pub key: &'a str,
     /// An earlier attempt may have arrived. Unless the platform still honours `key`, read the chat back, and if the
     /// message is there, succeed without sending. Where neither works, mark it as a possible repeat.
     pub maybe_sent: bool,
-    /// The id of our message before this one in the conversation: whatever of ours follows it is an earlier attempt.
+    /// The id of our previous message in the conversation. Any message of ours after it is an earlier attempt.
     pub after: Option<&'a str>,
     /// No attempt was made before this time, by our clock, which may be wrong.
     pub since: SystemTime,
@@ -218,9 +217,9 @@ pub enum Purpose {
     Answer,
     /// It ends a turn by saying why there is no answer.
     Failure,
-    /// The model's words on the way to an answer.
+    /// It is text that the model wrote before its answer.
     Progress,
-    /// Our own words on the way to an answer.
+    /// It is a notice from the product, sent before the answer.
     Notice,
     /// It asks for an approval.
     Question,
@@ -236,7 +235,7 @@ pub struct Button {
 #[derive(Clone, Copy, Debug)]
 pub enum Draft<'a> {
     Append(&'a str),
-    /// What was shown so far is void.
+    /// Discard what was shown so far.
     Clear,
 }
 
@@ -246,17 +245,17 @@ pub struct Pace {
     pub within_account: Duration,
 }
 
-/// A right or a setting that an account lacks.
+/// A permission or a setting that an account lacks.
 #[derive(Clone, Debug, PartialEq)]
 pub struct MissingPermission {
-    /// Whether not even a private chat works.
+    /// Whether even private chats fail without it.
     pub is_fatal: bool,
     pub what: String,
     pub fix: String,
 }
 
 impl MissingPermission {
-    pub(crate) fn partial(what: impl Into<String>, fix: impl Into<String>) -> Self {
+    pub(crate) fn warning(what: impl Into<String>, fix: impl Into<String>) -> Self {
         Self { is_fatal: false, what: what.into(), fix: fix.into() }
     }
 }
@@ -264,12 +263,12 @@ impl MissingPermission {
 /// An entry of a platform's command menu.
 #[derive(Clone, Copy, Debug)]
 pub struct Command {
-    /// Without the slash.
+    /// The name has no leading slash.
     pub name: &'static str,
     pub description: &'static str,
 }
 
-/// A failure, by what its caller should do. No text holds a secret.
+/// A failure, classified by what the caller should do next. No text contains a secret.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Error {
     /// Nothing happened; try again later.
@@ -289,7 +288,7 @@ pub enum Error {
     /// This message will never be accepted.
     #[error("{0}")]
     Refused(String),
-    /// Nothing works until the owner mends the account; the text says how, and `status` shows it. Other accounts go on.
+    /// Nothing works until the owner fixes the account. The text says how, and `status` shows it.
     #[error("{0}")]
     Account(String),
 }

@@ -1,8 +1,8 @@
-//! What Discord, Slack and Feishu have in common when a message is read.
+//! The rules for incoming messages that several adapters share.
 
 use crate::{Attachment, Body, Quote};
 
-/// A thread's first message goes with each later one, so only its beginning does.
+/// A thread's first message is quoted with each later one, so it is cut to this length.
 const MAX_ROOT_CHARS: usize = 1000;
 
 /// Whom a message mentions.
@@ -12,7 +12,7 @@ pub(crate) struct Mentions {
     pub others: bool,
 }
 
-/// The message that another replies to, or that began its thread. The default is one that cannot be read.
+/// The message that another replies to, or that began its thread. The default stands for an unreadable one.
 #[derive(Clone, Default)]
 pub(crate) struct Parent {
     pub text: String,
@@ -26,39 +26,39 @@ impl Parent {
         Self { text: self.text.chars().take(MAX_ROOT_CHARS).collect(), ..self }
     }
 
-    /// Whether a reply is meant for us. All of a thread that began with us is, but for what turns to someone else.
-    pub fn draws_us_in(&self, in_thread: bool, reply: Mentions) -> bool {
+    /// Whether a reply is meant for the bot. In the bot's thread every reply is, unless it mentions someone else.
+    pub fn addresses_bot(&self, in_thread: bool, reply: Mentions) -> bool {
         if in_thread { (self.is_ours || self.mentions_us) && !reply.others } else { self.is_ours }
     }
 
-    /// A thread that began by calling us has its first message in the conversation already.
+    /// Quotes the parent, unless it began a thread by mentioning the bot and so is in the conversation already.
     pub fn quote(self, in_thread: bool, sender: &str) -> Option<Quote> {
         let foreign = !self.is_ours && self.author != sender;
         (!(self.text.is_empty() || in_thread && self.mentions_us)).then_some(Quote { text: self.text, foreign })
     }
 }
 
-/// What a message holds. Our mention is gone from `text`.
+/// The content of a message, with the bot's mention removed from `text`.
 #[derive(Default)]
 pub(crate) struct Content {
     pub text: String,
     pub mentions: Mentions,
     pub forwarded: bool,
     pub attachments: Vec<Attachment>,
-    /// What else there was, in the plural.
-    pub unread: Option<&'static str>,
+    /// The kind of content that we cannot read, in the plural, such as "stickers".
+    pub unsupported: Option<&'static str>,
 }
 
 impl Content {
-    /// `handle` stands for a bare mention, which is a call: the model needs something to answer.
+    /// A message that is only a mention becomes `handle`, because the model needs something to answer.
     pub fn into_body(self, quoted: Option<Quote>, handle: &str) -> Body {
-        let Self { text, mentions, forwarded, attachments, unread } = self;
+        let Self { text, mentions, forwarded, attachments, unsupported } = self;
         let words = text.trim();
         let greeted = [", ", ": ", "，"].iter().find_map(|comma| words.strip_prefix(comma)).filter(|_| mentions.us);
-        let text = match (greeted.unwrap_or(words).trim_start(), unread) {
+        let text = match (greeted.unwrap_or(words).trim_start(), unsupported) {
             ("", _) if !attachments.is_empty() => String::new(),
             ("", None) if mentions.us => handle.to_owned(),
-            ("", unread) => return Body::Unsupported(unread.unwrap_or("such messages").into()),
+            ("", unsupported) => return Body::Unsupported(unsupported.unwrap_or("such messages").into()),
             (words, _) => words.to_owned(),
         };
         Body::Text { text, forwarded, quoted, attachments }
@@ -67,7 +67,7 @@ impl Content {
 
 #[cfg(test)]
 impl Content {
-    /// Whatever came, there is something to answer or to decline, and no file is lost.
+    /// Asserts that the content gives something to answer or to decline, and that no file is lost.
     pub fn assert_it_makes_a_body(self) {
         let files = self.attachments.len();
         match self.into_body(None, "@bot") {
@@ -99,8 +99,8 @@ mod tests {
     #[test]
     fn a_mention_leaves_no_comma_and_a_bare_one_is_a_call() {
         let mentions = Mentions { us: true, others: false };
-        let body = |text: &str, unread| {
-            Content { text: text.into(), mentions, unread, ..Content::default() }.into_body(None, "@bot")
+        let body = |text: &str, unsupported| {
+            Content { text: text.into(), mentions, unsupported, ..Content::default() }.into_body(None, "@bot")
         };
         assert_eq!(body(", hello", None), Body::text("hello"));
         assert_eq!(body(" :wave: hello", None), Body::text(":wave: hello"));

@@ -1,13 +1,13 @@
-//! The chat platforms. An adapter translates and transports; retry, de-duplication, access and pacing are its caller's.
+//! The chat platforms. An adapter translates and transports. Its caller retries, deduplicates, checks access and paces.
 
 mod backfill;
+mod cache;
 mod config;
 mod contract;
 mod discord;
 mod feishu;
 mod incoming;
 mod markup;
-mod memo;
 mod platform;
 mod slack;
 pub mod socket;
@@ -17,21 +17,21 @@ mod transport;
 use std::sync::Arc;
 
 pub use config::ChannelConfig;
-pub use contract::*;
+pub use contract::{
+    Address, Attachment, Attempt, Author, Body, Button, Channel, Chat, Chunk, Command, Download, Draft, DraftStyle,
+    Drafts, Error, Event, FileLimits, Files, MAX_BACKFILL, MAX_KNOWN_CHATS, MissingPermission, Outgoing, Pace, Purpose,
+    Quote, Sink, Upload, image_type,
+};
 pub use feishu::SCOPES as FEISHU_SCOPES;
+use platform::Account;
 pub use platform::{Credential, DefaultPlatform, Platform};
 pub use slack::manifest as slack_manifest;
-pub use telegram::setup::DEFAULT;
+pub use telegram::DEFAULT;
 pub use transport::Clients;
 
-/// Every platform that there is an adapter for. The default one comes first.
-pub const PLATFORMS: &[&Platform] = &[
-    &telegram::setup::TELEGRAM,
-    &discord::setup::DISCORD,
-    &slack::setup::SLACK,
-    &feishu::setup::FEISHU,
-    &feishu::setup::LARK,
-];
+/// Every platform that has an adapter. The default one comes first.
+pub const PLATFORMS: &[&Platform] =
+    &[&telegram::TELEGRAM, &discord::DISCORD, &slack::SLACK, &feishu::FEISHU, &feishu::LARK];
 
 /// Makes the adapter for the account in `[channels.NAME]`, without any I/O.
 pub fn open(
@@ -45,5 +45,5 @@ pub fn open(
         let known = platform::one_of(PLATFORMS);
         Error::Account(format!("there is no channel of the kind {kind:?}; set channels.{name}.kind to {known}"))
     })?;
-    (platform.open)(platform::Account { name, config, http, commands })
+    (platform.open)(&Account { name, config, http, commands })
 }

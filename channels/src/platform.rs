@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use reqwest::Url;
+
 use crate::{Channel, ChannelConfig, Clients, Command, Error, PLATFORMS};
 
 /// Each adapter describes its platform in one of these, and [`PLATFORMS`] lists them.
@@ -19,7 +21,7 @@ pub struct Platform {
     /// Whether the text has the form of a user's id, so that `init --owner` can reject a name.
     pub is_user_id: fn(&str) -> bool,
     /// Makes the adapter for an account, without any I/O.
-    pub(crate) open: fn(Account) -> Result<Arc<dyn Channel>, Error>,
+    pub(crate) open: fn(&Account) -> Result<Arc<dyn Channel>, Error>,
 }
 
 pub struct Credential {
@@ -46,6 +48,22 @@ pub(crate) struct Account<'a> {
     pub config: &'a ChannelConfig,
     pub http: Clients,
     pub commands: &'static [Command],
+}
+
+impl Account<'_> {
+    /// Returns the name of the account's table in the config, for error messages.
+    pub fn table(&self) -> String {
+        format!("channels.{}", self.name)
+    }
+
+    /// Returns the account's `api_url`, without a trailing slash.
+    pub fn api_url(&self, default: &str) -> Result<String, Error> {
+        let url = self.config.api_url.as_deref().unwrap_or(default).trim().trim_end_matches('/');
+        if !Url::parse(url).is_ok_and(|url| matches!(url.scheme(), "http" | "https")) {
+            return Err(Error::Account(format!("set {}.api_url to an address such as {default}", self.table())));
+        }
+        Ok(url.to_owned())
+    }
 }
 
 impl Platform {

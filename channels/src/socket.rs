@@ -17,7 +17,7 @@ use crate::transport::{self, TIMEOUT};
 use crate::{Clients, Error};
 
 const MAX_MESSAGE_BYTES: usize = 32 << 20;
-/// The default would be most of what an idle account costs.
+/// The library's default buffer would be most of an idle account's memory.
 const BUFFER_BYTES: usize = 4096;
 /// The close code of a connection that ended without one.
 pub const CUT: u16 = 1006;
@@ -32,7 +32,7 @@ pub enum Handshake {
 pub enum Frame {
     Text(String),
     Binary(Bytes),
-    /// Nothing follows it.
+    /// The connection has ended, and no frame follows.
     Closed {
         code: u16,
         reason: String,
@@ -43,21 +43,21 @@ pub enum Frame {
 pub struct Socket {
     platform: &'static str,
     stream: WebSocketStream<Upgraded>,
-    /// How long a silence is borne before a ping asks whether anyone is there.
-    patience: Duration,
+    /// After this much silence, a ping checks that the other side is still there.
+    idle_timeout: Duration,
     deadline: Instant,
     has_pinged: bool,
 }
 
-/// Opens a `ws://` or `wss://` address. `patience` should be longer than the platform's own heartbeat, if it has one.
+/// Opens a `ws://` or `wss://` address. `idle_timeout` should be longer than any heartbeat of the platform.
 pub async fn connect(
     platform: &'static str,
     http: &Clients,
     url: &str,
-    patience: Duration,
+    idle_timeout: Duration,
 ) -> Result<Handshake, Error> {
     let Some((scheme @ ("ws" | "wss"), rest)) = url.split_once("://") else {
-        return Err(Error::Unavailable(format!("{platform} gave an address that is not a WebSocket's")));
+        return Err(Error::Unavailable(format!("{platform} gave an invalid WebSocket address")));
     };
     let key = generate_key();
     let request = http.sockets.get(format!("{}://{rest}", scheme.replace("ws", "http")));
@@ -69,21 +69,22 @@ pub async fn connect(
     if response.status() != StatusCode::SWITCHING_PROTOCOLS || !accepted {
         return Ok(Handshake::Refused(response.into()));
     }
-    let upgraded = response.upgrade().await.map_err(|error| transport::broken(platform, error))?;
+    let upgraded = response.upgrade().await.map_err(|error| transport::network_error(platform, error))?;
     let config = WebSocketConfig::default().read_buffer_size(BUFFER_BYTES).write_buffer_size(0);
     let config = config.max_message_size(Some(MAX_MESSAGE_BYTES)).max_frame_size(Some(MAX_MESSAGE_BYTES));
     let stream = WebSocketStream::from_raw_socket(upgraded, Role::Client, Some(config)).await;
-    let deadline = Instant::now() + patience;
-    Ok(Handshake::Open(Socket { platform, stream, patience, deadline, has_pinged: false }.into()))
+    let deadline = Instant::now() + idle_timeout;
+    Ok(Handshake::Open(Socket { platform, stream, idle_timeout, deadline, has_pinged: false }.into()))
 }
 
 impl Handshake {
     pub(crate) fn opened(self, platform: &str) -> Result<Socket, Error> {
         match self {
             Self::Open(socket) => Ok(*socket),
-            Self::Refused(answer) => {
-                Err(Error::Unavailable(format!("{platform} did not open a socket: HTTP {}", answer.status().as_u16())))
-            }
+            Self::Refused(response) => Err(Error::Unavailable(format!(
+                "{platform} did not open a socket: HTTP {}",
+                response.status().as_u16()
+            ))),
         }
     }
 }
@@ -96,11 +97,11 @@ impl Socket {
                 if self.has_pinged {
                     return Err(self.lost("it has gone silent"));
                 }
-                (self.deadline, self.has_pinged) = (Instant::now() + TIMEOUT.min(self.patience), true);
+                (self.deadline, self.has_pinged) = (Instant::now() + TIMEOUT.min(self.idle_timeout), true);
                 self.send(Message::Ping(Bytes::new())).await?;
                 continue;
             };
-            (self.deadline, self.has_pinged) = (Instant::now() + self.patience, false);
+            (self.deadline, self.has_pinged) = (Instant::now() + self.idle_timeout, false);
             return Ok(match message.transpose().map_err(|error| self.lost(error))? {
                 Some(Message::Text(text)) => Frame::Text(text.as_str().to_owned()),
                 Some(Message::Binary(bytes)) => Frame::Binary(bytes),
@@ -116,7 +117,7 @@ impl Socket {
     /// A `String` goes as text, and a `Vec<u8>` as a binary frame.
     pub async fn send(&mut self, message: impl Into<Message>) -> Result<(), Error> {
         let sent = timeout(TIMEOUT, self.stream.send(message.into())).await;
-        sent.map_err(|_| self.lost("it takes no more data"))?.map_err(|error| self.lost(error))
+        sent.map_err(|_| self.lost("sending timed out"))?.map_err(|error| self.lost(error))
     }
 
     fn lost(&self, cause: impl Display) -> Error {

@@ -16,19 +16,21 @@ use super::{Address, Chunk, Error, Outgoing, Pace};
 pub trait Drafts: Send + Sync {
     fn style(&self, to: &Address) -> DraftStyle;
 
-    /// Like [`super::Channel::send`], [`super::Attempt`] included. The id that it returns is the adapter's own text,
-    /// and may hold several of the platform's. It is also the next [`super::Attempt::after`].
+    /// Posts a draft, under the same rules as [`super::Channel::send`]. The returned id is the adapter's own text, and
+    /// may hold several of the platform's ids. It is also the next [`super::Attempt::after`].
     async fn post(&self, message: &Outgoing<'_>) -> Result<String, Error>;
 
     /// Replaces the whole text, which need not begin with the last one. An unchanged text is a success. A failed edit
     /// is not tried again.
     async fn edit(&self, to: &Address, id: &str, chunk: &Chunk) -> Result<(), Error>;
 
-    /// Makes the draft look as if `message` had been sent, which has no buttons. Doing so twice is a success. After
-    /// [`Error::Refused`] the draft is removed and the message is sent.
-    async fn finish(&self, id: &str, message: &Outgoing<'_>) -> Result<(), Error>;
+    /// Turns the draft into `message`, which has no buttons. Doing so twice is a success. After [`Error::Refused`] the
+    /// caller removes the draft and sends the message.
+    async fn finish(&self, id: &str, message: &Outgoing<'_>) -> Result<(), Error> {
+        self.edit(message.to, id, message.chunk).await
+    }
 
-    /// [`Error::Refused`] is taken to mean that it is gone already, or must stay.
+    /// Deletes the draft. [`Error::Refused`] is taken to mean that it is gone already, or cannot be deleted.
     async fn remove(&self, to: &Address, id: &str) -> Result<(), Error>;
 }
 
@@ -36,8 +38,8 @@ pub trait Drafts: Send + Sync {
 pub struct DraftStyle {
     /// The gaps between changes to one draft, and to any two of the account's. A change that comes sooner is dropped.
     pub pace: Pace,
-    /// The platform cannot show typing, so a draft of "…" is the sign of life.
+    /// The platform has no typing indicator, so a draft of "…" is posted instead.
     pub placeholder: bool,
-    /// The draft is no message, and fades by itself. Only [`Drafts::edit`] is called, with an empty id.
+    /// The draft is not a message, and disappears by itself. Only [`Drafts::edit`] is called, with an empty id.
     pub fleeting: bool,
 }

@@ -1,4 +1,4 @@
-//! Files in and out.
+//! Downloads and uploads files.
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -10,7 +10,7 @@ use super::{Address, Attempt, Error};
 
 #[async_trait]
 pub trait Files: Send + Sync {
-    /// The caller keeps to these, and names them to the sender.
+    /// The caller enforces these limits, and tells the sender about them.
     fn limits(&self) -> FileLimits;
 
     /// Begins to download a file, which may have come days ago. [`Error::Refused`] is shown to its sender. Credentials
@@ -22,7 +22,7 @@ pub trait Files: Send + Sync {
     async fn upload(&self, file: &Upload<'_>) -> Result<Option<String>, Error>;
 }
 
-/// In bytes, for one file.
+/// The largest size of one file, in bytes.
 #[derive(Clone, Copy, Debug)]
 pub struct FileLimits {
     pub download: u64,
@@ -34,11 +34,10 @@ pub struct FileLimits {
 pub struct Attachment {
     /// Whatever [`Files::fetch`] needs, in the adapter's own form. It holds no credential and does not expire.
     pub reference: String,
-    /// As its sender named it, or else like `photo.jpg` or `voice.ogg`. The caller makes it safe, and tells a picture
-    /// by its content.
+    /// The name that the sender gave it, or one like `photo.jpg`. The caller sanitises it, and detects pictures itself.
     pub name: String,
     pub size: Option<u64>,
-    /// It was recorded in the chat, so its words are its sender's message.
+    /// Whether it is a voice message, whose transcript counts as the sender's own text.
     pub is_voice: bool,
 }
 
@@ -47,9 +46,9 @@ pub type Download = BoxStream<'static, Result<Bytes, Error>>;
 #[derive(Clone, Copy, Debug)]
 pub struct Upload<'a> {
     pub to: &'a Address,
-    /// Has no quotes, slashes or control characters.
+    /// The name has no quotes, slashes or control characters.
     pub name: &'a str,
-    /// Not empty, and within [`FileLimits::upload`].
+    /// The content is not empty, and is within [`FileLimits::upload`].
     pub content: &'a Bytes,
     pub attempt: Attempt<'a>,
 }

@@ -1,4 +1,4 @@
-//! REST calls, within the rate limits that Discord's answers announce.
+//! REST calls, kept within the rate limits that Discord's responses announce.
 
 use std::time::Duration;
 
@@ -12,15 +12,15 @@ use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
 use super::PLATFORM;
-use crate::config::{pasted, token};
-use crate::memo::Memo;
-use crate::transport::{self, Answer, TIMEOUT, UPLOAD_TIMEOUT};
-use crate::{ChannelConfig, Clients, Error};
+use crate::cache::Cache;
+use crate::config::{header_safe, trimmed};
+use crate::transport::{self, HttpResponse, TIMEOUT, UPLOAD_TIMEOUT};
+use crate::{Account, Clients, Error};
 
 const DEFAULT_URL: &str = "https://discord.com/api/v10";
-/// Discord blocks any other form.
-const AGENT: &str = concat!("DiscordBot (steadyclaw, ", env!("CARGO_PKG_VERSION"), ")");
-/// A longer wait for a bucket is the caller's.
+/// Discord blocks a user agent of any other form.
+const BOT_USER_AGENT: &str = concat!("DiscordBot (steadyclaw, ", env!("CARGO_PKG_VERSION"), ")");
+/// A longer wait for a rate-limit bucket is left to the caller.
 const MAX_WAIT: Duration = Duration::from_secs(1);
 /// The bucket that all calls share.
 const GLOBAL: &str = "";
@@ -29,17 +29,16 @@ pub(super) struct Api {
     pub http: Clients,
     pub url: String,
     pub token: SecretString,
-    /// The config table, for errors to name.
     pub table: String,
-    /// Each route's bucket, which several may share.
-    buckets: Memo<String>,
-    /// By bucket and channel.
-    empty_until: Memo<Instant>,
+    /// Maps a route to its rate-limit bucket, which several routes may share.
+    buckets: Cache<String>,
+    /// Maps a bucket and channel to the time when calls are allowed again.
+    paused_until: Cache<Instant>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Refusal {
+struct ErrorBody {
     code: Option<u32>,
     message: String,
     retry_after: Option<f64>,
@@ -47,14 +46,13 @@ struct Refusal {
 }
 
 impl Api {
-    pub fn new(name: &str, config: &ChannelConfig, http: Clients) -> Result<Self, Error> {
-        let table = format!("channels.{name}");
-        let token =
-            pasted(&config.token).and_then(|pasted| token(pasted.trim_start_matches("Bot "))).ok_or_else(|| {
-                Error::Account(format!("set {table}.token to the token on the Bot page of Discord's developer portal"))
-            })?;
-        let url = config.url(name, DEFAULT_URL)?;
-        Ok(Self { http, url, token, table, buckets: Memo::default(), empty_until: Memo::default() })
+    pub fn new(account: &Account) -> Result<Self, Error> {
+        let (table, config, http) = (account.table(), account.config, account.http.clone());
+        let hint = format!("set {table}.token to the token on the Bot page of Discord's developer portal");
+        let token = trimmed(&config.token).and_then(|token| header_safe(token.trim_start_matches("Bot ")));
+        let token = token.ok_or(Error::Account(hint))?;
+        let url = account.api_url(DEFAULT_URL)?;
+        Ok(Self { http, url, token, table, buckets: Cache::default(), paused_until: Cache::default() })
     }
 
     pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, Error> {
@@ -65,7 +63,7 @@ impl Api {
         transport::read(PLATFORM, &self.exchange(method, path, body, None).await?)
     }
 
-    /// Makes a call whose result is of no use to us.
+    /// Makes a call and ignores its result.
     pub async fn run(&self, method: Method, path: &str, body: Option<Value>) -> Result<(), Error> {
         self.exchange(method, path, body, None).await.map(drop)
     }
@@ -74,9 +72,9 @@ impl Api {
         transport::read(PLATFORM, &self.exchange(Method::POST, path, None, Some(form)).await?)
     }
 
-    /// Without the bot's token.
+    /// Builds a request that does not carry the bot's token.
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
-        self.http.calls.request(method, format!("{}{path}", self.url)).header(USER_AGENT, AGENT)
+        self.http.calls.request(method, format!("{}{path}", self.url)).header(USER_AGENT, BOT_USER_AGENT)
     }
 
     pub fn unknown_token(&self) -> Error {
@@ -104,13 +102,13 @@ impl Api {
             _ if is_post => (request.header("content-length", 0), TIMEOUT),
             _ => (request, TIMEOUT),
         };
-        let answer = transport::exchange(PLATFORM, request, timeout).await?;
-        answer.header("x-ratelimit-bucket").inspect(|bucket| self.buckets.put(&route, (*bucket).to_owned()));
+        let response = transport::exchange(PLATFORM, request, timeout).await?;
+        response.header("x-ratelimit-bucket").inspect(|bucket| self.buckets.put(&route, (*bucket).to_owned()));
         let bucket = self.bucket(&route, channel);
-        if answer.header("x-ratelimit-remaining") == Some("0") {
-            self.empty(&bucket, answer.seconds("x-ratelimit-reset-after"));
+        if response.header("x-ratelimit-remaining") == Some("0") {
+            self.pause_bucket(&bucket, response.seconds("x-ratelimit-reset-after"));
         }
-        if (200..300).contains(&answer.status) { Ok(answer.body) } else { Err(self.classify(&answer, &bucket)) }
+        if (200..300).contains(&response.status) { Ok(response.body) } else { Err(self.classify(&response, &bucket)) }
     }
 
     fn bucket(&self, route: &str, channel: &str) -> String {
@@ -119,7 +117,7 @@ impl Api {
 
     /// Discord bans an address that earns too many 429s.
     async fn wait_for(&self, bucket: &str) -> Result<(), Error> {
-        let until = self.empty_until.get(bucket).max(self.empty_until.get(GLOBAL));
+        let until = self.paused_until.get(bucket).max(self.paused_until.get(GLOBAL));
         match until.and_then(|until| until.checked_duration_since(Instant::now())) {
             Some(wait) if wait > MAX_WAIT => return Err(Error::RateLimited(wait)),
             Some(wait) => sleep(wait).await,
@@ -128,26 +126,27 @@ impl Api {
         Ok(())
     }
 
-    fn empty(&self, bucket: &str, seconds: Option<f64>) -> Error {
+    fn pause_bucket(&self, bucket: &str, seconds: Option<f64>) -> Error {
         let error = transport::rate_limited(seconds);
         if let Error::RateLimited(pause) = error {
-            self.empty_until.put(bucket, Instant::now() + pause);
+            self.paused_until.put(bucket, Instant::now() + pause);
         }
         error
     }
 
-    fn classify(&self, answer: &Answer, bucket: &str) -> Error {
-        let Refusal { code, message, retry_after, global } = serde_json::from_slice(&answer.body).unwrap_or_default();
+    fn classify(&self, response: &HttpResponse, bucket: &str) -> Error {
+        let ErrorBody { code, message, retry_after, global } =
+            serde_json::from_slice(&response.body).unwrap_or_default();
         let said = format!("Discord refused: {message:.300} ({})", code.unwrap_or_default());
-        match (answer.status, code) {
+        match (response.status, code) {
             (429, _) => {
-                let is_global = global || retry_after.is_none();
-                self.empty(if is_global { GLOBAL } else { bucket }, retry_after.or(answer.seconds("retry-after")))
+                let bucket = if global || retry_after.is_none() { GLOBAL } else { bucket };
+                self.pause_bucket(bucket, retry_after.or(response.seconds("retry-after")))
             }
             (401, Some(_)) => self.unknown_token(),
             (413, _) => Error::Refused("Discord refused: the file is too large for this server".into()),
-            (500.., _) | (_, None) | (404, Some(0)) => answer.failure(PLATFORM, &self.table),
-            // Without Read Message History a message cannot be a reply, and the plain form is none.
+            (500.., _) | (_, None) | (404, Some(0)) => response.failure(PLATFORM, &self.table),
+            // A reply needs the Read Message History permission. The plain form is not sent as a reply.
             (_, Some(160002)) => Error::BadMarkup(said),
             (_, Some(50001 | 50013)) => Error::Refused(format!(
                 "{said}; there the bot needs View Channels, Send Messages, Send Messages in Threads, Read Message \
@@ -159,7 +158,7 @@ impl Api {
     }
 }
 
-/// A call without its ids, and the first of them: each channel has buckets of its own.
+/// Returns the call's path without its ids, and the first id, because each channel has buckets of its own.
 fn route<'a>(method: &Method, path: &'a str) -> (String, &'a str) {
     let segments = path.split('?').next().unwrap_or_default().split('/');
     let (ids, names): (Vec<_>, Vec<_>) = segments.partition(|it| it.starts_with(|c: char| c.is_ascii_digit()));

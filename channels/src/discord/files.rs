@@ -1,4 +1,4 @@
-//! Files in and out.
+//! Downloads and uploads files.
 
 use async_trait::async_trait;
 use reqwest::multipart::Form;
@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::message::Message;
 use super::send::quiet_message;
-use super::{Discord, PLATFORM, locate, snowflake};
+use super::{Discord, PLATFORM, channel_id_of, snowflake};
 use crate::{Attachment, Download, Error, FileLimits, Files, Upload, transport};
 
 #[async_trait]
@@ -28,7 +28,7 @@ impl Files for Discord {
     }
 
     async fn upload(&self, file: &Upload<'_>) -> Result<Option<String>, Error> {
-        let channel = locate(file.to)?;
+        let channel = channel_id_of(file.to)?;
         if let Some(id) = self.earlier_attempt(channel, &file.attempt).await? {
             return Ok(Some(id));
         }

@@ -1,5 +1,5 @@
-//! The gateway. It has no acknowledgements: a session is resumed from the last event that was stored, by this process
-//! or the next. When the session is gone, what was missed is read back.
+//! Discord's gateway. It has no acknowledgements, so a session is resumed from the last stored event, by this process
+//! or the next. If the session has expired, the missed messages are backfilled.
 
 use std::convert::Infallible;
 use std::ops::ControlFlow::{self, Break, Continue};
@@ -25,10 +25,10 @@ const INTENTS: GatewayIntents = GatewayIntents::GUILDS
     .union(GatewayIntents::GUILD_MESSAGES)
     .union(GatewayIntents::DIRECT_MESSAGES)
     .union(GatewayIntents::MESSAGE_CONTENT);
-const PATIENCE: Duration = Duration::from_secs(120);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
 const BETWEEN_CONNECTIONS: Duration = Duration::from_secs(1);
 const BETWEEN_IDENTIFIES: Duration = Duration::from_secs(5);
-/// Of the day's allowance. Discord resets the token of a bot that uses it all.
+/// This many of the day's logins are never used, because Discord resets the token of a bot that uses them all.
 const RESERVED_IDENTIFIES: u32 = 10;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -63,12 +63,12 @@ struct Ready {
 #[serde(default)]
 struct Guild {
     id: String,
-    channels: Vec<Listed>,
-    threads: Vec<Listed>,
+    channels: Vec<GuildChannel>,
+    threads: Vec<GuildChannel>,
 }
 
 #[derive(Deserialize)]
-struct Listed {
+struct GuildChannel {
     id: String,
     #[serde(rename = "type")]
     kind: u8,
@@ -77,16 +77,16 @@ struct Listed {
 }
 
 #[derive(Deserialize)]
-struct Entrance {
+struct GatewayInfo {
     url: String,
-    session_start_limit: Allowance,
+    session_start_limit: LoginLimit,
 }
 
 #[derive(Deserialize)]
-struct Allowance {
+struct LoginLimit {
     total: u32,
     remaining: u32,
-    /// In milliseconds.
+    /// The time is in milliseconds.
     reset_after: u32,
 }
 
@@ -96,13 +96,13 @@ struct Connection<'a, 'b> {
     sink: &'a dyn Sink,
     backfill: &'b mut Backfill<'a, Discord>,
     socket: Socket,
-    /// The time between heartbeats, which is unknown until Hello.
-    pulse: Option<Duration>,
+    /// The interval is unknown until Discord has sent Hello.
+    interval: Option<Duration>,
     next_beat: Instant,
-    awaits_echo: bool,
+    awaits_ack: bool,
 }
 
-pub(super) async fn follow(
+pub(super) async fn receive(
     discord: &Discord,
     me: &User,
     cursor: Option<String>,
@@ -112,8 +112,7 @@ pub(super) async fn follow(
     loop {
         let (started, socket) = (Instant::now(), discord.connect(backfill.session.as_ref()).await?);
         let (backfill, next_beat) = (&mut backfill, Instant::now() + TIMEOUT);
-        let connection = Connection { discord, me, sink, backfill, socket, pulse: None, next_beat, awaits_echo: true };
-        connection.run().await?;
+        Connection { discord, me, sink, backfill, socket, interval: None, next_beat, awaits_ack: true }.run().await?;
         sleep_until(started + BETWEEN_CONNECTIONS).await;
     }
 }
@@ -122,13 +121,13 @@ impl Discord {
     async fn connect(&self, session: Option<&Session>) -> Result<Socket, Error> {
         if let Some(session) = session {
             match self.open(&session.url).await {
-                Err(error) => debug!("trying the main gateway, since the session's own has failed: {error}"),
+                Err(error) => debug!("trying the main gateway, since the session's gateway failed: {error}"),
                 socket => return socket,
             }
         }
-        let Entrance { url, session_start_limit } = self.api.get("/gateway/bot").await?;
+        let GatewayInfo { url, session_start_limit } = self.api.get("/gateway/bot").await?;
         if session.is_none() {
-            session_start_limit.spend(&self.api.table).await?;
+            session_start_limit.throttle(&self.api.table).await?;
             sleep_until(*self.next_identify.lock().await).await;
         }
         self.open(&url).await
@@ -136,31 +135,31 @@ impl Discord {
 
     async fn open(&self, url: &str) -> Result<Socket, Error> {
         let url = format!("{}/?v={GATEWAY_VERSION}&encoding=json", url.trim_end_matches('/'));
-        socket::connect(PLATFORM, &self.api.http, &url, PATIENCE).await?.opened(PLATFORM)
+        socket::connect(PLATFORM, &self.api.http, &url, IDLE_TIMEOUT).await?.opened(PLATFORM)
     }
 }
 
 impl Guild {
-    /// The channels in which something was said meanwhile, whether or not we have spoken there.
+    /// Returns the channels that have had a message since then, whether or not the bot has spoken there.
     fn active_since(self, since: Micros) -> Vec<Chat> {
         const FORUMS: [u8; 2] = [15, 16];
-        let is_active = |it: &Listed| {
+        let is_active = |it: &GuildChannel| {
             it.last_message_id.as_ref().is_some_and(|id| history::time_of(id) >= since) && !FORUMS.contains(&it.kind)
         };
-        let chat = |Listed { id, parent_id, .. }| {
+        let chat = |GuildChannel { id, parent_id, .. }| {
             let at = match parent_id {
                 Some(chat) => Address { chat, thread: id },
                 None => Address { chat: id, thread: String::new() },
             };
             Chat { at, in_group: true }
         };
-        let channels = self.channels.into_iter().map(|channel| Listed { parent_id: None, ..channel });
+        let channels = self.channels.into_iter().map(|channel| GuildChannel { parent_id: None, ..channel });
         channels.chain(self.threads).filter(is_active).map(chat).collect()
     }
 }
 
 impl Hello {
-    fn pulse(&self) -> Duration {
+    fn interval(&self) -> Duration {
         Duration::from_millis(self.heartbeat_interval.max(1000).into())
     }
 }
@@ -172,9 +171,9 @@ impl<'a> Payload<'a> {
     }
 }
 
-impl Allowance {
-    /// Once half is gone something is looping, and the rest is spread over the time that it must last.
-    async fn spend(&self, table: &str) -> Result<(), Error> {
+impl LoginLimit {
+    /// Once half the logins are gone, something is looping, so the rest are spread over the time until the reset.
+    async fn throttle(&self, table: &str) -> Result<(), Error> {
         let Self { total, remaining, reset_after } = *self;
         let left = format!("only {remaining} of Discord's {total} daily log-ins are left");
         if remaining <= RESERVED_IDENTIFIES {
@@ -193,7 +192,7 @@ impl Allowance {
 }
 
 impl Connection<'_, '_> {
-    /// Until Discord asks for another connection. This one is cut, since closing it would end the session.
+    /// Runs until Discord asks for a new connection. The socket is dropped, since closing it would end the session.
     async fn run(mut self) -> Result<(), Error> {
         loop {
             let frame = tokio::select! {
@@ -203,20 +202,20 @@ impl Connection<'_, '_> {
                 () = self.backfill.due() => { self.backfill.step().await?; continue }
             };
             match frame {
-                Frame::Text(text) if self.take(&text).await?.is_break() => return Ok(()),
+                Frame::Text(text) if self.handle_payload(&text).await?.is_break() => return Ok(()),
                 Frame::Closed { code, reason } => return self.closed(code, &reason),
                 _ => {}
             }
         }
     }
 
-    async fn take(&mut self, text: &str) -> Result<ControlFlow<()>, Error> {
+    async fn handle_payload(&mut self, text: &str) -> Result<ControlFlow<()>, Error> {
         let Payload { op, s, t, d } = Payload::read(text)?;
         let data = d.map_or("null", RawValue::get).as_bytes();
         match op {
-            Opcode::Hello => self.greet(transport::read(PLATFORM, data)?).await?,
+            Opcode::Hello => self.log_in(transport::read(PLATFORM, data)?).await?,
             Opcode::Heartbeat => self.send_heartbeat().await?,
-            Opcode::HeartbeatAck => self.awaits_echo = false,
+            Opcode::HeartbeatAck => self.awaits_ack = false,
             Opcode::Dispatch => self.dispatch(t.unwrap_or_default(), s.unwrap_or_default(), data).await?,
             Opcode::InvalidSession if data != b"true" => {
                 self.backfill.session = None;
@@ -228,10 +227,10 @@ impl Connection<'_, '_> {
         Ok(Continue(()))
     }
 
-    async fn greet(&mut self, hello: Hello) -> Result<(), Error> {
-        let pulse = hello.pulse();
-        (self.pulse, self.awaits_echo) = (Some(pulse), false);
-        self.next_beat = Instant::now() + pulse.mul_f64(fastrand::f64());
+    async fn log_in(&mut self, hello: Hello) -> Result<(), Error> {
+        let interval = hello.interval();
+        (self.interval, self.awaits_ack) = (Some(interval), false);
+        self.next_beat = Instant::now() + interval.mul_f64(fastrand::f64());
         let token = self.discord.api.token.expose_secret();
         if let Some(Session { id, sequence, .. }) = &self.backfill.session {
             return self.send(Opcode::Resume, json!({"token": token, "session_id": id, "seq": sequence})).await;
@@ -255,44 +254,44 @@ impl Connection<'_, '_> {
                 self.sink.connected(&me.handle()).await;
             }
             "RESUMED" => self.sink.connected(&me.handle()).await,
-            // It may be megabytes long, so it is not read into a tree. A server that is down is "deleted" instead.
+            // This event can be megabytes long, so it is not parsed into a `Value`. A server that is down is "deleted".
             "GUILD_CREATE" | "GUILD_DELETE" => match serde_json::from_slice::<Guild>(data) {
-                Ok(guild) => self.backfill.listed(&guild.id.clone(), guild.active_since(self.backfill.since())).await?,
+                Ok(it) => self.backfill.add_server(&it.id.clone(), it.active_since(self.backfill.since())).await?,
                 Err(error) => warn!("cannot read a server's list of channels: {error}"),
             },
             "MESSAGE_CREATE" => match transport::read::<Message>(PLATFORM, data) {
-                Ok(message) if message.is_from_a_person() => self.take_message(message).await?,
+                Ok(message) if message.is_from_a_person() => self.handle_message(message).await?,
                 Ok(_) => {}
-                Err(error) => warn!("a message is skipped: {error}"),
+                Err(error) => warn!("skipping a message: {error}"),
             },
             "INTERACTION_CREATE" => match transport::read(PLATFORM, data) {
                 Ok(interaction) => discord.interact(interaction, me, self.backfill).await?,
-                Err(error) => warn!("an interaction is skipped: {error}"),
+                Err(error) => warn!("skipping an interaction: {error}"),
             },
             _ => {}
         }
         Ok(())
     }
 
-    async fn take_message(&mut self, message: Message) -> Result<(), Error> {
+    async fn handle_message(&mut self, message: Message) -> Result<(), Error> {
         let (channel, in_group) = (message.channel_id.clone(), message.guild_id.is_some());
-        match self.discord.hear(&message, in_group, self.me).await {
-            Ok(heard) => self.backfill.hear(heard).await,
+        match self.discord.convert(&message, in_group, self.me).await {
+            Ok(event) => self.backfill.store_live(event).await,
             Err(error) => {
-                // A thread that we cannot place is read back as well by its own id.
-                let at = self.discord.rooms.get(&channel).unwrap_or_default().address(&channel);
+                // A thread whose parent is unknown can still be backfilled by its own id.
+                let at = self.discord.channels.get(&channel).unwrap_or_default().address(&channel);
                 let time = history::time_of(&message.id);
-                self.discord.keep_in_hand(message).await;
-                self.backfill.put_off(Chat { at, in_group }, time, error)
+                self.discord.defer_message(message).await;
+                self.backfill.defer(Chat { at, in_group }, time, error)
             }
         }
     }
 
     async fn beat(&mut self) -> Result<(), Error> {
-        let Some(pulse) = self.pulse.filter(|_| !self.awaits_echo) else {
+        let Some(interval) = self.interval.filter(|_| !self.awaits_ack) else {
             return Err(Error::Unavailable("Discord's gateway has stopped answering".into()));
         };
-        (self.next_beat, self.awaits_echo) = (Instant::now() + pulse, true);
+        (self.next_beat, self.awaits_ack) = (Instant::now() + interval, true);
         self.send_heartbeat().await
     }
 
@@ -309,11 +308,11 @@ impl Connection<'_, '_> {
         match code {
             close_codes::AUTHENTICATION_FAILED => Err(api.unknown_token()),
             close_codes::DISALLOWED_GATEWAY_INTENTS => Err(Error::Account(format!(
-                "turn on Message Content Intent for the bot of {}, on the Bot page of Discord's developer portal",
+                "turn on Message Content Intent for the bot in {}, on the Bot page of Discord's developer portal",
                 api.table
             ))),
             close_codes::INVALID_SHARD..=close_codes::INVALID_GATEWAY_INTENTS => {
-                Err(Error::Account(format!("Discord will not serve the bot of {}: {reason} ({code})", api.table)))
+                Err(Error::Account(format!("Discord rejected the bot in {}: {reason} ({code})", api.table)))
             }
             close_codes::INVALID_SEQUENCE | close_codes::SESSION_TIMEOUT | close_codes::NOT_AUTHENTICATED => {
                 self.backfill.session = None;
@@ -339,7 +338,8 @@ fn fuzz_a_payload_sets_a_sane_pulse_and_lists_only_its_own_channels() {
         let Ok(Payload { d: Some(data), .. }) = Payload::read(text) else { return };
         let data = data.get().as_bytes();
         if let Ok(hello) = transport::read::<Hello>(PLATFORM, data) {
-            assert!(hello.pulse() >= Duration::from_secs(1) && Instant::now().checked_add(hello.pulse()).is_some());
+            let interval = hello.interval();
+            assert!(interval >= Duration::from_secs(1) && Instant::now().checked_add(interval).is_some());
         }
         let guilds = transport::read::<Ready>(PLATFORM, data).map(|ready| ready.guilds).unwrap_or_default();
         for guild in guilds.into_iter().chain(serde_json::from_slice(data)) {

@@ -13,7 +13,7 @@ use tracing::{debug, warn};
 
 use super::message::{Member, User};
 use super::{Discord, PLATFORM, snowflake};
-use crate::backfill::{Backfill, Heard};
+use crate::backfill::{Backfill, TimedEvent};
 use crate::transport::{self, TIMEOUT};
 use crate::{Body, Command, Error, Event};
 
@@ -29,12 +29,12 @@ pub(super) struct Interaction {
     kind: u8,
     guild_id: Option<String>,
     channel_id: String,
-    /// Set in a private chat, and `member` in a server.
+    /// Discord sets `user` in a private chat, and `member` in a server.
     user: User,
     member: Member,
     data: Data,
-    /// The one with the button.
-    message: Option<Identified>,
+    /// The message whose button was pressed.
+    message: Option<WithId>,
 }
 
 #[derive(Default, Deserialize)]
@@ -46,7 +46,7 @@ struct Data {
 }
 
 #[derive(Deserialize)]
-struct Identified {
+struct WithId {
     id: String,
 }
 
@@ -63,33 +63,33 @@ impl Discord {
             COMMAND => {
                 let arguments = data.options.iter().filter_map(|option| option["value"].as_str());
                 let command = arguments.fold(format!("/{}", data.name), |command, words| command + " " + words);
-                // The answer is a message like any other, so that it outlasts a crash. Only its sender sees this one.
+                // The answer goes as a normal message, so that it survives a crash. Only the sender sees this echo.
                 let echo = CreateInteractionResponseMessage::new().content(format!("/{}", data.name)).ephemeral(true);
                 (command, CreateInteractionResponse::Message(echo.allowed_mentions(CreateAllowedMentions::new())))
             }
             _ => return Ok(()),
         };
-        let room = match self.room(&channel_id, guild_id.is_some()).await {
-            Ok(room) => room,
+        let channel = match self.channel(&channel_id, guild_id.is_some()).await {
+            Ok(channel) => channel,
             Err(error @ Error::Account(_)) => return Err(error),
             Err(error) => {
                 // With no receipt, Discord tells the person that it failed.
-                warn!("cannot take a command or a pressed button: {error}");
+                warn!("cannot handle a command or a button press: {error}");
                 return Ok(());
             }
         };
         let event = Event {
             key: format!("discord:{}:{id}", me.id),
-            at: room.address(&channel_id),
+            at: channel.address(&channel_id),
             in_group: guild_id.is_some(),
             addressed: true,
             author: member.user.as_ref().unwrap_or(&user).author(member.nick.as_deref()),
             message_id: Some(message.map_or_else(|| id.clone(), |message| message.id)),
-            // A resumed session brings it again.
+            // A resumed session delivers the interaction again.
             sent_at: Some(crate::backfill::system_time(super::history::time_of(&id))),
             body: Body::text(command),
         };
-        backfill.hear(Heard { time: 0, event }).await?;
+        backfill.store_live(TimedEvent { time: 0, event }).await?;
         // Nothing depends on the receipt, so nothing waits for it.
         let request = self.api.request(Method::POST, &format!("/interactions/{id}/{token}/callback"));
         let request = request.json(&json!(receipt));
@@ -103,12 +103,12 @@ impl Discord {
 
     pub(super) async fn publish_menu(&self) -> Infallible {
         let publish = || async {
-            let Identified { id } = self.api.get("/applications/@me").await?;
+            let WithId { id } = self.api.get("/applications/@me").await?;
             let menu = self.commands.iter().map(slash_command).collect();
             self.api.run(Method::PUT, &format!("/applications/{}/commands", snowflake(&id)?), Some(menu)).await
         };
-        if let Err(error) = self.menu.get_or_try_init(publish).await {
-            warn!(%error, "cannot register the slash commands; typed out, they work all the same");
+        if let Err(error) = self.menu_published.get_or_try_init(publish).await {
+            warn!(%error, "cannot register the slash commands; they still work when typed");
         }
         std::future::pending().await
     }

@@ -1,7 +1,7 @@
 //! Discord's dialect of Markdown.
 
-use crate::markup::fenced::{enclosable, escape_in_code};
-use crate::markup::{Dialect, Escape, Mark, Spot};
+use crate::markup::fenced::{escape_in_code, escape_url};
+use crate::markup::{CharContext, Dialect, Escape, Mark};
 
 pub(super) const MARKDOWN: Dialect = Dialect {
     max_units: 2000,
@@ -23,18 +23,18 @@ fn tags(mark: &Mark) -> (String, String) {
         Mark::Quote => ("> ", ""),
         Mark::Address => ("<", ">"),
         Mark::Block(language) => return (format!("```{language}\n"), "\n```".into()),
-        Mark::Link(address) => return ("[".into(), format!("](<{}>)", enclosable(address))),
+        Mark::Link(address) => return ("[".into(), format!("](<{}>)", escape_url(address))),
     };
     (opening.into(), closing.into())
 }
 
-fn escape(spot: Spot) -> Escape {
-    match spot.c {
-        _ if spot.is_code() => escape_in_code(spot),
-        _ if spot.marks.contains(&Mark::Address) => Escape::None,
-        '\n' if spot.marks.contains(&Mark::Quote) => Escape::Instead("\n> "),
+fn escape(context: CharContext) -> Escape {
+    match context.c {
+        _ if context.is_code() => escape_in_code(context),
+        _ if context.marks.contains(&Mark::Address) => Escape::None,
+        '\n' if context.marks.contains(&Mark::Quote) => Escape::Instead("\n> "),
         '\\' | '*' | '_' | '~' | '`' | '|' | '[' | ']' | '<' | '>' => Escape::Before("\\"),
-        '#' | '-' if spot.starts_line() => Escape::Before("\\"),
+        '#' | '-' if context.starts_line() => Escape::Before("\\"),
         _ => Escape::None,
     }
 }

@@ -1,11 +1,11 @@
-//! Messages as events. The types are our own, since serenity's refuse a whole message for a field that we never read.
+//! Converts messages to events. We use our own types, as serenity's reject a message over fields that we never read.
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serenity::all::MessageFlags;
 
 use super::{Discord, history, snowflake};
-use crate::backfill::Heard;
+use crate::backfill::TimedEvent;
 use crate::incoming::{Content, Mentions, Parent, rewrite_tokens};
 use crate::{Address, Attachment, Author, Error, Event};
 
@@ -28,7 +28,7 @@ pub(super) struct Message {
     sticker_items: Vec<IgnoredAny>,
     poll: Option<IgnoredAny>,
     referenced_message: Option<Box<Message>>,
-    /// What is forwarded.
+    /// The messages that this one forwards.
     message_snapshots: Vec<Snapshot>,
 }
 
@@ -42,7 +42,7 @@ struct Snapshot {
 #[serde(default)]
 pub(super) struct File {
     pub id: String,
-    /// It expires.
+    /// The URL expires.
     pub url: String,
     filename: String,
     size: Option<u64>,
@@ -68,7 +68,7 @@ pub(super) struct Member {
 /// A channel or thread of a server.
 #[derive(Clone, Default, Deserialize)]
 #[serde(default)]
-pub(super) struct Room {
+pub(super) struct ChannelInfo {
     #[serde(rename = "type")]
     kind: u8,
     guild_id: String,
@@ -100,7 +100,7 @@ impl User {
     }
 }
 
-impl Room {
+impl ChannelInfo {
     pub fn address(&self, id: &str) -> Address {
         match self.kind {
             10..=12 => Address { chat: self.parent_id.clone(), thread: id.to_owned() },
@@ -110,20 +110,20 @@ impl Room {
 }
 
 impl Message {
-    /// A message or a reply, and no notice of a pin, a join or the like.
-    pub fn is_words(&self) -> bool {
+    /// Whether it is a message or a reply, as opposed to a notice such as a pin or a join.
+    pub fn is_regular(&self) -> bool {
         matches!(self.kind, 0 | 19)
     }
 
     pub fn is_from_a_person(&self) -> bool {
-        self.is_words() && !self.author.bot && self.webhook_id.is_none()
+        self.is_regular() && !self.author.bot && self.webhook_id.is_none()
     }
 
     pub fn files(&self) -> impl Iterator<Item = &File> {
         self.attachments.iter().chain(self.message_snapshots.iter().flat_map(|forward| &forward.message.attachments))
     }
 
-    /// `role` is the bot's own, which people often pick by mistake for the bot.
+    /// `role` is the bot's own role, which people often mention by mistake instead of the bot.
     fn read(&self, me: &User, role: Option<&str>) -> Content {
         let mut mentions = Mentions::default();
         let mut text = rewrite_tokens(&self.content, |token| {
@@ -144,28 +144,29 @@ impl Message {
             size: file.size,
             is_voice: !forwarded && self.flags & MessageFlags::IS_VOICE_MESSAGE.bits() != 0,
         };
-        let unread = if self.poll.is_some() { Some("polls") } else { self.sticker_items.first().map(|_| "stickers") };
-        Content { text, mentions, forwarded, attachments: self.files().map(attach).collect(), unread }
+        let unsupported =
+            if self.poll.is_some() { Some("polls") } else { self.sticker_items.first().map(|_| "stickers") };
+        Content { text, mentions, forwarded, attachments: self.files().map(attach).collect(), unsupported }
     }
 }
 
 impl Discord {
     /// Messages from history do not name their server, so the caller says whether they have one.
-    pub(super) async fn hear(&self, message: &Message, in_group: bool, me: &User) -> Result<Heard, Error> {
-        let room = self.room(&message.channel_id, in_group).await?;
-        let role = if message.mention_roles.is_empty() { None } else { self.own_role(&room.guild_id, me).await? };
+    pub(super) async fn convert(&self, message: &Message, in_group: bool, me: &User) -> Result<TimedEvent, Error> {
+        let channel = self.channel(&message.channel_id, in_group).await?;
+        let role = if message.mention_roles.is_empty() { None } else { self.own_role(&channel.guild_id, me).await? };
         let content =
             message.read(me, role.as_deref().filter(|role| message.mention_roles.iter().any(|it| it == role)));
         let parent = message.referenced_message.as_ref().map_or_else(Parent::default, |parent| Parent {
             text: parent.read(me, None).text.trim().to_owned(),
-            // Forwarded words are not their sender's own.
+            // The sender of a forwarded message did not write it.
             author: if parent.message_snapshots.is_empty() { parent.author.id.clone() } else { String::new() },
             is_ours: parent.author.id == me.id,
             mentions_us: false,
         });
         let event = Event {
             key: format!("discord:{}:{}", me.id, message.id),
-            at: room.address(&message.channel_id),
+            at: channel.address(&message.channel_id),
             in_group,
             addressed: !in_group || content.mentions.us || parent.is_ours,
             author: message.author.author(message.member.nick.as_deref()),
@@ -173,22 +174,22 @@ impl Discord {
             body: content.into_body(parent.quote(false, &message.author.id), &me.handle()),
             message_id: Some(message.id.clone()),
         };
-        Ok(Heard { time: history::time_of(&message.id), event })
+        Ok(TimedEvent { time: history::time_of(&message.id), event })
     }
 
-    pub(super) async fn room(&self, id: &str, in_group: bool) -> Result<Room, Error> {
+    pub(super) async fn channel(&self, id: &str, in_group: bool) -> Result<ChannelInfo, Error> {
         if !in_group {
-            return Ok(Room::default());
+            return Ok(ChannelInfo::default());
         }
-        self.rooms.get_or(id, async { self.api.get(&format!("/channels/{}", snowflake(id)?)).await }).await
+        self.channels.get_or_fetch(id, async { self.api.get(&format!("/channels/{}", snowflake(id)?)).await }).await
     }
 
     async fn own_role(&self, guild: &str, me: &User) -> Result<Option<String>, Error> {
-        let ask = async {
+        let fetch = async {
             let roles: Vec<Role> = self.api.get(&format!("/guilds/{}/roles", snowflake(guild)?)).await?;
             Ok(roles.into_iter().find(|role| role.tags.bot_id == me.id).map(|role| role.id))
         };
-        self.roles.get_or(guild, ask).await
+        self.roles.get_or_fetch(guild, fetch).await
     }
 }
 

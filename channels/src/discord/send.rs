@@ -1,4 +1,4 @@
-//! Messages out, and drafts, which are messages that are edited.
+//! Sends messages and drafts. A draft is a message that gets edited.
 
 use std::time::Duration;
 
@@ -11,7 +11,7 @@ use serenity::all::{
 };
 
 use super::message::Message;
-use super::{Discord, locate, snowflake};
+use super::{Discord, channel_id_of, snowflake};
 use crate::{Address, Attempt, Button, Channel, Chunk, DraftStyle, Drafts, Error, Outgoing, Pace};
 
 const BUTTONS_IN_A_ROW: usize = 5;
@@ -34,27 +34,27 @@ fn row(buttons: &[Button]) -> CreateActionRow {
 }
 
 fn path(to: &Address, id: &str) -> Result<String, Error> {
-    Ok(format!("/channels/{}/messages/{}", locate(to)?, snowflake(id)?))
+    Ok(format!("/channels/{}/messages/{}", channel_id_of(to)?, snowflake(id)?))
 }
 
 #[async_trait]
 impl Drafts for Discord {
-    /// Five edits in five seconds.
+    /// Discord allows five edits in five seconds.
     fn style(&self, to: &Address) -> DraftStyle {
         let pace = Pace { within_chat: Duration::from_secs(1), within_account: 2 * self.pace(to).within_account };
         DraftStyle { pace, ..DraftStyle::default() }
     }
 
-    /// Discord refuses no markup, so that is always what is sent.
+    /// Discord never rejects markup, so the markup is sent even when the plain form is asked for.
     async fn post(&self, message: &Outgoing<'_>) -> Result<String, Error> {
-        let channel = locate(message.to)?;
+        let channel = channel_id_of(message.to)?;
         if let Some(id) = self.earlier_attempt(channel, &message.attempt).await? {
             return Ok(id);
         }
         let rows = message.buttons.chunks(BUTTONS_IN_A_ROW).map(row).collect();
         let mut request = quiet_message(&message.attempt).content(&message.chunk.markup).components(rows);
-        // In a private chat, which has no room, it is plain what is being answered.
-        let is_reply = !message.plain && self.rooms.get(&channel.to_string()).is_some();
+        // Only a server's channels are cached. A private chat needs no reply marker.
+        let is_reply = !message.plain && self.channels.get(&channel.to_string()).is_some();
         if let Some(question) = message.reply_to.filter(|_| is_reply) {
             let reference = MessageReference::from((channel, MessageId::from(snowflake(question)?)));
             request = request.reference_message(reference.fail_if_not_exists(false));
@@ -66,10 +66,6 @@ impl Drafts for Discord {
     async fn edit(&self, to: &Address, id: &str, chunk: &Chunk) -> Result<(), Error> {
         let edit = EditMessage::new().content(&chunk.markup).allowed_mentions(nobody()).suppress_embeds(true);
         self.api.run(Method::PATCH, &path(to, id)?, Some(json!(edit))).await
-    }
-
-    async fn finish(&self, id: &str, message: &Outgoing<'_>) -> Result<(), Error> {
-        self.edit(message.to, id, message.chunk).await
     }
 
     async fn remove(&self, to: &Address, id: &str) -> Result<(), Error> {

@@ -12,9 +12,9 @@ use tokio::sync::Mutex;
 use tokio::time::Instant;
 
 use super::PLATFORM;
-use crate::config::pasted;
-use crate::transport::{self, Answer, TIMEOUT, UPLOAD_TIMEOUT};
-use crate::{ChannelConfig, Clients, Download, Error};
+use crate::config::trimmed;
+use crate::transport::{self, HttpResponse, TIMEOUT, UPLOAD_TIMEOUT};
+use crate::{Account, Clients, Download, Error};
 
 /// A token can be renewed in its last half hour.
 const RENEW_BEFORE: Duration = Duration::from_secs(15 * 60);
@@ -22,24 +22,23 @@ const STALE_TOKEN: i64 = 99991663;
 const MISSING_SCOPE: i64 = 99991672;
 
 /// Adds a query or a body. It runs again if the token has to be renewed.
-type Filling<'a> = &'a (dyn Fn(RequestBuilder) -> RequestBuilder + Sync);
+type AddContent<'a> = &'a (dyn Fn(RequestBuilder) -> RequestBuilder + Sync);
 
 pub(super) struct Api {
     pub http: Clients,
     pub app_id: String,
-    /// The config table, for errors to name.
     pub table: String,
     url: String,
     app_secret: SecretString,
-    /// And when to renew it.
+    /// The access token, and the time at which to renew it.
     token: Mutex<Option<(SecretString, Instant)>>,
 }
 
-/// The code is Feishu's own; 0 if the answer was not Feishu's.
+/// The code is Feishu's error code, or 0 if the response did not come from Feishu.
 pub(super) type Failure = transport::Failure<i64>;
 
 #[derive(Deserialize)]
-struct Verdict {
+struct ApiStatus {
     code: i64,
     #[serde(default)]
     msg: String,
@@ -51,21 +50,21 @@ struct Success<T> {
 }
 
 #[derive(Deserialize)]
-struct Grant {
+struct AccessToken {
     tenant_access_token: String,
     expire: u32,
 }
 
 impl Api {
-    pub fn new(name: &str, config: &ChannelConfig, http: Clients, default_url: &str) -> Result<Self, Error> {
-        let table = format!("channels.{name}");
+    pub fn new(account: &Account, default_url: &str) -> Result<Self, Error> {
+        let (table, config, http) = (account.table(), account.config, account.http.clone());
         let app_id = config.app_id.as_deref().map(str::trim).filter(|id| !id.is_empty());
-        let (Some(app_id), Some(app_secret)) = (app_id, pasted(&config.app_secret)) else {
+        let (Some(app_id), Some(app_secret)) = (app_id, trimmed(&config.app_secret)) else {
             return Err(Error::Account(format!(
                 "set {table}.app_id and {table}.app_secret, from the app's Credentials & Basic Info page"
             )));
         };
-        let url = config.url(name, default_url)?.trim_end_matches("/open-apis").to_owned();
+        let url = account.api_url(default_url)?.trim_end_matches("/open-apis").to_owned();
         Ok(Self { http, app_id: app_id.into(), table, url, app_secret: app_secret.into(), token: Mutex::default() })
     }
 
@@ -81,11 +80,11 @@ impl Api {
         self.exchange(method, path, &|request| with_json(request, body)).await
     }
 
-    pub async fn upload(&self, path: &str, form: Filling<'_>) -> Result<Value, Error> {
+    pub async fn upload(&self, path: &str, form: AddContent<'_>) -> Result<Value, Error> {
         data(&self.authorised(Method::POST, path, |request| self.send(form(request), UPLOAD_TIMEOUT)).await?)
     }
 
-    pub async fn exchange(&self, method: Method, path: &str, fill: Filling<'_>) -> Result<Vec<u8>, Failure> {
+    pub async fn exchange(&self, method: Method, path: &str, fill: AddContent<'_>) -> Result<Vec<u8>, Failure> {
         self.authorised(method, path, |request| self.send(fill(request), TIMEOUT)).await
     }
 
@@ -96,24 +95,25 @@ impl Api {
                 if response.status().is_success() {
                     return Ok(response);
                 }
-                let answer = transport::finish(PLATFORM, response).await?;
-                Err(self.judge(&answer).err().unwrap_or_else(|| answer.failure(PLATFORM, &self.table).into()))
+                let response = transport::finish(PLATFORM, response).await?;
+                self.check_status(&response)?;
+                Err(response.failure(PLATFORM, &self.table).into())
             })
             .await?;
         transport::download(PLATFORM, response)
     }
 
-    /// The long connection's address and settings.
+    /// Fetches the long connection's address and settings.
     pub async fn endpoint<T: DeserializeOwned>(&self) -> Result<T, Error> {
         let credentials = json!({"AppID": self.app_id, "AppSecret": self.app_secret.expose_secret()});
-        data(&self.present("/callback/ws/endpoint", &credentials).await?)
+        data(&self.post_credentials("/callback/ws/endpoint", &credentials).await?)
     }
 
-    pub fn no_bot(&self, why: &str) -> Error {
-        Error::Account(format!("{why}; add the Bot feature to the app of {}, and publish a version", self.table))
+    pub fn missing_bot_feature(&self, why: &str) -> Error {
+        Error::Account(format!("{why}; add the Bot feature to the app in {}, and publish a version", self.table))
     }
 
-    /// Tries once more with a new token if Feishu has forgotten ours.
+    /// Sends a request with the access token, and once more with a new token if Feishu says that ours is stale.
     async fn authorised<T, F>(
         &self,
         method: Method,
@@ -137,22 +137,19 @@ impl Api {
             Some(token) => held.insert(token),
             None => held.insert(self.new_token().await?),
         };
-        Ok(self
-            .http
-            .calls
-            .request(method, format!("{}/open-apis{path}", self.url))
-            .bearer_auth(token.0.expose_secret()))
+        let request = self.http.calls.request(method, format!("{}/open-apis{path}", self.url));
+        Ok(request.bearer_auth(token.0.expose_secret()))
     }
 
     async fn new_token(&self) -> Result<(SecretString, Instant), Error> {
         let credentials = json!({"app_id": self.app_id, "app_secret": self.app_secret.expose_secret()});
-        let answer = self.present("/open-apis/auth/v3/tenant_access_token/internal", &credentials).await?;
-        let Grant { tenant_access_token, expire } = transport::read(PLATFORM, &answer)?;
+        let response = self.post_credentials("/open-apis/auth/v3/tenant_access_token/internal", &credentials).await?;
+        let AccessToken { tenant_access_token, expire } = transport::read(PLATFORM, &response)?;
         let lasts = Duration::from_secs(expire.into()).saturating_sub(RENEW_BEFORE);
         Ok((tenant_access_token.into(), Instant::now() + lasts))
     }
 
-    async fn present(&self, path: &str, credentials: &Value) -> Result<Vec<u8>, Error> {
+    async fn post_credentials(&self, path: &str, credentials: &Value) -> Result<Vec<u8>, Error> {
         let (request, table) = (self.http.calls.post(format!("{}{path}", self.url)), &self.table);
         self.send(with_json(request, credentials), TIMEOUT).await.map_err(|failure| match failure.error {
             Error::Refused(why) => Error::Account(format!(
@@ -163,29 +160,29 @@ impl Api {
     }
 
     async fn send(&self, request: RequestBuilder, timeout: Duration) -> Result<Vec<u8>, Failure> {
-        let answer = transport::exchange(PLATFORM, request, timeout).await?;
-        self.judge(&answer).map(|()| answer.body)
+        let response = transport::exchange(PLATFORM, request, timeout).await?;
+        self.check_status(&response).map(|()| response.body)
     }
 
-    fn judge(&self, answer: &Answer) -> Result<(), Failure> {
-        match serde_json::from_slice(&answer.body) {
-            Ok(Verdict { code: 0, .. }) => Ok(()),
-            Ok(verdict) => Err(Failure { code: verdict.code, error: self.classify(answer, &verdict) }),
-            Err(_) => Err(answer.failure(PLATFORM, &self.table).into()),
+    fn check_status(&self, response: &HttpResponse) -> Result<(), Failure> {
+        match serde_json::from_slice(&response.body) {
+            Ok(ApiStatus { code: 0, .. }) => Ok(()),
+            Ok(status) => Err(Failure { code: status.code, error: self.classify(response, &status) }),
+            Err(_) => Err(response.failure(PLATFORM, &self.table).into()),
         }
     }
 
-    fn classify(&self, answer: &Answer, Verdict { code, msg }: &Verdict) -> Error {
+    fn classify(&self, response: &HttpResponse, ApiStatus { code, msg }: &ApiStatus) -> Error {
         let said = format!("Feishu refused: {msg:.300} ({code})");
-        match (answer.status, *code) {
-            (429, _) | (_, 99991400) => transport::rate_limited(answer.seconds("x-ogw-ratelimit-reset")),
+        match (response.status, *code) {
+            (429, _) | (_, 99991400) => transport::rate_limited(response.seconds("x-ogw-ratelimit-reset")),
             (_, 230020) => transport::rate_limited(Some(1.0)),
-            // Busy, broken, still sending the same uuid, or in the middle of a click.
+            // Feishu is busy or down, is still sending the same uuid, or is handling a click on the card.
             (500.., _) | (_, 1 | 1000040343 | 230049 | 200810 | STALE_TOKEN) => Error::Uncertain(said),
-            (_, 99991403) => Error::Account(format!("{said}; the app of {} has used up its monthly calls", self.table)),
-            (_, 230006) => self.no_bot(&said),
+            (_, 99991403) => Error::Account(format!("{said}; the app in {} has used up its monthly calls", self.table)),
+            (_, 230006) => self.missing_bot_feature(&said),
             (_, MISSING_SCOPE) => {
-                Error::Refused(format!("{said}; grant the scope to the app of {}, and publish a version", self.table))
+                Error::Refused(format!("{said}; grant the scope to the app in {}, and publish a version", self.table))
             }
             _ => Error::Refused(said),
         }
@@ -193,8 +190,8 @@ impl Api {
 }
 
 impl Failure {
-    /// For a call without which nothing can be answered.
-    pub fn of_the_account(self) -> Error {
+    /// Makes a missing scope an account error, for a call without which no message can be answered.
+    pub fn into_send_error(self) -> Error {
         match self {
             Self { code: MISSING_SCOPE, error } => Error::Account(error.to_string()),
             Self { error, .. } => error,
@@ -206,6 +203,6 @@ fn with_json(request: RequestBuilder, body: &Value) -> RequestBuilder {
     request.header(CONTENT_TYPE, "application/json; charset=utf-8").body(body.to_string())
 }
 
-fn data<T: DeserializeOwned>(answer: &[u8]) -> Result<T, Error> {
-    transport::read(PLATFORM, answer).map(|Success { data }| data)
+fn data<T: DeserializeOwned>(response: &[u8]) -> Result<T, Error> {
+    transport::read(PLATFORM, response).map(|Success { data }| data)
 }

@@ -1,9 +1,9 @@
-//! Cards, and the CommonMark in them. Tables are text by then, so a card's limit on them is never met.
+//! Cards, and the CommonMark in them. Tables have already become text, so a card's limit on tables never applies.
 
 use serde_json::{Value, json};
 
-use crate::markup::fenced::{enclosable, escape_in_code};
-use crate::markup::{Dialect, Escape, Mark, Spot};
+use crate::markup::fenced::{escape_in_code, escape_url};
+use crate::markup::{CharContext, Dialect, Escape, Mark};
 use crate::{Button, Chunk};
 
 /// The id of the element that holds the text.
@@ -57,7 +57,7 @@ fn without_mentions(text: &str) -> String {
     text.replace("<at ", "<\u{200b}at ")
 }
 
-/// For a card of ours that someone quotes.
+/// Undoes our escaping, for when someone quotes one of our cards.
 pub(super) fn unescape(markup: &str) -> String {
     ENTITIES.iter().fold(markup.replace('\u{200b}', ""), |text, (c, entity)| text.replace(entity, &c.to_string()))
 }
@@ -72,7 +72,7 @@ fn twice_escaped_bytes(c: char) -> usize {
 }
 
 fn tags(mark: &Mark) -> (String, String) {
-    // Without the zero-width space, emphasis that ends in punctuation needs a space after it, which Chinese has not.
+    // Without the zero-width space, emphasis that ends in punctuation needs a space after it, and Chinese has none.
     let around = |delimiter| (format!("{delimiter}\u{200b}"), format!("\u{200b}{delimiter}"));
     match mark {
         Mark::Bold => around("**"),
@@ -82,16 +82,16 @@ fn tags(mark: &Mark) -> (String, String) {
         Mark::Quote => ("> ".into(), String::new()),
         Mark::Address => Default::default(),
         Mark::Block(language) => (format!("```{language}\n"), "\n```".into()),
-        Mark::Link(address) => ("[".into(), format!("]({})", enclosable(address))),
+        Mark::Link(address) => ("[".into(), format!("]({})", escape_url(address))),
     }
 }
 
-fn escape(spot: Spot) -> Escape {
-    let Spot { c, before, after, .. } = spot;
+fn escape(context: CharContext) -> Escape {
+    let CharContext { c, before, after, .. } = context;
     let is_markup = match c {
-        '<' if spot.is_code() && after.starts_with("at ") => return Escape::Instead("<\u{200b}"),
-        _ if spot.is_code() => return escape_in_code(spot),
-        '\n' if spot.marks.contains(&Mark::Quote) => return Escape::Instead("\n> "),
+        '<' if context.is_code() && after.starts_with("at ") => return Escape::Instead("<\u{200b}"),
+        _ if context.is_code() => return escape_in_code(context),
+        '\n' if context.marks.contains(&Mark::Quote) => return Escape::Instead("\n> "),
         ' ' | '\t' => before.is_empty() || before.ends_with(['\n', ' ', '\t']),
         '#' | '-' | '+' | '=' => before.is_empty() || before.ends_with(char::is_whitespace),
         '.' | ')' => before.ends_with(|c: char| c.is_ascii_digit()) && !after.starts_with(char::is_alphanumeric),

@@ -1,4 +1,4 @@
-//! What each type of message holds, with rich text written as Markdown.
+//! Reads the content of each type of message. Rich text becomes Markdown.
 
 use serde_json::Value;
 
@@ -29,10 +29,10 @@ pub(super) fn read(message: &Message, own_ids: [&str; 2]) -> Content {
         "image" => reader.attach("image", &json["image_key"], "photo.jpg"),
         "audio" => reader.attach("file", &json["file_key"], "voice.ogg"),
         "file" | "media" => reader.attach("file", &json["file_key"], json["file_name"].as_str().unwrap_or("file")),
-        "sticker" => reader.content.unread = Some("stickers"),
-        "folder" => reader.content.unread = Some("folders"),
-        "merge_forward" => reader.content.unread = Some("forwarded chat histories"),
-        _ => reader.content.unread = Some("such messages"),
+        "sticker" => reader.content.unsupported = Some("stickers"),
+        "folder" => reader.content.unsupported = Some("folders"),
+        "merge_forward" => reader.content.unsupported = Some("forwarded chat histories"),
+        _ => reader.content.unsupported = Some("such messages"),
     }
     reader.content
 }
@@ -46,7 +46,7 @@ fn items(value: &Value) -> &[Value] {
 }
 
 impl Reader<'_> {
-    /// Takes our mention out, and writes in other people's names.
+    /// Removes the bot's mention, and spells out other people's names.
     fn words(&mut self, words: &str) {
         let mut pieces = words.split(PLACEHOLDER);
         self.content.text += pieces.next().unwrap_or_default();
@@ -66,7 +66,7 @@ impl Reader<'_> {
     }
 
     fn rich_text(&mut self, post: &Value) {
-        // It may be wrapped in its language's name.
+        // The post may be nested under a language code, such as `zh_cn`.
         let in_a_language = || post.as_object()?.values().find(|post| post["content"].is_array());
         let post = in_a_language().unwrap_or(post);
         self.content.text += text(&post["title"]);
@@ -91,7 +91,7 @@ impl Reader<'_> {
         self.content.text += &words;
     }
 
-    /// Its texts, whatever its layout.
+    /// Collects a card's texts, whatever its layout.
     fn card(&mut self, part: &Value) {
         match part {
             Value::Array(parts) => parts.iter().for_each(|part| self.card(part)),

@@ -1,11 +1,11 @@
-//! Files in and out.
+//! Downloads and uploads files.
 
 use async_trait::async_trait;
 use reqwest::multipart::Form;
 use serde_json::{Value, json};
 
-use super::{Feishu, checked};
-use crate::memo::unless_refused;
+use super::{Feishu, path_safe};
+use crate::cache::default_if_refused;
 use crate::{Attachment, Download, Error, FileLimits, Files, Upload, image_type};
 
 const MAX_IMAGE_BYTES: usize = 10_000_000;
@@ -18,7 +18,7 @@ impl Files for Feishu {
 
     async fn fetch(&self, attachment: &Attachment) -> Result<Download, Error> {
         let mut parts = attachment.reference.split('/');
-        let [message, key, kind] = [(); 3].map(|()| checked(parts.next().unwrap_or_default()));
+        let [message, key, kind] = [(); 3].map(|()| path_safe(parts.next().unwrap_or_default()));
         self.api.download(&format!("/im/v1/messages/{}/resources/{}?type={}", message?, key?, kind?)).await
     }
 
@@ -35,13 +35,13 @@ impl Files for Feishu {
 }
 
 impl Feishu {
-    /// Its key, or null if it is no picture that Feishu shows.
+    /// Uploads the file as an image and returns its key, or null if Feishu cannot show it as one.
     async fn as_image(&self, file: &Upload<'_>) -> Result<Value, Error> {
         if file.content.len() > MAX_IMAGE_BYTES || image_type(file.content).is_none() {
             return Ok(Value::Null);
         }
         let form = || Form::new().text("image_type", "message").part("image", file.part());
-        let stored = unless_refused(self.api.upload("/im/v1/images", &|request| request.multipart(form())).await)?;
+        let stored = default_if_refused(self.api.upload("/im/v1/images", &|request| request.multipart(form())).await)?;
         Ok(stored["image_key"].clone())
     }
 

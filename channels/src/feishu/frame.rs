@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, VecDeque};
 use prost::Message;
 
 const CONTROL: i32 = 0;
-/// Of events whose parts are still coming. Feishu sends one that was given up again.
+/// These two bound the events whose parts are still arriving. Feishu resends an event that we drop.
 const MAX_UNFINISHED: usize = 16;
 const MAX_UNFINISHED_BYTES: usize = 32 << 20;
-/// Of one event. Empty parts would never fill the bytes.
+/// One event's parts are counted too, because empty parts would never reach the byte limit.
 const MAX_PARTS: usize = 1024;
 
 #[derive(Clone, Message)]
@@ -47,7 +47,7 @@ impl Frame {
         Self { service, method: CONTROL, headers, ..Self::default() }.encode_to_vec()
     }
 
-    /// The same frame goes back, with our verdict in it.
+    /// An acknowledgement is the same frame, with a success code as its payload.
     pub fn acknowledgement(self) -> Vec<u8> {
         Self { payload: br#"{"code":200}"#.into(), ..self }.encode_to_vec()
     }
@@ -66,7 +66,7 @@ impl Frame {
 pub(super) struct Parts(VecDeque<(String, BTreeMap<usize, Vec<u8>>)>);
 
 impl Parts {
-    /// The whole payload, if this frame completes it.
+    /// Returns the whole payload if this frame completes it.
     pub fn add(&mut self, frame: &mut Frame) -> Option<Vec<u8>> {
         let (payload, id) = (std::mem::take(&mut frame.payload), frame.header("message_id"));
         let earlier = self.0.iter().position(|(other, _)| other == id).and_then(|place| self.0.remove(place));

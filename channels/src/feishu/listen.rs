@@ -12,7 +12,7 @@ use tracing::warn;
 use super::frame::{Frame, Parts};
 use super::message::Received;
 use super::{Feishu, Me, PLATFORM};
-use crate::backfill::{Backfill, Heard};
+use crate::backfill::{Backfill, TimedEvent};
 use crate::socket::{self, Handshake, Socket};
 use crate::{Address, Author, Body, Error, Event, Sink, transport};
 
@@ -27,7 +27,7 @@ struct Endpoint {
     settings: Settings,
 }
 
-/// These come with each pong too.
+/// The connection's settings, which also come with each pong.
 #[derive(Default, Deserialize)]
 struct Settings {
     #[serde(rename = "PingInterval")]
@@ -43,19 +43,19 @@ impl Settings {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Envelope {
-    header: Heading,
+    header: EventHeader,
     event: Value,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Heading {
+struct EventHeader {
     event_id: String,
     event_type: String,
 }
 
 impl Feishu {
-    pub(super) async fn follow(&self, me: &Me, cursor: Option<String>, sink: &dyn Sink) -> Result<Infallible, Error> {
+    pub(super) async fn receive(&self, me: &Me, cursor: Option<String>, sink: &dyn Sink) -> Result<Infallible, Error> {
         let Endpoint { url, mut settings } = self.api.endpoint().await?;
         let (mut socket, service) = (self.open(&url, 2 * settings.ping_interval()).await?, service_in(&url));
         let mut backfill = Backfill::new(self, sink, &self.api.app_id, cursor);
@@ -78,18 +78,18 @@ impl Feishu {
                 settings = serde_json::from_slice(&frame.payload).unwrap_or(settings);
             } else if frame.header("type") == "event"
                 && let Some(payload) = parts.add(&mut frame)
-                && self.take(&payload, me, &mut backfill).await?
+                && self.handle_event(&payload, me, &mut backfill).await?
             {
                 socket.send(frame.acknowledgement()).await?;
             }
         }
     }
 
-    async fn open(&self, url: &str, patience: Duration) -> Result<Socket, Error> {
-        let handshake = socket::connect(PLATFORM, &self.api.http, url, patience).await?;
-        if let Handshake::Refused(answer) = &handshake {
+    async fn open(&self, url: &str, idle_timeout: Duration) -> Result<Socket, Error> {
+        let handshake = socket::connect(PLATFORM, &self.api.http, url, idle_timeout).await?;
+        if let Handshake::Refused(response) = &handshake {
             let (table, says) =
-                (&self.api.table, |name, value| answer.headers().get(name).is_some_and(|it| it == value));
+                (&self.api.table, |name, value| response.headers().get(name).is_some_and(|it| it == value));
             if says("handshake-autherrcode", TOO_MANY_CONNECTIONS) {
                 return Err(Error::Account(format!(
                     "the app has too many connections; stop whatever else uses {table}.app_id"
@@ -104,29 +104,29 @@ impl Feishu {
         handshake.opened(PLATFORM)
     }
 
-    /// Whether the event is done with.
-    async fn take(&self, payload: &[u8], me: &Me, backfill: &mut Backfill<'_, Self>) -> Result<bool, Error> {
+    /// Returns whether the event may be acknowledged.
+    async fn handle_event(&self, payload: &[u8], me: &Me, backfill: &mut Backfill<'_, Self>) -> Result<bool, Error> {
         let Envelope { header, event } = transport::read(PLATFORM, payload).unwrap_or_else(|error| {
-            warn!("an event is skipped: {error}");
+            warn!("skipping an event: {error}");
             Envelope::default()
         });
         match &*header.event_type {
             "im.message.receive_v1" => match Received::deserialize(event).map(Received::into_parts) {
                 Ok((message, chat)) if message.is_from_a_person() => {
-                    self.groups.put(&chat.at.chat, chat.in_group);
-                    match self.hear(&message, chat.in_group, me).await {
-                        Ok(heard) => backfill.hear(heard).await?,
-                        Err(error) => return backfill.put_off(chat, message.time(), error).map(|()| false),
+                    self.is_group_by_chat.put(&chat.at.chat, chat.in_group);
+                    match self.convert(&message, chat.in_group, me).await {
+                        Ok(event) => backfill.store_live(event).await?,
+                        Err(error) => return backfill.defer(chat, message.time(), error).map(|()| false),
                     }
                 }
                 Ok(_) => {}
-                Err(error) => warn!("a message is skipped: {error}"),
+                Err(error) => warn!("skipping a message: {error}"),
             },
             "card.action.trigger" => match self.press(&header.event_id, &event).await {
-                Ok(event) => backfill.hear(Heard { time: 0, event }).await?,
+                Ok(event) => backfill.store_live(TimedEvent { time: 0, event }).await?,
                 Err(error) => {
-                    // Unacknowledged, the press shows as failed.
-                    warn!("cannot take a pressed button: {error}");
+                    // Without an acknowledgement, Feishu shows the press as failed.
+                    warn!("cannot handle a button press: {error}");
                     return Ok(false);
                 }
             },

@@ -1,41 +1,41 @@
-//! Messages as events. An event and a history give the same message in two forms.
+//! Converts messages to events. Live events and history give the same message in two different forms.
 
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Feishu, Me, checked, content};
-use crate::backfill::{Heard, Micros};
+use super::{Feishu, Me, content, path_safe};
+use crate::backfill::{Micros, TimedEvent};
+use crate::cache::default_if_refused;
 use crate::incoming::Parent;
-use crate::memo::unless_refused;
 use crate::{Address, Author, Chat, Error, Event};
 
-/// Without this a card is read back as a plea to upgrade.
+/// Without this parameter, Feishu returns a card as a note that asks the reader to upgrade.
 pub(super) const WHOLE_CARDS: (&str, &str) = ("card_msg_content_type", "user_card_content");
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(super) struct Message {
     pub message_id: String,
-    /// In milliseconds.
+    /// The time is in milliseconds.
     pub create_time: String,
     pub thread_id: String,
     pub deleted: bool,
     #[serde(alias = "message_type")]
     pub msg_type: String,
-    pub body: Carrier,
+    pub body: MessageBody,
     pub mentions: Vec<Mention>,
     chat_id: String,
     root_id: String,
     parent_id: String,
     sender: Sender,
-    /// These two are an event's.
+    /// Only live events have the next two fields.
     chat_type: String,
     content: String,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(super) struct Carrier {
+pub(super) struct MessageBody {
     /// JSON, whose form depends on the message's type.
     pub content: String,
 }
@@ -43,7 +43,7 @@ pub(super) struct Carrier {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(super) struct Mention {
-    /// What stands for it in the text: `@_user_1`.
+    /// The placeholder for the mention in the text, such as `@_user_1`.
     pub key: String,
     pub name: String,
     pub id: Id,
@@ -92,7 +92,7 @@ impl Received {
 }
 
 impl Message {
-    /// A thread goes by its first message, since the only way into it is a reply.
+    /// A thread is identified by its first message, since the only way to post in it is to reply to that.
     pub fn address(&self) -> Address {
         let root = if self.root_id.is_empty() { &self.message_id } else { &self.root_id };
         Address {
@@ -115,35 +115,37 @@ impl Message {
 }
 
 impl Feishu {
-    /// The bot goes by either.
+    /// Feishu refers to the bot by either of these ids.
     pub(super) fn own_ids<'a>(&'a self, me: &'a Me) -> [&'a str; 2] {
         [&me.open_id, &self.api.app_id]
     }
 
-    pub(super) async fn hear(&self, message: &Message, in_group: bool, me: &Me) -> Result<Heard, Error> {
+    pub(super) async fn convert(&self, message: &Message, in_group: bool, me: &Me) -> Result<TimedEvent, Error> {
         let (content, at, sender) = (content::read(message, self.own_ids(me)), message.address(), &message.sender.id.0);
         let in_thread = !at.thread.is_empty();
         let parent = match &*message.parent_id {
             "" => Parent::default(),
-            id if in_thread => self.roots.get_or(id, async { Ok(self.parent(id, me).await?.into_root()) }).await?,
-            id => unless_refused(self.parent(id, me).await)?,
+            id if in_thread => {
+                self.roots.get_or_fetch(id, async { Ok(self.parent(id, me).await?.into_root()) }).await?
+            }
+            id => default_if_refused(self.parent(id, me).await)?,
         };
         let event = Event {
             // A repeat may have another event id.
             key: format!("feishu:{}:{}", self.api.app_id, message.message_id),
             at,
             in_group,
-            addressed: !in_group || content.mentions.us || parent.draws_us_in(in_thread, content.mentions),
+            addressed: !in_group || content.mentions.us || parent.addresses_bot(in_thread, content.mentions),
             author: Author { id: sender.clone(), name: self.name(sender).await, is_bot: false },
             message_id: Some(message.message_id.clone()),
             sent_at: None,
             body: content.into_body(parent.quote(in_thread, sender), &me.handle()),
         };
-        Ok(Heard { time: message.time(), event })
+        Ok(TimedEvent { time: message.time(), event })
     }
 
     pub(super) async fn message(&self, id: &str) -> Result<Message, Error> {
-        let path = format!("/im/v1/messages/{}", checked(id)?);
+        let path = format!("/im/v1/messages/{}", path_safe(id)?);
         let listing: Listing<Message> = self.api.get(&path, &[WHOLE_CARDS]).await?;
         Ok(listing.items.into_iter().next().unwrap_or_default())
     }
@@ -151,27 +153,27 @@ impl Feishu {
     async fn parent(&self, id: &str, me: &Me) -> Result<Parent, Error> {
         let parent = self.message(id).await?;
         let (content, is_ours) = (content::read(&parent, self.own_ids(me)), parent.is_from(self.own_ids(me)));
-        // Forwarded words are not their sender's own.
+        // The sender of a forwarded message did not write it.
         let author = if content.forwarded { String::new() } else { parent.sender.id.0 };
         Ok(Parent { text: content.text.trim().to_owned(), author, is_ours, mentions_us: content.mentions.us })
     }
 
     pub(super) async fn name(&self, person: &str) -> String {
-        let ask = async {
-            let info: Value = self.api.get(&format!("/contact/v3/users/{}", checked(person)?), &[]).await?;
+        let fetch = async {
+            let info: Value = self.api.get(&format!("/contact/v3/users/{}", path_safe(person)?), &[]).await?;
             Ok(info["user"]["name"].as_str().unwrap_or_default().to_owned())
         };
-        self.names.name_or_id(person, ask).await
+        self.user_names.name_or_id(person, fetch).await
     }
 
     /// A guess could give a group someone's private memory, so a refusal is an error.
     pub(super) async fn is_group(&self, chat: &str) -> Result<bool, Error> {
-        if let Some(known) = self.groups.get(chat) {
+        if let Some(known) = self.is_group_by_chat.get(chat) {
             return Ok(known);
         }
-        let info: Value = self.api.get(&format!("/im/v1/chats/{}", checked(chat)?), &[]).await?;
+        let info: Value = self.api.get(&format!("/im/v1/chats/{}", path_safe(chat)?), &[]).await?;
         let is_group = info["chat_mode"] != "p2p";
-        self.groups.put(chat, is_group);
+        self.is_group_by_chat.put(chat, is_group);
         Ok(is_group)
     }
 }

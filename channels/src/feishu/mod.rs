@@ -8,11 +8,11 @@ mod frame;
 mod history;
 mod listen;
 mod message;
-mod rights;
+mod permissions;
 mod send;
-pub(crate) mod setup;
 
 use std::convert::Infallible;
+use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
@@ -21,17 +21,16 @@ use reqwest::Method;
 use serde::Deserialize;
 use tokio::sync::OnceCell;
 
-use self::api::Api;
+use self::api::{Api, Failure};
+use crate::cache::Cache;
 use crate::incoming::Parent;
-use crate::memo::Memo;
 use crate::{
-    Address, Channel, ChannelConfig, Chunk, Clients, Drafts, Error, Files, MissingPermission, Outgoing, Pace, Sink,
-    markup, transport,
+    Account, Address, Channel, ChannelConfig, Chunk, Credential, Drafts, Error, Files, MissingPermission, Outgoing,
+    Pace, Platform, Sink, markup, transport,
 };
 
-const PLATFORM: &str = "Feishu";
-
-/// What the app must be granted.
+const PLATFORM: &str = FEISHU.title;
+/// The scopes that the app must be granted.
 pub const SCOPES: [&str; 10] = [
     "cardkit:card:write",
     "contact:contact.base:readonly",
@@ -45,21 +44,42 @@ pub const SCOPES: [&str; 10] = [
     "im:resource",
 ];
 
+const FEISHU_URL: &str = "https://open.feishu.cn";
+const LARK_URL: &str = "https://open.larksuite.com";
+
+pub const FEISHU: Platform = Platform {
+    name: "feishu",
+    title: "Feishu",
+    credentials: &[
+        Credential { key: "app_id", variable: "APP_ID", label: "App ID" },
+        Credential { key: "app_secret", variable: "APP_SECRET", label: "App Secret" },
+    ],
+    guide: || guide(FEISHU_URL),
+    first_chat,
+    is_user_id: |id| id.starts_with("ou_"),
+    open: |account| Ok(Arc::new(Feishu::new(account, FEISHU_URL)?)),
+};
+
+pub const LARK: Platform = Platform {
+    name: "lark",
+    title: "Lark",
+    guide: || guide(LARK_URL),
+    open: |account| Ok(Arc::new(Feishu::new(account, LARK_URL)?)),
+    ..FEISHU
+};
+
 pub(crate) struct Feishu {
     api: Api,
     pacing: bool,
     me: OnceCell<Me>,
-    /// When a card was last changed, in milliseconds.
-    last_change: AtomicU64,
-    /// By person.
-    names: Memo<String>,
-    /// Whether a chat is a group.
-    groups: Memo<bool>,
-    /// Threads' first messages.
-    roots: Memo<Parent>,
+    last_card_change_ms: AtomicU64,
+    user_names: Cache<String>,
+    is_group_by_chat: Cache<bool>,
+    /// Each thread's first message.
+    roots: Cache<Parent>,
 }
 
-/// The bot itself.
+/// The bot's own user.
 #[derive(Deserialize)]
 struct Me {
     open_id: String,
@@ -78,35 +98,34 @@ impl Me {
 }
 
 impl Feishu {
-    pub fn new(name: &str, config: &ChannelConfig, http: Clients, default_url: &str) -> Result<Self, Error> {
+    pub fn new(account: &Account, default_url: &str) -> Result<Self, Error> {
         Ok(Self {
-            api: Api::new(name, config, http, default_url)?,
-            pacing: config.pacing,
+            api: Api::new(account, default_url)?,
+            pacing: account.config.pacing,
             me: OnceCell::new(),
-            last_change: AtomicU64::default(),
-            names: Memo::default(),
-            groups: Memo::default(),
-            roots: Memo::default(),
+            last_card_change_ms: AtomicU64::default(),
+            user_names: Cache::default(),
+            is_group_by_chat: Cache::default(),
+            roots: Cache::default(),
         })
     }
 
     async fn me(&self) -> Result<&Me, Error> {
-        let ask = || async {
-            let answer =
-                match self.api.exchange(Method::GET, "/bot/v3/info", &|request| request).await.map_err(Error::from) {
-                    Err(Error::Refused(why)) => return Err(self.api.no_bot(&why)),
-                    answer => answer?,
-                };
-            Ok(transport::read::<Info>(PLATFORM, &answer)?.bot)
+        let fetch = || async {
+            let response = match self.api.exchange(Method::GET, "/bot/v3/info", &|request| request).await {
+                Err(Failure { error: Error::Refused(why), .. }) => return Err(self.api.missing_bot_feature(&why)),
+                response => response?,
+            };
+            Ok(transport::read::<Info>(PLATFORM, &response)?.bot)
         };
-        self.me.get_or_try_init(ask).await
+        self.me.get_or_try_init(fetch).await
     }
 }
 
 #[async_trait]
 impl Channel for Feishu {
     async fn listen(&self, cursor: Option<String>, sink: &dyn Sink) -> Result<Infallible, Error> {
-        self.follow(self.me().await?, cursor, sink).await
+        self.receive(self.me().await?, cursor, sink).await
     }
 
     async fn identify(&self) -> Result<String, Error> {
@@ -114,7 +133,7 @@ impl Channel for Feishu {
     }
 
     async fn missing_permissions(&self, _groups: &[String]) -> Result<Vec<MissingPermission>, Error> {
-        rights::missing_permissions(&self.api).await
+        permissions::missing_permissions(&self.api).await
     }
 
     fn render(&self, markdown: &str) -> Vec<Chunk> {
@@ -133,15 +152,32 @@ impl Channel for Feishu {
         Some(self)
     }
 
-    /// Five messages a second in a chat, and a thousand a minute in all.
+    /// Feishu allows five messages a second in a chat, and a thousand a minute in all.
     fn pace(&self, _to: &Address) -> Pace {
         let pace = Pace { within_chat: Duration::from_millis(250), within_account: Duration::from_millis(60) };
         if self.pacing { pace } else { Pace::default() }
     }
 }
 
-/// An id or a key, fit to stand in a path.
-fn checked(id: &str) -> Result<&str, Error> {
+/// Checks that an id or a key is safe to put in a URL's path.
+fn path_safe(id: &str) -> Result<&str, Error> {
     let is_id = !id.is_empty() && id.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
     if is_id { Ok(id) } else { Err(Error::Refused(format!("{id:?} is not a Feishu id"))) }
+}
+
+fn guide(site: &str) -> String {
+    format!(
+        "1. At {site}/app, create a custom app, and add the Bot feature.\n\
+         2. Under Permissions & Scopes, import this:\n\n{:#}\n\n\
+         3. Publish a version, and copy the App ID and App Secret from Credentials & Basic Info.",
+        serde_json::json!({"scopes": {"tenant": SCOPES, "user": []}})
+    )
+}
+
+fn first_chat(bot: &str, _: &ChannelConfig) -> String {
+    format!(
+        "While steadyclaw is connected, choose the long connection under Events & Callbacks, add the event\n\
+         im.message.receive_v1 and the callback card.action.trigger, and publish again.\n\
+         Then open a chat with {bot}"
+    )
 }

@@ -1,4 +1,4 @@
-//! Messages out, and drafts, which are cards that stream.
+//! Sends messages and drafts. A draft is a card in streaming mode.
 
 use std::fmt;
 use std::sync::atomic::Ordering::Relaxed;
@@ -11,21 +11,21 @@ use serde_json::{Value, json};
 
 use super::api::Failure;
 use super::message::Message;
-use super::{Feishu, card, checked};
+use super::{Feishu, card, path_safe};
 use crate::backfill::{Micros, micros};
 use crate::{Address, Attempt, Channel, Chunk, DraftStyle, Drafts, Error, Outgoing, Pace};
 
-/// The message that we would reply to is recalled, hidden or gone.
+/// These codes mean that the message we are replying to was recalled, hidden or deleted.
 const CANNOT_REPLY: [i64; 5] = [230011, 230019, 230050, 230054, 230110];
 const BAD_CARD: [i64; 2] = [230099, 230025];
 const STREAM_CLOSED: [i64; 2] = [200850, 300309];
 
-/// A message of ours, as the contract's ids stand for it.
+/// A message that we sent. Its text form is the id that the `Channel` and `Drafts` methods return.
 #[derive(Default)]
 pub(super) struct Sent {
     pub message: String,
     pub time: Micros,
-    /// Empty unless it is a draft whose card we know.
+    /// The card's id, which is empty unless the message is a draft whose card we know.
     card: String,
     /// When the card was made, in milliseconds by our clock.
     card_made: u64,
@@ -52,7 +52,7 @@ impl From<&Message> for Sent {
 }
 
 #[derive(Deserialize)]
-struct Made {
+struct CreatedCard {
     card_id: String,
 }
 
@@ -78,29 +78,29 @@ impl Feishu {
         content: &Value,
     ) -> Result<Sent, Error> {
         let with = |name: &str, value: Value| json!({"msg_type": kind, "content": content.to_string(), "uuid": attempt.key, name: value});
-        let sort = |outcome: Result<Message, Failure>| match outcome {
+        let classify = |outcome: Result<Message, Failure>| match outcome {
             Ok(message) => Ok(Sent::from(&message)),
             Err(Failure { code, error }) if BAD_CARD.contains(&code) => Err(Error::BadMarkup(error.to_string())),
-            Err(failure) => Err(failure.of_the_account()),
+            Err(failure) => Err(failure.into_send_error()),
         };
-        // In a private chat it is plain what is being answered.
-        let question = reply_to.filter(|_| self.groups.get(&to.chat) == Some(true));
+        // A private chat needs no reply marker, since only one person is asking.
+        let question = reply_to.filter(|_| self.is_group_by_chat.get(&to.chat) == Some(true));
         let in_thread = !to.thread.is_empty();
         if let Some(parent) = if in_thread { Some(&*to.thread) } else { question } {
-            let path = format!("/im/v1/messages/{}/reply", checked(parent)?);
+            let path = format!("/im/v1/messages/{}/reply", path_safe(parent)?);
             match self.api.post(&path, &with("reply_in_thread", in_thread.into())).await {
                 Err(Failure { code, .. }) if CANNOT_REPLY.contains(&code) => {}
-                outcome => return sort(outcome),
+                outcome => return classify(outcome),
             }
         }
-        sort(self.api.post("/im/v1/messages?receive_id_type=chat_id", &with("receive_id", json!(to.chat))).await)
+        classify(self.api.post("/im/v1/messages?receive_id_type=chat_id", &with("receive_id", json!(to.chat))).await)
     }
 
-    /// Each change needs a higher number than the last, in whichever process, and the card's age is one.
+    /// Each change needs a higher sequence number than the last, even from another process, so we use the card's age.
     async fn change(&self, draft: &Sent, method: Method, part: &str, name: &str, value: Value) -> Result<(), Failure> {
-        let path = format!("/cardkit/v1/cards/{}{part}", checked(&draft.card)?);
-        self.last_change.fetch_max(now(), Relaxed);
-        let sequence = self.last_change.fetch_add(1, Relaxed).saturating_sub(draft.card_made) + 1;
+        let path = format!("/cardkit/v1/cards/{}{part}", path_safe(&draft.card)?);
+        self.last_card_change_ms.fetch_max(now(), Relaxed);
+        let sequence = self.last_card_change_ms.fetch_add(1, Relaxed).saturating_sub(draft.card_made) + 1;
         self.api.run(method, &path, &json!({name: value, "sequence": sequence})).await.map(drop)
     }
 
@@ -119,7 +119,7 @@ fn entity(card: &Value) -> Value {
 
 #[async_trait]
 impl Drafts for Feishu {
-    /// The card types each piece out by itself, so one a second is smooth.
+    /// The card animates each piece as typing, so one edit a second looks smooth.
     fn style(&self, to: &Address) -> DraftStyle {
         let within_chat = Duration::from_millis(if self.pacing { 1000 } else { 500 });
         let pace = Pace { within_chat, within_account: 2 * self.pace(to).within_account };
@@ -132,7 +132,8 @@ impl Drafts for Feishu {
             return self.send_whole(message).await;
         }
         let card_made = now();
-        let Made { card_id } = self.api.post("/cardkit/v1/cards", &entity(&card::streaming(message.chunk))).await?;
+        let CreatedCard { card_id } =
+            self.api.post("/cardkit/v1/cards", &entity(&card::streaming(message.chunk))).await?;
         let content = json!({"type": "card", "data": {"card_id": card_id}});
         let sent = self.deliver(message.to, message.reply_to, &message.attempt, "interactive", &content).await?;
         Ok(Sent { card: card_id, card_made, ..sent }.to_string())
@@ -153,7 +154,7 @@ impl Drafts for Feishu {
     }
 
     async fn remove(&self, _to: &Address, id: &str) -> Result<(), Error> {
-        let path = format!("/im/v1/messages/{}", checked(&Sent::from(id).message)?);
+        let path = format!("/im/v1/messages/{}", path_safe(&Sent::from(id).message)?);
         Ok(self.api.exchange(Method::DELETE, &path, &|request| request).await.map(drop)?)
     }
 }

@@ -1,11 +1,11 @@
-//! Where CommonMark's rules for emphasis misread what a model meant.
+//! Corrects the cases in which CommonMark's rules for emphasis misread what a model meant.
 
 use unicode_width::UnicodeWidthChar;
 
 /// A noncharacter, which Markdown takes for a letter. It is dropped from whatever is written.
 pub(super) const PADDING: char = '\u{fdd0}';
 
-/// Of a name such as `__init__`. With no bound, nested underscores take quadratic time.
+/// This bounds a name such as `__init__`. Without a bound, nested underscores take quadratic time.
 const MAX_NAME_BYTES: usize = 128;
 
 /// Markdown wants a space beside `**` when punctuation is on its other side, but Chinese and Japanese have no spaces:

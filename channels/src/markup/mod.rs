@@ -1,4 +1,4 @@
-//! Markdown to platform messages: `parse` flattens it to marked text, and `split` cuts and writes that in a
+//! Turns Markdown into platform messages. `parse` flattens it to marked text, and `split` cuts that and writes it in a
 //! platform's [`Dialect`].
 
 mod delimit;
@@ -20,9 +20,9 @@ use crate::Chunk;
 pub struct Dialect {
     /// The most UTF-16 units in the plain form, which is never shorter than what the markup shows.
     pub max_units: usize,
-    /// The most markup, as `size` counts it.
+    /// The largest size of the markup, as `size` counts it.
     pub max_size: usize,
-    /// What a character of markup counts for: its bytes, 1, or its bytes once it is JSON within JSON.
+    /// Returns a character's size as the platform counts it, such as its bytes or its UTF-16 units.
     pub size: fn(char) -> usize,
     pub max_marks: usize,
     /// A longer address is shown as text, where it can be cut. Once escaped it must fit in a message with room to spare.
@@ -30,27 +30,27 @@ pub struct Dialect {
     /// Whether marks are written as in Markdown, not as tags. Then no emphasis begins or ends with a space, no mark but
     /// a quote or a code block spans lines, no code block is in a quote, and bare addresses are [`Mark::Address`].
     pub is_delimited: bool,
-    /// What opens a mark, and what closes it.
+    /// Returns the texts that open and close a mark.
     pub tags: fn(&Mark) -> (String, String),
     /// Keeps a character from being markup or a mention. It can also continue a quote after `'\n'`.
-    pub escape: fn(Spot) -> Escape,
+    pub escape: fn(CharContext) -> Escape,
 }
 
-/// A character, and where it stands.
+/// A character and its surroundings, which decide how it is escaped.
 #[derive(Clone, Copy)]
-pub struct Spot<'a> {
+pub struct CharContext<'a> {
     pub c: char,
     /// The message's text so far, without markup.
     pub before: &'a str,
-    /// The rest of it, or of all the text until the cut is known. Looking far in either makes the time quadratic.
+    /// The text that follows, to the message's end if that is known. Scanning far either way takes quadratic time.
     pub after: &'a str,
-    /// Outermost first.
+    /// The marks on the character, outermost first.
     pub marks: &'a [Mark],
     /// Whether it is ASCII punctuation with a mark beginning or ending beside it, which `before` and `after` do not show.
     pub is_beside_a_tag: bool,
 }
 
-impl Spot<'_> {
+impl CharContext<'_> {
     pub fn is_code(&self) -> bool {
         matches!(self.marks.last(), Some(Mark::Code | Mark::Block(_)))
     }
@@ -87,13 +87,13 @@ pub enum Mark {
 #[derive(Default)]
 struct Document {
     text: String,
-    /// In order, covering the whole text.
+    /// The runs are in order, and cover the whole text.
     runs: Vec<Run>,
 }
 
 struct Run {
     span: Range<usize>,
-    /// Outermost first. None is there twice, and code is inside nothing but a quote.
+    /// The marks are outermost first. None appears twice, and code is inside nothing but a quote.
     marks: Vec<Mark>,
 }
 
@@ -128,7 +128,7 @@ impl Document {
     }
 }
 
-/// Cuts Markdown into messages. None is blank, and only blank Markdown gives none.
+/// Cuts Markdown into messages. No message is blank, and only blank Markdown gives no messages.
 pub fn render(markdown: &str, dialect: &Dialect) -> Vec<Chunk> {
     let mut document = parse::parse(markdown, dialect.max_link_bytes);
     if is_blank(&document.text) && !markdown.trim().is_empty() {

@@ -1,4 +1,4 @@
-//! Markdown to marked text. What no chat can show (headings, lists, tables) is drawn with what every chat can.
+//! Turns Markdown into marked text. Chats have no headings, lists or tables, so those are drawn with simpler marks.
 
 use std::collections::HashSet;
 use std::ops::Range;

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use unicode_segmentation::UnicodeSegmentation;
 
-use super::{Dialect, Document, Escape, Mark, Spot, is_blank};
+use super::{CharContext, Dialect, Document, Escape, Mark, is_blank};
 use crate::Chunk;
 
 /// A message's last character may need an escape that it would not before more text.
@@ -64,7 +64,7 @@ fn cut(document: &Document, start: usize, dialect: &Dialect) -> usize {
                 latest[place as usize] = at;
             }
             units += c.len_utf16();
-            let (escape, kept) = dialect.spell(document, start..text.len(), at, c, marks);
+            let (escape, kept) = dialect.escape_char(document, start..text.len(), at, c, marks);
             size += dialect.size_of(escape) + kept.map_or(0, dialect.size);
             let full = units > dialect.max_units || size > dialect.max_size || marks_opened > dialect.max_marks;
             if !full || at == start {
@@ -82,7 +82,7 @@ fn cut(document: &Document, start: usize, dialect: &Dialect) -> usize {
     text.len()
 }
 
-/// How good a cut between these two texts is, if it is not within a word.
+/// Rates a cut between these two texts. Returns `None` within a word.
 fn place(before: &str, after: &str, in_block: bool) -> Option<Place> {
     Some(match before.chars().next_back()? {
         _ if in_block && after.starts_with('\n') => Place::CodeLine,
@@ -114,7 +114,7 @@ fn write(document: &Document, message: Range<usize>, dialect: &Dialect) -> Chunk
         }
         open = marks;
         for (offset, c) in text.char_indices() {
-            let (escape, kept) = dialect.spell(document, message.clone(), span.start + offset, c, marks);
+            let (escape, kept) = dialect.escape_char(document, message.clone(), span.start + offset, c, marks);
             chunk.markup.extend(escape.chars().chain(kept));
         }
         chunk.plain.push_str(text);
@@ -127,8 +127,8 @@ impl Dialect {
         markup.chars().map(self.size).sum()
     }
 
-    /// What is written for the character `c` of a `message`: something new, and then perhaps the character.
-    fn spell(
+    /// Returns what to write for the character `c` of a `message`: an escape, and then perhaps the character itself.
+    fn escape_char(
         &self,
         document: &Document,
         message: Range<usize>,
@@ -138,7 +138,7 @@ impl Dialect {
     ) -> (&'static str, Option<char>) {
         let (before, after) = (&document.text[message.start..at], &document.text[at + c.len_utf8()..message.end]);
         let is_beside_a_tag = c.is_ascii_punctuation() && [at, at + 1].into_iter().any(|at| document.has_border_at(at));
-        match (self.escape)(Spot { c, before, after, marks, is_beside_a_tag }) {
+        match (self.escape)(CharContext { c, before, after, marks, is_beside_a_tag }) {
             Escape::None => ("", Some(c)),
             Escape::Before(escape) => (escape, Some(c)),
             Escape::Instead(escape) => (escape, None),

@@ -137,10 +137,10 @@ fn delimiters_hug_their_words_and_addresses_are_not_escaped() {
         Mark::Quote => ("> ".into(), String::new()),
         _ => ("**".into(), "**".into()),
     };
-    let escape = |spot: Spot| match spot.c {
-        _ if spot.is_code() || spot.marks.contains(&Mark::Address) => Escape::None,
-        '\n' if spot.marks.contains(&Mark::Quote) => Escape::Instead("\n> "),
-        '#' if spot.starts_line() => Escape::Before("\\"),
+    let escape = |context: CharContext| match context.c {
+        _ if context.is_code() || context.marks.contains(&Mark::Address) => Escape::None,
+        '\n' if context.marks.contains(&Mark::Quote) => Escape::Instead("\n> "),
+        '#' if context.starts_line() => Escape::Before("\\"),
         '_' => Escape::Before("\\"),
         _ => Escape::None,
     };

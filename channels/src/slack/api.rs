@@ -6,9 +6,9 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::PLATFORM;
-use crate::config::{pasted, token};
-use crate::transport::{self, Answer, TIMEOUT};
-use crate::{ChannelConfig, Clients, Error};
+use crate::config::{header_safe, trimmed};
+use crate::transport::{self, HttpResponse, TIMEOUT};
+use crate::{Account, Clients, Error};
 
 const DEFAULT_URL: &str = "https://slack.com/api";
 /// The one method that takes the app's token.
@@ -19,13 +19,12 @@ pub(super) struct Api {
     pub url: String,
     pub token: SecretString,
     app_token: SecretString,
-    /// The config table, for errors to name.
     pub table: String,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Verdict {
+struct ApiStatus {
     ok: bool,
     error: String,
     /// The missing scope.
@@ -33,60 +32,60 @@ struct Verdict {
 }
 
 #[derive(Deserialize)]
-struct Opened {
+struct SocketUrl {
     url: String,
 }
 
 impl Api {
-    pub fn new(name: &str, config: &ChannelConfig, http: Clients) -> Result<Self, Error> {
-        let table = format!("channels.{name}");
+    pub fn new(account: &Account) -> Result<Self, Error> {
+        let (table, config, http) = (account.table(), account.config, account.http.clone());
         let secret = |key, value, prefix, what| {
             let wrong = || Error::Account(format!("set {table}.{key} to {what}, which begins with {prefix}"));
-            pasted(value).filter(|secret| secret.starts_with(prefix)).and_then(token).ok_or_else(wrong)
+            trimmed(value).filter(|secret| secret.starts_with(prefix)).and_then(header_safe).ok_or_else(wrong)
         };
         Ok(Self {
             token: secret("token", &config.token, "xoxb-", "the Bot User OAuth Token")?,
             app_token: secret("app_token", &config.app_token, "xapp-", "an app-level token with connections:write")?,
-            url: config.url(name, DEFAULT_URL)?,
+            url: account.api_url(DEFAULT_URL)?,
             http,
             table,
         })
     }
 
     pub async fn socket_url(&self) -> Result<String, Error> {
-        Ok(self.call::<Opened>(OPEN_SOCKET, json!({})).await?.url)
+        Ok(self.call::<SocketUrl>(OPEN_SOCKET, json!({})).await?.url)
     }
 
     pub async fn call<T: DeserializeOwned>(&self, method: &str, arguments: Value) -> Result<T, Error> {
         transport::read(PLATFORM, &self.exchange(method, arguments).await?.body)
     }
 
-    /// The arguments go as a form, which every method takes. Null ones are left out.
-    pub async fn exchange(&self, method: &str, arguments: Value) -> Result<Answer, Error> {
+    /// Sends the arguments as a form, which every method accepts. Null arguments are left out.
+    pub async fn exchange(&self, method: &str, arguments: Value) -> Result<HttpResponse, Error> {
         let given = arguments.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
         let form: Vec<_> = given
             .map(|(name, value)| (name, value.as_str().map_or_else(|| value.to_string(), str::to_owned)))
             .collect();
         let token = if method == OPEN_SOCKET { &self.app_token } else { &self.token };
         let request = self.http.calls.post(format!("{}/{method}", self.url)).bearer_auth(token.expose_secret());
-        let answer = transport::exchange(PLATFORM, request.form(&form), TIMEOUT).await?;
-        match serde_json::from_slice(&answer.body).unwrap_or_default() {
-            Verdict { ok: true, .. } => Ok(answer),
-            verdict => Err(self.classify(method, &answer, &verdict)),
+        let response = transport::exchange(PLATFORM, request.form(&form), TIMEOUT).await?;
+        match serde_json::from_slice(&response.body).unwrap_or_default() {
+            ApiStatus { ok: true, .. } => Ok(response),
+            status => Err(self.classify(method, &response, &status)),
         }
     }
 
-    pub fn lacks(&self, scope: &str) -> String {
+    pub fn missing_scope(&self, scope: &str) -> String {
         let table = &self.table;
-        format!("the Slack app of {table} lacks the scope {scope}; add it under OAuth & Permissions, and reinstall")
+        format!("the Slack app in {table} lacks the scope {scope}; add it under OAuth & Permissions, and reinstall")
     }
 
-    fn classify(&self, method: &str, answer: &Answer, verdict: &Verdict) -> Error {
-        let (Verdict { error, needed, .. }, table) = (verdict, &self.table);
+    fn classify(&self, method: &str, response: &HttpResponse, status: &ApiStatus) -> Error {
+        let (ApiStatus { error, needed, .. }, table) = (status, &self.table);
         let said = format!("Slack refused: {error:.100}");
         match error.as_str() {
-            "" => answer.failure(PLATFORM, table),
-            "ratelimited" | "rate_limited" => transport::rate_limited(answer.seconds("retry-after")),
+            "" => response.failure(PLATFORM, table),
+            "ratelimited" | "rate_limited" => transport::rate_limited(response.seconds("retry-after")),
             "fatal_error"
             | "internal_error"
             | "service_unavailable"
@@ -104,8 +103,8 @@ impl Api {
             | "not_allowed_token_type" => Error::Account(format!(
                 "{said}; install the app again, and set {table}.token to its Bot User OAuth Token"
             )),
-            "missing_scope" if method.starts_with("chat.") => Error::Account(self.lacks(needed)),
-            "missing_scope" => Error::Refused(self.lacks(needed)),
+            "missing_scope" if method.starts_with("chat.") => Error::Account(self.missing_scope(needed)),
+            "missing_scope" => Error::Refused(self.missing_scope(needed)),
             "invalid_blocks" | "msg_blocks_too_long" => Error::BadMarkup(said),
             "not_in_channel" | "channel_not_found" => Error::Refused(format!("{said}; invite the bot to the channel")),
             _ => Error::Refused(said),

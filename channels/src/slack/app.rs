@@ -1,14 +1,14 @@
-//! The Slack app: what it must be granted, and who it is.
+//! The Slack app's manifest, scopes and identity.
 
 use serde::Deserialize;
 use serde_json::json;
 
 use super::PLATFORM;
 use super::api::Api;
-use crate::transport::{self, Answer};
+use crate::transport::{self, HttpResponse};
 use crate::{Error, MissingPermission};
 
-/// Without these a private chat cannot work. Any other is missed when it is needed.
+/// A private chat cannot work without these scopes. A missing other one is reported when it is needed.
 const ESSENTIAL_SCOPES: [&str; 2] = ["chat:write", "im:history"];
 const OTHER_SCOPES: [&str; 12] = [
     "app_mentions:read",
@@ -52,17 +52,17 @@ pub fn manifest() -> String {
 pub(super) async fn missing_permissions(api: &Api) -> Result<Vec<MissingPermission>, Error> {
     let missing = missing(&api.exchange("auth.test", json!({})).await?, &OTHER_SCOPES);
     let lack = || format!("the app lacks {}", missing.join(", "));
-    let fix = "add what it lacks under OAuth & Permissions, and reinstall the app";
-    Ok(Vec::from_iter((!missing.is_empty()).then(|| MissingPermission::partial(lack(), fix))))
+    let fix = "add the missing scopes under OAuth & Permissions, and reinstall the app";
+    Ok(Vec::from_iter((!missing.is_empty()).then(|| MissingPermission::warning(lack(), fix))))
 }
 
-/// Every answer lists the token's scopes, unless a proxy has dropped the header.
-fn missing(answer: &Answer, scopes: &[&'static str]) -> Vec<&'static str> {
-    let Some(granted) = answer.header("x-oauth-scopes") else { return Vec::new() };
+/// Every response lists the token's scopes, unless a proxy has dropped the header.
+fn missing(response: &HttpResponse, scopes: &[&'static str]) -> Vec<&'static str> {
+    let Some(granted) = response.header("x-oauth-scopes") else { return Vec::new() };
     scopes.iter().copied().filter(|scope| !granted.split(',').any(|it| it.trim() == *scope)).collect()
 }
 
-/// The bot itself.
+/// The bot's own user.
 #[derive(Deserialize)]
 pub(super) struct Me {
     pub user_id: String,
@@ -70,12 +70,12 @@ pub(super) struct Me {
 }
 
 impl Me {
-    pub async fn ask(api: &Api) -> Result<Self, Error> {
-        let answer = api.exchange("auth.test", json!({})).await?;
-        if let Some(scope) = missing(&answer, &ESSENTIAL_SCOPES).first() {
-            return Err(Error::Account(api.lacks(scope)));
+    pub async fn fetch(api: &Api) -> Result<Self, Error> {
+        let response = api.exchange("auth.test", json!({})).await?;
+        if let Some(scope) = missing(&response, &ESSENTIAL_SCOPES).first() {
+            return Err(Error::Account(api.missing_scope(scope)));
         }
-        transport::read(PLATFORM, &answer.body)
+        transport::read(PLATFORM, &response.body)
     }
 
     pub fn handle(&self) -> String {

@@ -1,13 +1,13 @@
-//! A conversation's history: what was missed, and whether a message of ours has arrived.
+//! Reads a conversation's history, to find missed messages and to check whether one of ours has arrived.
 
 use serde::Deserialize;
 use serde_json::json;
 
-use super::listen::Identified;
+use super::listen::WithId;
 use super::message::Message;
 use super::{Slack, is_group};
-use crate::backfill::{self, History, MAX_PAGES, Micros, Page};
-use crate::memo::unless_refused;
+use crate::backfill::{self, History, MAX_CHAT_PAGES, Micros, Page};
+use crate::cache::default_if_refused;
 use crate::{Address, Attempt, Chat, Error, MAX_KNOWN_CHATS};
 
 const PAGE_SIZE: usize = 100;
@@ -16,7 +16,7 @@ const PAGE_SIZE: usize = 100;
 #[serde(default)]
 struct Listing {
     messages: Vec<Message>,
-    channels: Vec<Identified>,
+    channels: Vec<WithId>,
     response_metadata: Paging,
 }
 
@@ -39,20 +39,19 @@ impl History for Slack {
         let types = "im,mpim,private_channel,public_channel";
         let arguments = json!({"types": types, "exclude_archived": true, "limit": MAX_KNOWN_CHATS});
         let Listing { channels, .. } = self.api.call("users.conversations", arguments).await?;
-        let chat =
-            |Identified { id }| Chat { in_group: is_group(&id), at: Address { chat: id, thread: String::new() } };
+        let chat = |WithId { id }| Chat { in_group: is_group(&id), at: Address { chat: id, thread: String::new() } };
         Ok(channels.into_iter().map(chat).collect())
     }
 
     async fn page(&self, chat: &Chat, since: Micros, page: Option<&str>) -> Result<Page, Error> {
-        let (me, (messages, next)) = (self.me().await?, self.following(&chat.at, since, page).await?);
+        let (me, (messages, next)) = (self.me().await?, self.messages_after(&chat.at, since, page).await?);
         let mut page = Page { next, ..Page::default() };
         for message in messages {
             if message.reply_count > 0 && chat.at.thread.is_empty() {
                 page.threads.push(message.ts.clone());
             }
             if message.is_from_a_person(me) {
-                page.heard.push(self.hear(&message, &chat.at.chat, me).await?);
+                page.events.push(self.convert(&message, &chat.at.chat, me).await?);
             }
         }
         Ok(page)
@@ -60,23 +59,23 @@ impl History for Slack {
 }
 
 impl Slack {
-    /// The first message of ours that `attempt` could have made and that `is_it`.
+    /// Finds the first message of ours that `attempt` could have sent and that `matches` accepts.
     pub(super) async fn earlier_attempt(
         &self,
         to: &Address,
         attempt: &Attempt<'_>,
-        is_it: &(dyn Fn(&Message) -> bool + Sync),
+        matches: &(dyn Fn(&Message) -> bool + Sync),
     ) -> Result<Option<Message>, Error> {
         if !attempt.maybe_sent {
             return Ok(None);
         }
         let after = attempt.after.and_then(|id| id.split(' ').next()).unwrap_or(&to.thread);
         let (me, since, mut page) = (self.me().await?, backfill::earliest(attempt, Some(time_of(after))), None);
-        for _ in 0..MAX_PAGES {
-            let (messages, next) = unless_refused(self.following(to, since, page.as_deref()).await)?;
+        for _ in 0..MAX_CHAT_PAGES {
+            let (messages, next) = default_if_refused(self.messages_after(to, since, page.as_deref()).await)?;
             let mut ours =
-                messages.into_iter().filter(|it| it.user == me.user_id && it.is_words() && it.ts != to.thread);
-            match (ours.find(is_it), next) {
+                messages.into_iter().filter(|it| it.user == me.user_id && it.is_regular() && it.ts != to.thread);
+            match (ours.find(matches), next) {
                 (None, Some(next)) => page = Some(next),
                 (found, _) => return Ok(found),
             }
@@ -90,8 +89,8 @@ impl Slack {
         Ok(messages.into_iter().find(|message| message.ts == thread))
     }
 
-    /// A page of the messages after `since`, and the next page's cursor.
-    async fn following(
+    /// Returns a page of the messages after `since`, and the next page's cursor.
+    async fn messages_after(
         &self,
         at: &Address,
         since: Micros,

@@ -13,12 +13,12 @@ use super::app::Me;
 use super::history::time_of;
 use super::message::Message;
 use super::{PLATFORM, Slack, is_group};
-use crate::backfill::{Backfill, Heard};
+use crate::backfill::{Backfill, TimedEvent};
 use crate::socket::{self, Frame, Socket};
 use crate::{Address, Author, Body, Chat, Error, Event, Sink, transport};
 
 /// Slack pings several times a minute.
-const PATIENCE: Duration = Duration::from_secs(60);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
 const BETWEEN_CONNECTIONS: Duration = Duration::from_secs(1);
 
 #[derive(Default, Deserialize)]
@@ -37,7 +37,7 @@ enum Payload {
 }
 
 #[derive(Deserialize)]
-struct Carrying<T> {
+struct Wrapper<T> {
     payload: T,
 }
 
@@ -59,15 +59,15 @@ struct SlashCommand {
 #[serde(default)]
 struct Press {
     trigger_id: String,
-    channel: Identified,
-    user: Identified,
+    channel: WithId,
+    user: WithId,
     message: Message,
     actions: Vec<Action>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(super) struct Identified {
+pub(super) struct WithId {
     pub id: String,
 }
 
@@ -77,19 +77,19 @@ struct Action {
 }
 
 impl Payload {
-    /// `None` for a kind of envelope that holds nothing for us.
+    /// Returns `None` for a kind of envelope that we do not use.
     fn read(kind: &str, json: &[u8]) -> Option<Result<Self, Error>> {
         Some(match kind {
-            "events_api" => transport::read(PLATFORM, json).map(|Carrying { payload: Callback { event } }| Said(event)),
-            "slash_commands" => transport::read(PLATFORM, json).map(|Carrying { payload }| Commanded(payload)),
-            "interactive" => transport::read(PLATFORM, json).map(|Carrying { payload }| Pressed(payload)),
+            "events_api" => transport::read(PLATFORM, json).map(|Wrapper { payload: Callback { event } }| Said(event)),
+            "slash_commands" => transport::read(PLATFORM, json).map(|Wrapper { payload }| Commanded(payload)),
+            "interactive" => transport::read(PLATFORM, json).map(|Wrapper { payload }| Pressed(payload)),
             _ => return None,
         })
     }
 }
 
 impl Slack {
-    pub(super) async fn follow(&self, me: &Me, cursor: Option<String>, sink: &dyn Sink) -> Result<Infallible, Error> {
+    pub(super) async fn receive(&self, me: &Me, cursor: Option<String>, sink: &dyn Sink) -> Result<Infallible, Error> {
         let mut backfill = Backfill::new(self, sink, &me.user_id, cursor);
         let (mut opened, mut socket) = (Instant::now(), self.open().await?);
         backfill.begin().await?;
@@ -110,7 +110,7 @@ impl Slack {
                 if reason != "warning" {
                     backfill.begin().await?;
                 }
-            } else if self.take(&kind, text.as_bytes(), me, &mut backfill).await?
+            } else if self.handle_envelope(&kind, text.as_bytes(), me, &mut backfill).await?
                 && let Some(id) = envelope_id
             {
                 socket.send(json!({"envelope_id": id}).to_string()).await?;
@@ -121,30 +121,36 @@ impl Slack {
     /// Returns once Slack has said hello.
     async fn open(&self) -> Result<Socket, Error> {
         let url = self.api.socket_url().await?;
-        let mut socket = socket::connect(PLATFORM, &self.api.http, &url, PATIENCE).await?.opened(PLATFORM)?;
+        let mut socket = socket::connect(PLATFORM, &self.api.http, &url, IDLE_TIMEOUT).await?.opened(PLATFORM)?;
         let first = text_of(socket.next().await?)?.unwrap_or_default();
         let Envelope { kind, reason, .. } = transport::read(PLATFORM, first.as_bytes())?;
         self.check_reason(&reason)?;
-        if kind == "hello" { Ok(socket) } else { Err(Error::Unavailable(format!("Slack said no hello: {reason}"))) }
+        if kind == "hello" { Ok(socket) } else { Err(Error::Unavailable(format!("Slack did not say hello: {reason}"))) }
     }
 
     fn check_reason(&self, reason: &str) -> Result<(), Error> {
         match reason {
             "link_disabled" => {
-                Err(Error::Account(format!("turn Socket Mode on for the Slack app of {}", self.api.table)))
+                Err(Error::Account(format!("turn Socket Mode on for the Slack app in {}", self.api.table)))
             }
             _ => Ok(()),
         }
     }
 
-    /// Whether the envelope is done with.
-    async fn take(&self, kind: &str, json: &[u8], me: &Me, backfill: &mut Backfill<'_, Self>) -> Result<bool, Error> {
+    /// Returns whether the envelope may be acknowledged.
+    async fn handle_envelope(
+        &self,
+        kind: &str,
+        json: &[u8],
+        me: &Me,
+        backfill: &mut Backfill<'_, Self>,
+    ) -> Result<bool, Error> {
         let Some(read) = Payload::read(kind, json) else { return Ok(true) };
         let (trigger, user, at, command) = match read {
-            Ok(Said(message)) => return self.take_message(message, me, backfill).await,
+            Ok(Said(message)) => return self.handle_message(message, me, backfill).await,
             Ok(Commanded(SlashCommand { trigger_id, channel_id, user_id, text })) => {
                 self.learn_names(&text, me).await;
-                let words = self.words(&text, me).0;
+                let words = self.plain_text(&text, me).0;
                 let name = Some(words.trim().trim_start_matches('/')).filter(|name| !name.is_empty()).unwrap_or("help");
                 (trigger_id, user_id, Address { chat: channel_id, thread: String::new() }, format!("/{name}"))
             }
@@ -154,7 +160,7 @@ impl Slack {
                 (trigger_id, user.id, Address { chat: channel.id, thread }, command)
             }
             Err(error) => {
-                warn!("an envelope is skipped: {error}");
+                warn!("skipping an envelope: {error}");
                 return Ok(true);
             }
         };
@@ -168,22 +174,27 @@ impl Slack {
             sent_at: None,
             body: Body::text(command),
         };
-        backfill.hear(Heard { time: 0, event }).await.map(|()| true)
+        backfill.store_live(TimedEvent { time: 0, event }).await.map(|()| true)
     }
 
-    async fn take_message(&self, message: Message, me: &Me, backfill: &mut Backfill<'_, Self>) -> Result<bool, Error> {
-        // The socket has a token of its own, and would stay open.
+    async fn handle_message(
+        &self,
+        message: Message,
+        me: &Me,
+        backfill: &mut Backfill<'_, Self>,
+    ) -> Result<bool, Error> {
+        // The socket has its own token and would stay open, so the bot's token is checked here.
         if message.kind == "tokens_revoked" {
-            return Me::ask(&self.api).await.map(|_| true);
+            return Me::fetch(&self.api).await.map(|_| true);
         }
         if !message.is_from_a_person(me) {
             return Ok(true);
         }
-        match self.hear(&message, &message.channel, me).await {
-            Ok(heard) => backfill.hear(heard).await.map(|()| true),
+        match self.convert(&message, &message.channel, me).await {
+            Ok(event) => backfill.store_live(event).await.map(|()| true),
             Err(error) => {
                 let at = Address { chat: message.channel.clone(), thread: message.thread().unwrap_or_default().into() };
-                backfill.put_off(Chat { in_group: is_group(&at.chat), at }, time_of(&message.ts), error).map(|()| false)
+                backfill.defer(Chat { in_group: is_group(&at.chat), at }, time_of(&message.ts), error).map(|()| false)
             }
         }
     }

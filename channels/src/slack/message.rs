@@ -1,4 +1,4 @@
-//! Messages as events.
+//! Converts messages to events.
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -6,19 +6,19 @@ use serde_json::{Value, json};
 
 use super::app::Me;
 use super::{Slack, history, is_group};
-use crate::backfill::Heard;
+use crate::backfill::TimedEvent;
 use crate::incoming::{Content, Mentions, Parent, rewrite_tokens};
 use crate::{Address, Attachment, Author, Error, Event};
 
-/// Each costs a call the first time.
+/// Each name costs an API call the first time.
 const MAX_NAMES_LOOKED_UP: usize = 5;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(super) struct Message {
-    /// Only events name it.
+    /// Only live events have this field.
     pub channel: String,
-    /// Its id within the channel, and its time.
+    /// The message's id within the channel, which is also its time.
     pub ts: String,
     pub user: String,
     pub files: Vec<File>,
@@ -51,13 +51,13 @@ struct Preview {
 }
 
 impl Message {
-    /// The thread that it is a reply in.
+    /// Returns the thread that the message is a reply in.
     pub fn thread(&self) -> Option<&str> {
         self.thread_ts.as_deref().filter(|root| *root != self.ts)
     }
 
-    /// And no edit, join or the like.
-    pub fn is_words(&self) -> bool {
+    /// Whether it is a message that someone wrote, as opposed to a notice such as an edit or a join.
+    pub fn is_regular(&self) -> bool {
         matches!(&*self.kind, "message" | "app_mention")
             && matches!(&*self.subtype, "" | "file_share" | "thread_broadcast" | "me_message")
     }
@@ -68,13 +68,13 @@ impl Message {
     }
 
     pub fn is_from_a_person(&self, me: &Me) -> bool {
-        self.is_words() && self.bot_id.is_none() && !["", "USLACKBOT", &me.user_id].contains(&&*self.user)
+        self.is_regular() && self.bot_id.is_none() && !["", "USLACKBOT", &me.user_id].contains(&&*self.user)
     }
 }
 
 impl Slack {
     /// A message in a channel is answered in a thread under it, which is a conversation of its own.
-    pub(super) async fn hear(&self, message: &Message, channel: &str, me: &Me) -> Result<Heard, Error> {
+    pub(super) async fn convert(&self, message: &Message, channel: &str, me: &Me) -> Result<TimedEvent, Error> {
         let (in_group, content) = (is_group(channel), self.read(message, me).await);
         let root = match message.thread() {
             Some(thread) => self.root(channel, thread, me).await?,
@@ -86,13 +86,13 @@ impl Slack {
             key: format!("slack:{}:{channel}:{}", me.user_id, message.ts),
             at: Address { chat: channel.to_owned(), thread: thread.to_owned() },
             in_group,
-            addressed: !in_group || content.mentions.us || root.draws_us_in(true, content.mentions),
+            addressed: !in_group || content.mentions.us || root.addresses_bot(true, content.mentions),
             author: Author { id: message.user.clone(), name: self.name(&message.user).await, is_bot: false },
             message_id: Some(message.ts.clone()),
             sent_at: None,
             body: content.into_body(root.quote(true, &message.user), &me.handle()),
         };
-        Ok(Heard { time: history::time_of(&message.ts), event })
+        Ok(TimedEvent { time: history::time_of(&message.ts), event })
     }
 
     async fn read(&self, message: &Message, me: &Me) -> Content {
@@ -103,7 +103,7 @@ impl Slack {
     }
 
     fn content(&self, message: &Message, me: &Me) -> Content {
-        let (mut text, mentions) = self.words(&message.text, me);
+        let (mut text, mentions) = self.plain_text(&message.text, me);
         // Slack keeps a leading slash for itself, and has no slash commands in threads.
         if let Some(command) = text.trim_start().strip_prefix('!')
             && let Some(name) = command.split_whitespace().next().filter(|name| command.starts_with(name))
@@ -112,7 +112,7 @@ impl Slack {
             text = format!("/{command}");
         }
         for share in message.shares() {
-            text = text + "\n" + &self.words(share, me).0;
+            text = text + "\n" + &self.plain_text(share, me).0;
         }
         let attach = |file: &File| Attachment {
             reference: file.id.clone(),
@@ -121,7 +121,7 @@ impl Slack {
             is_voice: file.subtype == "slack_audio",
         };
         let attachments = message.files.iter().map(attach).collect();
-        Content { text, mentions, forwarded: message.shares().next().is_some(), attachments, unread: None }
+        Content { text, mentions, forwarded: message.shares().next().is_some(), attachments, unsupported: None }
     }
 
     pub(super) async fn learn_names(&self, text: &str, me: &Me) {
@@ -131,8 +131,8 @@ impl Slack {
         }
     }
 
-    /// Takes our mention out, and writes in the names that we know and the addresses that links hide.
-    pub(super) fn words(&self, text: &str, me: &Me) -> (String, Mentions) {
+    /// Removes the bot's mention, and spells out known names and the URLs behind links.
+    pub(super) fn plain_text(&self, text: &str, me: &Me) -> (String, Mentions) {
         let mut mentions = Mentions::default();
         let words = rewrite_tokens(text, |token| {
             let (target, label) = token.split_once('|').unwrap_or((token, ""));
@@ -143,7 +143,7 @@ impl Slack {
                 }
                 ("@", id) => {
                     mentions.others = true;
-                    format!("@{}", self.names.known_name(id))
+                    format!("@{}", self.user_names.known_name(id))
                 }
                 ("!", name) if label.is_empty() => format!("@{name}"),
                 _ if label.is_empty() => target.to_owned(),
@@ -163,24 +163,24 @@ impl Slack {
     }
 
     pub(super) async fn name(&self, user: &str) -> String {
-        let ask = async {
+        let fetch = async {
             let info: Value = self.api.call("users.info", json!({"user": user})).await?;
             let names = ["display_name", "real_name"].map(|field| info["user"]["profile"][field].as_str());
             Ok(names.into_iter().flatten().find(|name| !name.is_empty()).unwrap_or_default().to_owned())
         };
-        self.names.name_or_id(user, ask).await
+        self.user_names.name_or_id(user, fetch).await
     }
 
     async fn root(&self, channel: &str, thread: &str, me: &Me) -> Result<Parent, Error> {
-        let ask = async {
+        let fetch = async {
             let Some(root) = self.first_of_thread(channel, thread).await? else { return Ok(Parent::default()) };
             let Content { text, mentions, forwarded, .. } = self.read(&root, me).await;
             let is_ours = root.user == me.user_id;
-            // Forwarded words are not their sender's own.
+            // The sender of a forwarded message did not write it.
             let author = if forwarded { String::new() } else { root.user };
             Ok(Parent { text: text.trim().to_owned(), author, is_ours, mentions_us: mentions.us }.into_root())
         };
-        self.roots.get_or(&format!("{channel} {thread}"), ask).await
+        self.roots.get_or_fetch(&format!("{channel} {thread}"), fetch).await
     }
 }
 
@@ -189,8 +189,8 @@ fn fuzz_a_message_calls_us_only_by_its_senders_own_mention() {
     let config = serde_json::from_value(json!({"token": "xoxb-1", "app_token": "xapp-1"})).unwrap();
     let client = reqwest::Client::builder().tls_built_in_root_certs(false).build().unwrap();
     let commands = &[crate::Command { name: "new", description: "" }];
-    let slack =
-        Slack::new("slack", &config, crate::Clients { calls: client.clone(), sockets: client }, commands).unwrap();
+    let http = crate::Clients { calls: client.clone(), sockets: client };
+    let slack = Slack::new(&crate::Account { name: "slack", config: &config, http, commands }).unwrap();
     let me: Me = serde_json::from_value(json!({"user_id": "U7", "user": "bot"})).unwrap();
     let sample = |text| {
         json!({

@@ -9,9 +9,9 @@ mod listen;
 mod message;
 mod mrkdwn;
 mod send;
-pub(crate) mod setup;
 
 use std::convert::Infallible;
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -20,42 +20,54 @@ use tokio::sync::OnceCell;
 use self::api::Api;
 use self::app::Me;
 pub use self::app::manifest;
+use crate::cache::Cache;
 use crate::incoming::Parent;
-use crate::memo::Memo;
 use crate::{
-    Address, Channel, ChannelConfig, Chunk, Clients, Command, Drafts, Error, Files, MissingPermission, Outgoing, Pace,
-    Sink,
+    Account, Address, Channel, Chunk, Command, Credential, Drafts, Error, Files, MissingPermission, Outgoing, Pace,
+    Platform, Sink,
 };
 
-const PLATFORM: &str = "Slack";
+const PLATFORM: &str = SLACK.title;
+
+pub const SLACK: Platform = Platform {
+    name: "slack",
+    title: "Slack",
+    credentials: &[
+        Credential { key: "token", variable: "BOT_TOKEN", label: "Bot token" },
+        Credential { key: "app_token", variable: "APP_TOKEN", label: "App-level token" },
+    ],
+    guide,
+    first_chat: |bot, _| format!("Open a direct message with {bot} in Slack"),
+    is_user_id: |id| id.starts_with(['U', 'W']) && id.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit()),
+    open: |account| Ok(Arc::new(Slack::new(account)?)),
+};
 
 pub(crate) struct Slack {
     api: Api,
     commands: &'static [Command],
     pacing: bool,
     me: OnceCell<Me>,
-    /// By user.
-    names: Memo<String>,
-    /// By channel and thread.
-    roots: Memo<Parent>,
+    user_names: Cache<String>,
+    /// Each thread's first message, keyed by channel and thread.
+    roots: Cache<Parent>,
 }
 
 impl Slack {
-    pub fn new(name: &str, config: &ChannelConfig, http: Clients, commands: &'static [Command]) -> Result<Self, Error> {
-        let (api, pacing) = (Api::new(name, config, http)?, config.pacing);
-        Ok(Self { api, commands, pacing, me: OnceCell::new(), names: Memo::default(), roots: Memo::default() })
+    pub fn new(account: &Account) -> Result<Self, Error> {
+        let (api, commands, pacing) = (Api::new(account)?, account.commands, account.config.pacing);
+        Ok(Self { api, commands, pacing, me: OnceCell::new(), user_names: Cache::default(), roots: Cache::default() })
     }
 
     async fn me(&self) -> Result<&Me, Error> {
-        self.me.get_or_try_init(|| Me::ask(&self.api)).await
+        self.me.get_or_try_init(|| Me::fetch(&self.api)).await
     }
 }
 
 #[async_trait]
 impl Channel for Slack {
     async fn listen(&self, cursor: Option<String>, sink: &dyn Sink) -> Result<Infallible, Error> {
-        // Asked each time, because the socket has a token of its own and opens without the bot's.
-        self.follow(&Me::ask(&self.api).await?, cursor, sink).await
+        // The bot's token is checked each time, because the socket has its own token and would open without it.
+        self.receive(&Me::fetch(&self.api).await?, cursor, sink).await
     }
 
     async fn identify(&self) -> Result<String, Error> {
@@ -83,7 +95,7 @@ impl Channel for Slack {
         Some(self)
     }
 
-    /// One message a second in a channel, and several hundred a minute in all.
+    /// Slack allows one message a second in a channel, and several hundred a minute in all.
     fn pace(&self, _to: &Address) -> Pace {
         let pace = Pace { within_chat: Duration::from_secs(1), within_account: Duration::from_millis(200) };
         if self.pacing { pace } else { Pace::default() }
@@ -93,4 +105,13 @@ impl Channel for Slack {
 /// A direct message among several people is a group too.
 fn is_group(channel: &str) -> bool {
     !channel.starts_with('D')
+}
+
+fn guide() -> String {
+    format!(
+        "1. At https://api.slack.com/apps, choose Create New App, From a manifest, and paste this:\n\n{}\n\n\
+         2. Under Install App, install it and copy the Bot User OAuth Token (xoxb-).\n\
+         3. Under Basic Information, make an App-Level Token with the scope connections:write (xapp-).",
+        manifest()
+    )
 }

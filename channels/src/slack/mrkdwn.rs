@@ -2,13 +2,13 @@
 //! lets a delimiter work within a word, and soft hyphens keep one from working.
 
 use crate::Chunk;
-use crate::markup::fenced::enclosable;
-use crate::markup::{self, Dialect, Escape, Mark, Spot};
+use crate::markup::fenced::escape_url;
+use crate::markup::{self, CharContext, Dialect, Escape, Mark};
 
 const BOUNDARY: char = '\u{200b}';
 
 const MRKDWN: Dialect = Dialect {
-    // The most that a block with buttons under it holds.
+    // A block that has buttons under it holds no more than this.
     max_units: 3000,
     max_size: 3000,
     size: char::len_utf16,
@@ -34,27 +34,27 @@ fn tags(mark: &Mark) -> (String, String) {
         Mark::Quote => ("> ".into(), String::new()),
         Mark::Address => ("<".into(), ">".into()),
         Mark::Block(_) => ("```\n".into(), "\n```".into()),
-        Mark::Link(address) => (format!("<{}|", enclosable(address).replace('&', "&amp;")), ">".into()),
+        Mark::Link(address) => (format!("<{}|", escape_url(address).replace('&', "&amp;")), ">".into()),
     }
 }
 
-fn escape(spot: Spot) -> Escape {
-    let is_between = |holds: fn(char) -> bool| spot.before.ends_with(holds) && spot.after.starts_with(holds);
+fn escape(context: CharContext) -> Escape {
+    let is_between = |holds: fn(char) -> bool| context.before.ends_with(holds) && context.after.starts_with(holds);
     let is_harmless = || {
-        spot.marks.is_empty()
-            && !spot.is_beside_a_tag
+        context.marks.is_empty()
+            && !context.is_beside_a_tag
             && (is_between(|c| c.is_ascii_alphanumeric()) || is_between(|c| c == ' '))
     };
-    match spot.c {
+    match context.c {
         '&' => Escape::Instead("&amp;"),
         '<' => Escape::Instead("&lt;"),
-        '>' if spot.starts_line() && !spot.is_code() => Escape::Instead("\u{ad}&gt;"),
+        '>' if context.starts_line() && !context.is_code() => Escape::Instead("\u{ad}&gt;"),
         '>' => Escape::Instead("&gt;"),
         // Nothing keeps a backtick from ending inline code, so it becomes its look-alike.
-        '`' if !matches!(spot.marks.last(), Some(Mark::Block(_))) && spot.is_code() => Escape::Instead("\u{2cb}"),
-        '`' if spot.is_code() && spot.before.ends_with("``") => Escape::Before("\u{ad}"),
-        _ if spot.is_code() || spot.marks.contains(&Mark::Address) => Escape::None,
-        '\n' if spot.marks.contains(&Mark::Quote) => Escape::Instead("\n> "),
+        '`' if !matches!(context.marks.last(), Some(Mark::Block(_))) && context.is_code() => Escape::Instead("\u{2cb}"),
+        '`' if context.is_code() && context.before.ends_with("``") => Escape::Before("\u{ad}"),
+        _ if context.is_code() || context.marks.contains(&Mark::Address) => Escape::None,
+        '\n' if context.marks.contains(&Mark::Quote) => Escape::Instead("\n> "),
         '`' => Escape::Instead("\u{ad}`\u{ad}"),
         '*' | '_' | '~' if is_harmless() => Escape::None,
         '*' => Escape::Instead("\u{ad}*\u{ad}"),
@@ -64,7 +64,7 @@ fn escape(spot: Spot) -> Escape {
     }
 }
 
-/// Most delimiters stand beside a space or a stop already, and what is copied from there should be clean.
+/// Drops zero-width spaces next to spaces and punctuation, where they are not needed, so that copied text is clean.
 fn without_needless_boundaries(markup: &str) -> String {
     let is_break = |c: char| c.is_whitespace() || ".,:;!?()".contains(c);
     let is_delimiter = |c: char| "*_~`".contains(c);

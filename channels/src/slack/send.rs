@@ -1,5 +1,5 @@
-//! Messages out, and drafts, which are messages that are edited. Slack's own streams only append, so they could neither
-//! take back a failed attempt nor replace a line of progress.
+//! Sends messages and drafts. A draft is a message that gets edited. Slack's own streams only append, so they could
+//! neither take back a failed attempt nor replace a line of progress.
 
 use std::time::Duration;
 
@@ -22,10 +22,8 @@ pub(super) fn thread_of(to: &Address) -> Option<SlackTs> {
     (!to.thread.is_empty()).then(|| to.thread.as_str().into())
 }
 
-/// With anything else Slack would make a ping of `@here`.
-fn no_parsing() -> String {
-    "none".into()
-}
+/// With any other parse mode, Slack would turn `@here` into a ping.
+const NO_PARSE: &str = "none";
 
 fn blocks(text: &str, buttons: &[Button]) -> serde_json::Value {
     let button = |(index, Button { label, command }): (usize, &Button)| {
@@ -40,21 +38,21 @@ fn blocks(text: &str, buttons: &[Button]) -> serde_json::Value {
 
 #[async_trait]
 impl Drafts for Slack {
-    /// Fifty edits a minute in a workspace.
+    /// Slack allows fifty edits a minute in a workspace.
     fn style(&self, _to: &Address) -> DraftStyle {
         let within_account = Duration::from_millis(if self.pacing { 1400 } else { 0 });
         let pace = Pace { within_chat: within_account.max(Duration::from_millis(500)), within_account };
         DraftStyle { pace, placeholder: true, fleeting: false }
     }
 
-    /// Slack refuses no markup, only blocks, so the plain form is the same text without buttons.
+    /// Slack may reject blocks but never markup, so the plain form is the same text without buttons.
     async fn post(&self, message: &Outgoing<'_>) -> Result<String, Error> {
         let Outgoing { to, chunk, attempt, buttons, .. } = *message;
         // Where Slack has dropped the metadata, it is enough that the message follows our last.
-        let is_it = |ours: &Message| {
+        let matches = |ours: &Message| {
             ours.files.is_empty() && ours.metadata["event_payload"]["key"].as_str().is_none_or(|key| key == attempt.key)
         };
-        if let Some(found) = self.earlier_attempt(to, &attempt, &is_it).await? {
+        if let Some(found) = self.earlier_attempt(to, &attempt, &matches).await? {
             return Ok(found.ts);
         }
         let event_payload = Some([("key".to_owned(), attempt.key.to_owned())].into());
@@ -62,7 +60,7 @@ impl Drafts for Slack {
         let content = SlackMessageContent::new().with_text(chunk.markup.clone()).with_metadata(metadata);
         let request =
             SlackApiChatPostMessageRequest::new(to.chat.as_str().into(), content).opt_thread_ts(thread_of(to));
-        let mut request = json!(request.with_parse(no_parsing()).with_unfurl_links(false).with_unfurl_media(false));
+        let mut request = json!(request.with_parse(NO_PARSE.into()).with_unfurl_links(false).with_unfurl_media(false));
         if !buttons.is_empty() && !message.plain {
             request["blocks"] = blocks(&chunk.markup, buttons);
         }
@@ -72,11 +70,7 @@ impl Drafts for Slack {
     async fn edit(&self, to: &Address, id: &str, chunk: &Chunk) -> Result<(), Error> {
         let content = SlackMessageContent::new().with_text(chunk.markup.clone());
         let request = SlackApiChatUpdateRequest::new(to.chat.as_str().into(), content, id.into());
-        self.api.exchange("chat.update", json!(request.with_parse(no_parsing()))).await.map(drop)
-    }
-
-    async fn finish(&self, id: &str, message: &Outgoing<'_>) -> Result<(), Error> {
-        self.edit(message.to, id, message.chunk).await
+        self.api.exchange("chat.update", json!(request.with_parse(NO_PARSE.into()))).await.map(drop)
     }
 
     async fn remove(&self, to: &Address, id: &str) -> Result<(), Error> {

@@ -10,11 +10,11 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 use teloxide_core::requests::Payload;
 
-use crate::config::pasted;
-use crate::transport::{self, Answer, TIMEOUT, UPLOAD_TIMEOUT};
-use crate::{ChannelConfig, Download, Error};
+use crate::config::trimmed;
+use crate::transport::{self, HttpResponse, TIMEOUT, UPLOAD_TIMEOUT};
+use crate::{Account, Download, Error};
 
-const PLATFORM: &str = "Telegram";
+const PLATFORM: &str = super::TELEGRAM.title;
 const DEFAULT_URL: &str = "https://api.telegram.org";
 
 #[derive(Clone)]
@@ -22,11 +22,10 @@ pub(super) struct Api {
     http: reqwest::Client,
     url: String,
     token: SecretString,
-    /// The config table, for errors to name.
     pub table: String,
 }
 
-/// The code is Telegram's own; `None` if the answer was not Telegram's.
+/// The code is Telegram's `error_code`, or `None` if the response did not come from Telegram.
 pub(super) type Failure = transport::Failure<Option<u16>>;
 
 #[derive(Deserialize)]
@@ -35,7 +34,7 @@ struct Success<T> {
 }
 
 #[derive(Default, Deserialize)]
-struct Refusal {
+struct ErrorBody {
     error_code: Option<u16>,
     description: Option<String>,
     #[serde(default)]
@@ -49,22 +48,22 @@ struct Parameters {
 }
 
 impl Api {
-    pub fn new(name: &str, config: &ChannelConfig, http: reqwest::Client) -> Result<Self, Error> {
-        let table = format!("channels.{name}");
+    pub fn new(account: &Account) -> Result<Self, Error> {
+        let (table, config, http) = (account.table(), account.config, account.http.calls.clone());
         let is_token = |token: &&str| token.chars().all(|c| c.is_ascii_alphanumeric() || ":_-".contains(c));
-        let token = pasted(&config.token).filter(is_token).ok_or_else(|| {
+        let token = trimmed(&config.token).filter(is_token).ok_or_else(|| {
             Error::Account(format!("set {table}.token to the token that @BotFather gave you, such as 123456:ABC-def"))
         })?;
-        Ok(Self { http, url: config.url(name, DEFAULT_URL)?, token: token.into(), table })
+        Ok(Self { http, url: account.api_url(DEFAULT_URL)?, token: token.into(), table })
     }
 
-    /// Makes a call whose result is of no use to us.
+    /// Makes a call and ignores its result.
     pub async fn run<P: Payload + Serialize>(&self, payload: &P) -> Result<(), Failure> {
         self.call(payload).await.map(|IgnoredAny| ())
     }
 
     pub async fn call<P: Payload + Serialize, T: DeserializeOwned>(&self, payload: &P) -> Result<T, Failure> {
-        // Telegram ignores the case of a method's name, but its documents, and so its proxies, begin in lower case.
+        // Telegram ignores the case of a method's name, but proxies expect the documented one, which starts lower-case.
         let (initial, rest) = P::NAME.split_at(1);
         let request = self.post(&format!("{}{rest}", initial.to_ascii_lowercase()));
         self.result(request.json(payload), TIMEOUT + payload.timeout_hint().unwrap_or_default()).await
@@ -75,7 +74,7 @@ impl Api {
         self.result(self.post(method).multipart(form), UPLOAD_TIMEOUT).await.map(|IgnoredAny| ())
     }
 
-    /// `path` is from `getFile`.
+    /// `path` is the `file_path` that `getFile` returned.
     pub async fn download(&self, path: &str) -> Result<Download, Error> {
         let request = self.http.get(format!("{}/file/bot{}/{path}", self.url, self.token.expose_secret()));
         transport::download(PLATFORM, transport::begin(PLATFORM, request).await?)
@@ -86,19 +85,19 @@ impl Api {
     }
 
     async fn result<T: DeserializeOwned>(&self, request: RequestBuilder, timeout: Duration) -> Result<T, Failure> {
-        let Answer { status, body, .. } = transport::exchange(PLATFORM, request, timeout).await?;
+        let HttpResponse { status, body, .. } = transport::exchange(PLATFORM, request, timeout).await?;
         let body = String::from_utf8_lossy(&body);
         match serde_json::from_str(&body) {
             Ok(Success { result }) if status == 200 => Ok(result),
             _ => {
-                let refusal: Refusal = serde_json::from_str(&body).unwrap_or_default();
-                Err(Failure { code: refusal.error_code, error: self.classify(status, refusal) })
+                let body: ErrorBody = serde_json::from_str(&body).unwrap_or_default();
+                Err(Failure { code: body.error_code, error: self.classify(status, body) })
             }
         }
     }
 
-    fn classify(&self, status: u16, refusal: Refusal) -> Error {
-        let Refusal { error_code, description, parameters } = refusal;
+    fn classify(&self, status: u16, body: ErrorBody) -> Error {
+        let ErrorBody { error_code, description, parameters } = body;
         let code = error_code.unwrap_or(status);
         let said =
             description.map_or_else(|| format!("HTTP {code}"), |text| format!("{} ({code})", self.redact(&text)));
@@ -115,9 +114,9 @@ impl Api {
             504 => Error::Uncertain(format!("Telegram did not answer in time: {said}")),
             408 | 409 | 500.. => Error::Unavailable(format!("Telegram is unavailable: {said}")),
             _ if error_code.is_some() => Error::Refused(format!("Telegram refused: {said}")),
-            _ => {
-                Error::Unavailable(format!("the answer is not Telegram's: {said}; check {table}.api_url and any proxy"))
-            }
+            _ => Error::Unavailable(format!(
+                "the response did not come from Telegram: {said}; check {table}.api_url and any proxy"
+            )),
         }
     }
 

@@ -9,10 +9,10 @@ use teloxide_core::requests::Payload;
 use teloxide_core::types::{ChatId, MessageId, ParseMode, ThreadId, True};
 
 use super::api::Failure;
-use super::{NO_PREVIEW, Telegram, blame_markup, is_group, locate, number, payload};
+use super::{NO_PREVIEW, Telegram, as_markup_error, chat_and_topic, is_group, number, payload};
 use crate::{Address, Channel, Chunk, DraftStyle, Drafts, Error, Outgoing, Pace};
 
-/// It is newer than teloxide.
+/// teloxide does not have this method yet.
 #[derive(Serialize)]
 struct SendMessageDraft<'a> {
     chat_id: ChatId,
@@ -53,7 +53,7 @@ impl Drafts for Telegram {
         if is_group(to) {
             return Ok(self.rewrite(to, id, &chunk.markup, Some(ParseMode::Html)).await?);
         }
-        let ((chat_id, message_thread_id), text) = (locate(to)?, &chunk.markup);
+        let ((chat_id, message_thread_id), text) = (chat_and_topic(to)?, &chunk.markup);
         let draft = SendMessageDraft { chat_id, message_thread_id, draft_id: 1, text, parse_mode: ParseMode::Html };
         Ok(self.api.run(&draft).await?)
     }
@@ -61,17 +61,17 @@ impl Drafts for Telegram {
     async fn finish(&self, id: &str, message: &Outgoing<'_>) -> Result<(), Error> {
         let Chunk { markup, plain } = message.chunk;
         let (text, parse_mode) = if message.plain { (plain, None) } else { (markup, Some(ParseMode::Html)) };
-        self.rewrite(message.to, id, text, parse_mode).await.map_err(|failure| blame_markup(failure, message))
+        self.rewrite(message.to, id, text, parse_mode).await.map_err(|failure| as_markup_error(failure, message))
     }
 
     async fn remove(&self, to: &Address, id: &str) -> Result<(), Error> {
-        Ok(self.api.run(&DeleteMessage::new(locate(to)?.0, MessageId(number(id)?))).await?)
+        Ok(self.api.run(&DeleteMessage::new(chat_and_topic(to)?.0, MessageId(number(id)?))).await?)
     }
 }
 
 impl Telegram {
     async fn rewrite(&self, to: &Address, id: &str, text: &str, parse_mode: Option<ParseMode>) -> Result<(), Failure> {
-        let edit = EditMessageText::new(locate(to)?.0, MessageId(number(id)?), text);
+        let edit = EditMessageText::new(chat_and_topic(to)?.0, MessageId(number(id)?), text);
         match self.api.run(&EditMessageText { parse_mode, link_preview_options: Some(NO_PREVIEW), ..edit }).await {
             Err(Failure { error: Error::Refused(why), .. }) if why.contains("message is not modified") => Ok(()),
             outcome => outcome,

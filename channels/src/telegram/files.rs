@@ -1,4 +1,4 @@
-//! Files in and out.
+//! Downloads and uploads files.
 
 use async_trait::async_trait;
 use reqwest::multipart::Form;
@@ -7,13 +7,13 @@ use teloxide_core::payloads::GetFile;
 use teloxide_core::types::FileId;
 
 use super::api::Failure;
-use super::{Telegram, html, locate};
+use super::{Telegram, chat_and_topic, html};
 use crate::{Attachment, Download, Error, FileLimits, Files, Upload, image_type};
 
 const MAX_PHOTO_BYTES: usize = 10_000_000;
 
 #[derive(Deserialize)]
-struct Located {
+struct FileLocation {
     file_path: String,
 }
 
@@ -24,7 +24,7 @@ impl Files for Telegram {
     }
 
     async fn fetch(&self, attachment: &Attachment) -> Result<Download, Error> {
-        let Located { file_path } = self.api.call(&GetFile::new(FileId(attachment.reference.clone()))).await?;
+        let FileLocation { file_path } = self.api.call(&GetFile::new(FileId(attachment.reference.clone()))).await?;
         self.api.download(&file_path).await
     }
 
@@ -32,7 +32,7 @@ impl Files for Telegram {
         // As a photo, an animation would lose its motion.
         if file.content.len() <= MAX_PHOTO_BYTES && image_type(file.content).is_some_and(|kind| kind != "image/gif") {
             match self.api.upload("sendPhoto", form(file, "photo")?).await {
-                // Such as one that is too long and narrow. It can still go as a file.
+                // Telegram refuses some pictures as photos, such as very narrow ones. They can still go as files.
                 Err(Failure { code: Some(400), error: Error::Refused(_) }) => {}
                 outcome => return Ok(outcome.map(|()| None)?),
             }
@@ -42,7 +42,7 @@ impl Files for Telegram {
 }
 
 fn form(file: &Upload, field: &'static str) -> Result<Form, Error> {
-    let (chat, topic) = locate(file.to)?;
+    let (chat, topic) = chat_and_topic(file.to)?;
     let mut form = Form::new().text("chat_id", chat.to_string());
     if let Some(topic) = topic {
         form = form.text("message_thread_id", topic.to_string());

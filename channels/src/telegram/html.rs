@@ -1,6 +1,6 @@
 //! Telegram's dialect of HTML.
 
-use crate::markup::{Dialect, Escape, Mark, Spot};
+use crate::markup::{CharContext, Dialect, Escape, Mark};
 
 /// Ends a message that an earlier attempt may have delivered. It is the same in HTML and in plain text.
 pub(super) const REPEAT_MARK: &str = "\n\n(possible repeat)";
@@ -34,8 +34,8 @@ fn tags(mark: &Mark) -> (String, String) {
     (opening, closing.into())
 }
 
-fn escape(spot: Spot) -> Escape {
-    match spot.c {
+fn escape(context: CharContext) -> Escape {
+    match context.c {
         '<' => Escape::Instead("&lt;"),
         '>' => Escape::Instead("&gt;"),
         '&' => Escape::Instead("&amp;"),

@@ -7,7 +7,7 @@ use crate::{Attachment, Event};
 
 const MAX_ALBUMS: usize = 16;
 
-/// Each one's field, its name if it has none, and whether it was recorded in the chat.
+/// Each row has the message's field, a default file name, and whether the file is a voice message.
 const KINDS: [(&str, &str, bool); 6] = [
     ("photo", "photo.jpg", false),
     ("voice", "voice.ogg", true),
@@ -35,8 +35,8 @@ pub(super) fn attachment(message: &Map<String, Value>) -> Option<Attachment> {
     })
 }
 
-/// The latest albums that were meant for us, which is this adapter's cursor. Only an album's first item has the caption
-/// with the mention.
+/// The latest albums that were addressed to the bot. They are this adapter's cursor, because only an album's first item
+/// has the caption with the mention.
 pub(super) struct Albums(Vec<String>);
 
 impl From<Option<String>> for Albums {
@@ -46,8 +46,8 @@ impl From<Option<String>> for Albums {
 }
 
 impl Albums {
-    /// Addresses an album's item as those before it were. Returns the cursor if it has changed.
-    pub fn follow(&mut self, album: String, item: &mut Event) -> Option<String> {
+    /// Marks an item as addressed if an earlier item of its album was. Returns the cursor if it has changed.
+    pub fn track(&mut self, album: String, item: &mut Event) -> Option<String> {
         let is_known = self.0.contains(&album);
         item.addressed |= is_known;
         (item.in_group && item.addressed && !is_known).then(|| {

@@ -5,13 +5,13 @@ mod drafts;
 mod files;
 pub(crate) mod html;
 mod media;
+mod permissions;
 mod poll;
-mod rights;
-pub(crate) mod setup;
 mod update;
 mod words;
 
 use std::convert::Infallible;
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -23,9 +23,10 @@ use teloxide_core::types::{
 use tokio::sync::OnceCell;
 
 use self::api::{Api, Failure};
+use crate::platform::one_of;
 use crate::{
-    Address, Channel, ChannelConfig, Chunk, Command, Drafts, Error, Files, MissingPermission, Outgoing, Pace, Sink,
-    markup,
+    Account, Address, Channel, Chunk, Command, Credential, DefaultPlatform, Drafts, Error, Files, MissingPermission,
+    Outgoing, PLATFORMS, Pace, Platform, Sink, markup,
 };
 
 /// Telegram would fetch a link to preview it, which lets a model that has read a hostile page send data out.
@@ -37,29 +38,41 @@ const NO_PREVIEW: LinkPreviewOptions = LinkPreviewOptions {
     show_above_text: false,
 };
 
+pub const TELEGRAM: Platform = Platform {
+    name: "telegram",
+    title: "Telegram",
+    credentials: &[Credential { key: "token", variable: "BOT_TOKEN", label: "Bot token" }],
+    guide,
+    first_chat: |bot, _| format!("Open https://t.me/{}", bot.replace('@', "")),
+    is_user_id: |id| id.parse::<u64>().is_ok_and(|id| id > 0),
+    open: |account| Ok(Arc::new(Telegram::new(account)?)),
+};
+
+pub const DEFAULT: DefaultPlatform = DefaultPlatform {
+    platform: &TELEGRAM,
+    token_flag: "telegram-token",
+    api_url_flag: "telegram-api-url",
+    api_url_help: "The address of a self-hosted Bot API server",
+};
+
 pub(crate) struct Telegram {
     api: Api,
     commands: &'static [Command],
-    /// Set once Telegram has the command menu.
-    menu: OnceCell<()>,
+    menu_published: OnceCell<()>,
     pacing: bool,
 }
 
-/// The bot itself.
+/// The bot's own user.
 struct Me {
     id: u64,
-    /// Its username, with the `@`.
+    /// The username, including the `@`.
     handle: String,
 }
 
 impl Telegram {
-    pub fn new(
-        name: &str,
-        config: &ChannelConfig,
-        http: reqwest::Client,
-        commands: &'static [Command],
-    ) -> Result<Self, Error> {
-        Ok(Self { api: Api::new(name, config, http)?, commands, menu: OnceCell::new(), pacing: config.pacing })
+    pub fn new(account: &Account) -> Result<Self, Error> {
+        let (commands, pacing) = (account.commands, account.config.pacing);
+        Ok(Self { api: Api::new(account)?, commands, menu_published: OnceCell::new(), pacing })
     }
 
     async fn me(&self) -> Result<Me, Error> {
@@ -79,7 +92,7 @@ impl Channel for Telegram {
     }
 
     async fn missing_permissions(&self, groups: &[String]) -> Result<Vec<MissingPermission>, Error> {
-        rights::missing_permissions(&self.api, groups).await
+        permissions::missing_permissions(&self.api, groups).await
     }
 
     fn render(&self, markdown: &str) -> Vec<Chunk> {
@@ -87,7 +100,7 @@ impl Channel for Telegram {
     }
 
     async fn send(&self, message: &Outgoing<'_>) -> Result<Option<String>, Error> {
-        self.api.run(&payload(message)?).await.map_err(|failure| blame_markup(failure, message))?;
+        self.api.run(&payload(message)?).await.map_err(|failure| as_markup_error(failure, message))?;
         Ok(None)
     }
 
@@ -100,12 +113,12 @@ impl Channel for Telegram {
     }
 
     async fn typing(&self, to: &Address) -> Result<(), Error> {
-        let (chat, message_thread_id) = locate(to)?;
+        let (chat, message_thread_id) = chat_and_topic(to)?;
         let action = SendChatAction { message_thread_id, ..SendChatAction::new(chat, ChatAction::Typing) };
         Ok(self.api.run(&action).await?)
     }
 
-    /// One message a second in a private chat, 20 a minute in a group, and 30 a second in all.
+    /// Telegram allows one message a second in a private chat, 20 a minute in a group, and 30 a second in all.
     fn pace(&self, to: &Address) -> Pace {
         if !self.pacing {
             return Pace::default();
@@ -115,8 +128,8 @@ impl Channel for Telegram {
     }
 }
 
-/// Telegram has many wordings for markup that it dislikes. Any other cause comes up again in plain text.
-fn blame_markup(failure: Failure, message: &Outgoing) -> Error {
+/// Telegram words markup errors in many ways, so any 400 counts as one. Another cause will recur with plain text.
+fn as_markup_error(failure: Failure, message: &Outgoing) -> Error {
     match failure {
         Failure { code: Some(400), error: Error::Refused(why) } if !message.plain => Error::BadMarkup(why),
         Failure { error, .. } => error,
@@ -124,10 +137,10 @@ fn blame_markup(failure: Failure, message: &Outgoing) -> Error {
 }
 
 fn payload(message: &Outgoing) -> Result<SendMessage, Error> {
-    let (chat, message_thread_id) = locate(message.to)?;
+    let (chat, message_thread_id) = chat_and_topic(message.to)?;
     let text = if message.plain { &message.chunk.plain } else { &message.chunk.markup };
     let mark = if message.attempt.maybe_sent { html::REPEAT_MARK } else { "" };
-    // In a private chat it is plain what is being answered.
+    // A private chat needs no reply marker, since only one person is asking.
     let question = message.reply_to.filter(|_| is_group(message.to)).map(number).transpose()?;
     let buttons = message.buttons.iter().map(|button| InlineKeyboardButton::callback(&button.label, &button.command));
     Ok(SendMessage {
@@ -144,11 +157,20 @@ fn is_group(address: &Address) -> bool {
     address.chat.starts_with('-')
 }
 
-fn locate(address: &Address) -> Result<(ChatId, Option<ThreadId>), Error> {
+fn chat_and_topic(address: &Address) -> Result<(ChatId, Option<ThreadId>), Error> {
     let topic = (!address.thread.is_empty()).then(|| number(&address.thread)).transpose()?;
     Ok((ChatId(number(&address.chat)?), topic.map(|id| ThreadId(MessageId(id)))))
 }
 
 fn number<T: std::str::FromStr>(id: &str) -> Result<T, Error> {
     id.parse().map_err(|_| Error::Refused(format!("{id:?} is not a Telegram id, which is a number")))
+}
+
+fn guide() -> String {
+    format!(
+        "To chat in Telegram too, send /newbot to https://t.me/BotFather and copy the token.\n\
+         For another platform, skip this and run `steadyclaw init {}`, or {}.",
+        PLATFORMS[1].name,
+        one_of(&PLATFORMS[2..])
+    )
 }

@@ -1,4 +1,4 @@
-//! The poll loop. Asking for updates from an offset acknowledges all before it, so that follows the commit.
+//! The poll loop. Polling with an offset acknowledges all earlier updates, so it happens only after they are stored.
 //!
 //! An offset is used once and never stored. Update ids start anew with another token or after a quiet week, and an old
 //! offset would then throw new messages away. Without one Telegram repeats what was not acknowledged, and the events'
@@ -21,11 +21,11 @@ use crate::{Error, Sink};
 /// The longest that Telegram holds a poll.
 const LONG_POLL_SECONDS: u32 = 50;
 
-/// Each update stays unparsed until its turn, so that one cannot spoil the others.
+/// Updates are parsed one at a time, so that a malformed one cannot spoil the others.
 type Batch = Vec<Box<RawValue>>;
 
 #[derive(Deserialize)]
-struct Numbered {
+struct UpdateId {
     update_id: i32,
 }
 
@@ -33,16 +33,16 @@ impl Telegram {
     pub(super) async fn poll(&self, mut albums: Albums, sink: &dyn Sink) -> Result<Infallible, Error> {
         // The first poll does not wait for updates, so we learn at once whether the account works.
         let (backlog, me) = try_join(self.first_batch(), self.me()).await?;
-        let offset = self.hand_over(backlog, &me, &mut albums, sink).await?;
+        let offset = self.store_batch(backlog, &me, &mut albums, sink).await?;
         sink.connected(&me.handle).await;
         let menu = async {
             self.publish_menu().await;
             Ok(())
         };
-        try_join(self.follow(offset, &me, albums, sink), menu).await.map(|(never, ())| never)
+        try_join(self.receive(offset, &me, albums, sink), menu).await.map(|(never, ())| never)
     }
 
-    async fn follow(
+    async fn receive(
         &self,
         mut offset: Option<i32>,
         me: &Me,
@@ -50,8 +50,8 @@ impl Telegram {
         sink: &dyn Sink,
     ) -> Result<Infallible, Error> {
         loop {
-            let batch = self.batch(offset, LONG_POLL_SECONDS).await.map_err(name_the_rival)?;
-            offset = self.hand_over(batch, me, &mut albums, sink).await?;
+            let batch = self.batch(offset, LONG_POLL_SECONDS).await.map_err(explain_poll_conflict)?;
+            offset = self.store_batch(batch, me, &mut albums, sink).await?;
         }
     }
 
@@ -64,7 +64,7 @@ impl Telegram {
             }
             outcome => outcome,
         }
-        .map_err(name_the_rival)
+        .map_err(explain_poll_conflict)
     }
 
     async fn batch(&self, offset: Option<i32>, seconds: u32) -> Result<Batch, Failure> {
@@ -74,7 +74,7 @@ impl Telegram {
     }
 
     /// Stores a batch, and returns the offset that acknowledges it.
-    async fn hand_over(
+    async fn store_batch(
         &self,
         batch: Batch,
         me: &Me,
@@ -84,16 +84,16 @@ impl Telegram {
         if batch.is_empty() {
             return Ok(None);
         }
-        let last = batch.iter().rev().find_map(|raw| serde_json::from_str::<Numbered>(raw.get()).ok());
+        let last = batch.iter().rev().find_map(|raw| serde_json::from_str::<UpdateId>(raw.get()).ok());
         let last = last.ok_or_else(|| Error::Unavailable("Telegram sent updates that have no ids".into()))?;
         let (mut events, mut presses, mut cursor) = (Vec::new(), Vec::new(), None);
         for raw in batch {
-            let mut heard = update::read(raw.get(), me);
-            if let Some((album, item)) = heard.album.zip(heard.event.as_mut()) {
-                cursor = albums.follow(album, item).or(cursor);
+            let mut parsed = update::read(raw.get(), me);
+            if let Some((album, item)) = parsed.album.zip(parsed.event.as_mut()) {
+                cursor = albums.track(album, item).or(cursor);
             }
-            events.extend(heard.event);
-            presses.extend(heard.press);
+            events.extend(parsed.event);
+            presses.extend(parsed.press);
         }
         if !events.is_empty() {
             sink.accept(events, cursor).await?;
@@ -114,7 +114,7 @@ impl Telegram {
 
     async fn publish_menu(&self) {
         let menu = SetMyCommands::new(self.commands.iter().map(|entry| BotCommand::new(entry.name, entry.description)));
-        if let Err(Failure { error, .. }) = self.menu.get_or_try_init(|| self.api.run(&menu)).await {
+        if let Err(Failure { error, .. }) = self.menu_published.get_or_try_init(|| self.api.run(&menu)).await {
             warn!(%error, "cannot set the command menu; commands work without it");
         }
     }
@@ -124,7 +124,7 @@ fn is_webhook(failure: &Failure) -> bool {
     failure.code == Some(409) && failure.error.to_string().to_ascii_lowercase().contains("webhook")
 }
 
-fn name_the_rival(failure: Failure) -> Error {
+fn explain_poll_conflict(failure: Failure) -> Error {
     if failure.code != Some(409) || is_webhook(&failure) {
         return failure.error;
     }

@@ -1,4 +1,4 @@
-//! Updates to events.
+//! Converts Telegram's updates to events.
 //!
 //! The types here name only the fields that we read. teloxide's `Message` is a closed list of kinds, so one entity or
 //! attachment newer than the crate would cost us the words that came with it.
@@ -14,11 +14,11 @@ use tracing::warn;
 
 use super::words::{self, Addressee, Entity};
 use super::{Me, media};
-use crate::transport::without_half_characters;
+use crate::transport::replace_lone_surrogates;
 use crate::{Address, Attachment, Author, Body, Event, Quote};
 
-/// What a message can hold besides words: its field, one of it, and several. An animation is also sent as a
-/// document, and a venue as a location, so the order matters.
+/// Each row has a field that a message can hold besides text, and its name in the singular and plural. The order
+/// matters, because an animation is also sent as a document, and a venue as a location.
 const KINDS: [(&str, &str, &str); 17] = [
     ("animation", "an animation", "animations"),
     ("audio", "an audio file", "audio files"),
@@ -40,7 +40,7 @@ const KINDS: [(&str, &str, &str); 17] = [
 ];
 const UNKNOWN_KIND: &str = "messages of this kind";
 
-/// How the fields begin that make a message Telegram's own report, for which nobody awaits an answer.
+/// A field with one of these prefixes marks a service message from Telegram, which needs no answer.
 #[rustfmt::skip]
 const SERVICE_FIELDS: [&str; 30] = [
     "boost_added", "channel_chat_", "chat_", "checklist_tasks_", "connected_website", "delete_chat_",
@@ -64,7 +64,7 @@ struct Press {
     data: Option<String>,
 }
 
-/// Who wrote where: enough to tell them that we could not read the rest.
+/// The sender and chat of a message, which is enough to tell them that we could not read the rest.
 #[derive(Deserialize)]
 struct Envelope {
     message_id: i64,
@@ -93,12 +93,12 @@ struct Message {
     envelope: Envelope,
     #[serde(alias = "caption")]
     text: Option<String>,
-    #[serde(default, alias = "caption_entities", deserialize_with = "if_readable")]
+    #[serde(default, alias = "caption_entities", deserialize_with = "or_default")]
     entities: Vec<Entity>,
-    #[serde(default, deserialize_with = "if_readable")]
+    #[serde(default, deserialize_with = "or_default")]
     reply_to_message: Option<Box<Message>>,
     /// The part of the replied-to message that the sender picked out.
-    #[serde(default, deserialize_with = "if_readable")]
+    #[serde(default, deserialize_with = "or_default")]
     quote: Option<Excerpt>,
     migrate_to_chat_id: Option<i64>,
     #[serde(flatten)]
@@ -110,14 +110,13 @@ struct Excerpt {
     text: String,
 }
 
-/// For what surrounds a message's words, which is not worth losing them for.
-fn if_readable<'de, D: Deserializer<'de>, T: DeserializeOwned + Default>(field: D) -> Result<T, D::Error> {
+/// Uses the default for a field that does not parse, so that the message's text is not lost with it.
+fn or_default<'de, D: Deserializer<'de>, T: DeserializeOwned + Default>(field: D) -> Result<T, D::Error> {
     Ok(T::deserialize(Value::deserialize(field)?).unwrap_or_default())
 }
 
-/// What one update holds for us.
 #[derive(Default)]
-pub(super) struct Heard {
+pub(super) struct ParsedUpdate {
     pub event: Option<Event>,
     /// A button press that Telegram wants answered.
     pub press: Option<CallbackQueryId>,
@@ -125,23 +124,23 @@ pub(super) struct Heard {
     pub album: Option<String>,
 }
 
-pub(super) fn read(json: &str, me: &Me) -> Heard {
-    let json = &without_half_characters(json.as_bytes());
+pub(super) fn read(json: &str, me: &Me) -> ParsedUpdate {
+    let json = &replace_lone_surrogates(json.as_bytes());
     match serde_json::from_slice::<Update<Message>>(json) {
         Ok(Update { callback_query: Some(press), .. }) => {
-            Heard { event: press.event(me), press: Some(press.id), album: None }
+            ParsedUpdate { event: press.event(me), press: Some(press.id), album: None }
         }
-        Ok(Update { message: None, .. }) => Heard::default(),
+        Ok(Update { message: None, .. }) => ParsedUpdate::default(),
         Ok(Update { message: Some(message), .. }) => {
             let album = message.others.get("media_group_id").and_then(Value::as_str).map(str::to_owned);
-            Heard { event: message.event(me), press: None, album }
+            ParsedUpdate { event: message.event(me), press: None, album }
         }
         Err(error) => {
             // The error's own text may quote the message.
             warn!(column = error.column(), "cannot parse an update");
             let envelope = serde_json::from_slice::<Update<Envelope>>(json).map_or(None, |update| update.message);
             let event = envelope.and_then(|envelope| envelope.event(me, Body::Unsupported(UNKNOWN_KIND.into())));
-            Heard { event, ..Heard::default() }
+            ParsedUpdate { event, ..ParsedUpdate::default() }
         }
     }
 }

@@ -1,4 +1,4 @@
-//! A message's words as the model should read them, and whom they are for.
+//! Prepares a message's text for the model, and works out whom it addresses.
 
 use serde::Deserialize;
 
@@ -30,7 +30,7 @@ pub(super) enum Addressee {
     Anyone,
 }
 
-/// Takes our mention out, and writes in the addresses that links hide.
+/// Removes the bot's mention, and spells out the URLs behind links.
 pub(super) fn read(text: &str, entities: &[Entity], me: &Me) -> (String, Addressee) {
     let mut links: Vec<_> = entities.iter().filter_map(|link| Some((link.end(), link.url.as_deref()?))).collect();
     links.sort_unstable();
@@ -57,14 +57,14 @@ pub(super) fn read(text: &str, entities: &[Entity], me: &Me) -> (String, Address
         }
     }
     match words.trim() {
-        // A bare mention is a call, and the model needs something to answer.
+        // A message that is only a mention keeps it, because the model needs something to answer.
         "" if mentioned => (text.to_owned(), Addressee::Us),
         words => command(words, me)
             .unwrap_or_else(|| (words.to_owned(), if mentioned { Addressee::Us } else { Addressee::Anyone })),
     }
 }
 
-/// Reads `/name` or `/name@bot`, which a path such as `/etc/hosts` is not.
+/// Parses `/name` or `/name@bot`. A path such as `/etc/hosts` is not a command.
 fn command(words: &str, me: &Me) -> Option<(String, Addressee)> {
     let rest = words.strip_prefix('/').filter(|name| name.starts_with(is_name))?.trim_start_matches(is_name);
     let name = &words[..words.len() - rest.len()];

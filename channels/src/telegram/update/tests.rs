@@ -159,7 +159,7 @@ fn whoever_writes_in_a_chats_name_is_that_chat() {
 fn a_press_is_its_command_from_whoever_pressed() {
     let from = &message(BOB, json!({}))["from"];
     let press = json!({"id": "p1", "from": from, "message": message(BOT, json!({})), "data": "/approve 3"});
-    let Heard { event, press, .. } = read(&json!({"update_id": 1, "callback_query": press}).to_string(), &me());
+    let ParsedUpdate { event, press, .. } = read(&json!({"update_id": 1, "callback_query": press}).to_string(), &me());
     let event = event.unwrap();
     assert_eq!((event.author.id.as_str(), event.addressed, event.body), ("9", true, Body::text("/approve 3")));
     assert_eq!(press.unwrap().0, "p1");

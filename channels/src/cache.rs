@@ -1,4 +1,4 @@
-//! What a platform has told us once, and need not be asked again.
+//! A small cache for look-ups on a platform, such as people's names.
 
 use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -7,16 +7,16 @@ use crate::Error;
 
 const MAX_ENTRIES: usize = 1024;
 
-/// When it is full it starts anew, which costs only a few calls.
-pub(crate) struct Memo<V>(Mutex<HashMap<String, V>>);
+/// A full cache is emptied, which costs only a few calls.
+pub(crate) struct Cache<V>(Mutex<HashMap<String, V>>);
 
-impl<V> Default for Memo<V> {
+impl<V> Default for Cache<V> {
     fn default() -> Self {
         Self(Mutex::default())
     }
 }
 
-impl<V: Clone> Memo<V> {
+impl<V: Clone> Cache<V> {
     pub fn get(&self, key: &str) -> Option<V> {
         self.entries().get(key).cloned()
     }
@@ -29,15 +29,15 @@ impl<V: Clone> Memo<V> {
         entries.insert(key.to_owned(), value);
     }
 
-    /// Runs `ask` unless the answer is known. A refusal is an answer too, and is kept as the default.
-    pub async fn get_or(&self, key: &str, ask: impl Future<Output = Result<V, Error>>) -> Result<V, Error>
+    /// Runs `fetch` unless the value is cached. If the platform refuses, the default value is cached.
+    pub async fn get_or_fetch(&self, key: &str, fetch: impl Future<Output = Result<V, Error>>) -> Result<V, Error>
     where
         V: Default,
     {
         if let Some(known) = self.get(key) {
             return Ok(known);
         }
-        let answer = unless_refused(ask.await)?;
+        let answer = default_if_refused(fetch.await)?;
         self.put(key, answer.clone());
         Ok(answer)
     }
@@ -47,10 +47,10 @@ impl<V: Clone> Memo<V> {
     }
 }
 
-impl Memo<String> {
-    /// A name is not worth holding a message up, so the id stands in for one that cannot be had.
-    pub async fn name_or_id(&self, id: &str, ask: impl Future<Output = Result<String, Error>>) -> String {
-        if let Err(error) = self.get_or(id, ask).await {
+impl Cache<String> {
+    /// Falls back on the id if the name cannot be fetched, since a name is not worth delaying a message for.
+    pub async fn name_or_id(&self, id: &str, fetch: impl Future<Output = Result<String, Error>>) -> String {
+        if let Err(error) = self.get_or_fetch(id, fetch).await {
             tracing::debug!("cannot look up a name: {error}");
         }
         self.known_name(id)
@@ -61,8 +61,8 @@ impl Memo<String> {
     }
 }
 
-/// For a look-up that we can do without.
-pub(crate) fn unless_refused<T: Default>(outcome: Result<T, Error>) -> Result<T, Error> {
+/// Turns a refusal into the default value, for a look-up that we can do without.
+pub(crate) fn default_if_refused<T: Default>(outcome: Result<T, Error>) -> Result<T, Error> {
     match outcome {
         Err(Error::Refused(why)) => {
             tracing::debug!("going on without a look-up: {why}");

@@ -1,15 +1,15 @@
-//! What keeps a bot with a good token from hearing. Nothing here opens the gateway, whose sessions are rationed.
+//! Finds out why a bot with a valid token might miss messages. Nothing here opens the gateway, as logins are limited.
 
 use futures_util::future::try_join_all;
 use reqwest::Method;
 use serde::Deserialize;
-use serenity::all::ApplicationFlags;
+use serenity::all::{ApplicationFlags, Permissions as P};
 
 use super::api::Api;
-use super::{PERMISSIONS, snowflake};
+use super::snowflake;
 use crate::{Error, MissingPermission};
 
-/// The second is that of a bot in under a hundred servers.
+/// A bot in fewer than a hundred servers has the second flag instead of the first.
 const MESSAGE_CONTENT: ApplicationFlags =
     ApplicationFlags::GATEWAY_MESSAGE_CONTENT.union(ApplicationFlags::GATEWAY_MESSAGE_CONTENT_LIMITED);
 
@@ -21,6 +21,13 @@ struct Application {
     interactions_endpoint_url: Option<String>,
 }
 
+/// Returns the link that adds the bot to a server, with the permissions that it needs there.
+pub(super) fn invite_url(id: &str) -> String {
+    let send = P::SEND_MESSAGES | P::SEND_MESSAGES_IN_THREADS | P::ATTACH_FILES;
+    let bits = (send | P::VIEW_CHANNEL | P::READ_MESSAGE_HISTORY).bits();
+    format!("https://discord.com/oauth2/authorize?client_id={id}&scope=bot+applications.commands&permissions={bits}")
+}
+
 pub(super) async fn missing_permissions(api: &Api, groups: &[String]) -> Result<Vec<MissingPermission>, Error> {
     let application: Application = api.get("/applications/@me").await?;
     let mut found = Vec::new();
@@ -30,15 +37,14 @@ pub(super) async fn missing_permissions(api: &Api, groups: &[String]) -> Result<
         found.push(MissingPermission { is_fatal: true, what, fix });
     }
     if application.interactions_endpoint_url.is_some_and(|url| !url.is_empty()) {
-        found.push(MissingPermission::partial(
+        found.push(MissingPermission::warning(
             "slash commands and buttons go to another program",
             "clear the Interactions Endpoint URL, on the General Information page of Discord's developer portal",
         ));
     }
     if application.approximate_guild_count == Some(0) {
-        let query = format!("client_id={}&scope=bot+applications.commands&permissions={PERMISSIONS}", application.id);
-        let fix = format!("add it to one: https://discord.com/oauth2/authorize?{query}");
-        found.push(MissingPermission::partial("the bot is in no server, so nobody can write to it", fix));
+        let fix = format!("add it to one: {}", invite_url(&application.id));
+        found.push(MissingPermission::warning("the bot is in no server, so nobody can write to it", fix));
     }
     found.extend(try_join_all(groups.iter().map(|group| in_channel(api, group))).await?.into_iter().flatten());
     Ok(found)
@@ -46,7 +52,7 @@ pub(super) async fn missing_permissions(api: &Api, groups: &[String]) -> Result<
 
 async fn in_channel(api: &Api, channel: &str) -> Result<Option<MissingPermission>, Error> {
     match async { api.run(Method::GET, &format!("/channels/{}", snowflake(channel)?), None).await }.await {
-        Err(Error::Refused(_)) => Ok(Some(MissingPermission::partial(
+        Err(Error::Refused(_)) => Ok(Some(MissingPermission::warning(
             format!("the bot cannot see the channel {channel}"),
             format!("give it View Channels there, or correct {}.groups", api.table),
         ))),

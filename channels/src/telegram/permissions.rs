@@ -1,4 +1,4 @@
-//! What keeps a bot with a good token from hearing. Nothing here polls, which would end the daemon's own poll.
+//! Finds out why a bot with a valid token might miss messages. Nothing here polls, as that would end the daemon's poll.
 
 use futures_util::future::try_join_all;
 use serde::Deserialize;
@@ -12,7 +12,7 @@ use crate::{Error, MissingPermission};
 #[derive(Deserialize)]
 struct Bot {
     id: UserId,
-    /// False in privacy mode.
+    /// This is false in privacy mode.
     #[serde(default)]
     can_read_all_group_messages: bool,
 }
@@ -32,7 +32,7 @@ pub(super) async fn missing_permissions(api: &Api, groups: &[String]) -> Result<
     let Webhook { url } = api.call(&GetWebhookInfo::new()).await?;
     // The address is left out: it often holds the other program's secret.
     let webhook = (!url.is_empty()).then(|| {
-        MissingPermission::partial(
+        MissingPermission::warning(
             "a webhook is set, so another program gets this bot's messages until steadyclaw removes it",
             "stop that program, or give each a bot of its own",
         )
@@ -42,9 +42,9 @@ pub(super) async fn missing_permissions(api: &Api, groups: &[String]) -> Result<
 }
 
 async fn in_group(api: &Api, bot: &Bot, group: &str) -> Result<Option<MissingPermission>, Error> {
-    let ask = async { Ok(api.call::<_, Member>(&GetChatMember::new(ChatId(number(group)?), bot.id)).await?.status) };
+    let fetch = async { Ok(api.call::<_, Member>(&GetChatMember::new(ChatId(number(group)?), bot.id)).await?.status) };
     let key = format!("{}.groups", api.table);
-    let (what, fix) = match ask.await.as_deref() {
+    let (what, fix) = match fetch.await.as_deref() {
         Ok("left" | "kicked") | Err(Error::Refused(_)) => {
             (format!("the bot is not in the group {group}"), format!("add it there, or correct {key}"))
         }
@@ -58,5 +58,5 @@ async fn in_group(api: &Api, bot: &Bot, group: &str) -> Result<Option<MissingPer
             "make it an admin there, or send /setprivacy to @BotFather, choose Disable, and add the bot again".into(),
         ),
     };
-    Ok(Some(MissingPermission::partial(what, fix)))
+    Ok(Some(MissingPermission::warning(what, fix)))
 }

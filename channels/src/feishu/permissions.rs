@@ -36,6 +36,6 @@ pub(super) async fn missing_permissions(api: &Api) -> Result<Vec<MissingPermissi
     Ok(Vec::from_iter((!missing.is_empty()).then(|| MissingPermission {
         is_fatal: missing.iter().any(|scope| ESSENTIAL_SCOPES.contains(scope)),
         what: format!("the app lacks {}", missing.join(", ")),
-        fix: "add what it lacks under Permissions & Scopes, and publish a version".into(),
+        fix: "add the missing scopes under Permissions & Scopes, and publish a version".into(),
     })))
 }
