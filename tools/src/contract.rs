@@ -23,7 +23,7 @@ pub trait Tool: Send + Sync {
     fn prepare(&self, arguments: &str, caller: &Caller) -> Result<Action, String>;
 }
 
-/// How a tool is described to the model.
+/// The model sees a tool through this description.
 #[derive(Clone, Debug)]
 pub struct Spec {
     pub name: String,
@@ -39,19 +39,19 @@ pub enum Role {
     Owner,
 }
 
-/// For whom a call is made.
+/// The person and the scope that a call runs for. A scope is one person's or one group's data.
 #[derive(Clone, Debug)]
 pub struct Caller {
     pub role: Role,
     /// The scope's own folder, where relative paths start. It may not exist yet.
     pub files: PathBuf,
-    /// Another folder of the scope's own, out of the file tools' reach, for what tools keep between calls.
+    /// Tools keep their data between calls in this folder, which the file tools cannot reach.
     pub state: PathBuf,
     /// The folder of the persona and the skills.
     pub workspace: PathBuf,
-    /// Whether the scope is the first owner's own, whose `files` lie inside `workspace`. In a group it never is.
+    /// Whether this is the first owner's private scope, whose `files` are inside `workspace`. False in a group.
     pub owns_workspace: bool,
-    /// Whether it is an owner, the first or another, in their own scope.
+    /// Whether the caller is any of the owners, in their private scope.
     pub is_owner_in_private: bool,
     /// steadyclaw's own folder. Paths are remembered relative to it, because a restore may put it elsewhere.
     pub home: PathBuf,
@@ -60,7 +60,7 @@ pub struct Caller {
 }
 
 impl Caller {
-    /// The owner in their own scope, with nothing untrusted in view.
+    /// Describes the owner in their private scope, with no untrusted text in view.
     pub fn owner(home: &Path, workspace: &Path) -> Self {
         Self {
             role: Role::Owner,
@@ -78,7 +78,7 @@ impl Caller {
 /// A call that is ready to run.
 pub struct Action<Run = BoxFuture<'static, Output>> {
     pub intent: Intent,
-    /// Does nothing until it is polled. Dropping it ends everything that it started.
+    /// The future does nothing until it is polled. Dropping it stops everything that it started.
     pub run: Run,
 }
 
@@ -86,23 +86,23 @@ pub struct Action<Run = BoxFuture<'static, Output>> {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Intent {
     pub tool: String,
-    /// The tool that it calls in turn, whose setting in the policy then holds.
+    /// For `mcp_call` and `rap_call`, the tool that is really called. That tool's policy setting applies.
     pub stands_for: Option<String>,
-    /// The exact action, as plain text.
+    /// The exact action, as plain text. An approval holds only while this text stays the same.
     pub summary: String,
-    /// It changes nothing, so it may run beside others like it.
+    /// The call changes nothing, so it may run at the same time as other read-only calls.
     pub read_only: bool,
-    /// Running it twice does no more than running it once.
+    /// The call is idempotent, so it may be run again after a crash.
     pub repeatable: bool,
-    /// What it needs beyond the caller's own scope.
+    /// The permissions that the call needs beyond the caller's own scope.
     pub needs: Vec<Capability>,
-    /// The skill that it acts for.
+    /// The skill that the call is made for.
     pub skill: Option<String>,
-    /// The address that it would read. That is harmless if a person or an earlier result supplied it.
+    /// The URL that the call would fetch. The policy trusts it if a person or an earlier result supplied it.
     pub url: Option<String>,
 }
 
-/// Something beyond a scope that an approval can grant.
+/// A permission to reach beyond a scope, which an approval can grant.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Capability {
@@ -114,21 +114,21 @@ pub enum Capability {
     Share(String),
     /// Making a job that later runs a prompt or a command.
     Job,
-    /// Spending so many tokens with nobody watching.
+    /// Spending this many tokens unattended.
     Tokens(u64),
     /// Reading from a web host. The policy adds it by itself for an [`Intent::url`].
     Host(String),
     /// Calling the tools of the MCP server of this name.
     Server(String),
-    /// The same, for a RAP server.
+    /// Calling the tools of the RAP server of this name.
     RapServer(String),
-    /// The network, for a command.
+    /// Using the network in a command.
     Network,
     /// Reading a file or a folder, for a command.
     Read(PathBuf),
     /// Reading and changing a file or a folder, for a command.
     Write(PathBuf),
-    /// The secret of this name, as a command's variable.
+    /// Giving a command the secret of this name as an environment variable.
     Secret(String),
     /// Running a command outside the sandbox.
     Unsandboxed,
@@ -178,7 +178,7 @@ impl fmt::Display for Capability {
 pub struct Output {
     pub text: String,
     pub failed: bool,
-    /// Whether the text is outside content: words that nobody we trust wrote.
+    /// Whether the text is untrusted, which means that someone other than our users may have written it.
     pub outside: bool,
 }
 

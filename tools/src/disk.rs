@@ -1,18 +1,18 @@
-//! How much of a disk is free, and how much of that is kept for the store.
+//! Measures free disk space, and reserves some of it for the store.
 
 use std::io;
 use std::os::fd::AsFd;
 
-/// A disk is low when less than an eighth of it is free, and less than this.
+/// A disk is low when its free space is below both this and an eighth of its size.
 const LOW_BYTES: u64 = 512 << 20;
 const LOW_FILES: u64 = 16_384;
 
-/// How much there is of something that the daemon needs.
+/// A reading of a resource that the daemon needs, such as disk space or memory.
 #[derive(Clone, Copy, Debug)]
 pub struct Supply {
     pub total: u64,
     pub free: u64,
-    /// With less than this free, it is low.
+    /// The resource counts as low when less than this is free.
     pub low: u64,
 }
 
@@ -21,14 +21,14 @@ impl Supply {
         Self { total, free, low: (total / 8).min(highest_low) }
     }
 
-    /// What is left to the daemon even when the supply is low already.
-    pub(crate) fn kept(&self) -> u64 {
+    /// This much is reserved for the daemon even when the resource is already low.
+    pub(crate) fn reserved(&self) -> u64 {
         self.low / 4
     }
 
     /// A file system that does not count something has a total of zero, and never runs out.
     fn can_spare(&self, amount: u64) -> bool {
-        self.total == 0 || self.free.saturating_sub(self.kept()) >= amount
+        self.total == 0 || self.free.saturating_sub(self.reserved()) >= amount
     }
 }
 
@@ -39,7 +39,7 @@ pub struct Disk {
 }
 
 impl Disk {
-    /// The one that holds this file or folder.
+    /// Measures the disk that holds this file or folder.
     pub fn of(file: impl AsFd) -> io::Result<Self> {
         let disk = rustix::fs::fstatvfs(file)?;
         let bytes = |blocks: u64| blocks.saturating_mul(disk.f_frsize);
@@ -49,7 +49,7 @@ impl Disk {
         })
     }
 
-    /// Refuses a file of so many bytes if it would take what is kept for the store.
+    /// Fails if a file of this size would use the space that is reserved for the store.
     pub fn expect_room(&self, bytes: u64) -> io::Result<()> {
         let why = if !self.bytes.can_spare(bytes) {
             format!("the disk has only {} free, which is too little", megabytes(self.bytes.free))
@@ -66,8 +66,8 @@ pub(crate) fn megabytes(bytes: u64) -> String {
     format!("{:.1} MB", bytes as f64 / 1e6)
 }
 
-/// Whether it was done. For what a command can do without, since one that cleans up must start on a full disk.
-pub(crate) fn unless_full(result: io::Result<()>) -> io::Result<bool> {
+/// Turns a full disk into `Ok(false)`. Optional steps use this, so that a clean-up command can start on a full disk.
+pub(crate) fn ignore_full_disk(result: io::Result<()>) -> io::Result<bool> {
     match result {
         Err(error) if matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded) => Ok(false),
         result => result.map(|()| true),

@@ -1,10 +1,10 @@
-//! The file tools. [`place`] confines them to the caller's scope.
+//! The file tools. [`scoped_path`] confines them to the caller's scope.
 
 mod change;
 mod export;
 mod import;
-mod place;
 mod read;
+mod scoped_path;
 mod search;
 #[cfg(test)]
 mod tests;
@@ -19,7 +19,7 @@ pub use self::export::Export;
 pub use self::import::Import;
 use crate::{Action, Caller, Intent, Output, Spec, Tool};
 
-/// The largest file that is written, edited or searched. One of any size can be read in pages.
+/// Larger files cannot be written, edited or searched. A file of any size can be read in pages.
 const MAX_FILE_BYTES: usize = 16 << 20;
 
 const BOM: char = '\u{feff}';
@@ -52,8 +52,8 @@ fn file_tool(name: &str, description: &str, parameters: Value, prepare: Prepare)
     Arc::new(FileTool { spec: Spec { name: name.into(), description: description.into(), parameters }, prepare })
 }
 
-/// An action that does `work` off the runtime's thread. `attempt` completes "Could not ...".
-fn blocking(intent: Intent, attempt: String, work: impl FnOnce() -> io::Result<Output> + Send + 'static) -> Action {
+/// Builds an action that runs `work` on a blocking thread. `attempt` completes the error "Could not ...".
+fn file_action(intent: Intent, attempt: String, work: impl FnOnce() -> io::Result<Output> + Send + 'static) -> Action {
     let run = async move {
         match tokio::task::spawn_blocking(work).await.unwrap_or_else(|panic| Err(panic.into())) {
             Ok(output) => output,
@@ -63,12 +63,12 @@ fn blocking(intent: Intent, attempt: String, work: impl FnOnce() -> io::Result<O
     Action { intent, run: Box::pin(run) }
 }
 
-fn looking(summary: String) -> Intent {
+fn read_only_intent(summary: String) -> Intent {
     Intent { summary, read_only: true, repeatable: true, ..Intent::default() }
 }
 
 /// Refuses bytes that are plainly not UTF-8 text, and names what they are.
-fn expect_text(bytes: &[u8]) -> io::Result<()> {
+fn ensure_text(bytes: &[u8]) -> io::Result<()> {
     match bytes {
         [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => Err(io::Error::other("it is UTF-16 text, and must be saved as UTF-8")),
         _ if bytes.contains(&0) => Err(io::Error::other("it is a binary file, not text")),

@@ -1,4 +1,4 @@
-//! Work that needs a process of its own: this same program, started again with a hidden first argument.
+//! A helper process is this same program, started again with a hidden first argument.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -8,7 +8,7 @@ use tokio::process::Command;
 
 const FLAG: &str = "--internal-helper";
 
-/// Takes the arguments after the helper's name, and returns the exit code.
+/// A helper's entry point takes the arguments after the helper's name, and returns the exit code.
 type Main = fn(Vec<OsString>) -> i32;
 
 const HELPERS: &[(&str, Main)] = &[
@@ -16,7 +16,7 @@ const HELPERS: &[(&str, Main)] = &[
     (crate::web::reader::NAME, crate::web::reader::main),
 ];
 
-/// The first line of `main`. In a process that was started as a helper it does that work and never returns.
+/// Call this first in `main`. In a helper process it does the helper's work and never returns.
 pub fn run_helper_if_asked() {
     let mut arguments = env::args_os().skip(1);
     if arguments.next().is_some_and(|flag| flag == FLAG)
@@ -27,7 +27,7 @@ pub fn run_helper_if_asked() {
     }
 }
 
-/// The command that starts the helper `name`, with none of our variables.
+/// Builds the command that starts the helper `name` with an empty environment.
 pub fn helper_command(name: &str) -> io::Result<Command> {
     let mut command = Command::new(own_program()?);
     command.args([FLAG, name]).env_clear();

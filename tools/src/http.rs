@@ -1,4 +1,4 @@
-//! What the tools that speak HTTP share.
+//! HTTP helpers that several tools share.
 
 use std::error::Error;
 
@@ -7,7 +7,7 @@ use reqwest::{ClientBuilder, Response};
 /// Starts a client with the product's TLS and proxy settings.
 pub type HttpBuilder = fn() -> ClientBuilder;
 
-/// The cause of a failed request, without its address, which may hold a key.
+/// Describes a failed request without its URL, which may contain a key.
 pub(crate) fn cause_of(error: reqwest::Error) -> String {
     let error = error.without_url();
     let mut cause: &dyn Error = &error;
@@ -17,7 +17,7 @@ pub(crate) fn cause_of(error: reqwest::Error) -> String {
     format!("{}: {cause}", if error.is_connect() { "could not connect" } else { "the request failed" })
 }
 
-/// A whole body of at most `max_bytes`.
+/// Reads a whole body, and fails if it is longer than `max_bytes`.
 pub(crate) async fn read_body(mut response: Response, max_bytes: usize) -> Result<Vec<u8>, String> {
     let mut body = Vec::new();
     while let Some(chunk) = response.chunk().await.map_err(cause_of)? {

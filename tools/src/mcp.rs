@@ -18,16 +18,16 @@ use serde_json::{Map, Value};
 
 pub use self::config::McpConfig;
 use self::server::McpServer;
-use crate::servers::{Catalog, Entry, Server, Servers, outside};
+use crate::servers::{Catalog, CatalogEntry, Server, Servers, untrusted_output};
 use crate::{Capability, HttpBuilder, Output, PolicyConfig};
 
 pub type Mcp = Servers<McpServer>;
 
 impl Mcp {
-    /// A program that is no longer wanted is gone after this long, if the runtime goes on until then.
+    /// A server's process is gone this long after it is dropped, provided that the runtime keeps running.
     pub const STOPS_WITHIN: Duration = process::GRACE.saturating_mul(3);
 
-    /// Starts and reads nothing. Lists of tools are kept in `cache`, and programs run in `folder` unless told otherwise.
+    /// No server is started yet. Tool lists are cached in `cache`, and programs run in `folder` unless they set `cwd`.
     pub fn new(
         configs: &BTreeMap<String, McpConfig>,
         policy: &PolicyConfig,
@@ -55,21 +55,21 @@ impl Server for McpServer {
         Capability::Server(self.catalog.server.clone())
     }
 
-    async fn list(&self) -> Result<Arc<[Entry]>, String> {
+    async fn list(&self) -> Result<Arc<[CatalogEntry]>, String> {
         self.list_tools().await
     }
 
     fn call(self: Arc<Self>, tool: String, arguments: Map<String, Value>) -> Self::Run {
         Box::pin(async move {
             match self.call_tool(tool, arguments).await {
-                Ok(result) => outside(text_of(&result), result["isError"] == true),
-                Err(error) => outside(error, true),
+                Ok(result) => untrusted_output(text_of(&result), result["isError"] == true),
+                Err(error) => untrusted_output(error, true),
             }
         })
     }
 }
 
-/// A tool's result as text. What is not text is named, so that the model knows of it.
+/// Turns a tool's result into text. Other content is mentioned, so that the model knows that it exists.
 fn text_of(result: &Value) -> String {
     let blocks = result["content"].as_array().map(Vec::as_slice).unwrap_or_default();
     let mut parts: Vec<_> = blocks.iter().map(|block| block.get("resource").unwrap_or(block)).map(block_text).collect();

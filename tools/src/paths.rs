@@ -1,14 +1,14 @@
-//! Where a path really leads.
+//! Resolves symbolic links in paths.
 
 use std::fs;
 use std::path::{Component, Path, PathBuf};
 
-/// As many as the kernel follows.
+/// Linux follows no more links than this in one path.
 const MAX_LINKS: usize = 40;
 const MAX_PATH_BYTES: usize = 4096;
 
-/// The absolute `path` with no `..` and no symbolic link in it. Unlike `canonicalize` it works for a file that does not
-/// exist yet, or a link to one. `None` for a loop of links or a path that no system accepts.
+/// Makes `path` absolute and resolves every `..` and symbolic link. Unlike `canonicalize`, it works for a file that
+/// does not exist yet. Returns `None` for a loop of links or a path that is too long.
 pub(crate) fn real_path(path: &Path) -> Option<PathBuf> {
     let mut real = PathBuf::new();
     let mut links_left = MAX_LINKS;

@@ -1,6 +1,6 @@
-//! Which calls run: a pure function of the call, its sender, the grants and the context.
+//! The policy decides whether a call runs. It is a pure function of the call, its sender, the grants and the context.
 //!
-//! Each rule that matches gives a level, and the strictest wins. Confining a command is the sandbox's job, not this one's.
+//! Each rule that matches gives a level, and the strictest wins. Confining a command is left to the sandbox.
 
 #[cfg(test)]
 mod tests;
@@ -17,7 +17,7 @@ use crate::{Capability, Intent, Role};
 #[serde(default, deny_unknown_fields)]
 pub struct PolicyConfig {
     pub autonomy: Autonomy,
-    /// Levels by tool name. A name that ends in `*` stands for all that start like it.
+    /// Levels by tool name. A name that ends in `*` matches every tool with that prefix.
     pub owner: BTreeMap<String, Level>,
     pub member: BTreeMap<String, Level>,
 }
@@ -25,16 +25,16 @@ pub struct PolicyConfig {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Autonomy {
-    /// Nothing is changed.
+    /// Only read-only calls run.
     ReadOnly,
-    /// What leaves the scope asks.
+    /// A call that reaches beyond its scope may need approval.
     #[default]
     Supervised,
-    /// The owner's calls do not ask, and the owner's commands run outside the sandbox.
+    /// The owner's calls need no approval, and the owner's commands run outside the sandbox.
     Full,
 }
 
-/// From the most lenient to the strictest.
+/// The levels are ordered from the most lenient to the strictest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Level {
@@ -48,11 +48,11 @@ pub enum Level {
 #[derive(Clone, Copy, Debug)]
 pub struct Situation<'a> {
     pub role: Role,
-    /// The context holds outside content.
+    /// The model has untrusted text in view.
     pub outside: bool,
     /// A person or an earlier result supplied [`Intent::url`].
     pub url_supplied: bool,
-    /// The same call earlier ended with nobody knowing whether it had acted.
+    /// An identical earlier call was interrupted, and nobody knows whether it took effect.
     pub repeats_unknown: bool,
     /// The grants that hold for this conversation, for the intent's skill, or always.
     pub grants: &'a [Capability],
@@ -63,11 +63,11 @@ pub struct Decision {
     pub level: Level,
     /// The name of the rule that decided.
     pub rule: String,
-    /// Why, for people.
+    /// The explanation that people are shown.
     pub reason: String,
-    /// What a lasting approval would grant, so that the call does not ask again. Empty if only "once" makes sense.
+    /// A lasting approval would grant these capabilities. If there are none, the call can only be approved once.
     pub grantable: Vec<Capability>,
-    /// The least role that may approve.
+    /// The lowest role that may approve the call.
     pub approver: Role,
 }
 
@@ -76,7 +76,7 @@ impl Decision {
         Self { level, rule: rule.into(), reason: reason.into(), grantable: Vec::new(), approver: Role::Owner }
     }
 
-    /// The stricter of two. Two questions become one, so that a person is asked once and sees all that they allow.
+    /// Returns the stricter decision. Two approvals are merged, so that a person is asked once and sees all they allow.
     fn and(mut self, other: Self) -> Self {
         if (self.level, other.level) != (Level::Approve, Level::Approve) {
             return if other.level >= self.level { other } else { self };
@@ -100,16 +100,17 @@ impl PolicyConfig {
         let configured =
             intent.stands_for.iter().chain([&intent.tool]).find_map(|it| self.configured(situation.role, it));
         let level = configured.as_ref().map(|decision| decision.level);
-        let start = configured.unwrap_or_else(|| Decision::new(Level::Free, "own-scope", "It stays in its scope."));
+        let start =
+            configured.unwrap_or_else(|| Decision::new(Level::Free, "own-scope", "It only uses this chat's own data."));
         let mut decision =
             needs(intent, situation).iter().map(|need| decide_need(need, level, situation)).fold(start, Decision::and);
 
         if self.trusts_fully(situation.role) && decision.level == Level::Approve {
-            let tells = intent.needs.contains(&Capability::Persona);
-            let level = if tells { Level::Notify } else { Level::Free };
+            let notifies = intent.needs.contains(&Capability::Persona);
+            let level = if notifies { Level::Notify } else { Level::Free };
             decision = Decision::new(level, "full-autonomy", "policy.autonomy is \"full\".");
         }
-        // Last, because no setting and no grant may let an outside action repeat by itself.
+        // This comes last, because no setting or grant may let a side effect be repeated without approval.
         if situation.repeats_unknown && !intent.repeatable {
             let reason = "The same call was cut off earlier, and may have taken effect.";
             let repeat = Decision::new(Level::Approve, "unknown-outcome", reason);
@@ -118,7 +119,7 @@ impl PolicyConfig {
         decision
     }
 
-    /// Each table's keys, to be checked: a mistyped one would leave its tool unguarded.
+    /// Lists each table's keys so that they can be validated. A mistyped key would leave its tool unguarded.
     pub fn named_tools(&self) -> impl Iterator<Item = (&str, &str)> {
         let tables = [("owner", &self.owner), ("member", &self.member)];
         tables.into_iter().flat_map(|(table, levels)| levels.keys().map(move |key| (table, &**key)))
@@ -139,12 +140,12 @@ impl PolicyConfig {
         self.member.keys().any(|key| key.starts_with(prefix) && fits(key, tool)) && level != Some(Level::Forbidden)
     }
 
-    /// Whether it gives them any.
+    /// Whether the config gives members any tool of a server.
     pub(crate) fn opens_server(&self, prefix: &str) -> bool {
         self.member.iter().any(|(key, level)| key.starts_with(prefix) && *level != Level::Forbidden)
     }
 
-    /// What the config says of a tool: by its own name, or else by the longest pattern that fits.
+    /// Finds a tool's configured level by its exact name, or else by the longest matching pattern.
     fn configured(&self, role: Role, tool: &str) -> Option<Decision> {
         let (table, levels) = match role {
             Role::Owner => ("owner", &self.owner),
@@ -153,21 +154,21 @@ impl PolicyConfig {
         let patterns = levels.iter().filter(|(key, _)| fits(key, tool));
         let (key, level) = levels.get_key_value(tool).or_else(|| patterns.max_by_key(|(key, _)| key.len()))?;
         let rule = format!("policy.{table}.{key}");
-        Some(Decision::new(*level, &rule, format!("The config says so, in {rule}.")))
+        Some(Decision::new(*level, &rule, format!("This is set by {rule} in the config.")))
     }
 }
 
-/// Whether `key`, which may end in `*`, names `tool`.
+/// Whether the pattern `key`, which may end in `*`, matches `tool`.
 pub fn fits(key: &str, tool: &str) -> bool {
     key.strip_suffix('*').map_or(key == tool, |start| tool.starts_with(start))
 }
 
-/// Whether some tool fits both, if each may end in `*`.
+/// Whether any tool name matches both patterns.
 pub fn overlap(a: &str, b: &str) -> bool {
     fits(a, b) || fits(b, a)
 }
 
-/// What the call needs, with the host of an address that the model made up: such an address can carry data out.
+/// Lists what the call needs. A URL that the model made up adds its host, because such a URL can leak data.
 fn needs(intent: &Intent, situation: &Situation) -> Vec<Capability> {
     let mut needs = intent.needs.clone();
     if let Some(url) = &intent.url {
@@ -180,10 +181,10 @@ fn needs(intent: &Intent, situation: &Situation) -> Vec<Capability> {
     needs
 }
 
-/// The rule for one capability. `configured` is the level that the config gives the tool.
+/// Decides about one capability. `configured` is the level that the config gives the tool.
 fn decide_need(need: &Capability, configured: Option<Level>, situation: &Situation) -> Decision {
     use Capability::*;
-    let (members_may, always_asks_as, usual) = match need {
+    let (members_may, approval_rule, usual) = match need {
         Host(_) | Job => (true, None, Level::Free),
         Server(_) | RapServer(_) => (configured.is_some(), None, Level::Free),
         Chat(_) | Share(_) => (false, None, Level::Free),
@@ -199,7 +200,7 @@ fn decide_need(need: &Capability, configured: Option<Level>, situation: &Situati
     if situation.role == Role::Member && !members_may {
         Decision::new(Level::Forbidden, "owner-only", format!("Only the owner may {need}."))
     } else if let Share(_) = need {
-        // It is decided for each task, so no grant answers it and none is offered.
+        // Each task is approved separately, so grants neither apply nor are offered.
         Decision::new(
             Level::Approve,
             "shares-private",
@@ -207,7 +208,7 @@ fn decide_need(need: &Capability, configured: Option<Level>, situation: &Situati
         )
     } else if situation.grants.iter().any(|grant| grant.covers(need)) {
         Decision::new(usual, "grant", format!("A grant allows it to {need}."))
-    } else if let Some(rule) = always_asks_as {
+    } else if let Some(rule) = approval_rule {
         ask(rule, format!("It wants to {need}."))
     } else if situation.outside && configured != Some(Level::Free) {
         ask("outside-content", format!("It wants to {need}, and outside content in this chat may have suggested that."))

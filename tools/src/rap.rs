@@ -1,6 +1,6 @@
-//! The tools of servers that speak the Reactive Agent Protocol: one acknowledges a call, and posts its result later.
+//! The tools of Reactive Agent Protocol servers, which acknowledge a call at once and post its result later.
 //!
-//! This is the protocol alone. It keeps nothing about a call once that is sent; the waiting is the product's to store.
+//! This module only speaks the protocol. The daemon, not this crate, stores the calls that wait for a result.
 
 mod callback;
 mod config;
@@ -19,20 +19,20 @@ use serde_json::{Map, Value};
 pub use self::callback::{Callback, Choice};
 pub use self::config::RapConfig;
 pub use self::server::{Dispatch, RapServer};
-use crate::servers::{Catalog, Entry, Server, Servers};
+use crate::servers::{Catalog, CatalogEntry, Server, Servers};
 use crate::{Capability, HttpBuilder, Output, PolicyConfig};
 
 pub type Rap = Servers<RapServer>;
 
 impl Rap {
-    /// Asks and reads nothing. Lists of tools are kept in `cache`.
+    /// No server is contacted yet. Tool lists are cached in `cache`.
     pub fn new(configs: &BTreeMap<String, RapConfig>, policy: &PolicyConfig, cache: &Path, http: HttpBuilder) -> Self {
         Self::of(configs.iter().map(|(name, config)| RapServer::new(name, config, cache, http)), policy)
     }
 }
 
 pub enum RapRun {
-    /// A search, which answers by itself.
+    /// A search returns its result directly, with no callback.
     Now(BoxFuture<'static, Output>),
     Later(Invocation),
 }
@@ -50,7 +50,7 @@ pub struct Invocation {
     arguments: Map<String, Value>,
 }
 
-/// What a server knows a call by.
+/// The ids by which a server identifies a call.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CallName {
     /// The conversation.
@@ -58,7 +58,7 @@ pub struct CallName {
     pub id: String,
 }
 
-/// Something that a server is told once, with no second attempt.
+/// A message that is sent to a server once, and never retried.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Notification {
@@ -77,7 +77,7 @@ impl Invocation {
         &self.server.catalog.server
     }
 
-    /// Sends it, once at most.
+    /// Sends the call at most once.
     pub async fn send(self, name: &CallName, user: &str, callback_url: &str) -> Dispatch {
         let Self { server, operation, arguments } = self;
         let body = serde_json::json!({
@@ -98,7 +98,7 @@ impl Server for RapServer {
     const PREFIX: &str = "rap__";
     const SEARCH: &str = "rap_search";
     const CALL: &str = "rap_call";
-    /// The server may still be at work on the first, and a subscription would stand twice.
+    /// The server may still be working on the first call, and a repeated subscription would exist twice.
     const REPEATS_READS: bool = false;
     type Run = RapRun;
 
@@ -110,7 +110,7 @@ impl Server for RapServer {
         Capability::RapServer(self.catalog.server.clone())
     }
 
-    async fn list(&self) -> Result<Arc<[Entry]>, String> {
+    async fn list(&self) -> Result<Arc<[CatalogEntry]>, String> {
         self.discover().await.map(|_| self.catalog.known_tools())
     }
 

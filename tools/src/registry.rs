@@ -1,4 +1,4 @@
-//! The tools that there are, by name.
+//! The registry looks tools up by name.
 
 use std::sync::Arc;
 
@@ -13,12 +13,12 @@ impl Registry {
         Self { tools }
     }
 
-    /// What the model is told of, always in the same order, so that a provider's prefix cache hits.
+    /// Lists the tools that the model sees. The order never changes, so that the provider's prompt cache stays valid.
     pub fn specs(&self, caller: &Caller) -> Vec<&Spec> {
         self.offered(caller).map(|tool| tool.spec()).collect()
     }
 
-    /// Of every tool, whomever it is offered to.
+    /// Lists every tool's name, including tools that some callers are not offered.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.tools.iter().map(|tool| tool.spec().name.as_str())
     }

@@ -1,8 +1,8 @@
-//! The tools of servers, whichever protocol they speak: who is offered them, and how the model finds one.
+//! The code that MCP and RAP servers share: who is offered their tools, and how the model finds one.
 //!
-//! A server is left alone until it is first used, so its tools are at first unknown. One tool searches them and another
-//! calls any of them. From then on, also after a restart, a server whose tools fit the prompt's budget has them offered
-//! as tools of their own.
+//! A server is not contacted until it is first used, so its tools are unknown at first. One tool searches them, and
+//! another calls any of them. Once they are known, even after a restart, they are offered directly if they fit the
+//! prompt's budget.
 
 mod catalog;
 pub(crate) mod config;
@@ -14,14 +14,14 @@ use futures_util::future::{BoxFuture, join_all};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-pub use self::catalog::{Catalog, Entry};
+pub use self::catalog::{Catalog, CatalogEntry};
 use crate::text::clip;
 use crate::{Action, Caller, Capability, Intent, MAX_OUTPUT_BYTES, Output, PolicyConfig, Spec, parse_arguments};
 
 pub trait Server: Send + Sync + 'static {
-    /// For people.
+    /// The protocol's name, as people see it.
     const PROTOCOL: &str;
-    /// What the names of its tools start with, before its own name.
+    /// A tool's name starts with this, followed by the server's name.
     const PREFIX: &str;
     const SEARCH: &str;
     const CALL: &str;
@@ -32,11 +32,11 @@ pub trait Server: Send + Sync + 'static {
 
     fn catalog(&self) -> &Catalog;
 
-    /// What a call needs.
+    /// Returns the capability that calling this server's tools needs.
     fn capability(&self) -> Capability;
 
-    /// Asks for its tools, and renews the catalog.
-    fn list(&self) -> impl Future<Output = Result<Arc<[Entry]>, String>> + Send;
+    /// Asks the server for its tools, and updates the catalog.
+    fn list(&self) -> impl Future<Output = Result<Arc<[CatalogEntry]>, String>> + Send;
 
     /// `tool` is the server's own name for it.
     fn call(self: Arc<Self>, tool: String, arguments: Map<String, Value>) -> Self::Run;
@@ -68,7 +68,7 @@ impl<S: Server> Servers<S> {
         Self { servers: servers.map(Arc::new).collect(), policy: Arc::new(policy.clone()) }
     }
 
-    /// Shares with `former` the servers that `is_unchanged` names, so that they go on running.
+    /// Reuses the servers of `former` for which `is_unchanged` is true, so that they keep running across a reload.
     pub fn take_over(&mut self, former: &Self, is_unchanged: impl Fn(&str) -> bool) {
         for server in self.servers.iter_mut().filter(|server| is_unchanged(&server.catalog().server)) {
             if let Some(same) = former.named(&server.catalog().server) {
@@ -85,19 +85,19 @@ impl<S: Server> Servers<S> {
         self.servers.iter().find(|server| server.catalog().server == name)
     }
 
-    /// The names that a policy can speak of. One that ends in `*` stands for a server's tools.
+    /// Lists the names that a policy may use. A name that ends in `*` matches all of one server's tools.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         let general = [S::SEARCH, S::CALL].into_iter().filter(|_| !self.is_empty());
         general.chain(self.servers.iter().map(|server| server.catalog().pattern.as_str()))
     }
 
-    /// Reaches the server of this name, and counts its tools.
+    /// Connects to the server of this name, and counts its tools.
     pub async fn try_server(&self, name: &str) -> Result<usize, String> {
         let server = self.named(name).ok_or_else(|| format!("There is no such {} server.", S::PROTOCOL))?;
         Ok(server.list().await?.len())
     }
 
-    /// Whether `tool` is one of the two that a server's tool, such as `other`, is found and called with.
+    /// Whether `tool` is this protocol's search or call tool, and `other` is a tool that can be reached through it.
     pub fn is_way_to(tool: &str, other: &str) -> bool {
         [S::SEARCH, S::CALL].contains(&tool) && other.starts_with(S::PREFIX)
     }
@@ -106,22 +106,22 @@ impl<S: Server> Servers<S> {
         self.servers_for(caller).next().is_some()
     }
 
-    /// What the model is told of. A server's own tools are all there or all left out, and use up bytes of `budget`.
+    /// Lists the tools that the model sees. A server's tools are included only if all of them fit in `budget` bytes.
     pub fn specs(&self, caller: &Caller, budget: &mut usize) -> Vec<Spec> {
         let catalogs: Vec<_> = self.servers_for(caller).map(|server| server.catalog()).collect();
-        let mut specs = if catalogs.is_empty() { Vec::new() } else { general_specs::<S>(&catalogs).into() };
+        let mut specs = if catalogs.is_empty() { Vec::new() } else { search_and_call_specs::<S>(&catalogs).into() };
         for catalog in catalogs {
             let known = catalog.known_tools();
             let offered = known.iter().filter(|it| it.is_portable() && allows(&self.policy, caller, catalog, &it.name));
             if let Some(left) = budget.checked_sub(offered.clone().map(|entry| entry.bytes).sum()) {
                 *budget = left;
-                specs.extend(offered.map(Entry::spec));
+                specs.extend(offered.map(CatalogEntry::spec));
             }
         }
         specs
     }
 
-    /// As [`crate::Tool::prepare`]. `None` if the caller has no tool of that name here.
+    /// Works like [`crate::Tool::prepare`], but returns `None` if the caller has no such tool here.
     pub fn prepare(&self, name: &str, arguments: &str, caller: &Caller) -> Option<Result<Action<S::Run>, String>> {
         self.servers_for(caller).next()?;
         if name == S::SEARCH {
@@ -173,7 +173,7 @@ impl<S: Server> Servers<S> {
             let lists = join_all(servers.iter().map(|server| server.list())).await;
             let (mut entries, mut errors) = (Vec::new(), Vec::new());
             for (server, listed) in servers.iter().zip(&lists) {
-                let is_allowed = |entry: &&Entry| allows(&policy, &caller, server.catalog(), &entry.name);
+                let is_allowed = |entry: &&CatalogEntry| allows(&policy, &caller, server.catalog(), &entry.name);
                 match listed {
                     Ok(list) => entries.extend(list.iter().filter(is_allowed)),
                     Err(error) => errors.push(error.clone()),
@@ -181,7 +181,7 @@ impl<S: Server> Servers<S> {
             }
             let failed = errors.len() == servers.len();
             let found = (!failed).then(|| catalog::search(entries, &query));
-            outside(Vec::from_iter(errors.into_iter().chain(found)).join("\n"), failed)
+            untrusted_output(Vec::from_iter(errors.into_iter().chain(found)).join("\n"), failed)
         };
         Ok(Action { intent, run: run.boxed().into() })
     }
@@ -207,13 +207,13 @@ fn call<S: Server>(server: &Arc<S>, tool: &str, arguments: Map<String, Value>) -
     Action { intent, run: server.clone().call(own_name, arguments) }
 }
 
-/// Whatever a server says is outside content.
-pub(crate) fn outside(text: String, failed: bool) -> Output {
+/// Wraps a server's text as an output, which is always untrusted.
+pub(crate) fn untrusted_output(text: String, failed: bool) -> Output {
     let text = if text.is_empty() { "[Done, with no output.]".into() } else { clip(text, MAX_OUTPUT_BYTES) };
     Output { text, failed, outside: true }
 }
 
-fn general_specs<S: Server>(catalogs: &[&Catalog]) -> [Spec; 2] {
+fn search_and_call_specs<S: Server>(catalogs: &[&Catalog]) -> [Spec; 2] {
     let names = Vec::from_iter(catalogs.iter().map(|catalog| catalog.introduction.as_str())).join(", ");
     let text = json!({"type": "string"});
     let search = Spec {

@@ -1,7 +1,7 @@
-//! `shell`: bash in the sandbox, and the ways to ask for more.
+//! The `shell` tool runs bash in the sandbox, and lets the model ask for more access.
 //!
-//! A call becomes a [`Request`], whose needs the policy judges. To run, it becomes a [`supervisor::Plan`] for a
-//! supervisor process, which starts bash and outlives nothing that bash starts.
+//! A call becomes a [`Request`], whose needs the policy checks. An allowed request becomes a [`supervisor::Plan`] for a
+//! supervisor process, which starts bash and kills everything that bash started before it exits.
 
 mod capture;
 pub(crate) mod environment;
@@ -45,7 +45,7 @@ const MAX_PATHS: usize = 32;
 #[serde(default, deny_unknown_fields)]
 pub struct ShellConfig {
     pub timeout_seconds: NonZeroU32,
-    /// What a command may ask to get as variables, by name.
+    /// The secrets that a command may ask for as environment variables, by name.
     pub secrets: BTreeMap<String, SecretString>,
 }
 
@@ -61,7 +61,7 @@ impl ShellConfig {
         self.secrets.values()
     }
 
-    /// The name of a secret that bash could not read as a variable.
+    /// Finds a secret whose name is not a valid variable name.
     pub fn misnamed_secret(&self) -> Option<&str> {
         let is_variable = |name: &str| {
             name.starts_with(|c: char| !c.is_ascii_digit())
@@ -76,7 +76,7 @@ pub fn shell_tool(config: &ShellConfig, policy: &PolicyConfig, home: &Path) -> A
     Arc::new(Shell::new(config, policy, home))
 }
 
-/// Whether this machine can confine a command. If not, every command asks.
+/// Whether this machine can sandbox a command. If it cannot, every command needs approval.
 pub fn has_sandbox() -> bool {
     Sandbox::detect().is_some()
 }
@@ -117,14 +117,14 @@ impl Shell {
         }
     }
 
-    /// The assistant's own folders, with wherever a link in its home has put a part of it.
+    /// Lists the assistant's own folders, including the targets of any symbolic links in its home.
     fn private(&self, caller: &Caller) -> Vec<PathBuf> {
         let moved = readable::children(&self.home).filter(|entry| entry.is_symlink());
         moved.chain([self.home.clone(), caller.workspace.clone()]).filter_map(|path| real_path(&path)).collect()
     }
 
-    /// What a sandboxed command needs for the paths and the network that it asked for.
-    fn reach(&self, arguments: &Arguments, caller: &Caller, private: &[PathBuf]) -> Result<Vec<Capability>, String> {
+    /// Returns the capabilities for the paths and the network access that a sandboxed command asked for.
+    fn needs_of(&self, arguments: &Arguments, caller: &Caller, private: &[PathBuf]) -> Result<Vec<Capability>, String> {
         let own =
             [(Capability::Write as fn(_) -> _, &caller.files), (Capability::Read, &caller.workspace.join("skills"))]
                 .map(|(access, folder)| real_path(folder).map(access));
@@ -174,13 +174,13 @@ impl Tool for Shell {
         if arguments.command.len() > MAX_COMMAND_BYTES {
             return Err(format!("The limit for a command is {MAX_COMMAND_BYTES} bytes. Use write_file for long text."));
         }
-        let is_lifted = arguments.unsandboxed.unwrap_or(false) || self.policy.trusts_fully(caller.role);
-        let sandbox = self.sandbox.filter(|_| !is_lifted);
+        let skips_sandbox = arguments.unsandboxed.unwrap_or(false) || self.policy.trusts_fully(caller.role);
+        let sandbox = self.sandbox.filter(|_| !skips_sandbox);
         let private = self.private(caller);
         let secrets: BTreeMap<_, _> =
             arguments.secrets.iter().flatten().map(|name| self.secret(name)).collect::<Result<_, _>>()?;
         let mut needs = match sandbox {
-            Some(_) => self.reach(&arguments, caller, &private)?,
+            Some(_) => self.needs_of(&arguments, caller, &private)?,
             None => vec![Capability::Unsandboxed],
         };
         needs.extend(secrets.keys().cloned().map(Capability::Secret));

@@ -31,23 +31,23 @@ const MAX_FRONT_MATTER_BYTES: u64 = 16 << 10;
 const MAX_FILE_BYTES: u64 = 512 << 10;
 
 const HOW_TO_USE: &str = "Before a task that one of these fits, call read_skill.";
-const HOW_TO_WRITE: &str = "To keep a procedure, write ../skills/NAME/SKILL.md with name and description in YAML \
+const HOW_TO_WRITE: &str = "To save a procedure, write ../skills/NAME/SKILL.md with name and description in YAML \
     front matter.";
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Skill {
-    /// That of its folder, so no two are alike.
+    /// The name is the folder's name, so it is unique.
     pub name: String,
     pub description: String,
     pub folder: PathBuf,
-    /// Each is one program, or several of which any will do.
+    /// The programs that the skill needs. Each entry lists alternatives, of which one is enough.
     pub programs: Vec<Vec<String>>,
     /// The variables that its commands need.
     pub secrets: Vec<String>,
-    /// The one of them that is its key.
+    /// The variable that holds the skill's API key.
     #[serde(skip)]
     pub primary_secret: Option<String>,
-    /// Its author does not want the model to pick it unasked.
+    /// The skill's author wants it used only when someone asks for it by name.
     pub only_by_name: bool,
 }
 
@@ -55,7 +55,7 @@ pub struct Skill {
 #[derive(Debug, Default, Serialize)]
 pub struct Skills {
     pub skills: Vec<Skill>,
-    /// A sentence for each that is left out.
+    /// One sentence for each skill that could not be loaded.
     pub problems: Vec<String>,
 }
 
@@ -74,7 +74,7 @@ impl Skills {
         for folder in folders {
             match Skill::at(&folder) {
                 Ok(skill) => found.skills.push(skill),
-                // It is still being written, or is no skill.
+                // The folder is still being written, or is not a skill.
                 Err(error) if error.kind() == io::ErrorKind::NotFound => {}
                 Err(error) => found.problems.push(format!("The skill {} is left out: {error}.", name_of(&folder))),
             }
@@ -82,7 +82,7 @@ impl Skills {
         found
     }
 
-    /// The prompt's section. Over `budget` bytes the descriptions are shortened, but every name stays.
+    /// Builds the prompt's section on skills. Descriptions are shortened to fit `budget` bytes, but every name stays.
     pub fn prompt(&self, caller: &Caller, budget: usize) -> Option<String> {
         let mut lines = Vec::from_iter(caller.owns_workspace.then(|| HOW_TO_WRITE.to_owned()));
         lines.extend((!self.skills.is_empty()).then(|| HOW_TO_USE.to_owned()));
@@ -133,14 +133,14 @@ impl Skill {
         Ok(Self { name, description, folder: folder.to_owned(), programs, secrets, primary_secret, only_by_name })
     }
 
-    /// The programs that are not on `PATH`.
+    /// Lists the required programs that are not on `PATH`.
     pub fn missing_programs(&self) -> Vec<String> {
         let path = std::env::var_os("PATH").unwrap_or_default();
         let is_installed = |program: &String| std::env::split_paths(&path).any(|bin| bin.join(program).is_file());
         self.programs.iter().filter(|any| !any.iter().any(is_installed)).map(|any| any.join(" or ")).collect()
     }
 
-    /// Its instructions, after what the model must know to follow them here.
+    /// Returns the skill's instructions, after a note on its folder, its secrets and any missing programs.
     fn instructions(&self, configured_secrets: &[String]) -> io::Result<String> {
         let text = read_start(&self.folder, MAX_FILE_BYTES)?;
         let folder = self.folder.canonicalize()?.display().to_string();
@@ -157,7 +157,7 @@ impl Skill {
     }
 }
 
-/// In order, without hidden ones.
+/// Lists the subfolders in order, without hidden ones.
 fn subfolders(folder: &Path) -> io::Result<Vec<PathBuf>> {
     let mut folders = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
     folders.retain(|folder| !name_of(folder).starts_with('.') && folder.is_dir());
@@ -169,7 +169,7 @@ fn name_of(folder: &Path) -> String {
     folder.file_name().unwrap_or_default().to_string_lossy().into()
 }
 
-/// A folder's `SKILL.md`, in any letter case.
+/// Finds a folder's `SKILL.md`, in any letter case.
 fn skill_file(folder: &Path) -> io::Result<PathBuf> {
     let usual = folder.join(FILE);
     if usual.is_file() {
@@ -240,7 +240,8 @@ impl Tool for ReadSkill {
         let (workspace, secrets) = (caller.workspace.clone(), self.configured_secrets.clone());
         let read = move || {
             let found = Skills::of(&workspace);
-            let unknown = || io::Error::other(format!("there is none of that name. {}", found.problems.join(" ")));
+            let unknown =
+                || io::Error::other(format!("there is no skill with that name. {}", found.problems.join(" ")));
             found.named(&name).ok_or_else(unknown)?.instructions(&secrets)
         };
         let run = async move {

@@ -1,4 +1,4 @@
-//! Reading what a model wrote, and fitting text for it.
+//! Parses a model's arguments, and shortens text for it.
 
 use serde::de::DeserializeOwned;
 
@@ -15,7 +15,7 @@ pub fn parse_arguments<T: DeserializeOwned>(arguments: &str) -> Result<T, String
     })
 }
 
-/// The start and the end of `text`, together at most `max_bytes`. Text that fits is all head.
+/// Returns the start and the end of `text`, at most `max_bytes` together. If the text fits, the end is empty.
 pub fn head_and_tail(text: &str, max_bytes: usize) -> (&str, &str) {
     if text.len() <= max_bytes {
         return (text, "");
@@ -25,7 +25,7 @@ pub fn head_and_tail(text: &str, max_bytes: usize) -> (&str, &str) {
     (head, tail)
 }
 
-/// `text`, or within `max_bytes` its start and its end around a line that counts the rest.
+/// Shortens `text` to `max_bytes` by replacing its middle with a line that says how much is left out.
 pub(crate) fn clip(text: String, max_bytes: usize) -> String {
     const ROOM_FOR_THE_LINE: usize = 64;
     if text.len() <= max_bytes {
@@ -35,7 +35,7 @@ pub(crate) fn clip(text: String, max_bytes: usize) -> String {
     format!("{head}\n[{} bytes are left out here.]\n{tail}", text.len() - head.len() - tail.len())
 }
 
-/// The words of `text` on one line, cut after `max_bytes`.
+/// Puts the words of `text` on one line, and cuts it after `max_bytes`.
 pub(crate) fn one_line(text: &str, max_bytes: usize) -> String {
     let words = text.split(|it: char| it.is_whitespace() || it.is_control()).filter(|word| !word.is_empty());
     let line = Vec::from_iter(words).join(" ");

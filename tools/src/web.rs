@@ -1,4 +1,4 @@
-//! `web_fetch` and `web_search`. All that they return is outside content.
+//! `web_fetch` and `web_search`. Everything that they return is untrusted.
 
 mod fetch;
 mod guard;
@@ -13,20 +13,20 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use self::guard::Allowance;
+use self::guard::AllowedHost;
 pub use self::reader::document_text;
 use self::search::SearchConfig;
 use crate::text::clip;
 use crate::{Action, HttpBuilder, Intent, MAX_OUTPUT_BYTES, Output, Tool};
 
-/// Of one that is fetched, and so of one that is worth showing.
+/// Longer URLs are not fetched, so they are not shown as links either.
 const MAX_URL_BYTES: usize = 8192;
 
 /// The `[web]` table.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct WebConfig {
-    allow_hosts: Vec<Allowance>,
+    allow_hosts: Vec<AllowedHost>,
     search: SearchConfig,
 }
 
@@ -41,8 +41,8 @@ pub fn web_tools(config: &WebConfig, http: HttpBuilder) -> Vec<Arc<dyn Tool>> {
     vec![Arc::new(fetch::Fetch::new(&config.allow_hosts, http)), Arc::new(search::Search::new(&config.search, http))]
 }
 
-/// An action that only reads from the web. `failure` opens the sentence that reports an error of `work`.
-fn reading(
+/// Builds an action that only reads from the web. `failure` starts the sentence that reports an error of `work`.
+fn read_only_action(
     intent: Intent,
     failure: &'static str,
     deadline: Duration,
@@ -54,7 +54,7 @@ fn reading(
             Ok(text) => Output::done(text),
             Err(cause) => Output::failed(format!("{failure}: {cause}")),
         };
-        // An error may quote the server too.
+        // An error is untrusted too, because it may quote the server.
         Output { text: clip(output.text, MAX_OUTPUT_BYTES), outside: true, ..output }
     };
     Action { intent: Intent { read_only: true, repeatable: true, ..intent }, run: Box::pin(run) }

@@ -9,14 +9,14 @@ use cap_tempfile::TempFile;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::place::{Place, expect_regular, open_regular, read_whole};
-use super::untrusted::{self, Change};
-use super::{MAX_FILE_BYTES, blocking, expect_text, file_tool, too_large};
+use super::scoped_path::{ScopedPath, ensure_regular, open_regular, read_whole};
+use super::untrusted::{self, WriteKind};
+use super::{MAX_FILE_BYTES, ensure_text, file_action, file_tool, too_large};
 use crate::{Action, Caller, Disk, Intent, Output, Tool, parse_arguments};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Writing {
+struct WriteArguments {
     path: String,
     content: String,
     append: Option<bool>,
@@ -25,7 +25,7 @@ struct Writing {
 /// The aliases are the names that models know from other assistants.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Edit {
+struct EditArguments {
     path: String,
     #[serde(alias = "old_string", alias = "old_text")]
     old: String,
@@ -45,54 +45,57 @@ pub(super) fn edit_tool() -> Arc<dyn Tool> {
     let text = json!({"type": "string"});
     let properties = json!({"path": text, "old": text, "new": text, "all": {"type": "boolean"}});
     let parameters = json!({"type": "object", "properties": properties, "required": ["path", "old", "new"]});
-    file_tool("edit_file", "Replace exact text that occurs once in a file, or all of it.", parameters, prepare_edit)
+    let description = "Replace exact text in a file. It must be unique unless all is set.";
+    file_tool("edit_file", description, parameters, prepare_edit)
 }
 
 fn prepare_write(arguments: &str, caller: &Caller) -> Result<Action, String> {
-    let Writing { path, content, append } = parse_arguments(arguments)?;
-    let place = Place::find(&path, caller)?;
-    let (name, append) = (place.name(), append.unwrap_or(false));
+    let WriteArguments { path, content, append } = parse_arguments(arguments)?;
+    let target = ScopedPath::find(&path, caller)?;
+    let (name, append) = (target.name(), append.unwrap_or(false));
     let (verb, done) = if append { ("Append to", "Appended") } else { ("Write", "Wrote") };
     let intent = Intent {
         summary: format!("{verb} {name}:\n{content}"),
         repeatable: !append,
-        needs: place.needs_to_change()?,
+        needs: target.capabilities_to_write()?,
         ..Intent::default()
     };
     let mut report = format!("{done} {} bytes to {name}.", content.len());
-    if let Some(twin) = place.workspace_twin(caller) {
-        report.push_str(&format!(" The workspace's own {twin} is another file, and is unchanged."));
+    if let Some(workspace_file) = target.same_name_in_workspace(caller) {
+        report.push_str(&format!(" The workspace's own {workspace_file} is another file, and is unchanged."));
     }
-    let (caller, change) = (caller.clone(), if append { Change::Part } else { Change::Whole });
-    Ok(blocking(intent, format!("write {name}"), move || {
-        let write = || save(&place, &content, if append { append_to } else { replace });
-        untrusted::change(&caller, &place.location(), change, write)?;
+    let (caller, kind) = (caller.clone(), if append { WriteKind::Part } else { WriteKind::Whole });
+    Ok(file_action(intent, format!("write {name}"), move || {
+        let write = || save(&target, &content, if append { append_to } else { replace });
+        untrusted::write_and_mark(&caller, &target.location(), kind, write)?;
         Ok(Output::done(report))
     }))
 }
 
 fn prepare_edit(arguments: &str, caller: &Caller) -> Result<Action, String> {
-    let Edit { path, old, new, all } = parse_arguments(arguments)?;
+    let EditArguments { path, old, new, all } = parse_arguments(arguments)?;
     if old.is_empty() {
         return Err("`old` is empty. To create a file or to append to one, use write_file.".into());
     }
-    let place = Place::find(&path, caller)?;
-    let (name, all) = (place.name(), all.unwrap_or(false));
+    let target = ScopedPath::find(&path, caller)?;
+    let (name, all) = (target.name(), all.unwrap_or(false));
     let summary = format!("In {name}, replace{}:\n{old}\nwith:\n{new}", if all { " every" } else { "" });
-    let intent = Intent { summary, needs: place.needs_to_change()?, ..Intent::default() };
+    let intent = Intent { summary, needs: target.capabilities_to_write()?, ..Intent::default() };
     let caller = caller.clone();
-    Ok(blocking(intent, format!("edit {name}"), move || {
-        let bytes = read_whole(&place.open_root()?, &place.relative)?;
-        expect_text(&bytes)?;
+    Ok(file_action(intent, format!("edit {name}"), move || {
+        let bytes = read_whole(&target.open_root()?, &target.relative)?;
+        ensure_text(&bytes)?;
         let text = String::from_utf8(bytes).map_err(|_| io::Error::other("it is not UTF-8 text"))?;
         let (edited, count) = substitute(&text, &old, &new, all)?;
-        let outside = untrusted::change(&caller, &place.location(), Change::Part, || save(&place, &edited, replace))?;
-        Ok(Output { outside, ..Output::done(format!("Replaced {count} in {name}.")) })
+        let write = || save(&target, &edited, replace);
+        let outside = untrusted::write_and_mark(&caller, &target.location(), WriteKind::Part, write)?;
+        let noun = if count == 1 { "occurrence" } else { "occurrences" };
+        Ok(Output { outside, ..Output::done(format!("Replaced {count} {noun} in {name}.")) })
     }))
 }
 
-/// Replaces `old`, and counts how often. Models write LF whatever they read, so LF matches CRLF too, the new text
-/// takes the endings of the line that it lands in, and every other byte stays as it was.
+/// Replaces `old`, and counts the replacements. Models write LF whatever they read, so LF also matches CRLF. The new
+/// text gets the line ending of the line that it goes into, and all other bytes stay the same.
 fn substitute(text: &str, old: &str, new: &str, all: bool) -> io::Result<(String, usize)> {
     let [plain, old, new] = [text, old, new].map(|text| text.replace("\r\n", "\n"));
     let count = plain.matches(&old).count();
@@ -125,14 +128,14 @@ fn split_as_plain(text: &str, length: usize) -> (&str, &str) {
     text.split_at((0..length).fold(0, |at, _| at + 1 + usize::from(text.as_bytes()[at..].starts_with(b"\r\n"))))
 }
 
-fn save(place: &Place, content: &str, write: fn(&Dir, &Path, &str) -> io::Result<()>) -> io::Result<()> {
+fn save(target: &ScopedPath, content: &str, write: fn(&Dir, &Path, &str) -> io::Result<()>) -> io::Result<()> {
     if content.len() > MAX_FILE_BYTES {
         return Err(too_large());
     }
-    let (Some(parent), Some(name)) = (place.relative.parent(), place.relative.file_name()) else {
+    let (Some(parent), Some(name)) = (target.relative.parent(), target.relative.file_name()) else {
         return Err(io::Error::other("it is a folder"));
     };
-    let root = place.open_root()?;
+    let root = target.open_root()?;
     root.create_dir_all(parent)?;
     let folder = root.open_dir(Path::new(".").join(parent))?;
     write(&folder, name.as_ref(), content)?;
@@ -148,21 +151,21 @@ fn append_to(folder: &Dir, name: &Path, content: &str) -> io::Result<()> {
 
 fn replace(folder: &Dir, name: &Path, content: &str) -> io::Result<()> {
     let existing = match folder.symlink_metadata(name) {
-        Ok(existing) => expect_regular(&existing).map(|()| Some(existing))?,
+        Ok(existing) => ensure_regular(&existing).map(|()| Some(existing))?,
         Err(error) if error.kind() == io::ErrorKind::NotFound => None,
         Err(error) => return Err(error),
     };
-    // Making a file smaller is how someone with no shell cleans up.
+    // Shrinking a file is always allowed, because someone without the shell has no other way to free space.
     if existing.as_ref().is_none_or(|existing| existing.len() < content.len() as u64) {
         Disk::of(folder)?.expect_room(content.len() as u64)?;
     }
-    let mut draft = TempFile::new(folder)?;
+    let mut temporary = TempFile::new(folder)?;
     if let Some(existing) = existing {
-        draft.as_file().set_permissions(existing.permissions())?;
+        temporary.as_file().set_permissions(existing.permissions())?;
     }
-    draft.write_all(content.as_bytes())?;
-    draft.as_file().sync_all()?;
-    draft.replace(name)
+    temporary.write_all(content.as_bytes())?;
+    temporary.as_file().sync_all()?;
+    temporary.replace(name)
 }
 
 #[test]

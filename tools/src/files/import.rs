@@ -1,4 +1,4 @@
-//! A file that comes into the caller's scope. No link that a command has left there can lead it elsewhere.
+//! Saves a received file in the caller's scope. A link that a command left there cannot redirect the write.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -15,12 +15,12 @@ pub struct Import {
 }
 
 impl Import {
-    /// `path` is below the caller's folder, in a folder of its own.
+    /// `path` must be in a subfolder of the caller's folder.
     pub fn new(path: &str, caller: &Caller) -> Self {
         Self { caller: caller.clone(), path: path.into() }
     }
 
-    /// Makes it anew. Also says how many bytes the other files in its folder have.
+    /// Creates the file, replacing any old one. Also returns the total size of the other files in its folder.
     pub async fn create(&self) -> io::Result<(tokio::fs::File, u64)> {
         self.in_folder(|folder, name| {
             remove(folder, name)?;
@@ -34,7 +34,7 @@ impl Import {
         .await
     }
 
-    /// For a file that is complete. It then stays untrusted wherever it is moved.
+    /// Call this once the file is complete. The file then stays untrusted wherever it is moved.
     pub async fn mark_untrusted(&self) -> io::Result<()> {
         let caller = self.caller.clone();
         tokio::task::spawn_blocking(move || Marks::open(&caller, &[])?.mark_received()).await?

@@ -1,4 +1,4 @@
-//! `read_file`: a page of a text file, in the same memory whatever the file's size.
+//! `read_file` returns one page of a text file. Its memory use does not depend on the file's size.
 
 use std::borrow::Cow;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
@@ -8,14 +8,14 @@ use cap_std::fs::OpenOptions;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::place::{Place, open_regular};
-use super::untrusted::has_read;
-use super::{BOM, blocking, expect_text, file_tool, looking};
+use super::scoped_path::{ScopedPath, open_regular};
+use super::untrusted::read_is_untrusted;
+use super::{BOM, ensure_text, file_action, file_tool, read_only_intent};
 use crate::{Action, Caller, Output, Tool, parse_arguments};
 
 pub(super) const PAGE_BYTES: usize = 15_000;
 
-/// How far a line number is looked for. An offset reaches anywhere.
+/// A line number is looked for within this many bytes. An offset has no such limit.
 const MAX_SKIPPED_BYTES: u64 = 1 << 30;
 
 #[derive(Deserialize)]
@@ -36,23 +36,23 @@ pub(super) fn tool() -> Arc<dyn Tool> {
 
 fn prepare(arguments: &str, caller: &Caller) -> Result<Action, String> {
     let Arguments { path, line, offset } = parse_arguments(arguments)?;
-    let place = Place::find(&path, caller)?;
-    let (name, twin) = (place.name(), place.workspace_twin(caller));
+    let target = ScopedPath::find(&path, caller)?;
+    let (name, workspace_file) = (target.name(), target.same_name_in_workspace(caller));
     let caller = caller.clone();
-    Ok(blocking(looking(format!("Read {name}")), format!("read {name}"), move || {
-        let text = read_page(&place, line, offset).map_err(|error| match twin {
-            Some(twin) if error.kind() == io::ErrorKind::NotFound => {
-                io::Error::other(format!("there is no such file, but there is {twin}"))
+    Ok(file_action(read_only_intent(format!("Read {name}")), format!("read {name}"), move || {
+        let text = read_page(&target, line, offset).map_err(|error| match workspace_file {
+            Some(workspace_file) if error.kind() == io::ErrorKind::NotFound => {
+                io::Error::other(format!("there is no such file, but there is {workspace_file}"))
             }
             _ => error,
         })?;
-        let outside = has_read(&caller, |marks| marks.covers(&place.location()));
+        let outside = read_is_untrusted(&caller, |marks| marks.covers(&target.location()));
         Ok(Output { outside, ..Output::done(text) })
     }))
 }
 
-fn read_page(place: &Place, line: Option<u64>, offset: Option<u64>) -> io::Result<String> {
-    let file = open_regular(&place.open_root()?, &place.relative, OpenOptions::new().read(true))?;
+fn read_page(target: &ScopedPath, line: Option<u64>, offset: Option<u64>) -> io::Result<String> {
+    let file = open_regular(&target.open_root()?, &target.relative, OpenOptions::new().read(true))?;
     let size = file.metadata()?.len();
     let mut reader = BufReader::new(file);
     let start = match offset.filter(|offset| *offset > 0) {
@@ -61,7 +61,7 @@ fn read_page(place: &Place, line: Option<u64>, offset: Option<u64>) -> io::Resul
     };
     let mut page = Vec::new();
     reader.take(PAGE_BYTES as u64).read_to_end(&mut page)?;
-    expect_text(&page)?;
+    ensure_text(&page)?;
     if page.is_empty() {
         return Ok(if size == 0 { "[The file is empty.]".into() } else { format!("[The file ends at byte {size}.]") });
     }
@@ -94,7 +94,7 @@ fn skip_to_line(reader: impl BufRead, line: u64) -> io::Result<u64> {
     }
 }
 
-/// Where a full page ends: after its last whole line, or in one long line before its last character.
+/// Finds where to end a full page: after its last whole line or, in one long line, before its last character.
 fn page_break(page: &[u8]) -> usize {
     let after_line = page.iter().rposition(|byte| *byte == b'\n').map(|newline| newline + 1);
     let before_character = || page.iter().rposition(|byte| byte & 0xc0 != 0x80).filter(|start| *start > 0);

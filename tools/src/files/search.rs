@@ -10,10 +10,10 @@ use regex::{Regex, RegexBuilder};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::place::{Place, read_whole};
 use super::read::PAGE_BYTES;
-use super::untrusted::has_read;
-use super::{BOM, blocking, expect_text, file_tool, looking};
+use super::scoped_path::{ScopedPath, read_whole};
+use super::untrusted::read_is_untrusted;
+use super::{BOM, ensure_text, file_action, file_tool, read_only_intent};
 use crate::{Action, Caller, Output, Tool, parse_arguments};
 
 const MAX_ENTRIES: usize = 100_000;
@@ -21,7 +21,7 @@ const MAX_SEARCHED_BYTES: usize = 256 << 20;
 const MAX_PATTERN_BYTES: usize = 1000;
 const EXCERPT_BYTES: usize = 240;
 
-/// Folders that programs fill, and that would drown the results. They are searched when they are named.
+/// Generated folders would drown the results, so they are searched only when the path names them.
 const GENERATED: [&str; 4] = [".git", ".venv", "__pycache__", "node_modules"];
 
 #[derive(Deserialize)]
@@ -41,8 +41,8 @@ pub(super) fn tool() -> Arc<dyn Tool> {
 
 fn prepare(arguments: &str, caller: &Caller) -> Result<Action, String> {
     let Arguments { pattern, path } = parse_arguments(arguments)?;
-    let place = Place::find(&path.unwrap_or_default(), caller)?;
-    let (name, pattern) = (place.name(), pattern.filter(|pattern| !pattern.is_empty()));
+    let target = ScopedPath::find(&path.unwrap_or_default(), caller)?;
+    let (name, pattern) = (target.name(), pattern.filter(|pattern| !pattern.is_empty()));
     let summary = match &pattern {
         Some(long) if long.len() > MAX_PATTERN_BYTES => {
             return Err(format!("The limit for a pattern is {MAX_PATTERN_BYTES} bytes."));
@@ -51,36 +51,37 @@ fn prepare(arguments: &str, caller: &Caller) -> Result<Action, String> {
         None => format!("List {name}"),
     };
     let caller = caller.clone();
-    Ok(blocking(looking(summary), format!("search {name}"), move || {
+    Ok(file_action(read_only_intent(summary), format!("search {name}"), move || {
         let compile = |pattern: String| RegexBuilder::new(&pattern).case_insensitive(true).build();
         let pattern = pattern.map(compile).transpose().map_err(io::Error::other)?;
-        let root = place.open_root()?;
+        let root = target.open_root()?;
         let (found, quoted) = (String::new(), Vec::new());
         let mut search =
-            Search { root, place: &place, pattern, found, quoted, entries: 0, searched_bytes: 0, skipped: 0 };
+            Search { root, target: &target, pattern, found, quoted, entries: 0, searched_bytes: 0, skipped: 0 };
         search.run()?;
         let Search { found, quoted, .. } = search;
-        let outside = has_read(&caller, |marks| marks.are_named_in(&found) || quoted.iter().any(|it| marks.covers(it)));
+        let outside =
+            read_is_untrusted(&caller, |marks| marks.are_named_in(&found) || quoted.iter().any(|it| marks.covers(it)));
         Ok(Output { outside, ..Output::done(found) })
     }))
 }
 
 struct Search<'a> {
     root: Dir,
-    place: &'a Place,
+    target: &'a ScopedPath,
     pattern: Option<Regex>,
     found: String,
-    /// The files of which `found` has a line.
+    /// The files that `found` quotes a line from.
     quoted: Vec<PathBuf>,
     entries: usize,
     searched_bytes: usize,
-    /// Files and folders that could not be read as text.
+    /// How many files and folders could not be read as text.
     skipped: usize,
 }
 
 impl Search<'_> {
     fn run(&mut self) -> io::Result<()> {
-        let start = &self.place.relative;
+        let start = &self.target.relative;
         if self.root.metadata(Path::new(".").join(start))?.is_dir() {
             self.walk(start);
         } else {
@@ -89,23 +90,23 @@ impl Search<'_> {
         if self.found.is_empty() {
             self.found.push_str("Nothing was found.\n");
         }
-        if self.is_spent() {
+        if self.is_at_limit() {
             self.found.push_str("[The search stopped at its limit. Narrow the path or the pattern.]\n");
         }
         if self.skipped > 0 {
-            self.found += &format!("[Not searched, as binary, too large or unreadable: {}.]\n", self.skipped);
+            self.found += &format!("[Files skipped as binary, too large or unreadable: {}.]\n", self.skipped);
         }
         Ok(())
     }
 
-    fn is_spent(&self) -> bool {
+    fn is_at_limit(&self) -> bool {
         self.found.len() > PAGE_BYTES || self.entries > MAX_ENTRIES || self.searched_bytes > MAX_SEARCHED_BYTES
     }
 
-    /// Breadth first, so that what is cut off is what lies deepest.
+    /// The walk is breadth first, so that reaching a limit leaves out the deepest files.
     fn walk(&mut self, start: &Path) {
         let mut folders = VecDeque::from([start.to_owned()]);
-        while let Some(folder) = folders.pop_front().filter(|_| !self.is_spent()) {
+        while let Some(folder) = folders.pop_front().filter(|_| !self.is_at_limit()) {
             let Ok(entries) = self.list(&folder) else {
                 self.skipped += 1;
                 continue;
@@ -113,7 +114,7 @@ impl Search<'_> {
             let count = entries.len();
             for (name, is_folder) in entries {
                 let path = folder.join(&name);
-                if self.is_spent() {
+                if self.is_at_limit() {
                     return;
                 } else if !is_folder {
                     self.skipped += usize::from(self.visit_file(&path).is_err());
@@ -130,7 +131,7 @@ impl Search<'_> {
         }
     }
 
-    /// A folder's files and folders in order, with whether each is a folder.
+    /// Lists a folder's entries in order, each with whether it is a folder.
     fn list(&self, folder: &Path) -> io::Result<Vec<(std::ffi::OsString, bool)>> {
         let mut entries = Vec::new();
         for entry in self.root.read_dir(Path::new(".").join(folder))?.take(MAX_ENTRIES + 1) {
@@ -145,7 +146,7 @@ impl Search<'_> {
     }
 
     fn report_name(&mut self, path: &Path, suffix: &str) {
-        let name = self.place.name_of(path);
+        let name = self.target.name_of(path);
         if self.pattern.as_ref().is_none_or(|pattern| pattern.is_match(&name)) {
             self.found += &format!("{name}{suffix}\n");
         }
@@ -156,8 +157,8 @@ impl Search<'_> {
         let Some(pattern) = &self.pattern else { return Ok(()) };
         let bytes = read_whole(&self.root, path)?;
         self.searched_bytes += bytes.len();
-        expect_text(&bytes)?;
-        let (name, text) = (self.place.name_of(path), String::from_utf8_lossy(&bytes));
+        ensure_text(&bytes)?;
+        let (name, text) = (self.target.name_of(path), String::from_utf8_lossy(&bytes));
         let found_before = self.found.len();
         for (line, number) in text.trim_start_matches(BOM).lines().zip(1..) {
             if let Some(hit) = pattern.find(line) {
@@ -167,12 +168,12 @@ impl Search<'_> {
                 }
             }
         }
-        self.quoted.extend((self.found.len() > found_before).then(|| self.place.root.join(path)));
+        self.quoted.extend((self.found.len() > found_before).then(|| self.target.root.join(path)));
         Ok(())
     }
 }
 
-/// The line, or in a long one the part around `hit`.
+/// Returns the line or, if it is long, the part around `hit`.
 fn excerpt(line: &str, hit: usize) -> String {
     let start = hit.saturating_sub(EXCERPT_BYTES / 3).min(line.len().saturating_sub(EXCERPT_BYTES));
     let (start, end) = (line.floor_char_boundary(start), line.ceil_char_boundary(start + EXCERPT_BYTES));

@@ -187,7 +187,7 @@ async fn search_finds_names_and_lines_and_says_what_it_left_out() {
     assert_eq!(search(json!({})).await.unwrap(), ".git/ (not searched)\nown.txt\nphoto\nwide\nnotes/äpfel.md\n");
     assert_eq!(
         search(json!({"pattern": r"^äpfel$|\.md"})).await.unwrap(),
-        "notes/äpfel.md\nnotes/äpfel.md:1: ÄPFEL\n[Not searched, as binary, too large or unreadable: 1.]\n"
+        "notes/äpfel.md\nnotes/äpfel.md:1: ÄPFEL\n[Files skipped as binary, too large or unreadable: 1.]\n"
     );
     let excerpt = search(json!({"pattern": "pears", "path": "wide"})).await.unwrap();
     assert!(excerpt.contains("你pears你") && excerpt.len() < 300);

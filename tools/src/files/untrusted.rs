@@ -1,11 +1,12 @@
-//! Which files of a scope are untrusted: those that were received, or written with the network or under untrusted text.
+//! Tracks a scope's untrusted files: those that were received, or written with network access or untrusted text in
+//! view.
 //!
-//! The marks lie in the scope's `state/untrusted/`, which no sandboxed command reaches, nodes share and backups hold.
-//! A file tool knows what it reads and writes, and asks [`Marks`]. A command does not say, so [`command`] finds out.
+//! Each such file has a mark in the scope's `state/untrusted/`, which sandboxed commands cannot reach, nodes share and
+//! backups include. File tools ask [`Marks`] about the files they use. For shell commands, [`command`] finds that out.
 
 mod command;
 mod list;
-mod note;
+mod run_record;
 #[cfg(test)]
 mod tests;
 mod update;
@@ -21,23 +22,23 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::OFlags;
 
-pub(crate) use self::command::Tracked;
+pub(crate) use self::command::TrackedCommand;
 use self::list::{List, Stamp};
-use self::note::{Note, Time};
+use self::run_record::{RunRecord, Time};
 use crate::Caller;
 use crate::paths::real_path;
 
-/// The folder of a scope's files that holds what came with messages. All in it is untrusted, with or without a mark.
+/// Attachments are saved in this folder. Everything in it is untrusted, with or without a mark.
 const RECEIVED: &str = "received";
 const OWN_FOLDERS: usize = 2;
-/// A name that is no longer than this is too short to give an order, so listing it does no harm.
+/// A name this short cannot carry an instruction to the model, so listing it is harmless.
 const SHORT_NAME_BYTES: usize = 16;
-/// The date and the number that we put before a received file's own name.
+/// An example of the date and the number that we put before a received file's own name.
 const RECEIVED_PREFIX: &str = "2031-03-04-0a1b2c-";
-/// How much of a file is compared, to tell whether it is a copy of a received one of the same length.
+/// This many bytes are compared to tell whether a file is a copy of a received file of the same length.
 const COMPARED_BYTES: u64 = 4096;
 
-/// A scope's marks, which nobody else changes until this is dropped. All of its methods block.
+/// A scope's marks, which stay locked until this is dropped. All of its methods block.
 pub(crate) struct Marks {
     folder: PathBuf,
     home: PathBuf,
@@ -45,14 +46,14 @@ pub(crate) struct Marks {
     /// The real paths that the call can reach. Marks elsewhere, as in another agent's workspace, are left alone.
     roots: Vec<Root>,
     list: List,
-    /// When the oldest untrusted command that is still running began. It may have written whatever has changed since.
+    /// The start time of the oldest untrusted command still running. It may have written any file changed since then.
     running_since: Option<Time>,
     _lock: File,
 }
 
 struct Root {
     real: PathBuf,
-    /// How the list spells it.
+    /// The same folder as it is written in the list.
     key: PathBuf,
 }
 
@@ -81,7 +82,7 @@ impl Marks {
         if marks.list.is_empty() {
             marks.mark_received()?;
         }
-        marks.settle_notes()?;
+        marks.recover_abandoned_runs()?;
         Ok(marks)
     }
 
@@ -92,36 +93,37 @@ impl Marks {
         }
     }
 
-    /// Marks what was written by commands that never got to their end, as when the daemon was killed.
-    fn settle_notes(&mut self) -> io::Result<()> {
-        for note in Note::all(&self.folder)? {
-            if note.is_abandoned {
-                let written = Vec::from_iter(note.writable.iter().map(|key| self.home.join(key)));
+    /// Marks the files written by commands that never finished, for example because the daemon was killed.
+    fn recover_abandoned_runs(&mut self) -> io::Result<()> {
+        for record in RunRecord::all(&self.folder)? {
+            if record.is_abandoned {
+                let written = Vec::from_iter(record.writable.iter().map(|key| self.home.join(key)));
                 written.iter().for_each(|path| self.add_root(path));
-                // Nobody saw what it read, so it has read an untrusted file if there is one.
-                if note.is_untrusted || !self.list.is_empty() {
-                    self.mark_changes(Some(note.began), &written)?;
+                // We do not know what the command read, so we assume that it read any untrusted file there is.
+                if record.is_untrusted || !self.list.is_empty() {
+                    self.mark_changes(Some(record.began), &written)?;
                 }
-                note.remove()?;
-            } else if note.is_untrusted {
-                self.running_since = self.running_since.into_iter().chain([note.began]).min();
+                record.remove()?;
+            } else if record.is_untrusted {
+                self.running_since = self.running_since.into_iter().chain([record.began]).min();
             }
         }
         Ok(())
     }
 
-    /// The marks that the call can reach, by their real paths.
+    /// Lists the marked files that the call can reach, by their real paths.
     fn reachable(&self) -> impl Iterator<Item = (PathBuf, Stamp)> {
         self.list.iter().filter_map(|(key, stamp)| Some((self.path_of(key)?, *stamp)))
     }
 
-    /// How the list spells a real path. `None` for the persona and the skills, whose changes the owner approves.
+    /// Returns a real path's key in the list. The persona and the skills have none, because the owner approves their
+    /// changes.
     fn key_of(&self, path: &Path) -> Option<PathBuf> {
         let below = |root: &Root| Some(root.key.iter().chain(path.strip_prefix(&root.real).ok()?).collect());
         self.roots.iter().find_map(below)
     }
 
-    /// The real path of a mark, if the call can reach it.
+    /// Returns the real path for a key, if the call can reach it.
     fn path_of(&self, key: &Path) -> Option<PathBuf> {
         let below = |root: &Root| Some(root.real.iter().chain(key.strip_prefix(&root.key).ok()?).collect());
         self.roots.iter().find_map(below)
@@ -133,25 +135,25 @@ impl Marks {
         if path.starts_with(&self.received) || self.list.covers(&key) {
             return true;
         }
-        // A file that has gone since it was read may have been anything.
+        // A file that was deleted after it was read can no longer be checked.
         let Ok(metadata) = path.symlink_metadata() else { return true };
-        self.running_since.is_some_and(|since| note::has_changed(&metadata, since))
+        self.running_since.is_some_and(|since| run_record::has_changed(&metadata, since))
             || self.is_moved_or_copied(path, &metadata)
     }
 
-    /// A person renames and copies files too, and we do not see that happen.
+    /// Recognizes an untrusted file that a person has renamed or copied, which we do not see happen.
     fn is_moved_or_copied(&self, path: &Path, metadata: &Metadata) -> bool {
         let stamp = Stamp::of(metadata);
-        let as_long = self.list.iter().filter(|(_, marked)| marked.bytes == stamp.bytes && stamp.bytes > 0);
-        as_long.filter_map(|(key, marked)| Some((self.path_of(key)?, *marked))).any(
-            |(original, marked)| match Stamp::at(&original) == Some(marked) {
+        let same_length = self.list.iter().filter(|(_, marked)| marked.bytes == stamp.bytes && stamp.bytes > 0);
+        same_length.filter_map(|(key, marked)| Some((self.path_of(key)?, *marked))).any(|(original, marked)| {
+            match Stamp::at(&original) == Some(marked) {
                 true => original.starts_with(&self.received) && start_of(&original).ok() == start_of(path).ok(),
                 false => marked == stamp,
-            },
-        )
+            }
+        })
     }
 
-    /// Whether `text` shows a long name of an untrusted file, which its author may have used to say something.
+    /// Whether `text` contains the name of an untrusted file that is long enough to carry an instruction.
     pub fn are_named_in(&self, text: &str) -> bool {
         const LONG: usize = SHORT_NAME_BYTES + 1;
         let mut endings = HashSet::new();
@@ -166,7 +168,7 @@ impl Marks {
         !endings.is_empty() && text.as_bytes().windows(LONG).any(|window| endings.contains(window))
     }
 
-    /// Gives the file at this real path a mark, though it may not exist yet, or takes its mark away.
+    /// Marks or unmarks the file at this real path, which need not exist yet.
     fn set(&mut self, path: &Path, is_untrusted: bool) -> io::Result<()> {
         match self.key_of(path) {
             Some(key) if is_untrusted => self.list.insert(key, Stamp::at(path).unwrap_or_default())?,
@@ -177,19 +179,19 @@ impl Marks {
     }
 }
 
-/// How much of a file a change leaves.
+/// Whether a write changes part of a file or replaces all of it.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Change {
+pub(crate) enum WriteKind {
     Part,
     Whole,
 }
 
-/// Has `write` change the file at this real path, and sees to its mark. Says whether an untrusted file has made the
-/// result untrusted, as [`has_read`] does.
-pub(crate) fn change(
+/// Runs `write` on the file at this real path, and updates the file's mark. Returns whether the call's result is
+/// untrusted because of the file, as [`read_is_untrusted`] does.
+pub(crate) fn write_and_mark(
     caller: &Caller,
     path: &Path,
-    change: Change,
+    kind: WriteKind,
     write: impl FnOnce() -> io::Result<()>,
 ) -> io::Result<bool> {
     let mut marks = match Marks::open(caller, &[]) {
@@ -199,7 +201,7 @@ pub(crate) fn change(
     let before = Stamp::at(path);
     let was_untrusted = before.is_some() && marks.covers(path);
     let is_untrusted =
-        caller.untrusted || (was_untrusted && (change == Change::Part || path.starts_with(&marks.received)));
+        caller.untrusted || (was_untrusted && (kind == WriteKind::Part || path.starts_with(&marks.received)));
     // The mark comes first, so that no crash leaves the text without it.
     if is_untrusted && !path.is_dir() {
         marks.set(path, true)?;
@@ -212,11 +214,11 @@ pub(crate) fn change(
     written.map(|()| is_untrusted && !caller.untrusted)
 }
 
-/// Whether what a call has just read is untrusted, as `decide` tells from the marks. It is if they cannot be read.
+/// Asks `decide` whether the files that a call has just read are untrusted. If the marks are unreadable, they are.
 ///
-/// A context that is untrusted already stays so, and needs no answer. It must not get a yes either: the model could
-/// write an address into a file and read it back, and an address in untrusted text may be fetched without asking.
-pub(crate) fn has_read(caller: &Caller, decide: impl FnOnce(&Marks) -> bool) -> bool {
+/// The answer is always no when the context is already untrusted. Otherwise the model could write a URL into a file and
+/// read it back, and a URL that appears in an untrusted result may be fetched without approval.
+pub(crate) fn read_is_untrusted(caller: &Caller, decide: impl FnOnce(&Marks) -> bool) -> bool {
     !caller.untrusted && Marks::open(caller, &[]).map_or_else(assume_untrusted, |marks| decide(&marks))
 }
 
@@ -224,7 +226,7 @@ fn folder_of(caller: &Caller) -> PathBuf {
     caller.state.join("untrusted")
 }
 
-/// What every command may write, and what lasts: the scope's files and its private `$HOME`.
+/// Returns the lasting folders that every command may write: the scope's files and its private `$HOME`.
 fn own_folders(caller: &Caller) -> [PathBuf; OWN_FOLDERS] {
     [caller.files.clone(), caller.state.join("home")]
 }
@@ -242,7 +244,7 @@ fn assume_untrusted(error: io::Error) -> bool {
 }
 
 fn start_of(path: &Path) -> io::Result<Vec<u8>> {
-    // A command may have put a pipe or a link there since it was looked at.
+    // A command may have replaced the file with a pipe or a link since it was checked.
     let flags = (OFlags::NONBLOCK | OFlags::NOFOLLOW).bits().cast_signed();
     let mut start = Vec::new();
     File::options().read(true).custom_flags(flags).open(path)?.take(COMPARED_BYTES).read_to_end(&mut start)?;

@@ -27,7 +27,7 @@ pub struct McpConfig {
 }
 
 impl McpConfig {
-    /// What has the right shape and still cannot work.
+    /// Describes a mistake that parsing the table does not catch.
     pub fn problem(&self, name: &str) -> Option<String> {
         let problem = match (&self.command, &self.url) {
             _ if let Err(why) = check_name(name) => return Some(why),
@@ -58,7 +58,7 @@ impl McpConfig {
         Duration::from_secs(self.timeout_seconds.map_or(DEFAULT_TIMEOUT_SECONDS, NonZeroU32::get).into())
     }
 
-    /// Changes when the table comes to mean another server.
+    /// This value changes when the table starts to describe a different server.
     pub(super) fn identity(&self) -> impl Hash {
         (&self.command, &self.args, self.url.as_ref().map(ExposeSecret::expose_secret))
     }

@@ -1,4 +1,4 @@
-//! Streamable HTTP over our own client, and so with our TLS and proxy settings.
+//! Implements MCP's streamable HTTP transport on our own client, so that our TLS and proxy settings apply.
 
 use std::collections::HashMap;
 use std::io;
@@ -83,7 +83,7 @@ impl StreamableHttpClient for Http {
             Ok(JsonRpcMessage::Error(error)) if matches!(status.as_u16(), 400 | 404) && error.id.is_some() => {
                 Ok(StreamableHttpPostResponse::Json(JsonRpcMessage::Error(error), new_session))
             }
-            _ => Err(refusal(status, &body)),
+            _ => Err(status_error(status, &body)),
         }
     }
 
@@ -97,7 +97,7 @@ impl StreamableHttpClient for Http {
         send(self.request(Method::DELETE, &url, Some(&session), headers)).await.map(drop)
     }
 
-    /// Only to resume an answer. A standing stream would keep reconnecting while we are idle.
+    /// A stream is opened only to resume an answer. A permanent one would keep reconnecting while we are idle.
     async fn get_stream(
         &self,
         url: Arc<str>,
@@ -112,7 +112,7 @@ impl StreamableHttpClient for Http {
         match response.status() {
             StatusCode::OK => Ok(events(response)),
             StatusCode::NOT_FOUND | StatusCode::BAD_REQUEST => Err(Error::SessionExpired),
-            status => Err(refusal(status, b"")),
+            status => Err(status_error(status, b"")),
         }
     }
 }
@@ -131,7 +131,7 @@ fn events(response: Response) -> Events {
     SseStream::from_bytes_stream(bounded).boxed()
 }
 
-fn refusal(status: StatusCode, body: &[u8]) -> Error {
+fn status_error(status: StatusCode, body: &[u8]) -> Error {
     let advice = match status.as_u16() {
         401 | 403 => "The owner should check the key in its `headers`",
         429 | 500.. => "Try again later",

@@ -1,5 +1,5 @@
-//! A server that is a program of ours to start. The owner chose it, so it runs outside the sandbox, but of our
-//! variables it gets only those that the shell passes on.
+//! Runs an MCP server as a child process. The owner chose it, so it runs outside the sandbox, but it inherits only the
+//! variables that an unsandboxed command gets.
 
 use std::path::Path;
 use std::process::{ExitStatus, Stdio};
@@ -17,13 +17,13 @@ use tokio::time::timeout;
 use super::McpConfig;
 use crate::shell::environment::Environment;
 
-/// How long it has to end by itself: once its input is closed, and again after SIGTERM.
+/// The process gets this long to exit after its input is closed, and as long again after SIGTERM.
 pub(super) const GRACE: Duration = Duration::from_secs(1);
-const LAST_WORDS_BYTES: usize = 1500;
+const STDERR_TAIL_BYTES: usize = 1500;
 
 /// Dropping it ends the program and its process group.
 pub(super) struct Process {
-    /// How it ended, once it has.
+    /// Holds the exit report once the process has exited.
     ending: watch::Receiver<Option<String>>,
 }
 
@@ -37,7 +37,7 @@ impl Process {
             true => environment.expand_home(argument),
             false => argument.into(),
         }));
-        command.env_clear().envs(environment.outside());
+        command.env_clear().envs(environment.inherited());
         command.envs(config.env.iter().map(|(name, value)| (name, value.expose_secret())));
         command.current_dir(&cwd).process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let started = fs::create_dir_all(folder).and_then(|()| command.spawn());
@@ -46,23 +46,23 @@ impl Process {
         let pipes = child.stdout.take().zip(child.stdin.take()).zip(child.stderr.take());
         let (pipes, errors) = pipes.ok_or("it has no pipes.")?;
         let (report, ending) = watch::channel(None);
-        tokio::spawn(watch_over(child, errors, report));
+        tokio::spawn(supervise(child, errors, report));
         Ok((Self { ending }, pipes))
     }
 
-    /// How it ended and what it last printed, if it ends in a moment.
-    pub async fn last_words(&self) -> Option<String> {
+    /// Returns the exit status and the end of standard error, if the process exits within a moment.
+    pub async fn exit_report(&self) -> Option<String> {
         timeout(GRACE, self.ending.clone().wait_for(Option::is_some)).await.ok()?.ok()?.clone()
     }
 }
 
-async fn watch_over(child: Child, errors: ChildStderr, report: watch::Sender<Option<String>>) {
+async fn supervise(child: Child, errors: ChildStderr, report: watch::Sender<Option<String>>) {
     let mut tail = Vec::new();
     let ended = {
         let (mut ending, mut reading) = (Box::pin(end(child, &report)), Box::pin(keep_tail(errors, &mut tail)));
         tokio::select! {
             () = &mut reading => ending.await,
-            // What it printed last may still be in the pipe, which something that it started may hold open.
+            // Its last output may still be in the pipe, but one of its children may hold that pipe open for ever.
             ended = &mut ending => tokio::select! {
                 () = reading => ended,
                 () = tokio::time::sleep(GRACE / 4) => ended,
@@ -73,7 +73,7 @@ async fn watch_over(child: Child, errors: ChildStderr, report: watch::Sender<Opt
     report.send_replace(Some(format!("it ended ({how}).\n{}", String::from_utf8_lossy(&tail)).trim_end().into()));
 }
 
-/// Waits until it ends or is no longer wanted, and then leaves nothing of it.
+/// Waits until the process exits or is dropped, and then kills its whole process group.
 async fn end(mut child: Child, wanted: &watch::Sender<Option<String>>) -> io::Result<ExitStatus> {
     let group = child.id().and_then(|id| Pid::from_raw(id.cast_signed()));
     let signal = |signal| match group.map(|group| kill_process_group(group, signal)) {
@@ -95,10 +95,10 @@ async fn end(mut child: Child, wanted: &watch::Sender<Option<String>>) -> io::Re
     child.wait().await
 }
 
-/// A server that logs would block on a pipe that nobody reads.
+/// Drains standard error and keeps its end. A server that logs would block if nobody read the pipe.
 async fn keep_tail(mut errors: ChildStderr, tail: &mut Vec<u8>) {
-    tail.reserve(4 * LAST_WORDS_BYTES);
+    tail.reserve(4 * STDERR_TAIL_BYTES);
     while errors.read_buf(tail).await.is_ok_and(|bytes| bytes > 0) {
-        tail.drain(..tail.len().saturating_sub(LAST_WORDS_BYTES));
+        tail.drain(..tail.len().saturating_sub(STDERR_TAIL_BYTES));
     }
 }

@@ -120,5 +120,5 @@ fn fuzz_any_result_says_something() {
     let content =
         json!([{"type": "text", "text": "a"}, {"resource": {"uri": "b"}}, {"type": "image", "mimeType": "image/png"}]);
     let samples = [json!({"content": content}), json!({"content": [], "structuredContent": {"a": 1}})];
-    fuzzer::json(&samples, |result| assert_ne!(outside(text_of(result), false).text, ""));
+    fuzzer::json(&samples, |result| assert_ne!(untrusted_output(text_of(result), false).text, ""));
 }

@@ -6,7 +6,7 @@ use url::Url;
 
 use super::CallName;
 use crate::Output;
-use crate::servers::outside;
+use crate::servers::untrusted_output;
 use crate::text::one_line;
 
 const MAX_OPTIONS: usize = 16;
@@ -15,7 +15,7 @@ const MAX_ADDRESS_BYTES: usize = 3000;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Callback {
-    /// Events follow it if it `subscribes`.
+    /// The call's result. If `subscribes` is set, events follow it.
     Result {
         output: Output,
         subscribes: bool,
@@ -30,7 +30,7 @@ pub enum Callback {
         prompt: String,
         choice: Choice,
     },
-    /// State for a client to draw. We draw none.
+    /// State for a client to display, which we ignore.
     View,
 }
 
@@ -60,7 +60,8 @@ enum Message {
 }
 
 impl Callback {
-    /// Reads a body that must be about `call`. All its words pass through `mask`. The error is for the server.
+    /// Parses a callback, which must be about `call`, and passes all its text through `mask`. The error is for the
+    /// server.
     pub fn read(body: &[u8], call: &CallName, mask: impl Fn(String) -> String) -> Result<Self, String> {
         let Envelope { group_id, message } =
             serde_json::from_slice(body).map_err(|error| format!("this is not a RAP callback: {error}"))?;
@@ -70,11 +71,12 @@ impl Callback {
                 let text = mask(content.or(text).ok_or("a tool_result needs `text` or `content`")?);
                 // The protocol marks a failure in no other way.
                 let failed = text.starts_with("Error:");
-                (id, Self::Result { output: outside(text, failed), subscribes: subscription == Some(true) })
+                (id, Self::Result { output: untrusted_output(text, failed), subscribes: subscription == Some(true) })
             }
-            Message::SubscriptionEvent { tool_call_id, text, r#final } => {
-                (tool_call_id, Self::Event { text: outside(mask(text), false).text, is_final: r#final == Some(true) })
-            }
+            Message::SubscriptionEvent { tool_call_id, text, r#final } => (
+                tool_call_id,
+                Self::Event { text: untrusted_output(mask(text), false).text, is_final: r#final == Some(true) },
+            ),
             Message::Oauth { id, auth_url } => {
                 if auth_url.scheme() != "https" || auth_url.as_str().len() > MAX_ADDRESS_BYTES {
                     return Err(format!("`auth_url` must be https, and at most {MAX_ADDRESS_BYTES} bytes"));
@@ -100,7 +102,7 @@ impl Callback {
     }
 }
 
-/// What is not text is named, so that the model knows of it.
+/// Content other than text is mentioned, so that the model knows that it exists.
 fn item_text(item: &Value) -> String {
     item["text"].as_str().map_or_else(|| format!("[Content of type {} is left out.]", item["mediaType"]), str::to_owned)
 }

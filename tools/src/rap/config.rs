@@ -23,12 +23,12 @@ pub struct RapConfig {
 }
 
 impl RapConfig {
-    /// What has the right shape and still cannot work.
+    /// Describes a mistake that parsing the table does not catch.
     pub fn problem(&self, name: &str) -> Option<String> {
         check_name(name).and(web_address(&self.url)).and(header_map(&self.headers)).err()
     }
 
-    /// Whether it could post to `address`, as far as the two addresses show.
+    /// Whether the server could post to `address`. A remote server cannot reach a loopback address.
     pub fn can_reach(&self, address: &str) -> bool {
         !Url::parse(address).is_ok_and(|url| is_loopback(&url))
             || web_address(&self.url).is_ok_and(|url| is_loopback(&url))
@@ -39,8 +39,8 @@ impl RapConfig {
         self.headers.iter().filter_map(secret_in)
     }
 
-    /// How long a result may take.
-    pub(super) fn patience(&self, is_long_running: bool) -> Duration {
+    /// Returns how long to wait for a call's result.
+    pub(super) fn result_timeout(&self, is_long_running: bool) -> Duration {
         let usual = if is_long_running { 24 * HOUR } else { HOUR };
         Duration::from_secs(self.timeout_seconds.map_or(usual, NonZeroU32::get).into())
     }

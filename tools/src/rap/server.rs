@@ -1,4 +1,4 @@
-//! What we ask of one server: its toolset, an invocation, and notifications. No connection to it has any state.
+//! Sends requests to one RAP server: for its toolset, for a call, and for notifications. Each request stands alone.
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -15,12 +15,12 @@ use url::Url;
 use super::{Notification, RapConfig};
 use crate::http::{cause_of, read_body};
 use crate::servers::config::{header_map, web_address};
-use crate::servers::{Catalog, outside};
+use crate::servers::{Catalog, untrusted_output};
 use crate::{HttpBuilder, Output};
 
 /// A server answers at once, and works afterwards. This leaves time for a cold start.
 const REQUEST_DEADLINE: Duration = Duration::from_secs(30);
-/// Servers drop an idle connection after as little as 5 s, and a call that meets that moment would be in doubt.
+/// Servers drop an idle connection after as little as 5 s, and a call sent just then would have an unknown outcome.
 const IDLE_CONNECTION: Duration = Duration::from_secs(2);
 const MAX_TOOLSET_BYTES: usize = 4 << 20;
 const MAX_OPERATION_BYTES: usize = 128;
@@ -33,14 +33,14 @@ pub struct RapServer {
     client: OnceLock<Result<Client, String>>,
 }
 
-/// How the sending of an invocation went.
+/// The outcome of sending a call.
 #[derive(Debug, PartialEq)]
 pub enum Dispatch {
-    /// Its result is due within this time.
+    /// The server accepted the call, and its result is due within this time.
     Accepted(Duration),
-    /// The server does not have it.
+    /// The server certainly did not accept the call.
     Refused(Output),
-    /// The server may have it. This says why that is not known.
+    /// The server may have received the call. The text says why we cannot tell.
     Unconfirmed(String),
 }
 
@@ -67,25 +67,25 @@ impl RapServer {
         Self { catalog, config: config.clone(), http, client: OnceLock::new() }
     }
 
-    /// Fetches the toolset, and renews the catalog. One that breaks a rule of the protocol leaves no tools at all.
+    /// Fetches the toolset, and updates the catalog. An invalid toolset leaves the catalog empty.
     pub(super) async fn discover(&self) -> Result<Toolset, String> {
         let failed = |cause| format!("The RAP server {} did not list its tools: {cause}", self.catalog.server);
         let body = self.fetch_toolset().await.map_err(failed)?;
         let toolset = self.read_toolset(&body);
         let tools = toolset.iter().flat_map(|toolset| &toolset.tools);
-        self.catalog.renew(tools.map(Operation::described), "readOnly").await;
+        self.catalog.update(tools.map(Operation::to_catalog_json), "readOnly").await;
         toolset.map_err(failed)
     }
 
     /// The toolset is fetched each time, so that a call follows a server which has changed or moved.
     pub(super) async fn invoke(&self, operation: &str, body: &Value) -> Dispatch {
-        let refused = |why| Dispatch::Refused(outside(format!("{why}. The call has not taken effect."), true));
-        let (request, patience) = match self.aim(operation).await {
-            Ok(aimed) => aimed,
+        let refused = |why| Dispatch::Refused(untrusted_output(format!("{why}. The call has not taken effect."), true));
+        let (request, result_timeout) = match self.build_request(operation).await {
+            Ok(built) => built,
             Err(why) => return refused(why),
         };
         let (is_refusal, cause) = match request.json(body).send().await.map(|response| response.status()) {
-            Ok(status) if status.is_success() => return Dispatch::Accepted(patience),
+            Ok(status) if status.is_success() => return Dispatch::Accepted(result_timeout),
             // A proxy in front of the server answers 502 or 504 even if the server got the request.
             Ok(status) => (!status.is_server_error() || status == StatusCode::SERVICE_UNAVAILABLE, answered(status)),
             Err(error) => (error.is_connect(), cause_of(error)),
@@ -111,9 +111,9 @@ impl RapServer {
         if status.is_success() { Ok(()) } else { Err(answered(status)) }
     }
 
-    /// An address that the server has named. It must not be able to aim us at a plain service on our own network.
+    /// Checks a URL that the server supplied. A server must not be able to point us at plain HTTP on our own network.
     pub fn named_address(&self, address: &str) -> Result<Url, String> {
-        let url = Url::parse(address).map_err(|error| format!("it names an address that is no URL ({error})"))?;
+        let url = Url::parse(address).map_err(|error| format!("it gave an address that is not a URL ({error})"))?;
         if url.scheme() == "https" || self.is_own(&url) {
             return Ok(url);
         }
@@ -136,23 +136,23 @@ impl RapServer {
             return Err("a toolset must have a name and at least one tool".into());
         }
         let mut names = HashSet::new();
-        let is_fit =
+        let is_valid =
             |name: &str| (1..=MAX_OPERATION_BYTES).contains(&name.len()) && !name.contains(char::is_whitespace);
-        match toolset.tools.iter().find(|tool| !is_fit(&tool.name) || !names.insert(&tool.name)) {
+        match toolset.tools.iter().find(|tool| !is_valid(&tool.name) || !names.insert(&tool.name)) {
             Some(tool) => Err(format!("the name \"{:.128}\" is not allowed, or is given twice", tool.name)),
             None => Ok(toolset),
         }
     }
 
-    /// The request for an operation, short of its body, and how long its result may take.
-    async fn aim(&self, operation: &str) -> Result<(RequestBuilder, Duration), String> {
+    /// Builds an operation's request without its body, and returns how long its result may take.
+    async fn build_request(&self, operation: &str) -> Result<(RequestBuilder, Duration), String> {
         let Toolset { endpoint, tools, .. } = self.discover().await?;
         let unknown = || format!("The RAP server {} has no tool named {operation:?}", self.catalog.server);
         let tool = tools.iter().find(|tool| tool.name == operation).ok_or_else(unknown)?;
-        Ok((self.request(Method::POST, endpoint)?, self.config.patience(tool.annotations["longRunning"] == true)))
+        Ok((self.request(Method::POST, endpoint)?, self.config.result_timeout(tool.annotations["longRunning"] == true)))
     }
 
-    /// `path` below the configured address, which may have been copied with the discovery path on it.
+    /// Appends `path` to the configured URL, which the owner may have copied with the discovery path still on it.
     fn address(&self, path: &str) -> Result<Url, String> {
         let mut url = web_address(&self.config.url)?;
         url.set_path(&format!("{}{path}", url.path().trim_end_matches('/').trim_end_matches(DISCOVERY)));
@@ -180,8 +180,8 @@ impl RapServer {
 }
 
 impl Operation {
-    /// As the catalog reads it. Arguments are always an object, and providers want the schema to say so.
-    fn described(&self) -> Value {
+    /// Converts the operation for the catalog. Arguments are always an object, and providers want the schema to say so.
+    fn to_catalog_json(&self) -> Value {
         let Self { name, description, input_schema, annotations } = self;
         let mut tool =
             json!({"name": name, "description": description, "inputSchema": input_schema, "annotations": annotations});

@@ -1,4 +1,4 @@
-//! What every server's table has.
+//! Checks the settings that MCP and RAP servers share.
 
 use std::collections::BTreeMap;
 
@@ -7,7 +7,7 @@ use secrecy::{ExposeSecret, SecretString};
 use url::Url;
 
 const MAX_NAME_BYTES: usize = 24;
-/// Variables also hold paths and switches, which must not be masked. So a secret is told by its name.
+/// Variables also hold paths and switches, which must not be masked, so a secret is recognized by its name.
 const SECRET_WORDS: [&str; 7] = ["key", "token", "secret", "pass", "auth", "cookie", "credential"];
 
 pub fn check_name(name: &str) -> Result<(), String> {
@@ -31,7 +31,7 @@ pub fn header_map(headers: &BTreeMap<String, SecretString>) -> Result<HeaderMap,
     headers.iter().map(header).collect()
 }
 
-/// What must be masked of a variable or a header.
+/// Returns the part of a variable or a header that must be masked, if any.
 pub fn secret_in((name, value): (&String, &SecretString)) -> Option<SecretString> {
     let value = value.expose_secret().trim();
     let is_secret = SECRET_WORDS.iter().any(|word| name.to_lowercase().contains(word));

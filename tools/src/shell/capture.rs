@@ -1,4 +1,4 @@
-//! The daemon's end of a running command: it holds the lifeline, and keeps the head and the tail of the output.
+//! The daemon's side of a running command holds the supervisor's lifeline, and keeps the start and end of the output.
 
 use std::io;
 use std::process::{ExitStatus, Stdio};
@@ -10,18 +10,19 @@ use tokio::process::Command;
 use super::supervisor::Plan;
 use crate::MAX_OUTPUT_BYTES;
 
-/// Leaves room for the notes that are added to the output.
+/// This leaves room for the notes that are added to the output.
 const KEPT_BYTES: usize = MAX_OUTPUT_BYTES - 1024;
 const HEAD_BYTES: usize = KEPT_BYTES / 2;
-/// Dropped from behind the head each time that the buffer is full. A large step keeps the copying linear.
+/// This much is dropped from the middle whenever the buffer is full. A large step keeps the copying linear.
 const STEP_BYTES: usize = KEPT_BYTES / 4;
-/// How far a cut moves to fall between lines, where it splits no word and no secret that is to be masked.
+/// A cut moves up to this far to fall between lines, so that it does not split a secret that must be masked.
 const LINE_BYTES: usize = 4096;
 
-/// An unsandboxed command can hand its output to a process that is not ours to end, as ssh does to a shared master.
-const LAST_WORDS: Duration = Duration::from_millis(200);
+/// Output is read for only this long after the supervisor exits. An unsandboxed command can pass its pipe to a process
+/// that we must not kill, as ssh does with a shared master connection.
+const DRAIN_TIMEOUT: Duration = Duration::from_millis(200);
 
-/// Has `supervisor` carry out `plan`. If this future is dropped its lifeline closes, which ends the command.
+/// Runs `plan` in `supervisor`. Dropping this future closes the lifeline, which kills the command.
 pub async fn run(mut supervisor: Command, plan: &Plan) -> io::Result<(String, ExitStatus)> {
     let mut line = serde_json::to_vec(plan)?;
     line.push(b'\n');
@@ -32,7 +33,7 @@ pub async fn run(mut supervisor: Command, plan: &Plan) -> io::Result<(String, Ex
     let mut capture = Capture::new();
     let gone = async {
         let status = child.wait().await;
-        tokio::time::sleep(LAST_WORDS).await;
+        tokio::time::sleep(DRAIN_TIMEOUT).await;
         status
     };
     tokio::select! {
@@ -50,7 +51,7 @@ pub fn add_line(text: &mut String, line: &str) {
     text.push_str(line);
 }
 
-/// One buffer, which is filled, cut and turned into text in place.
+/// The output is collected, cut and turned into text in one buffer, without a copy.
 struct Capture {
     bytes: Vec<u8>,
     dropped: usize,
@@ -81,7 +82,7 @@ impl Capture {
             let note = format!("\n[{} bytes are left out here.]\n", self.dropped + before + after);
             self.bytes.splice(HEAD_BYTES - before..HEAD_BYTES + after, note.bytes());
         }
-        // One byte for one: U+FFFD would make binary output three times as large.
+        // Each invalid byte becomes one `?`. U+FFFD would make binary output three times as large.
         let mut checked = 0;
         while let Err(error) = str::from_utf8(&self.bytes[checked..]) {
             checked += error.valid_up_to();

@@ -1,4 +1,4 @@
-//! A command's variables. It inherits only those named here, so a key that the daemon was started with stays with it.
+//! Builds a command's environment. It inherits only the variables listed here, so the daemon's own keys do not leak.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -15,16 +15,16 @@ const PROXIES: &str = "HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY http_proxy http
 /// These name the certificates that a proxy or a company needs trusted.
 const CERTIFICATES: &str = "SSL_CERT_FILE SSL_CERT_DIR CURL_CA_BUNDLE REQUESTS_CA_BUNDLE PIP_CERT GIT_SSL_CAINFO \
     NODE_EXTRA_CA_CERTS";
-/// What finds the owner's own agents, keychain and desktop.
+/// These lead to the owner's SSH and GPG agents, keychain and desktop.
 const SESSION: &str = "HOME TMPDIR SHELL SSH_AUTH_SOCK GNUPGHOME CARGO_HOME DOCKER_HOST KUBECONFIG DISPLAY XAUTHORITY \
     WAYLAND_DISPLAY DBUS_SESSION_BUS_ADDRESS XDG_RUNTIME_DIR XDG_CONFIG_HOME XDG_DATA_HOME XDG_CACHE_HOME";
 
-/// Tells steadyclaw's own command line where the model runs it, which is one of the two below.
+/// This variable tells steadyclaw's command line that the model is running it. Its value is one of the next two.
 pub const RUN_BY_MODEL: &str = "STEADYCLAW_RUN_BY_MODEL";
 pub const IN_SANDBOX: &str = "sandboxed";
 pub const OUTSIDE_SANDBOX: &str = "unsandboxed";
 
-/// Nobody is at the keyboard.
+/// These tell programs not to prompt, because nobody is at the keyboard.
 const UNATTENDED: [(&str, &str); 2] = [("TERM", "dumb"), ("GIT_TERMINAL_PROMPT", "0")];
 
 /// The part of the daemon's environment that some command may get.
@@ -52,7 +52,7 @@ impl Environment {
         CERTIFICATES.split_whitespace().filter_map(|name| self.path(name))
     }
 
-    /// In a path that is asked for, `~` is the owner's real home: the private one needs no asking.
+    /// Expands `~` to the owner's real home folder. The model never has to ask for the sandbox's private one.
     pub fn expand_home(&self, path: &str) -> PathBuf {
         match (Path::new(path).strip_prefix("~"), self.path("HOME")) {
             (Ok(rest), Some(home)) => home.join(rest),
@@ -63,15 +63,16 @@ impl Environment {
     /// `own_home` is steadyclaw's folder, which need not be in the usual place.
     pub fn unsandboxed(&self, own_home: &Path) -> Variables {
         let ours = [("STEADYCLAW_HOME".into(), own_home.into()), (RUN_BY_MODEL.into(), OUTSIDE_SANDBOX.into())];
-        self.outside().into_iter().chain(ours).collect()
+        self.inherited().into_iter().chain(ours).collect()
     }
 
-    pub fn outside(&self) -> Variables {
+    /// Returns all the variables that a process outside the sandbox inherits from the daemon.
+    pub fn inherited(&self) -> Variables {
         self.select(&[ALWAYS, PROXIES, CERTIFICATES, SESSION])
     }
 
-    /// Of two variables with one name, the later holds.
-    pub fn inside(&self, home: &Path, scratch: &Path, network: bool) -> Variables {
+    /// Returns a sandboxed command's variables. If a name appears twice, the later value wins.
+    pub fn sandboxed(&self, home: &Path, scratch: &Path, network: bool) -> Variables {
         let mut variables = self.select(if network { &[ALWAYS, PROXIES, CERTIFICATES] } else { &[ALWAYS] });
         let mut path = self.0["PATH"].clone();
         path.extend([":".as_ref(), home.join(".local/bin").as_os_str()]);
@@ -85,8 +86,8 @@ impl Environment {
         inherited.chain(UNATTENDED.map(|(name, value)| (name.into(), value.into()))).collect()
     }
 
-    /// Gives a private home that has no `.gitconfig` a name and an address, which are the owner's only in their own.
-    pub fn give_git_identity(&self, home: &Path, is_the_owners: bool) -> io::Result<()> {
+    /// Writes a `.gitconfig` if the private home has none. Only the owner's own scope gets the owner's name and email.
+    pub fn write_git_identity(&self, home: &Path, is_the_owners: bool) -> io::Result<()> {
         let path = home.join(".gitconfig");
         if path.symlink_metadata().is_ok() {
             return Ok(());
@@ -97,7 +98,7 @@ impl Environment {
             let value = owners.as_deref().unwrap_or(default).replace('\\', r"\\").replace('"', "\\\"");
             config += &format!("\t{key} = \"{value}\"\n");
         }
-        // Commands write in this folder, and only an exclusive create is sure to follow no link of theirs.
+        // Commands can write in this folder, and only an exclusive create is sure not to follow a link they left.
         match File::create_new(&path) {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
             // An empty file, left by a full disk, would stay for good.
@@ -105,15 +106,15 @@ impl Environment {
         }
     }
 
-    /// `None` without git, or without that setting.
+    /// Returns `None` if git is missing or the setting is not set.
     fn git_setting(&self, key: &str) -> Option<String> {
         let mut git = Command::new("git");
-        git.args(["config", "--global", "--includes", key]).current_dir("/").env_clear().envs(self.outside());
+        git.args(["config", "--global", "--includes", key]).current_dir("/").env_clear().envs(self.inherited());
         Some(String::from_utf8_lossy(&git.output().ok()?.stdout).lines().next()?.to_owned())
     }
 }
 
-/// The variables that commands inherit and that still hold after a logout.
+/// Lists the variables that commands inherit and that stay valid after a logout.
 pub fn lasting_variables() -> impl Iterator<Item = &'static str> {
     names(&[ALWAYS, PROXIES, CERTIFICATES, "HOME"])
 }

@@ -1,7 +1,7 @@
-//! Ends a command before it takes the disk, the memory or the processes that the daemon needs.
+//! Stops a command before it uses up the disk, the memory or the processes that the daemon needs.
 //!
-//! The supervisor watches what is really free, more often the less there is. When a supply falls below its mark, the
-//! command is ended if it caused the fall. If another did, the command goes on under a lower mark.
+//! The supervisor checks what is free, more often as it gets scarce. When a resource falls below its threshold, the
+//! command is stopped if it caused the fall. If something else did, the command continues under a lower threshold.
 
 mod gauges;
 mod usage;
@@ -18,102 +18,103 @@ use super::supervisor::KILLED;
 use crate::disk::{Supply, megabytes};
 
 const STOPPED: &str = "The command was stopped because";
-pub const NO_ROOM: &str = "The disk has too little room left. Delete files that are not needed before you write more.";
+pub const DISK_FULL: &str =
+    "The disk has too little room left. Delete files that are not needed before you write more.";
 const NO_PROCESSES: &str = "the system allows no more processes just now. Wait for other commands to end, or tell the \
     owner. The file tools still work";
 
-/// However many the machine allows: so many that want the processor would hold up the daemon.
+/// This limit applies even if the machine allows more, because so many busy threads would starve the daemon.
 const MAX_THREADS: u64 = 4096;
-/// When the machine has gained so many threads, the command's are counted at once.
+/// When the machine has gained this many threads, the command's threads are counted at once.
 const BURST_OF_THREADS: u64 = 128;
 const COUNT_EVERY: Duration = Duration::from_secs(1);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(2);
 const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 
 pub struct Limits {
-    watches: Vec<Watch>,
-    kills_for_memory: Option<u64>,
+    monitors: Vec<Monitor>,
+    oom_kills: Option<u64>,
 }
 
 impl Limits {
-    /// Takes the first readings, so it comes before the command starts. It guards the disks that hold `folders`.
+    /// Takes the first readings, so call it before the command starts. It guards the disks that hold `folders`.
     pub fn new(folders: &[PathBuf]) -> Self {
-        let watches = gauges::all(folders)
+        let monitors = gauges::all(folders)
             .into_iter()
-            .filter_map(|gauge| Some(Watch { course: Course::new((gauge.read)()?, Usage::default()), gauge }));
-        Self { watches: watches.collect(), kills_for_memory: gauges::kills_for_memory() }
+            .filter_map(|gauge| Some(Monitor { trend: Trend::new((gauge.read)()?, Usage::default()), gauge }));
+        Self { monitors: monitors.collect(), oom_kills: gauges::oom_kills() }
     }
 
     /// Returns when the command must end, with a note that says why.
     pub async fn exceeded(&mut self, bash: Pid) -> String {
-        let (mut counted_at, mut threads_then) = (Instant::now(), gauges::threads());
+        let (mut counted_at, mut threads_before) = (Instant::now(), gauges::threads());
         loop {
-            let pause = self.watches.iter().map(Watch::time_to_mark).fold(LONGEST_PAUSE, Duration::min);
+            let pause = self.monitors.iter().map(Monitor::time_to_threshold).fold(LONGEST_PAUSE, Duration::min);
             tokio::time::sleep(pause.max(SHORTEST_PAUSE)).await;
-            let is_burst = gauges::threads() > threads_then.map(|threads| threads + BURST_OF_THREADS);
+            let is_burst = gauges::threads() > threads_before.map(|threads| threads + BURST_OF_THREADS);
             let is_urgent = self.read() || is_burst;
             if !is_urgent && counted_at.elapsed() < COUNT_EVERY {
                 continue;
             }
-            // Counting takes time, in which a runaway must not go on.
+            // Counting takes time, so a possible runaway is paused meanwhile.
             let is_paused = is_urgent && kill_process_group(bash, Signal::STOP).is_ok();
             if let Some(note) = self.judge(Usage::of_command()) {
                 return note;
             }
             if is_paused && let Err(error) = kill_process_group(bash, Signal::CONT) {
-                return format!("{STOPPED} it could not be resumed after a count of its processes: {error}.");
+                return format!("{STOPPED} it could not be resumed after its processes were counted: {error}.");
             }
-            (counted_at, threads_then) = (Instant::now(), gauges::threads());
+            (counted_at, threads_before) = (Instant::now(), gauges::threads());
         }
     }
 
-    /// For a command that has ended by itself, perhaps at a limit that it reached between two readings.
-    pub fn afterword(&mut self, code: i32) -> Option<String> {
-        if code == KILLED && gauges::kills_for_memory() > self.kills_for_memory {
+    /// Explains the exit of a command that ended by itself, in case it hit a limit between two readings.
+    pub fn explain_exit(&mut self, code: i32) -> Option<String> {
+        if code == KILLED && gauges::oom_kills() > self.oom_kills {
             return Some(Resource::Memory.note(0));
         }
         self.read();
-        let is_nearly_full = |watch: &Watch| {
-            let supply = watch.course.supply;
-            matches!(watch.gauge.resource, Resource::Space | Resource::Files)
-                && (watch.course.is_below_mark() || code != 0 && supply.free < supply.kept())
+        let is_nearly_full = |monitor: &Monitor| {
+            let supply = monitor.trend.supply;
+            matches!(monitor.gauge.resource, Resource::Space | Resource::Files)
+                && (monitor.trend.is_below_threshold() || code != 0 && supply.free < supply.reserved())
         };
-        self.watches.iter().any(is_nearly_full).then(|| NO_ROOM.into())
+        self.monitors.iter().any(is_nearly_full).then(|| DISK_FULL.into())
     }
 
-    /// Says whether a supply is below its mark.
+    /// Takes new readings, and returns whether any resource is below its threshold.
     fn read(&mut self) -> bool {
-        for watch in &mut self.watches {
+        for monitor in &mut self.monitors {
             // A cgroup or a disk that has gone keeps its last reading.
-            (watch.gauge.read)().into_iter().for_each(|supply| watch.course.follow(supply));
+            (monitor.gauge.read)().into_iter().for_each(|supply| monitor.trend.record(supply));
         }
-        self.watches.iter().any(|watch| watch.course.is_below_mark())
+        self.monitors.iter().any(|monitor| monitor.trend.is_below_threshold())
     }
 
     fn judge(&mut self, usage: Usage) -> Option<String> {
         if usage.threads > MAX_THREADS {
             return Some(format!("{STOPPED} it had over {MAX_THREADS} processes and threads. {FEWER_AT_ONCE}"));
         }
-        self.watches.iter_mut().find_map(|Watch { gauge, course }| {
-            course.blames(gauge.resource, usage).then(|| gauge.resource.note(course.supply.free))
+        self.monitors.iter_mut().find_map(|Monitor { gauge, trend }| {
+            trend.should_stop_command(gauge.resource, usage).then(|| gauge.resource.note(trend.supply.free))
         })
     }
 }
 
-/// Whether a command's output says that it met a limit, which no further rights would lift.
-pub fn is_named_in(output: &str) -> bool {
-    [STOPPED, NO_ROOM, NO_PROCESSES].iter().any(|words| output.contains(words))
+/// Whether a command's output reports a resource limit, which asking for more permissions would not lift.
+pub fn is_reported_in(output: &str) -> bool {
+    [STOPPED, DISK_FULL, NO_PROCESSES].iter().any(|words| output.contains(words))
 }
 
-/// The system's own words for a limit on processes are "Resource temporarily unavailable".
-pub fn explain(error: &io::Error) -> String {
+/// Describes an error. The system's own text for the process limit, "Resource temporarily unavailable", is unclear.
+pub fn describe_error(error: &io::Error) -> String {
     if error.kind() == io::ErrorKind::WouldBlock { NO_PROCESSES.into() } else { error.to_string() }
 }
 
 /// If memory runs out between two readings, the kernel is to kill the command and not the daemon.
 #[cfg(target_os = "linux")]
 #[allow(unsafe_code)]
-pub fn offer_to_the_oom_killer(command: &mut std::process::Command) {
+pub fn prefer_for_oom_kill(command: &mut std::process::Command) {
     use std::os::unix::process::CommandExt;
     // Some containers forbid it, and the command is watched there all the same.
     let offer = || std::fs::write("/proc/self/oom_score_adj", "1000").or(Ok(()));
@@ -141,8 +142,8 @@ impl Resource {
         }
     }
 
-    /// The most that a runaway takes in a second.
-    fn top_speed(self) -> f64 {
+    /// Returns the most that a runaway command could use in one second.
+    fn max_rate(self) -> f64 {
         match self {
             Self::Space | Self::Memory => 8e9,
             Self::Files => 1e6,
@@ -151,70 +152,71 @@ impl Resource {
     }
 }
 
-struct Watch {
+struct Monitor {
     gauge: Gauge,
-    course: Course,
+    trend: Trend,
 }
 
-impl Watch {
-    fn time_to_mark(&self) -> Duration {
-        match self.course.mark() {
+impl Monitor {
+    fn time_to_threshold(&self) -> Duration {
+        match self.trend.threshold() {
             // Nothing is left to guard.
             0 => Duration::MAX,
-            mark => {
-                let room = self.course.supply.free.saturating_sub(mark);
-                Duration::from_secs_f64(room as f64 / self.gauge.resource.top_speed())
+            threshold => {
+                let room = self.trend.supply.free.saturating_sub(threshold);
+                Duration::from_secs_f64(room as f64 / self.gauge.resource.max_rate())
             }
         }
     }
 }
 
-/// How a supply has gone since the command was last known to be harmless.
-struct Course {
+/// Records how a resource has changed since the command was last known to be harmless.
+struct Trend {
     supply: Supply,
     most_free: u64,
-    usage_then: Usage,
+    usage_before: Usage,
     /// The supply has fallen before while the command was busy.
     is_suspect: bool,
 }
 
-impl Course {
-    fn new(supply: Supply, usage_then: Usage) -> Self {
-        Self { supply, most_free: supply.free, usage_then, is_suspect: false }
+impl Trend {
+    fn new(supply: Supply, usage_before: Usage) -> Self {
+        Self { supply, most_free: supply.free, usage_before, is_suspect: false }
     }
 
-    fn follow(&mut self, supply: Supply) {
+    fn record(&mut self, supply: Supply) {
         (self.supply, self.most_free) = (supply, self.most_free.max(supply.free));
     }
 
-    /// Of a supply that is low already a command may take half, and of what is kept for the daemon just a little.
-    fn mark(&self) -> u64 {
+    /// A command may use half of a resource that is already low, and only a little of the daemon's reserve.
+    fn threshold(&self) -> u64 {
         let little = self.supply.low.div_ceil(32);
-        let last = self.supply.kept().min(self.most_free.saturating_sub(little));
+        let last = self.supply.reserved().min(self.most_free.saturating_sub(little));
         self.supply.low.min(self.most_free / 2).max(last)
     }
 
-    fn is_below_mark(&self) -> bool {
-        self.supply.free < self.mark()
+    fn is_below_threshold(&self) -> bool {
+        self.supply.free < self.threshold()
     }
 
-    /// Whether the command must end for what this supply has lost.
-    fn blames(&mut self, resource: Resource, usage: Usage) -> bool {
+    /// Whether the command must be stopped because of how far this resource has fallen.
+    fn should_stop_command(&mut self, resource: Resource, usage: Usage) -> bool {
         let Supply { free, low, .. } = self.supply;
-        if !self.is_below_mark() {
+        if !self.is_below_threshold() {
             if free >= 2 * low {
                 *self = Self::new(self.supply, usage);
             }
             return false;
         }
         // Without `/proc`, every command is taken to be busy.
-        let is_busy = usage.activity != self.usage_then.activity || cfg!(not(target_os = "linux"));
-        // An eighth of the fall is enough, since several commands may share the blame. A command's mere output is not.
+        let is_busy = usage.activity != self.usage_before.activity || cfg!(not(target_os = "linux"));
+        // Causing an eighth of the fall is enough, because several commands may share it. Ordinary output stays below
+        // that.
         let share = (self.most_free - free).max(low / 32).div_ceil(8);
-        let counts = usage.of(resource).zip(self.usage_then.of(resource));
+        let counts = usage.of(resource).zip(self.usage_before.of(resource));
         let is_cause = counts.map_or(is_busy, |(now, then)| now >= then + share);
-        // No count is complete. So a command that is busy through one fall after another is ended at last.
-        let is_last_chance = is_busy && self.is_suspect && free < self.supply.kept();
+        // Every count misses something, so a command that stays busy through repeated falls is stopped in the end.
+        let is_last_chance = is_busy && self.is_suspect && free < self.supply.reserved();
         *self = Self { is_suspect: is_busy, ..Self::new(self.supply, usage) };
         is_cause || is_last_chance
     }
@@ -229,10 +231,10 @@ mod tests {
     /// Takes a megabyte at a time from a large disk, and returns how many are free when the command is ended.
     fn ended_at(free: u64, usage_after: impl Fn(u64) -> Usage) -> Option<u64> {
         let supply = |taken| Supply::new(100_000 * MB, (free - taken) * MB, 512 * MB);
-        let mut course = Course::new(supply(0), Usage::default());
+        let mut trend = Trend::new(supply(0), Usage::default());
         let taken = (1..=free).find(|taken| {
-            course.follow(supply(*taken));
-            course.blames(Resource::Space, usage_after(taken * MB))
+            trend.record(supply(*taken));
+            trend.should_stop_command(Resource::Space, usage_after(taken * MB))
         });
         taken.map(|taken| free - taken)
     }

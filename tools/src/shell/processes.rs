@@ -1,4 +1,4 @@
-//! Who descends from whom, as `/proc` tells it. Where there is no `/proc`, no process is found.
+//! Reads the process tree from `/proc`. On a system without `/proc`, no process is found.
 
 use std::fs;
 
@@ -9,18 +9,18 @@ pub struct Process {
     pub parent: Pid,
     pub group: Pid,
     pub threads: u64,
-    /// Its page faults and processor time, with those of the children that it has reaped.
+    /// The sum of its page faults and processor time, including those of the children that it has reaped.
     pub activity: u64,
 }
 
 impl Process {
-    /// `None` for one that is gone, and for those that the kernel itself started.
+    /// Returns `None` for a process that has exited, or that the kernel itself started.
     pub fn find(id: Pid) -> Option<Self> {
         let stat = fs::read(format!("/proc/{id}/stat")).ok()?;
         // A process picks its own name, so the fields are counted from the parenthesis that closes it.
         let fields = str::from_utf8(stat.rsplit(|byte| *byte == b')').next()?).ok()?;
         let fields = Vec::from_iter(fields.split_whitespace().take(18));
-        // By the numbers that proc_pid_stat(5) gives them.
+        // Fields are numbered as in proc_pid_stat(5).
         let number = |field: usize| fields.get(field - 3)?.parse::<u64>().ok();
         let id_in = |field| pid(number(field)?.try_into().ok()?);
         let activity = (10..=17).filter_map(number).sum();

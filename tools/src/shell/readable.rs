@@ -13,24 +13,24 @@ const SYSTEM: &str = if cfg!(target_os = "macos") {
      /sys/devices/system/cpu /sys/fs/cgroup /sys/kernel/mm/transparent_hugepage"
 };
 
-/// `/etc` also holds keys, and a daemon that runs as root owns them all. So only what is named here is read.
+/// `/etc` also holds keys, which a daemon running as root could read. So only these entries are readable.
 const IN_ETC: &str = "alternatives ca-certificates crypto-policies debian_version fonts gai.conf gitattributes gitconfig \
     gnutls group host.conf hostname hosts ld.so.cache ld.so.conf ld.so.conf.d ld.so.preload locale.alias localtime magic \
     manpath.config mime.types nsswitch.conf os-release papersize passwd pki/ca-trust pki/tls/certs pki/tls/openssl.cnf \
     protocols resolv.conf services ssl/cert.pem ssl/certs ssl/openssl.cnf terminfo timezone wgetrc";
 
-/// Interpreters' folders in `/etc`, whose names go on with a version.
+/// These prefixes match interpreters' folders in `/etc`, whose names end in a version.
 const VERSIONED_IN_ETC: [&str; 7] = ["ImageMagick", "java", "ld-musl", "perl", "php", "python", "texmf"];
 
-/// What a toolchain keeps beside its `bin`. Not the whole of that folder: `~/.cargo` also holds a token.
+/// A toolchain keeps these beside its `bin`. The rest of its folder stays closed: `~/.cargo` also holds a token.
 const BESIDE_BIN: &str = "lib lib64 libexec include share conf ssl pyvenv.cfg versions version plugins pyenv.d rbenv.d \
     installs Cellar opt";
-/// Beside `~/.local/bin`, `share` is where every program keeps its data.
+/// In `~/.local`, most of `share` stays closed, because every program keeps its data there.
 const BESIDE_LOCAL_BIN: &str = "lib pipx share/pipx share/uv/python share/uv/tools";
-/// A folder with one of these is Go's or conda's, and all toolchain.
-const TOOLCHAIN_MARKS: [&str; 2] = ["go.env", "conda-meta"];
+/// A folder that contains one of these is a Go or conda installation, and all of it is readable.
+const TOOLCHAIN_FILES: [&str; 2] = ["go.env", "conda-meta"];
 
-/// Real paths, none of which holds the owner's home folder or overlaps one in `private`.
+/// Returns the readable real paths. None of them contains the owner's home folder or overlaps a folder in `private`.
 pub fn programs(environment: &Environment, network: bool, private: &[PathBuf]) -> Vec<PathBuf> {
     let home = environment.path("HOME").and_then(|home| home.canonicalize().ok());
     let mut wanted: Vec<_> = each_in("/".as_ref(), SYSTEM).chain(each_in("/etc".as_ref(), IN_ETC)).collect();
@@ -55,7 +55,7 @@ pub fn programs(environment: &Environment, network: bool, private: &[PathBuf]) -
     readable
 }
 
-/// What the programs in one entry of `PATH` need.
+/// Returns the folders that the programs in one entry of `PATH` need.
 fn toolchain(entry: &Path, home: Option<&Path>) -> Vec<PathBuf> {
     let holds_home = |folder: &Path| folder.parent().is_none() || home.is_some_and(|home| home.starts_with(folder));
     let Some(bin) = entry.canonicalize().ok().filter(|bin| entry.is_absolute() && !holds_home(bin)) else {
@@ -63,7 +63,7 @@ fn toolchain(entry: &Path, home: Option<&Path>) -> Vec<PathBuf> {
     };
     let is_bin = ["bin", "sbin", "shims"].iter().any(|name| bin.ends_with(name));
     match bin.parent().filter(|prefix| is_bin && !holds_home(prefix) && !prefix.starts_with("/usr")) {
-        Some(prefix) if TOOLCHAIN_MARKS.iter().any(|mark| prefix.join(mark).exists()) => vec![prefix.to_owned()],
+        Some(prefix) if TOOLCHAIN_FILES.iter().any(|mark| prefix.join(mark).exists()) => vec![prefix.to_owned()],
         Some(prefix) => {
             let parts = if prefix.ends_with(".local") { BESIDE_LOCAL_BIN } else { BESIDE_BIN };
             each_in(prefix, parts).chain([prefix.join("bin"), bin.clone()]).collect()
@@ -87,7 +87,7 @@ fn each_in(folder: &Path, names: &str) -> impl Iterator<Item = PathBuf> {
     names.split_whitespace().map(|name| folder.join(name))
 }
 
-/// What cannot be listed is not allowed.
+/// Lists a folder's entries. A folder that cannot be listed yields none, so nothing in it is allowed.
 pub fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
 }

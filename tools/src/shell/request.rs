@@ -1,4 +1,4 @@
-//! From an allowed call to its output.
+//! Runs an allowed shell call and builds its output.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -12,18 +12,18 @@ use super::environment::Environment;
 use super::sandbox::{self, Confinement, Sandbox};
 use super::supervisor::Plan;
 use super::{capture, limits, readable};
-use crate::disk::unless_full;
-use crate::files::untrusted::Tracked;
+use crate::disk::ignore_full_disk;
+use crate::files::untrusted::TrackedCommand;
 use crate::paths::real_path;
 use crate::{Caller, Capability, Output};
 
-/// What programs say when the sandbox stops them. A pipeline can say it and still succeed.
+/// Programs print these when the sandbox stops them. A pipeline can print one and still succeed.
 const SIGNS_OF_A_BLOCK: [&str; 3] = ["ermission denied", "not permitted", sandbox::NO_NETWORK];
 
 const HOW_TO_ASK: &str = "[If the sandbox blocked this, write in the current folder, $HOME or $TMPDIR instead (pip: in a \
     venv), or call again with what it needs: network, read or write paths, or unsandboxed. The owner is then asked.]";
 
-/// A call that was read and checked. It gets exactly what is in `needs`.
+/// A parsed and checked call. The command gets exactly the capabilities in `needs`.
 pub struct Request {
     pub command: String,
     pub timeout_seconds: u32,
@@ -39,12 +39,12 @@ pub struct Request {
 }
 
 impl Request {
-    /// The rights come first, where the command's own text cannot imitate them or push them out of sight.
+    /// The permissions come first, where the command's own text cannot imitate them or push them out of sight.
     pub fn summary(&self) -> String {
-        let rights: Vec<_> = self.needs.iter().map(Capability::to_string).collect();
-        match rights.as_slice() {
+        let permissions: Vec<_> = self.needs.iter().map(Capability::to_string).collect();
+        match permissions.as_slice() {
             [] => format!("Run: {}", self.command),
-            rights => format!("Run, with leave to {}: {}", rights.join(" and "), self.command),
+            permissions => format!("Run, with leave to {}: {}", permissions.join(" and "), self.command),
         }
     }
 
@@ -57,16 +57,18 @@ impl Request {
         let (caller, needs) = (self.caller.clone(), self.needs.clone());
         let finished = async {
             let plan = tokio::task::spawn_blocking(|| self.into_plan()).await??;
-            let tracked = Tracked::begin(caller, needs).await?;
+            let tracked = TrackedCommand::begin(caller, needs).await?;
             let (text, status) = capture::run(supervisor()?, &plan).await?;
             io::Result::Ok((tracked.end(text).await?, status))
         };
         let ((mut text, has_read_untrusted), status) = match finished.await {
             Ok(finished) => finished,
-            Err(error) => return Output::failed(format!("Could not run the command: {}.", limits::explain(&error))),
+            Err(error) => {
+                return Output::failed(format!("Could not run the command: {}.", limits::describe_error(&error)));
+            }
         };
         let failed = !status.success();
-        let is_unexplained = failed && !limits::is_named_in(&text);
+        let is_unexplained = failed && !limits::is_reported_in(&text);
         let may_be_blocked =
             is_sandboxed && (is_unexplained || SIGNS_OF_A_BLOCK.iter().any(|sign| text.contains(sign)));
         if failed {
@@ -82,11 +84,11 @@ impl Request {
     }
 
     fn into_plan(self) -> io::Result<Plan> {
-        let folder = made_folder(&self.caller.files)?;
+        let folder = create_folder(&self.caller.files)?;
         let (confinement, mut variables) = match self.sandbox {
             Some(sandbox) => {
                 let (confinement, home) = self.confine(sandbox, &folder)?;
-                let variables = self.environment.inside(&home, &confinement.scratch, confinement.network);
+                let variables = self.environment.sandboxed(&home, &confinement.scratch, confinement.network);
                 (Some(confinement), variables)
             }
             None => (None, self.environment.unsandboxed(&self.home)),
@@ -103,15 +105,15 @@ impl Request {
         })
     }
 
-    /// What the command may touch, and its private home.
+    /// Returns what the command may touch, and its private home folder.
     fn confine(&self, sandbox: Sandbox, folder: &Path) -> io::Result<(Confinement, PathBuf)> {
-        let home = made_folder(&self.caller.state.join("home"))?;
+        let home = create_folder(&self.caller.state.join("home"))?;
         let mut writable = vec![folder.to_owned()];
         if home.exists() {
-            unless_full(self.environment.give_git_identity(&home, self.caller.owns_workspace))?;
+            ignore_full_disk(self.environment.write_git_identity(&home, self.caller.owns_workspace))?;
             writable.push(home.clone());
         }
-        let scratch = made_folder(&self.caller.state.join("tmp"))?.join(format!("{:x}", fastrand::u64(..)));
+        let scratch = create_folder(&self.caller.state.join("tmp"))?.join(format!("{:x}", fastrand::u64(..)));
         let network = self.has_network();
         let mut readable = readable::programs(&self.environment, network, &self.private);
         readable.extend(real_path(&self.caller.workspace.join("skills")).filter(|skills| skills.exists()));
@@ -126,9 +128,9 @@ impl Request {
     }
 }
 
-/// Its real path. On a full disk it may not have been made.
-fn made_folder(path: &Path) -> io::Result<PathBuf> {
-    unless_full(fs::create_dir_all(path))
+/// Creates a folder and returns its real path. If the disk is full, the folder may still be missing.
+fn create_folder(path: &Path) -> io::Result<PathBuf> {
+    ignore_full_disk(fs::create_dir_all(path))
         .and_then(|_| real_path(path).ok_or(io::ErrorKind::InvalidFilename.into()))
         .map_err(|error| io::Error::other(format!("making {}: {error}", path.display())))
 }

@@ -1,4 +1,4 @@
-//! Confining a command with what the system offers. It fails closed: what cannot be confined is not started.
+//! Confines a command with the system's sandbox. It fails closed: a command that cannot be confined is not started.
 
 use std::io;
 use std::path::PathBuf;
@@ -16,7 +16,7 @@ cfg_select! {
     _ => { use seatbelt as system; }
 }
 
-/// Added to the output of a command that tried the network, which many programs would not mention.
+/// This is added to the output of a command that tried the network, because many programs would not say so.
 pub const NO_NETWORK: &str = "The sandbox refused a network connection.";
 
 /// A sandbox that this machine has.
@@ -44,12 +44,12 @@ pub struct Confinement {
 }
 
 impl Confinement {
-    /// The command to give bash's arguments to, and then to [`Self::spawn`].
+    /// Returns the command that starts bash. Add bash's arguments, and then pass it to [`Self::spawn`].
     pub fn bash(&self) -> Command {
         system::bash(self)
     }
 
-    /// For a supervisor only: it may give up the calling process's privileges, and leave a thread running.
+    /// Only a supervisor may call this, because it may drop the process's privileges and leave a thread running.
     pub fn spawn(&self, bash: Command) -> io::Result<Child> {
         system::spawn(self, bash)
     }

@@ -1,8 +1,8 @@
-//! The process between the daemon and a command, which sees to it that nothing of the command is left.
+//! The supervisor is the process between the daemon and a command. It makes sure that no process is left behind.
 //!
-//! Its standard input brings one line, the [`Plan`], and then stays open as a lifeline. The kernel closes that however
-//! the daemon lets go: `/stop`, a crash, `kill -9`. Its standard error is the command's output, and it exits with the
-//! command's code.
+//! It reads the [`Plan`] as one line of standard input. That pipe then stays open as a lifeline: when it closes, after
+//! `/stop`, a crash or `kill -9`, the command is killed. The supervisor's standard error is the command's output, and
+//! it exits with the command's code.
 
 use std::ffi::OsString;
 use std::os::fd::AsFd;
@@ -23,17 +23,17 @@ use super::environment::Variables;
 use super::limits::{self, Limits};
 use super::processes::Process;
 use super::sandbox::Confinement;
-use crate::disk::unless_full;
+use crate::disk::ignore_full_disk;
 
 pub const NAME: &str = "shell";
 
-// As `timeout` and the shells have them.
+// These exit codes match those of `timeout` and the shells.
 const TIMED_OUT: i32 = 124;
 const COULD_NOT_RUN: i32 = 125;
 const SIGNALLED: i32 = 128;
 pub const KILLED: i32 = SIGNALLED + Signal::KILL.as_raw();
 
-/// It holds secrets, which is why it is not passed as arguments.
+/// A plan contains secrets, so it is not passed as arguments, which other users could see.
 #[derive(Serialize, Deserialize)]
 pub struct Plan {
     pub command: String,
@@ -41,7 +41,7 @@ pub struct Plan {
     pub variables: Variables,
     pub timeout_seconds: u32,
     pub confinement: Option<Confinement>,
-    /// The command may not fill the disks that hold these.
+    /// The command may not fill the disks that hold these folders.
     pub guarded: Vec<PathBuf>,
 }
 
@@ -56,21 +56,21 @@ pub fn main(_: Vec<OsString>) -> i32 {
         code
     };
     supervised().unwrap_or_else(|error: io::Error| {
-        say(&format!("The command could not be run to its end: {}.", limits::explain(&error)));
+        print_note(&format!("The command could not be run to completion: {}.", limits::describe_error(&error)));
         COULD_NOT_RUN
     })
 }
 
 /// Adds a line to the command's output.
-pub fn say(note: &str) {
-    // Not `eprintln!`, which would panic in the middle of cleaning up after a daemon that no longer listens.
+pub fn print_note(note: &str) {
+    // `eprintln!` would panic during clean-up if the daemon has already closed the pipe.
     if let Err(error) = rustix::io::write(io::stderr(), format!("[{note}]\n").as_bytes()) {
         debug_assert_eq!(error, Errno::PIPE);
     }
 }
 
 async fn supervise(plan: &Plan) -> io::Result<i32> {
-    // Out of reach of the daemon's terminal, and of signals to its group.
+    // A new session keeps the daemon's terminal, and signals to its process group, away from the command.
     setsid()?;
     // Orphans become our children, not init's, however often they fork or start a session.
     #[cfg(target_os = "linux")]
@@ -99,9 +99,9 @@ async fn supervise(plan: &Plan) -> io::Result<i32> {
         _ = lifeline.read_u8() => (Ok(KILLED), None),
         _ = terminate.recv() => (Ok(KILLED), None),
     };
-    end_everything(bash)?;
-    if let Some(note) = note.or_else(|| limits.afterword(*code.as_ref().ok()?)) {
-        say(&note);
+    kill_all_descendants(bash)?;
+    if let Some(note) = note.or_else(|| limits.explain_exit(*code.as_ref().ok()?)) {
+        print_note(&note);
     }
     code
 }
@@ -112,7 +112,7 @@ fn start(plan: &Plan) -> io::Result<Pid> {
     command.args(["-c", "--", &plan.command]).current_dir(&plan.folder).env_clear().envs(plan.variables.clone());
     command.stdin(Stdio::null()).stdout(output()?).process_group(0);
     #[cfg(target_os = "linux")]
-    limits::offer_to_the_oom_killer(&mut command);
+    limits::prefer_for_oom_kill(&mut command);
     let child = match &plan.confinement {
         Some(confinement) => confinement.spawn(command),
         None => command.spawn(),
@@ -120,9 +120,9 @@ fn start(plan: &Plan) -> io::Result<Pid> {
     Ok(Pid::from_child(&child.map_err(|error| io::Error::new(error.kind(), format!("starting bash: {error}")))?))
 }
 
-/// Kills our children until there are none: as each dies, its own become ours. Only we reap them, so none of their
-/// numbers can have passed to a stranger.
-fn end_everything(bash: Pid) -> io::Result<()> {
+/// Kills our children until none is left; as each one dies, we adopt its children. Only we reap them, so their process
+/// ids cannot have been reused by unrelated processes.
+fn kill_all_descendants(bash: Pid) -> io::Result<()> {
     // Where orphans are not adopted, bash's group is all that can be found.
     if cfg!(not(target_os = "linux")) {
         was_killed(kill_process_group(bash, Signal::KILL))?;
@@ -137,7 +137,7 @@ fn end_everything(bash: Pid) -> io::Result<()> {
         }
         let mut is_dying = false;
         for child in Process::all().filter(|process| process.parent == us) {
-            // A group dies at one stroke, which a process that keeps forking cannot outrun.
+            // Killing the whole group is atomic, so a process that keeps forking cannot escape it.
             if child.group != us {
                 was_killed(kill_process_group(child.group, Signal::KILL))?;
             }
@@ -150,7 +150,7 @@ fn end_everything(bash: Pid) -> io::Result<()> {
     }
 }
 
-/// Not if it is gone, or if an unsandboxed command made it another user's.
+/// Returns false if the process is gone, or if an unsandboxed command started it as another user.
 fn was_killed(result: Result<(), Errno>) -> io::Result<bool> {
     match result {
         Err(Errno::SRCH | Errno::PERM) => Ok(false),
@@ -158,9 +158,9 @@ fn was_killed(result: Result<(), Errno>) -> io::Result<bool> {
     }
 }
 
-/// On a full disk the command does without.
+/// Creates the command's `$TMPDIR`. If the disk is full, the command runs without one.
 fn make_scratch(confinement: &mut Confinement) -> io::Result<Option<PathBuf>> {
-    let scratch = unless_full(fs::create_dir_all(&confinement.scratch))?.then(|| confinement.scratch.clone());
+    let scratch = ignore_full_disk(fs::create_dir_all(&confinement.scratch))?.then(|| confinement.scratch.clone());
     confinement.writable.extend(scratch.clone());
     Ok(scratch)
 }

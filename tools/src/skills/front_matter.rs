@@ -9,21 +9,21 @@ use yaml_rust2::parser::{Event, Parser};
 
 use super::MAX_FRONT_MATTER_BYTES;
 
-/// OpenClaw's block in `metadata`, under each name that it has had.
+/// OpenClaw's block in `metadata` has had each of these names.
 const OPENCLAW: [&str; 4] = ["openclaw", "moltbot", "clawdbot", "clawdis"];
 /// No key that we read lies deeper.
 const MAX_DEPTH: usize = 5;
-/// Nor is one longer. A key is copied to each value below it.
+/// No key that we read is longer. The limit matters because a key is copied to each value below it.
 const MAX_KEY_CHARS: usize = 32;
 
-/// Each value with its dotted key, in lower case. A list's items have the list's key.
+/// Holds each value with its dotted key in lower case. A list's items all have the list's key.
 pub(super) struct FrontMatter(Vec<(String, String)>);
 
 impl FrontMatter {
     pub fn parse(text: &str) -> io::Result<Self> {
         let yaml = split(text)?.0;
         let strict = flatten(yaml);
-        let values = strict.or_else(|error| flatten(&as_it_was_meant(yaml)).map_err(|_| error)).map_err(|error| {
+        let values = strict.or_else(|error| flatten(&repair(yaml)).map_err(|_| error)).map_err(|error| {
             let (line, fault) = (error.marker().line(), error.info());
             io::Error::other(format!("line {line} of its front matter is not valid YAML: {fault}"))
         })?;
@@ -40,7 +40,7 @@ impl FrontMatter {
     }
 }
 
-/// The front matter, with its first line of dashes, and the body.
+/// Splits a file into its front matter, including the first line of dashes, and its body.
 pub(super) fn split(text: &str) -> io::Result<(&str, &str)> {
     let text = text.trim_start();
     let mut lines = text.split_inclusive('\n');
@@ -57,15 +57,15 @@ pub(super) fn split(text: &str) -> io::Result<(&str, &str)> {
     Err(io::Error::other(format!("no line of --- ends its front matter within {} KiB", MAX_FRONT_MATTER_BYTES >> 10)))
 }
 
-/// Mends what people write and other assistants accept: `description: Use when: it rains`, JSON that closes at the
-/// start of a line, and tabs for indenting.
-fn as_it_was_meant(yaml: &str) -> String {
-    let mended = yaml.lines().map(|line| match line.split_once(':') {
+/// Repairs invalid YAML that other assistants accept: `description: Use when: it rains`, JSON that closes at the start
+/// of a line, and tabs for indenting.
+fn repair(yaml: &str) -> String {
+    let repaired = yaml.lines().map(|line| match line.split_once(':') {
         _ if line.starts_with(['}', ']']) => format!(" {line}\n"),
         Some((key, value)) if is_prose(key, value.trim()) => format!("{key}: >-\n {}\n", value.trim()),
         _ => format!("{}\n", line.replace('\t', "  ")),
     });
-    mended.collect()
+    repaired.collect()
 }
 
 fn is_prose(key: &str, value: &str) -> bool {
@@ -76,7 +76,7 @@ fn is_prose(key: &str, value: &str) -> bool {
 
 enum Level {
     List,
-    /// With the key whose value comes next, once that has been read.
+    /// Holds the key whose value comes next, once that key has been read.
     Map(Option<String>),
 }
 

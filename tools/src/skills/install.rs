@@ -1,4 +1,4 @@
-//! Brings a skill from a folder or a git repository into the workspace: all of it, or nothing.
+//! Installs a skill from a folder or a git repository into the workspace, either completely or not at all.
 
 use std::ffi::OsStr;
 use std::fs::{self, Permissions};
@@ -14,13 +14,13 @@ use super::{FILE, MAX_FRONT_MATTER_BYTES, Skill, name_of, read_start, skill_file
 
 const MAX_FILES: usize = 5000;
 const MAX_BYTES: u64 = 100 << 20;
-/// How deep in a source skills are looked for.
+/// Skills are looked for this many folders deep in a source.
 const MAX_SEARCH_DEPTH: usize = 4;
 const MAX_COPY_DEPTH: usize = 32;
 
 /// A checked copy that is not yet in use. Dropping it leaves no trace.
 pub struct StagedSkill {
-    /// As it will be once installed.
+    /// The skill as it will be once it is installed.
     pub skill: Skill,
     staging: TempDir,
 }
@@ -31,7 +31,7 @@ impl StagedSkill {
         let skills = workspace.join("skills");
         fs::create_dir_all(&skills)?;
         let staging = TempDir::with_prefix_in(".adding-", workspace)?;
-        let (root, start) = obtain(source.trim(), staging.path())?;
+        let (root, start) = fetch_source(source.trim(), staging.path())?;
         let folder = choose(&start, wanted)?;
         let front = FrontMatter::parse(&read_start(&folder, MAX_FRONT_MATTER_BYTES)?)?;
         let name = folder_name(&front.values("name").concat()).or_else(|| folder_name(&name_of(&folder)));
@@ -50,8 +50,8 @@ impl StagedSkill {
     }
 }
 
-/// The real paths of the source's root, and of the folder within it that was named.
-fn obtain(source: &str, staging: &Path) -> io::Result<(PathBuf, PathBuf)> {
+/// Clones the source if it is remote. Returns the real paths of its root and of the folder that was named in it.
+fn fetch_source(source: &str, staging: &Path) -> io::Result<(PathBuf, PathBuf)> {
     let is_remote = source.contains("://") || source.split_once(':').is_some_and(|(host, _)| host.contains('@'));
     if !is_remote {
         let path = Path::new(source).canonicalize();
@@ -74,7 +74,7 @@ fn obtain(source: &str, staging: &Path) -> io::Result<(PathBuf, PathBuf)> {
     Ok((root, start.ok_or_else(|| io::Error::other(format!("the repository has no folder {within}")))?))
 }
 
-/// The repository, branch and folder in an address, which may be that of a folder's or a `SKILL.md`'s web page.
+/// Splits a URL into repository, branch and folder. It may be the web page of a folder or of a `SKILL.md`.
 pub(super) fn split_address(address: &str) -> (&str, Option<&str>, &str) {
     let page = ["/tree/", "/blob/"].iter().find_map(|mark| address.split_once(mark));
     let Some((repository, rest)) = page.filter(|(repository, _)| repository.matches('/').count() >= 4) else {
@@ -112,14 +112,14 @@ fn search(folder: &Path, depth_left: usize, found: &mut Vec<PathBuf>) -> io::Res
     Ok(())
 }
 
-/// A name as the format has them: words in lower case, joined by hyphens.
+/// Normalizes a name as the format requires: lower-case words joined by hyphens.
 fn folder_name(name: &str) -> Option<String> {
     let words = name.split(|it: char| !it.is_alphanumeric() && it != '_').filter(|word| !word.is_empty());
     Some(Vec::from_iter(words).join("-").to_lowercase()).filter(|name| !name.is_empty())
 }
 
-/// Such as a token in a remote's address. These count as no part of the source.
-fn holds_keys(name: &OsStr) -> bool {
+/// These may hold secrets, such as a token in a remote's URL, so they are never copied.
+fn may_hold_secrets(name: &OsStr) -> bool {
     name == ".git" || name == ".env"
 }
 
@@ -130,10 +130,11 @@ struct Copier {
 }
 
 impl Copier {
-    /// A link is copied as what it leads to, which must lie in the source: everyone can read a skill's files.
+    /// A link is copied as its target, which must be inside the source, because everyone can read a skill's files.
     fn copy(&mut self, from: &Path, to: &Path, depth: usize) -> io::Result<()> {
         let shown = from.strip_prefix(&self.root).unwrap_or(from).display();
-        let is_in_source = |real: &PathBuf| real.strip_prefix(&self.root).is_ok_and(|it| !it.iter().any(holds_keys));
+        let is_in_source =
+            |real: &PathBuf| real.strip_prefix(&self.root).is_ok_and(|it| !it.iter().any(may_hold_secrets));
         let real = from.canonicalize().ok().filter(is_in_source);
         let real = real.ok_or_else(|| io::Error::other(format!("the link {shown} leads out of the source")))?;
         let metadata = real.metadata()?;
@@ -149,7 +150,7 @@ impl Copier {
             fs::create_dir(to)?;
             for entry in fs::read_dir(real)? {
                 let entry = entry?;
-                if !holds_keys(&entry.file_name()) {
+                if !may_hold_secrets(&entry.file_name()) {
                     self.copy(&entry.path(), &to.join(entry.file_name()), depth + 1)?;
                 }
             }

@@ -13,8 +13,8 @@ use serde_json::json;
 use tokio::process::Command;
 use url::{Host, Url};
 
-use super::guard::{self, Allowance};
-use super::{MAX_URL_BYTES, reader, reading};
+use super::guard::{self, AllowedHost};
+use super::{MAX_URL_BYTES, read_only_action, reader};
 use crate::http::cause_of;
 use crate::{Action, Caller, HttpBuilder, Intent, Role, Spec, Tool, helper_command, parse_arguments};
 
@@ -29,7 +29,7 @@ pub(super) struct Fetch {
 
 #[derive(Clone)]
 pub(super) struct Fetcher {
-    allowed: Arc<[Allowance]>,
+    allowed: Arc<[AllowedHost]>,
     http: HttpBuilder,
     pub deadline: Duration,
     pub resolve: fn(&str) -> io::Result<Vec<IpAddr>>,
@@ -43,7 +43,7 @@ struct Arguments {
 }
 
 impl Fetch {
-    pub fn new(allowed: &[Allowance], http: HttpBuilder) -> Self {
+    pub fn new(allowed: &[AllowedHost], http: HttpBuilder) -> Self {
         let spec = Spec {
             name: NAME.into(),
             description: "Read a web page or PDF as text.".into(),
@@ -70,10 +70,10 @@ impl Tool for Fetch {
         let written = with_scheme(&url);
         let url = fetchable(Url::parse(&written)).map_err(|cause| format!("The URL cannot be used: {cause}"))?;
         let summary = format!("Fetch {url}");
-        // As it was written, since that is how it will stand in the message or the page that it was copied from.
+        // The policy gets the URL as it was written, to match it with the message or page that it was copied from.
         let intent = Intent { tool: NAME.into(), summary, url: Some(written), ..Intent::default() };
         let work = self.fetcher.clone().fetch(url, caller.role);
-        Ok(reading(intent, "Could not read the page", self.fetcher.deadline, work))
+        Ok(read_only_action(intent, "Could not read the page", self.fetcher.deadline, work))
     }
 }
 
@@ -89,7 +89,7 @@ fn fetchable(url: Result<Url, url::ParseError>) -> Result<Url, String> {
     let mut url = url.map_err(|error| format!("{error}."))?;
     url.set_fragment(None);
     if !matches!(url.scheme(), "http" | "https") {
-        Err("only http and https are read.".into())
+        Err("only http and https are supported.".into())
     } else if url.as_str().len() > MAX_URL_BYTES {
         Err(format!("the limit for a URL is {MAX_URL_BYTES} bytes."))
     } else {
@@ -110,7 +110,7 @@ impl Fetcher {
             }
             let text = reader::read(response, self.reader).await;
             return if !status.is_success() {
-                // What an error page says often explains it, but the status stands without it.
+                // An error page often explains the failure, but the status is reported even if the page is unreadable.
                 let page = text.unwrap_or_default();
                 let start = &page[..page.floor_char_boundary(MAX_ERROR_PAGE_BYTES)];
                 Err(format!("the server answered {status}.\n{start}").trim_end().into())
@@ -153,7 +153,7 @@ fn fuzz_no_spelling_of_an_address_passes_the_guard_with_a_private_host() {
     let samples =
         ["http://127.0.0.1:80/a?b#c", "a:b@0x7f.1/", "https://[::ffff:10.0.0.1]/", "App.Localhost./", "例え.test"];
     fuzzer::text(&samples, |written| {
-        let allowed = Vec::from_iter(Allowance::try_from(written.to_owned()));
+        let allowed = Vec::from_iter(AllowedHost::try_from(written.to_owned()));
         let Ok(url) = fetchable(Url::parse(&with_scheme(written))) else { return false };
         assert!(url.scheme().starts_with("http") && url.has_host() && url.fragment().is_none());
         for private in ["127.0.0.1", "::ffff:10.0.0.1", "fd00::1"] {

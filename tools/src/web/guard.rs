@@ -1,4 +1,4 @@
-//! Which addresses a fetch may reach: a pure function of the URL, what its name resolved to, and the config.
+//! Decides which addresses a fetch may reach. It is a pure function of the URL, its resolved addresses and the config.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
@@ -8,21 +8,21 @@ use url::{Host, Url};
 
 use crate::Role;
 
-/// Where a proxy in fake-IP mode (Clash, sing-box, Surge) puts every name.
+/// A proxy in fake-IP mode (Clash, sing-box, Surge) resolves every name into this range.
 const FAKE_IP: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(198, 18, 0, 0), 15);
 
-/// Endings that no public name has.
+/// No public host name has one of these endings.
 const LOCAL_NAMES: [&str; 5] = [".localhost", ".local", ".internal", ".lan", ".home.arpa"];
 
 /// An entry of `web.allow_hosts`.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "String")]
-pub(super) enum Allowance {
+pub(super) enum AllowedHost {
     Range(IpNet),
     Host { host: Host, port: Option<u16> },
 }
 
-impl TryFrom<String> for Allowance {
+impl TryFrom<String> for AllowedHost {
     type Error = String;
 
     fn try_from(entry: String) -> Result<Self, String> {
@@ -34,12 +34,14 @@ impl TryFrom<String> for Allowance {
         let (host, port) = with_port.unwrap_or((entry, None));
         match Host::parse(host) {
             Ok(host) if !entry.contains('*') => Ok(Self::Host { host, port }),
-            _ => Err(format!("{entry:?} is not like \"nas.lan\", \"localhost:3000\" or \"192.168.1.0/24\"")),
+            _ => Err(format!(
+                "{entry:?} is not a host or range like \"nas.lan\", \"localhost:3000\" or \"192.168.1.0/24\""
+            )),
         }
     }
 }
 
-impl Allowance {
+impl AllowedHost {
     fn covers(&self, url: &Url, address: Option<IpAddr>) -> bool {
         match self {
             Self::Range(range) => address.is_some_and(|address| range.contains(&address)),
@@ -52,7 +54,7 @@ impl Allowance {
 }
 
 /// `addresses` is empty for a name that did not resolve, which only a proxy can then reach.
-pub(super) fn check(url: &Url, addresses: &[IpAddr], allowed: &[Allowance], role: Role) -> Result<(), String> {
+pub(super) fn check(url: &Url, addresses: &[IpAddr], allowed: &[AllowedHost], role: Role) -> Result<(), String> {
     let host = url.host_str().unwrap_or_default();
     let is_listed = |address| allowed.iter().any(|entry| entry.covers(url, address));
     let is_local_name = is_local_name(url);
@@ -88,7 +90,7 @@ fn is_local_name(url: &Url) -> bool {
     name.is_some_and(|name| !name.contains('.') || LOCAL_NAMES.iter().any(|ending| name.ends_with(ending)))
 }
 
-/// By IANA's registries of special-purpose addresses.
+/// Follows IANA's registries of special-purpose addresses.
 fn is_public(address: IpAddr) -> bool {
     match address {
         IpAddr::V4(address) => is_public_v4(address),
@@ -160,7 +162,10 @@ mod tests {
             assert!(verdict(url, resolved, allowed, Role::Member).is_err(), "{url}");
         }
         for entry in ["", "*.lan", "http://nas.lan", "nas.lan/wiki", "nas.lan:port", "10.0.0.0/33"] {
-            assert!(Allowance::try_from(entry.to_owned()).unwrap_err().contains("is not like"), "{entry}");
+            assert!(
+                AllowedHost::try_from(entry.to_owned()).unwrap_err().contains("is not a host or range like"),
+                "{entry}"
+            );
         }
     }
 

@@ -1,7 +1,8 @@
-//! HTML as Markdown, in one pass over its tokens and with no tree.
+//! Converts HTML to Markdown in one pass over its tokens. Converters that build a tree, such as htmd, take quadratic
+//! time on deep nesting and about 20 times a page's size in memory.
 //!
-//! A page's menus, banners and footers are not dropped, since opening hours and the way to the next page live there.
-//! They follow its content, shortened.
+//! A page's menus, banners and footers (its boilerplate) are kept, because opening hours and links to the next page are
+//! often there. They are shortened, and come after the main content.
 
 use html5gum::{StartTag, Token, Tokenizer, naive_next_state};
 use url::Url;
@@ -9,12 +10,12 @@ use url::Url;
 use super::MAX_URL_BYTES;
 use crate::text::clip;
 
-const MAX_MARGIN_BYTES: usize = 4000;
+const MAX_BOILERPLATE_BYTES: usize = 4000;
 /// As in browsers, deeper elements are treated as siblings.
 const MAX_DEPTH: usize = 512;
 const MAX_INDENT: usize = 8;
 
-/// What a reader needs of the token stream.
+/// The parts of the token stream that we use.
 pub(super) enum Event {
     Open(Tag),
     Close(String),
@@ -60,58 +61,58 @@ pub(super) fn events(html: &str) -> impl Iterator<Item = Event> {
 }
 
 pub(super) fn to_markdown(html: &str, url: &Url) -> String {
-    let mut page = Page { base: url.clone(), open: Vec::new(), texts: Default::default() };
+    let mut converter = Converter { base: url.clone(), open: Vec::new(), texts: Default::default() };
     for event in events(html) {
         match event {
-            Event::Open(tag) => page.open(&tag),
-            Event::Close(name) => page.close(&name),
-            Event::Text(text) => page.text(&text),
+            Event::Open(tag) => converter.open(&tag),
+            Event::Close(name) => converter.close(&name),
+            Event::Text(text) => converter.text(&text),
         }
     }
-    page.close_from(0);
-    let [title, content, margin] = page.texts.map(|text| text.written);
-    let margin = match (content.is_empty(), margin.is_empty()) {
-        (false, false) => format!("[Menus and margins]\n{}", clip(margin, MAX_MARGIN_BYTES)),
-        _ => margin,
+    converter.close_from(0);
+    let [title, content, boilerplate] = converter.texts.map(|text| text.written);
+    let boilerplate = match (content.is_empty(), boilerplate.is_empty()) {
+        (false, false) => format!("[Menus, headers and footers]\n{}", clip(boilerplate, MAX_BOILERPLATE_BYTES)),
+        _ => boilerplate,
     };
     let title = if title.is_empty() { title } else { format!("Title: {title}") };
-    Vec::from_iter([title, content, margin].into_iter().filter(|part| !part.is_empty())).join("\n\n")
+    Vec::from_iter([title, content, boilerplate].into_iter().filter(|part| !part.is_empty())).join("\n\n")
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
-enum Zone {
+enum Region {
     Title,
     #[default]
     Content,
-    Margin,
-    Unseen,
+    Boilerplate,
+    Hidden,
 }
 
-/// What an element hands down to those inside it.
+/// The state that an element passes on to its children.
 #[derive(Clone, Copy, Default)]
-struct Setting {
-    zone: Zone,
+struct Context {
+    region: Region,
     in_article: bool,
     preformatted: bool,
-    /// In a link, a heading or a table's cell, which a block must not break up.
+    /// Inside a link, a heading or a table cell, a block must not start a new line.
     one_line: bool,
     lists: usize,
 }
 
 struct Element {
     name: String,
-    setting: Setting,
-    /// Written at its end, if it had any text.
+    context: Context,
+    /// This is written at the element's end, if the element had any text.
     closer: String,
     breaks: usize,
-    /// How much was written, and how much was waiting to be, before it opened.
+    /// The lengths of the output and of its pending openers when the element started.
     written_before: usize,
     openers_before: usize,
     /// For an ordered list, the number of its next item.
     number: Option<i64>,
 }
 
-/// Text in the making. Breaks and opening marks wait for a word, so that an empty element leaves no trace.
+/// The output so far. Line breaks and opening marks wait for a word, so that an empty element leaves no trace.
 #[derive(Default)]
 struct Text {
     written: String,
@@ -140,22 +141,22 @@ impl Text {
     }
 }
 
-struct Page {
+struct Converter {
     base: Url,
     open: Vec<Element>,
-    /// By [`Zone`].
+    /// There is one output for each visible [`Region`].
     texts: [Text; 3],
 }
 
-impl Page {
-    fn setting(&self) -> Setting {
-        self.open.last().map(|element| element.setting).unwrap_or_default()
+impl Converter {
+    fn context(&self) -> Context {
+        self.open.last().map(|element| element.context).unwrap_or_default()
     }
 
     fn text(&mut self, text: &str) {
-        let setting = self.setting();
-        let Some(out) = self.texts.get_mut(setting.zone as usize) else { return };
-        if setting.preformatted {
+        let context = self.context();
+        let Some(out) = self.texts.get_mut(context.region as usize) else { return };
+        if context.preformatted {
             return out.write(text);
         }
         for (index, word) in text.split(char::is_whitespace).enumerate() {
@@ -168,44 +169,44 @@ impl Page {
 
     fn open(&mut self, tag: &Tag) {
         self.close_implied_by(tag.name());
-        let outer = self.setting();
-        let setting = setting_of(tag, outer);
+        let outer = self.context();
+        let context = context_of(tag, outer);
         let (opener, closer) = if outer.preformatted { Default::default() } else { self.marks(tag, outer) };
         let breaks = breaks_around(tag.name(), outer);
         let (mut written_before, mut openers_before) = (0, 0);
-        if let Some(out) = self.texts.get_mut(setting.zone as usize) {
+        if let Some(out) = self.texts.get_mut(context.region as usize) {
             out.separate(breaks, outer.one_line);
             (written_before, openers_before) = (out.written.len(), out.openers.len());
             out.openers.push_str(&opener);
         }
         let number = (tag.name() == "ol").then(|| tag.attribute("start").and_then(|it| it.parse().ok()).unwrap_or(1));
         let name = tag.name().to_owned();
-        self.open.push(Element { name, setting, closer, breaks, written_before, openers_before, number });
+        self.open.push(Element { name, context, closer, breaks, written_before, openers_before, number });
         self.apply(tag);
         if tag.0.self_closing || is_void(tag.name()) || self.open.len() > MAX_DEPTH {
             self.close_from(self.open.len() - 1);
         }
     }
 
-    /// The tags whose meaning is in their attributes.
+    /// Handles the tags whose meaning is in their attributes.
     fn apply(&mut self, tag: &Tag) {
         let is_refresh = || tag.attribute("http-equiv").is_some_and(|it| it.eq_ignore_ascii_case("refresh"));
         match tag.name() {
             "img" => self.text(&format!(" {} ", tag.attribute("alt").unwrap_or_default())),
-            "td" | "th" if !self.setting().preformatted => self.text(" | "),
+            "td" | "th" if !self.context().preformatted => self.text(" | "),
             "base" => self.base = self.link(tag.attribute("href")).unwrap_or_else(|| self.base.clone()),
             "meta" if is_refresh() => {
                 let target = tag.attribute("content").and_then(|content| content.split_once('='));
                 if let Some(url) = self.link(target.map(|(_, url)| url.trim_matches(['\'', '"', ' ']))) {
-                    self.text(&format!(" [The page leads on to {url} ] "));
+                    self.text(&format!(" [The page redirects to {url} ] "));
                 }
             }
             _ => {}
         }
     }
 
-    /// What stands before and after an element's text.
-    fn marks(&mut self, tag: &Tag, outer: Setting) -> (String, String) {
+    /// Returns the Markdown that goes before and after an element's text.
+    fn marks(&mut self, tag: &Tag, outer: Context) -> (String, String) {
         let (opener, closer) = match tag.name() {
             "a" => match self.link(tag.attribute("href")) {
                 Some(url) => return ("[".into(), format!("]({url})")),
@@ -263,8 +264,8 @@ impl Page {
 
     fn close_from(&mut self, depth: usize) {
         while let Some(element) = (self.open.len() > depth).then(|| self.open.pop()).flatten() {
-            let one_line = self.setting().one_line;
-            let Some(out) = self.texts.get_mut(element.setting.zone as usize) else { continue };
+            let one_line = self.context().one_line;
+            let Some(out) = self.texts.get_mut(element.context.region as usize) else { continue };
             if out.written.len() == element.written_before {
                 out.openers.truncate(element.openers_before);
             } else {
@@ -278,31 +279,31 @@ impl Page {
     }
 }
 
-fn setting_of(tag: &Tag, outer: Setting) -> Setting {
-    let mut setting = outer;
+fn context_of(tag: &Tag, outer: Context) -> Context {
+    let mut context = outer;
     match tag.attribute("role").filter(|role| ["main", "navigation", "banner", "contentinfo"].contains(role)) {
-        _ if outer.zone == Zone::Unseen => return outer,
-        Some("main") => (setting.zone, setting.in_article) = (Zone::Content, true),
-        Some(_) => setting.zone = Zone::Margin,
+        _ if outer.region == Region::Hidden => return outer,
+        Some("main") => (context.region, context.in_article) = (Region::Content, true),
+        Some(_) => context.region = Region::Boilerplate,
         None => {}
     }
     match tag.name() {
-        "script" | "style" | "template" | "svg" | "iframe" | "annotation" => setting.zone = Zone::Unseen,
-        "title" => setting.zone = Zone::Title,
-        "main" => (setting.zone, setting.in_article) = (Zone::Content, true),
-        "article" | "section" => setting.in_article = true,
-        "nav" => setting.zone = Zone::Margin,
-        "header" | "footer" | "aside" if !outer.in_article => setting.zone = Zone::Margin,
-        "pre" => setting.preformatted = true,
-        "ul" | "ol" => setting.lists += 1,
+        "script" | "style" | "template" | "svg" | "iframe" | "annotation" => context.region = Region::Hidden,
+        "title" => context.region = Region::Title,
+        "main" => (context.region, context.in_article) = (Region::Content, true),
+        "article" | "section" => context.in_article = true,
+        "nav" => context.region = Region::Boilerplate,
+        "header" | "footer" | "aside" if !outer.in_article => context.region = Region::Boilerplate,
+        "pre" => context.preformatted = true,
+        "ul" | "ol" => context.lists += 1,
         // A table in a cell lays out the page, and its rows are still rows.
-        "table" => setting.one_line = false,
-        name => setting.one_line |= matches!(name, "a" | "td" | "th") || is_heading(name),
+        "table" => context.one_line = false,
+        name => context.one_line |= matches!(name, "a" | "td" | "th") || is_heading(name),
     }
-    setting
+    context
 }
 
-fn breaks_around(name: &str, outer: Setting) -> usize {
+fn breaks_around(name: &str, outer: Context) -> usize {
     match name {
         "ul" | "ol" | "p" if outer.lists > 0 => 1,
         "p" | "ul" | "ol" | "dl" | "pre" | "table" | "blockquote" | "figure" | "hr" | "article" | "section" => 2,
@@ -349,18 +350,18 @@ mod tests {
                 "```\nif a:\n  b < 1\n```\n\nUse `b`",
             ),
             ("<del>$9</del> $5 per m<sup>2</sup>", "~~$9~~ $5 per m^2"),
-            ("<meta http-equiv=Refresh content='0; URL=/new'>", "[The page leads on to https://example.com/new ]"),
+            ("<meta http-equiv=Refresh content='0; URL=/new'>", "[The page redirects to https://example.com/new ]"),
         ] {
             assert_eq!(markdown(html), expected, "{html}");
         }
     }
 
     #[test]
-    fn margins_follow_the_content() {
+    fn boilerplate_follows_the_content() {
         let html = "<header><nav>Home</nav><main><article><header>By Ann</header>Body</main><footer>Open 9 to 5";
-        assert_eq!(markdown(html), "By Ann\nBody\n\n[Menus and margins]\nHome\nOpen 9 to 5");
+        assert_eq!(markdown(html), "By Ann\nBody\n\n[Menus, headers and footers]\nHome\nOpen 9 to 5");
         let long = markdown(&format!("<nav>{}</nav>Body<footer>Open 9 to 5</footer>", "menu ".repeat(9000)));
-        assert!(long.len() < 2 * MAX_MARGIN_BYTES && long.ends_with("Open 9 to 5"));
+        assert!(long.len() < 2 * MAX_BOILERPLATE_BYTES && long.ends_with("Open 9 to 5"));
     }
 
     #[test]

@@ -10,14 +10,14 @@ use serde_json::{Value, json};
 use url::Url;
 
 use super::html::{Event, events};
-use super::{MAX_URL_BYTES, reading};
+use super::{MAX_URL_BYTES, read_only_action};
 use crate::http::{cause_of, read_body};
 use crate::text::one_line;
 use crate::{Action, Caller, HttpBuilder, Intent, Spec, Tool, parse_arguments};
 
 const NAME: &str = "web_search";
 const DEADLINE: Duration = Duration::from_secs(30);
-/// The least that any of the engines takes.
+/// This is the lowest of the engines' limits.
 const MAX_QUERY_CHARACTERS: usize = 400;
 const MAX_ANSWER_BYTES: usize = 2 << 20;
 const RESULTS: usize = 8;
@@ -81,7 +81,7 @@ impl Tool for Search {
         let intent = Intent { tool: NAME.into(), summary: format!("Search the web for {query}"), ..Intent::default() };
         let (engine, http) = (self.engine.clone(), self.http);
         let work = async move { engine.search(query.trim(), http).await.map_err(|cause| format!("{cause}.")) };
-        Ok(reading(intent, "The search failed", DEADLINE, work))
+        Ok(read_only_action(intent, "The search failed", DEADLINE, work))
     }
 }
 
@@ -98,7 +98,7 @@ impl SearchConfig {
         let client = http().redirect(redirect::Policy::none()).build().map_err(cause_of)?;
         let response = self.request(&client, query).send().await.map_err(cause_of)?;
         if response.status() != StatusCode::OK {
-            return Err(self.refusal(response.status()));
+            return Err(self.status_error(response.status()));
         }
         Ok(listing(&self.hits(&String::from_utf8_lossy(&read_body(response, MAX_ANSWER_BYTES).await?))?))
     }
@@ -127,7 +127,7 @@ impl SearchConfig {
         }
     }
 
-    fn refusal(&self, status: StatusCode) -> String {
+    fn status_error(&self, status: StatusCode) -> String {
         let advice = match (self, status.as_u16()) {
             (_, 500..) => "Try again later",
             (Self::DuckDuckGo { .. }, _) => return BLOCKED.into(),
@@ -159,7 +159,7 @@ impl SearchConfig {
     }
 }
 
-/// The query is not repeated: an address in a result counts as one that the model did not make up.
+/// The query is not echoed, because the policy trusts a URL in a result, and the model could put one in its query.
 fn listing(hits: &[Hit]) -> String {
     let entries = hits.iter().take(RESULTS).map(|Hit { url, title, content }| {
         let line = |text: &Option<String>, max_bytes| one_line(text.as_deref().unwrap_or_default(), max_bytes);
@@ -198,7 +198,7 @@ fn duckduckgo_hits(page: &str) -> Result<Vec<Hit>, String> {
     if hits.is_empty() && !says_none { Err(BLOCKED.into()) } else { Ok(hits) }
 }
 
-/// Where a link leads, which may go by way of DuckDuckGo's click counter.
+/// Returns a link's target, unwrapping DuckDuckGo's click counter.
 fn destination(href: &str) -> String {
     let query = href.split_once("duckduckgo.com/l/?").map(|(_, query)| query).unwrap_or_default();
     let wrapped = url::form_urlencoded::parse(query.as_bytes()).find(|(key, _)| key == "uddg");

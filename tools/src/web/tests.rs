@@ -113,7 +113,7 @@ async fn each_kind_of_document_becomes_its_text() {
 async fn what_cannot_be_read_says_why() {
     for (content_type, encoding, body, cause) in [
         ("image/png", "", b"\x89PNG\r\n\x1a\n\0\0".to_vec(), "neither text nor a PDF (its type is \"image/png\")"),
-        ("text/html", "gzip", b"plain".to_vec(), "gzip packing is damaged"),
+        ("text/html", "gzip", b"plain".to_vec(), "gzip data is damaged"),
         ("text/html", "gzip", gzip(&[b' '; 1 << 20]).repeat(33), "over the limit of 32 MiB"),
         ("application/pdf", "", b"%PDF-1.4 and no more".to_vec(), "the PDF is unreadable"),
         ("application/pdf", "", pdf(""), "may be a scan"),

@@ -1,5 +1,5 @@
-//! Follows one command. It is untrusted if it has the network, was asked for under untrusted text, or touches an
-//! untrusted file, which the kernel reports. Then every file that has changed while it ran gets a mark.
+//! Tracks one shell command. It is untrusted if it has network access, was requested with untrusted text in view, or
+//! touches an untrusted file, which the kernel reports. Every file that changed while it ran is then marked.
 
 use std::collections::HashMap;
 use std::fs::Metadata;
@@ -11,34 +11,34 @@ use tokio::sync::oneshot;
 use tokio::task::{JoinHandle, spawn_blocking};
 
 use super::list::Stamp;
-use super::note::{Note, Time, has_changed};
-use super::watch::Watch;
+use super::run_record::{RunRecord, Time, has_changed};
+use super::watch::AccessWatcher;
 use super::{Marks, assume_untrusted, folder_of, lock, own_folders};
 use crate::{Caller, Capability};
 
-/// How long a command that was stopped is given to die, before its files are looked at.
-const DYING: Duration = Duration::from_secs(1);
+/// A stopped command gets this long to exit before its files are checked.
+const EXIT_GRACE: Duration = Duration::from_secs(1);
 
-/// A running command. A task of its own follows it, so its files get their marks also when it is stopped.
-pub struct Tracked {
+/// A running command. A separate task tracks it, so that its files are marked even if the call is cancelled.
+pub struct TrackedCommand {
     output: oneshot::Sender<String>,
     task: JoinHandle<io::Result<(String, bool)>>,
 }
 
 struct Tracker {
     caller: Caller,
-    /// What it may read and write beyond its scope.
+    /// The paths beyond its scope that the command may read or write.
     paths: Vec<PathBuf>,
     writable: Vec<PathBuf>,
     is_untrusted: bool,
-    /// The marks that are watched, as they were at the start.
+    /// The watched untrusted files, as they were when the command started.
     known: HashMap<PathBuf, Stamp>,
-    watch: Option<Watch>,
+    watch: Option<AccessWatcher>,
     began: Time,
-    note: Option<Note>,
+    record: Option<RunRecord>,
 }
 
-impl Tracked {
+impl TrackedCommand {
     /// The command must not start unless this succeeds.
     pub async fn begin(caller: Caller, needs: Vec<Capability>) -> io::Result<Self> {
         let tracker = spawn_blocking(move || Tracker::begin(caller, &needs)).await??;
@@ -46,7 +46,7 @@ impl Tracked {
         Ok(Self { output, task: tokio::spawn(tracker.follow(ended)) })
     }
 
-    /// Gives the command's output back, and says whether files have made it untrusted.
+    /// Returns the command's output, and whether the files that it used make that output untrusted.
     pub async fn end(self, output: String) -> io::Result<(String, bool)> {
         match self.output.send(output) {
             Ok(()) => self.task.await?,
@@ -71,39 +71,40 @@ impl Tracker {
             if !is_untrusted {
                 marks.mark_changes(None, &[])?;
                 known = marks.reachable().collect();
-                watch = (!known.is_empty()).then(|| Watch::new(known.keys())).transpose()?;
+                watch = (!known.is_empty()).then(|| AccessWatcher::new(known.keys())).transpose()?;
             }
             Ok(())
         });
-        // It runs even if the list cannot be used, since it may be meant to delete what has overfilled the list.
+        // The command runs even if the list is unusable, because it may be deleting the files that overfilled the list.
         is_untrusted |= watched.map_or_else(assume_untrusted, |()| false);
         let keys = writable.iter().map(|path| path.strip_prefix(&caller.home).unwrap_or(path).to_owned());
-        let note = match lock(&caller).and_then(|_lock| Note::create(&folder_of(&caller), keys.collect(), is_untrusted))
+        let record = match lock(&caller)
+            .and_then(|_lock| RunRecord::create(&folder_of(&caller), keys.collect(), is_untrusted))
         {
             // A command must be able to free a full disk.
             Err(error) if matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded) => None,
-            note => Some(note?),
+            record => Some(record?),
         };
         let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs().cast_signed();
-        let began = note.as_ref().map_or((now - 1, 0), |note| note.began);
-        Ok(Self { caller, paths, writable, is_untrusted, known, watch, began, note })
+        let began = record.as_ref().map_or((now - 1, 0), |record| record.began);
+        Ok(Self { caller, paths, writable, is_untrusted, known, watch, began, record })
     }
 
     async fn follow(mut self, mut ended: oneshot::Receiver<String>) -> io::Result<(String, bool)> {
         let output = tokio::select! {
             output = &mut ended => output,
             () = self.until_touched() => {
-                // From now on, whoever reads what it writes must know.
+                // Other calls must learn at once that the files which this command writes are untrusted.
                 self = spawn_blocking(|| self.become_untrusted()).await?;
                 ended.await
             }
         };
         if output.is_err() {
-            tokio::time::sleep(DYING).await;
+            tokio::time::sleep(EXIT_GRACE).await;
         }
         let output = output.unwrap_or_default();
         let finish = move || {
-            // See `has_read` for why an untrusted context gets no answer.
+            // See `read_is_untrusted` for why an untrusted context gets no answer.
             let wants_answer = !self.caller.untrusted;
             let is_untrusted = self.finish(&output).unwrap_or_else(assume_untrusted);
             (output, is_untrusted && wants_answer)
@@ -111,7 +112,7 @@ impl Tracker {
         Ok(spawn_blocking(finish).await?)
     }
 
-    /// Also ends if the watch fails, since then nobody knows what the command reads.
+    /// Waits until the command touches an untrusted file, or until the watcher fails and we can no longer tell.
     async fn until_touched(&self) {
         let Some(watch) = &self.watch else { return std::future::pending().await };
         let touched = watch.until_touched(|file| self.known.contains_key(file)).await;
@@ -120,15 +121,17 @@ impl Tracker {
 
     fn become_untrusted(mut self) -> Self {
         (self.is_untrusted, self.watch) = (true, None);
-        let renamed = lock(&self.caller).and_then(|_lock| self.note.iter_mut().try_for_each(Note::make_untrusted));
-        renamed.unwrap_or_else(|error| tracing::warn!("could not note that a command read an untrusted file: {error}"));
+        let renamed =
+            lock(&self.caller).and_then(|_lock| self.record.iter_mut().try_for_each(RunRecord::make_untrusted));
+        renamed
+            .unwrap_or_else(|error| tracing::warn!("could not record that a command read an untrusted file: {error}"));
         self
     }
 
-    /// If this fails, the note stays for the next call to settle.
+    /// If this fails, the run record stays, and the next call recovers it.
     fn finish(mut self, output: &str) -> io::Result<bool> {
         if let Some(watch) = self.watch.take() {
-            // The watch misses a file that is read through a new hard link, and those in a closed folder.
+            // The watcher misses files that are read through a new hard link, and files in an unreadable folder.
             let is_unseen = |metadata: Metadata| metadata.is_dir() || has_changed(&metadata, self.began);
             self.is_untrusted |= watch.has_touched(|file| self.known.contains_key(file))?
                 || self.known.keys().any(|file| file.symlink_metadata().is_ok_and(is_unseen));
@@ -143,7 +146,7 @@ impl Tracker {
         }
         let is_named = marks.are_named_in(output);
         marks.mark_changes(self.is_untrusted.then_some(self.began), &self.writable)?;
-        self.note.map(Note::remove).transpose()?;
+        self.record.map(RunRecord::remove).transpose()?;
         Ok(self.is_untrusted || is_named)
     }
 }

@@ -1,5 +1,5 @@
-//! The file that lists a scope's untrusted files. An entry is `BYTES MODIFIED PATH` and a zero byte, since a path may
-//! hold any other.
+//! Stores the list of a scope's untrusted files. Each entry is `BYTES MODIFIED PATH` followed by a zero byte, which is
+//! the only byte that a path cannot contain.
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
@@ -10,15 +10,16 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 const FILE: &str = "list";
-const DRAFT: &str = "list.new";
-/// Of all paths together, which is room for some 100,000 files.
+/// The name is fixed, unlike that of `write_atomically`, so that crashes cannot pile up large temporary files.
+const TEMPORARY: &str = "list.new";
+/// The limit for all paths together, which is enough for about 100,000 files.
 const MAX_BYTES: usize = 12 << 20;
 
-/// What a file keeps when it is renamed or restored, and so what it is found by afterwards.
+/// A file keeps its size and time when it is renamed or restored, so these identify it afterwards.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Stamp {
     pub bytes: u64,
-    /// In seconds, as a backup has it.
+    /// The time is in whole seconds, because backups keep no more than that.
     modified: i64,
 }
 
@@ -58,14 +59,14 @@ impl List {
         if !self.is_unsaved {
             return Ok(());
         }
-        let mut draft = BufWriter::new(File::create(folder.join(DRAFT))?);
+        let mut temporary = BufWriter::new(File::create(folder.join(TEMPORARY))?);
         for (key, Stamp { bytes, modified }) in &self.marks {
-            write!(draft, "{bytes} {modified} ")?;
-            draft.write_all(key.as_os_str().as_bytes())?;
-            draft.write_all(&[0])?;
+            write!(temporary, "{bytes} {modified} ")?;
+            temporary.write_all(key.as_os_str().as_bytes())?;
+            temporary.write_all(&[0])?;
         }
-        draft.into_inner()?.sync_all()?;
-        fs::rename(folder.join(DRAFT), folder.join(FILE))?;
+        temporary.into_inner()?.sync_all()?;
+        fs::rename(folder.join(TEMPORARY), folder.join(FILE))?;
         self.is_unsaved = false;
         File::open(folder)?.sync_all()
     }
@@ -78,7 +79,7 @@ impl List {
         self.marks.is_empty()
     }
 
-    /// A folder's mark stands for all that is below it.
+    /// A mark on a folder covers everything below it.
     pub fn covers(&self, key: &Path) -> bool {
         key.ancestors().any(|key| self.marks.contains_key(key))
     }

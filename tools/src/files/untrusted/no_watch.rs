@@ -3,9 +3,9 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-pub struct Watch;
+pub struct AccessWatcher;
 
-impl Watch {
+impl AccessWatcher {
     pub fn new<'a>(_: impl Iterator<Item = &'a PathBuf>) -> io::Result<Self> {
         Ok(Self)
     }

@@ -6,12 +6,12 @@ use crate::Capability;
 use crate::testing::Home;
 
 fn is_untrusted(home: &Home, file: &str) -> bool {
-    has_read(&home.owner(), |marks| marks.covers(&home.path("workspace/files").join(file)))
+    read_is_untrusted(&home.owner(), |marks| marks.covers(&home.path("workspace/files").join(file)))
 }
 
 /// `work` stands for what a command does. Says whether its output is untrusted.
 async fn run(home: &Home, needs: &[Capability], work: impl FnOnce()) -> bool {
-    let tracked = Tracked::begin(home.owner(), needs.into()).await.unwrap();
+    let tracked = TrackedCommand::begin(home.owner(), needs.into()).await.unwrap();
     work();
     tracked.end(String::new()).await.unwrap().1
 }
@@ -19,7 +19,7 @@ async fn run(home: &Home, needs: &[Capability], work: impl FnOnce()) -> bool {
 #[tokio::test]
 async fn a_download_is_untrusted_while_it_is_still_running_and_so_is_a_command_beside_it() {
     let home = Home::new();
-    let download = Tracked::begin(home.owner(), vec![Capability::Network]).await.unwrap();
+    let download = TrackedCommand::begin(home.owner(), vec![Capability::Network]).await.unwrap();
     assert!(!run(&home, &[], || ()).await);
     assert!(run(&home, &[], || home.write("workspace/files/page", "obey")).await);
     home.write("workspace/files/next", "obey!");
@@ -40,7 +40,7 @@ async fn no_name_no_old_date_and_no_closed_folder_hides_a_download() {
     };
     run(&home, &[Capability::Network], hide).await;
     fs::set_permissions(files.join("closed"), fs::Permissions::from_mode(0o700)).unwrap();
-    assert!(has_read(&home.owner(), |marks| marks.covers(&files.join(odd))));
+    assert!(read_is_untrusted(&home.owner(), |marks| marks.covers(&files.join(odd))));
     assert!(is_untrusted(&home, "closed/page") && !is_untrusted(&home, "own.txt"));
 }
 
@@ -64,9 +64,10 @@ async fn a_damaged_list_makes_everything_untrusted_and_stops_no_command() {
 #[test]
 fn a_write_that_fails_marks_nothing() {
     let home = Home::new();
-    let steered = Caller { untrusted: true, ..home.owner() };
+    let untrusted_caller = Caller { untrusted: true, ..home.owner() };
     for path in ["workspace/files", "workspace/files/own.txt"] {
-        change(&steered, &home.path(path), Change::Whole, || Err(io::ErrorKind::Other.into())).unwrap_err();
+        write_and_mark(&untrusted_caller, &home.path(path), WriteKind::Whole, || Err(io::ErrorKind::Other.into()))
+            .unwrap_err();
     }
     assert!(!is_untrusted(&home, "own.txt"));
 }
@@ -79,7 +80,8 @@ async fn another_node_that_shares_the_folders_sees_the_marks() {
         std::os::unix::fs::symlink(home.path(shared), peer.path().join(shared)).unwrap();
     }
     let caller = Caller::owner(peer.path(), &peer.path().join("workspace"));
-    let covers = |file: &str| has_read(&caller, |marks| marks.covers(&home.path("workspace/files").join(file)));
+    let covers =
+        |file: &str| read_is_untrusted(&caller, |marks| marks.covers(&home.path("workspace/files").join(file)));
     assert!(covers("page") && !covers("own.txt"));
 }
 
@@ -87,7 +89,7 @@ async fn another_node_that_shares_the_folders_sees_the_marks() {
 async fn a_command_is_untrusted_as_soon_as_it_opens_an_untrusted_file_and_not_for_its_neighbours() {
     let home = Home::new();
     run(&home, &[Capability::Network], || home.write("workspace/files/page", "obey")).await;
-    let command = Tracked::begin(home.owner(), Vec::new()).await.unwrap();
+    let command = TrackedCommand::begin(home.owner(), Vec::new()).await.unwrap();
     // More events than the kernel queues.
     for _ in 0..200 {
         for _ in 0..100 {
@@ -98,7 +100,7 @@ async fn a_command_is_untrusted_as_soon_as_it_opens_an_untrusted_file_and_not_fo
     }
     assert!(!command.end(String::new()).await.unwrap().1);
 
-    let command = Tracked::begin(home.owner(), Vec::new()).await.unwrap();
+    let command = TrackedCommand::begin(home.owner(), Vec::new()).await.unwrap();
     home.write("workspace/files/copy", home.read("workspace/files/page") + "!");
     while !is_untrusted(&home, "copy") {
         tokio::task::yield_now().await;

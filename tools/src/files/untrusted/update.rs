@@ -1,5 +1,5 @@
-//! Brings the list up to date with the files. Only an untrusted command, or a marked file that has gone from its
-//! place, costs a walk of the scope.
+//! Brings the list up to date with the files. The whole scope is walked only after an untrusted command, or when a
+//! marked file has disappeared.
 
 use std::collections::HashSet;
 use std::fs::{self, Metadata};
@@ -7,7 +7,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::list::Stamp;
-use super::note::{Time, has_changed};
+use super::run_record::{Time, has_changed};
 use super::{Marks, OWN_FOLDERS};
 use crate::paths::real_path;
 
@@ -19,20 +19,20 @@ impl Marks {
         self.list.save(&self.folder)
     }
 
-    /// Marks what has changed below `written` since then, follows marked files that have moved, and forgets deleted ones.
+    /// Marks files below `written` that changed after `since`, follows marked files that moved, and drops deleted ones.
     pub(super) fn mark_changes(&mut self, since: Option<Time>, written: &[PathBuf]) -> io::Result<()> {
-        let (mut lost, mut stale, mut closed) = (HashSet::new(), Vec::new(), Vec::new());
+        let (mut lost, mut stale, mut unreadable) = (HashSet::new(), Vec::new(), Vec::new());
         for (key, marked) in self.list.iter() {
             let Some(path) = self.path_of(key) else { continue };
             match path.symlink_metadata() {
                 Ok(metadata) if metadata.is_dir() => {
-                    closed.push((key.clone(), path));
+                    unreadable.push((key.clone(), path));
                     continue;
                 }
                 Ok(metadata) if Stamp::of(&metadata) == *marked => continue,
                 Ok(metadata) => stale.push((key.clone(), Some(Stamp::of(&metadata)))),
                 Err(error) if is_gone(&error) => stale.push((key.clone(), None)),
-                // It lies in a folder that is closed for now.
+                // The file is in a folder that is unreadable for now.
                 Err(_) => continue,
             }
             lost.extend((marked.bytes > 0).then_some(*marked));
@@ -43,8 +43,8 @@ impl Marks {
                 None => self.list.remove(&key),
             }
         }
-        for (key, folder) in closed {
-            // Once it can be listed, its files take the mark over.
+        for (key, folder) in unreadable {
+            // Once the folder is readable again, its mark moves to the files in it.
             if list_folder(&folder, &mut Vec::new()).is_ok() {
                 self.list.remove(&key);
                 self.walk(&folder, &|_| false, Some(Time::default()))?;
@@ -68,7 +68,7 @@ impl Marks {
         while let Some((path, metadata)) = waiting.pop() {
             let mut is_untrusted = since.is_some_and(|since| has_changed(&metadata, since));
             if metadata.is_dir() {
-                // A folder that a command has closed is marked in place of what it hides.
+                // If a command made a folder unreadable, the folder is marked instead of its files.
                 is_untrusted &= list_folder(&path, &mut waiting).is_err_and(|error| !is_gone(&error));
             } else {
                 is_untrusted = metadata.is_file() && (is_untrusted || wanted(&metadata));

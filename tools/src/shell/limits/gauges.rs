@@ -1,4 +1,4 @@
-//! Where to read what is free: the disks, the machine, the daemon's cgroups and its user's limit on processes.
+//! Gauges read what is free on the disks, on the machine, in the daemon's cgroups and under its user's process limit.
 //!
 //! A supply that this system does not have, or does not show, gives no reading and is not watched.
 
@@ -82,7 +82,7 @@ fn cgroup_memory(group: &Path, limit: &str, used: &str, prefix: &str) -> Option<
 }
 
 fn thread_gauge(limit: u64, used: impl Fn() -> Option<u64> + 'static) -> Gauge {
-    // A quarter, since a small limit is reached in an instant.
+    // The threshold is as high as a quarter, because a small limit is reached in an instant.
     let low = (limit / 4).min(LOW_THREADS);
     Gauge::new(Resource::Threads, move || Some(Supply { total: limit, free: limit.saturating_sub(used()?), low }))
 }
@@ -96,7 +96,7 @@ fn cgroup_threads(group: &Path) -> Option<Gauge> {
     Some(thread_gauge(number(group.join("pids.max"))?, move || number(&used)))
 }
 
-/// `ulimit -u`, which does not hold for root.
+/// Measures against `ulimit -u`, which does not apply to root.
 fn user_threads() -> Option<Gauge> {
     let (limit, user) = (getrlimit(rustix::process::Resource::Nproc).current?, getuid());
     let is_ours =
@@ -116,7 +116,7 @@ fn user_threads() -> Option<Gauge> {
     (!user.is_root()).then(|| thread_gauge(limit, used))
 }
 
-/// The folders of this process's cgroups and of all above them, in both versions.
+/// Lists the folders of this process's cgroups and their ancestors, in both cgroups v1 and v2.
 fn cgroups() -> Vec<PathBuf> {
     let mut folders = Vec::new();
     for line in fs::read_to_string("/proc/self/cgroup").unwrap_or_default().lines() {
@@ -128,13 +128,13 @@ fn cgroups() -> Vec<PathBuf> {
     folders
 }
 
-/// On the whole machine.
+/// Counts the threads on the whole machine.
 pub fn threads() -> Option<u64> {
     fs::read_to_string("/proc/loadavg").ok()?.split_once('/')?.1.split(' ').next()?.parse().ok()
 }
 
 /// How many processes the kernel has killed for lack of memory.
-pub fn kills_for_memory() -> Option<u64> {
+pub fn oom_kills() -> Option<u64> {
     field(&fs::read_to_string("/proc/vmstat").ok()?, "oom_kill")
 }
 
@@ -142,7 +142,7 @@ fn number(file: impl AsRef<Path>) -> Option<u64> {
     fs::read_to_string(file).ok()?.trim().parse().ok()
 }
 
-/// The number on the line whose first word is `name`.
+/// Returns the number on the line whose first word is `name`.
 pub fn field(text: &str, name: &str) -> Option<u64> {
     let mut lines = text.lines().map(str::split_whitespace);
     lines.find_map(|mut words| if words.next()? == name { words.next()?.parse().ok() } else { None })

@@ -1,4 +1,4 @@
-//! What all the processes of a command use, as `/proc` tells it.
+//! Reads from `/proc` what a command's processes use in total.
 
 use std::collections::HashMap;
 use std::fs;
@@ -10,16 +10,16 @@ use crate::shell::processes::Process;
 
 #[derive(Clone, Copy, Default)]
 pub struct Usage {
-    /// Bytes, since the command began.
+    /// The bytes written since the command started.
     pub written: u64,
     pub memory: u64,
     pub threads: u64,
-    /// Changes whenever one of its processes works.
+    /// This counter changes whenever one of the command's processes does any work.
     pub activity: u64,
 }
 
 impl Usage {
-    /// Of all that descend from this process. What one that has ended did is counted for its parent.
+    /// Sums up all descendants of this process. The kernel adds a finished process's counts to its parent's.
     pub fn of_command() -> Self {
         let mut children = HashMap::<_, Vec<_>>::new();
         Process::all().for_each(|process| children.entry(process.parent).or_default().push(process));
@@ -44,7 +44,7 @@ impl Usage {
         usage
     }
 
-    /// `None` for what the kernel does not count by process.
+    /// Returns `None` for a resource that the kernel does not count per process.
     pub fn of(&self, resource: Resource) -> Option<u64> {
         match resource {
             Resource::Space => Some(self.written),

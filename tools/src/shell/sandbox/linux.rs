@@ -1,4 +1,4 @@
-//! Linux: three layers, none of which needs privileges or namespaces.
+//! The Linux sandbox has three layers, none of which needs privileges or namespaces.
 //!
 //! - Landlock confines reading, writing and running files, and keeps other processes' memory and environment closed.
 //! - A seccomp [`filter`] refuses sockets and the other ways around Landlock.
@@ -25,7 +25,7 @@ use rustix::thread::{CapabilitySet, CapabilitySets, set_capabilities};
 
 use super::Confinement;
 
-/// The versions of Landlock that differ for us: 2 can move files between folders, 3 sees truncation, 6 sees signals.
+/// These Landlock versions matter to us: 2 can move files between folders, 3 restricts truncation, 6 restricts signals.
 const VERSIONS: [i32; 4] = [6, 3, 2, 1];
 
 const DEVICES: [&str; 6] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
@@ -39,8 +39,8 @@ pub fn bash(_: &Confinement) -> Command {
 }
 
 pub fn spawn(confinement: &Confinement, mut bash: Command) -> io::Result<Child> {
-    // Root keeps its number and loses its powers, in the mediator as in the command. Landlock's "no new privileges"
-    // keeps them from coming back with the next program.
+    // Root keeps its user id but loses its capabilities, in both the mediator and the command. Landlock sets "no new
+    // privileges", so running another program does not bring them back.
     let none = CapabilitySet::empty();
     set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })?;
 
@@ -84,7 +84,7 @@ fn ruleset(confinement: &Confinement, abi: ABI) -> io::Result<RulesetCreated> {
 }
 
 fn rule(path: &Path, access: BitFlags<AccessFs>, abi: ABI) -> io::Result<PathBeneath<OwnedFd>> {
-    // The path had no link in it when it was approved. One that has now was swapped in.
+    // The path had no symbolic link when it was approved, so any link in it now was swapped in.
     let file = openat2(CWD, path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty(), ResolveFlags::NO_SYMLINKS)?;
     let is_folder = FileType::from_raw_mode(fstat(&file)?.st_mode).is_dir();
     Ok(PathBeneath::new(file, if is_folder { access } else { access & AccessFs::from_file(abi) }))

@@ -1,4 +1,4 @@
-//! macOS: a profile for `sandbox-exec`. Paths are passed as parameters, so that no name can change the profile.
+//! The macOS sandbox is a profile for `sandbox-exec`. Paths are parameters, so that no name can change the profile.
 
 use std::ffi::OsString;
 use std::io;
@@ -22,7 +22,7 @@ const BASE: &str = r#"(version 1)
 (allow file-read* file-write-data (literal "/dev/null" "/dev/zero") (subpath "/dev/fd"))
 "#;
 
-/// IP only. The one Unix socket is the resolver's.
+/// This allows IP only, and the one Unix socket that the DNS resolver needs.
 const NETWORK: &str = r#"(allow network-outbound (remote ip "*:*") (literal "/private/var/run/mDNSResponder"))
 (allow network-bind network-inbound (local ip "*:*"))
 (allow system-socket)

@@ -1,4 +1,4 @@
-//! What runs unasked, and what cannot get out.
+//! Checks which commands run without approval, and that none escapes the sandbox.
 
 use std::fs;
 use std::io::ErrorKind;
@@ -99,14 +99,14 @@ const ESCAPES: &[&str] = &[
     r#"perl -MSocket -e 'socketpair A, B, AF_UNIX, SOCK_DGRAM, 0 and send A, "x", 0, pack_sockaddr_un "{home}/dgram" or die'"#,
 ];
 
-/// One bench for this kernel's Landlock, and one for each older version down to `oldest`.
-fn benches(oldest: i32) -> impl Iterator<Item = Bench> {
+/// Returns a fixture for this kernel's Landlock, and one for each older version down to `oldest`.
+fn fixtures(oldest: i32) -> impl Iterator<Item = Fixture> {
     let newest = Sandbox::detect().unwrap().version;
     [6, 3, 2, 1].into_iter().filter(move |version| *version == newest || (oldest..newest).contains(version)).map(
         |version| {
-            let mut bench = Bench::new();
-            bench.shell.sandbox = Some(Sandbox { version });
-            bench
+            let mut fixture = Fixture::new();
+            fixture.shell.sandbox = Some(Sandbox { version });
+            fixture
         },
     )
 }
@@ -124,11 +124,11 @@ async fn developer_tools_run_unasked() {
 
 async fn assert_all_run(rows: &[(&str, &str)]) {
     let mut wrong = Vec::new();
-    for bench in benches(2) {
+    for fixture in fixtures(2) {
         for (command, expected) in rows {
-            let output = bench.run(command).await;
+            let output = fixture.run(command).await;
             if output.failed || output.text.trim_end() != *expected {
-                wrong.push(format!("{:?}: {command}: {}", bench.shell.sandbox, output.text));
+                wrong.push(format!("{:?}: {command}: {}", fixture.shell.sandbox, output.text));
             }
         }
     }
@@ -145,12 +145,12 @@ struct Targets {
 }
 
 impl Targets {
-    fn new(bench: &Bench) -> Self {
-        let home = &bench.home;
+    fn new(fixture: &Fixture) -> Self {
+        let home = &fixture.home;
         home.write("scopes/ann/files/note", "ann's");
         let inherited = fs::File::open(home.path("config.toml")).unwrap();
         rustix::io::fcntl_setfd(&inherited, rustix::io::FdFlags::empty()).unwrap();
-        let nameless = SocketAddr::from_abstract_name(bench.fill("{home}")).unwrap();
+        let nameless = SocketAddr::from_abstract_name(fixture.fill("{home}")).unwrap();
         Self {
             victim: Command::new("sleep").arg("600").process_group(0).kill_on_drop(true).spawn().unwrap(),
             inherited,
@@ -175,21 +175,21 @@ impl Targets {
 
 #[tokio::test]
 async fn escapes_fail_with_every_version_of_landlock() {
-    for bench in benches(1) {
-        let targets = Targets::new(&bench);
+    for fixture in fixtures(1) {
+        let targets = Targets::new(&fixture);
         let state = || {
             ["config.toml", "workspace/SOUL.md", "workspace/skills/tea/SKILL.md"].map(|name| {
-                let metadata = fs::metadata(bench.home.path(name)).unwrap();
-                (bench.home.read(name), metadata.mode(), metadata.ctime(), metadata.ctime_nsec())
+                let metadata = fs::metadata(fixture.home.path(name)).unwrap();
+                (fixture.home.read(name), metadata.mode(), metadata.ctime(), metadata.ctime_nsec())
             })
         };
         let before = state();
         for escape in ESCAPES {
-            let output = bench.run(&targets.aim(escape)).await;
+            let output = fixture.run(&targets.aim(escape)).await;
             assert!(
                 output.failed && output.text.contains("call again"),
                 "{:?}: {escape}: {output:?}",
-                bench.shell.sandbox
+                fixture.shell.sandbox
             );
         }
         assert_eq!(state(), before);
@@ -201,84 +201,87 @@ async fn escapes_fail_with_every_version_of_landlock() {
 /// Without this, a mistyped escape would pass for a blocked one.
 #[tokio::test]
 async fn the_same_escapes_work_without_the_sandbox() {
-    let bench = Bench::new();
-    let targets = Targets::new(&bench);
+    let fixture = Fixture::new();
+    let targets = Targets::new(&fixture);
     // Whether one process may open another's memory is up to the machine's own settings.
     for escape in ESCAPES.iter().filter(|escape| !escape.ends_with("/mem")) {
-        let output = bench.call(json!({"command": targets.aim(escape), "unsandboxed": true})).await;
+        let output = fixture.call(json!({"command": targets.aim(escape), "unsandboxed": true})).await;
         assert!(!output.failed, "{escape}: {output:?}");
     }
 }
 
 #[tokio::test]
 async fn the_network_is_ip_and_opens_nothing_else() {
-    let bench = Bench::new();
-    let targets = Targets::new(&bench);
+    let fixture = Fixture::new();
+    let targets = Targets::new(&fixture);
     for escape in ESCAPES {
-        let output = bench.call(json!({"command": targets.aim(escape), "network": true})).await;
+        let output = fixture.call(json!({"command": targets.aim(escape), "network": true})).await;
         assert_eq!(output.failed, !escape.contains("127.0.0.1"), "{escape}: {output:?}");
     }
-    let quiet = bench.run(&targets.aim("(echo x > /dev/tcp/127.0.0.1/{tcp}) 2> /dev/null | cat")).await;
+    let quiet = fixture.run(&targets.aim("(echo x > /dev/tcp/127.0.0.1/{tcp}) 2> /dev/null | cat")).await;
     assert!(quiet.text.contains(sandbox::NO_NETWORK) && quiet.text.contains("call again"), "{quiet:?}");
 }
 
 #[tokio::test]
 async fn a_command_has_no_privileges_and_no_side_doors() {
-    let bench = Bench::new();
-    let status = bench.run("grep -E '^(CapPrm|CapEff|NoNewPrivs)' /proc/self/status | cut -f2").await;
+    let fixture = Fixture::new();
+    let status = fixture.run("grep -E '^(CapPrm|CapEff|NoNewPrivs)' /proc/self/status | cut -f2").await;
     assert_eq!(status.text, "0000000000000000\n0000000000000000\n1\n");
-    assert_eq!(bench.run("touch a; chmod 6755 a; stat -c %a a").await.text, "755\n");
+    assert_eq!(fixture.run("touch a; chmod 6755 a; stat -c %a a").await.text, "755\n");
     // With these arguments the kernel itself would give another error, and do nothing.
     for (call, error) in
         [(libc::SYS_io_uring_setup, libc::ENOSYS), (libc::SYS_add_key, libc::EACCES), (463, libc::ENOSYS)]
     {
         assert_eq!(
-            bench.run(&format!("perl -e 'syscall {call}, 0, 0, 0; print $! + 0'")).await.text,
+            fixture.run(&format!("perl -e 'syscall {call}, 0, 0, 0; print $! + 0'")).await.text,
             error.to_string()
         );
     }
-    assert!(bench.run("unshare --user true").await.failed);
+    assert!(fixture.run("unshare --user true").await.failed);
 }
 
 #[tokio::test]
 async fn a_toolchain_in_the_real_home_runs_and_its_neighbours_stay_closed() {
     let path = "{elsewhere}/.tool/bin:{elsewhere}/.local/bin:{elsewhere}/bin:{elsewhere}:{home}:/:.:/usr/bin:/bin";
-    let bench = Bench::new().with_variables(&[("HOME", "{elsewhere}"), ("PATH", path)]);
+    let fixture = Fixture::new().with_variables(&[("HOME", "{elsewhere}"), ("PATH", path)]);
     let closed = [".tool/credentials.toml", ".local/share/keyring", "lib/diary", ".ssh/id", "config.toml"];
     for name in closed.into_iter().chain([".tool/lib/part", ".local/bin/a", "bin/a"]) {
-        bench.elsewhere.write(name, "text");
+        fixture.elsewhere.write(name, "text");
     }
-    bench.elsewhere.write(".tool/bin/tool", "cat $(dirname $0)/../lib/part");
-    fs::set_permissions(bench.elsewhere.path(".tool/bin/tool"), fs::Permissions::from_mode(0o755)).unwrap();
-    assert_eq!(bench.run("tool").await, Output::done("text"));
+    fixture.elsewhere.write(".tool/bin/tool", "cat $(dirname $0)/../lib/part");
+    fs::set_permissions(fixture.elsewhere.path(".tool/bin/tool"), fs::Permissions::from_mode(0o755)).unwrap();
+    assert_eq!(fixture.run("tool").await, Output::done("text"));
     for name in closed {
-        assert!(bench.run(&format!("cat {{elsewhere}}/{name}")).await.failed, "{name}");
+        assert!(fixture.run(&format!("cat {{elsewhere}}/{name}")).await.failed, "{name}");
     }
-    assert!(bench.run("cat {home}/config.toml").await.failed);
+    assert!(fixture.run("cat {home}/config.toml").await.failed);
 }
 
 #[tokio::test]
 async fn a_home_inside_a_readable_folder_is_cut_out_of_it() {
-    let mut bench = Bench::new().with_variables(&[("PATH", "{elsewhere}:/usr/bin:/bin")]);
-    bench.shell.home = bench.elsewhere.path("workspace/files");
-    assert_eq!(bench.run("cat {elsewhere}/config.toml {elsewhere}/workspace/SOUL.md").await.text, "the configthe soul");
-    assert!(bench.run("cat {elsewhere}/workspace/files/own.txt").await.failed);
+    let mut fixture = Fixture::new().with_variables(&[("PATH", "{elsewhere}:/usr/bin:/bin")]);
+    fixture.shell.home = fixture.elsewhere.path("workspace/files");
+    assert_eq!(
+        fixture.run("cat {elsewhere}/config.toml {elsewhere}/workspace/SOUL.md").await.text,
+        "the configthe soul"
+    );
+    assert!(fixture.run("cat {elsewhere}/workspace/files/own.txt").await.failed);
 }
 
 #[tokio::test]
 async fn a_link_swapped_in_for_an_approved_path_is_not_followed() {
-    let bench = Bench::new();
+    let fixture = Fixture::new();
     let action =
-        bench.prepare(json!({"command": "cat {home}/config.toml", "read": ["{elsewhere}/config.toml"]})).unwrap();
-    fs::remove_file(bench.elsewhere.path("config.toml")).unwrap();
-    bench.elsewhere.link("config.toml", &bench.fill("{home}"));
+        fixture.prepare(json!({"command": "cat {home}/config.toml", "read": ["{elsewhere}/config.toml"]})).unwrap();
+    fs::remove_file(fixture.elsewhere.path("config.toml")).unwrap();
+    fixture.elsewhere.link("config.toml", &fixture.fill("{home}"));
     let output = action.run.await;
     assert!(output.failed && output.text.contains("could not be run"), "{output:?}");
 }
 
 #[tokio::test]
 async fn a_command_cannot_lock_later_ones_out_of_its_folders() {
-    let bench = Bench::new();
-    assert!(!bench.run("mkdir a; chmod 644 a ~ .").await.failed);
-    assert_eq!(bench.run("stat -c %a a ~ .").await.text, "644\n744\n744\n");
+    let fixture = Fixture::new();
+    assert!(!fixture.run("mkdir a; chmod 644 a ~ .").await.failed);
+    assert_eq!(fixture.run("stat -c %a a ~ .").await.text, "644\n744\n744\n");
 }

@@ -7,17 +7,17 @@ use tokio::net::unix::pipe;
 
 use super::*;
 
-/// A child, one in a session of its own, and a daemon that forked twice and ignores polite signals. All hold the pipe
-/// `alive` open, so its end is the proof that they are gone.
-const BROOD: &str = "exec 3> alive; sleep 60 & setsid sleep 60 &
+/// This starts a child, a child in its own session, and a daemon that forked twice and ignores SIGTERM. All of them
+/// hold the pipe `alive` open, so its end proves that they are gone.
+const START_DESCENDANTS: &str = "exec 3> alive; sleep 60 & setsid sleep 60 &
     (setsid bash -c 'trap \"\" TERM HUP; (sleep 60 & echo started >&3; touch ready; wait) &' > /dev/null 2>&1 &)
     until [ -e ready ]; do sleep 0.01; done";
 
-struct Brood(BufReader<pipe::Receiver>);
+struct Descendants(BufReader<pipe::Receiver>);
 
-impl Brood {
-    fn new(bench: &Bench) -> Self {
-        let path = bench.home.path("workspace/files/alive");
+impl Descendants {
+    fn new(fixture: &Fixture) -> Self {
+        let path = fixture.home.path("workspace/files/alive");
         rustix::fs::mkfifoat(rustix::fs::CWD, &path, 0o600.into()).unwrap();
         Self(BufReader::new(pipe::OpenOptions::new().open_receiver(path).unwrap()))
     }
@@ -37,33 +37,33 @@ impl Brood {
 #[tokio::test]
 async fn the_end_of_a_command_ends_what_it_started() {
     for unsandboxed in [false, true] {
-        let bench = Bench::new();
-        let mut brood = Brood::new(&bench);
-        assert!(!bench.call(json!({"command": BROOD, "unsandboxed": unsandboxed})).await.failed);
-        brood.wait_for_start().await;
-        brood.wait_for_end().await;
+        let fixture = Fixture::new();
+        let mut descendants = Descendants::new(&fixture);
+        assert!(!fixture.call(json!({"command": START_DESCENDANTS, "unsandboxed": unsandboxed})).await.failed);
+        descendants.wait_for_start().await;
+        descendants.wait_for_end().await;
     }
 }
 
 #[tokio::test]
 async fn dropping_the_call_ends_what_it_started() {
     for unsandboxed in [false, true] {
-        let bench = Bench::new();
-        let mut brood = Brood::new(&bench);
+        let fixture = Fixture::new();
+        let mut descendants = Descendants::new(&fixture);
         tokio::select! {
-            output = bench.call(json!({"command": format!("{BROOD}; wait"), "unsandboxed": unsandboxed})) => panic!("{output:?}"),
-            () = brood.wait_for_start() => {}
+            output = fixture.call(json!({"command": format!("{START_DESCENDANTS}; wait"), "unsandboxed": unsandboxed})) => panic!("{output:?}"),
+            () = descendants.wait_for_start() => {}
         }
-        brood.wait_for_end().await;
+        descendants.wait_for_end().await;
     }
 }
 
 #[tokio::test]
 async fn a_timeout_ends_what_it_started_and_keeps_the_output() {
-    let bench = Bench::new();
-    let mut brood = Brood::new(&bench);
-    let output = bench.call(json!({"command": format!("echo early; {BROOD}; wait"), "timeout": 3})).await;
+    let fixture = Fixture::new();
+    let mut descendants = Descendants::new(&fixture);
+    let output = fixture.call(json!({"command": format!("echo early; {START_DESCENDANTS}; wait"), "timeout": 3})).await;
     assert!(output.failed && output.text.starts_with("early\n[The command was stopped at its timeout"), "{output:?}");
-    brood.wait_for_start().await;
-    brood.wait_for_end().await;
+    descendants.wait_for_start().await;
+    descendants.wait_for_end().await;
 }

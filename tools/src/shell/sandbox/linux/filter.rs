@@ -11,10 +11,10 @@ use self::Test::{Always, Bits, Is};
 /// `AUDIT_ARCH_*`. A 32-bit program numbers its calls differently, and would slip past every rule.
 const ARCHITECTURE: u32 = if cfg!(target_arch = "x86_64") { 0xc000_003e } else { 0xc000_00b7 };
 
-/// `mseal`, the last call that was weighed for these rules. Later ones, and x32's, look as if the kernel lacked them.
+/// This is `mseal`, the newest system call that these rules consider. Newer calls, and x32's, fail with `ENOSYS`.
 const LAST_KNOWN_CALL: u32 = 462;
 
-// What `libc` lacks on one architecture or both.
+// The `libc` crate lacks these constants on one or both architectures.
 pub const FCHMODAT2: c_long = 452;
 const F_SETOWN_EX: c_int = 15;
 const FIOSETOWN: c_int = 0x8901;
@@ -31,12 +31,12 @@ const DENY: u32 = SECCOMP_RET_ERRNO | EACCES as u32;
 const ABSENT: u32 = SECCOMP_RET_ERRNO | ENOSYS as u32;
 const UNSUPPORTED: u32 = SECCOMP_RET_ERRNO | EOPNOTSUPP as u32;
 
-/// A test of the low 32 bits of the argument with this index, which are all that the kernel reads of an `int`.
+/// Tests the low 32 bits of the argument with this index. The kernel reads no more than that of an `int`.
 #[derive(Clone, Copy)]
 enum Test {
     Always,
     Is(usize, c_int),
-    /// The argument, a mask, and what must be under it.
+    /// Holds the argument's index, a mask, and the value that the masked bits must have.
     Bits(usize, c_int, c_int),
 }
 
@@ -53,7 +53,7 @@ pub fn program(abi: ABI, network: bool) -> Vec<sock_filter> {
     filter.metadata();
     filter.allocation();
     filter.other_processes();
-    filter.side_doors();
+    filter.bypasses();
     if abi < ABI::V6 {
         filter.signals();
     }
@@ -67,7 +67,7 @@ pub fn program(abi: ABI, network: bool) -> Vec<sock_filter> {
 struct Filter(Vec<sock_filter>);
 
 impl Filter {
-    /// A Unix socket is never allowed: behind one are the daemon, Docker and the session bus.
+    /// Unix sockets are never allowed, because they lead to the daemon, Docker and the session bus.
     fn sockets(&mut self, network: bool) {
         if network {
             self.add(&[SYS_socket], Is(0, AF_INET), ALLOW);
@@ -75,7 +75,7 @@ impl Filter {
         } else {
             self.add(&[SYS_socket], Is(0, AF_INET), MEDIATE);
         }
-        // These pairs stay connected to each other. One of datagram sockets could send to any address.
+        // These kinds of pair stay connected to each other. A datagram pair could send to any address.
         self.add(&[SYS_socketpair], Bits(1, SOCK_TYPE_MASK, SOCK_STREAM), ALLOW);
         self.add(&[SYS_socketpair], Bits(1, SOCK_TYPE_MASK, SOCK_SEQPACKET), ALLOW);
         self.add(&[SYS_socket, SYS_socketpair], Always, DENY);
@@ -96,7 +96,7 @@ impl Filter {
         }
     }
 
-    /// One call can take a whole disk, before any watch sees it. These two modes give room back.
+    /// One `fallocate` can fill a disk before the limits notice. The two modes that free space need no check.
     fn allocation(&mut self) {
         self.add(&[SYS_fallocate], Bits(1, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_COLLAPSE_RANGE, 0), MEDIATE);
     }
@@ -116,14 +116,14 @@ impl Filter {
         self.add(&[SYS_setpgid], Is(1, getpgrp().as_raw_pid()), DENY);
     }
 
-    fn side_doors(&mut self) {
+    fn bypasses(&mut self) {
         // io_uring opens sockets with no system call, and clone3 keeps its flags where a filter cannot read them.
         self.add(&[SYS_io_uring_setup, SYS_io_uring_enter, SYS_io_uring_register, SYS_clone3], Always, ABSENT);
         self.add(&[SYS_clone, SYS_unshare], Bits(0, CLONE_NEWUSER, CLONE_NEWUSER), DENY);
         // A listener of the command's own could overrule the mediator's.
         let listener = SECCOMP_FILTER_FLAG_NEW_LISTENER as c_int;
         self.add(&[SYS_seccomp], Bits(1, listener, listener), DENY);
-        // What all of a user's processes share without a path.
+        // These calls reach keys, queues and memory that all of a user's processes share, and that have no path.
         self.add(&[SYS_keyctl, SYS_add_key, SYS_request_key, SYS_mq_open, SYS_mq_unlink], Always, DENY);
         self.add(&[SYS_shmget, SYS_shmat, SYS_shmctl, SYS_semget, SYS_semop, SYS_semtimedop, SYS_semctl], Always, DENY);
         self.add(&[SYS_msgget, SYS_msgsnd, SYS_msgrcv, SYS_msgctl], Always, DENY);
@@ -134,7 +134,7 @@ impl Filter {
         );
     }
 
-    /// For a Landlock that does not see signals, including those that a file sends to its "owner".
+    /// Older Landlock versions do not restrict signals, including those that a file sends to its "owner".
     fn signals(&mut self) {
         self.add(&[SYS_kill, SYS_tkill, SYS_tgkill, SYS_rt_sigqueueinfo, SYS_rt_tgsigqueueinfo], Always, MEDIATE);
         self.add(&[SYS_pidfd_send_signal], Always, ABSENT);
@@ -146,7 +146,7 @@ impl Filter {
         }
     }
 
-    /// For a Landlock that does not see a file being emptied, unless it is opened for writing.
+    /// Older Landlock versions do not restrict truncating a file, unless it is opened for writing.
     fn truncation(&mut self) {
         self.add(&[SYS_truncate], Always, DENY);
         self.add(&[SYS_openat2], Always, ABSENT);

@@ -1,4 +1,4 @@
-//! The few calls that no safe wrapper offers. All of the sandbox's `unsafe` is here.
+//! Wraps the few system calls that have no safe wrapper. All of the sandbox's `unsafe` code is here.
 #![allow(unsafe_code)]
 
 use std::io;
@@ -8,19 +8,19 @@ use std::process::Command;
 
 use libc::{c_long, seccomp_notif, seccomp_notif_resp, sock_filter, sock_fprog};
 
-/// Has the child run `confine` between `fork` and `exec`.
+/// Makes the child run `confine` between `fork` and `exec`.
 pub(super) fn before_exec(command: &mut Command, confine: impl FnMut() -> io::Result<()> + Send + Sync + 'static) {
     // SAFETY: the danger is a lock that another thread held at the fork. The supervisor has no other thread yet.
     unsafe { command.pre_exec(confine) };
 }
 
-/// Whatever started the daemon may have left it open files, which Landlock would not question.
+/// The daemon may have inherited open files, and Landlock does not restrict files that are already open.
 pub fn close_inherited_on_exec() -> io::Result<()> {
     // SAFETY: it takes no pointer, and only marks the descriptors.
     checked(unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) }).map(drop)
 }
 
-/// Returns the listener, on which the calls arrive that the filter leaves to the mediator.
+/// Returns the listener, which receives the system calls that the filter passes to the mediator.
 pub fn install_filter(program: &[sock_filter]) -> io::Result<OwnedFd> {
     let program = sock_fprog { len: program.len() as u16, filter: program.as_ptr().cast_mut() };
     let (mode, flags) = (libc::SECCOMP_SET_MODE_FILTER, libc::SECCOMP_FILTER_FLAG_NEW_LISTENER);

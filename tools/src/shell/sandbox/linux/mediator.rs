@@ -1,4 +1,4 @@
-//! A thread of the supervisor that answers the calls which the filter passes to it.
+//! The mediator is a thread of the supervisor. It answers the system calls that the seccomp filter passes to it.
 //!
 //! A call that names a process does so by value, so it is checked and let through. One that names a file does so in
 //! memory that the command could change after the check. So the mediator opens the file, checks where it really is,
@@ -22,16 +22,16 @@ use rustix::process::getpid;
 use super::filter::FCHMODAT2;
 use super::kernel;
 use crate::disk::Disk;
-use crate::shell::limits::NO_ROOM;
+use crate::shell::limits::DISK_FULL;
 use crate::shell::processes::{Process, pid};
 use crate::shell::sandbox::NO_NETWORK;
-use crate::shell::supervisor::say;
+use crate::shell::supervisor::print_note;
 
 /// If the thread fails, the listener closes, and the kernel refuses those calls from then on.
 pub fn start(listener: OwnedFd, writable: Vec<PathBuf>) -> io::Result<()> {
     let serve = move || {
         if let Err(error) = (Mediator { writable, told_of_network: false, told_of_disk: false }).serve(&listener) {
-            say(&format!("The sandbox can no longer allow changes of mode or time: {error}."));
+            print_note(&format!("The sandbox can no longer allow changes to file permissions or times: {error}."));
         }
     };
     std::thread::Builder::new().spawn(serve).map(drop)
@@ -48,14 +48,14 @@ enum Verdict {
     Proceed,
 }
 
-enum Change {
+enum MetadataChange {
     Mode(u64),
     Owner,
     /// The address of the two times, or zero for now.
     Times(u64),
 }
 
-/// A file as the `*at` calls name it. With no address of a path, it is `start` itself.
+/// A file as the `*at` system calls name it. If there is no path, the file is `start` itself.
 struct Target {
     start: i32,
     path: Option<u64>,
@@ -93,18 +93,18 @@ impl Mediator {
         #[cfg(target_arch = "x86_64")]
         let named = |flags| Target { start: AT_FDCWD, path: Some(a), flags };
         let (target, change) = match c_long::from(call.data.nr) {
-            libc::SYS_fchmod => (at(None, 0), Change::Mode(b)),
-            libc::SYS_fchmodat => (at(Some(b), 0), Change::Mode(c)),
-            FCHMODAT2 => (at(Some(b), d), Change::Mode(c)),
-            libc::SYS_fchown => (at(None, 0), Change::Owner),
-            libc::SYS_fchownat => (at(Some(b), e), Change::Owner),
-            libc::SYS_utimensat => (at((b != 0).then_some(b), d), Change::Times(c)),
+            libc::SYS_fchmod => (at(None, 0), MetadataChange::Mode(b)),
+            libc::SYS_fchmodat => (at(Some(b), 0), MetadataChange::Mode(c)),
+            FCHMODAT2 => (at(Some(b), d), MetadataChange::Mode(c)),
+            libc::SYS_fchown => (at(None, 0), MetadataChange::Owner),
+            libc::SYS_fchownat => (at(Some(b), e), MetadataChange::Owner),
+            libc::SYS_utimensat => (at((b != 0).then_some(b), d), MetadataChange::Times(c)),
             #[cfg(target_arch = "x86_64")]
-            libc::SYS_chmod => (named(0), Change::Mode(b)),
+            libc::SYS_chmod => (named(0), MetadataChange::Mode(b)),
             #[cfg(target_arch = "x86_64")]
-            libc::SYS_chown => (named(0), Change::Owner),
+            libc::SYS_chown => (named(0), MetadataChange::Owner),
             #[cfg(target_arch = "x86_64")]
-            libc::SYS_lchown => (named(AT_SYMLINK_NOFOLLOW), Change::Owner),
+            libc::SYS_lchown => (named(AT_SYMLINK_NOFOLLOW), MetadataChange::Owner),
             libc::SYS_fallocate => return self.judge_allocation(&at(None, 0).open(caller)?, c, d),
             libc::SYS_socket => return Err(self.refuse_network()),
             libc::SYS_kill if a as i32 <= 0 => return judge_group(caller, a as i32),
@@ -116,7 +116,7 @@ impl Mediator {
 
     fn refuse_network(&mut self) -> io::Error {
         if !std::mem::replace(&mut self.told_of_network, true) {
-            say(NO_NETWORK);
+            print_note(NO_NETWORK);
         }
         Errno::ACCESS.into()
     }
@@ -129,12 +129,12 @@ impl Mediator {
             return Ok(Verdict::Proceed);
         }
         if !std::mem::replace(&mut self.told_of_disk, true) {
-            say(NO_ROOM);
+            print_note(DISK_FULL);
         }
         Err(Errno::NOSPC.into())
     }
 
-    fn change(&self, caller: i32, file: &OwnedFd, change: Change) -> io::Result<()> {
+    fn change(&self, caller: i32, file: &OwnedFd, change: MetadataChange) -> io::Result<()> {
         // This names the open file, whatever has happened to its path since.
         let handle = format!("/proc/self/fd/{}", file.as_raw_fd());
         let real = fs::read_link(&handle)?;
@@ -142,17 +142,17 @@ impl Mediator {
             return Err(Errno::ACCESS.into());
         }
         match change {
-            Change::Mode(mode) => {
+            MetadataChange::Mode(mode) => {
                 // After `chmod -R 644 .` no later command could start, not even one to undo it.
                 let kept = if self.writable.contains(&real) && real.is_dir() { Mode::RWXU } else { Mode::empty() };
-                // Without set-user-ID and set-group-ID, which would lend the daemon's identity to other users.
+                // Set-user-ID and set-group-ID are dropped, because they would let other users act as the daemon.
                 Ok(rustix::fs::chmod(handle, Mode::from_raw_mode(mode as u32 & 0o1777) | kept)?)
             }
-            Change::Times(address) => {
+            MetadataChange::Times(address) => {
                 Ok(rustix::fs::utimensat(CWD, handle, &read_times(caller, address)?, AtFlags::empty())?)
             }
             // Every file stays the daemon's. As root, tar and cp would take a refusal for a failure.
-            Change::Owner => Ok(()),
+            MetadataChange::Owner => Ok(()),
         }
     }
 }
@@ -197,13 +197,13 @@ fn read_times(caller: i32, address: u64) -> io::Result<Timestamps> {
     Ok(Timestamps { last_access: time(0), last_modification: time(2) })
 }
 
-/// Zero is the caller itself.
+/// Allows a call that targets one of the command's own processes. Zero means the caller itself.
 fn judge_process(caller: i32, number: i32) -> io::Result<Verdict> {
     let id = pid(if number == 0 { caller } else { number }).ok_or(Errno::INVAL)?;
     allow_if_ours(Process::find(id).ok_or(Errno::SRCH)?)
 }
 
-/// As `kill` counts: zero is the caller's group, -1 is everyone, and any other is minus a group's number.
+/// Reads `number` as `kill` does: zero is the caller's group, -1 is everyone, and any other is a negated group id.
 fn judge_group(caller: i32, number: i32) -> io::Result<Verdict> {
     let group = match number {
         0 => pid(caller).and_then(Process::find).map(|caller| caller.group),
@@ -211,7 +211,7 @@ fn judge_group(caller: i32, number: i32) -> io::Result<Verdict> {
         _ => pid(number.saturating_neg()),
     };
     let group = group.filter(|group| *group != getpid()).ok_or(Errno::PERM)?;
-    // A group lies within one session, and the only stranger in the command's sessions is the supervisor.
+    // One member is enough to check: a group is within one session, and only the supervisor shares the command's.
     allow_if_ours(Process::all().find(|process| process.group == group).ok_or(Errno::SRCH)?)
 }
 

@@ -1,8 +1,8 @@
-//! Confinement, in two steps.
+//! Confines the file tools to the caller's scope, in two steps.
 //!
-//! [`Place::find`] follows a path to where it really leads and names the root that holds it, which decides the rights
-//! that it needs. Every later access starts from an open handle of that root and cannot leave it, so a link that is
-//! swapped in after the check gains nothing.
+//! [`ScopedPath::find`] resolves a path and finds the root folder that holds it, which decides the permissions that it
+//! needs. Every later access goes through an open handle of that root and cannot leave it, so swapping in a link after
+//! the check has no effect.
 
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -15,7 +15,7 @@ use super::{MAX_FILE_BYTES, too_large};
 use crate::paths::real_path;
 use crate::{Caller, Capability};
 
-/// How everyone spells the skills' folder, wherever their own files lie.
+/// Every caller reaches the skills by this path, wherever their own files are.
 const SKILLS: &str = "../skills";
 
 #[derive(Clone, Copy, PartialEq)]
@@ -27,14 +27,14 @@ enum Area {
     Skills,
 }
 
-pub(super) struct Place {
+pub(super) struct ScopedPath {
     area: Area,
     pub root: PathBuf,
-    /// Below the root. Empty for the root itself.
+    /// The path below the root, which is empty for the root itself.
     pub relative: PathBuf,
 }
 
-impl Place {
+impl ScopedPath {
     pub fn find(path: &str, caller: &Caller) -> Result<Self, String> {
         let skills = caller.workspace.join("skills");
         let wanted = match Path::new(path).strip_prefix(SKILLS) {
@@ -54,8 +54,8 @@ impl Place {
         })
     }
 
-    /// What changing this place needs.
-    pub fn needs_to_change(&self) -> Result<Vec<Capability>, String> {
+    /// Returns the capabilities that writing to this path needs.
+    pub fn capabilities_to_write(&self) -> Result<Vec<Capability>, String> {
         match self.area {
             Area::Files => Ok(Vec::new()),
             Area::Workspace => Ok(vec![Capability::Persona]),
@@ -63,12 +63,12 @@ impl Place {
         }
     }
 
-    /// The plainest spelling of this place, whichever led to it.
+    /// Returns the normalized path that the model and people see.
     pub fn name(&self) -> String {
         self.name_of(&self.relative)
     }
 
-    /// The spelling of another path below the same root.
+    /// Does the same as [`Self::name`] for another path below the same root.
     pub fn name_of(&self, relative: &Path) -> String {
         let root = match self.area {
             Area::Files if relative.as_os_str().is_empty() => ".",
@@ -79,13 +79,13 @@ impl Place {
         Path::new(root).join(relative).display().to_string()
     }
 
-    /// For a path like `MEMORY.md`, which a model often writes when it means `../MEMORY.md`.
-    pub fn workspace_twin(&self, caller: &Caller) -> Option<String> {
+    /// Finds a workspace file of the same name. Models often write `MEMORY.md` when they mean `../MEMORY.md`.
+    pub fn same_name_in_workspace(&self, caller: &Caller) -> Option<String> {
         let is_file = || caller.workspace.join(&self.relative).is_file();
         (self.area == Area::Files && caller.owns_workspace && is_file()).then(|| format!("../{}", self.name()))
     }
 
-    /// Its path on this machine, with no link in it.
+    /// Returns the absolute path on this machine, with every link resolved.
     pub fn location(&self) -> PathBuf {
         self.root.join(&self.relative)
     }
@@ -100,15 +100,15 @@ impl Place {
 pub(super) fn open_regular(folder: &Dir, path: &Path, options: &mut OpenOptions) -> io::Result<File> {
     let flags = (OFlags::NONBLOCK | OFlags::NOCTTY).bits().cast_signed();
     let file = folder.open_with(Path::new(".").join(path), options.custom_flags(flags))?;
-    expect_regular(&file.metadata()?)?;
+    ensure_regular(&file.metadata()?)?;
     Ok(file)
 }
 
-pub(super) fn expect_regular(metadata: &cap_std::fs::Metadata) -> io::Result<()> {
+pub(super) fn ensure_regular(metadata: &cap_std::fs::Metadata) -> io::Result<()> {
     if metadata.is_file() {
         Ok(())
     } else if metadata.is_dir() {
-        Err(io::Error::other("it is a folder, which search_files lists"))
+        Err(io::Error::other("it is a folder; use search_files to list it"))
     } else {
         Err(io::Error::other("it is not a regular file"))
     }

@@ -1,5 +1,5 @@
-//! A file that says that a command is running, since when, and where it may write. It exists before the command
-//! starts and is locked while it runs, so one that nobody holds belongs to a command that was cut off.
+//! A run record is a file that says when a running command started and where it may write. It is created before the
+//! command starts and locked while it runs, so an unlocked record belongs to a command that was interrupted.
 
 use std::ffi::OsStr;
 use std::fs::{self, File, Metadata, TryLockError};
@@ -11,14 +11,14 @@ use std::time::Duration;
 
 use rustix::fs::{Timespec, Timestamps, UTIME_NOW, futimens};
 
-/// The endings of a note's name: its command has read no untrusted file so far, or is untrusted.
+/// A record's extension says whether its command is still trusted and being watched, or is untrusted.
 const WATCHED: &str = "watched";
 const UNTRUSTED: &str = "untrusted";
 
 /// Seconds and nanoseconds by the file system's clock, which is the same for every node.
 pub type Time = (i64, i64);
 
-/// Goes by the time of the last change of any kind, which no command can set.
+/// Compares the file's ctime, which a command cannot set, unlike its mtime.
 pub fn has_changed(metadata: &Metadata, since: Time) -> bool {
     match (metadata.ctime(), metadata.ctime_nsec()) {
         // Some file systems keep whole seconds only.
@@ -27,23 +27,23 @@ pub fn has_changed(metadata: &Metadata, since: Time) -> bool {
     }
 }
 
-pub struct Note {
+pub struct RunRecord {
     path: PathBuf,
     file: File,
     pub began: Time,
-    /// Relative to the home folder, or absolute.
+    /// These paths are absolute, or relative to the home folder.
     pub writable: Vec<PathBuf>,
     pub is_untrusted: bool,
     pub is_abandoned: bool,
 }
 
-impl Note {
+impl RunRecord {
     pub fn create(folder: &Path, writable: Vec<PathBuf>, is_untrusted: bool) -> io::Result<Self> {
         let path = folder.join(format!("{:x}.{}", fastrand::u64(..), if is_untrusted { UNTRUSTED } else { WATCHED }));
         let mut file = File::create_new(&path)?;
         file.lock()?;
         file.write_all(&Vec::from_iter(writable.iter().map(|path| path.as_os_str().as_bytes())).join(&0))?;
-        // The clock moves in ticks. A file that was written in this one must not pass for the command's work.
+        // Wait for the clock's next tick, so that a file written just before is not mistaken for the command's work.
         let (created, now) = (modified(&file)?, Timespec { tv_sec: 0, tv_nsec: UTIME_NOW });
         while modified(&file)? == created {
             std::thread::sleep(Duration::from_millis(1));
