@@ -3,8 +3,8 @@
 //! The body only streams through the daemon, so the daemon's memory does not grow with the page. A document that makes
 //! a parser panic, hang or run out of memory ends only that process.
 //!
-//! The process reads the [`BodyInfo`] as one line of standard input, and then the body. It writes the text or the error to
-//! standard error, because the PDF library prints to standard output.
+//! The process reads the [`BodyInfo`] as one line of standard input, and then the body. It writes the text or the error
+//! to standard error, because the PDF library prints to standard output.
 
 use std::ffi::OsString;
 use std::io::{self, BufRead, Read, Write};
