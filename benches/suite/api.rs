@@ -73,7 +73,7 @@ pub async fn run() {
     println!("/metrics: {}", Times::of(RUNS, scrape).await);
 }
 
-/// From the post to the event that shows the answer's last word.
+/// The time from posting a message to the event that shows the answer's last word.
 async fn in_the_web_app(world: &World, device: &Device, prose: &mut Prose, bytes: usize) {
     let chat = format!("/api/chats/of{bytes}");
     let mut events = device.request(Method::GET, &format!("{chat}/events")).send().await.unwrap();

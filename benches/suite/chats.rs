@@ -69,7 +69,7 @@ async fn on_platform<P: Platform>(scale: usize) {
     println!("{}: {} people at once: {:.1?}", P::KIND, people.len(), began.elapsed());
 }
 
-/// Unlike `Seat::sees`, it looks the moment that the platform has been called.
+/// Waits for `words`. Unlike `Seat::sees` it does not poll, but looks as soon as the platform has been called.
 async fn sees<P: Platform>(stage: &Stage<P>, seat: &Seat<'_, P>, words: &str) {
     let mut calls = stage.platform.server().calls();
     while !seat.shown().last().is_some_and(|shown| shown.text.contains(words)) {

@@ -56,7 +56,7 @@ async fn turns_per_second(size: usize) -> f64 {
     (telegram.sent().len() - before) as f64 / WINDOW.as_secs_f64()
 }
 
-/// From the signal to the last of 100 answers.
+/// The time from signalling a node to the last of 100 answers.
 async fn takeover(signal: Signal) -> Duration {
     let nodes = cluster(3).await;
     kill_process(nodes[0].pid(), signal).unwrap();

@@ -44,7 +44,7 @@ pub struct Ledger {
     pub polls: usize,
     /// Answers sent to questions that already had one.
     pub doubled: usize,
-    /// The bytes of the first request to the model.
+    /// The size of the first request to the model, in bytes.
     pub first_prompt: Option<usize>,
 }
 
@@ -66,7 +66,7 @@ impl Crowd {
         self.server.url() + "/v1"
     }
 
-    /// A home that serves this crowd, with default settings but for those that would turn a crowd away.
+    /// A home that serves this crowd. Its settings are the defaults, except for those that would refuse so many people.
     pub fn world(&self) -> World {
         let world = World::on_sqlite();
         world.set("providers.fake.base_url", &format!("{:?}", self.model_url()));
@@ -80,7 +80,7 @@ impl Crowd {
         self.shared.ledger.lock().unwrap()
     }
 
-    /// The wait for the answer, if one comes.
+    /// Asks a question as this person, and returns how long the answer took, if one came.
     pub async fn ask(&self, person: i64) -> Option<Duration> {
         let (answered, answer) = oneshot::channel();
         let asked = Instant::now();
@@ -89,19 +89,19 @@ impl Crowd {
         Some(tokio::time::timeout(PATIENCE, answer).await.ok()?.unwrap() - asked)
     }
 
-    /// Keeps `width` questions open for as long as `next` names someone to ask. It is told which of them is free.
+    /// Keeps `width` questions open at once. `next` gets the index of a free slot, and names the next person or ends.
     /// Returns the waits, and how many got no answer.
     pub async fn drive(&self, width: usize, next: impl FnMut(usize) -> Option<i64>) -> (Times, usize) {
         let next = Mutex::new(next);
-        let next = |seat| next.lock().unwrap()(seat);
-        let seats = (0..width).map(async |seat| {
+        let next = |slot| next.lock().unwrap()(slot);
+        let slots = (0..width).map(async |slot| {
             let mut waits = Vec::new();
-            while let Some(person) = next(seat) {
+            while let Some(person) = next(slot) {
                 waits.push(self.ask(person).await);
             }
             waits
         });
-        let waits = join_all(seats).await.concat();
+        let waits = join_all(slots).await.concat();
         (Times(waits.iter().flatten().copied().collect()), waits.iter().filter(|wait| wait.is_none()).count())
     }
 }
@@ -179,7 +179,7 @@ async fn updates(shared: &Shared, params: &Value) -> Value {
 /// The body is searched, not parsed, since parsing a long conversation would cost more than the assistant's turn.
 async fn complete(State(shared): State<Arc<Shared>>, body: String) -> Response {
     shared.ledger.lock().unwrap().first_prompt.get_or_insert(body.len());
-    // A request for a summary quotes questions too; what it is told is never sent to anyone.
+    // A request for a summary quotes questions too, but its answer is never sent to anyone.
     let text = numbered(&body, QUESTION).map_or("Nothing to add.".into(), |id| format!("{ANSWER}{id}: lentil soup."));
     let usage = json!({"prompt_tokens": body.len() / 4, "completion_tokens": 8, "total_tokens": body.len() / 4 + 8});
     let reply = |object: &str, field: &str| {

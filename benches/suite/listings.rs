@@ -6,7 +6,7 @@ use crate::prose::Prose;
 use crate::world::{OWNER, World};
 
 const SESSIONS: usize = 2000;
-/// Of memories, jobs and skills.
+/// How many memories, jobs and skills there are.
 const ITEMS: usize = 50;
 const RUNS: usize = 11;
 

@@ -1,4 +1,4 @@
-//! Start, rest, one person and a crowd, for steadyclaw and for any other assistant.
+//! Start-up, idle memory, one person's latency and a crowd's throughput, for steadyclaw or another assistant.
 //!
 //! `STEADYCLAW_TEST_PEER` is a shell command that configures and runs the other one. It gets a `HOME` of its own,
 //! `TELEGRAM_URL`, `TELEGRAM_TOKEN`, `MODEL_URL` (an OpenAI-compatible base) and `MODEL`.
@@ -25,7 +25,7 @@ pub async fn run() {
 
     let Ok(script) = std::env::var("STEADYCLAW_TEST_PEER") else { return };
     let (crowd, home, mut peer) = (Crowd::start(), tempfile::tempdir().unwrap(), Command::new("sh"));
-    // Nothing else of ours, such as a real key, reaches it.
+    // The other assistant gets none of our variables, which might hold a real key.
     peer.args(["-c", &script]).env_clear().env("PATH", std::env::var("PATH").unwrap()).env("HOME", home.path());
     peer.env("TELEGRAM_URL", crowd.telegram_url()).env("TELEGRAM_TOKEN", TOKEN);
     peer.env("MODEL_URL", crowd.model_url()).env("MODEL", MODEL);
@@ -34,21 +34,21 @@ pub async fn run() {
 
 async fn measure(name: &str, crowd: &Crowd, mut command: Command) {
     command.process_group(0).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
-    let (first, _) = Subject::start(crowd, &mut command).await;
+    let (first, _) = Assistant::start(crowd, &mut command).await;
     crowd.ask(OWNER).await.expect("an answer to the first message");
     println!("{name}: the first prompt has {} bytes", crowd.ledger().first_prompt.unwrap());
-    // Or the answer might be sent again.
+    // Lets it record that the answer was sent. Otherwise it might send it again after the restart.
     tokio::time::sleep(Duration::from_secs(2)).await;
     drop(first);
 
-    let (subject, start) = Subject::start(crowd, &mut command).await;
+    let (assistant, start) = Assistant::start(crowd, &mut command).await;
     crowd.ask(OWNER).await.expect("an answer after a restart");
-    let process = subject.process().at_rest().await;
+    let process = assistant.process().at_rest().await;
     let used = process.processor_time();
     let (mib, used) = (process.at_rest().await.mib(), process.processor_time() - used);
     println!("{name}: starts in {start:.1?}, and rests in {mib:.1} MiB, using {used:?} of processor time");
 
-    // Before the crowd, since what that leaves with the allocator would hide any growth.
+    // This comes before the crowd, because the free memory that a crowd leaves behind would hide any growth.
     let (began, mut people) = (Instant::now(), 1_000_000..1_010_000);
     let (waits, _) = crowd.drive(PEOPLE / 2, |_| people.next().filter(|_| began.elapsed() < 2 * WINDOW)).await;
     let (sessions, growth) = (waits.0.len(), (process.at_rest().await.mib() - mib) * 1024.0);
@@ -78,18 +78,18 @@ async fn measure(name: &str, crowd: &Crowd, mut command: Command) {
 }
 
 /// A running assistant, which is killed with all that it started when this is dropped.
-struct Subject(Child);
+struct Assistant(Child);
 
-impl Subject {
-    /// Also returns the time until its first poll.
+impl Assistant {
+    /// Starts the assistant, and also returns the time until its first poll.
     async fn start(crowd: &Crowd, command: &mut Command) -> (Self, Duration) {
         let (polls, began) = (crowd.ledger().polls, Instant::now());
-        let subject = Self(command.spawn().unwrap());
+        let assistant = Self(command.spawn().unwrap());
         while crowd.ledger().polls == polls {
             assert!(began.elapsed() < PATIENCE, "it never polled Telegram; try it by hand: {command:?}");
             std::thread::sleep(Duration::from_micros(200));
         }
-        (subject, began.elapsed())
+        (assistant, began.elapsed())
     }
 
     fn process(&self) -> Process {
@@ -97,7 +97,7 @@ impl Subject {
     }
 }
 
-impl Drop for Subject {
+impl Drop for Assistant {
     fn drop(&mut self) {
         kill_process_group(self.process().0, Signal::KILL).unwrap();
         self.0.wait().unwrap();

@@ -1,4 +1,4 @@
-//! What the parts measure with.
+//! Timers and readings of processes, which all parts of the benchmark share.
 
 use std::fmt::{self, Display};
 use std::fs;
@@ -17,7 +17,7 @@ const REST: Duration = Duration::from_secs(12);
 pub struct Times(pub Vec<Duration>);
 
 impl Times {
-    /// Of so many runs of `work`, which is told each one's number.
+    /// Times `runs` runs of `work`, which gets the number of each run.
     pub async fn of(runs: usize, mut work: impl AsyncFnMut(usize)) -> Self {
         let mut times = Vec::new();
         for number in 0..runs {
@@ -59,7 +59,7 @@ impl Process {
         self.total_mib("smaps_rollup", "Pss:")
     }
 
-    /// What is not a copy of a file, so that the kernel cannot take it back.
+    /// Memory that no file backs, which the kernel therefore cannot reclaim.
     pub fn anonymous_mib(self) -> f64 {
         self.total_mib("status", "RssAnon:")
     }
@@ -77,7 +77,7 @@ impl Process {
         self
     }
 
-    /// With that of children that have ended. Unlike the clock, it ignores other load.
+    /// Processor time, including that of children that have ended. Unlike elapsed time, it ignores other load.
     pub fn processor_time(self) -> Duration {
         let ticks = |stat: String| -> u32 {
             let fields = stat.rsplit(')').next().unwrap().split_whitespace();

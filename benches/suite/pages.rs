@@ -8,7 +8,7 @@ use crate::prose::Prose;
 use crate::world::World;
 
 const SESSIONS: usize = 100_000;
-/// Of facts, jobs and messages in the app's chat: more than a page.
+/// How many facts, jobs and messages the app has. It is more than fit on one page.
 const ITEMS: usize = 60;
 const RUNS: usize = 21;
 

@@ -1,10 +1,10 @@
-//! Made-up text. Each run draws another, so nothing can be tuned to it; `STEADYCLAW_TEST_SEED` repeats one.
+//! Made-up text. It differs in each run, so that nothing can be tuned to it. `STEADYCLAW_TEST_SEED` repeats a run.
 
 use std::iter;
 use std::sync::LazyLock;
 
 const VOCABULARY: f64 = 200_000.0;
-/// The commonest words of a language are its fillers, which a query drops.
+/// The commonest words stand for a language's stop words, which a query drops.
 const FILLERS: usize = 100;
 
 pub struct Prose(pub fastrand::Rng);
@@ -29,7 +29,7 @@ impl Prose {
         Vec::from_iter(iter::repeat_with(|| self.rank()).filter(|rank| *rank > FILLERS).take(count).map(word)).join(" ")
     }
 
-    /// At least so many bytes, as a model writes them.
+    /// At least `bytes` of Markdown, of the kind that a model writes.
     pub fn markdown(&mut self, bytes: usize) -> String {
         let mut text = String::new();
         while text.len() < bytes {
@@ -45,13 +45,13 @@ impl Prose {
         text
     }
 
-    /// By Zipf's law, as in a natural language.
+    /// Picks a word's rank by Zipf's law, as in a natural language.
     fn rank(&mut self) -> usize {
         VOCABULARY.powf(self.0.f64()) as usize
     }
 }
 
-/// Syllables, the lowest digit's first, so that words differ from their start.
+/// Spells the rank in base 60, a syllable for each digit. The lowest comes first, so words differ at their start.
 fn word(rank: usize) -> String {
     let digits = iter::successors(Some(rank), |rest| (*rest >= 60).then_some(rest / 60)).map(|rest| rest % 60);
     digits.flat_map(|digit| [b"bdfgklmnprtvzjh"[digit / 4], b"aiou"[digit % 4]]).map(char::from).collect()

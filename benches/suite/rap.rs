@@ -11,9 +11,9 @@ use crate::measure::Process;
 use crate::world::OWNER;
 
 const CALLS: usize = 100_000;
-/// The most that one step may make.
+/// The most calls that one step may make.
 const CALLS_A_CHAT: usize = 32;
-/// So many come first, to fill the caches that have a bound.
+/// These calls come before the measurement, to fill the bounded caches.
 const WARM_UP: usize = 100 * CALLS_A_CHAT;
 const CHATS_AT_ONCE: usize = 4;
 
@@ -35,13 +35,13 @@ pub async fn run() {
     for calls in [WARM_UP, CALLS] {
         let (began, people) = (Instant::now(), next_person..next_person + (calls / CALLS_A_CHAT) as i64);
         next_person = people.end;
-        // A few chats at a time, since this is about waiting, and not about what a burst leaves with the allocator.
+        // A few chats go at a time, so that we measure waiting calls and not the memory that a burst leaves behind.
         for chats in Vec::from_iter(people.clone()).chunks(CHATS_AT_ONCE) {
             let (sent, mut these) = (rap.heard().invocations.len(), chats.iter().copied());
             assert_eq!(crowd.drive(CHATS_AT_ONCE, |_| these.next()).await.1, 0);
             rap.invocation(sent + chats.len() * CALLS_A_CHAT).await;
         }
-        // A chat rests once its model has heard that the calls are still running, which a second message brings about.
+        // A chat goes idle once its model is told that the calls are still running. A second message brings that about.
         let mut again = people;
         assert_eq!(crowd.drive(CHATS_AT_ONCE, |_| again.next()).await.1, 0);
         let (took, waiting) = (began.elapsed(), rap.heard().invocations.len());

@@ -9,7 +9,7 @@ use crate::world::World;
 
 const WAITING: i64 = 100_000;
 const BURST: i64 = 10_000;
-/// The burst goes to these, the owner's among them.
+/// The burst of jobs goes to this many chats, including the owner's.
 const CHATS: i64 = 200;
 const SAMPLES: usize = 20;
 

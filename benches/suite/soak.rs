@@ -10,7 +10,7 @@ use crate::crowd::Crowd;
 use crate::measure::Process;
 use crate::world::OWNER;
 
-/// Each has a seat, so none has two questions open.
+/// People who keep talking. Each has a slot of `Crowd::drive`, so none has two questions open.
 const REGULARS: usize = 64;
 /// One turn in so many is a regular's; the others each open a session.
 const REGULARS_SHARE: usize = 10;
@@ -31,11 +31,11 @@ pub async fn run() {
     let (mut readings, mut turns, mut sessions, mut lost) = (Vec::new(), 0, 0, 0);
     for stop in stops.chain([last]) {
         let began = Instant::now();
-        let next = |seat| {
+        let next = |slot| {
             (sessions < stop).then(|| {
                 turns += 1;
                 if turns % REGULARS_SHARE == 0 {
-                    return OWNER + seat as i64;
+                    return OWNER + slot as i64;
                 }
                 sessions += 1;
                 FIRST_NEWCOMER + sessions as i64

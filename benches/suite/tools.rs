@@ -31,7 +31,7 @@ async fn each_tool(scale: usize) {
     while page.len() < 20 * bytes {
         page += &format!("<div class=row><p>{} <a href=/more><b>{}</b></a></div>", prose.sentence(), prose.topic());
     }
-    // The page is a search engine's answer too.
+    // The same page also serves as the search engine's answer.
     page += "<a class=result__a href=https://example.org/>Found</a>";
     let site = Server::start(axum::Router::new().fallback(Html(page)));
     world.set("web.search", &format!("{{ kind = 'duckduckgo', base_url = '{}' }}", site.url()));
@@ -76,7 +76,7 @@ async fn each_tool(scale: usize) {
     }
 }
 
-/// Passes over what a tool has sent first.
+/// When the message with `words` arrived. Messages that a tool sent before it are passed over.
 async fn arrival_of(words: &str, world: &World) -> Instant {
     loop {
         let sent = world.owner().next().await;

@@ -37,7 +37,7 @@ pub async fn reload() {
             times.0.push(saved.elapsed());
         }
     };
-    amid(&crowd, add_each).await;
+    while_crowd_talks(&crowd, add_each).await;
     println!("from the save to an answer by the added provider: {times}");
 }
 
@@ -54,7 +54,7 @@ pub async fn backup() {
         let megabytes = |path| std::fs::metadata(path).unwrap().len() / 1_000_000;
         let (store, files) = (megabytes(world.home().join("steadyclaw.db")), FILES * scale);
         println!("with a store of {store} MB, and {files} files of {} MB:", files * FILE_BYTES / 1_000_000);
-        amid(&crowd, time(&world, &["backup", "home.tar.gz"])).await;
+        while_crowd_talks(&crowd, time(&world, &["backup", "home.tar.gz"])).await;
         println!("  the archive has {} MB", megabytes(world.home().with_file_name("home.tar.gz")));
         world.stop().await;
         time(&world, &["restore", "home.tar.gz"]).await;
@@ -62,7 +62,7 @@ pub async fn backup() {
 }
 
 /// Keeps a crowd talking for as long as `work` takes.
-async fn amid(crowd: &Crowd, work: impl Future<Output = ()>) {
+async fn while_crowd_talks(crowd: &Crowd, work: impl Future<Output = ()>) {
     let is_done = Cell::new(false);
     let talk = crowd.drive(PEOPLE, |seat| (!is_done.get()).then_some(2_000_000 + seat as i64));
     let work = async {

@@ -96,7 +96,7 @@ async fn a_local_server_is_found_where_its_variable_says() {
 }
 
 #[tokio::test]
-async fn with_no_arguments_it_sets_itself_up_and_chats() {
+async fn with_no_arguments_the_program_sets_itself_up_and_chats() {
     let mut world = new_machine();
     world.env.insert("OPENAI_API_KEY", KEYS[0].into());
     let mut console = Console::open(&world, &[]);

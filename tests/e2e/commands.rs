@@ -37,7 +37,7 @@ async fn a_mistyped_command_is_named_and_a_path_or_a_forward_is_a_message() {
 }
 
 #[tokio::test]
-async fn new_forgets_the_conversation() {
+async fn the_command_new_forgets_the_conversation() {
     let world = World::started().await;
     world.owner().exchange("one", "one").await;
     world.owner().exchange("/new", "fresh").await;

@@ -86,7 +86,7 @@ async fn survives(point: &str, pass: usize) {
 }
 
 #[tokio::test]
-async fn at_every_named_point() {
+async fn a_crash_at_any_named_point_loses_nothing() {
     for (point, passes) in POINTS {
         for pass in 1..=passes {
             survives(point, pass).await;
@@ -104,7 +104,7 @@ fn every_point_in_the_source_is_listed() {
 }
 
 #[tokio::test]
-async fn as_soon_as_telegram_sees_the_higher_offset() {
+async fn a_kill_just_after_an_update_is_confirmed_loses_nothing() {
     let mut world = World::started().await;
     world.model.answer_by(|_| Reply::text("").then_stalling());
     let jobs: Vec<_> = (0..20).map(|number| format!("job{number}")).collect();
@@ -117,7 +117,7 @@ async fn as_soon_as_telegram_sees_the_higher_offset() {
 }
 
 #[tokio::test]
-async fn during_a_send_that_arrived() {
+async fn a_kill_during_a_send_that_arrived_marks_the_repeat() {
     let mut world = World::started().await;
     world.telegram.fail_next("sendMessage", Mishap::Silence);
     world.owner().exchange("hello", "hello").await;
@@ -127,7 +127,7 @@ async fn during_a_send_that_arrived() {
 }
 
 #[tokio::test]
-async fn five_times_while_telegram_is_down() {
+async fn five_kills_while_telegram_is_down_lose_nothing() {
     let (mut world, gate) = (World::started().await, Gate::default());
     let topic = world.group(OWNER).topic(2);
     world.model.script([Reply::text("Here it is.").held(&gate)]);
@@ -148,7 +148,7 @@ async fn five_times_while_telegram_is_down() {
 }
 
 #[tokio::test]
-async fn after_an_append_the_same_call_asks_first() {
+async fn after_a_kill_during_an_append_the_same_call_asks_first() {
     let mut world = World::new();
     let three_calls = ["one", "two", "three"].into_iter().fold(Reply::default(), append);
     world.model.script([three_calls, append(Reply::default(), "one"), Reply::text("Left alone.")]);
@@ -243,7 +243,7 @@ pub fn work(asked: &Asked) -> Reply {
 
 /// `STEADYCLAW_TEST_SEED` picks another run.
 #[tokio::test]
-async fn at_random_under_load() {
+async fn random_kills_under_load_lose_nothing() {
     let seed = std::env::var("STEADYCLAW_TEST_SEED").map_or(1, |seed| seed.parse().unwrap());
     let (mut rng, mut world) = (Rng::with_seed(seed), World::new());
     // They are all the owner, so that they append to one log.

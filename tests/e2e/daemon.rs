@@ -78,7 +78,7 @@ async fn secrets_are_in_no_log_prompt_chat_or_file_and_words_in_no_log() {
 
 #[cfg(target_os = "linux")]
 #[tokio::test]
-async fn it_raises_a_low_limit_on_open_files() {
+async fn the_daemon_raises_a_low_limit_on_open_files() {
     let world = World::new();
     let run = world.command(&["run"]);
     let mut shell = tokio::process::Command::new("/bin/sh");
@@ -105,7 +105,7 @@ mod full_disk {
     }
 
     #[tokio::test]
-    async fn it_refuses_new_input_loses_nothing_and_recovers_by_itself() {
+    async fn a_full_disk_refuses_new_input_loses_nothing_and_needs_no_restart() {
         let (world, gate) = (World::on_sqlite().running().await, Gate::default());
         world.model.script([Reply::text("Paid for once.").held(&gate)]);
         world.owner().say("before");
@@ -126,7 +126,7 @@ mod full_disk {
     }
 
     #[tokio::test]
-    async fn a_kill_meanwhile_loses_nothing_either() {
+    async fn a_kill_while_the_disk_is_full_loses_nothing() {
         let mut world = World::on_sqlite().running().await;
         world.owner().exchange("before", "before").await;
         set_full(&world, true);

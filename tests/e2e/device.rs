@@ -37,7 +37,7 @@ impl World {
 }
 
 impl Device {
-    /// The same device, at the gateway of a daemon that has started since.
+    /// The same paired device, pointed at the gateway's new port after a restart.
     pub async fn at(&self, world: &World) -> Self {
         Self { url: world.gateway_url().await, ..self.clone() }
     }
@@ -58,7 +58,7 @@ impl Device {
     }
 }
 
-/// The status and the message of a request that must fail, in the gateway's one shape.
+/// The status and the error message of a request that must fail. It also checks the error's JSON shape.
 pub async fn refusal(request: RequestBuilder) -> (u16, String) {
     let response = request.send().await.unwrap();
     let (status, text) = (response.status(), response.text().await.unwrap());

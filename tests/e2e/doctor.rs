@@ -132,7 +132,7 @@ async fn a_healthy_set_up_is_all_green_and_its_daemon_notices_nothing() {
 }
 
 #[tokio::test]
-async fn with_no_home_folder_it_says_to_run_init_and_makes_none() {
+async fn with_no_home_folder_doctor_says_to_run_init_and_makes_none() {
     let world = World::without_config();
     let outcome = world.run(&["doctor"]).await;
     assert_has!(outcome.stdout, "there is no such file\n      Fix: `steadyclaw init` makes it");
@@ -240,14 +240,14 @@ broken! { it;
         => 0, "channel discord", "cannot see the channel general", "correct channels.discord.groups";
     a_wrong_app_token: it.set("channels.slack.app_token", "'xapp-2-old'")
         => 1, "channel slack", "invalid_auth", "set channels.slack.app_token";
-    an_essential_slack_scope: it.slack.state().own.withheld = Some("chat:write")
+    an_essential_slack_scope: it.slack.state().own.missing_scope = Some("chat:write")
         => 1, "channel slack", "lacks the scope chat:write", "OAuth & Permissions";
-    another_slack_scope: it.slack.state().own.withheld = Some("files:read")
+    another_slack_scope: it.slack.state().own.missing_scope = Some("files:read")
         => 0, "channel slack", "lacks files:read", "OAuth & Permissions";
     a_wrong_app_secret: it.feishu.revoke() => 1, "channel feishu", "app secret invalid", "check channels.feishu.app_id";
-    an_essential_feishu_scope: it.feishu.state().own.withheld = Some("im:message:send_as_bot")
+    an_essential_feishu_scope: it.feishu.state().own.missing_scope = Some("im:message:send_as_bot")
         => 1, "channel feishu", "lacks im:message:send_as_bot", "publish a version";
-    another_feishu_scope: it.feishu.state().own.withheld = Some("im:resource")
+    another_feishu_scope: it.feishu.state().own.missing_scope = Some("im:resource")
         => 0, "channel feishu", "lacks im:resource", "publish a version";
 
     an_mcp_program_that_is_missing: it.set("mcp.notes.command", "'no-such-program'")
@@ -326,7 +326,7 @@ broken! { it;
     a_rival_that_polls: {
         it.world.start().await;
         (0..100).for_each(|_| it.world.telegram.fail_next("getUpdates", Mishap::Refusal(409, "Conflict")));
-        it.world.telegram.poll_as_a_rival();
+        it.world.telegram.poll_from_another_program();
         it.world.wait_for_log("another program").await;
     } => 1, "daemon", "telegram: another program is polling", "stop it";
     a_variable_that_only_this_shell_has: {

@@ -78,7 +78,7 @@ async fn retry_takes_a_parked_message_before_an_answered_one() {
 }
 
 #[tokio::test]
-async fn new_says_what_it_drops_and_a_stopped_call_is_paid_for() {
+async fn the_command_new_says_what_it_drops_and_a_stopped_call_is_paid_for() {
     let world = World::started().await;
     world.model.script([Reply::text("").then_stalling()]);
     world.owner().say("unanswered");

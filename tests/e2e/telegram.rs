@@ -166,7 +166,7 @@ async fn a_webhook_is_removed_and_what_waits_is_kept() {
 #[tokio::test]
 async fn a_rival_poller_is_named_and_polling_goes_on() {
     let world = World::started().await;
-    world.telegram.poll_as_a_rival();
+    world.telegram.poll_from_another_program();
     world.wait_for_log("another program is polling").await;
     world.owner().exchange("hello", "hello").await;
 }

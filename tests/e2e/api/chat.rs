@@ -87,7 +87,7 @@ async fn a_users_conversation_continues_and_each_of_many_requests_gets_its_own_a
 }
 
 #[tokio::test]
-async fn a_key_gives_one_turn_during_it_after_it_and_across_a_crash() {
+async fn a_request_repeated_with_its_idempotency_key_is_one_turn_even_across_a_crash() {
     let (mut world, device) = paired().await;
     let (request, gate) = (saying("once", json!({})), Gate::default());
     let act = Reply::call("shell", json!({"command": "echo acted >> log"}));

@@ -1,4 +1,4 @@
-//! Holds our answers against OpenAI's own OpenAPI document, where a copy is at hand.
+//! Checks our answers against OpenAI's OpenAPI document, if `STEADYCLAW_TEST_DATA` is set.
 
 use std::sync::LazyLock;
 

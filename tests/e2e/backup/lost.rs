@@ -97,7 +97,7 @@ async fn the_file_alone_is_whole_after_a_stop_or_a_command_and_never_looks_empty
 }
 
 #[tokio::test]
-async fn every_way_of_losing_it_is_refused_and_a_restore_mends_it() {
+async fn every_kind_of_lost_store_is_refused_and_a_restore_fixes_it() {
     let (mut world, backup) = stopped_with_work_waiting(World::on_sqlite()).await;
     let [older, _] = world.store_bytes();
     world.cli(&["memory", "add", "The spare key is under the heron."]).await;

@@ -9,7 +9,7 @@ const LOG: &str = "steadyclaw.db-wal";
 
 impl Campaign {
     /// With work in flight. The log is found again, and then nothing may be missing.
-    pub(super) async fn mislay_the_log(&mut self) {
+    pub(super) async fn lose_and_find_the_log(&mut self) {
         self.launch(self.clock.fixed()).await;
         self.work(10).await;
         self.kill().await;

@@ -165,7 +165,7 @@ impl Campaign {
             self.jump_the_clock().await;
             self.leap_by_months().await;
             self.fill_the_disk().await;
-            self.mislay_the_log().await;
+            self.lose_and_find_the_log().await;
             println!("{} kills, {} messages{}", self.kills(), self.requests, self.stalls);
         }
         self.skip(Clock::longest_wait());

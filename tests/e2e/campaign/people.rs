@@ -113,7 +113,7 @@ impl Chat {
             return false;
         }
         let said = self.note(number, Kind::Plain, self.someone(rng), true);
-        let late = self.venue.say_unannounced(self.place, &said);
+        let late = self.venue.say_without_event(self.place, &said);
         self.ask(number + 1, rng);
         self.venue.redeliver(self.ids.push_mut(late));
         true

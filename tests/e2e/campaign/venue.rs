@@ -54,7 +54,7 @@ macro_rules! venue {
 venue! {
     fn server() -> &Server;
     fn say(place: Place, said: &Said) -> String;
-    fn say_unannounced(place: Place, said: &Said) -> String;
+    fn say_without_event(place: Place, said: &Said) -> String;
     fn press(place: Place, person: u32, message: &Shown, label: &str);
     fn shown(place: Place) -> Vec<Shown>;
     fn redeliver(id: &str);

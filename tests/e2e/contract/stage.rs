@@ -10,17 +10,17 @@ pub const ACCOUNT: &str = "tested";
 pub const OWNER: u32 = 1;
 pub const MEMBER: u32 = 2;
 pub const STRANGER: u32 = 3;
-/// Everyone in it is a member.
+/// The allowed group. Everyone who writes in it counts as a member.
 pub const GROUP: u32 = 1;
 pub const REPEAT_MARK: &str = "\n\n(possible repeat)";
 
 pub struct Stage<P: Platform> {
-    /// First, so that the daemon ends before the platform does.
+    /// Declared first, so that the daemon is killed before the platform stops.
     pub world: World,
     pub platform: P,
 }
 
-/// A place, as one person uses it.
+/// One person's view of one chat or thread.
 pub struct Seat<'a, P> {
     platform: &'a P,
     pub place: Place,
@@ -70,12 +70,12 @@ impl<P: Platform> Stage<P> {
         self.start().await;
     }
 
-    /// Until `status` counts none of these in the queue.
+    /// Waits until `status` counts nothing of this kind in the queue.
     pub async fn until_none(&self, kind: &str) {
         self.world.wait_for_status(|status| status["queue"][kind] == 0).await;
     }
 
-    /// Until `status` says that something is wrong with the account; returns what.
+    /// Waits until `status` reports a problem with the account, and returns it.
     pub async fn trouble(&self) -> String {
         let trouble = |status: &Value| {
             let account = status["channels"].as_array()?.iter().find(|account| account["name"] == ACCOUNT)?;
@@ -111,7 +111,7 @@ impl<'a, P: Platform> Seat<'a, P> {
         Self { platform, place, person }
     }
 
-    /// Words that are meant for the bot.
+    /// A message that addresses the bot.
     pub fn message(&self, text: &str) -> Said {
         let mentions_the_bot = !matches!(self.place, Place::Private(_));
         Said { from: self.person, text: text.into(), mentions_the_bot, ..Said::default() }
@@ -149,7 +149,7 @@ impl<'a, P: Platform> Seat<'a, P> {
         self.platform.shown(self.place)
     }
 
-    /// On a platform that cannot avoid repeats, those that say so and are so are left out.
+    /// The bot's texts. On a platform that cannot avoid repeats, a repeat that is marked as one is left out.
     pub fn texts(&self) -> Vec<String> {
         let mut texts: Vec<_> = self.shown().into_iter().map(|shown| shown.text).collect();
         if !P::NEVER_REPEATS {
@@ -160,7 +160,8 @@ impl<'a, P: Platform> Seat<'a, P> {
         texts
     }
 
-    /// The texts, once all that was on its way has arrived: messages leave in order, so none can follow a command's answer.
+    /// The bot's texts, once all have arrived. Messages leave in order, so this sends a command and waits for its
+    /// answer.
     pub async fn settled(&self) -> Vec<String> {
         let is_answer = |text: &String| text.starts_with("You are ");
         let answers = || self.texts().into_iter().filter(is_answer).count();

@@ -18,7 +18,8 @@ async fn embed(Json(body): Json<Value>) -> Result<Json<Value>, StatusCode> {
     if body["model"] != "topics" || texts.is_empty() || texts.iter().any(String::is_empty) {
         return Err(StatusCode::BAD_REQUEST);
     }
-    // As with real models, unrelated texts are still somewhat alike. The order is told by `index` alone.
+    // As with real models, unrelated texts are still somewhat alike. The list is reversed, so a client must use
+    // `index`.
     let data = texts.iter().enumerate().rev().map(|(index, text)| {
         let [first, second] = TOPICS.map(|words| f32::from(words.iter().any(|word| text.contains(word))));
         let is_other = first + second == 0.0;

@@ -1,4 +1,6 @@
 //! Stand-ins for the services that steadyclaw talks to. Each refuses what the real one would.
+//!
+//! A fake also records each *breach*: a request that a correct client would not have made. A breach fails the test.
 
 pub mod discord;
 pub mod embeddings;
@@ -23,7 +25,7 @@ use axum::serve::ListenerExt;
 use tokio::net::TcpSocket;
 use tokio::sync::{oneshot, watch};
 
-/// An HTTP server on loopback. It has a runtime of its own, so that ending that cuts every connection.
+/// An HTTP server on loopback. It has its own runtime, because shutting that down cuts every connection.
 pub struct Server {
     router: Router,
     answered: watch::Sender<()>,
@@ -50,7 +52,7 @@ impl Server {
         format!("http://{}", self.reservation.local_addr().unwrap())
     }
 
-    /// Changes with each answer.
+    /// A receiver that is notified each time the server has answered a request.
     #[allow(dead_code, reason = "the benchmark uses it")]
     pub fn calls(&self) -> watch::Receiver<()> {
         self.answered.subscribe()
@@ -84,7 +86,7 @@ fn bind(address: SocketAddr) -> TcpSocket {
     let socket = TcpSocket::new_v4().unwrap();
     socket.set_reuseport(address.port() != 0).unwrap();
     socket.bind(address).unwrap();
-    // Set late on the first socket, or the kernel might hand it the port of another fake.
+    // The first socket gets this option only after binding, or the kernel might give it another fake's port.
     socket.set_reuseport(true).unwrap();
     socket
 }

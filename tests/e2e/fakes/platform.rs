@@ -25,13 +25,13 @@ pub enum Place {
 pub struct Said {
     pub from: u32,
     pub from_a_bot: bool,
-    /// One that begins with a slash is a chat command, and is sent as the platform's users would have to.
+    /// A text that begins with a slash is a chat command, and is sent the way that the platform requires.
     pub text: String,
     /// The bot's mention goes before the text.
     pub mentions_the_bot: bool,
     /// The id of a message in the same place, which this one quotes or opens a thread under.
     pub reply_to: Option<String>,
-    /// Several are an album, which is as many messages as the platform makes of it.
+    /// Several files make an album, which some platforms deliver as several messages.
     pub files: Vec<File>,
 }
 
@@ -55,7 +55,7 @@ pub struct Shown {
     pub id: String,
     /// What the reader sees: no markup, no escapes, and no zero-width characters.
     pub text: String,
-    /// Their labels.
+    /// The buttons' labels.
     pub buttons: Vec<String>,
     pub file: Option<File>,
 }
@@ -74,7 +74,7 @@ pub enum Trouble {
 }
 
 pub trait Platform: Send + Sync + 'static {
-    /// As `kind` in the config.
+    /// The platform's `kind` in the config.
     const KIND: &str;
     /// Whether a message whose sending was cut short can be kept from arriving twice.
     const NEVER_REPEATS: bool = true;
@@ -86,10 +86,11 @@ pub trait Platform: Send + Sync + 'static {
     /// The lines of a `[channels.NAME]` table that lead here: credentials and `api_url`.
     fn config(&self) -> String;
 
-    /// Taking it down cuts sockets too, so they must run on its runtime, as those from `socket::accept` do.
+    /// The fake's server. WebSockets must run on its runtime, as `socket::accept` does, so that an outage cuts them
+    /// too.
     fn server(&self) -> &Server;
 
-    /// As the config names them. A person's display name is `Person` and their number.
+    /// A person's id, as the config has it. Their display name is `Person` and their number.
     fn person_id(person: u32) -> String;
     fn group_id(group: u32) -> String;
 
@@ -99,8 +100,8 @@ pub trait Platform: Send + Sync + 'static {
     /// Returns the message's id. With no client connected, the platform keeps it only as the real one would.
     fn say(&self, place: Place, said: &Said) -> String;
 
-    /// Puts plain words in a chat that is no thread. Their event is late, and comes with [`Self::redeliver`].
-    fn say_unannounced(&self, place: Place, said: &Said) -> String;
+    /// Puts a text in a chat's history, outside any thread, but sends no event until [`Self::redeliver`] is called.
+    fn say_without_event(&self, place: Place, said: &Said) -> String;
 
     /// Presses the first button whose label holds `label`.
     fn press(&self, place: Place, person: u32, message: &Shown, label: &str);
@@ -114,7 +115,7 @@ pub trait Platform: Send + Sync + 'static {
         self.shown(place).pop().map(|shown| shown.text)
     }
 
-    /// Whether the bot has shown typing here, or whatever stands for it.
+    /// Whether the bot has shown that it is working here, by a typing indicator or the platform's equivalent.
     fn has_sign_of_life(&self, place: Place) -> bool {
         self.draft(place).is_some()
     }
@@ -122,7 +123,7 @@ pub trait Platform: Send + Sync + 'static {
     /// Offers a person's message again, in every way in which the real platform may.
     fn redeliver(&self, id: &str);
 
-    /// So long passes that the platform forgets sessions, retries and keys against repeats. History stays.
+    /// The platform forgets its sessions, retries and idempotency keys, as after a long downtime. History stays.
     fn let_hours_pass(&self) {}
 
     /// Puts the platform's clock forward. Nothing is forgotten.

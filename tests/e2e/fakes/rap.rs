@@ -34,13 +34,13 @@ struct Shared(Mutex<Heard>);
 pub struct Heard {
     pub discoveries: usize,
     pub invocations: Vec<Invocation>,
-    /// Each with the last part of its path.
+    /// The body of each notification, with the last segment of its path.
     pub notifications: Vec<(String, Value)>,
     /// Holds back acknowledgements.
     pub gate: Option<Gate>,
-    /// In place of 200.
+    /// The status to answer with, instead of 200.
     pub status: Option<StatusCode>,
-    /// Ids and callback addresses.
+    /// The ids and callback URLs seen so far, none of which may come twice.
     unique: HashSet<String>,
     violations: Vec<String>,
 }
@@ -67,7 +67,7 @@ impl FakeRap {
         Self { server: Server::start(routes.with_state(shared.clone())), shared, gateway }
     }
 
-    /// Puts it in the config under this name.
+    /// Adds this server to the config under `name`.
     pub fn serve(&self, world: &World, name: &str) {
         let table = format!("{{ url = '{}', headers = {{ Authorization = 'Bearer {KEY}' }} }}", self.server.url());
         world.set(&format!("rap.{name}"), &table);

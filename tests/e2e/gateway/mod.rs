@@ -123,7 +123,7 @@ async fn a_connection_over_the_limit_is_closed_and_chat_goes_on() {
 }
 
 #[tokio::test]
-async fn with_its_port_taken_chat_goes_on_and_status_says_so() {
+async fn with_the_gateways_port_taken_chat_goes_on_and_status_says_so() {
     let (world, squatter) = (World::new(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
     world.set("gateway.listen", &format!("'{}'", squatter.local_addr().unwrap()));
     let world = world.running().await;

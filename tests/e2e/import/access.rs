@@ -61,7 +61,7 @@ async fn nobody_gains_a_voice_or_becomes_the_owner() {
 }
 
 #[tokio::test]
-async fn it_says_which_bots_now_answer_in_any_group() {
+async fn an_import_says_which_bots_now_answer_in_any_group() {
     let channels = json!({"telegram": {"allowFrom": [1], "groupPolicy": "disabled"}, "whatsapp": {}});
     let (_, report) = admitted(channels, json!([])).await;
     assert_has!(report["next"].to_string(), "On telegram, you and the members are answered in any group");
@@ -142,7 +142,7 @@ async fn in_a_shared_session_only_what_is_surely_the_owners_becomes_theirs() {
 }
 
 #[tokio::test]
-async fn with_no_owner_it_says_how_to_become_one_and_then_brings_the_rest() {
+async fn with_no_owner_an_import_says_how_to_become_one_and_then_brings_the_rest() {
     let world = World::without_config();
     let old = OpenClaw::lived_in(&world, Era::Sqlite);
     let mut config = OpenClaw::config(&world);

@@ -37,7 +37,7 @@ async fn a_second_run_brings_what_is_new_and_undoes_nothing() {
 }
 
 #[tokio::test]
-async fn it_adds_to_a_config_while_the_daemon_runs_and_changes_none_of_it() {
+async fn an_import_only_adds_to_the_config_of_a_running_daemon() {
     let mut world = World::new();
     let written =
         world.read("config.toml").replace(&format!("[{MEMBER}]"), "[] # friends").replace("fake/big", "fake/small");

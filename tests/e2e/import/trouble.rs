@@ -9,7 +9,7 @@ use super::openclaw::{Era, OpenClaw};
 use crate::world::World;
 
 #[tokio::test]
-async fn with_nothing_to_import_it_says_where_it_looked() {
+async fn an_import_that_finds_nothing_says_where_it_looked() {
     let world = World::without_config();
     assert_has!(world.run(&["import", "openclaw"]).await.stderr, "there is no ~/.openclaw");
     assert_has!(world.run(&["import", "openclaw", "."]).await.stderr, "holds no openclaw.json");

@@ -87,7 +87,7 @@ async fn a_long_mission_survives_kills_and_rate_limits_and_repeats_nothing() {
 }
 
 #[tokio::test]
-async fn it_asks_once_and_then_waits_for_a_time_or_an_event_at_no_cost() {
+async fn a_mission_asks_once_and_then_waits_for_a_time_or_an_event_at_no_cost() {
     let mut world = world_at(NOON).await;
     world.model.answer_by(|asked| match (run_of(asked), asked.results().len()) {
         (None, 0) => Reply::call("mission", json!({"action": "start", "text": "Find a flat", "rights": ["network"]})),
@@ -125,7 +125,7 @@ async fn it_asks_once_and_then_waits_for_a_time_or_an_event_at_no_cost() {
 }
 
 #[tokio::test]
-async fn it_stops_when_its_budget_is_spent_and_takes_stock_when_it_gets_more() {
+async fn a_mission_stops_when_its_budget_is_spent_and_takes_stock_when_it_gets_more() {
     let world = world_at(NOON).await;
     world.model.answer_by(|asked| match asked.last_text() {
         text if text.contains("was cut off") => update(json!({"learnings": "Read three", "next": "event"})),
@@ -141,7 +141,7 @@ async fn it_stops_when_its_budget_is_spent_and_takes_stock_when_it_gets_more() {
 }
 
 #[tokio::test]
-async fn one_that_gets_nowhere_is_stuck_until_it_is_given_advice() {
+async fn a_mission_that_gets_nowhere_is_stuck_until_it_is_given_advice() {
     let world = world_at(NOON).await;
     world.model.answer_by(|asked| match asked.last_text() {
         text if text.contains("Try the door") => update(json!({"next": "done"})),
@@ -155,7 +155,7 @@ async fn one_that_gets_nowhere_is_stuck_until_it_is_given_advice() {
 }
 
 #[tokio::test]
-async fn after_an_unknown_outcome_the_same_call_runs_only_once_it_has_checked() {
+async fn after_an_unknown_outcome_a_mission_must_check_before_it_repeats_the_call() {
     let mut world = world_at(NOON).await;
     let write = || Reply::call("shell", json!({"command": "echo x >> lines"}));
     world.model.script([write(), write(), update(json!({"checked": true})), write()]);
@@ -172,7 +172,7 @@ async fn after_an_unknown_outcome_the_same_call_runs_only_once_it_has_checked() 
 }
 
 #[tokio::test]
-async fn cancelling_ends_its_running_command() {
+async fn cancelling_a_mission_ends_its_running_command() {
     let world = world_at(NOON).await;
     world.model.script([Reply::call("shell", json!({"command": "touch begun; sleep 600"}))]);
     world.cli(&["missions", "start", "Sleep"]).await;
@@ -184,7 +184,7 @@ async fn cancelling_ends_its_running_command() {
 }
 
 #[tokio::test]
-async fn what_it_was_told_outlasts_a_run_that_was_paid_for_and_failed() {
+async fn what_a_mission_was_told_outlasts_a_run_that_was_paid_for_and_failed() {
     let mut world = world_at(NOON).await;
     world.stop().await;
     world.cli(&["missions", "start", "Get in"]).await;
@@ -211,7 +211,7 @@ async fn a_mission_reads_what_it_was_told_during_its_last_run_before_it_ends() {
 }
 
 #[tokio::test]
-async fn what_it_has_overspent_stays_spent_when_it_is_resumed() {
+async fn what_a_mission_has_overspent_stays_spent_when_it_is_resumed() {
     let world = world_at(NOON).await;
     let gate = Gate::default();
     let costly = || Reply::call("read_file", json!({"path": "x"})).using(90_000, 0);

@@ -17,7 +17,7 @@ async fn installed() -> World {
 }
 
 #[tokio::test]
-async fn in_the_sandbox_it_refuses_and_says_what_to_do() {
+async fn in_the_sandbox_our_own_program_refuses_and_says_what_to_do() {
     let world = installed().await;
     world.write("workspace/files/tides/SKILL.md", "---\nname: tides\ndescription: Tides\n---\nLook at the sea.");
     for command in [
@@ -36,7 +36,7 @@ async fn in_the_sandbox_it_refuses_and_says_what_to_do() {
 }
 
 #[tokio::test]
-async fn outside_the_sandbox_it_works_on_the_real_home() {
+async fn outside_the_sandbox_our_own_program_works_on_the_real_home() {
     let (world, command) = (installed().await, "steadyclaw config set agent.timezone Asia/Tokyo; steadyclaw cron list");
     world.cli(&["cron", "add", "--every", "1d", "--prompt", "Water the fern"]).await;
     let asked = question(&world, &world.owner(), "shell", json!({"command": command, "unsandboxed": true})).await;

@@ -47,7 +47,7 @@ async fn a_session_is_resumed_after_a_crash_and_on_request() {
 #[tokio::test]
 async fn a_gateway_that_stops_answering_heartbeats_is_left() {
     let mut stage = Stage::<Discord>::new();
-    stage.platform.state().own.pulse = Some(1000);
+    stage.platform.state().own.heartbeat_ms = Some(1000);
     stage.start().await;
     wait::until("two heartbeats", || stage.platform.state().own.heartbeats >= 2).await;
     stage.platform.state().own.ignores_heartbeats = true;

@@ -16,7 +16,7 @@ async fn history_that_fails_is_read_later() {
 
 #[tokio::test]
 async fn the_uuid_alone_prevents_a_repeat() {
-    let hide_history = |tenant: &mut Tenant| tenant.withheld = Some("im:message.group_msg");
+    let hide_history = |tenant: &mut Tenant| tenant.missing_scope = Some("im:message.group_msg");
     the_key_alone_keeps_a_message_from_arriving_twice(hide_history).await;
 }
 
@@ -99,10 +99,10 @@ async fn a_refused_card_arrives_as_text_that_pings_nobody() {
 #[tokio::test]
 async fn a_missing_scope_and_too_many_connections_are_named() {
     let mut stage = Stage::<Feishu>::started().await;
-    stage.platform.state().own.withheld = Some("im:message:send_as_bot");
+    stage.platform.state().own.missing_scope = Some("im:message:send_as_bot");
     stage.private(OWNER).say("/whoami");
     assert_has!(stage.trouble().await, "im:message:send_as_bot] (99991672); grant the scope");
-    stage.platform.state().own.withheld = None;
+    stage.platform.state().own.missing_scope = None;
     stage.private(OWNER).sees("You are").await;
 
     stage.world.stop().await;

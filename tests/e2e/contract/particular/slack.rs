@@ -121,7 +121,7 @@ async fn links_and_names_are_written_out_and_odd_events_are_passed_over() {
 #[tokio::test]
 async fn a_missing_scope_is_named() {
     let mut stage = Stage::<Slack>::new();
-    stage.platform.state().own.withheld = Some("chat:write");
+    stage.platform.state().own.missing_scope = Some("chat:write");
     stage.world.start().await;
     assert_has!(stage.trouble().await, "lacks the scope chat:write");
 }

@@ -1,4 +1,4 @@
-//! Discord's Markdown. Discord refuses none, so this refuses what would not show as it was meant.
+//! Discord's Markdown. The real Discord accepts any text, but this fake refuses markup that would display wrongly.
 
 /// The text that a reader would see.
 pub fn read(markup: &str) -> Result<String, String> {

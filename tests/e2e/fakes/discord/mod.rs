@@ -26,21 +26,21 @@ pub const DAILY_IDENTIFIES: usize = 1000;
 pub struct Gateway {
     pub identifies: usize,
     pub heartbeats: usize,
-    /// In milliseconds, if not the usual.
-    pub pulse: Option<u32>,
+    /// Overrides Discord's usual heartbeat interval.
+    pub heartbeat_ms: Option<u32>,
     pub ignores_heartbeats: bool,
     pub lacks_content_intent: bool,
     pub is_in_no_server: bool,
     pub hides_history: bool,
     /// Nothing after Ready reaches the socket that identified.
     pub stalls_after_ready: bool,
-    /// The messages that a channel takes in how many seconds, if tests are to meet a limit.
+    /// A rate limit for each channel: so many messages in so many seconds.
     pub bucket: Option<(u32, f64)>,
     /// The slash commands.
     pub menu: Value,
     /// Interactions that have had no answer.
     pub unanswered: HashSet<String>,
-    /// Its id, and every event so far.
+    /// The session's id, and every event that it has had.
     session: Option<(String, Vec<String>)>,
     /// Whether the socket has identified or resumed.
     is_attached: bool,
@@ -144,18 +144,18 @@ impl Protocol for Gateway {
         answer(429, json!({"message": "You are being rate limited.", "retry_after": seconds, "global": false}))
     }
 
-    fn turn_away(_: &mut State<Self>, call: &Call) -> Option<Response> {
+    fn refuse_handshake(_: &mut State<Self>, call: &Call) -> Option<Response> {
         (call.query != json!({"v": "10", "encoding": "json"})).then(|| answer(400, Value::Null))
     }
 
     fn greet(state: &mut State<Self>) {
         state.own.is_attached = false;
-        state.signal(10, json!({"heartbeat_interval": state.own.pulse.unwrap_or(41_250)}));
+        state.signal(10, json!({"heartbeat_interval": state.own.heartbeat_ms.unwrap_or(41_250)}));
     }
 
     fn take(state: &mut State<Self>, frame: Frame) -> Result<(), String> {
         if let Frame::Close(close) = frame {
-            // These end the session. Any other code is a reply to ours, or leaves it to be resumed.
+            // These codes end the session. Any other code answers our own close, or leaves the session open to resume.
             state.own.session.take_if(|_| close.is_none_or(|close| matches!(close.code.into(), 1000_u16 | 1001)));
             return Ok(());
         }

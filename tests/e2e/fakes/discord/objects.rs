@@ -61,7 +61,7 @@ pub fn channel(chats: &Chats, place: Place) -> Value {
         Place::Private(person) => {
             return json!({"id": id, "type": 1, "last_message_id": last, "recipients": [user(person, false)]});
         }
-        // Its parent is a category.
+        // A server's channel has a category as its parent.
         Place::Group(_) => (0, "700000000000000000".into()),
         Place::Thread { group, .. } => (11, channel_id(Place::Group(group))),
     };
@@ -86,7 +86,7 @@ pub fn guild(chats: &Chats) -> Value {
     json!({"id": GUILD, "name": "Server", "unavailable": false, "channels": channels, "threads": threads, "roles": roles()})
 }
 
-/// As history has it. Its files' addresses last until the next connection.
+/// A message as the history endpoint returns it. Its files' URLs expire at the next connection.
 pub fn message(state: &State<Gateway>, message: &Message) -> Value {
     let (said, id) = (&message.said, snowflake(message.id));
     let content = if said.mentions_the_bot { format!("<@{BOT}> {}", said.text) } else { said.text.clone() };
@@ -108,7 +108,7 @@ pub fn message(state: &State<Gateway>, message: &Message) -> Value {
     })
 }
 
-/// As the gateway has it.
+/// A message as a gateway event carries it.
 pub fn event(state: &State<Gateway>, message: &Message) -> Value {
     let mut event = self::message(state, message);
     event["channel_type"] = channel(&state.chats, message.place)["type"].take();

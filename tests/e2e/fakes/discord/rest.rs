@@ -145,7 +145,7 @@ fn read(body: &Value, may_be_empty: bool) -> Result<String, String> {
     markdown::read(content)
 }
 
-/// Returns the headers that say what is left.
+/// Counts a message against the channel's rate limit, and returns the rate-limit headers.
 fn take_from_bucket(gateway: &mut Gateway, place: Place) -> Result<[(&'static str, String); 3], String> {
     let ((size, seconds), now) = (gateway.bucket.unwrap_or((1000, 1.0)), Instant::now());
     let (left, refills) = gateway.buckets.entry(place).or_insert((0, now));

@@ -1,4 +1,4 @@
-//! Holds requests against Discord's OpenAPI description, where that is at hand.
+//! Checks requests against Discord's OpenAPI description, if `STEADYCLAW_TEST_DATA` is set.
 
 use std::sync::LazyLock;
 
@@ -23,7 +23,7 @@ pub fn check(method: &str, route: &[&str], query: &Value, body: &Value) -> Resul
     validate(spec, &operation["requestBody"]["content"]["application/json"]["schema"], body)
 }
 
-/// As much of JSON Schema as the description uses. Its only pattern that we meet is the id's.
+/// Implements only the parts of JSON Schema that the description uses. Every `pattern` is taken to be an id's.
 fn validate(spec: &Value, schema: &Value, value: &Value) -> Result<(), String> {
     let each = |rule: &Value| items(rule).iter().map(|it| validate(spec, it, value)).collect::<Vec<_>>().into_iter();
     let length = value.as_str().map(|it| it.chars().count()).or(value.as_array().map(Vec::len)).map(|it| it as u64);

@@ -18,7 +18,7 @@ impl Card {
     }
 }
 
-/// Its text and its buttons.
+/// Returns the card's text and its buttons.
 pub fn read(card: &Value) -> Result<(String, Vec<(String, Value)>), String> {
     require(card["schema"] == "2.0" && card["config"]["update_multi"] != false, "not a shared card of version 2.0")?;
     require(!text(&card["config"]["summary"]["content"]).contains("<at "), "a ping in the summary")?;

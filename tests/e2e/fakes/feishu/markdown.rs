@@ -13,7 +13,7 @@ pub fn read(markup: &str) -> Result<String, String> {
             Event::Start(Tag::Paragraph | Tag::Strong | Tag::Emphasis | Tag::Strikethrough | Tag::Link { .. })
             | Event::Start(Tag::BlockQuote(_) | Tag::CodeBlock(_))
             | Event::End(_) => {}
-            // A tag may ping, a picture needs a key, and a card has room for few tables.
+            // The rest is refused: a tag may ping someone, a picture needs an upload key, and a card holds few tables.
             unmeant => return Err(format!("{unmeant:?}")),
         }
     }

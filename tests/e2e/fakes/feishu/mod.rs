@@ -26,18 +26,18 @@ const MAX_PAYLOAD_BYTES: usize = 2000;
 
 #[derive(Default)]
 pub struct Tenant {
-    /// A scope of the set-up page's that the app was not granted.
-    pub withheld: Option<&'static str>,
+    /// A scope that the app needs and was not granted.
+    pub missing_scope: Option<&'static str>,
     pub refuses_cards: bool,
     pub has_too_many_connections: bool,
-    /// Of a token, in seconds, if not two hours.
+    /// How many seconds a token lasts, instead of the usual two hours.
     pub lifetime: Option<u32>,
     pub pings: usize,
     /// Events by their frames' message id.
     pub unacknowledged: BTreeMap<String, String>,
     pub cards: HashMap<String, Card>,
     tokens: Vec<String>,
-    /// By key, the name and content of what the bot has uploaded.
+    /// The name and content of each file that the bot has uploaded, by its key.
     uploads: HashMap<String, (String, Vec<u8>)>,
 }
 
@@ -69,7 +69,7 @@ impl State<Tenant> {
         self.own.unacknowledged.insert(id, payload);
     }
 
-    /// The parts go last first.
+    /// Sends an event's frames in reverse order, so that the client must sort them.
     fn transmit(&mut self, id: &str, payload: &str) {
         let parts = payload.as_bytes().chunks(MAX_PAYLOAD_BYTES);
         let sum = parts.len().to_string();
@@ -128,7 +128,7 @@ impl Protocol for Tenant {
         ([("x-ogw-ratelimit-reset", seconds.to_string())], answer(429, body)).into_response()
     }
 
-    fn turn_away(state: &mut State<Self>, _: &Call) -> Option<Response> {
+    fn refuse_handshake(state: &mut State<Self>, _: &Call) -> Option<Response> {
         let headers =
             [("handshake-status", "514"), ("handshake-msg", "auth failed"), ("handshake-autherrcode", "1000040350")];
         state.own.has_too_many_connections.then(|| (headers, answer(400, Value::Null)).into_response())

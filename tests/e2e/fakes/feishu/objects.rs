@@ -32,7 +32,7 @@ pub fn place(id: &str) -> Option<Place> {
     number(id, "oc_private").map(Place::Private).or(number(id, "oc_group").map(Place::Group))
 }
 
-/// Its type, and its content.
+/// Returns the message's type and its content.
 fn content(message: &Message) -> (&str, String) {
     let (said, request) = (&message.said, &message.request);
     let words = if said.mentions_the_bot { format!("@_user_1 {}", said.text) } else { said.text.clone() };
@@ -54,30 +54,30 @@ fn content(message: &Message) -> (&str, String) {
     (kind, content.to_string())
 }
 
-/// What an event and a history have in common.
-fn outline(state: &State<Tenant>, message: &Message) -> Value {
+/// The fields that a message has both in an event and in the history.
+fn common_fields(state: &State<Tenant>, message: &Message) -> Value {
     let has_thread = state.chats.listed(message.place, Some(message.id)).next().is_some();
     let (thread, parent) = (message.root.or(has_thread.then_some(message.id)), message.root.or(message.parent()));
-    let mut outline = json!({
+    let mut common_fields = json!({
         "message_id": message_id(message.id), "chat_id": chat_id(message.place),
         "create_time": (message.id / 1000).to_string(),
     });
     if let Some(parent) = parent {
-        (outline["root_id"], outline["parent_id"]) = (message_id(parent).into(), message_id(parent).into());
+        (common_fields["root_id"], common_fields["parent_id"]) = (message_id(parent).into(), message_id(parent).into());
     }
     if let Some(thread) = thread {
-        outline["thread_id"] = format!("omt_{thread}").into();
+        common_fields["thread_id"] = format!("omt_{thread}").into();
     }
-    outline
+    common_fields
 }
 
 fn mentions(message: &Message, id: Value) -> Value {
     message.said.mentions_the_bot.then(|| json!({"key": "@_user_1", "id": id, "name": "steady"})).into_iter().collect()
 }
 
-/// As history has it. A card is shown as it was sent only on request.
+/// A message as the history endpoint returns it. A card's own JSON is included only if `shows_cards`.
 pub fn message(state: &State<Tenant>, message: &Message, shows_cards: bool) -> Value {
-    let (mut object, (kind, mut content), from) = (outline(state, message), content(message), message.said.from);
+    let (mut object, (kind, mut content), from) = (common_fields(state, message), content(message), message.said.from);
     if kind == "interactive" && !shows_cards {
         content = json!({"elements": [[{"tag": "text", "text": "Please upgrade your client"}]]}).to_string();
     }
@@ -92,7 +92,7 @@ pub fn message(state: &State<Tenant>, message: &Message, shows_cards: bool) -> V
 }
 
 pub fn event(state: &State<Tenant>, message: &Message) -> Value {
-    let (mut object, (kind, content), said) = (outline(state, message), content(message), &message.said);
+    let (mut object, (kind, content), said) = (common_fields(state, message), content(message), &message.said);
     (object["message_type"], object["content"]) = (kind.into(), content.into());
     object["chat_type"] = if matches!(message.place, Place::Private(_)) { "p2p" } else { "group" }.into();
     object["mentions"] = mentions(message, json!({"open_id": BOT, "user_id": null}));

@@ -53,7 +53,7 @@ fn missing_scope(tenant: &Tenant, call: &Call, route: &[&str]) -> Option<&'stati
         ["im", ..] => "im:message:send_as_bot",
         _ => return None,
     };
-    (!channels::FEISHU_SCOPES.contains(&scope) || tenant.withheld == Some(scope)).then_some(scope)
+    (!channels::FEISHU_SCOPES.contains(&scope) || tenant.missing_scope == Some(scope)).then_some(scope)
 }
 
 fn run(state: &mut State<Tenant>, call: &Call, route: &[&str]) -> Result<Value, String> {
@@ -62,7 +62,7 @@ fn run(state: &mut State<Tenant>, call: &Call, route: &[&str]) -> Result<Value, 
     let data = match (&*call.method, route, named) {
         ("GET", ["bot", "v3", "info"], _) => return Ok(json!({"bot": {"open_id": BOT, "app_name": "steady"}})),
         ("GET", ["application", "v6", "scopes"], _) => {
-            let status = |scope| if state.own.withheld == Some(scope) { 2 } else { 1 };
+            let status = |scope| if state.own.missing_scope == Some(scope) { 2 } else { 1 };
             let entry = |scope| json!({"scope_name": scope, "grant_status": status(scope), "scope_type": "tenant"});
             json!({"scopes": channels::FEISHU_SCOPES.map(entry)})
         }
@@ -155,7 +155,7 @@ fn download(state: &State<Tenant>, call: &Call, id: &str, key: &str) -> Result<R
     Ok(file.content.clone().into_response())
 }
 
-/// A chat has only its threads' first messages. A thread has its first message too.
+/// A chat's history leaves out the replies in its threads. A thread's history includes its first message.
 fn list(state: &State<Tenant>, query: &Value) -> Result<Value, String> {
     let container = text(&query["container_id"]);
     let mut messages: Vec<_> = match text(&query["container_id_type"]) {

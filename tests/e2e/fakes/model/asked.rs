@@ -10,7 +10,7 @@ pub struct Asked {
     pub model: String,
     pub key: String,
     pub system: String,
-    /// Their names.
+    /// The names of the tools that were offered.
     pub tools: Vec<String>,
     pub turns: Vec<Turn>,
     pub headers: HeaderMap,
@@ -39,7 +39,7 @@ impl Turn {
 }
 
 impl Asked {
-    /// Of the last turn, be it a user's or a tool's.
+    /// The text of the last turn, which is a user's message or a tool's result.
     pub fn last_text(&self) -> &str {
         self.turns.last().map_or("", Turn::text)
     }
@@ -58,7 +58,7 @@ impl Asked {
         self.system.contains(needle) || self.turns.iter().any(|turn| turn.text().contains(needle))
     }
 
-    /// At four bytes each.
+    /// The prompt's size, at four bytes a token.
     pub fn tokens(&self) -> usize {
         let beside_text = |turn: &Turn| {
             let Turn::Assistant { thought, calls, .. } = turn else { return 0 };
@@ -131,7 +131,7 @@ pub(super) fn bearer(headers: &HeaderMap) -> Option<&str> {
     headers.get("authorization")?.to_str().ok()?.strip_prefix("Bearer ")
 }
 
-/// What only this model of this service will take back.
+/// A signature for a thought, which only this model of this service accepts.
 pub(super) fn seal(service: &str, model: &str, thought: &str) -> String {
     format!("{service}/{model} sealed {thought}")
 }

@@ -1,4 +1,4 @@
-//! The Gemini API, as its third generation checks it.
+//! The Gemini API, with the checks that Gemini 3 makes.
 
 use axum::http::HeaderMap;
 use serde_json::{Value, json};

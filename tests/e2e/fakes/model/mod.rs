@@ -61,7 +61,7 @@ pub trait Dialect: Sync {
     fn model(&self, path: &str, body: &Value) -> Option<String>;
     /// Fills in what `asked.body` says, or tells why the service would refuse it.
     fn read(&self, asked: &mut Asked) -> Result<(), String>;
-    /// Whether a model insists on getting its thinking back, which it has no signature to know by.
+    /// Whether the model demands its thinking back as plain text, since this format has no signatures.
     fn wants_plain_thoughts(&self) -> bool {
         false
     }
@@ -129,7 +129,7 @@ impl FakeModel {
         self.shared.requests.borrow().len()
     }
 
-    /// Returns how many there were. A long run would not fit them in memory.
+    /// Drops the recorded requests, which a long run could not keep in memory, and returns how many there were.
     pub fn forget_requests(&self) -> usize {
         self.shared.requests.send_replace(Vec::new()).len()
     }

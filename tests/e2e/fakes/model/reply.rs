@@ -15,7 +15,7 @@ pub struct Reply {
     /// Input and output tokens.
     pub(super) usage: Option<(usize, usize)>,
     pub(super) cut_off: bool,
-    /// With one, `text` is the error's message.
+    /// An HTTP error status. If it is set, `text` is the error's message.
     pub(super) status: Option<u16>,
     pub(super) retry_after: Option<u64>,
     pub(super) pause: Duration,
@@ -38,7 +38,7 @@ impl Reply {
         Self { status: Some(status), ..Self::text(message) }
     }
 
-    /// A JSON string stands for its contents, so that arguments can be malformed.
+    /// Adds a tool call. A JSON string is sent unquoted, so that a test can send malformed arguments.
     pub fn and_call(mut self, name: &str, arguments: Value) -> Self {
         let arguments = arguments.as_str().map_or_else(|| arguments.to_string(), str::to_owned);
         self.calls.push(Call { id: String::new(), name: name.to_owned(), arguments });
@@ -49,7 +49,7 @@ impl Reply {
         Self { thought: Some(thought.to_owned()), ..self }
     }
 
-    /// By default a token is four bytes.
+    /// Sets the usage that is reported. By default a token is four bytes.
     pub fn using(self, input_tokens: usize, output_tokens: usize) -> Self {
         Self { usage: Some((input_tokens, output_tokens)), ..self }
     }
@@ -88,7 +88,7 @@ impl Reply {
         Self { breaks: true, ..self }
     }
 
-    /// Why it ends, in a format's own words.
+    /// The finish reason, picked from the three names that a format has for them.
     pub(super) fn reason<'a>(&self, done: &'a str, calling: &'a str, cut_off: &'a str) -> &'a str {
         match self.calls.is_empty() {
             _ if self.cut_off => cut_off,

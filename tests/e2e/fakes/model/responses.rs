@@ -40,7 +40,7 @@ impl Dialect for Responses {
                 ("function_call_output", _) => {
                     turns.push(Turn::Result { id: string(item, "call_id")?, text: string(item, "output")? });
                 }
-                _ => read_own(model, item, input.get(at + 1), turns)?,
+                _ => read_assistant_item(model, item, input.get(at + 1), turns)?,
             }
         }
         Ok(())
@@ -111,8 +111,8 @@ fn content(message: &Value, text_type: &str) -> Result<Turn, String> {
     Ok(Turn::User { text, images: images.len() })
 }
 
-/// The model's own items in a row make one turn.
-fn read_own(model: &str, item: &Value, next: Option<&Value>, turns: &mut Vec<Turn>) -> Result<(), String> {
+/// Reads an item that the model wrote earlier. Consecutive ones make one assistant turn.
+fn read_assistant_item(model: &str, item: &Value, next: Option<&Value>, turns: &mut Vec<Turn>) -> Result<(), String> {
     if !matches!(turns.last(), Some(Turn::Assistant { .. })) {
         turns.push(Turn::Assistant { text: String::new(), thought: None, calls: Vec::new() });
     }

@@ -64,7 +64,7 @@ async fn handle(
     ([("content-type", "text/event-stream")], body).into_response()
 }
 
-/// A recording here is `OggS` and then its words.
+/// A fake recording is the bytes `OggS`, followed by its transcript.
 async fn transcribe(State(shared): State<Arc<Shared>>, headers: HeaderMap, mut form: Multipart) -> Response {
     if !bearer(&headers).is_some_and(|key| KEYS.contains(&key)) {
         return shared.refuse(&Reply::fail(401, "Incorrect API key provided"));
@@ -86,7 +86,7 @@ async fn transcribe(State(shared): State<Arc<Shared>>, headers: HeaderMap, mut f
     }
 }
 
-/// Whether the stream came to its proper end.
+/// Streams the reply, and returns whether the stream reached its proper end.
 async fn play(events: Events, reply: &Reply, frames: &mpsc::Sender<io::Result<String>>) -> bool {
     for frame in events.content {
         if !reply.pause.is_zero() {
@@ -129,7 +129,7 @@ impl Shared {
         reply
     }
 
-    /// A model that thought before a call wants that thinking back with it, and no model wants another's.
+    /// A model that thought before a tool call must get that thinking back with the call, and never another model's.
     fn check_thoughts(&self, asked: &Asked) -> Result<(), String> {
         let state = self.state();
         for turn in asked.turns.iter().filter(|_| self.dialect.wants_plain_thoughts()) {

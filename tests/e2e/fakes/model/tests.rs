@@ -1,4 +1,4 @@
-//! The fake's own strictness.
+//! Checks that the fake model refuses invalid requests.
 
 use serde_json::json;
 

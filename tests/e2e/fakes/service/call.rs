@@ -12,14 +12,14 @@ use serde_json::{Value, json};
 
 pub struct Call {
     pub method: String,
-    /// With the query.
+    /// The path and the query.
     pub address: String,
     pub path: String,
     pub query: Value,
     /// JSON, or a form's fields as strings.
     pub body: Value,
     pub bytes: Bytes,
-    /// The field's name, the file's, and its content.
+    /// An uploaded file: the form field's name, the file's name, and its content.
     pub file: Option<(String, String, Vec<u8>)>,
     headers: HeaderMap,
 }

@@ -8,19 +8,19 @@ use serde_json::Value;
 
 use crate::fakes::platform::{File, FileKind, HOURS, Place, Said, Shown};
 
-/// Who begins the threads that tests use.
+/// The person who writes the first message of each thread.
 const THREAD_STARTER: u32 = 99;
 
 #[derive(Clone)]
 pub struct Message {
-    /// Its time, in microseconds since 1970.
+    /// The id is also the message's time, in microseconds since 1970.
     pub id: u64,
     pub place: Place,
-    /// The first message of the thread that it is a reply in.
+    /// For a reply in a thread, the thread's first message.
     pub root: Option<u64>,
-    /// From 0 if it is the bot's, whose text is what a reader sees.
+    /// The bot's messages are from person 0, and their text is what a reader sees.
     pub said: Said,
-    /// Each one's label, and the button as it was sent.
+    /// Each button's label, and its JSON as it was sent.
     pub buttons: Vec<(String, Value)>,
     /// What the bot sent.
     pub request: Value,
@@ -48,18 +48,18 @@ pub struct Chats {
     pub messages: Vec<Message>,
     /// The first message of each [`Place::Thread`].
     roots: HashMap<Place, u64>,
-    /// Keys against repeats, and the messages that they made.
+    /// The message that each idempotency key created.
     keys: HashMap<String, u64>,
-    /// Of the platform's clock.
-    lead: u64,
+    /// How far the platform's clock is ahead of the real one.
+    clock_ahead_micros: u64,
 }
 
 impl Chats {
-    /// The time, which no other message has, on any fake.
+    /// The platform's present time, adjusted so that no two messages of any fake share an id.
     pub fn new_id(&self) -> u64 {
         static LAST: AtomicU64 = AtomicU64::new(0);
         LAST.fetch_max(jiff::Timestamp::now().as_microsecond() as u64, Relaxed);
-        LAST.fetch_add(1, Relaxed) + self.lead
+        LAST.fetch_add(1, Relaxed) + self.clock_ahead_micros
     }
 
     pub fn add(&mut self, place: Place, root: Option<u64>, said: Said) -> &mut Message {
@@ -68,7 +68,7 @@ impl Chats {
         self.messages.push_mut(Message { id, place, root, said, buttons, request, is_deleted: false })
     }
 
-    /// The bot's message, with a file if it has a name and content.
+    /// Adds a message from the bot. `file` is a name and its content.
     pub fn post(&mut self, place: Place, root: Option<u64>, text: String, file: Option<(&str, &[u8])>) -> &mut Message {
         let as_file = |(name, content): (&str, &[u8])| {
             let kind = if channels::image_type(content).is_some() { FileKind::Picture } else { FileKind::Document };
@@ -77,7 +77,7 @@ impl Chats {
         self.add(place, root, Said { text, files: file.map(as_file).into_iter().collect(), ..Said::default() })
     }
 
-    /// Where a thread hangs under a message, that message.
+    /// The first message of the thread, if `place` is a thread that hangs under a message.
     pub fn root_of(&mut self, place: Place) -> Option<u64> {
         let Place::Thread { group, .. } = place else { return None };
         if !self.roots.contains_key(&place) {
@@ -103,7 +103,7 @@ impl Chats {
         self.messages.iter().filter(move |message| message.place == place && !message.is_deleted)
     }
 
-    /// Where anything has been said, in order.
+    /// Every place that has a message, in order of first use.
     pub fn places(&self) -> Vec<Place> {
         let mut places = Vec::new();
         for message in &self.messages {
@@ -120,7 +120,7 @@ impl Chats {
         self.get(id.parse().unwrap()).unwrap()
     }
 
-    /// One that the bot may change.
+    /// The message of this id, if it is the bot's own, which it may therefore change.
     pub fn own(&mut self, id: u64) -> Option<&mut Message> {
         let index = self.index(id);
         self.messages.get_mut(index).filter(|message| message.id == id && message.is_the_bots() && !message.is_deleted)
@@ -141,10 +141,10 @@ impl Chats {
     }
 
     pub fn advance_clock(&mut self, by: Duration) {
-        self.lead += by.as_micros() as u64;
+        self.clock_ahead_micros += by.as_micros() as u64;
     }
 
-    /// Of the first message that is not older than `id`.
+    /// The index of the first message that is not older than `id`.
     fn index(&self, id: u64) -> usize {
         self.messages.partition_point(|message| message.id < id)
     }

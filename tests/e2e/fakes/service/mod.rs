@@ -32,24 +32,24 @@ pub trait Protocol: Default + Send + Sized + 'static {
     fn group_id(group: u32) -> String;
     fn private_chat_id(person: u32) -> String;
 
-    /// `Err` is a breach, and says why.
+    /// Answers an API call. `Err` describes a breach.
     fn serve(state: &mut State<Self>, call: &Call) -> Result<Response, String>;
     fn creates_a_message(call: &Call) -> bool;
     fn rate_limit(seconds: f64) -> Response;
 
-    /// The answer to a handshake that is not to succeed.
-    fn turn_away(state: &mut State<Self>, call: &Call) -> Option<Response>;
+    /// The refusal of a WebSocket handshake, or `None` to accept it.
+    fn refuse_handshake(state: &mut State<Self>, call: &Call) -> Option<Response>;
     fn greet(state: &mut State<Self>);
-    /// `Err` is a breach.
+    /// Handles a frame from the client. `Err` describes a breach.
     fn take(state: &mut State<Self>, frame: Frame) -> Result<(), String>;
 
     /// Puts a person's words in the chat and tells the bot. Returns the message's id.
     fn say(state: &mut State<Self>, place: Place, said: &Said) -> u64;
     fn press(state: &mut State<Self>, person: u32, message: &Message, button: &Value);
     fn redeliver(state: &mut State<Self>, message: &Message);
-    /// Sessions, retries and tokens.
+    /// Forgets sessions, retries and tokens.
     fn forget(&mut self);
-    /// As [`Platform::has_sign_of_life`], where a placeholder is not the sign.
+    /// Whether the bot has shown a typing indicator. It is `None` on a platform where a placeholder message stands in.
     fn has_typed(&self, _place: Place) -> Option<bool> {
         None
     }
@@ -64,24 +64,24 @@ pub struct State<P> {
     /// Each request's method and address.
     pub calls: Vec<String>,
     pub breaches: Vec<String>,
-    /// Requests whose address holds the words are answered 503.
+    /// A request whose address contains this text gets a 503.
     pub broken: Option<String>,
     troubles: VecDeque<Trouble>,
-    /// By path.
+    /// When the rate limit on each path ends.
     paused_until: HashMap<String, Instant>,
     /// The latest socket.
-    link: Option<UnboundedSender<Frame>>,
+    to_socket: Option<UnboundedSender<Frame>>,
 }
 
 impl<P> State<P> {
-    /// Whether there was a socket to write it to.
+    /// Sends a frame, and returns whether there was a socket to send it on.
     pub fn push(&mut self, frame: impl Into<Frame>) -> bool {
-        self.link.as_ref().is_some_and(|link| link.send(frame.into()).is_ok())
+        self.to_socket.as_ref().is_some_and(|to_socket| to_socket.send(frame.into()).is_ok())
     }
 
-    /// Cuts the socket once what was pushed has left.
+    /// Closes the socket once the frames that were pushed have been sent.
     pub fn hang_up(&mut self) {
-        self.link = None;
+        self.to_socket = None;
     }
 
     pub fn count(&self, words: &str) -> usize {
@@ -96,14 +96,14 @@ pub struct Fake<P> {
 
 impl<P> Fake<P> {
     pub fn state(&self) -> MutexGuard<'_, State<P>> {
-        // A failed assertion may have held it, and its report needs it again.
+        // A failed assertion may have poisoned the lock, and the failure's report still needs the state.
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 async fn handle<P: Protocol>(state: Arc<Mutex<State<P>>>, request: Request) -> Response {
     if request.headers().contains_key(UPGRADE) {
-        let refusal = P::turn_away(&mut state.lock().unwrap(), &Call::head(&request));
+        let refusal = P::refuse_handshake(&mut state.lock().unwrap(), &Call::head(&request));
         return refusal.unwrap_or_else(|| socket::accept(request, |socket| converse(state, socket)));
     }
     let call = Call::read(request).await;
@@ -145,10 +145,10 @@ fn respond<P: Protocol>(state: &mut State<P>, call: &Call) -> Option<Response> {
 }
 
 async fn converse<P: Protocol>(state: Arc<Mutex<State<P>>>, mut socket: socket::Socket) {
-    let (link, mut outgoing) = mpsc::unbounded_channel();
+    let (to_socket, mut outgoing) = mpsc::unbounded_channel();
     {
         let mut state = state.lock().unwrap();
-        state.link = Some(link);
+        state.to_socket = Some(to_socket);
         P::greet(&mut state);
     }
     loop {
@@ -183,7 +183,7 @@ impl<P: Protocol> Platform for Fake<P> {
             broken: None,
             troubles: VecDeque::new(),
             paused_until: HashMap::new(),
-            link: None,
+            to_socket: None,
         }));
         let shared = state.clone();
         let router = Router::new().fallback(move |request| handle(shared.clone(), request));
@@ -216,7 +216,7 @@ impl<P: Protocol> Platform for Fake<P> {
         P::say(&mut self.state(), place, said).to_string()
     }
 
-    fn say_unannounced(&self, place: Place, said: &Said) -> String {
+    fn say_without_event(&self, place: Place, said: &Said) -> String {
         self.state().chats.add(place, None, said.clone()).id.to_string()
     }
 

@@ -20,14 +20,14 @@ pub const APP_TOKEN: &str = "xapp-1-fake";
 
 #[derive(Default)]
 pub struct Workspace {
-    /// A scope of the manifest's that the app was not granted.
-    pub withheld: Option<&'static str>,
+    /// A scope that the app needs and was not granted.
+    pub missing_scope: Option<&'static str>,
     pub drops_metadata: bool,
     /// Envelopes by id. With no socket open there are none: Slack does not promise to keep an event then.
     pub unacknowledged: BTreeMap<String, Value>,
-    /// Each address of a socket opens once.
+    /// The one-time ticket in the latest WebSocket URL.
     ticket: Option<String>,
-    /// By id, the name, length and content of files on their way in.
+    /// The name, length and content of each unfinished upload, by its id.
     uploads: HashMap<String, (String, usize, Vec<u8>)>,
 }
 
@@ -93,7 +93,7 @@ impl Protocol for Workspace {
             .into_response()
     }
 
-    fn turn_away(state: &mut State<Self>, call: &Call) -> Option<Response> {
+    fn refuse_handshake(state: &mut State<Self>, call: &Call) -> Option<Response> {
         state.own.ticket.take().is_none_or(|ticket| call.query["ticket"] != ticket).then(|| answer(401, Value::Null))
     }
 

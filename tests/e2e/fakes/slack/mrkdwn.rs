@@ -1,4 +1,4 @@
-//! Slack's mrkdwn. Slack refuses none, so this refuses what would ping someone or not show as it was meant.
+//! Slack's mrkdwn. The real Slack accepts any text, but this fake refuses what would ping someone or display wrongly.
 
 const SOFT_HYPHEN: char = '\u{ad}';
 

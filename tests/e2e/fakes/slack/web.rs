@@ -32,7 +32,7 @@ pub fn serve(state: &mut State<Workspace>, call: &Call) -> Result<Response, Stri
     check_against_spec(method, &call.body)?;
     let manifest = manifest();
     let granted = items(&manifest["oauth_config"]["scopes"]["bot"]).iter().map(text);
-    let granted: Vec<_> = granted.filter(|scope| Some(*scope) != state.own.withheld).collect();
+    let granted: Vec<_> = granted.filter(|scope| Some(*scope) != state.own.missing_scope).collect();
     let mut result = match scopes(method, &call.body).iter().find(|scope| !granted.contains(scope)) {
         _ if token != Some(if method == "apps.connections.open" { APP_TOKEN } else { TOKEN }) => {
             refusal("invalid_auth")
@@ -194,7 +194,7 @@ fn list(state: &State<Workspace>, chat: Place, root: Option<u64>, arguments: &Va
     json!({"messages": page.collect::<Vec<_>>(), "has_more": next.is_some(), "response_metadata": paging})
 }
 
-/// Its message, and its place in that.
+/// The id of the message that has this file, and the file's index in it.
 fn find_file(state: &State<Workspace>, id: &str) -> Option<(u64, usize)> {
     let (message, index) = id.strip_prefix('F')?.split_once('X')?;
     Some((state.chats.get(message.parse().ok()?)?.id, index.parse().ok()?))

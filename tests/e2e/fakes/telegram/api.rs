@@ -138,7 +138,7 @@ async fn get_updates(shared: &Shared, params: &Value) -> Result<Value, Refusal> 
 }
 
 impl State {
-    /// Checks the token, and plays the mishap that waits for this call if that is a refusal.
+    /// Checks the token, and takes the mishap that is queued for this call. A refusal is returned as `Err`.
     fn admit(&mut self, bot: &str, method: &str, params: &Value) -> Result<Option<Mishap>, Refusal> {
         self.calls.push((method.into(), params.clone()));
         if bot.strip_prefix("bot") != Some(&self.token) {
@@ -155,7 +155,7 @@ impl State {
         }
     }
 
-    /// An offset forgets every update below it, seen or not.
+    /// As on Telegram, an offset discards every update below it, whether or not it was delivered.
     fn begin_poll(&mut self, offset: i64) -> Result<usize, Refusal> {
         if self.has_webhook {
             return Err(refusal(409, "Conflict: can't use getUpdates method while webhook is active"));
@@ -216,7 +216,7 @@ impl State {
         }
     }
 
-    /// The place of a call that counts against the chat's rate.
+    /// The chat and the topic of a call that counts against the chat's rate limit.
     fn paced_place(&mut self, params: &Value) -> Result<(i64, Option<i64>), Refusal> {
         let (chat, topic) = self.place(params)?;
         if self.paused_until.get(&chat).is_some_and(|until| Instant::now() < *until) {
@@ -303,7 +303,7 @@ impl State {
     }
 }
 
-/// A number, or a string that holds one.
+/// The call's `chat_id`, which may be a number or a string.
 fn chat_id(params: &Value) -> i64 {
     let id = &params["chat_id"];
     id.as_i64().or_else(|| id.as_str()?.parse().ok()).unwrap_or(0)

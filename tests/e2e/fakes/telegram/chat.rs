@@ -36,7 +36,7 @@ impl Chat {
         self.shared.push(json!({"message": self.write(fields)}))
     }
 
-    /// Makes the message, and no update.
+    /// Stores a message in the chat, but queues no update for it.
     pub fn write(&self, fields: Value) -> Value {
         let mut state = self.shared.state();
         state.places.extend([(self.id, None), (self.id, self.topic)]);
@@ -101,7 +101,7 @@ impl Chat {
         new
     }
 
-    /// Waits for the first of the bot's messages here that this has not yet returned.
+    /// Waits for the bot's next message in this chat that the test has not read yet.
     pub async fn next(&self) -> Sent {
         wait::find(&format!("a message in chat {}", self.id), || {
             let mut all = self.all().into_iter();
@@ -133,7 +133,7 @@ impl Chat {
 }
 
 impl State {
-    /// A person's or the bot's.
+    /// The message of this id, from a person or from the bot.
     pub(super) fn message(&self, id: i64) -> Value {
         let sent = self.sent.iter().find(|sent| sent.id == id);
         sent.map_or_else(|| self.heard[&id].clone(), |sent| self.as_message(sent))

@@ -37,15 +37,15 @@ pub struct Sent {
     /// What was sent, if it was sent as HTML.
     pub html: Option<String>,
     pub reply_to: Option<i64>,
-    /// Each one's label and data.
+    /// Each button's label and callback data.
     pub buttons: Vec<(String, String)>,
-    /// Its name and content.
+    /// The attached file's name and content.
     pub file: Option<(String, Vec<u8>)>,
     pub is_photo: bool,
 }
 
 impl Sent {
-    /// The text, less the mark of a possible repeat.
+    /// The text, without the mark of a possible repeat.
     pub fn words(&self) -> &str {
         self.text.trim_end_matches("\n\n(possible repeat)")
     }
@@ -93,11 +93,11 @@ struct State {
     moved: HashMap<i64, i64>,
     paused_until: HashMap<i64, Instant>,
     sent: Vec<Sent>,
-    /// By chat, until its next message.
+    /// Each chat's streamed draft, which its next message clears.
     drafts: HashMap<i64, String>,
     /// People's messages, by id.
     heard: HashMap<i64, Value>,
-    /// What people have sent; the id of each is `file` and its index.
+    /// The files that people have sent. A file's id is `file` followed by its index.
     files: Vec<Vec<u8>>,
     /// How many of the bot's messages the test has read in each place.
     read: HashMap<(i64, Option<i64>), usize>,
@@ -107,7 +107,7 @@ struct State {
 }
 
 impl Shared {
-    /// A failed test still has its messages printed.
+    /// Ignores a poisoned lock, so that a failed test can still print its messages.
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -156,7 +156,7 @@ impl Telegram {
         self.shared.push(update)
     }
 
-    /// Spoils the next call of `method` that no earlier mishap is waiting for.
+    /// Makes the next call of `method` fail. Several mishaps apply to consecutive calls.
     pub fn fail_next(&self, method: &'static str, mishap: Mishap) {
         self.shared.state().mishaps.push((method, mishap));
     }
@@ -174,7 +174,7 @@ impl Telegram {
     }
 
     /// Ends the held poll with a 409, as another program's poll does.
-    pub fn poll_as_a_rival(&self) {
+    pub fn poll_from_another_program(&self) {
         self.shared.state().polls += 1;
         self.shared.changed.notify_waiters();
     }

@@ -106,7 +106,7 @@ impl Platform for Telegram {
         first["message"]["message_id"].to_string()
     }
 
-    fn say_unannounced(&self, place: Place, said: &Said) -> String {
+    fn say_without_event(&self, place: Place, said: &Said) -> String {
         self.chat(place, said.from).write(json!({"text": words(said)}))["message_id"].to_string()
     }
 

@@ -1,4 +1,4 @@
-//! Holds requests and answers against a machine-readable copy of the Bot API's documentation, where one is at hand.
+//! Checks requests and answers against the Bot API's specification, if `STEADYCLAW_TEST_DATA` is set.
 
 use std::sync::LazyLock;
 
@@ -8,7 +8,7 @@ use crate::fakes::service::spec;
 
 static SPEC: LazyLock<Option<Value>> = LazyLock::new(|| spec("telegram-bot-api-spec/api.json"));
 
-/// `file` is the name of the form's part that holds one.
+/// `file` names the form field that holds an upload.
 pub fn check_request(method: &str, params: &Value, file: Option<&str>) -> Result<(), String> {
     let Some(spec) = &*SPEC else { return Ok(()) };
     let mut params = params.clone();

@@ -108,7 +108,7 @@ async fn messages_outlast_a_lost_answer_an_outage_and_a_reload_and_arrive_once()
 
 #[tokio::test]
 #[ignore = "needs Chromium and Playwright: run scripts/real-clients"]
-async fn files_go_both_ways() {
+async fn the_app_sends_and_receives_files() {
     let browser = Browser::start();
     let world = World::started().await;
     let tab = browser.paired(&world, "laptop").await;
