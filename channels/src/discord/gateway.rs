@@ -324,7 +324,7 @@ impl Connection<'_, '_> {
 }
 
 #[test]
-fn fuzz_a_payload_sets_a_sane_pulse_and_lists_only_its_own_channels() {
+fn fuzz_a_payload_sets_a_sane_heartbeat_and_lists_only_its_own_channels() {
     let listed = |id, kind| json!({"id": id, "type": kind, "parent_id": "5", "last_message_id": "175928847299117063"});
     let guild = json!({"id": "1", "channels": [listed("5", 0), listed("6", 15)], "threads": [listed("7", 11)]});
     let ready = json!({"session_id": "a", "resume_gateway_url": "wss://a", "guilds": [{"id": "1"}]});
@@ -332,21 +332,25 @@ fn fuzz_a_payload_sets_a_sane_pulse_and_lists_only_its_own_channels() {
         json!({"op": 10, "d": {"heartbeat_interval": 41250}}),
         json!({"op": 0, "s": 1, "t": "READY", "d": ready}),
         json!({"op": 0, "s": 2, "t": "GUILD_CREATE", "d": guild}),
-        json!({"op": 9, "s": null, "t": null, "d": true}),
     ];
+    assert!(Payload::read(r#"{"op": 9, "s": null, "t": null, "d": true}"#).is_ok());
     let check = |text: &str| {
-        let Ok(Payload { d: Some(data), .. }) = Payload::read(text) else { return };
+        let Ok(Payload { d: Some(data), .. }) = Payload::read(text) else { return false };
         let data = data.get().as_bytes();
-        if let Ok(hello) = transport::read::<Hello>(PLATFORM, data) {
+        let hello = transport::read::<Hello>(PLATFORM, data);
+        if let Ok(hello) = &hello {
             let interval = hello.interval();
             assert!(interval >= Duration::from_secs(1) && Instant::now().checked_add(interval).is_some());
         }
         let guilds = transport::read::<Ready>(PLATFORM, data).map(|ready| ready.guilds).unwrap_or_default();
-        for guild in guilds.into_iter().chain(serde_json::from_slice(data)) {
+        let guilds = Vec::from_iter(guilds.into_iter().chain(serde_json::from_slice(data)));
+        let is_read = hello.is_ok() || guilds.iter().any(|guild| !guild.id.is_empty());
+        for guild in guilds {
             let ids = Vec::from_iter(guild.channels.iter().chain(&guild.threads).map(|listed| listed.id.clone()));
             let is_listed = |Chat { at, in_group }| in_group && (ids.contains(&at.thread) || ids.contains(&at.chat));
             assert!(guild.active_since(1).into_iter().all(is_listed));
         }
+        is_read
     };
     fuzzer::json(&samples, |json| check(&json.to_string()));
     fuzzer::text(&samples.map(|it| it.to_string()).each_ref().map(String::as_str), check);

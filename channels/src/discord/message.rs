@@ -204,10 +204,13 @@ fn fuzz_a_message_calls_us_only_by_a_mention_that_discord_lists() {
         "message_snapshots": [{"message": {"content": "<@7>"}}],
     });
     fuzzer::json(&[sample], |json| {
-        let Ok(message) = crate::transport::read::<Message>("Discord", json.to_string().as_bytes()) else { return };
+        let Ok(message) = crate::transport::read::<Message>("Discord", json.to_string().as_bytes()) else {
+            return false;
+        };
         let content = message.read(&me, None);
         assert!(!content.mentions.us || message.mentions.iter().any(|user| user.id == me.id));
         assert!(history::time_of(&message.id) > 0);
         content.assert_it_makes_a_body();
+        true
     });
 }

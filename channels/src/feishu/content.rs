@@ -152,10 +152,11 @@ fn fuzz_a_message_calls_us_only_by_a_mention_that_feishu_lists() {
     ];
     let samples = samples.map(|(kind, content)| json!({"msg_type": kind, "mentions": mentions, "inner": content}));
     fuzzer::json(&samples, |json| {
-        let Ok(mut message) = transport::read::<Message>(PLATFORM, json.to_string().as_bytes()) else { return };
+        let Ok(mut message) = transport::read::<Message>(PLATFORM, json.to_string().as_bytes()) else { return false };
         message.body.content = json["inner"].to_string();
         let content = read(&message, ["ou_bot", "cli_1"]);
         assert!(!content.mentions.us || message.mentions.iter().any(|mention| mention.id.0 == "ou_bot"));
         content.assert_it_makes_a_body();
+        true
     });
 }

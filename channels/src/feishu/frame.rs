@@ -111,13 +111,14 @@ mod tests {
         let (samples, mut parts) =
             ([part("a", 0, 1, "{}"), part("b", 1, 3, "{")].map(|it| it.encode_to_vec()), Parts::default());
         fuzzer::bytes(&[&samples[0], &samples[1], &Frame::ping(1)], |bytes| {
-            let Ok(mut frame) = Frame::decode(bytes) else { return };
+            let Ok(mut frame) = Frame::decode(bytes) else { return false };
             assert_eq!(parts.add(&mut part("sound", 1, 2, "end")), None);
             parts.add(&mut frame);
             assert_eq!(parts.add(&mut part("sound", 0, 2, "start ")).unwrap(), b"start end");
             assert!(parts.0.len() <= MAX_UNFINISHED);
             let id = frame.header("message_id").to_owned();
             assert_eq!(Frame::decode(&*frame.acknowledgement()).unwrap().header("message_id"), id);
+            true
         });
     }
 }

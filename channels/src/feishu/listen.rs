@@ -176,11 +176,13 @@ fn fuzz_an_envelope_is_private_only_if_it_says_so_and_a_pong_sets_a_sane_interva
     let header = json!({"event_id": "e1", "event_type": "im.message.receive_v1"});
     let samples = [json!({"schema": "2.0", "header": header, "event": event}), json!({"PingInterval": 90})];
     let check = |payload: &[u8]| {
-        let interval = serde_json::from_slice::<Settings>(payload).unwrap_or_default().ping_interval();
+        let settings = serde_json::from_slice::<Settings>(payload).unwrap_or_default();
+        let (interval, is_pong) = (settings.ping_interval(), settings.ping_seconds.is_some());
         assert!(!interval.is_zero() && Instant::now().checked_add(2 * interval).is_some());
-        let Ok(Envelope { event, .. }) = transport::read(PLATFORM, payload) else { return };
-        let Ok((_, chat)) = Received::deserialize(&event).map(Received::into_parts) else { return };
+        let Ok(Envelope { event, .. }) = transport::read(PLATFORM, payload) else { return is_pong };
+        let Ok((_, chat)) = Received::deserialize(&event).map(Received::into_parts) else { return is_pong };
         assert!(chat.in_group || event["message"]["chat_type"] == "p2p");
+        true
     };
     fuzzer::json(&samples, |json| check(json.to_string().as_bytes()));
     fuzzer::bytes(&samples.map(|it| it.to_string()).each_ref().map(String::as_bytes), check);

@@ -21,7 +21,7 @@ fn cut(markdown: &str, max_units: usize) -> Vec<String> {
 }
 
 #[test]
-fn emphasis_and_code() {
+fn emphasis_and_code_are_rendered() {
     assert_html(&[
         ("**a** *b* ~~c~~ `d<e`", "<b>a</b> <i>b</i> <s>c</s> <code>d&lt;e</code>"),
         ("**a *b* c**", "<b>a <i>b</i> c</b>"),
@@ -76,7 +76,7 @@ fn only_safe_addresses_become_links() {
 }
 
 #[test]
-fn lists_and_tables() {
+fn lists_and_tables_are_rendered() {
     assert_html(&[
         ("3. a\n4. b\n   - c\n\nd", "3. a\n4. b\n    • c\n\nd"),
         ("- [x] a\n- [ ] b", "• ☑ a\n• ☐ b"),

@@ -223,15 +223,17 @@ fn fuzz_an_envelope_can_be_acknowledged_whatever_its_payload() {
     ];
     let samples = samples.map(|(kind, payload)| json!({"type": kind, "envelope_id": "e1", "payload": payload}));
     let read = |json: &[u8]| {
-        let Envelope { kind, envelope_id, .. } = transport::read(PLATFORM, json).ok()?;
-        if let Some(Ok(Said(message) | Pressed(Press { message, .. }))) = Payload::read(&kind, json) {
+        let Ok(Envelope { kind, envelope_id, .. }) = transport::read(PLATFORM, json) else { return (None, false) };
+        let payload = Payload::read(&kind, json);
+        if let Some(Ok(Said(message) | Pressed(Press { message, .. }))) = &payload {
             assert_ne!(message.thread(), Some(&*message.ts));
         }
-        envelope_id
+        (envelope_id, matches!(payload, Some(Ok(_))))
     };
     fuzzer::json(&samples, |json| {
-        let id = read(json.to_string().as_bytes());
+        let (id, has_payload) = read(json.to_string().as_bytes());
         assert!(!json["type"].is_string() || id.as_deref() == json["envelope_id"].as_str());
+        has_payload
     });
-    fuzzer::bytes(&samples.map(|it| it.to_string()).each_ref().map(String::as_bytes), |bytes| drop(read(bytes)));
+    fuzzer::bytes(&samples.map(|it| it.to_string()).each_ref().map(String::as_bytes), |bytes| read(bytes).1);
 }

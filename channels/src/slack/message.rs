@@ -200,9 +200,10 @@ fn fuzz_a_message_calls_us_only_by_its_senders_own_mention() {
     };
     let texts = ["<@U7>: ask <@U9|bob> <!here> <#C1|tea> &lt;😀", " !new <http://a.py|a.py> <mailto:a|b> <>"];
     fuzzer::json(&texts.map(sample), |json| {
-        let Ok(message) = crate::transport::read::<Message>("Slack", json.to_string().as_bytes()) else { return };
+        let Ok(message) = crate::transport::read::<Message>("Slack", json.to_string().as_bytes()) else { return false };
         let content = slack.content(&message, &me);
         assert!(!content.mentions.us || message.text.contains("<@U7"));
         content.assert_it_makes_a_body();
+        true
     });
 }

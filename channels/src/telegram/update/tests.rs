@@ -203,9 +203,10 @@ fn fuzz_an_update_is_for_us_in_private_and_has_ids_that_can_be_answered() {
     let mut samples = Vec::from_iter([photo, reply, topic].map(|fields| json!({"message": message(ANN, fields)})));
     samples.push(json!({"callback_query": press}));
     let check = |json: &str| {
-        let Some(event) = read(json, &me()).event else { return };
+        let Some(event) = read(json, &me()).event else { return false };
         assert!(event.key.starts_with("7:") && (event.addressed || event.in_group));
         assert_eq!(event.in_group, event.at.chat.parse::<i64>().unwrap() < 0);
+        true
     };
     fuzzer::json(&samples, |update| check(&update.to_string()));
     fuzzer::text(&[&samples[0].to_string(), &samples[1].to_string()], check);
