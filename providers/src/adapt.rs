@@ -13,21 +13,21 @@ use serde_json::{Value, json};
 
 use crate::{Image, Message, Reply, Request, Thought, ToolCall, ToolResult};
 
-/// Nine letters and digits are the one form of id that every service takes.
+/// Nine letters and digits is the only form of call id that every service accepts.
 pub(crate) const ID_LENGTH: usize = 9;
 const MAX_NAME_LENGTH: usize = 64;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Target<'a> {
-    /// As `provider/model`.
+    /// The model's name, as `provider/model`.
     pub model: &'a str,
-    /// Whether it gets its own thinking back.
+    /// Whether the model gets its own thinking back.
     pub thinking: bool,
     pub images: bool,
     pub alternating_roles: bool,
 }
 
-/// Valid in every format: it opens with a user, nothing in it is empty, and each call has its result.
+/// A prompt that is valid in every format: a user speaks first, nothing is empty, and each call has its result.
 pub(crate) struct Prompt<'a> {
     pub tools: Vec<Tool<'a>>,
     pub turns: Vec<Turn<'a>>,
@@ -47,7 +47,7 @@ pub(crate) enum Turn<'a> {
 pub(crate) struct Call<'a> {
     pub id: Cow<'a, str>,
     pub name: Cow<'a, str>,
-    /// An object.
+    /// The arguments are always a JSON object.
     pub arguments: &'a RawValue,
     pub signature: Option<&'a str>,
     pub result: &'a str,
@@ -58,9 +58,9 @@ pub(crate) fn adapt<'a>(request: &Request<'a>, target: Target<'a>) -> Prompt<'a>
     let mut history = History { target, turns: Vec::with_capacity(request.messages.len()), ids: HashSet::new() };
     for (at, message) in request.messages.iter().enumerate() {
         match message {
-            Message::User(user) => history.add_user(or(&user.text, "(no text)"), user.images.iter().collect()),
+            Message::User(user) => history.add_user(text_or(&user.text, "(no text)"), user.images.iter().collect()),
             Message::Assistant(reply) => history.add_reply(reply, &request.messages[at + 1..]),
-            // Taken along with its call. One that has lost its call is dropped.
+            // A result is added together with its call. One that has lost its call is dropped.
             Message::Result(_) => {}
         }
     }
@@ -104,7 +104,7 @@ impl<'a> History<'a> {
     }
 
     fn add_reply(&mut self, reply: &'a Reply, following: &'a [Message]) {
-        let text = or(&reply.text, "");
+        let text = text_or(&reply.text, "");
         if text.is_empty() && reply.calls.is_empty() {
             return;
         }
@@ -132,7 +132,7 @@ impl<'a> History<'a> {
                 name: tool_name(&call.name),
                 arguments: object_or_empty(&call.arguments),
                 signature: call.signature.as_deref().filter(|_| echo),
-                result: result.map_or("(no result was recorded)", |result| or(&result.text, "(no output)")),
+                result: result.map_or("(no result was recorded)", |result| text_or(&result.text, "(no output)")),
                 failed: result.is_none_or(|result| result.failed),
             }
         });
@@ -156,8 +156,8 @@ impl<'a> History<'a> {
     }
 }
 
-fn or<'a>(text: &'a str, if_blank: &'a str) -> &'a str {
-    if text.trim_start().is_empty() { if_blank } else { text }
+fn text_or<'a>(text: &'a str, fallback: &'a str) -> &'a str {
+    if text.trim_start().is_empty() { fallback } else { text }
 }
 
 pub(crate) fn digest(value: impl Hash) -> String {
@@ -167,7 +167,7 @@ pub(crate) fn digest(value: impl Hash) -> String {
     digits.take(ID_LENGTH).filter_map(|rest| char::from_digit((rest % 36) as u32, 36)).collect()
 }
 
-/// The name itself if every service takes it, and otherwise a likeness that they do.
+/// Returns the name if every service accepts it, and otherwise a similar name that they do accept.
 pub(crate) fn tool_name(name: &str) -> Cow<'_, str> {
     let is_allowed = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
     let starts_well = name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_');

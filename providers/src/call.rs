@@ -14,13 +14,13 @@ pub struct Request<'a> {
     pub system: &'a str,
     pub tools: &'a [ToolSpec<'a>],
     pub messages: &'a [Message],
-    /// The same for every request of one conversation.
+    /// A key for the provider's prompt cache, which is the same for every request of one conversation.
     pub cache_key: &'a str,
-    /// `None` leaves it to the model.
+    /// `None` leaves the thinking level to the model.
     pub thinking: Option<Thinking>,
 }
 
-/// How hard a model should think. One that cannot follow the level answers without it.
+/// How hard a model should think. A model that does not support the level answers without it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Thinking {
@@ -42,9 +42,9 @@ pub struct ToolSpec<'a> {
 #[derive(Clone, Copy, Debug)]
 pub enum Progress<'a> {
     Text(&'a str),
-    /// The text so far is void.
+    /// Discard the text so far.
     Restart,
-    /// An attempt failed or was dropped after its model had set to work. Providers bill that, so here is its estimate.
+    /// An attempt failed or was dropped after the model had started. Providers bill for that, so this estimates it.
     Unfinished(&'a Completion),
 }
 
@@ -54,38 +54,38 @@ pub struct Completion {
     pub usage: Usage,
     /// The model ran into its output limit.
     pub cut_off: bool,
-    /// In millionths of a dollar; `None` if the price is unknown.
+    /// The cost in millionths of a dollar, or `None` if the price is unknown.
     pub cost: Option<u64>,
     /// Why the first model did not answer, if another did.
     pub fallback: Option<String>,
 }
 
-/// In tokens; estimated where the provider does not count.
+/// Token counts, which are estimated if the provider does not report them.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Usage {
-    /// Cached tokens included.
+    /// The input tokens, including cached ones.
     pub input: u64,
-    /// Read from the provider's cache.
+    /// The input tokens that were read from the provider's cache.
     pub cached: u64,
-    /// Written to the cache, where that has a price of its own.
+    /// The input tokens that were written to the cache, if the provider prices those separately.
     pub cache_written: u64,
-    /// Thinking included.
+    /// The output tokens, including thinking.
     pub output: u64,
 }
 
-/// Why no model answered, by what the caller should do. The texts are for the chat, and hold no secret.
+/// Why no model answered, classified by what the caller should do. The texts are for the chat, and contain no secret.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Failure {
-    /// Waiting may mend it.
+    /// A later retry may succeed.
     #[error("{why}")]
     Unavailable { why: String, retry_after: Option<Duration> },
-    /// The provider has all the requests that it may have. [`crate::Router::vacancy`] tells when to ask again.
+    /// The provider is at its limit of concurrent requests. [`crate::Router::vacancy`] tells when to ask again.
     #[error("{provider} is busy with other requests")]
     Busy { provider: String },
     /// The prompt must be shorter.
     #[error("{0}")]
     Overflow(String),
-    /// Waiting will not mend it; the text says what will.
+    /// Retrying will not help, and the text says what will.
     #[error("{0}")]
     Permanent(String),
 }

@@ -4,20 +4,20 @@ use serde::Deserialize;
 
 use crate::Usage;
 
-/// Dollars per million tokens, which is also millionths of a dollar per token.
+/// A price in dollars per million tokens, which is also millionths of a dollar per token.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Price {
     pub input: f64,
     pub output: f64,
-    /// Default: as `input`.
+    /// It defaults to `input`.
     pub cached: Option<f64>,
-    /// Default: as `input`.
+    /// It defaults to `input`.
     pub cache_write: Option<f64>,
 }
 
 impl Price {
-    /// In millionths of a dollar, rounded up so that no paid call looks free.
+    /// Returns the cost in millionths of a dollar, rounded up so that no paid call looks free.
     pub(crate) fn of(&self, usage: &Usage) -> u64 {
         let fresh = usage.input.saturating_sub(usage.cached).saturating_sub(usage.cache_written);
         let lines = [
@@ -26,7 +26,7 @@ impl Price {
             (usage.cache_written, self.cache_write.unwrap_or(self.input)),
             (usage.output, self.output),
         ];
-        // Summed as whole millionths of the unit, so that 10 tokens at 0.3 cost 3 and not a hair more.
+        // The sum uses integers, so that 10 tokens at 0.3 cost exactly 3.
         let exact = |(tokens, rate): (u64, f64)| u128::from(tokens) * u128::from((rate * 1e6).round() as u64);
         let total = lines.into_iter().map(exact).fold(0, u128::saturating_add);
         u64::try_from(total.div_ceil(1_000_000)).unwrap_or(u64::MAX)
@@ -38,11 +38,11 @@ impl Price {
     }
 }
 
-/// For a model of no known family. Too large is mended by the first overflow; too small would go unnoticed.
+/// The window of an unknown model. The first overflow corrects one that is too large, but too small would go unnoticed.
 const DEFAULT_WINDOW: u64 = 128_000;
 
-/// By the start of a model's name, whoever hosts it. The first match wins. Where long prompts have a higher price, the
-/// window ends before it.
+/// Windows by the prefix of a model's name, whoever hosts it. The first match wins. Where long prompts have a higher
+/// price, the window ends before that price begins.
 #[rustfmt::skip]
 const WINDOWS: &[(&str, u64)] = &[
     ("claude", 200_000), ("gemini", 200_000), ("grok", 200_000),
@@ -54,7 +54,7 @@ const WINDOWS: &[(&str, u64)] = &[
 /// A model's name, and its prices for input, output and cached input.
 type Listed = (&'static str, [f64; 3]);
 
-/// By preset, as models.dev listed them in July 2026.
+/// Prices by preset, as models.dev listed them in July 2026.
 #[rustfmt::skip]
 const PRICES: &[(&str, &[Listed])] = &[
     ("anthropic", &[
@@ -71,7 +71,7 @@ const PRICES: &[(&str, &[Listed])] = &[
         ("gpt-4.1", [2.0, 8.0, 0.5]), ("gpt-4.1-mini", [0.4, 1.6, 0.1]), ("gpt-4.1-nano", [0.1, 0.4, 0.025]),
         ("gpt-4o", [2.5, 10.0, 1.25]), ("gpt-4o-mini", [0.15, 0.6, 0.075]), ("o3", [2.0, 8.0, 0.5]),
         ("o4-mini", [1.1, 4.4, 0.275]),
-        // From OpenAI's own page.
+        // This price is from OpenAI's own page.
         ("gpt-4o-mini-transcribe", [1.25, 5.0, 1.25]),
     ]),
     ("gemini", &[
@@ -108,7 +108,7 @@ const PRICES: &[(&str, &[Listed])] = &[
     ]),
 ];
 
-/// Of the input price, at the services that report what they write to their cache.
+/// A cache write costs this multiple of the input price, at the services that report cache writes.
 const CACHE_WRITE_MARKUP: f64 = 1.25;
 
 pub(crate) fn window(model: &str) -> u64 {
@@ -117,7 +117,7 @@ pub(crate) fn window(model: &str) -> u64 {
     WINDOWS.iter().find(|(family, _)| is_of(family)).map_or(DEFAULT_WINDOW, |&(_, window)| window)
 }
 
-/// A name must match whole, a snapshot's date aside: a relative of a model may cost twelve times as much.
+/// The whole name must match, apart from a snapshot's date, because a related model may cost twelve times as much.
 pub(crate) fn price(preset: &str, model: &str) -> Option<Price> {
     let is_date = |rest: &str| rest.starts_with("-202") && rest.bytes().all(|it| it == b'-' || it.is_ascii_digit());
     let is_named = |name: &str| {

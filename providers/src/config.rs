@@ -23,12 +23,12 @@ pub struct ProviderConfig {
     pub format: Option<Format>,
     pub proxy: Option<String>,
     pub headers: BTreeMap<String, SecretString>,
-    /// Top-level fields of every request. Each replaces ours of the same name.
+    /// Extra top-level fields for every request. Each replaces our field of the same name.
     pub body: Map<String, Value>,
     pub max_concurrent_requests: Option<NonZeroU32>,
     pub first_token_seconds: Option<NonZeroU32>,
     pub stall_seconds: Option<NonZeroU32>,
-    /// These three hold for every model that has no such setting of its own.
+    /// The next three settings apply to every model that does not have its own.
     pub window: Option<NonZeroU64>,
     pub max_output_tokens: Option<NonZeroU64>,
     pub price: Option<Price>,
@@ -54,7 +54,7 @@ impl ProviderConfig {
     }
 }
 
-/// Written as one key or as a list.
+/// API keys, which the config gives as one key or as a list.
 #[derive(Clone, Debug, Default)]
 pub struct ApiKeys(pub Vec<SecretString>);
 

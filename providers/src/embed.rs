@@ -7,8 +7,8 @@ use reqwest::Method;
 use serde::Deserialize;
 use serde_json::json;
 
+use crate::discovery::fetch;
 use crate::provider::{Http, Provider};
-use crate::survey::fetch;
 use crate::{Failure, Format, ProviderConfig, SetupError};
 
 const TIMEOUT: Duration = Duration::from_secs(120);
@@ -32,7 +32,7 @@ struct Embedding {
 }
 
 impl Embedder {
-    /// `model` reads `provider/model`. Does no I/O.
+    /// `model` has the form `provider/model`. This does no I/O.
     pub fn new(model: &str, providers: &BTreeMap<String, ProviderConfig>, http: Http) -> Result<Self, SetupError> {
         let (wanted, model) = model.split_once('/').unwrap_or((model, ""));
         let found = providers.iter().find(|(name, _)| name.eq_ignore_ascii_case(wanted.trim()));
@@ -46,7 +46,7 @@ impl Embedder {
         Ok(Self { provider, model: model.trim().to_owned() })
     }
 
-    /// One vector for each text, in their order, and all of one length.
+    /// Returns one vector for each text, in order. All have the same length.
     pub async fn embed(&self, texts: &[&str]) -> Result<Vec<Vec<f32>>, Failure> {
         if texts.is_empty() {
             return Ok(Vec::new());

@@ -1,4 +1,4 @@
-//! What went wrong with one attempt, told apart by what should happen next.
+//! What went wrong with one attempt, classified by what should happen next.
 
 use std::error::Error;
 use std::fmt;
@@ -7,13 +7,13 @@ use std::time::{Duration, SystemTime};
 use reqwest::header::HeaderMap;
 use serde_json::Value;
 
-/// However long a server asks us to stay away, we look again after this.
+/// A longer Retry-After is cut to this.
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(3600);
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Fault {
     pub kind: Kind,
-    /// The server's words or the network's. Not for showing until the provider has scrubbed them.
+    /// The server's or the network's own message. It may contain secrets, so show it through `Provider::describe`.
     pub detail: String,
     pub retry_after: Option<Duration>,
 }
@@ -29,19 +29,19 @@ pub(crate) enum Kind {
     RateLimited,
     OutOfQuota,
     BadKey,
-    /// No such model, or no such API at that address.
+    /// The model does not exist, or the API is not at that address.
     NotFound,
     Overflow,
     /// This request is at fault; others may be fine.
     Rejected,
     /// The server could not parse its own model's tool call.
-    Garbled,
+    BadToolCall,
     Refused,
-    Runaway,
+    TooLong,
 }
 
 impl Kind {
-    pub fn mends_by_waiting(self) -> bool {
+    pub fn is_transient(self) -> bool {
         use Kind::*;
         matches!(self, Unreachable | Dropped | Overloaded | Stalled | Broken | RateLimited)
     }
@@ -51,7 +51,7 @@ impl Kind {
     }
 }
 
-/// Wordings that say more than the status does, in lower case. The first match wins.
+/// Lower-case phrases that identify an error better than its status does. The first match wins.
 #[rustfmt::skip]
 const WORDINGS: &[(Kind, &[&str])] = &[
     (Kind::BadKey, &["api_key_invalid", "invalid_api_key", "api key not valid", "incorrect api key", "authentication_error"]),
@@ -65,7 +65,7 @@ const WORDINGS: &[(Kind, &[&str])] = &[
         "maximum prompt length", "maximum model length", "range of input length", "model token limit",
         "prompt exceeds max length", "reduce the length of the messages",
     ]),
-    (Kind::Garbled, &["tool_use_failed", "error parsing tool call", "failed to parse tool call"]),
+    (Kind::BadToolCall, &["tool_use_failed", "error parsing tool call", "failed to parse tool call"]),
     (Kind::NotFound, &[
         "model_not_found", "model not exist", "invalid_model", "not a valid model", "unknown model", "model_decommissioned",
     ]),
@@ -94,7 +94,7 @@ impl Fault {
         fault
     }
 
-    /// For an error that came after a status of 200.
+    /// Classifies an error that came inside a response with status 200.
     pub fn from_event(data: &str) -> Self {
         Self::classify(None, data)
     }
@@ -150,7 +150,7 @@ impl Fault {
         words.iter().any(|word| detail.contains(word))
     }
 
-    /// The window that an overflow error names.
+    /// Returns the context window that an overflow error mentions.
     pub fn window(&self) -> Option<u64> {
         const BEFORE_THE_NUMBER: &[&str] = &[
             "maximum context length is",
@@ -174,7 +174,7 @@ impl Fault {
     }
 }
 
-/// An error in lower case, less what it quotes of the person or the model, which could hold any phrase.
+/// Returns an error's text in lower case, without what it quotes of the user or the model, which could say anything.
 fn wording(error: &Value) -> String {
     const QUOTATIONS: [&str; 3] = ["failed_generation", "flagged_input", "input"];
     match error {
@@ -207,7 +207,7 @@ impl From<serde_json::Error> for Fault {
     }
 }
 
-/// Reads after the model's name.
+/// The text follows the model's name in a sentence.
 impl fmt::Display for Kind {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         formatter.write_str(match self {
@@ -221,9 +221,9 @@ impl fmt::Display for Kind {
             Self::NotFound => "was not found",
             Self::Overflow => "cannot take a prompt this long",
             Self::Rejected => "rejected the request",
-            Self::Garbled => "wrote a malformed tool call",
+            Self::BadToolCall => "wrote a malformed tool call",
             Self::Refused => "declined to answer",
-            Self::Runaway => "sent an answer that is too long",
+            Self::TooLong => "sent an answer that is too long",
         })
     }
 }

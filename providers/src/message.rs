@@ -1,4 +1,4 @@
-//! The neutral transcript. It is stored as it serialises here.
+//! The transcript, in a form that belongs to no provider. It is stored as these types serialise it.
 
 use serde::{Deserialize, Serialize};
 
@@ -29,7 +29,7 @@ pub struct UserMessage {
     pub text: String,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub images: Vec<Image>,
-    /// Stored in place of `images`. The caller loads them before each request.
+    /// These are stored in place of `images`. The caller loads them into `images` before each request.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub pictures: Vec<Picture>,
 }
@@ -60,7 +60,7 @@ pub struct Reply {
     pub thinking: Vec<Thought>,
 }
 
-/// A piece of a model's reasoning. It goes back to its author only, and only if it is sealed.
+/// A piece of a model's reasoning. It is sent back only to the model that wrote it, and only if it has a [`Seal`].
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Thought {
     #[serde(default, skip_serializing_if = "String::is_empty")]
@@ -69,13 +69,13 @@ pub struct Thought {
     pub seal: Option<Seal>,
 }
 
-/// The form in which an author wants a thought back.
+/// What a provider needs, such as a signature, to accept a thought back in a later request.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Seal {
     /// Chat Completions: the text, as `reasoning_content`.
     ReasoningContent,
-    /// Chat Completions: one entry of `reasoning_details`, less its text.
+    /// Chat Completions: one entry of `reasoning_details`, without its text.
     Detail(serde_json::Map<String, serde_json::Value>),
     /// Responses: a reasoning item, with the id of the item that it led to.
     Item { id: String, encrypted: String, next: String },
@@ -89,7 +89,7 @@ pub enum Seal {
 pub struct ToolCall {
     pub id: String,
     pub name: String,
-    /// As the model wrote them, so not always valid JSON.
+    /// The arguments are as the model wrote them, so they are not always valid JSON.
     pub arguments: String,
     /// What ties the call to the thinking behind it: Gemini's signature, or the id of a Responses item.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -1,4 +1,4 @@
-//! Tells when JSON that comes in pieces has ended, and looks at each byte once.
+//! Detects the end of JSON that arrives in pieces, looking at each byte only once.
 
 #[derive(Default)]
 pub(crate) struct Nesting {
@@ -10,7 +10,7 @@ pub(crate) struct Nesting {
 }
 
 impl Nesting {
-    /// `json` is all of it so far.
+    /// Whether the JSON is complete. `json` is everything that has arrived so far.
     pub fn is_closed(&mut self, json: &str) -> bool {
         for byte in json.as_bytes().get(self.scanned..).unwrap_or_default() {
             self.has_begun |= !byte.is_ascii_whitespace();

@@ -5,11 +5,11 @@ use crate::Format;
 #[derive(Debug)]
 pub struct Preset {
     pub name: &'static str,
-    /// Empty if every account has its own.
+    /// The address is empty if every account has its own.
     pub base_url: &'static str,
-    /// The first that is set holds the key.
+    /// The environment variables for the key. The first one that is set is used.
     pub key_variables: &'static [&'static str],
-    /// Runs on the user's own hardware: free, slow, and in no need of a key.
+    /// Whether it runs on the user's own hardware, and so is free, slow, and needs no key.
     pub local: bool,
     pub(crate) format: Format,
     pub(crate) quirks: Quirks,
@@ -20,17 +20,17 @@ pub(crate) struct Quirks {
     /// A header for the key, in place of the format's own.
     pub key_header: Option<&'static str>,
     pub thinking: ThinkingField,
-    /// Takes `prompt_cache_key` and `max_completion_tokens`.
+    /// The service accepts `prompt_cache_key` and `max_completion_tokens`.
     pub openai_fields: bool,
-    /// Passes `cache_control` on to Anthropic's models.
+    /// The service passes `cache_control` on to Anthropic's models.
     pub relays_cache_control: bool,
-    /// Refuses a turn with calls and no `reasoning_content`, whoever wrote it.
+    /// The service rejects a turn with calls and no `reasoning_content`, whichever model wrote it.
     pub needs_reasoning: bool,
-    /// Refuses `stream_options`, and reports usage unasked.
+    /// The service rejects `stream_options`, and reports usage without being asked.
     pub no_stream_options: bool,
-    /// Refuses a user's turn that follows another, or that follows tool results.
+    /// The service rejects a user's turn that follows another, or that follows tool results.
     pub alternating_roles: bool,
-    /// Says with each answer what it cost.
+    /// The service reports the cost of each answer.
     pub reports_cost: bool,
 }
 
@@ -75,7 +75,7 @@ const fn local(name: &'static str, base_url: &'static str, key_variables: Variab
 }
 
 impl Preset {
-    const fn speaking(self, format: Format) -> Self {
+    const fn with_format(self, format: Format) -> Self {
         Self { format, ..self }
     }
 
@@ -92,10 +92,10 @@ pub(crate) static COMPATIBLE: Preset = hosted("openai-compatible", "", &[], PLAI
 
 #[rustfmt::skip]
 pub static PRESETS: &[Preset] = &[
-    hosted("openai", "https://api.openai.com/v1", &["OPENAI_API_KEY"], OPENAI).speaking(Format::Responses),
-    hosted("anthropic", "https://api.anthropic.com/v1", &["ANTHROPIC_API_KEY"], PLAIN).speaking(Format::Anthropic),
+    hosted("openai", "https://api.openai.com/v1", &["OPENAI_API_KEY"], OPENAI).with_format(Format::Responses),
+    hosted("anthropic", "https://api.anthropic.com/v1", &["ANTHROPIC_API_KEY"], PLAIN).with_format(Format::Anthropic),
     hosted("gemini", "https://generativelanguage.googleapis.com/v1beta", &["GEMINI_API_KEY", "GOOGLE_API_KEY"], PLAIN)
-        .speaking(Format::Gemini),
+        .with_format(Format::Gemini),
     hosted("openrouter", "https://openrouter.ai/api/v1", &["OPENROUTER_API_KEY"], OPENROUTER),
     hosted("deepseek", "https://api.deepseek.com", &["DEEPSEEK_API_KEY"], DEEPSEEK),
     hosted("moonshot", "https://api.moonshot.ai/v1", &["MOONSHOT_API_KEY"], DEEPSEEK),

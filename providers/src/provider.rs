@@ -8,11 +8,11 @@ use secrecy::{ExposeSecret, SecretString};
 use tokio::sync::Semaphore;
 
 use crate::adapt::{Target, adapt, digest, tool_name};
-use crate::draft::{Draft, End};
 use crate::fault::{Fault, Kind};
-use crate::router::Known;
+use crate::partial_reply::{PartialReply, StopReason};
+use crate::router::HealthByModel;
 use crate::stream::{Deadlines, OnProgress, Reader, exchange};
-use crate::wire::{Ask, Body};
+use crate::wire::{Body, WireRequest};
 use crate::{
     Completion, Format, Preset, Price, Progress, ProviderConfig, Request, SetupError, Usage, catalog, setup, tokens,
 };
@@ -28,21 +28,21 @@ pub(crate) struct Provider {
     pub format: Format,
     pub config: ProviderConfig,
     pub base_url: Url,
-    /// On this machine or its network, and so perhaps slow, with a small window.
-    pub nearby: bool,
+    /// Whether the server is on this machine or its network, where it may be slow and have a small window.
+    pub self_hosted: bool,
     pub slots: Semaphore,
     pub deadlines: Deadlines,
-    pub known: Known,
+    pub health: HealthByModel,
     keys: Vec<SecretString>,
-    /// One set for each key, or a single one with no key.
+    /// There is one set of headers for each key, or a single set if there is no key.
     headers: Vec<HeaderMap>,
     client: Client,
 }
 
-/// What an attempt leaves out, after the model has refused it.
+/// The parts that a retry leaves out, because the model rejected them.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Without {
-    /// Its own earlier thinking.
+pub(crate) struct Omit {
+    /// The model's own earlier thinking.
     pub thoughts: bool,
     pub thinking_level: bool,
     pub images: bool,
@@ -52,7 +52,7 @@ impl Provider {
     pub fn new(name: &str, config: &ProviderConfig, http: Http) -> Result<Self, SetupError> {
         let mistake = |what: String| SetupError(format!("[providers.{name}]: {what}"));
         if name.contains('/') {
-            return Err(mistake("a provider's name cannot hold a slash".to_owned()));
+            return Err(mistake("a provider's name cannot contain a slash".to_owned()));
         }
         let prices = config.models.values().map(|model| model.price).chain([config.price]);
         if !prices.flatten().all(|price| price.is_valid()) {
@@ -64,7 +64,7 @@ impl Provider {
         let keys = setup::keys(config, preset);
         let each_key = keys.iter().map(Some).chain(keys.is_empty().then_some(None));
         let headers = each_key.map(|key| setup::headers(config, preset, format, key)).collect::<Result<_, _>>();
-        let nearby = setup::is_nearby(preset, &base_url);
+        let self_hosted = setup::is_self_hosted(preset, &base_url);
         let slots = config.max_concurrent_requests.map_or(DEFAULT_CONCURRENCY, NonZeroU32::get) as usize;
         Ok(Self {
             name: name.to_owned(),
@@ -72,17 +72,17 @@ impl Provider {
             format,
             config: config.clone(),
             base_url,
-            nearby,
+            self_hosted,
             slots: Semaphore::new(slots.min(Semaphore::MAX_PERMITS)),
-            deadlines: setup::deadlines(config, nearby),
-            known: Known::default(),
+            deadlines: setup::deadlines(config, self_hosted),
+            health: HealthByModel::default(),
             headers: headers.map_err(mistake)?,
             keys,
             client: http(config.proxy.as_deref()).map_err(mistake)?,
         })
     }
 
-    /// At its own address a hosted service is of no use without a key. A relay may need none.
+    /// A hosted service needs a key at its usual address. A relay at another address may not.
     pub fn check_key(&self) -> Result<(), SetupError> {
         match self.preset.key_variables.first() {
             Some(variable) if self.keys.is_empty() && !self.preset.local && self.config.base_url.is_none() => {
@@ -92,7 +92,7 @@ impl Provider {
         }
     }
 
-    /// At least 1.
+    /// The count is at least 1, even for a provider without a key.
     pub fn key_count(&self) -> usize {
         self.headers.len()
     }
@@ -131,45 +131,46 @@ impl Provider {
         model: Model<'_>,
         key: usize,
         request: &Request<'_>,
-        without: Without,
+        omit: Omit,
         on_progress: OnProgress<'_>,
     ) -> Result<Completion, Fault> {
         let wire = self.format.wire();
-        // Wrapped, the body cannot be kept for a replay, so it is freed once sent and a waiting request stays small.
-        let body = reqwest::Body::wrap(reqwest::Body::from(self.body(model, request, without)?));
+        // Wrapping stops reqwest from keeping the body for a replay, so a waiting request uses little memory.
+        let body = reqwest::Body::wrap(reqwest::Body::from(self.body(model, request, omit)?));
         let post = self.request(Method::POST, &wire.path(model.name), key).body(body);
-        let mut meter = Meter { provider: self, model, request, reader: Reader::new(wire), on_progress, is_owed: true };
-        let outcome = exchange(post, &mut meter.reader, self.deadlines, meter.on_progress).await;
-        meter.is_owed = outcome.as_ref().is_err_and(|fault| meter.reader.shows_work(fault));
-        outcome.map(|()| self.completion(model, request, std::mem::take(&mut meter.reader.draft)))
+        let mut guard =
+            UsageGuard { provider: self, model, request, reader: Reader::new(wire), on_progress, is_billable: true };
+        let outcome = exchange(post, &mut guard.reader, self.deadlines, guard.on_progress).await;
+        guard.is_billable = outcome.as_ref().is_err_and(|fault| guard.reader.has_started(fault));
+        outcome.map(|()| self.completion(model, request, std::mem::take(&mut guard.reader.partial)))
     }
 
-    pub fn body(&self, model: Model, request: &Request, without: Without) -> serde_json::Result<Vec<u8>> {
+    pub fn body(&self, model: Model, request: &Request, omit: Omit) -> serde_json::Result<Vec<u8>> {
         let quirks = self.preset.quirks;
         let target = Target {
             model: model.id,
-            thinking: !without.thoughts,
-            images: !without.images,
+            thinking: !omit.thoughts,
+            images: !omit.images,
             // Many open models' chat templates insist on it.
             alternating_roles: quirks.alternating_roles || self.preset.local,
         };
-        let ask = Ask {
+        let wire_request = WireRequest {
             model: model.name,
             system: Some(request.system).filter(|text| !text.trim_start().is_empty()),
             prompt: adapt(request, target),
-            thinking: request.thinking.filter(|_| !without.thinking_level),
-            keeps_thoughts: !without.thoughts,
+            thinking: request.thinking.filter(|_| !omit.thinking_level),
+            keeps_thoughts: !omit.thoughts,
             max_output_tokens: self.config.model(model.name).max_output_tokens.map(NonZeroU64::get),
             cache_key: (!request.cache_key.is_empty()).then(|| digest(request.cache_key)),
             quirks,
         };
         let mut body = Body::new(&self.config.body);
-        self.format.wire().write(&ask, &mut body)?;
+        self.format.wire().write(&wire_request, &mut body)?;
         body.finish()
     }
 
-    fn completion(&self, model: Model, request: &Request, draft: Draft) -> Completion {
-        let mut reply = draft.reply;
+    fn completion(&self, model: Model, request: &Request, partial: PartialReply) -> Completion {
+        let mut reply = partial.reply;
         reply.author = model.id.to_owned();
         for call in &mut reply.calls {
             if let Some(tool) = request.tools.iter().find(|tool| tool_name(tool.name) == call.name) {
@@ -177,21 +178,21 @@ impl Provider {
             }
         }
         let estimate =
-            || Usage { input: tokens::in_prompt(request), output: tokens::written(&reply), ..Usage::default() };
-        let usage = draft.usage.unwrap_or_else(estimate);
+            || Usage { input: tokens::in_prompt(request), output: tokens::in_output(&reply), ..Usage::default() };
+        let usage = partial.usage.unwrap_or_else(estimate);
         // The user's own price outranks the provider's bill, which outranks our table.
-        let billed = draft.cost.filter(|_| self.config.model(model.name).price.is_none());
+        let billed = partial.cost.filter(|_| self.config.model(model.name).price.is_none());
         let cost = billed.or_else(|| self.price(model.name).map(|price| price.of(&usage)));
-        Completion { reply, usage, cut_off: draft.end != Some(End::Done), cost, fallback: None }
+        Completion { reply, usage, cut_off: partial.end != Some(StopReason::Done), cost, fallback: None }
     }
 
-    /// A sentence for the chat: what happened and what to do, with no secret in it.
+    /// Returns a sentence for the chat that says what happened and what to do. It contains no secret.
     pub fn explain(&self, subject: &str, fault: &Fault) -> String {
         let advice = self.advice(fault).map(|advice| format!(" {advice}.")).unwrap_or_default();
         format!("{subject} {}.{advice}", self.describe(fault))
     }
 
-    /// What happened, to follow its subject.
+    /// Says what happened, in words that follow a subject such as the model's name.
     pub fn describe(&self, fault: &Fault) -> String {
         let mut secrets: Vec<_> = self.secrets().collect();
         // Longest first, in case one key is the start of another.
@@ -205,7 +206,7 @@ impl Provider {
         format!("{}{detail}", fault.kind)
     }
 
-    /// For the faults that only the owner can mend.
+    /// Says what to do about a fault that only the owner can fix.
     pub fn advice(&self, fault: &Fault) -> Option<String> {
         let table = format!("[providers.{}]", self.name);
         Some(match fault.kind {
@@ -220,33 +221,33 @@ impl Provider {
     }
 }
 
-/// Reports what an attempt has used if it ends in no completion, as when its future is dropped.
-struct Meter<'a> {
+/// Reports an attempt's usage if it ends without a completion, for example when its future is dropped.
+struct UsageGuard<'a> {
     provider: &'a Provider,
     model: Model<'a>,
     request: &'a Request<'a>,
     reader: Reader,
     on_progress: OnProgress<'a>,
-    is_owed: bool,
+    is_billable: bool,
 }
 
-impl Drop for Meter<'_> {
+impl Drop for UsageGuard<'_> {
     fn drop(&mut self) {
-        if self.is_owed {
-            let mut draft = std::mem::take(&mut self.reader.draft);
+        if self.is_billable {
+            let mut partial = std::mem::take(&mut self.reader.partial);
             // Some formats count the input at the start, and the output only at the end.
-            if let Some(usage) = &mut draft.usage {
-                usage.output = usage.output.max(tokens::written(&draft.reply));
+            if let Some(usage) = &mut partial.usage {
+                usage.output = usage.output.max(tokens::in_output(&partial.reply));
             }
-            (self.on_progress)(Progress::Unfinished(&self.provider.completion(self.model, self.request, draft)));
+            (self.on_progress)(Progress::Unfinished(&self.provider.completion(self.model, self.request, partial)));
         }
     }
 }
 
 #[derive(Clone, Copy)]
 pub(crate) struct Model<'a> {
-    /// As `provider/model`.
+    /// The full name, as `provider/model`.
     pub id: &'a str,
-    /// As the provider knows it.
+    /// The name that the provider knows it by.
     pub name: &'a str,
 }

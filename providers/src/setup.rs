@@ -1,4 +1,4 @@
-//! What a provider's table comes to: its preset, address, keys, headers and deadlines.
+//! Works out a provider's preset, address, keys, headers and deadlines from its table in the config.
 
 use std::net::IpAddr;
 use std::num::NonZeroU32;
@@ -12,12 +12,12 @@ use crate::presets::COMPATIBLE;
 use crate::stream::Deadlines;
 use crate::{Format, PRESETS, Preset, ProviderConfig};
 
-/// Seconds to the first token, and between later ones. A model nearby may have to load, and may read on a CPU.
+/// The seconds allowed before the first token, and between later ones. A self-hosted model may be slow to load and run.
 const HOSTED_DEADLINES: (u32, u32) = (180, 60);
-const NEARBY_DEADLINES: (u32, u32) = (900, 180);
-/// A whole answer may take this long, or so many times the wait for its first token if that is longer.
+const SELF_HOSTED_DEADLINES: (u32, u32) = (900, 180);
+/// A whole answer may take this long, or a multiple of the first-token deadline if that is longer.
 const WHOLE_ANSWER: Duration = Duration::from_secs(3600);
-const FIRST_TOKENS_IN_AN_ANSWER: u32 = 20;
+const WHOLE_ANSWER_FACTOR: u32 = 20;
 
 pub(crate) fn preset(name: &str, config: &ProviderConfig) -> Result<&'static Preset, String> {
     let kind = config.kind.as_deref().unwrap_or(name);
@@ -45,7 +45,7 @@ pub(crate) fn base_url(config: &ProviderConfig, preset: &Preset, format: Format)
     Ok(url)
 }
 
-pub(crate) fn is_nearby(preset: &Preset, base_url: &Url) -> bool {
+pub(crate) fn is_self_hosted(preset: &Preset, base_url: &Url) -> bool {
     preset.local || (preset.name == COMPATIBLE.name && is_private(base_url))
 }
 
@@ -75,7 +75,7 @@ pub(crate) fn headers(
 ) -> Result<HeaderMap, String> {
     let sensitive = |setting: &str, text: &str| {
         let value = HeaderValue::from_str(text.trim()).ok().filter(|_| text.is_ascii());
-        let mut value = value.ok_or_else(|| format!("{setting} holds a line break or a character outside ASCII"))?;
+        let mut value = value.ok_or_else(|| format!("{setting} contains a line break or a character outside ASCII"))?;
         value.set_sensitive(true);
         Ok::<_, String>(value)
     };
@@ -92,15 +92,15 @@ pub(crate) fn headers(
         };
     }
     for (name, value) in &config.headers {
-        let header = HeaderName::try_from(name).map_err(|_| format!("\"{name}\" cannot be a header's name"))?;
+        let header = HeaderName::try_from(name).map_err(|_| format!("\"{name}\" is not a valid header name"))?;
         headers.insert(header, sensitive(&format!("the header {name}"), value.expose_secret())?);
     }
     Ok(headers)
 }
 
-pub(crate) fn deadlines(config: &ProviderConfig, nearby: bool) -> Deadlines {
+pub(crate) fn deadlines(config: &ProviderConfig, self_hosted: bool) -> Deadlines {
     let seconds = |set: Option<NonZeroU32>, default| Duration::from_secs(set.map_or(default, NonZeroU32::get).into());
-    let (first_token, stall) = if nearby { NEARBY_DEADLINES } else { HOSTED_DEADLINES };
+    let (first_token, stall) = if self_hosted { SELF_HOSTED_DEADLINES } else { HOSTED_DEADLINES };
     let (first_token, stall) = (seconds(config.first_token_seconds, first_token), seconds(config.stall_seconds, stall));
-    Deadlines { first_token, stall, whole: WHOLE_ANSWER.max(first_token * FIRST_TOKENS_IN_AN_ANSWER) }
+    Deadlines { first_token, stall, whole: WHOLE_ANSWER.max(first_token * WHOLE_ANSWER_FACTOR) }
 }

@@ -8,35 +8,35 @@ use sse_core::{SseDecoder, SseEvent};
 use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::Progress;
-use crate::draft::Draft;
 use crate::fault::{Fault, Kind};
+use crate::partial_reply::PartialReply;
 use crate::wire::Wire;
 
-/// Of a reply, or of one event. The longest outputs of today's models are under 1 MiB.
+/// This bounds a reply, and also one event. The longest outputs of today's models are under 1 MiB.
 pub(crate) const MAX_REPLY_BYTES: usize = 8 << 20;
-/// Of one event. Parsed, a value takes many times the two bytes that it can be sent in.
+/// This bounds one event, because a parsed value takes many times the two bytes that it can be sent in.
 pub(crate) const MAX_EVENT_VALUES: usize = 100_000;
-/// An object takes the memory of so many other values.
+/// An object takes as much memory as this many other values.
 const VALUES_PER_OBJECT: usize = 5;
 const MAX_EVENT_BYTES: NonZeroUsize = NonZeroUsize::new(MAX_REPLY_BYTES).expect("it is not zero");
 const MAX_ERROR_BYTES: usize = 64 << 10;
 /// How long we wait for an error's text, or for the usage that follows a finished answer.
-const TRAILER: Duration = Duration::from_secs(5);
+const TRAILER_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long we wait for the response to end after its last event. A connection is reused only if it does.
-const DRAIN: Duration = Duration::from_millis(100);
+const DRAIN_TIMEOUT: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Deadlines {
     /// The silence allowed before the answer begins, and so during thinking too.
     pub first_token: Duration,
     pub stall: Duration,
-    /// From the request to the answer's end, which a model that trickles would never reach.
+    /// The time allowed for the whole answer, which stops a model that trickles for ever.
     pub whole: Duration,
 }
 
 pub(crate) type OnProgress<'a> = &'a mut (dyn FnMut(Progress<'_>) + Send);
 
-/// Text that was shown is taken back if the reply fails.
+/// Sends the request and reads the reply. If the reply fails, any text that was shown is taken back.
 pub(crate) async fn exchange(
     request: RequestBuilder,
     reader: &mut Reader,
@@ -61,7 +61,7 @@ pub(crate) async fn send(request: RequestBuilder) -> Result<Response, Fault> {
     if response.status().is_success() {
         return Ok(response);
     }
-    let text = match timeout(TRAILER, collect(&mut response, MAX_ERROR_BYTES)).await {
+    let text = match timeout(TRAILER_TIMEOUT, collect(&mut response, MAX_ERROR_BYTES)).await {
         Ok(Ok(body)) => String::from_utf8_lossy(&body).into_owned(),
         Ok(Err(_)) | Err(_) => "the error's text could not be read".to_owned(),
     };
@@ -91,7 +91,7 @@ async fn read(
         let bytes = match timeout_at(end.min(progressed + allowed), response.chunk()).await {
             Ok(Ok(Some(bytes))) => bytes,
             Ok(Ok(None)) => return reader.finish(),
-            Ok(Err(_)) | Err(_) if reader.draft.end.is_some() => return reader.draft.finish(),
+            Ok(Err(_)) | Err(_) if reader.partial.end.is_some() => return reader.partial.finish(),
             Ok(Err(error)) => return Err(Fault::from_network(error, Kind::Broken)),
             Err(_) if end < progressed + allowed => return Err(overdue(deadlines.whole)),
             Err(_) => return Err(silence(allowed)),
@@ -101,10 +101,10 @@ async fn read(
         reader.show(on_progress);
         // Only the model's own output moves the deadline: a server can send pings for ever.
         if reader.progress() != before {
-            allowed = match &reader.draft {
-                draft if draft.closed => DRAIN,
-                draft if draft.end.is_some() => TRAILER.min(deadlines.stall),
-                draft if draft.is_answering() => deadlines.stall,
+            allowed = match &reader.partial {
+                partial if partial.closed => DRAIN_TIMEOUT,
+                partial if partial.end.is_some() => TRAILER_TIMEOUT.min(deadlines.stall),
+                partial if partial.is_answering() => deadlines.stall,
                 _ => deadlines.first_token,
             };
             progressed = Instant::now();
@@ -117,11 +117,11 @@ fn silence(allowed: Duration) -> Fault {
 }
 
 fn overdue(allowed: Duration) -> Fault {
-    Fault::new(Kind::Runaway, format!("still unfinished after {} min", allowed.as_secs() / 60))
+    Fault::new(Kind::TooLong, format!("still unfinished after {} min", allowed.as_secs() / 60))
 }
 
 fn too_large(limit: usize) -> Fault {
-    Fault::new(Kind::Runaway, format!("more than {} KiB", limit >> 10))
+    Fault::new(Kind::TooLong, format!("more than {} KiB", limit >> 10))
 }
 
 /// Refuses JSON whose tree would be too large, without building it.
@@ -137,20 +137,20 @@ fn bounded(json: &str) -> Result<&str, Fault> {
         }
     }
     if values > MAX_EVENT_VALUES {
-        return Err(Fault::new(Kind::Runaway, format!("more than {MAX_EVENT_VALUES} values in one event")));
+        return Err(Fault::new(Kind::TooLong, format!("more than {MAX_EVENT_VALUES} values in one event")));
     }
     Ok(json)
 }
 
-/// Turns a response's bytes, however they are cut, into a draft.
+/// Turns a response's bytes into a reply, however they are split into chunks.
 pub(crate) struct Reader {
     wire: &'static dyn Wire,
     framing: Framing,
-    pub draft: Draft,
+    pub partial: PartialReply,
     shown: usize,
 }
 
-/// Told by the first byte that counts, because servers mislabel their responses.
+/// The framing is detected from the first visible byte, because servers mislabel their responses.
 enum Framing {
     Unknown,
     /// The count is of the bytes since the last event. It stops an endless line, which the decoder would skip for ever.
@@ -160,11 +160,11 @@ enum Framing {
 
 impl Reader {
     pub fn new(wire: &'static dyn Wire) -> Self {
-        Self { wire, framing: Framing::Unknown, draft: Draft::default(), shown: 0 }
+        Self { wire, framing: Framing::Unknown, partial: PartialReply::default(), shown: 0 }
     }
 
     pub fn feed(&mut self, mut bytes: &[u8]) -> Result<(), Fault> {
-        let Self { wire, draft, .. } = self;
+        let Self { wire, partial, .. } = self;
         let held = match &mut self.framing {
             Framing::Unknown => {
                 // This skips white space and a byte order mark.
@@ -182,9 +182,9 @@ impl Reader {
                     *unfinished = bytes.len();
                     if let SseEvent::Message(event) = event.map_err(|_| too_large(MAX_REPLY_BYTES))?
                         && !event.data.trim_ascii().is_empty()
-                        && !draft.closed
+                        && !partial.closed
                     {
-                        wire.read_event(bounded(event.data.trim_ascii())?, draft)?;
+                        wire.read_event(bounded(event.data.trim_ascii())?, partial)?;
                     }
                 }
                 *unfinished
@@ -194,33 +194,36 @@ impl Reader {
                 body.len()
             }
         };
-        if held.max(draft.size()) > MAX_REPLY_BYTES { Err(too_large(MAX_REPLY_BYTES)) } else { Ok(()) }
+        if held.max(partial.size()) > MAX_REPLY_BYTES { Err(too_large(MAX_REPLY_BYTES)) } else { Ok(()) }
     }
 
     pub fn finish(&mut self) -> Result<(), Fault> {
         match &self.framing {
-            Framing::Whole(body) => self.wire.read_whole(bounded(&String::from_utf8_lossy(body))?, &mut self.draft)?,
+            Framing::Whole(body) => {
+                self.wire.read_whole(bounded(&String::from_utf8_lossy(body))?, &mut self.partial)?
+            }
             // Some servers leave out the blank line after their last event. Half an event does not parse.
             _ => match self.feed(b"\n\n") {
-                Err(fault) if self.draft.end.is_none() => return Err(fault),
+                Err(fault) if self.partial.end.is_none() => return Err(fault),
                 Ok(()) | Err(_) => {}
             },
         }
-        self.draft.finish()
+        self.partial.finish()
     }
 
-    /// Whether the model had set to work before `fault`. It may think, or write a call, without a byte of it arriving.
-    pub fn shows_work(&self, fault: &Fault) -> bool {
+    /// Whether the model had started before `fault`. It may think, or write a call, without a byte of that arriving.
+    pub fn has_started(&self, fault: &Fault) -> bool {
         let has_begun = !matches!(self.framing, Framing::Unknown);
-        self.draft.size() > 0 || (has_begun && matches!(fault.kind, Kind::Stalled | Kind::Garbled | Kind::Refused))
+        self.partial.size() > 0
+            || (has_begun && matches!(fault.kind, Kind::Stalled | Kind::BadToolCall | Kind::Refused))
     }
 
     fn progress(&self) -> (usize, bool, bool) {
-        (self.draft.size(), self.draft.end.is_some(), self.draft.closed)
+        (self.partial.size(), self.partial.end.is_some(), self.partial.closed)
     }
 
     fn show(&mut self, on_progress: OnProgress) {
-        let text = &self.draft.reply.text;
+        let text = &self.partial.reply.text;
         if text.len() > self.shown {
             on_progress(Progress::Text(&text[self.shown..]));
             self.shown = text.len();

@@ -17,19 +17,17 @@ pub(crate) fn in_prompt(request: &Request) -> u64 {
     });
     let messages = request.messages.iter().map(|message| match message {
         Message::User(user) => estimate_tokens(&user.text) + PER_IMAGE * user.images.len() as u64,
-        Message::Assistant(reply) => in_reply(reply),
+        Message::Assistant(reply) => without_thinking(reply),
         Message::Result(result) => estimate_tokens(&result.text) + PER_IMAGE * result.images.len() as u64,
     });
     estimate_tokens(request.system) + tools.chain(messages).map(|tokens| tokens + PER_MESSAGE).sum::<u64>()
 }
 
-/// Thinking included.
-pub(crate) fn written(reply: &Reply) -> u64 {
-    in_reply(reply) + reply.thinking.iter().map(|thought| estimate_tokens(&thought.text)).sum::<u64>()
+pub(crate) fn in_output(reply: &Reply) -> u64 {
+    without_thinking(reply) + reply.thinking.iter().map(|thought| estimate_tokens(&thought.text)).sum::<u64>()
 }
 
-/// Thinking aside.
-fn in_reply(reply: &Reply) -> u64 {
+fn without_thinking(reply: &Reply) -> u64 {
     let calls = reply.calls.iter().map(|call| estimate_tokens(&call.name) + estimate_tokens(&call.arguments));
     estimate_tokens(&reply.text) + calls.sum::<u64>()
 }

@@ -1,11 +1,11 @@
 //! Chooses a model and a key for each request, and moves on when one fails.
 //!
-//! The router never waits for a provider to mend. It tries whatever is ready, then whatever is resting, and if nothing
-//! answers it tells the caller whether waiting can help.
+//! The router never waits for a provider to recover. It tries the routes that are ready, and then those that are
+//! cooling down. If none answers, it tells the caller whether waiting can help.
 
+mod diagnose;
 mod health;
-mod senses;
-mod trial;
+mod media;
 
 use std::collections::{BTreeMap, HashMap};
 use std::num::NonZeroU64;
@@ -14,23 +14,22 @@ use std::sync::{Arc, Mutex, PoisonError};
 use secrecy::SecretString;
 use tokio::time::Instant;
 
-use self::health::{Health, Trouble};
-pub use self::trial::Diagnosis;
+pub use self::diagnose::Diagnosis;
+use self::health::{Health, RouteError};
 use crate::fault::{Fault, Kind};
-use crate::provider::{Http, Model, Provider, Without};
+use crate::provider::{Http, Model, Omit, Provider};
 use crate::stream::OnProgress;
 use crate::{Completion, Failure, Message, ModelInfo, Price, ProviderConfig, Request, SetupError, catalog, tokens};
 
-/// People can name any model, so the record of them has a bound. On reaching it, it starts afresh.
+/// People can name any model, so the health records have a bound. On reaching it, they are cleared.
 const MAX_MODELS_KNOWN: usize = 1024;
 
 pub struct Router {
     providers: Vec<Arc<Provider>>,
 }
 
-/// What has been learnt of one provider's models.
 #[derive(Default)]
-pub(crate) struct Known(Mutex<HashMap<String, Health>>);
+pub(crate) struct HealthByModel(Mutex<HashMap<String, Health>>);
 
 /// One model with one of its provider's keys.
 #[derive(Clone, Copy)]
@@ -40,11 +39,11 @@ struct Route<'a> {
     key: usize,
 }
 
-/// A route, and what has come of it for the request at hand.
+/// A route, and how it has fared for the current request.
 struct Candidate<'a> {
     route: Route<'a>,
-    is_spent: bool,
-    trouble: Option<Trouble>,
+    has_failed: bool,
+    error: Option<RouteError>,
 }
 
 impl Router {
@@ -54,7 +53,7 @@ impl Router {
         Ok(Self { providers: providers.collect::<Result<_, _>>()? })
     }
 
-    /// Shares with `former` the providers that `is_unchanged` names: their health, their windows and their slots.
+    /// Reuses the providers of `former` that are unchanged, so that their health, windows and slots survive a reload.
     pub fn take_over(&mut self, former: &Self, is_unchanged: impl Fn(&str) -> bool) {
         for provider in self.providers.iter_mut().filter(|provider| is_unchanged(&provider.name)) {
             if let Some(same) = former.providers.iter().find(|it| it.name == provider.name) {
@@ -68,7 +67,7 @@ impl Router {
         self.providers.iter().flat_map(|provider| provider.secrets()).collect()
     }
 
-    /// Whether `model` reads `provider/model`, and its provider is configured and has a key.
+    /// Checks that `model` has the form `provider/model`, and that its provider is configured and has a key.
     pub fn check(&self, model: &str) -> Result<(), SetupError> {
         self.route(model).map(drop)
     }
@@ -79,20 +78,20 @@ impl Router {
         route.map_or_else(|| catalog::window(""), |route| self.window_of(&route))
     }
 
-    /// Whether that window is a guess, which a nearby server is yet to correct.
+    /// Whether that window is a guess, which a self-hosted server has yet to correct.
     pub fn window_is_assumed(&self, models: &[String]) -> bool {
         let is_unknown = |route: &Route| self.with_health(route, |health| health.window.is_none());
         let is_unset = |route: &Route| route.provider.config.model(route.model.name).window.is_none();
-        self.first_ready(models).is_some_and(|route| route.provider.nearby && is_unknown(&route) && is_unset(&route))
+        self.first_ready(models).is_some_and(|it| it.provider.self_hosted && is_unknown(&it) && is_unset(&it))
     }
 
-    /// Asks a nearby server for its window, if it is time to, so that even the first prompt is made to fit.
+    /// Asks a self-hosted server for its window, when that is due, so that even the first prompt fits.
     pub async fn learn_window(&self, models: &[String]) {
         if let Some(route) = self.first_ready(models)
-            && let Err(fault) = self.survey(route).await
+            && let Err(fault) = self.refresh_window(route).await
         {
-            // The request meets the same trouble, and reacts to it.
-            tracing::debug!(model = route.model.id, "no window was learnt: the model {}", fault.kind);
+            // The request itself will hit the same fault, and handles it.
+            tracing::debug!(model = route.model.id, "cannot read the context window: the model {}", fault.kind);
         }
     }
 
@@ -101,7 +100,7 @@ impl Router {
         routes.find(|route| self.with_health(route, |health| health.is_ready(Instant::now())))
     }
 
-    fn leads(&self, route: &Route, models: &[String]) -> bool {
+    fn is_first_ready(&self, route: &Route, models: &[String]) -> bool {
         self.first_ready(models).is_none_or(|first| first.model.id == route.model.id)
     }
 
@@ -110,7 +109,7 @@ impl Router {
         self.route(model).ok().and_then(|route| route.provider.price(route.model.name))
     }
 
-    /// Whether its calls cost money, and their cost will be known.
+    /// Whether calls to the model cost money, and their cost will be known.
     pub fn is_metered(&self, model: &str) -> bool {
         let bills = || self.route(model).is_ok_and(|route| route.provider.preset.quirks.reports_cost);
         self.price(model).map_or_else(bills, |price| price != Price::default())
@@ -130,10 +129,7 @@ impl Router {
             match provider.list_models(key).await {
                 Ok(models) => return Ok(models),
                 Err(fault) if fault.kind.is_about_the_key() && key + 1 < provider.key_count() => key += 1,
-                Err(fault) => {
-                    let now = Instant::now();
-                    return Err(verdict(&[&Trouble::new(&fault, provider.explain(&provider.name, &fault), now)], now));
-                }
+                Err(fault) => return Err(to_failure(&[&RouteError::new(provider, &provider.name, &fault)])),
             }
         }
     }
@@ -143,48 +139,48 @@ impl Router {
         let mut candidates = self.candidates(request.models)?;
         for last_resort in [false, true] {
             for at in 0..candidates.len() {
-                let Candidate { route, is_spent: false, .. } = candidates[at] else { continue };
+                let Candidate { route, has_failed: false, .. } = candidates[at] else { continue };
                 let now = Instant::now();
-                if let Err(trouble) = self.with_health(&route, |health| health.admit(route.key, last_resort, now)) {
-                    candidates[at].trouble = Some(trouble);
+                if let Err(error) = self.with_health(&route, |health| health.admit(route.key, last_resort, now)) {
+                    candidates[at].error = Some(error);
                     continue;
                 }
                 let Ok(_slot) = route.provider.slots.try_acquire() else {
                     return Err(Failure::Busy { provider: route.provider.name.clone() });
                 };
-                let trouble = match self.ask(route, &request, on_progress).await {
+                let error = match self.try_route(route, &request, on_progress).await {
                     Ok(completion) => {
                         let first = candidates.first().filter(|first| first.route.model.id != route.model.id);
-                        let fallback = first.and_then(|first| first.trouble.clone()).map(|trouble| trouble.why);
+                        let fallback = first.and_then(|first| first.error.clone()).map(|error| error.why);
                         return Ok(Completion { fallback, ..completion });
                     }
-                    // The caller fits its prompt to the first ready model, so only that one's overflow is worth history.
-                    Err(trouble) if trouble.kind == Kind::Overflow && self.leads(&route, request.models) => {
-                        return Err(Failure::Overflow(trouble.why));
+                    // The caller fits its prompt to the first ready model, so it cuts history only for that one.
+                    Err(error) if error.kind == Kind::Overflow && self.is_first_ready(&route, request.models) => {
+                        return Err(Failure::Overflow(error.why));
                     }
-                    Err(trouble) => trouble,
+                    Err(error) => error,
                 };
                 let shares_it = |other: &Route| {
-                    other.model.id == route.model.id && (other.key == route.key || !trouble.kind.is_about_the_key())
+                    other.model.id == route.model.id && (other.key == route.key || !error.kind.is_about_the_key())
                 };
                 for candidate in candidates.iter_mut().filter(|candidate| shares_it(&candidate.route)) {
-                    (candidate.is_spent, candidate.trouble) = (true, Some(trouble.clone()));
+                    (candidate.has_failed, candidate.error) = (true, Some(error.clone()));
                 }
             }
         }
-        let troubles: Vec<_> = candidates.iter().filter_map(|candidate| candidate.trouble.as_ref()).collect();
-        Err(verdict(&troubles, Instant::now()))
+        let errors: Vec<_> = candidates.iter().filter_map(|candidate| candidate.error.as_ref()).collect();
+        Err(to_failure(&errors))
     }
 
-    /// Asks by one route, and remembers how it went.
-    async fn ask(
+    /// Sends the request by one route, and records the outcome in the model's health.
+    async fn try_route(
         &self,
         route: Route<'_>,
         request: &Request<'_>,
         on_progress: OnProgress<'_>,
-    ) -> Result<Completion, Trouble> {
+    ) -> Result<Completion, RouteError> {
         let outcome = match self.check_fit(route, request).await {
-            Ok(()) => persist(route, request, on_progress).await,
+            Ok(()) => try_and_retry(route, request, on_progress).await,
             Err(fault) => Err(fault),
         };
         let now = Instant::now();
@@ -197,21 +193,21 @@ impl Router {
         };
         // The server's words may quote the prompt, so they stay out of the log.
         tracing::warn!(model = route.model.id, key = route.key + 1, "the model {}", fault.kind);
-        let trouble = Trouble::new(&fault, route.provider.explain(route.model.id, &fault), now);
+        let error = RouteError::new(route.provider, route.model.id, &fault);
         let named_window = fault.window().filter(|_| fault.kind == Kind::Overflow);
         self.with_health(&route, |health| {
             health.window = named_window.or(health.window);
-            health.failed(route.key, &trouble, now);
+            health.failed(route.key, &error, now);
         });
-        Err(trouble)
+        Err(error)
     }
 
-    /// A nearby server may cut a long prompt short without a word, so we learn its window and refuse for it.
+    /// A self-hosted server may silently truncate a long prompt, so we check the prompt against its window ourselves.
     async fn check_fit(&self, route: Route<'_>, request: &Request<'_>) -> Result<(), Fault> {
-        if !route.provider.nearby {
+        if !route.provider.self_hosted {
             return Ok(());
         }
-        self.survey(route).await?;
+        self.refresh_window(route).await?;
         let Some(window) = self.with_health(&route, |health| health.window) else { return Ok(()) };
         let prompt = tokens::in_prompt(request);
         // The last eighth is for the answer, and for the error of the estimate.
@@ -221,17 +217,17 @@ impl Router {
         Ok(())
     }
 
-    async fn survey(&self, route: Route<'_>) -> Result<(), Fault> {
-        if route.provider.nearby && self.with_health(&route, |health| health.needs_survey(Instant::now())) {
+    async fn refresh_window(&self, route: Route<'_>) -> Result<(), Fault> {
+        if route.provider.self_hosted && self.with_health(&route, |health| health.is_window_stale(Instant::now())) {
             // Boxed, because it is rare and would double the size of every waiting request.
             let window = match Box::pin(route.provider.loaded_window(route.model.name, route.key)).await {
                 Ok(window) => window,
                 Err(fault) if fault.kind == Kind::Unreachable => return Err(fault),
-                Err(fault) if fault.kind.mends_by_waiting() && route.provider.preset.local => return Err(fault),
+                Err(fault) if fault.kind.is_transient() && route.provider.preset.local => return Err(fault),
                 // Not every server can say. If it is in real trouble, the request will find out.
                 Err(_) => None,
             };
-            self.with_health(&route, |health| health.surveyed(window, Instant::now()));
+            self.with_health(&route, |health| health.window_checked(window, Instant::now()));
         }
         Ok(())
     }
@@ -250,7 +246,7 @@ impl Router {
         for model in models {
             let route = self.route(model)?;
             let routes = (0..route.provider.key_count()).map(|key| Route { key, ..route });
-            candidates.extend(routes.map(|route| Candidate { route, is_spent: false, trouble: None }));
+            candidates.extend(routes.map(|route| Candidate { route, has_failed: false, error: None }));
         }
         Ok(candidates)
     }
@@ -277,7 +273,7 @@ impl Router {
     }
 
     fn with_health<T>(&self, route: &Route, work: impl FnOnce(&mut Health) -> T) -> T {
-        let mut known = route.provider.known.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut known = route.provider.health.0.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(health) = known.get_mut(route.model.id) {
             return work(health);
         }
@@ -288,26 +284,30 @@ impl Router {
     }
 }
 
-/// Tries one route again at once where that can help: less what the model refused, or after a fluke.
-async fn persist(route: Route<'_>, request: &Request<'_>, on_progress: OnProgress<'_>) -> Result<Completion, Fault> {
-    let mut without = Without::default();
-    let mut had_fluke = false;
+/// Retries a route at once where that can help: without the part that the model rejected, or after a one-off glitch.
+async fn try_and_retry(
+    route: Route<'_>,
+    request: &Request<'_>,
+    on_progress: OnProgress<'_>,
+) -> Result<Completion, Fault> {
+    let mut omit = Omit::default();
+    let mut has_retried = false;
     loop {
-        let fault = match route.provider.attempt(route.model, route.key, request, without, on_progress).await {
+        let fault = match route.provider.attempt(route.model, route.key, request, omit, on_progress).await {
             Ok(completion) => return Ok(completion),
             Err(fault) => fault,
         };
         let is_about_thinking = fault.mentions(&["think", "reasoning", "effort"]);
         let is_about_a_seal = fault.mentions(&["signature", "encrypted", "block", "item", "_content"]);
-        let has_level = request.thinking.is_some() && !without.thinking_level;
+        let has_level = request.thinking.is_some() && !omit.thinking_level;
         let remedy = match fault.kind {
-            Kind::Dropped | Kind::Garbled => &mut had_fluke,
-            Kind::Rejected if is_about_thinking && has_level && (!is_about_a_seal || without.thoughts) => {
-                &mut without.thinking_level
+            Kind::Dropped | Kind::BadToolCall => &mut has_retried,
+            Kind::Rejected if is_about_thinking && has_level && (!is_about_a_seal || omit.thoughts) => {
+                &mut omit.thinking_level
             }
-            Kind::Rejected if is_about_thinking || fault.mentions(&["signature", "encrypted"]) => &mut without.thoughts,
-            // Models word their blindness in too many ways to list.
-            Kind::Rejected | Kind::NotFound if request.messages.iter().any(has_images) => &mut without.images,
+            Kind::Rejected if is_about_thinking || fault.mentions(&["signature", "encrypted"]) => &mut omit.thoughts,
+            // Models say that they take no images in too many ways to list.
+            Kind::Rejected | Kind::NotFound if request.messages.iter().any(has_images) => &mut omit.images,
             _ => return Err(fault),
         };
         if std::mem::replace(remedy, true) {
@@ -324,13 +324,14 @@ fn has_images(message: &Message) -> bool {
     }
 }
 
-/// Waiting is worth it if it may mend any one route, and need last only until the first is free.
-fn verdict(troubles: &[&Trouble], now: Instant) -> Failure {
-    let mut reasons: Vec<_> = troubles.iter().map(|trouble| trouble.why.as_str()).collect();
+/// Combines the routes' errors. Waiting helps if any one of them is transient, and only until the first route is free.
+fn to_failure(errors: &[&RouteError]) -> Failure {
+    let mut reasons: Vec<_> = errors.iter().map(|error| error.why.as_str()).collect();
     reasons.dedup();
     let why = reasons.join(" ");
-    let passing = troubles.iter().filter(|trouble| trouble.kind.mends_by_waiting());
-    match passing.map(|trouble| trouble.wait(now)).min() {
+    let now = Instant::now();
+    let transient = errors.iter().filter(|error| error.kind.is_transient());
+    match transient.map(|error| error.wait(now)).min() {
         Some(retry_after) => Failure::Unavailable { why, retry_after },
         None => Failure::Permanent(why),
     }

@@ -21,7 +21,7 @@ fn each_error_gets_its_kind() {
         (429, r#"{"error":{"details":[{"violations":[{"quotaId":"RequestsPerMinute"}]}]}}"#, RateLimited),
         (400, r#"{"error":{"message":"Your credit balance is too low"}}"#, OutOfQuota),
         (400, r#"{"error":{"details":[{"reason":"API_KEY_INVALID"}]}}"#, BadKey),
-        (400, r#"{"error":{"code":"tool_use_failed","failed_generation":"prompt is too long"}}"#, Garbled),
+        (400, r#"{"error":{"code":"tool_use_failed","failed_generation":"prompt is too long"}}"#, BadToolCall),
         (400, r#"{"error":{"message":"Model Not Exist"}}"#, NotFound),
         (422, r#"{"detail":"Extra inputs are not permitted"}"#, Rejected),
         (529, r#"{"type":"error","error":{"type":"overloaded_error"}}"#, Overloaded),

@@ -11,7 +11,7 @@ use super::streams::{framed, gist, read_in_pieces};
 use crate::Format::{self, Anthropic, ChatCompletions, Gemini, Responses};
 use crate::adapt::{Target, adapt};
 use crate::fault::Fault;
-use crate::provider::{Model, Without};
+use crate::provider::{Model, Omit};
 use crate::{Message, Reply, Request, ToolSpec};
 
 /// A format's preset, its stream, and its answer when it does not stream.
@@ -65,7 +65,7 @@ fn fuzz_the_bytes_of_a_response_mean_the_same_however_they_are_cut() {
     for (format, _, events, whole) in SAMPLES {
         let stream = framed(events);
         fuzzer::bytes(&[stream.as_bytes(), stream.replace('\n', "\r\n").as_bytes(), whole.as_bytes()], |response| {
-            let read = |size: usize| read_in_pieces(format, response, || size).map(|draft| (gist(&draft), draft.usage));
+            let read = |size: usize| read_in_pieces(format, response, || size).map(|got| (gist(&got), got.usage));
             let at_once = read(usize::MAX);
             assert_eq!(read(7), at_once);
             at_once.is_ok()
@@ -86,13 +86,13 @@ fn fuzz_whatever_reply_is_read_can_be_stored_and_sent_back() {
                 Some(events) => events.iter().map(|event| format!("data: {event}\n\n")).collect(),
                 None => input["whole"].to_string(),
             };
-            let Ok(draft) = read_in_pieces(format, response.as_bytes(), || usize::MAX) else { return false };
+            let Ok(got) = read_in_pieces(format, response.as_bytes(), || usize::MAX) else { return false };
             let mut ids = HashSet::new();
-            assert!(draft.reply.calls.iter().all(|call| !call.id.is_empty() && ids.insert(&call.id)));
-            let messages = [Message::Assistant(Reply { author: "own/m".into(), ..draft.reply })];
+            assert!(got.reply.calls.iter().all(|call| !call.id.is_empty() && ids.insert(&call.id)));
+            let messages = [Message::Assistant(Reply { author: "own/m".into(), ..got.reply })];
             assert_eq!(serde_json::from_value::<Message>(json!(messages[0])).unwrap(), messages[0]);
             let request = Request { messages: &messages, ..Request::default() };
-            let body = provider.body(Model { id: "own/m", name: "m" }, &request, Without::default()).unwrap();
+            let body = provider.body(Model { id: "own/m", name: "m" }, &request, Omit::default()).unwrap();
             serde_json::from_slice::<serde::de::IgnoredAny>(&body).unwrap();
             true
         });

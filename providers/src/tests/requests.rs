@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{outside_data, provider};
 use crate::adapt::{Target, Turn, adapt};
-use crate::provider::{Model, Provider, Without};
+use crate::provider::{Model, Omit, Provider};
 use crate::{Image, Message, Reply, Request, Seal, Thinking, Thought, ToolCall, ToolResult, ToolSpec, UserMessage};
 
 const OWN: &str = "own/model";
@@ -45,7 +45,7 @@ fn messy_transcript(seed: u64) -> Vec<Message> {
 fn body(provider: &Provider, name: &str, messages: &[Message], thinking: Option<Thinking>) -> Value {
     let tools = [ToolSpec { name: "look", description: "Looks.", parameters: &json!({}) }];
     let request = Request { system: "Be brief.", tools: &tools, messages, cache_key: "chat", thinking, models: &[] };
-    serde_json::from_slice(&provider.body(Model { id: OWN, name }, &request, Without::default()).unwrap()).unwrap()
+    serde_json::from_slice(&provider.body(Model { id: OWN, name }, &request, Omit::default()).unwrap()).unwrap()
 }
 
 fn preset(name: &str) -> Provider {

@@ -39,8 +39,8 @@ fn a_mistake_names_its_setting_and_no_secret() {
     let cases = [
         ("deepsek", json!({}), "no preset is called"),
         ("azure", json!({}), "base_url"),
-        ("groq", json!({ "api_key": "secret\nkey" }), "the key holds a line break"),
-        ("groq", json!({ "headers": { "X Y": "secret" } }), "header's name"),
+        ("groq", json!({ "api_key": "secret\nkey" }), "the key contains a line break"),
+        ("groq", json!({ "headers": { "X Y": "secret" } }), "not a valid header name"),
         ("groq", json!({ "price": { "input": -1, "output": 1 } }), "negative"),
     ];
     for (name, table, complaint) in cases {

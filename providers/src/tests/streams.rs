@@ -7,12 +7,16 @@ use tokio::io::AsyncWriteExt;
 
 use super::outside_data;
 use crate::Format::{self, Anthropic, ChatCompletions, Gemini, Responses};
-use crate::draft::{Draft, End};
 use crate::fault::Kind;
+use crate::partial_reply::{PartialReply, StopReason};
 use crate::stream::{Deadlines, MAX_EVENT_VALUES, MAX_REPLY_BYTES, Reader, exchange};
 use crate::{Progress, Seal, Usage};
 
-pub(super) fn read_in_pieces(format: Format, mut bytes: &[u8], mut size: impl FnMut() -> usize) -> Result<Draft, Kind> {
+pub(super) fn read_in_pieces(
+    format: Format,
+    mut bytes: &[u8],
+    mut size: impl FnMut() -> usize,
+) -> Result<PartialReply, Kind> {
     let mut reader = Reader::new(format.wire());
     while !bytes.is_empty() {
         let (piece, rest) = bytes.split_at(size().min(bytes.len()));
@@ -20,11 +24,11 @@ pub(super) fn read_in_pieces(format: Format, mut bytes: &[u8], mut size: impl Fn
         bytes = rest;
     }
     reader.finish().map_err(|fault| fault.kind)?;
-    Ok(reader.draft)
+    Ok(reader.partial)
 }
 
 /// Reads it whole, byte by byte and in random pieces, which must all agree.
-fn read(format: Format, response: &str) -> Result<Draft, Kind> {
+fn read(format: Format, response: &str) -> Result<PartialReply, Kind> {
     let mut random = fastrand::Rng::with_seed(response.len() as u64);
     let whole = read_in_pieces(format, response.as_bytes(), || usize::MAX);
     for longest in [1, 40, 3000] {
@@ -35,15 +39,15 @@ fn read(format: Format, response: &str) -> Result<Draft, Kind> {
 }
 
 /// Text, thinking, and calls.
-pub(super) fn gist(draft: &Draft) -> [String; 3] {
-    let calls = draft.reply.calls.iter().map(|call| {
+pub(super) fn gist(got: &PartialReply) -> [String; 3] {
+    let calls = got.reply.calls.iter().map(|call| {
         let arguments = serde_json::from_str(&call.arguments).map_or(call.arguments.clone(), |mut it: Value| {
             it.sort_all_objects();
             it.to_string()
         });
         format!(" {}{arguments}", call.name)
     });
-    [draft.reply.text.clone(), draft.reply.thinking.iter().map(|thought| &*thought.text).collect(), calls.collect()]
+    [got.reply.text.clone(), got.reply.thinking.iter().map(|thought| &*thought.text).collect(), calls.collect()]
 }
 
 pub(super) fn framed(lines: &str) -> String {
@@ -61,9 +65,8 @@ fn every_recorded_stream_is_read_right() {
         let format = formats.iter().find(|(word, _)| name.contains(word)).map_or(ChatCompletions, |found| found.1);
         let recording = std::fs::read_to_string(path).unwrap();
         let found = match read(format, &if name.ends_with(".sse") { recording } else { framed(&recording) }) {
-            Ok(draft) => {
-                let ([text, thinking, calls], Usage { input, cached, output, .. }) =
-                    (gist(&draft), draft.usage.unwrap());
+            Ok(got) => {
+                let ([text, thinking, calls], Usage { input, cached, output, .. }) = (gist(&got), got.usage.unwrap());
                 format!("{:08x} {:08x} {input}/{cached}/{output}{calls}", checksum(&text), checksum(&thinking))
             }
             Err(kind) => format!("{kind:?}"),
@@ -82,21 +85,21 @@ fn calls_survive_missing_and_reused_indexes_and_ids() {
         r#"{"index":2,"function":{"name":"three"}}"#,
     ];
     let lines = pieces.map(|piece| format!(r#"{{"choices":[{{"delta":{{"tool_calls":[{piece}]}}}}]}}"#)).join("\n");
-    let draft = read(ChatCompletions, &framed(&(lines + "\n[DONE]"))).unwrap();
-    assert_eq!(gist(&draft)[2], r#" one{"x":1} one{"x":2} two{"y":"你好"} three{}"#);
-    assert_eq!(std::collections::HashSet::<_>::from_iter(draft.reply.calls.iter().map(|call| &call.id)).len(), 4);
+    let got = read(ChatCompletions, &framed(&(lines + "\n[DONE]"))).unwrap();
+    assert_eq!(gist(&got)[2], r#" one{"x":1} one{"x":2} two{"y":"你好"} three{}"#);
+    assert_eq!(std::collections::HashSet::<_>::from_iter(got.reply.calls.iter().map(|call| &call.id)).len(), 4);
 }
 
 /// Reading all of the arguments again for each piece would take minutes.
 #[test]
 fn long_arguments_whose_pieces_each_look_like_a_new_call_stay_one_call() {
-    let (mut draft, piece) = (Draft::default(), "{}".repeat(100));
+    let (mut got, piece) = (PartialReply::default(), "{}".repeat(100));
     for arguments in [r#"{\"a\":\""#].into_iter().chain(std::iter::repeat_n(&*piece, 30_000)).chain([r#"\"}"#]) {
         let call = format!(r#"{{"function":{{"name":"f","arguments":"{arguments}"}}}}"#);
         let event = format!(r#"{{"choices":[{{"delta":{{"tool_calls":[{call}]}}}}]}}"#);
-        assert!(ChatCompletions.wire().read_event(&event, &mut draft).is_ok());
+        assert!(ChatCompletions.wire().read_event(&event, &mut got).is_ok());
     }
-    assert_eq!(Vec::from_iter(draft.reply.calls.iter().map(|call| call.arguments.len())), [6_000_008]);
+    assert_eq!(Vec::from_iter(got.reply.calls.iter().map(|call| call.arguments.len())), [6_000_008]);
 }
 
 #[test]
@@ -125,11 +128,11 @@ fn anthropic_keeps_each_thought_apart_and_adds_up_its_input() {
         {"type":"content_block_start","index":2,"content_block":{"type":"tool_use","id":"t","name":"wipe","input":{}}}
         {"type":"message_delta","delta":{"stop_reason":"max_tokens"},"usage":{"output_tokens":9}}
         {"type":"message_stop"}"#;
-    let draft = read(Anthropic, &framed(events)).unwrap();
-    let seals = Vec::from_iter(draft.reply.thinking.iter().filter_map(|thought| thought.seal.clone()));
+    let got = read(Anthropic, &framed(events)).unwrap();
+    let seals = Vec::from_iter(got.reply.thinking.iter().filter_map(|thought| thought.seal.clone()));
     assert_eq!(seals, [Seal::Redacted("R".into()), Seal::Signature("S".into())]);
-    assert_eq!(draft.usage, Some(Usage { input: 102, cached: 90, cache_written: 7, output: 9 }));
-    assert_eq!((draft.end, &*draft.reply.calls[0].arguments), (Some(End::CutOff), ""), "a cut call must not run");
+    assert_eq!(got.usage, Some(Usage { input: 102, cached: 90, cache_written: 7, output: 9 }));
+    assert_eq!((got.end, &*got.reply.calls[0].arguments), (Some(StopReason::CutOff), ""), "a cut call must not run");
 }
 
 #[test]
@@ -169,7 +172,7 @@ fn a_reply_that_is_not_whole_is_a_fault() {
             Kind::Overflow,
         ),
         (Anthropic, r#"{"type":"error","error":{"type":"overloaded_error"}}"#, Kind::Broken),
-        (Gemini, r#"{"candidates":[{"finishReason":"MALFORMED_FUNCTION_CALL"}]}"#, Kind::Garbled),
+        (Gemini, r#"{"candidates":[{"finishReason":"MALFORMED_FUNCTION_CALL"}]}"#, Kind::BadToolCall),
         (Gemini, r#"{"promptFeedback":{"blockReason":"SAFETY"}}"#, Kind::Refused),
     ];
     for (format, event, kind) in cases {
@@ -179,7 +182,7 @@ fn a_reply_that_is_not_whole_is_a_fault() {
         }
     }
     let endless = vec![b'd'; MAX_REPLY_BYTES + 1];
-    assert_eq!(read_in_pieces(Gemini, &endless, || 1 << 20).err(), Some(Kind::Runaway));
+    assert_eq!(read_in_pieces(Gemini, &endless, || 1 << 20).err(), Some(Kind::TooLong));
 }
 
 #[test]
@@ -187,7 +190,7 @@ fn a_huge_id_is_refused_before_it_is_copied_to_each_thought() {
     let event = serde_json::json!({ "type": "response.output_item.done", "item": { "id": "x".repeat(1 << 20) } });
     assert_eq!(
         read_in_pieces(Responses, framed(&event.to_string()).as_bytes(), || usize::MAX).err(),
-        Some(Kind::Runaway)
+        Some(Kind::TooLong)
     );
 }
 
@@ -196,7 +199,7 @@ fn an_event_of_too_many_values_is_refused_but_any_text_passes() {
     for value in ["0,", "[],", r#"{"":0},"#] {
         let event = format!(r#"{{"a":"\\","b":[{}0]}}"#, value.repeat(MAX_EVENT_VALUES));
         for response in [framed(&event), event] {
-            assert_eq!(read_in_pieces(Gemini, response.as_bytes(), || usize::MAX).err(), Some(Kind::Runaway));
+            assert_eq!(read_in_pieces(Gemini, response.as_bytes(), || usize::MAX).err(), Some(Kind::TooLong));
         }
     }
     let text = r#""{[,"#.repeat(MAX_EVENT_VALUES);
@@ -223,6 +226,6 @@ async fn a_stream_that_trickles_for_ever_is_given_up_and_taken_back() {
     let mut show =
         |progress: Progress<'_>| shown = if let Progress::Text(text) = progress { shown + text.len() } else { 0 };
     let fault = exchange(client.get(url), &mut reader, deadlines, &mut show).await.unwrap_err();
-    assert_eq!((fault.kind, shown), (Kind::Runaway, 0));
+    assert_eq!((fault.kind, shown), (Kind::TooLong, 0));
     assert!(fault.detail.starts_with("still unfinished"), "{fault:?}");
 }

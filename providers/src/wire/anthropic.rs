@@ -4,17 +4,17 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::{Ask, Body, Wire, arguments, budget, count, effort, items, parse, text};
+use super::{Body, Wire, WireRequest, arguments, budget, count, effort, items, parse, text};
 use crate::adapt::{Call, Turn};
-use crate::draft::{Draft, End};
 use crate::fault::Fault;
+use crate::partial_reply::{PartialReply, StopReason};
 use crate::{Seal, Thinking, Thought, ToolCall};
 
 /// The format requires an output limit. Every Claude since the fourth takes the larger one.
 const CLAUDE_MAX_TOKENS: u64 = 32_000;
 const OTHER_MAX_TOKENS: u64 = 8_192;
 const MIN_BUDGET: u64 = 1_024;
-/// These think within a budget of tokens. Later ones take a level of effort.
+/// These models think within a budget of tokens. Later ones take a level of effort.
 const BUDGETED: &[&str] = &["claude-3", "-4-0", "-4-1", "-4-5", "-4-2025"];
 
 pub(super) struct Anthropic;
@@ -32,61 +32,61 @@ impl Wire for Anthropic {
         &[("anthropic-version", "2023-06-01")]
     }
 
-    fn write(&self, ask: &Ask, body: &mut Body) -> serde_json::Result<()> {
-        let is_claude = ask.model.starts_with("claude") && !ask.model.starts_with("claude-3");
-        let limit = ask.max_output_tokens.unwrap_or(if is_claude { CLAUDE_MAX_TOKENS } else { OTHER_MAX_TOKENS });
-        body.field("model", ask.model)?;
+    fn write(&self, request: &WireRequest, body: &mut Body) -> serde_json::Result<()> {
+        let is_claude = request.model.starts_with("claude") && !request.model.starts_with("claude-3");
+        let limit = request.max_output_tokens.unwrap_or(if is_claude { CLAUDE_MAX_TOKENS } else { OTHER_MAX_TOKENS });
+        body.field("model", request.model)?;
         body.field("stream", true)?;
         body.field("max_tokens", limit)?;
-        match ask.thinking {
+        match request.thinking {
             None => {}
             Some(Thinking::Off) => body.field("thinking", json!({ "type": "disabled" }))?,
-            Some(level) if is_claude && !BUDGETED.iter().any(|version| ask.model.contains(version)) => {
+            Some(level) if is_claude && !BUDGETED.iter().any(|version| request.model.contains(version)) => {
                 body.field("thinking", json!({ "type": "adaptive" }))?;
                 body.field("output_config", json!({ "effort": effort(level) }))?;
             }
             Some(level) => {
                 let tokens = budget(level).min(limit - limit / 4);
-                let can_think = tokens >= MIN_BUDGET && !is_amid_unthinking_work(&ask.prompt.turns);
+                let can_think = tokens >= MIN_BUDGET && !is_in_tool_loop_without_thinking(&request.prompt.turns);
                 body.optional("thinking", can_think.then(|| json!({ "type": "enabled", "budget_tokens": tokens })))?;
             }
         }
-        let tools = ask.prompt.tools.iter().map(|tool| Tool {
+        let tools = request.prompt.tools.iter().map(|tool| Tool {
             name: &tool.name,
             description: tool.description,
             input_schema: &tool.parameters,
             eager_input_streaming: is_claude.then_some(true),
         });
         body.list("tools", tools)?;
-        body.list("system", ask.system.map(|text| Marked { block: Block::Text { text }, cache_control: CACHE }))?;
-        body.field("messages", messages(&ask.prompt.turns))
+        body.list("system", request.system.map(|text| Marked { block: Block::Text { text }, cache_control: CACHE }))?;
+        body.field("messages", messages(&request.prompt.turns))
     }
 
-    fn read_event(&self, data: &str, draft: &mut Draft) -> Result<(), Fault> {
+    fn read_event(&self, data: &str, partial: &mut PartialReply) -> Result<(), Fault> {
         let event = parse(data)?;
         let (index, delta) = (event["index"].as_u64(), &event["delta"]);
         match (text(&event["type"]), text(&delta["type"])) {
-            ("message_start", _) => read_usage(&event["message"]["usage"], draft),
-            ("content_block_start", _) => read_block(index, &event["content_block"], draft)?,
-            (_, "text_delta") => draft.say(text(&delta["text"]))?,
-            (_, "thinking_delta") => draft.think(text(&delta["thinking"]), None)?,
-            (_, "signature_delta") => sign(text(&delta["signature"]), draft)?,
-            (_, "input_json_delta") => draft.continue_call(index, text(&delta["partial_json"])),
+            ("message_start", _) => read_usage(&event["message"]["usage"], partial),
+            ("content_block_start", _) => read_block(index, &event["content_block"], partial)?,
+            (_, "text_delta") => partial.push_text(text(&delta["text"]))?,
+            (_, "thinking_delta") => partial.push_thought(text(&delta["thinking"]), None)?,
+            (_, "signature_delta") => sign(text(&delta["signature"]), partial)?,
+            (_, "input_json_delta") => partial.continue_call(index, text(&delta["partial_json"])),
             ("message_delta", _) => {
-                read_usage(&event["usage"], draft);
-                draft.end = delta["stop_reason"].as_str().map(end).or(draft.end);
+                read_usage(&event["usage"], partial);
+                partial.end = delta["stop_reason"].as_str().map(end).or(partial.end);
             }
-            ("message_stop", _) => draft.close(),
+            ("message_stop", _) => partial.close(),
             _ => {}
         }
         Ok(())
     }
 
-    fn read_whole(&self, json: &str, draft: &mut Draft) -> Result<(), Fault> {
+    fn read_whole(&self, json: &str, partial: &mut PartialReply) -> Result<(), Fault> {
         let message = parse(json)?;
-        read_usage(&message["usage"], draft);
-        draft.end = message["stop_reason"].as_str().map(end);
-        items(&message["content"]).iter().try_for_each(|block| read_block(None, block, draft))
+        read_usage(&message["usage"], partial);
+        partial.end = message["stop_reason"].as_str().map(end);
+        items(&message["content"]).iter().try_for_each(|block| read_block(None, block, partial))
     }
 }
 
@@ -139,7 +139,7 @@ struct Source<'a> {
 }
 
 /// A budget is refused in the middle of a tool loop that began without one of the model's own thoughts.
-fn is_amid_unthinking_work(turns: &[Turn]) -> bool {
+fn is_in_tool_loop_without_thinking(turns: &[Turn]) -> bool {
     let latest_run = turns.rsplit(|turn| matches!(turn, Turn::User { .. })).find(|run| !run.is_empty());
     latest_run.is_some_and(|run| {
         matches!(run.first(), Some(Turn::Assistant { thinking: [], .. }))
@@ -171,7 +171,7 @@ fn messages<'a>(turns: &'a [Turn]) -> Vec<Message<'a>> {
             }
         }
     }
-    // The last mark writes the cache. The one before finds the previous request's entry, however many blocks back.
+    // The last mark writes the cache. The one before it finds the previous request's entry, however far back.
     let users = messages.iter_mut().rev().filter(|message| message.role == "user");
     users.take(2).filter_map(|message| message.content.last_mut()).for_each(|block| block.cache_control = CACHE);
     messages
@@ -194,21 +194,21 @@ fn tool_result<'a>(call: &'a Call) -> Block<'a> {
 }
 
 /// In a stream a block starts empty, and deltas fill it.
-fn read_block(index: Option<u64>, block: &Value, draft: &mut Draft) -> Result<(), Fault> {
+fn read_block(index: Option<u64>, block: &Value, partial: &mut PartialReply) -> Result<(), Fault> {
     let field = |name| text(&block[name]);
     match field("type") {
-        "text" => draft.say(field("text")),
+        "text" => partial.push_text(field("text")),
         "thinking" => {
-            draft.add_thought(Thought { text: field("thinking").to_owned(), seal: None })?;
-            sign(field("signature"), draft)
+            partial.add_thought(Thought { text: field("thinking").to_owned(), seal: None })?;
+            sign(field("signature"), partial)
         }
         "redacted_thinking" => {
-            draft.add_thought(Thought::default())?;
-            draft.seal(Seal::Redacted(field("data").to_owned()), field("data").len())
+            partial.add_thought(Thought::default())?;
+            partial.seal(Seal::Redacted(field("data").to_owned()), field("data").len())
         }
         "tool_use" => {
             let arguments = if block["input"] == json!({}) { String::new() } else { arguments(&block["input"]) };
-            draft.add_call(
+            partial.add_call(
                 index,
                 ToolCall { id: field("id").into(), name: field("name").into(), arguments, signature: None },
             )
@@ -217,26 +217,26 @@ fn read_block(index: Option<u64>, block: &Value, draft: &mut Draft) -> Result<()
     }
 }
 
-fn sign(signature: &str, draft: &mut Draft) -> Result<(), Fault> {
-    if signature.is_empty() { Ok(()) } else { draft.seal(Seal::Signature(signature.to_owned()), signature.len()) }
+fn sign(signature: &str, partial: &mut PartialReply) -> Result<(), Fault> {
+    if signature.is_empty() { Ok(()) } else { partial.seal(Seal::Signature(signature.to_owned()), signature.len()) }
 }
 
-fn end(stop_reason: &str) -> End {
+fn end(stop_reason: &str) -> StopReason {
     match stop_reason {
-        "max_tokens" | "model_context_window_exceeded" => End::CutOff,
-        "refusal" => End::Refused,
-        _ => End::Done,
+        "max_tokens" | "model_context_window_exceeded" => StopReason::CutOff,
+        "refusal" => StopReason::Refused,
+        _ => StopReason::Done,
     }
 }
 
 /// The counts are running totals, and a later event may leave some out.
-fn read_usage(usage: &Value, draft: &mut Draft) {
-    let mut total = draft.usage.unwrap_or_default();
+fn read_usage(usage: &Value, partial: &mut PartialReply) {
+    let mut total = partial.usage.unwrap_or_default();
     let fresh = total.input - total.cached - total.cache_written;
     let latest = |name, earlier| Some(count(&usage[name])).filter(|&tokens| tokens > 0).unwrap_or(earlier);
     total.cached = latest("cache_read_input_tokens", total.cached);
     total.cache_written = latest("cache_creation_input_tokens", total.cache_written);
     total.input = latest("input_tokens", fresh) + total.cached + total.cache_written;
     total.output = latest("output_tokens", total.output);
-    draft.usage = Some(total).filter(|total| total.input > 0);
+    partial.usage = Some(total).filter(|total| total.input > 0);
 }

@@ -5,10 +5,10 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
-use super::{Ask, Body, Wire, arguments, budget, count, effort, items, parse, text};
+use super::{Body, Wire, WireRequest, arguments, budget, count, effort, items, parse, text};
 use crate::adapt::{Call, Turn};
-use crate::draft::{Draft, End};
 use crate::fault::{Fault, Kind};
+use crate::partial_reply::{PartialReply, StopReason};
 use crate::{Seal, Thinking, Thought, ToolCall, Usage};
 
 /// A step's first call must be signed. This stands in where another model made it.
@@ -27,39 +27,40 @@ impl Wire for Gemini {
         Some("x-goog-api-key")
     }
 
-    fn write(&self, ask: &Ask, body: &mut Body) -> serde_json::Result<()> {
+    fn write(&self, request: &WireRequest, body: &mut Body) -> serde_json::Result<()> {
         let mut config = Map::new();
-        config.extend(ask.max_output_tokens.map(|limit| ("maxOutputTokens".to_owned(), limit.into())));
-        config.extend(ask.thinking.map(|level| ("thinkingConfig".to_owned(), thinking_config(ask.model, level))));
+        config.extend(request.max_output_tokens.map(|limit| ("maxOutputTokens".to_owned(), limit.into())));
+        config
+            .extend(request.thinking.map(|level| ("thinkingConfig".to_owned(), thinking_config(request.model, level))));
         body.optional("generationConfig", (!config.is_empty()).then_some(config))?;
-        let declarations = ask.prompt.tools.iter().map(|tool| Declaration {
+        let declarations = request.prompt.tools.iter().map(|tool| Declaration {
             name: &tool.name,
             description: tool.description,
             parameters_json_schema: &tool.parameters,
         });
         let tool = Tool { function_declarations: declarations.collect() };
         body.list("tools", (!tool.function_declarations.is_empty()).then_some(tool))?;
-        let system = ask.system.map(|text| Content { role: "user", parts: vec![Piece::Text(text).signed(None)] });
+        let system = request.system.map(|text| Content { role: "user", parts: vec![Piece::Text(text).signed(None)] });
         body.optional("systemInstruction", system)?;
-        body.list("contents", ask.prompt.turns.iter().flat_map(contents).flatten())
+        body.list("contents", request.prompt.turns.iter().flat_map(contents).flatten())
     }
 
-    fn read_event(&self, data: &str, draft: &mut Draft) -> Result<(), Fault> {
+    fn read_event(&self, data: &str, partial: &mut PartialReply) -> Result<(), Fault> {
         let event = parse(data)?;
         let candidate = &event["candidates"][0];
-        items(&candidate["content"]["parts"]).iter().try_for_each(|part| read_part(part, draft))?;
+        items(&candidate["content"]["parts"]).iter().try_for_each(|part| read_part(part, partial))?;
         match text(&candidate["finishReason"]) {
             "" if event["promptFeedback"]["blockReason"].is_null() => {}
-            "STOP" => draft.end = Some(End::Done),
-            "MAX_TOKENS" | "CONTINUATION" => draft.end = Some(End::CutOff),
-            reason if reason.contains("_CALL") => return Err(Fault::new(Kind::Garbled, reason)),
+            "STOP" => partial.end = Some(StopReason::Done),
+            "MAX_TOKENS" | "CONTINUATION" => partial.end = Some(StopReason::CutOff),
+            reason if reason.contains("_CALL") => return Err(Fault::new(Kind::BadToolCall, reason)),
             reason @ ("OTHER" | "MALFORMED_RESPONSE") => return Err(Fault::new(Kind::Broken, reason)),
             // The many other reasons are all filters.
-            _ => draft.end = Some(End::Refused),
+            _ => partial.end = Some(StopReason::Refused),
         }
         let tokens = |name| count(&event["usageMetadata"][name]);
         if tokens("promptTokenCount") > 0 {
-            draft.usage = Some(Usage {
+            partial.usage = Some(Usage {
                 input: tokens("promptTokenCount"),
                 cached: tokens("cachedContentTokenCount"),
                 cache_written: 0,
@@ -69,12 +70,12 @@ impl Wire for Gemini {
         Ok(())
     }
 
-    /// One event, or a list of them.
-    fn read_whole(&self, json: &str, draft: &mut Draft) -> Result<(), Fault> {
+    /// The response is one event, or a list of them.
+    fn read_whole(&self, json: &str, partial: &mut PartialReply) -> Result<(), Fault> {
         if !json.starts_with('[') {
-            return self.read_event(json, draft);
+            return self.read_event(json, partial);
         }
-        serde_json::from_str::<Vec<&RawValue>>(json)?.iter().try_for_each(|event| self.read_event(event.get(), draft))
+        serde_json::from_str::<Vec<&RawValue>>(json)?.iter().try_for_each(|event| self.read_event(event.get(), partial))
     }
 }
 
@@ -133,13 +134,13 @@ impl<'a> Piece<'a> {
 fn thinking_config(model: &str, level: Thinking) -> Value {
     match level {
         _ if model.contains("gemini-2") => json!({ "thinkingBudget": budget(level) }),
-        // Later models cannot stop thinking, and the large ones not even nearly.
+        // Later models cannot turn thinking off, and the Pro models do not accept "minimal".
         Thinking::Off => json!({ "thinkingLevel": if model.contains("-pro") { "low" } else { "minimal" } }),
         _ => json!({ "thinkingLevel": effort(level) }),
     }
 }
 
-/// A turn, and the results of its calls.
+/// Returns the content of a turn, and that of its calls' results.
 fn contents<'a>(turn: &'a Turn) -> [Option<Content<'a>>; 2] {
     let content = |role, parts: Vec<Part<'a>>| (!parts.is_empty()).then_some(Content { role, parts });
     match turn {
@@ -165,19 +166,19 @@ fn signature(thought: &Thought) -> Option<&str> {
     if let Some(Seal::Signature(signature)) = &thought.seal { Some(signature) } else { None }
 }
 
-fn read_part(part: &Value, draft: &mut Draft) -> Result<(), Fault> {
+fn read_part(part: &Value, partial: &mut PartialReply) -> Result<(), Fault> {
     let signature = part["thoughtSignature"].as_str().map(str::to_owned);
     let sealed_bytes = signature.as_ref().map_or(0, String::len);
     let call = &part["functionCall"];
     if call.is_object() {
-        draft.count_sealed(sealed_bytes);
+        partial.count_sealed(sealed_bytes);
         let (id, name) = (text(&call["id"]).to_owned(), text(&call["name"]).to_owned());
-        return draft.add_call(None, ToolCall { id, name, arguments: arguments(&call["args"]), signature });
+        return partial.add_call(None, ToolCall { id, name, arguments: arguments(&call["args"]), signature });
     }
     if part["thought"] == true {
-        draft.think(text(&part["text"]), None)?;
+        partial.push_thought(text(&part["text"]), None)?;
     } else {
-        draft.say(text(&part["text"]))?;
+        partial.push_text(text(&part["text"]))?;
     }
-    signature.map_or(Ok(()), |signature| draft.seal(Seal::Signature(signature), sealed_bytes))
+    signature.map_or(Ok(()), |signature| partial.seal(Seal::Signature(signature), sealed_bytes))
 }

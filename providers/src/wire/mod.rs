@@ -1,18 +1,16 @@
-//! The wire formats. Each writes a request from an adapted prompt, and reads events into a draft.
+//! The wire formats. Each writes a request from an adapted prompt, and reads events into a partial reply.
 
 mod anthropic;
 mod chat;
 mod gemini;
 mod responses;
 
-use std::fmt;
-
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::{Map, Value};
 
 use crate::adapt::Prompt;
-use crate::draft::Draft;
 use crate::fault::Fault;
+use crate::partial_reply::PartialReply;
 use crate::presets::Quirks;
 use crate::{Image, Thinking};
 
@@ -49,26 +47,26 @@ pub(crate) trait Wire: Sync {
         &[]
     }
 
-    fn write(&self, ask: &Ask, body: &mut Body) -> serde_json::Result<()>;
+    fn write(&self, request: &WireRequest, body: &mut Body) -> serde_json::Result<()>;
 
-    fn read_event(&self, data: &str, draft: &mut Draft) -> Result<(), Fault>;
+    fn read_event(&self, data: &str, partial: &mut PartialReply) -> Result<(), Fault>;
 
     /// Reads the response of a server that did not stream.
-    fn read_whole(&self, json: &str, draft: &mut Draft) -> Result<(), Fault>;
+    fn read_whole(&self, json: &str, partial: &mut PartialReply) -> Result<(), Fault>;
 }
 
-/// All that a request says.
-pub(crate) struct Ask<'a> {
-    /// Without the provider's name.
+/// Everything that a wire format needs to write a request.
+pub(crate) struct WireRequest<'a> {
+    /// The model's name, without the provider's.
     pub model: &'a str,
-    /// Never blank.
+    /// The system prompt, which is never blank.
     pub system: Option<&'a str>,
     pub prompt: Prompt<'a>,
     pub thinking: Option<Thinking>,
     /// Whether the model's thoughts go back to it.
     pub keeps_thoughts: bool,
     pub max_output_tokens: Option<u64>,
-    /// A digest, because the conversation's own key may name a person.
+    /// The key is hashed, because the conversation's own key may name a person.
     pub cache_key: Option<String>,
     pub quirks: Quirks,
 }
@@ -114,7 +112,7 @@ impl<'a> Body<'a> {
     }
 }
 
-/// Of a message to OpenAI.
+/// The content of a message, in either of OpenAI's formats.
 #[derive(Serialize)]
 #[serde(untagged)]
 enum Content<'a, Part> {
@@ -124,19 +122,13 @@ enum Content<'a, Part> {
 
 struct DataUrl<'a>(&'a Image);
 
-impl fmt::Display for DataUrl<'_> {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        write!(formatter, "data:{};base64,{}", self.0.media_type, self.0.base64)
-    }
-}
-
 impl Serialize for DataUrl<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
+        serializer.collect_str(&format_args!("data:{};base64,{}", self.0.media_type, self.0.base64))
     }
 }
 
-/// A level in OpenAI's words.
+/// Returns OpenAI's name for a thinking level.
 fn effort(level: Thinking) -> &'static str {
     match level {
         Thinking::Off => "none",
@@ -146,7 +138,7 @@ fn effort(level: Thinking) -> &'static str {
     }
 }
 
-/// A level in tokens.
+/// Returns the token budget for a thinking level.
 fn budget(level: Thinking) -> u64 {
     match level {
         Thinking::Off => 0,

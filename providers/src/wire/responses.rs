@@ -3,17 +3,17 @@
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Ask, Body, Content, DataUrl, Wire, arguments, count, effort, items, non_empty, parse, text};
+use super::{Body, Content, DataUrl, Wire, WireRequest, arguments, count, effort, items, non_empty, parse, text};
 use crate::adapt::{Call, Turn};
-use crate::draft::{Draft, End};
 use crate::fault::{Fault, Kind};
+use crate::partial_reply::{PartialReply, StopReason};
 use crate::{Seal, Thought, ToolCall, Usage};
 
 const MIN_OUTPUT_TOKENS: u64 = 16;
-/// An item's id is copied to every thought before it.
+/// An item's id is copied to every thought before it, so its length is bounded.
 const MAX_ID_BYTES: usize = 8 << 10;
-/// These do not reason, and refuse to be asked for their reasoning.
-const UNREASONING: &[&str] = &["gpt-3", "gpt-4", "chatgpt"];
+/// These models do not reason, and reject a request for their reasoning.
+const NON_REASONING: &[&str] = &["gpt-3", "gpt-4", "chatgpt"];
 
 pub(super) struct Responses;
 
@@ -22,40 +22,42 @@ impl Wire for Responses {
         "responses".to_owned()
     }
 
-    fn write(&self, ask: &Ask, body: &mut Body) -> serde_json::Result<()> {
-        body.field("model", ask.model)?;
+    fn write(&self, request: &WireRequest, body: &mut Body) -> serde_json::Result<()> {
+        body.field("model", request.model)?;
         body.field("stream", true)?;
         body.field("store", false)?;
-        body.optional("max_output_tokens", ask.max_output_tokens.map(|limit| limit.max(MIN_OUTPUT_TOKENS)))?;
-        body.optional("prompt_cache_key", ask.cache_key.as_ref())?;
-        if !UNREASONING.iter().any(|family| ask.model.starts_with(family)) {
-            body.list("include", ask.keeps_thoughts.then_some("reasoning.encrypted_content"))?;
-            body.optional("reasoning", ask.thinking.map(|level| json!({ "effort": effort(level) })))?;
+        body.optional("max_output_tokens", request.max_output_tokens.map(|limit| limit.max(MIN_OUTPUT_TOKENS)))?;
+        body.optional("prompt_cache_key", request.cache_key.as_ref())?;
+        if !NON_REASONING.iter().any(|family| request.model.starts_with(family)) {
+            body.list("include", request.keeps_thoughts.then_some("reasoning.encrypted_content"))?;
+            body.optional("reasoning", request.thinking.map(|level| json!({ "effort": effort(level) })))?;
         }
-        let tools = ask.prompt.tools.iter().map(|tool| Tool {
+        let tools = request.prompt.tools.iter().map(|tool| Tool {
             name: &tool.name,
             description: tool.description,
             parameters: &tool.parameters,
             strict: false,
         });
         body.list("tools", tools)?;
-        body.optional("instructions", ask.system)?;
-        body.field("input", input(&ask.prompt.turns))
+        body.optional("instructions", request.system)?;
+        body.field("input", input(&request.prompt.turns))
     }
 
-    fn read_event(&self, data: &str, draft: &mut Draft) -> Result<(), Fault> {
+    fn read_event(&self, data: &str, partial: &mut PartialReply) -> Result<(), Fault> {
         let event = parse(data)?;
         let (index, delta, item) = (event["output_index"].as_u64(), text(&event["delta"]), &event["item"]);
         match text(&event["type"]).trim_start_matches("response.") {
-            "output_text.delta" | "refusal.delta" => draft.say(delta)?,
-            "reasoning_summary_text.delta" | "reasoning_text.delta" => draft.think(delta, None)?,
-            "reasoning_summary_part.added" if count(&event["summary_index"]) > 0 => draft.think("\n\n", None)?,
-            "function_call_arguments.delta" => draft.continue_call(index, delta),
-            "output_item.added" if item["type"] == "function_call" => read_item(index, item, draft)?,
-            "output_item.done" => read_item(index, item, draft)?,
+            "output_text.delta" | "refusal.delta" => partial.push_text(delta)?,
+            "reasoning_summary_text.delta" | "reasoning_text.delta" => partial.push_thought(delta, None)?,
+            "reasoning_summary_part.added" if count(&event["summary_index"]) > 0 => {
+                partial.push_thought("\n\n", None)?
+            }
+            "function_call_arguments.delta" => partial.continue_call(index, delta),
+            "output_item.added" if item["type"] == "function_call" => read_item(index, item, partial)?,
+            "output_item.done" => read_item(index, item, partial)?,
             "completed" | "incomplete" => {
-                read_outcome(&event["response"], draft);
-                draft.close();
+                read_outcome(&event["response"], partial);
+                partial.close();
             }
             "failed" => return Err(Fault::from_event(data)),
             _ => {}
@@ -63,20 +65,20 @@ impl Wire for Responses {
         Ok(())
     }
 
-    fn read_whole(&self, json: &str, draft: &mut Draft) -> Result<(), Fault> {
+    fn read_whole(&self, json: &str, partial: &mut PartialReply) -> Result<(), Fault> {
         let response = parse(json)?;
         let output = response["output"].as_array().ok_or_else(|| Fault::from_event(json))?;
         for (index, item) in (0..).zip(output) {
             for part in items(&item["summary"]).iter().chain(items(&item["content"])) {
                 match text(&part["type"]) {
-                    "output_text" => draft.say(text(&part["text"]))?,
-                    "refusal" => draft.say(text(&part["refusal"]))?,
-                    _ => draft.think(text(&part["text"]), None)?,
+                    "output_text" => partial.push_text(text(&part["text"]))?,
+                    "refusal" => partial.push_text(text(&part["refusal"]))?,
+                    _ => partial.push_thought(text(&part["text"]), None)?,
                 }
             }
-            read_item(Some(index), item, draft)?;
+            read_item(Some(index), item, partial)?;
         }
-        read_outcome(&response, draft);
+        read_outcome(&response, partial);
         Ok(())
     }
 }
@@ -152,7 +154,7 @@ fn input<'a>(turns: &'a [Turn]) -> Vec<Item<'a>> {
     input
 }
 
-/// A reasoning item is refused unless the item that followed it follows again, under its id.
+/// OpenAI rejects a reasoning item unless it is followed by the same item as before, with the same id.
 fn add_reply<'a>(text: &'a str, thinking: &'a [Thought], calls: &'a [Call], input: &mut Vec<Item<'a>>) {
     let reasonings = thinking.iter().filter_map(|thought| match &thought.seal {
         Some(Seal::Item { id, encrypted, next }) if !next.is_empty() => Some((id, encrypted, next.as_str())),
@@ -181,19 +183,19 @@ fn add_reply<'a>(text: &'a str, thinking: &'a [Thought], calls: &'a [Call], inpu
 }
 
 /// Reads all of an item but its text, which has come in deltas.
-fn read_item(index: Option<u64>, item: &Value, draft: &mut Draft) -> Result<(), Fault> {
+fn read_item(index: Option<u64>, item: &Value, partial: &mut PartialReply) -> Result<(), Fault> {
     let field = |name| text(&item[name]).to_owned();
     if text(&item["id"]).len() > MAX_ID_BYTES {
-        return Err(Fault::new(Kind::Runaway, format!("an id of more than {MAX_ID_BYTES} bytes")));
+        return Err(Fault::new(Kind::TooLong, format!("an id of more than {MAX_ID_BYTES} bytes")));
     }
     if item["type"] == "reasoning" {
         let (id, encrypted) = (field("id"), field("encrypted_content"));
         let bytes = id.len() + encrypted.len();
         let seal = (!encrypted.is_empty()).then_some(Seal::Item { id, encrypted, next: String::new() });
-        return seal.map_or(Ok(()), |seal| draft.seal(seal, bytes));
+        return seal.map_or(Ok(()), |seal| partial.seal(seal, bytes));
     }
     let mut bytes = 0;
-    for thought in &mut draft.reply.thinking {
+    for thought in &mut partial.reply.thinking {
         if let Some(Seal::Item { next, .. }) = &mut thought.seal
             && next.is_empty()
         {
@@ -201,30 +203,30 @@ fn read_item(index: Option<u64>, item: &Value, draft: &mut Draft) -> Result<(), 
             bytes += next.len();
         }
     }
-    draft.count_sealed(bytes + field("id").len());
+    partial.count_sealed(bytes + field("id").len());
     if item["type"] != "function_call" {
         return Ok(());
     }
     let (id, arguments) = (field("call_id"), arguments(&item["arguments"]));
-    match draft.call(index).filter(|open| open.id == id) {
+    match partial.call(index).filter(|open| open.id == id) {
         Some(_) if arguments.is_empty() => {}
         Some(open) => open.arguments = arguments,
         None => {
             let signature = item["id"].as_str().map(str::to_owned);
-            draft.add_call(index, ToolCall { id, name: field("name"), arguments, signature })?;
+            partial.add_call(index, ToolCall { id, name: field("name"), arguments, signature })?;
         }
     }
     Ok(())
 }
 
-fn read_outcome(response: &Value, draft: &mut Draft) {
-    draft.end = Some(match response["incomplete_details"]["reason"].as_str() {
-        Some("content_filter") => End::Refused,
-        None if response["status"] != "incomplete" => End::Done,
-        _ => End::CutOff,
+fn read_outcome(response: &Value, partial: &mut PartialReply) {
+    partial.end = Some(match response["incomplete_details"]["reason"].as_str() {
+        Some("content_filter") => StopReason::Refused,
+        None if response["status"] != "incomplete" => StopReason::Done,
+        _ => StopReason::CutOff,
     });
     let (usage, details) = (&response["usage"], &response["usage"]["input_tokens_details"]);
-    draft.usage = (count(&usage["input_tokens"]) > 0).then(|| Usage {
+    partial.usage = (count(&usage["input_tokens"]) > 0).then(|| Usage {
         input: count(&usage["input_tokens"]),
         cached: count(&details["cached_tokens"]),
         cache_written: count(&details["cache_write_tokens"]),

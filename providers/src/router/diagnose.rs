@@ -1,6 +1,6 @@
-//! Tries every key, where a request would stop at the first that works.
+//! Diagnoses a model or a provider. It tries every key, whereas a request stops at the first that works.
 
-use super::{Route, Router, persist};
+use super::{Route, Router, try_and_retry};
 use crate::fault::{Fault, Kind};
 use crate::provider::Provider;
 use crate::{Message, Request, SetupError};
@@ -12,7 +12,7 @@ pub struct Diagnosis {
     pub fix: String,
     /// Whether nothing is wrong with the set-up, and the service is only busy.
     pub is_passing: bool,
-    /// For a model that was not found, those that its provider lists.
+    /// If the model was not found, these are the models that its provider lists.
     pub listed: Vec<String>,
 }
 
@@ -22,7 +22,7 @@ impl Router {
         let route @ Route { provider, .. } = self.route(model)?;
         let messages = [Message::user("Reply with the one word: ready")];
         let request = Request { messages: &messages, ..Request::default() };
-        let attempt = async |key| persist(Route { key, ..route }, &request, &mut |_| {}).await.map(drop);
+        let attempt = async |key| try_and_retry(Route { key, ..route }, &request, &mut |_| {}).await.map(drop);
         Ok(with_each_key(provider, attempt).await)
     }
 
@@ -55,8 +55,8 @@ async fn diagnose(provider: &Provider, key: usize, fault: &Fault) -> Diagnosis {
     let is_passing = matches!(fault.kind, Kind::RateLimited | Kind::Overloaded);
     let fix = provider.advice(fault).unwrap_or_else(|| match fault.kind {
         _ if is_passing => "Try again later; meanwhile messages wait, or go to a fallback".into(),
-        Kind::Unreachable if provider.nearby => format!("Start the server, or correct base_url in {table}"),
-        kind if kind.mends_by_waiting() => format!("Check this machine's network, and base_url and proxy in {table}"),
+        Kind::Unreachable if provider.self_hosted => format!("Start the server, or correct base_url in {table}"),
+        kind if kind.is_transient() => format!("Check this machine's network, and base_url and proxy in {table}"),
         _ => format!("Check that the model can chat, and kind, format and body in {table}"),
     });
     // A listing that fails too has nothing to add.

@@ -1,15 +1,14 @@
-//! Pictures and speech, for a conversation whose own model may take neither.
+//! Describes images and transcribes speech, for a conversation whose own model may accept neither.
 
 use reqwest::Method;
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
 use reqwest::multipart::{Form, Part};
 use serde::Deserialize;
-use tokio::time::Instant;
 
-use super::health::Trouble;
-use super::{Route, Router, verdict};
+use super::health::RouteError;
+use super::{Route, Router, to_failure};
 use crate::fault::{Fault, Kind};
-use crate::provider::Without;
+use crate::provider::Omit;
 use crate::stream::{MAX_REPLY_BYTES, collect, send};
 use crate::{Completion, Failure, Price, Progress, Reply, Request, Usage, estimate_tokens};
 
@@ -21,8 +20,8 @@ const TRANSCRIBERS: [(&str, &str); 5] = [
     ("siliconflow", "FunAudioLLM/SenseVoiceSmall"),
     ("together", "openai/whisper-large-v3"),
 ];
-/// Families whose present models all take images.
-const SIGHTED: [&str; 5] = ["claude-", "gemini-", "gpt-4o", "gpt-4.1", "gpt-5"];
+/// All current models of these families accept images.
+const VISION_FAMILIES: [&str; 5] = ["claude-", "gemini-", "gpt-4o", "gpt-4.1", "gpt-5"];
 
 #[derive(Deserialize)]
 struct Transcript {
@@ -51,12 +50,12 @@ impl Transcript {
 
 impl Router {
     pub fn is_known_to_see(&self, model: &str) -> bool {
-        SIGHTED.iter().any(|family| model.contains(family))
-            || self.route(model).is_ok_and(|route| self.with_health(&route, |health| health.has_seen))
+        VISION_FAMILIES.iter().any(|family| model.contains(family))
+            || self.route(model).is_ok_and(|route| self.with_health(&route, |health| health.accepts_images))
     }
 
-    /// The answer of the first model that takes the request's images. Unlike [`Router::complete`] it never leaves them
-    /// out, and holds no refusal against a model. Estimates of the attempts that broke off go into `unfinished`.
+    /// Returns the answer of the first model that accepts the request's images. Unlike [`Router::complete`], it never
+    /// drops them, and a rejection starts no cooldown. Estimates for interrupted attempts go into `unfinished`.
     pub async fn look(&self, request: Request<'_>, unfinished: &mut Vec<Completion>) -> Option<Completion> {
         let mut on_progress = |progress: Progress<'_>| {
             if let Progress::Unfinished(estimate) = progress {
@@ -65,9 +64,9 @@ impl Router {
         };
         for route in request.models.iter().filter_map(|model| self.route(model).ok()) {
             let Ok(_slot) = route.provider.slots.acquire().await else { continue };
-            match route.provider.attempt(route.model, route.key, &request, Without::default(), &mut on_progress).await {
+            match route.provider.attempt(route.model, route.key, &request, Omit::default(), &mut on_progress).await {
                 Ok(completion) => {
-                    self.with_health(&route, |health| health.has_seen = true);
+                    self.with_health(&route, |health| health.accepts_images = true);
                     return Some(completion);
                 }
                 Err(fault) => tracing::debug!(model = route.model.id, "given an image, the model {}", fault.kind),
@@ -86,7 +85,7 @@ impl Router {
 
     /// Asks `models` in order, with each of their keys. Services tell the format by the ending of `name`.
     pub async fn transcribe(&self, models: &[String], name: &str, audio: &[u8]) -> Result<Completion, Failure> {
-        let mut troubles = Vec::new();
+        let mut errors = Vec::new();
         for route in self.candidates(models)?.into_iter().map(|candidate| candidate.route) {
             match transcribe(route, name, audio).await {
                 Ok(transcript) => {
@@ -94,11 +93,11 @@ impl Router {
                 }
                 Err(fault) => {
                     tracing::warn!(model = route.model.id, key = route.key + 1, "the model {}", fault.kind);
-                    troubles.push(Trouble::new(&fault, route.provider.explain(route.model.id, &fault), Instant::now()));
+                    errors.push(RouteError::new(route.provider, route.model.id, &fault));
                 }
             }
         }
-        Err(verdict(&Vec::from_iter(&troubles), Instant::now()))
+        Err(to_failure(&Vec::from_iter(&errors)))
     }
 }
 
@@ -111,7 +110,7 @@ async fn transcribe(route: Route<'_>, name: &str, audio: &[u8]) -> Result<Transc
     let request = route.provider.request(Method::POST, "audio/transcriptions", route.key).multipart(form);
     let mut response = send(request.headers(headers).timeout(route.provider.deadlines.first_token)).await?;
     let transcript = serde_json::from_slice(&collect(&mut response, MAX_REPLY_BYTES).await?);
-    transcript.map_err(|_| Fault::new(Kind::Rejected, "its answer is no transcript"))
+    transcript.map_err(|_| Fault::new(Kind::Rejected, "its answer is not a transcript"))
 }
 
 #[test]

@@ -16,9 +16,9 @@ const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct ModelInfo {
-    /// Without the provider's name.
+    /// The model's name, without the provider's.
     pub id: String,
-    /// Where the provider lists it.
+    /// The context window, if the provider lists it.
     pub window: Option<u64>,
 }
 
@@ -38,7 +38,7 @@ impl Provider {
         Ok(chats.filter_map(|entry| Some(ModelInfo { id: id(entry)?.to_owned(), window: window(entry) })).collect())
     }
 
-    /// The window that a nearby server has given `model`, which may be far below what the model could take.
+    /// Returns the window that a self-hosted server gave `model`, which may be far below what the model supports.
     pub(crate) async fn loaded_window(&self, model: &str, key: usize) -> Result<Option<u64>, Fault> {
         let get = |path| fetch(self.request(Method::GET, path, key).timeout(PROBE_TIMEOUT));
         let listed = |listing: Value| entry(&listing, model).and_then(window);
