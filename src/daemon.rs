@@ -6,20 +6,20 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use durable::{Epoch, Exit, Store, Tx};
 use futures_util::future::try_join4;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
+use crate::assistant::{Engine, Node};
 use crate::config::Config;
-use crate::control::{self, Server};
-use crate::engine::{Engine, Node};
+use crate::control::Server;
 use crate::home::Home;
 use crate::ingress::serve_accounts;
 use crate::reload::Reloader;
-use crate::store::{Epoch, Exit, Store, Tx};
-use crate::{clock, gateway, heap, reserve, threads};
+use crate::{access, clock, control, gateway, heap, housekeeping, storage, storage::reserve, threads};
 
 /// Whatever has not ended this long after a request to stop is recovered at the next start, as after a crash.
 const STOP_WITHIN: Duration = Duration::from_secs(8);
@@ -106,7 +106,7 @@ impl Daemon {
         guest: bool,
         closing: CancellationToken,
     ) -> Result<Self> {
-        let store = Store::open(home, &config.store).await?;
+        let store = storage::open(home, &config.store).await?;
         let engine = Arc::new(Engine::new(home, config, store)?);
         let name = node_name(home);
 
@@ -120,11 +120,11 @@ impl Daemon {
         let (node, zone) = (name.clone(), engine.zone.clone());
         let accounts = engine.config.channels.clone();
         let joined = engine.store.transact(move |tx| {
-            tx.evict_earlier(last_epoch.map(|epoch| (node.as_str(), epoch.unwrap_or(0))))?;
-            tx.reset_timers()?;
+            tx.evict_earlier(last_epoch.map(|epoch| (node.as_str(), epoch.unwrap_or_default())))?;
+            housekeeping::reset_timers(tx)?;
             // Before any waiting message is answered, which must be in its sender's own scope.
-            accounts.iter().try_for_each(|(account, access)| tx.review_owners(account, access))?;
-            crate::schedule::resume_restored(tx, &zone, guest)?;
+            accounts.iter().try_for_each(|(account, access)| access::review_owners(tx, account, access))?;
+            crate::tasks::resume_restored(tx, &zone, guest)?;
             join(tx, &node, guest)
         });
         let epoch = joined.await.context("could not write to the store")?;
@@ -155,15 +155,16 @@ impl Daemon {
         while let Err(error) = self.serve(epoch).await {
             tracing::error!("this node starts afresh: {error:#}");
             let (spent, name, guest) = (epoch, self.name.clone(), self.guest);
-            let rejoin = move |tx: &mut Tx| tx.leave(spent, Exit::Crash).and_then(|()| join(tx, &name, guest));
+            let rejoin =
+                move |tx: &mut Tx| tx.deregister_node(spent, Exit::Crash).and_then(|()| join(tx, &name, guest));
             epoch = store.persist("join the store again", rejoin).await?;
         }
-        let left = store.transact(move |tx| tx.leave(epoch, Exit::Orderly)).await;
+        let left = store.transact(move |tx| tx.deregister_node(epoch, Exit::Orderly)).await;
         left.context("could not record the stop; unfinished work goes on at the next start")
     }
 
     async fn serve(&self, epoch: Epoch) -> Result<()> {
-        tracing::info!(epoch, "running");
+        tracing::info!(%epoch, "running");
         let node = Node::new(self.reloader.engines.subscribe(), epoch);
         let accounts = async { if self.guest { Ok(()) } else { serve_accounts(&node).await } };
         let gateway = async { if self.guest { Ok(()) } else { gateway::serve(&node).await } };
@@ -176,6 +177,6 @@ pub fn node_name(home: &Home) -> String {
 }
 
 fn join(tx: &mut Tx, name: &str, guest: bool) -> Result<Epoch> {
-    let epoch = tx.join(name, guest)?;
+    let epoch = tx.register_node(name, guest)?;
     tx.renew(epoch).map(|_| epoch)
 }

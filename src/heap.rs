@@ -5,7 +5,7 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
-use crate::store::Store;
+use durable::Store;
 
 const AT_REST_AFTER: Duration = Duration::from_secs(1);
 

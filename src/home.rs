@@ -92,3 +92,13 @@ mod tests {
         }
     }
 }
+
+/// Different scopes get different names, on a file system that ignores letter case too.
+pub fn folder_name(scope: &str) -> String {
+    let spell = |byte: u8| match byte {
+        b'a'..=b'z' | b'0'..=b'9' | b'-' => char::from(byte).to_string(),
+        b':' => "+".into(),
+        _ => format!("_{byte:02x}"),
+    };
+    scope.bytes().map(spell).collect()
+}

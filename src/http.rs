@@ -87,7 +87,7 @@ fn proxy_url(address: &str) -> Option<Url> {
     (known && url.has_host()).then_some(url)
 }
 
-pub fn tls_builder() -> ConfigBuilder<ClientConfig, WantsVerifier> {
+fn tls_builder() -> ConfigBuilder<ClientConfig, WantsVerifier> {
     #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but aws-lc would need a second crypto library")]
     let crypto = Arc::new(rustls::crypto::ring::default_provider());
     let builder = ClientConfig::builder_with_provider(crypto).with_safe_default_protocol_versions();

@@ -1,30 +1,46 @@
 //! A personal AI assistant that never drops a message.
 
+mod access;
+mod agents;
+mod api;
+mod approvals;
+mod assistant;
 mod backup;
+mod chat_name;
 mod cli;
 mod clock;
+mod codes;
 mod config;
+mod context;
 mod control;
+mod conversations;
 mod daemon;
-mod engine;
-mod faults;
+mod devices;
+mod features;
 mod gateway;
-mod hash;
 mod heap;
 mod home;
+mod housekeeping;
 mod http;
 mod import;
 mod ingress;
+mod mask;
 mod memory;
+mod queue;
+mod quoting;
+mod rap;
 mod reload;
-mod reserve;
-mod schedule;
+mod send_message;
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 mod static_glibc;
-mod store;
-mod sync;
+mod storage;
+mod store_tool;
+mod tasks;
 mod text_file;
 mod threads;
+mod usage;
+mod web_chat;
+mod webhooks;
 
 fn main() -> std::process::ExitCode {
     tools::run_helper_if_asked();

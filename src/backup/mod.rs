@@ -20,11 +20,12 @@ use serde::{Deserialize, Serialize};
 use self::pack::Packer;
 pub use self::repair::{Repaired, repair};
 pub use self::restore::{Destination, Restored, restore};
-use crate::clock::{self, Millis};
+use crate::clock::Millis;
 use crate::config::{Config, StoreConfig};
 use crate::home::Home;
-use crate::reserve::RESERVE_FILE;
-use crate::store::{MIGRATION_COPY, PROGRESS, SQLITE_FILE, Store};
+use crate::storage::reserve::RESERVE_FILE;
+use crate::storage::{MIGRATION_COPY, PROGRESS, SQLITE_FILE};
+use crate::{clock, storage};
 
 /// The archive's first entry.
 const MANIFEST: &str = "steadyclaw-backup.json";
@@ -62,14 +63,14 @@ pub async fn back_up(home: &Home, to: &Path) -> Result<Backup> {
     let (folder, file) = place(home, to, taken_at)?;
     if store.url.is_some() || !has_file {
         // It may never have been used, and have no tables.
-        Store::open(home, &store).await?;
+        storage::open(home, &store).await?;
     } else {
-        Store::check_file(home)?;
+        storage::check_file(home)?;
     }
     let scratch = Scratch::take(home)?;
     // The store goes first, so that every file which it names is there.
-    Store::snapshot(home, &store, scratch.folder.join(SQLITE_FILE)).await?;
-    let is_empty = !Store::verify_snapshot(&scratch.folder.join(SQLITE_FILE))?;
+    storage::snapshot(home, &store, scratch.folder.join(SQLITE_FILE)).await?;
+    let is_empty = !storage::verify_snapshot(&scratch.folder.join(SQLITE_FILE))?;
     ensure!(
         !is_empty || !file.exists() || unpack::manifest_of(&file)?.is_empty,
         "the store is empty, so it does not replace the backup {}; restore that, or choose another name",

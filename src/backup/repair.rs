@@ -4,6 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
+use durable::Tx;
 use jiff::tz::TimeZone;
 use serde::Serialize;
 
@@ -11,8 +12,9 @@ use super::{KEPT_BY_REPAIR, Scratch, folder_to_keep, keep_the_daemon_out, zone_o
 use crate::clock::Millis;
 use crate::config::StoreConfig;
 use crate::home::Home;
-use crate::schedule;
-use crate::store::{Losses, QueueCounts, Store, Tx};
+use crate::queue::QueueCounts;
+use crate::storage::Losses;
+use crate::{queue, storage, tasks};
 
 #[derive(Serialize)]
 pub struct Repaired {
@@ -26,7 +28,7 @@ pub struct Repaired {
 
 pub async fn repair(home: &Home) -> Result<Repaired> {
     let (config, zone) = (StoreConfig::load(home)?, zone_of(home));
-    ensure!(Store::exists(home, &config), "there is no store in {}", home.root().display());
+    ensure!(storage::exists(home, &config), "there is no store in {}", home.root().display());
     let _lock = keep_the_daemon_out(home)?;
     let scratch = Scratch::take(home)?;
     // The search indexes may hold what the store has lost. They are made anew from it.
@@ -34,20 +36,20 @@ pub async fn repair(home: &Home) -> Result<Repaired> {
         fs::rename(home.root().join("index"), scratch.folder.join("index")).context("cannot remove the indexes")?;
     }
     if config.url.is_some() {
-        return Store::repair_postgres(home, &config, move |tx, lost| settle(tx, lost, &zone)).await;
+        return storage::repair_postgres(home, &config, move |tx, lost| settle(tx, lost, &zone)).await;
     }
     let kept = folder_to_keep(home, KEPT_BY_REPAIR)?;
-    let repaired = Store::repair_sqlite(home, &scratch.folder, &kept, |tx, lost| settle(tx, lost, &zone));
+    let repaired = storage::repair_sqlite(home, &scratch.folder, &kept, |tx, lost| settle(tx, lost, &zone));
     // Only an empty folder can be removed.
     let kept = fs::remove_dir(&kept).is_err().then_some(kept);
     Ok(Repaired { kept, ..repaired.context("could not repair the store")? })
 }
 
 fn settle(tx: &mut Tx, lost: Losses, zone: &TimeZone) -> Result<Repaired> {
-    let (last_activity, mut paused) = (tx.last_activity()?, Vec::new());
+    let (last_activity, mut paused) = (storage::last_activity(tx)?, Vec::new());
     if lost.hide_what_was_done() {
-        tx.set_all_aside(last_activity)?;
-        paused = schedule::settle_restored(tx, zone)?;
+        storage::set_all_aside(tx, last_activity)?;
+        paused = tasks::settle_restored(tx, zone)?;
     }
-    Ok(Repaired { lost, last_activity, kept: None, queue: tx.queue_counts()?, paused })
+    Ok(Repaired { lost, last_activity, kept: None, queue: queue::queue_counts(tx)?, paused })
 }

@@ -5,17 +5,22 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use durable::Tx;
 use jiff::tz::TimeZone;
 use serde::Serialize;
 use toml_edit::Key;
 
 use super::unpack::unpack;
 use super::{KEPT_BY_RESTORE, Scratch, folder_to_keep, is_fixture, keep_the_daemon_out, names_in, zone_of};
+use crate::access::Person;
+use crate::approvals::GrantEntry;
 use crate::clock::Millis;
 use crate::config::{Draft, StoreConfig};
+use crate::devices::Device;
 use crate::home::Home;
-use crate::schedule;
-use crate::store::{Device, GrantEntry, Person, QueueCounts, SQLITE_FILE, Store, Tx};
+use crate::queue::QueueCounts;
+use crate::storage::SQLITE_FILE;
+use crate::{access, approvals, devices, queue, storage, tasks};
 
 /// Where the store goes.
 pub enum Destination {
@@ -63,11 +68,11 @@ async fn stage(staged: &Home, file: &Path, destination: &Destination) -> Result<
     }
     let store = StoreConfig::load(staged)?;
     let (snapshot, zone) = (staged.root().join(SQLITE_FILE), zone_of(staged));
-    let restored = Store::amend(&snapshot, |tx| settle(tx, taken_at, &zone, admitted_by(&config)))?;
+    let restored = storage::amend(&snapshot, |tx| settle(tx, taken_at, &zone, admitted_by(&config)))?;
     if store.url.is_some() {
         let advice = "its config names a PostgreSQL database, which must be empty; choose another with --store-url, \
                       or do without one with --sqlite";
-        Store::move_to_postgres(staged, &store).await.context(advice)?;
+        storage::move_to_postgres(staged, &store).await.context(advice)?;
         fs::remove_file(snapshot)?;
     }
     Ok(restored)
@@ -81,11 +86,11 @@ fn admitted_by(config: &Draft) -> BTreeMap<String, Vec<String>> {
 }
 
 fn settle(tx: &mut Tx, taken_at: Millis, zone: &TimeZone, admitted: BTreeMap<String, Vec<String>>) -> Result<Restored> {
-    tx.set_all_aside(taken_at)?;
-    tx.skip_ids_on_sqlite()?;
-    let paused = schedule::settle_restored(tx, zone)?;
-    let (people, devices, grants) = (tx.people()?, tx.devices()?, tx.grants()?);
-    Ok(Restored { taken_at, kept: None, queue: tx.queue_counts()?, paused, people, devices, grants, admitted })
+    storage::set_all_aside(tx, taken_at)?;
+    storage::skip_ids_on_sqlite(tx)?;
+    let paused = tasks::settle_restored(tx, zone)?;
+    let (people, devices, grants) = (access::list_people(tx)?, devices::list_devices(tx)?, approvals::list_grants(tx)?);
+    Ok(Restored { taken_at, kept: None, queue: queue::queue_counts(tx)?, paused, people, devices, grants, admitted })
 }
 
 /// Entry by entry, since the home folder may be a mount point. The config leaves first and arrives last, so no daemon

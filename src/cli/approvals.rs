@@ -2,12 +2,16 @@
 
 use anyhow::{Error, Result};
 use clap::{Subcommand, ValueEnum};
+use durable::Sender;
 use serde_json::json;
 
 use super::output::Output;
+use crate::approvals::{Approval, Verdict};
 use crate::control::Admin;
 use crate::home::Home;
-use crate::store::{Approval, Sender, Verdict, visible};
+use crate::quoting::visible;
+use crate::{approvals, queue};
+use durable::CallId;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -20,20 +24,20 @@ pub enum Command {
     /// Let a call run
     Approve {
         /// As `approvals list` shows it
-        id: i64,
+        id: CallId,
         /// How far the approval reaches
-        #[arg(value_enum, ignore_case = true, default_value_t = Extent::Once)]
-        extent: Extent,
+        #[arg(value_enum, ignore_case = true, default_value_t = Window::Once)]
+        window: Window,
     },
     /// Refuse a call
     Deny {
         /// As `approvals list` shows it
-        id: i64,
+        id: CallId,
     },
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-pub enum Extent {
+pub enum Window {
     /// Exactly the action that is shown
     Once,
     /// Also grant what it needs in its conversation, until /new
@@ -50,13 +54,15 @@ pub async fn run(command: Option<Command>, home: &Home, out: Output) -> Result<(
     let admin = Admin::visit(home).await?;
     let (id, verdict) = match command.unwrap_or(Command::List { limit: DEFAULT_LIMIT }) {
         Command::List { limit } => return list(&admin, limit, out).await,
-        Command::Approve { id, extent: Extent::Once } => (id, Verdict::Once),
-        Command::Approve { id, extent: Extent::Chat } => (id, Verdict::Chat),
-        Command::Approve { id, extent: Extent::Skill } => (id, Verdict::Skill),
-        Command::Approve { id, extent: Extent::Always } => (id, Verdict::Always),
+        Command::Approve { id, window: Window::Once } => (id, Verdict::Once),
+        Command::Approve { id, window: Window::Chat } => (id, Verdict::Chat),
+        Command::Approve { id, window: Window::Skill } => (id, Verdict::Skill),
+        Command::Approve { id, window: Window::Always } => (id, Verdict::Always),
         Command::Deny { id } => (id, Verdict::Deny),
     };
-    admin.transact(move |tx| tx.answer(id, verdict, &Sender::owner(), None)?.map_err(Error::msg)).await?;
+    admin
+        .transact(move |tx| approvals::resolve_approval(tx, id, verdict, &Sender::owner(), None)?.map_err(Error::msg))
+        .await?;
     let text = match verdict {
         Verdict::Deny => "Denied.",
         _ if admin.is_shared() || admin.is_served().await? => "Approved.",
@@ -66,7 +72,8 @@ pub async fn run(command: Option<Command>, home: &Home, out: Output) -> Result<(
 }
 
 async fn list(admin: &Admin, limit: u32, out: Output) -> Result<()> {
-    let (waiting, counts) = admin.transact(move |tx| Ok((tx.approvals(limit)?, tx.queue_counts()?))).await?;
+    let (waiting, counts) =
+        admin.transact(move |tx| Ok((approvals::list_approvals(tx, limit)?, queue::queue_counts(tx)?))).await?;
     let footer = match counts.awaiting_approval {
         0 => "Nothing is waiting for approval.".into(),
         all if all > waiting.len() => format!("{} more are waiting; --limit shows them.", all - waiting.len()),

@@ -7,10 +7,11 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::output::{Output, listing};
-use crate::clock;
+use crate::approvals::AuditEntry;
 use crate::control::Admin;
 use crate::home::Home;
-use crate::store::{AuditEntry, visible};
+use crate::quoting::visible;
+use crate::{approvals, clock};
 
 /// `--json` has more of an action.
 const SHOWN_CHARS: usize = 60;
@@ -26,7 +27,8 @@ pub struct Command {
 }
 
 pub async fn run(Command { tool, limit }: Command, home: &Home, out: Output) -> Result<()> {
-    let entries = Admin::visit(home).await?.transact(move |tx| tx.audit(tool.as_deref(), limit)).await?;
+    let entries =
+        Admin::visit(home).await?.transact(move |tx| approvals::audit_log(tx, tool.as_deref(), limit)).await?;
     let zone = TimeZone::system();
     let columns = ["ID", "TIME", "CHAT", "SENDER", "STATE", "DECISION", "CALL"];
     let text = listing(columns, entries.iter().map(|entry| row(entry, &zone)));

@@ -6,11 +6,11 @@ use anyhow::Result;
 
 use super::output::{Output, listing, note, span};
 use super::service::variables::see_as_the_service;
-use crate::backup::{self, Destination, Restored};
-use crate::clock;
-use crate::engine::size;
+use crate::assistant::size;
+use crate::backup::{Destination, Restored};
 use crate::home::Home;
-use crate::store::QueueCounts;
+use crate::queue::QueueCounts;
+use crate::{backup, clock};
 
 #[derive(clap::Args)]
 pub struct BackupFlags {

@@ -5,11 +5,11 @@ use clap::ArgGroup;
 use tools::Caller;
 
 use super::output::Output;
-use super::tasks::{self, Id, Listing, Placement, Tasks};
+use super::tasks;
+use super::tasks::{Id, Listing, Placement, Tasks};
 use crate::clock;
 use crate::home::Home;
-use crate::schedule::{NewJob, Order, Timing, moment, rfc3339, zone_named};
-use crate::store::{JobAction, TaskKind};
+use crate::tasks::{JobAction, NewJob, Order, TaskKind, Timing, moment, rfc3339, zone_named};
 
 #[derive(clap::Subcommand)]
 pub enum Command {

@@ -3,16 +3,17 @@
 use std::io::IsTerminal;
 
 use anyhow::{Result, bail};
+use durable::Listening;
 use qrcode::render::unicode::Dense1x2;
 use qrcode::{EcLevel, QrCode};
 use serde_json::json;
 
 use super::output::{Output, listing, note, print, span};
-use crate::clock;
 use crate::config::Config;
 use crate::control::Admin;
+use crate::devices::{Device, INVITATION_LIFETIME};
 use crate::home::Home;
-use crate::store::{Device, INVITATION_LIFETIME, Listening};
+use crate::{clock, devices};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -29,7 +30,7 @@ pub enum Command {
 
 pub async fn run(command: Command, home: &Home, out: Output) -> Result<()> {
     let admin = if matches!(command, Command::Pair) { Admin::open(home).await? } else { Admin::visit(home).await? };
-    let devices = admin.transact(|tx| tx.devices()).await?;
+    let devices = admin.transact(|tx| devices::list_devices(tx)).await?;
     match command {
         Command::Pair => pair(&admin, home, out).await,
         Command::List => {
@@ -41,7 +42,7 @@ pub async fn run(command: Command, home: &Home, out: Output) -> Result<()> {
         }
         Command::Revoke { device } => {
             let id = find(&devices, device.trim())?;
-            let device = admin.transact(move |tx| tx.revoke_device(id)).await?;
+            let device = admin.transact(move |tx| devices::revoke_device(tx, id)).await?;
             out.result(&device, format_args!("Device {id} ({}) is no longer paired.", device.name))
         }
     }
@@ -50,7 +51,7 @@ pub async fn run(command: Command, home: &Home, out: Output) -> Result<()> {
 async fn pair(admin: &Admin, home: &Home, out: Output) -> Result<()> {
     let config = Config::load_tables(home, |name| name == "gateway")?.gateway;
     let gateway = admin.gateway().await?;
-    let invitation = admin.transact(|tx| tx.invite_device()).await?;
+    let invitation = admin.transact(|tx| devices::invite_device(tx)).await?;
     let base = config.base_url(gateway.as_ref().and_then(Listening::address));
     // After the `#`, a code reaches no proxy's log.
     let (code, url) = (invitation.typed, format!("{base}/#pair={}", invitation.linked));

@@ -5,9 +5,11 @@ use clap::Subcommand;
 use serde_json::json;
 
 use super::output::{Output, listing};
+use crate::approvals;
+use crate::approvals::GrantEntry;
 use crate::control::Admin;
 use crate::home::Home;
-use crate::store::{GrantEntry, visible};
+use crate::quoting::visible;
 
 #[derive(Default, Subcommand)]
 pub enum Command {
@@ -25,12 +27,12 @@ pub async fn run(command: Command, home: &Home, out: Output) -> Result<()> {
     let admin = Admin::visit(home).await?;
     match command {
         Command::List => {
-            let grants = admin.transact(|tx| tx.grants()).await?;
+            let grants = admin.transact(|tx| approvals::list_grants(tx)).await?;
             let text = listing(["ID", "SCOPE", "HELD BY", "MAY"], grants.iter().map(row));
             out.result(&grants, text.as_deref().unwrap_or("There are no grants."))
         }
         Command::Revoke { id } => {
-            admin.transact(move |tx| tx.revoke_grant(id)).await?;
+            admin.transact(move |tx| approvals::revoke_grant(tx, id)).await?;
             out.result(&json!({"revoked": id}), "Revoked.")
         }
     }

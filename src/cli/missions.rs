@@ -5,8 +5,7 @@ use anyhow::{Error, Result};
 use super::output::Output;
 use super::tasks::{Id, Listing, Placement, Tasks};
 use crate::home::Home;
-use crate::schedule::{DEFAULT_BUDGET, NewMission, Order};
-use crate::store::TaskKind;
+use crate::tasks::{DEFAULT_BUDGET, NewMission, Order, TaskKind};
 
 #[derive(clap::Subcommand)]
 pub enum Command {

@@ -32,6 +32,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::{Parser, Subcommand};
+use durable::Store;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
@@ -39,7 +40,7 @@ use tracing_subscriber::prelude::*;
 use self::output::{Output, note};
 use crate::config::{Config, ConfigError};
 use crate::home::Home;
-use crate::store::{Store, StoreLost};
+use crate::storage::StoreLost;
 use crate::{daemon, threads};
 
 /// `EX_CONFIG` of sysexits.h. A service that is told not to restart on it does not loop on a typing error, or a lost store.

@@ -1,16 +1,16 @@
 //! `pairing list|approve|first|revoke`
 
 use anyhow::{Result, bail};
+use durable::OWNER;
 use serde_json::json;
 use toml_edit::Key;
 use tools::Role;
 
 use super::output::{Output, listing, span};
-use crate::clock;
 use crate::config::Draft;
 use crate::control::Admin;
 use crate::home::Home;
-use crate::store::OWNER;
+use crate::{access, clock};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -47,7 +47,7 @@ pub enum Command {
 
 pub async fn run(command: Command, home: &Home, out: Output) -> Result<()> {
     let admin = Admin::visit(home).await?;
-    let (requests, people) = admin.transact(|tx| Ok((tx.pairing_requests()?, tx.people()?))).await?;
+    let (requests, people) = admin.transact(|tx| Ok((access::pairing_requests(tx)?, access::list_people(tx)?))).await?;
     let names = requests.iter().map(|request| &request.channel).chain(people.iter().map(|person| &person.channel));
     let names: Vec<&String> = names.collect();
     let account = |typed: &str| {
@@ -75,14 +75,15 @@ pub async fn run(command: Command, home: &Home, out: Output) -> Result<()> {
         }
         Command::Approve { channel, code, owner: false, same_as: None } => {
             let channel = account(&channel);
-            let person = admin.transact(move |tx| tx.pair_member(&channel, &code)).await?;
+            let person = admin.transact(move |tx| access::pair_member(tx, &channel, &code)).await?;
             out.result(&person, format_args!("Paired {} (id {}) as member.", person.name, person.id))
         }
         Command::Approve { channel, code, same_as, .. } => {
             let channel = account(&channel);
             let (access, is_said) = (Draft::open(home)?.access(&channel)?, same_as.is_some());
-            let paired =
-                admin.transact(move |tx| tx.pair_owner(&channel, &code, &access, same_as.as_deref().map(str::trim)));
+            let paired = admin.transact(move |tx| {
+                access::pair_owner(tx, &channel, &code, &access, same_as.as_deref().map(str::trim))
+            });
             let (person, scope) = paired.await?;
             let mut text = format!("Paired {} (id {}) as owner.", person.name, person.id);
             if scope != OWNER && !is_said {
@@ -98,13 +99,13 @@ pub async fn run(command: Command, home: &Home, out: Output) -> Result<()> {
             let (channel, id) = (account(&channel), id.trim().to_owned());
             let (access, result) = (Draft::open(home)?.access(&channel)?, json!({ "channel": channel, "first": id }));
             let text = format!("{id} is the first owner on {channel}, with the terminal's memory, files and notices.");
-            admin.transact(move |tx| tx.make_first_owner(&channel, &id, &access)).await?;
+            admin.transact(move |tx| access::make_first_owner(tx, &channel, &id, &access)).await?;
             out.result(&result, text)
         }
         Command::Revoke { channel, id } => {
             let (channel, id) = (account(&channel), id.trim().to_owned());
             let (account, person) = (channel.clone(), id.clone());
-            let revoked = admin.transact(move |tx| tx.revoke_pairing(&account, &person)).await;
+            let revoked = admin.transact(move |tx| access::revoke_pairing(tx, &account, &person)).await;
             if let Some(list) = Draft::open(home)?.access(&channel)?.list_admitting(&id) {
                 let key = format!("channels.{}.{list}", Key::new(&channel));
                 bail!("{id} keeps their rights through {key} in the config; take them out there");

@@ -1,13 +1,14 @@
 //! `queue list|retry|discard`
 
 use anyhow::Result;
+use durable::Tx;
 use serde_json::json;
 
 use super::output::{Output, listing, note, span};
-use crate::clock;
 use crate::control::Admin;
 use crate::home::Home;
-use crate::store::{QueueId, Tx};
+use crate::queue::QueueId;
+use crate::{clock, queue};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -35,12 +36,12 @@ pub async fn run(command: Command, home: &Home, out: Output) -> Result<()> {
     match command {
         Command::List { limit } => list(&admin, limit as usize, out).await,
         Command::Retry(items) => {
-            let (ids, _) = change(&admin, items, |tx, id| tx.retry(id)).await?;
+            let (ids, _) = change(&admin, items, |tx, id| queue::retry_item(tx, id)).await?;
             let when = if admin.is_shared() || admin.is_served().await? { "now" } else { "at the next start" };
             out.result(&json!({ "retried": ids }), format_args!("Trying {} again {when}.", ids.join(", ")))
         }
         Command::Discard(items) => {
-            let (ids, being_sent) = change(&admin, items, |tx, id| tx.discard(id)).await?;
+            let (ids, being_sent) = change(&admin, items, |tx, id| queue::discard_item(tx, id)).await?;
             if being_sent.contains(&true) {
                 note("A part that is being sent at this moment may still arrive.");
             }
@@ -50,7 +51,7 @@ pub async fn run(command: Command, home: &Home, out: Output) -> Result<()> {
 }
 
 async fn list(admin: &Admin, limit: usize, out: Output) -> Result<()> {
-    let mut items = admin.transact(move |tx| tx.queue_items(limit + 1)).await?;
+    let mut items = admin.transact(move |tx| queue::queue_items(tx, limit + 1)).await?;
     if items.len() > limit {
         items.truncate(limit);
         note(format_args!("These are the first {limit}; --limit shows more."));

@@ -6,12 +6,13 @@ use providers::Message;
 use serde_json::{Value, json};
 
 use super::output::{Output, listing, note, print, span};
-use crate::clock;
 use crate::config::Config;
 use crate::control::Admin;
+use crate::conversations::SessionInfo;
 use crate::home::Home;
-use crate::memory::{Indexing, Memories};
-use crate::store::{Line, SessionInfo};
+use crate::memory::{Indexing, Line, Memories};
+use crate::{clock, conversations, memory};
+use durable::SessionId;
 
 const EXPORT_PAGE: i64 = 200;
 
@@ -28,19 +29,19 @@ pub enum Command {
     /// Show the end of one
     Show {
         /// As `sessions list` shows it
-        id: i64,
+        id: SessionId,
         #[command(flatten)]
         page: Page,
     },
     /// Print all of one, as lines of JSON
     Export {
         /// As `sessions list` shows it
-        id: i64,
+        id: SessionId,
     },
     /// Delete what was said in one, with its summaries, received files and copies in tasks. Facts that were saved stay
     Delete {
         /// As `sessions list` shows it
-        id: i64,
+        id: SessionId,
     },
 }
 
@@ -73,8 +74,9 @@ pub async fn run(command: Command, home: &Home, out: Output) -> Result<()> {
 
 async fn list(admin: &Admin, of_tasks: bool, Page { limit, before }: Page, out: Output) -> Result<()> {
     let limit = limit as usize;
-    let mut sessions =
-        admin.transact(move |tx| tx.sessions_before(before.unwrap_or(i64::MAX), limit + 1, of_tasks)).await?;
+    let mut sessions = admin
+        .transact(move |tx| conversations::sessions_before(tx, before.unwrap_or(i64::MAX), limit + 1, of_tasks))
+        .await?;
     if sessions.len() > limit {
         sessions.truncate(limit);
         note(format_args!("There are more: add --before {}", sessions[limit - 1].id));
@@ -89,8 +91,8 @@ async fn list(admin: &Admin, of_tasks: bool, Page { limit, before }: Page, out: 
     out.result(&sessions, text.as_deref().unwrap_or("There are no conversations yet."))
 }
 
-async fn show(admin: &Admin, id: i64, Page { limit, before }: Page, out: Output) -> Result<()> {
-    let (info, lines) = admin.transact(move |tx| tx.session_page(id, before, limit)).await?;
+async fn show(admin: &Admin, id: SessionId, Page { limit, before }: Page, out: Output) -> Result<()> {
+    let (info, lines) = admin.transact(move |tx| conversations::session_page(tx, id, before, limit)).await?;
     if let Some(first) = lines.first().filter(|first| info.has_entries_before(first.seq)) {
         note(format_args!("There is more: add --before {}", first.seq));
     }
@@ -107,10 +109,10 @@ async fn show(admin: &Admin, id: i64, Page { limit, before }: Page, out: Output)
     out.result(&json!({"session": info, "entries": entries}), if text.is_empty() { "Nothing was said." } else { &text })
 }
 
-async fn export(admin: &Admin, id: i64) -> Result<()> {
-    let SessionInfo { entries, end, .. } = admin.transact(move |tx| tx.session_info(id)).await?;
+async fn export(admin: &Admin, id: SessionId) -> Result<()> {
+    let SessionInfo { entries, end, .. } = admin.transact(move |tx| conversations::session_info(tx, id)).await?;
     for first in (end - entries..end).step_by(EXPORT_PAGE as usize) {
-        let lines = admin.transact(move |tx| tx.lines(id, first, first + EXPORT_PAGE)).await?;
+        let lines = admin.transact(move |tx| memory::read_lines(tx, id, first, first + EXPORT_PAGE)).await?;
         print(&lines.iter().map(|line| Ok(format!("{}\n", record(line)?))).collect::<Result<String>>()?)?;
     }
     Ok(())

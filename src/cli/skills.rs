@@ -4,14 +4,17 @@ use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
 
 use anyhow::{Context, Result, bail, ensure};
+use durable::OWNER;
 use serde_json::json;
 use tools::{Capability, Skill, Skills, StagedSkill};
 
 use super::output::{Output, listing, note};
+use crate::approvals;
+use crate::approvals::Holder;
 use crate::config::Draft;
 use crate::control::Admin;
 use crate::home::Home;
-use crate::store::{Holder, OWNER, visible};
+use crate::quoting::visible;
 
 const DESCRIPTION_WIDTH: usize = 60;
 /// Held while a skill's folder and its grants change, so that the two stay in step.
@@ -88,7 +91,9 @@ async fn add(source: &str, name: Option<&str>, yes: bool, home: &Home, out: Outp
     let is_the_same = skill.folder.metadata().is_ok_and(|now| now.ino() == inode);
     ensure!(is_the_same, "{} was removed or replaced meanwhile, so nothing was granted", skill.name);
     let (holder, grants) = (Holder::Skill(skill.name.clone()), granted.clone());
-    admin.transact(move |tx| grants.iter().try_for_each(|grant| tx.grant(OWNER, &holder, grant))).await?;
+    admin
+        .transact(move |tx| grants.iter().try_for_each(|grant| approvals::add_grant(tx, OWNER, &holder, grant)))
+        .await?;
 
     let mut text = match granted.as_slice() {
         [] => format!("Added {}. It asks in the chat for whatever leaves the sandbox.", skill.name),
@@ -146,5 +151,5 @@ async fn remove(typed: &str, home: &Home, out: Output) -> Result<()> {
 
 async fn revoke_grants(admin: &Admin, skill: &str) -> Result<()> {
     let skill = skill.to_owned();
-    admin.transact(move |tx| tx.revoke_skill_grants(&skill)).await
+    admin.transact(move |tx| approvals::revoke_skill_grants(tx, &skill)).await
 }

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Error, Result};
+use durable::{AccountStatus, Listening, NodeStatus};
 use indicatif::HumanCount;
 use jiff::tz::TimeZone;
 use serde::Serialize;
@@ -11,12 +12,12 @@ use super::Exit;
 use super::output::{Output, listing, span, table};
 use super::service::Service;
 use super::service::variables::see_as_the_service;
-use crate::clock;
 use crate::config::Config;
-use crate::control::{self, Admin};
+use crate::control::Admin;
 use crate::home::Home;
+use crate::queue::QueueCounts;
 use crate::reload::Trouble;
-use crate::store::{AccountStatus, Listening, NodeStatus, QueueCounts};
+use crate::{access, clock, control, queue, usage};
 
 #[derive(Serialize)]
 pub struct Status {
@@ -58,8 +59,8 @@ pub async fn read(admin: &Admin, home: &Home) -> Result<Status> {
     let zone = config.as_ref().map_or_else(|_| TimeZone::system(), |config| config.agent.zone());
     let (mut nodes, mut channels, queue, spent, requests) = admin
         .transact(move |tx| {
-            let spent = tx.spent(&clock::day(tx.now, &zone), None)?;
-            Ok((tx.nodes()?, tx.accounts()?, tx.queue_counts()?, spent, tx.pairing_requests()?))
+            let spent = usage::spent_on(tx, &clock::day(tx.now, &zone), None)?;
+            Ok((tx.nodes()?, tx.accounts()?, queue::queue_counts(tx)?, spent, access::pairing_requests(tx)?))
         })
         .await?;
     // A node that was killed leaves its row behind.

@@ -5,11 +5,10 @@ use serde_json::json;
 
 use super::backup::what_was_set_aside;
 use super::output::{Output, listing, span};
-use crate::backup::{self, Repaired};
-use crate::clock;
+use crate::backup::Repaired;
 use crate::config::StoreConfig;
 use crate::home::Home;
-use crate::store::Store;
+use crate::{backup, clock, storage};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -55,7 +54,7 @@ fn report(Repaired { lost, last_activity, kept, queue, paused }: &Repaired) -> S
 }
 
 async fn migrate(home: &Home, out: Output) -> Result<()> {
-    let counts = Store::move_to_postgres(home, &StoreConfig::load(home)?).await?;
+    let counts = storage::move_to_postgres(home, &StoreConfig::load(home)?).await?;
     let rows = counts.iter().map(|(table, rows)| [table.clone(), rows.to_string()]);
     let table = listing(["TABLE", "ROWS"], rows).unwrap_or_default();
     let text = format_args!("{table}\n\nEvery row arrived. The SQLite file is as it was, and is no longer used.");

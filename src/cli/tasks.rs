@@ -3,15 +3,18 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Error, Result, ensure};
+use durable::{Sender, Tx};
 use jiff::tz::TimeZone;
 use tools::Capability;
 
 use super::output::{Output, listing, note, span};
+use crate::chat_name::ChatName;
 use crate::config::Config;
 use crate::control::Admin;
 use crate::home::Home;
-use crate::schedule::{Asker, Order, Origin, RunView, TaskView, parse_rights, zone_named};
-use crate::store::{ChatName, KEPT_RUNS, Sender, Task, TaskKind, Tx};
+use crate::tasks::{Asker, KEPT_RUNS, Order, Origin, RunView, Task, TaskKind, TaskView, parse_rights, zone_named};
+use crate::{conversations, queue, tasks};
+use durable::SessionId;
 
 #[derive(clap::Args)]
 pub struct Id {
@@ -73,12 +76,12 @@ impl Tasks {
     pub async fn add(
         &self,
         placement: &Placement,
-        make: impl Fn(&mut Tx, &Origin, Option<i64>, &TimeZone) -> Result<Task> + Send + 'static,
+        make: impl Fn(&mut Tx, &Origin, Option<SessionId>, &TimeZone) -> Result<Task> + Send + 'static,
     ) -> Result<()> {
         let (to, zone) = (placement.to.clone(), self.zone.clone());
         let added = self.admin.transact(move |tx| {
             let audience = to.as_deref().map(|name| known_chat(tx, name)).transpose()?;
-            let home = tx.reach_owner()?;
+            let home = conversations::reach_owner(tx)?;
             let (sender, session) = (&Sender::owner(), &tx.session(home)?);
             let task = make(tx, &Origin { sender, session, outside: false }, audience, &zone)?;
             TaskView::of(tx, &task, &zone)
@@ -92,7 +95,7 @@ impl Tasks {
     pub async fn list(&self, Listing { ended, limit }: Listing) -> Result<()> {
         let (kind, zone, limit) = (self.kind, self.zone.clone(), limit as usize);
         let listed = self.admin.transact(move |tx| {
-            let tasks = tx.tasks_before(kind, ended, i64::MAX, limit + 1)?;
+            let tasks = tasks::tasks_before(tx, kind, ended, i64::MAX, limit + 1)?;
             tasks.iter().map(|task| TaskView::with_runs(tx, task, &zone, 1)).collect::<Result<Vec<_>>>()
         });
         let mut tasks = listed.await?;
@@ -130,7 +133,7 @@ impl Tasks {
     pub async fn order(&self, id: i64, order: Order) -> Result<()> {
         let (kind, zone, sets_going) = (self.kind, self.zone.clone(), !matches!(order, Order::Pause | Order::Cancel));
         let ordered = self.admin.transact(move |tx| {
-            if order == Order::Cancel && tx.discard_parked_task(id, None)? {
+            if order == Order::Cancel && queue::discard_parked_task(tx, id, None)? {
                 return Ok(None);
             }
             find(tx, kind, id)?;
@@ -162,15 +165,16 @@ impl Tasks {
 }
 
 fn find(tx: &mut Tx, kind: TaskKind, id: i64) -> Result<Task> {
-    let task = tx.lock_task(id)?.filter(|task| task.kind() == kind);
+    let task = tasks::lock_task(tx, id)?.filter(|task| task.kind() == kind);
     task.with_context(|| format!("there is no {kind} {id}; `list` shows those that there are"))
 }
 
-fn known_chat(tx: &mut Tx, name: &str) -> Result<i64> {
-    if let Some(chat) = ChatName::parse(name).map(|name| tx.known_chat(&name)).transpose()?.flatten() {
+fn known_chat(tx: &mut Tx, name: &str) -> Result<SessionId> {
+    if let Some(chat) = ChatName::parse(name).map(|name| conversations::known_chat(tx, &name)).transpose()?.flatten() {
         return Ok(chat.id);
     }
-    let known: Vec<_> = tx.known_chats(20)?.iter().map(|(name, who)| format!("\n  {name} ({who})")).collect();
+    let known: Vec<_> =
+        conversations::known_chats(tx, 20)?.iter().map(|(name, who)| format!("\n  {name} ({who})")).collect();
     ensure!(!known.is_empty(), "nobody has talked to steadyclaw yet; say something in the chat {name} first");
     anyhow::bail!("nobody has talked to steadyclaw in the chat {name}; the latest chats are:{}", known.concat())
 }

@@ -5,11 +5,11 @@ use jiff::tz::TimeZone;
 use serde_json::{Map, json};
 
 use super::output::{Output, table};
-use crate::clock;
 use crate::config::Config;
 use crate::control::Admin;
 use crate::home::Home;
-use crate::store::{By, Used};
+use crate::usage::{By, Used};
+use crate::{clock, usage};
 
 const BREAKDOWNS: [By; 4] = [By::Day, By::Person, By::Model, By::Job];
 
@@ -26,9 +26,9 @@ pub async fn run(&Flags { days }: &Flags, home: &Home, out: Output) -> Result<()
     let (admin, first_day) = (Admin::visit(home).await?, since.clone());
     let (total, breakdowns) = admin
         .transact(move |tx| {
-            let breakdowns = BREAKDOWNS.iter().map(|&by| tx.usage_by(by, &first_day, None));
+            let breakdowns = BREAKDOWNS.iter().map(|&by| usage::usage_by(tx, by, &first_day, None));
             let breakdowns = breakdowns.collect::<Result<Vec<_>>>()?;
-            Ok((tx.usage_since(&first_day, None)?, breakdowns))
+            Ok((usage::usage_since(tx, &first_day, None)?, breakdowns))
         })
         .await?;
 

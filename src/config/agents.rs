@@ -7,8 +7,8 @@ use serde::Deserialize;
 
 use super::Config;
 use super::error::advice;
+use crate::chat_name::{BROWSER, TERMINAL};
 use crate::home::Home;
-use crate::store::{BROWSER, TERMINAL};
 
 /// The agent of `[agent]`, which serves whatever no other does.
 pub const MAIN_AGENT: &str = "main";

@@ -3,7 +3,7 @@
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 
-use crate::store::ChatName;
+use crate::chat_name::ChatName;
 
 /// Anyone who reaches the gateway may guess at it.
 const SHORTEST_SECRET: usize = 16;

@@ -8,6 +8,7 @@ mod gateway;
 mod hooks;
 mod memory;
 mod merge;
+mod quiet_hours;
 mod secrets;
 mod source;
 #[cfg(test)]
@@ -28,19 +29,18 @@ pub use self::agents::{MAIN_AGENT, NamedAgent};
 pub use self::changes::Changes;
 use self::changes::Written;
 pub use self::edit::Draft;
-pub use self::error::ConfigError;
-pub use self::error::advice;
+pub use self::error::{ConfigError, advice};
 use self::error::{Problem, nearest};
 pub use self::gateway::Gateway;
 pub use self::hooks::HookConfig;
 pub use self::memory::{Backend, MemoryConfig};
+pub use self::quiet_hours::QuietHours;
 pub use self::source::saved_text;
 use self::source::{Environment, Source, process_environment};
-use crate::engine::Toolbox;
+use crate::assistant::Toolbox;
+use crate::chat_name::{TERMINAL, WORKERS, is_api};
 use crate::home::Home;
 use crate::http;
-use crate::schedule::QuietHours;
-use crate::store::{TERMINAL, WORKERS, is_api};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]

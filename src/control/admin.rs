@@ -1,13 +1,14 @@
 //! The store, for a command that may or may not have a daemon running beside it.
 
 use anyhow::{Context, Result};
+use durable::{Listening, Signal, Store, Tx};
 use tempfile::TempDir;
 use tokio::sync::broadcast::error::TryRecvError;
 
 use super::{Request, connect};
 use crate::config::StoreConfig;
 use crate::home::Home;
-use crate::store::{Listening, Signal, Store, Tx};
+use crate::storage;
 
 pub struct Admin {
     home: Home,
@@ -18,7 +19,7 @@ pub struct Admin {
 
 impl Admin {
     pub async fn open(home: &Home) -> Result<Self> {
-        Ok(Self { home: home.clone(), store: Store::open(home, &StoreConfig::load(home)?).await?, _stand_in: None })
+        Ok(Self { home: home.clone(), store: storage::open(home, &StoreConfig::load(home)?).await?, _stand_in: None })
     }
 
     /// For a command that adds nothing to an empty store, and so has no reason to make a home folder.

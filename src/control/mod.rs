@@ -16,6 +16,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use channels::Purpose;
+use durable::{PROBE_WITHIN, Signal};
 use futures_util::StreamExt;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -29,7 +30,6 @@ pub use self::server::Server;
 pub use self::terminal::{Heard, MAX_MESSAGE_BYTES, Terminal};
 use crate::home::Home;
 use crate::reload::Trouble;
-use crate::store::{PROBE_WITHIN, Signal};
 
 const SOCKET: &str = "control.sock";
 /// Room for the longest reply, with every character escaped.

@@ -10,6 +10,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
 use channels::{Address, Author, Body, Channel, Chunk, Draft, Error, Event, Outgoing, Sink};
+use durable::OWNER;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use tokio::net::{UnixListener, UnixStream};
@@ -17,12 +18,13 @@ use tokio::sync::{Notify, mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::{Reader, Request, Response, Writer, frames, socket_path};
-use crate::clock::{self, SECOND};
-use crate::engine::Node;
+use crate::assistant::Node;
+use crate::chat_name::TERMINAL;
+use crate::clock;
+use crate::clock::SECOND;
 use crate::home::Home;
 use crate::ingress::Ingress;
 use crate::reload::Trouble;
-use crate::store::{OWNER, TERMINAL};
 
 /// Long enough for the account's last terminal to be seen off.
 const HOLD_WITHIN: Duration = Duration::from_secs(1);

@@ -13,10 +13,10 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 use super::{Link, Request, Response, connect};
+use crate::chat_name::TERMINAL;
 use crate::config::Config;
 use crate::daemon::Daemon;
 use crate::home::Home;
-use crate::store::TERMINAL;
 
 pub const MAX_MESSAGE_BYTES: usize = 1 << 20;
 const MAX_TERMINALS: usize = 256;

@@ -11,6 +11,7 @@ use axum::http::header::{AUTHORIZATION, WWW_AUTHENTICATE};
 use axum::http::{HeaderMap, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
+use durable::{Signal, Store};
 use futures_util::{FutureExt, StreamExt, stream};
 use serde::Serialize;
 use tokio::sync::broadcast::Receiver;
@@ -18,9 +19,9 @@ use tokio::time::{Instant, timeout_at};
 
 use super::listener::PATIENCE;
 use super::{Answer, Failure, rap};
-use crate::clock;
-use crate::engine::Node;
-use crate::store::{Signal, Store};
+use crate::assistant::Node;
+use crate::devices::DEVICE_REVOKED;
+use crate::{clock, devices};
 
 /// A body has [`PATIENCE`], and a second more for each so many bytes of it.
 const SLOWEST_BYTES_A_SECOND: usize = 8 << 10;
@@ -59,11 +60,11 @@ pub async fn admit(State((node, rules)): State<(Node, Rules)>, mut request: Requ
     let Some(token) = bearer(request.headers()).map(str::to_owned) else { return Ok(unpaired()) };
     // Before the look-up, so that no revocation falls between the two.
     let signals = store.signals();
-    let Some(device) = store.transact(move |tx| tx.device_with(&token)).await? else { return Ok(unpaired()) };
+    let Some(device) = store.transact(move |tx| devices::device_with(tx, &token)).await? else { return Ok(unpaired()) };
     let id = device.id;
     // A full disk must not keep the owner from seeing what is wrong.
     if device.was_away(clock::now())
-        && let Err(error) = store.transact(move |tx| tx.note_visit(id)).await
+        && let Err(error) = store.transact(move |tx| devices::note_visit(tx, id)).await
     {
         tracing::debug!("could not note a device's visit: {error:#}");
     }
@@ -100,8 +101,8 @@ fn unpaired() -> Response {
 /// Returns once the device is paired no more.
 async fn revocation(store: Store, device: i64, mut signals: Receiver<Signal>) {
     loop {
-        while signals.recv().await.is_ok_and(|signal| !matches!(signal, Signal::Devices | Signal::Rescan)) {}
-        let is_paired = store.persist("look a device up", move |tx| tx.is_paired(device)).await;
+        durable::wait_for(&mut signals, &DEVICE_REVOKED).await;
+        let is_paired = store.persist("look a device up", move |tx| devices::is_paired(tx, device)).await;
         if !is_paired.inspect_err(|error| tracing::error!("{error:#}")).unwrap_or(false) {
             return;
         }

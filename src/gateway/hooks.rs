@@ -15,10 +15,10 @@ use subtle::ConstantTimeEq;
 use super::guard::{bearer, read_pieces};
 use super::spool::Spool;
 use super::{Answer, Failure, hex};
+use crate::assistant::Node;
 use crate::config::HookConfig;
-use crate::engine::Node;
-use crate::faults::crash_point;
 use crate::ingress::{HookEvent, Reception};
+use durable::crash_points::crash_point;
 
 /// GitHub sends no more.
 pub const MAX_BYTES: usize = 25 << 20;

@@ -12,8 +12,8 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
+use crate::assistant::Node;
 use crate::clock::{self, SECOND};
-use crate::engine::Node;
 
 /// One more is closed at once.
 const MAX_CONNECTIONS: usize = 512;

@@ -3,11 +3,13 @@
 use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
+use durable::{Latencies, Tx};
 
 use super::Answer;
-use crate::clock;
-use crate::engine::Node;
-use crate::store::{By, Depth, Latencies, Tx};
+use crate::assistant::Node;
+use crate::queue::Depth;
+use crate::usage::By;
+use crate::{clock, queue, usage};
 
 /// One line's labels and value.
 type Sample = (String, f64);
@@ -15,7 +17,12 @@ type Sample = (String, f64);
 pub async fn report(State(node): State<Node>) -> Answer {
     let day = clock::day(clock::now(), &node.engine().zone);
     let read = move |tx: &mut Tx| {
-        Ok((tx.now, tx.queue_depths()?, tx.running_and_stuck()?, tx.usage_by(By::Model, &day, None)?))
+        Ok((
+            tx.now,
+            queue::queue_depths(tx)?,
+            queue::running_and_stuck(tx)?,
+            usage::usage_by(tx, By::Model, &day, None)?,
+        ))
     };
     let (now, depths, (running, unknown, parked_messages, parked_deliveries), usage) =
         node.store.transact(read).await?;

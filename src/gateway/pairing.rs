@@ -7,15 +7,16 @@ use axum::http::StatusCode;
 use axum::http::header::RETRY_AFTER;
 use axum::response::IntoResponse;
 use axum::{Extension, Json};
+use durable::sync::locked;
 use serde::Deserialize;
 use serde_json::json;
 
 use super::{Answer, Failure};
-use crate::clock::{self, MINUTE, Millis};
-use crate::engine::Node;
+use crate::assistant::Node;
+use crate::clock::{MINUTE, Millis};
+use crate::devices::Invitation;
 use crate::ingress::one_line;
-use crate::store::Invitation;
-use crate::sync::locked;
+use crate::{clock, devices};
 
 const MAX_TRIES_A_MINUTE: u32 = 10;
 
@@ -45,12 +46,12 @@ impl Tries {
 
 pub async fn pair(State(node): State<Node>, Extension(tries): Extension<Tries>, Json(claim): Json<Claim>) -> Answer {
     let store = &node.store;
-    let last_invited = store.transact(|tx| tx.last_invited()).await?;
+    let last_invited = store.transact(|tx| devices::last_invited(tx)).await?;
     let is_allowed = tries.allow_one(clock::now(), last_invited);
     // A link's code is too long to guess, so it is always looked at, and no flood keeps the owner out.
     if is_allowed || Invitation::is_from_link(&claim.code) {
         let name = Some(one_line(claim.name.trim())).filter(|name| !name.is_empty()).unwrap_or("unnamed".into());
-        if let Some((device, token)) = store.transact(move |tx| tx.pair_device(&claim.code, &name)).await? {
+        if let Some((device, token)) = store.transact(move |tx| devices::pair_device(tx, &claim.code, &name)).await? {
             tracing::info!("device {} is paired", device.id);
             return Ok(Json(json!({ "token": token, "id": device.id, "name": device.name })).into_response());
         }

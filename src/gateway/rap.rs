@@ -9,15 +9,17 @@ use axum::extract::{Path, State};
 use axum::http::header::RETRY_AFTER;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::IntoResponse;
+use durable::Tx;
 use tokio::sync::Semaphore;
 use tools::Callback;
 
 use super::guard::read_pieces;
 use super::spool::Spool;
 use super::{Answer, Failure};
+use crate::assistant::{CALLBACK_PATH, Engine, Node};
 use crate::clock::SECOND;
-use crate::engine::{CALLBACK_PATH, Engine, Node};
-use crate::store::{CALLBACK_INTERVAL, Invoked, Receipt, Tx};
+use crate::rap;
+use crate::rap::{CALLBACK_INTERVAL, Invoked, Receipt};
 
 pub const MAX_BYTES: usize = 16 << 20;
 
@@ -44,7 +46,7 @@ pub async fn receive(
     let key = key.map(|key| key.as_bytes().escape_ascii().to_string());
     let take = move |tx: &mut Tx| {
         let short_of_tokens = engine.is_short_of_tokens(tx)?;
-        tx.take_callback(id, &callback, key.as_deref(), short_of_tokens)
+        rap::take_callback(tx, id, &callback, key.as_deref(), short_of_tokens)
     };
     match node.store.transact(take).await? {
         Receipt::Taken => Ok(StatusCode::OK.into_response()),

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::guard::{self, Access, Rules};
 use super::{Answer, Failure, hooks, metrics, openai, pairing, rap, site, web};
-use crate::engine::Node;
+use crate::assistant::Node;
 
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;

@@ -11,8 +11,8 @@ use axum::response::{IntoResponse, Response};
 use reqwest::Url;
 
 use super::{Failure, error};
+use crate::assistant::Node;
 use crate::config::Gateway;
-use crate::engine::Node;
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' blob:; \
     connect-src 'self'; manifest-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \

@@ -4,16 +4,18 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
 use channels::ChannelConfig;
+use durable::{OWNER, Sender};
 use serde_json::Value;
 use tools::Role;
 
 use super::access::{Access, EVERYONE, Rules};
-use super::files::{self, fields, is_on, overlay, word};
+use super::files::{fields, is_on, overlay, word};
 use super::install::literal;
 use super::route::{DEFAULT_ACCOUNT, PLATFORMS, Route};
-use super::{Import, dotted, plain_name, table};
+use super::{Import, database as openclaw, dotted, files, plain_name, table};
+use crate::access;
+use crate::access::{Owners, Person};
 use crate::config::filled_in;
-use crate::store::{OWNER, Owners, Person, Sender, openclaw};
 
 /// Keys of `channels` that are no channel.
 const NOT_CHANNELS: [&str; 2] = ["defaults", "modelByChannel"];
@@ -105,7 +107,7 @@ impl Import<'_> {
         let mut accounts = self.read_accounts();
         let is_known = self.from.is_whole && accounts.iter().all(|account| !account.access.has_others);
         self.find_owners(&mut accounts, is_known);
-        let paired = self.look_up(|tx| tx.people()).await?;
+        let paired = self.look_up(|tx| access::list_people(tx)).await?;
         for account in &mut accounts {
             let what = format!("{} account {}", account.channel, account.id);
             let carried = self.carry_account(account, &paired);
@@ -123,9 +125,9 @@ impl Import<'_> {
         let configured = Owners::configured(&name, &access);
         let stored = self.look_up(move |tx| {
             if is_writing {
-                tx.record_new_owners(&name, &access)?;
+                access::record_new_owners(tx, &name, &access)?;
             }
-            tx.owners(&name, &access).map(Some)
+            access::load_owners(tx, &name, &access).map(Some)
         });
         let (first, further): (BTreeMap<_, _>, _) =
             stored.await?.unwrap_or(configured).people().partition(|(_, person)| person == OWNER);

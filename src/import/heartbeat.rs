@@ -3,10 +3,9 @@
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
-use super::Import;
 use super::agents::Agent;
-use super::files::{self, overlay, word};
-use crate::store::openclaw;
+use super::files::{overlay, word};
+use super::{Import, database as openclaw, files};
 
 const USUAL_PROMPT: &str = "Go through this checklist, and say only what needs attention.";
 const USUAL_INTERVAL: &str = "30m";

@@ -6,23 +6,24 @@ use std::path::Path;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
+use durable::{OWNER, Session, Tx};
 use ruzstd::decoding::StreamingDecoder;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::accounts::Directory;
 use super::agents::Agent;
+use super::database::{Database, StoredEvent};
 use super::report::count;
 use super::route::{Audience, Route};
 use super::transcript::{Reader, Said};
-use super::{Import, files};
+use super::{Import, database as openclaw, files, marks};
 use crate::clock::Millis;
 use crate::config::{Config, filled_in};
 use crate::control::Admin;
-use crate::engine::Mask;
-use crate::memory::{self, Indexing, MAX_IMPORTED_BYTES, Memories, Scoped};
-use crate::store::openclaw::{self, Database, StoredEvent};
-use crate::store::{Memo, MemoKind, OWNER, Session, Tx};
+use crate::mask::Mask;
+use crate::memory;
+use crate::memory::{Indexing, MAX_IMPORTED_BYTES, Memo, MemoKind, Memories, Scoped};
 
 /// One transaction takes up to this many entries, or this many bytes. A daemon's next commit waits for it.
 const BATCH: (usize, usize) = (250, 256 << 10);
@@ -214,7 +215,7 @@ impl Intake<'_, '_> {
         let Some(admin) = self.import.writer() else { return Ok(()) };
         let write = move |tx: &mut Tx| {
             batch.iter().try_for_each(|(memory, memos)| memory.import(tx, memos).map(drop))?;
-            marks.iter().try_for_each(|(key, mark)| tx.note_import(key, *mark))
+            marks.iter().try_for_each(|(key, mark)| marks::note_import(tx, key, *mark))
         };
         admin.transact(write).await?;
         // SQLite keeps no queue of writers, so a daemon gets its turn only if we leave gaps.

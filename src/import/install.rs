@@ -7,10 +7,10 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use rustix::process::{Pid, getuid, test_kill_process};
 use serde_json::Value;
 
-use super::Report;
-use super::files::{self, fields, items, word};
+use super::database::{Database, Query};
+use super::files::{fields, items, word};
+use super::{Report, database as openclaw, files};
 use crate::config::filled_in;
-use crate::store::openclaw::{self, Database, Query};
 
 /// What it has been called, the latest first.
 const NAMES: [&str; 3] = ["openclaw", "clawdbot", "moltbot"];

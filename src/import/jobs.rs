@@ -6,19 +6,21 @@ use std::collections::HashSet;
 
 use anyhow::{Context, Error, Result, bail, ensure};
 use channels::Address;
+use durable::{OWNER, Sender, SessionKey, Tx};
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, civil};
 use serde_json::Value;
 use tools::Role;
 
-use super::Import;
 use super::accounts::Directory;
 use super::agents::Agent;
 use super::files::{first, items, word};
 use super::route::{Audience, Route, is_chat};
-use crate::clock;
-use crate::schedule::{NewJob, Origin, Timing};
-use crate::store::{ChatName, JobAction, OWNER, Sender, SessionKey, TERMINAL, TaskState, Tx, openclaw};
+use super::{Import, database as openclaw, marks};
+use crate::chat_name::kind_of_account;
+use crate::chat_name::{ChatName, TERMINAL};
+use crate::tasks::{JobAction, NewJob, Origin, TaskState, Timing};
+use crate::{clock, conversations, tasks};
 
 /// How the jobs are marked by which OpenClaw looks after itself.
 const HOUSEKEEPING: [&str; 3] = ["heartbeat:", "memory-core:", "skill-collection-review:"];
@@ -98,13 +100,18 @@ impl Import<'_> {
         let words = format!("{when}, to {}:{}{thread}{rights}{remark}", chat.account, chat.at.chat);
         let Some(admin) = self.writer() else { return Ok(words) };
         let create = move |tx: &mut Tx| {
-            let key = SessionKey { agent: &agent, account: &chat.account, at: &chat.at };
-            let session = tx.open_session(&key, chat.peer.as_deref(), &chat.scope)?;
+            let key = SessionKey {
+                kind: kind_of_account(&chat.account),
+                agent: &agent,
+                account: &chat.account,
+                at: &chat.at,
+            };
+            let session = crate::access::enter_session(tx, &key, chat.peer.as_deref(), &chat.scope)?;
             let origin = Origin { sender: &chat.sender, session: &tx.session(session)?, outside: false };
             let mut task = job.create(tx, &origin, None, &zone)?.map_err(Error::msg)?;
             task.state = TaskState::Paused;
-            tx.rest_task(&task)?;
-            tx.note_import(&entry, task.id).map(|()| task.id)
+            tasks::rest_task(tx, &task)?;
+            marks::note_import(tx, &entry, task.id).map(|()| task.id)
         };
         Ok(format!("paused as {}: {words}", admin.transact(create).await?))
     }
@@ -190,14 +197,19 @@ impl Import<'_> {
             let sender = account.sender(&id).filter(|_| account.admits(&id));
             let sender = sender.with_context(|| format!("it writes to {id}, who may not speak to the bot"))?;
             // Only on Telegram is a private chat's id the person's own.
-            let known = self.look_up(move |tx| tx.private_chat(&table, &named)).await?.map(|session| session.at.chat);
+            let known = self
+                .look_up(move |tx| conversations::private_chat(tx, &table, &named))
+                .await?
+                .map(|session| session.at.chat);
             let chat = known.or((channel == "telegram").then(|| id.clone())).context(unmet)?;
             let (at, scope) = (Address { chat, thread }, sender.person.clone());
             return Ok(Chat { account: name, at, peer: Some(id), scope, sender });
         }
         let look = move |tx: &mut Tx| {
-            let chat = ChatName::parse(&format!("{table}:{named}")).map(|name| tx.known_chat(&name)).transpose()?;
-            Ok(Some((chat.flatten().is_some_and(|chat| chat.in_group), tx.origin_of(&table, &named)?)))
+            let chat = ChatName::parse(&format!("{table}:{named}"))
+                .map(|name| conversations::known_chat(tx, &name))
+                .transpose()?;
+            Ok(Some((chat.flatten().is_some_and(|chat| chat.in_group), conversations::origin_of(tx, &table, &named)?)))
         };
         let (is_known, origin) = self.look_up(look).await?.unwrap_or((false, id.clone()));
         // Elsewhere a private chat's id looks like a group's.

@@ -7,11 +7,13 @@
 mod access;
 mod accounts;
 mod agents;
+mod database;
 mod files;
 mod heartbeat;
 mod history;
 mod install;
 mod jobs;
+mod marks;
 mod models;
 mod report;
 mod route;
@@ -25,6 +27,7 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
+use durable::Tx;
 use toml_edit::{Key, Value};
 
 use self::accounts::Directory;
@@ -33,7 +36,7 @@ pub use self::report::{Entry, Report};
 use crate::config::{Draft, StoreConfig};
 use crate::control::Admin;
 use crate::home::Home;
-use crate::store::{Store, Tx};
+use crate::storage;
 
 const STOP_IT: &str = "`openclaw gateway stop`, and `openclaw gateway uninstall` so that it stays stopped";
 
@@ -62,7 +65,7 @@ pub async fn from_openclaw(folder: Option<PathBuf>, home: &Home, dry_run: bool) 
     ensure!(!home.root().starts_with(&from.root), "steadyclaw's home lies in OpenClaw's; set STEADYCLAW_HOME apart");
     (report.source, report.running) = (from.root.display().to_string(), from.running_process());
     let config = Draft::open(home)?;
-    let has_store = !dry_run || Store::exists(home, &StoreConfig::load(home)?);
+    let has_store = !dry_run || storage::exists(home, &StoreConfig::load(home)?);
     let admin = if has_store { Some(Admin::open(home).await?) } else { None };
     let is_served = if let Some(admin) = &admin { admin.is_served().await? } else { false };
     // Our daemon would take up the bots at once, and the two would each get some of the messages.
@@ -79,7 +82,7 @@ pub async fn from_openclaw(folder: Option<PathBuf>, home: &Home, dry_run: bool) 
 
 impl Import<'_> {
     async fn run(&mut self) -> Result<()> {
-        self.ledger = self.look_up(|tx| tx.imports()).await?;
+        self.ledger = self.look_up(|tx| marks::list_imports(tx)).await?;
         let mut agents = agents::roster(self.from);
         let models = self.carry_models(&agents);
         let directory = self.carry_accounts().await?;
@@ -121,7 +124,7 @@ impl Import<'_> {
             self.config.save()?;
         }
         let Some(admin) = self.writer() else { return Ok(()) };
-        admin.transact(move |tx| marks.iter().try_for_each(|(key, mark)| tx.note_import(key, *mark))).await
+        admin.transact(move |tx| marks.iter().try_for_each(|(key, mark)| marks::note_import(tx, key, *mark))).await
     }
 
     /// Carries one key or table of the config, and says whether it did. `make` gives its value, and a few words on it.

@@ -11,8 +11,7 @@ use super::agents::Agent;
 use super::files::{fields, first, items, word};
 use super::install::is_variable;
 use super::report::count;
-use super::{Import, dotted, table};
-use crate::store::openclaw;
+use super::{Import, database as openclaw, dotted, table};
 
 /// By an agent's id in OpenClaw: those of its own models that can be asked, the usual one first.
 pub type Models = BTreeMap<String, Vec<String>>;

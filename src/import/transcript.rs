@@ -5,6 +5,7 @@
 
 use std::collections::HashMap;
 
+use durable::OWNER;
 use jiff::Timestamp;
 use serde_json::Value;
 
@@ -12,7 +13,6 @@ use super::accounts::Directory;
 use super::files::{first, items, word};
 use super::route::{Audience, Route};
 use crate::clock::Millis;
-use crate::store::OWNER;
 
 /// How the messages begin that OpenClaw writes to itself.
 const PROMPTS: [&str; 8] = [

@@ -2,12 +2,14 @@
 
 use anyhow::Result;
 use channels::Purpose;
+use durable::{CallState, Delivery, Enclosed, Input, InputKind, InputState, OWNER, Turn, Tx};
 use tools::Role;
 
 use super::{Arrival, Ingress, memory_commands, model_commands};
-use crate::clock;
-use crate::schedule::{Asker, chat_command};
-use crate::store::{Delivery, EffectState, Enclosed, Input, InputState, OWNER, Turn, Tx, Verdict};
+use crate::approvals::Verdict;
+use crate::tasks::{Asker, chat_command};
+use crate::{approvals, clock, context, rap, usage};
+use durable::CallId;
 
 /// For the platforms' menus, and for `/help`.
 pub const COMMANDS: &[channels::Command] = &[
@@ -141,10 +143,10 @@ fn retry(tx: &mut Tx, Arrival { event, session, sender, .. }: &Arrival) -> Resul
     if tx.backlog(*session, &sender.person)?.messages > 0 || tx.people_at_work(*session)?.contains(&sender.person) {
         return Ok(going_on("Your message is still waiting for its answer."));
     }
-    let last = tx.last_said(*session, Some(&sender.person))?;
+    let last = context::last_said(tx, *session, Some(&sender.person))?;
     let Some(last) = last else { return Ok(refusal("There is nothing to try again.")) };
     let turn = Turn::new(sender.clone(), event.message_id.clone());
-    let input = Input { turn, text: last.text, outside: last.outside, result_of: None };
+    let input = Input { turn, text: last.text, outside: last.outside, kind: InputKind::Message };
     let enclosed = Enclosed { pictures: last.pictures, ..Enclosed::default() };
     tx.enqueue_with(*session, InputState::Ready, &input, Some(&enclosed))?;
     Ok(going_on("Trying again."))
@@ -152,7 +154,7 @@ fn retry(tx: &mut Tx, Arrival { event, session, sender, .. }: &Arrival) -> Resul
 
 fn status(tx: &mut Tx, ingress: &Ingress, Arrival { session, sender, .. }: &Arrival) -> Result<String> {
     let engine = &ingress.node.engine();
-    let (activity, calls) = (tx.activity(*session)?, tx.open_effects(*session)?);
+    let (activity, calls) = (tx.activity(*session)?, tx.open_calls(*session)?);
     let doing = match &activity {
         activity if activity.waiting_for_model => "Waiting for the model to come back.",
         activity if activity.thinking => "Thinking.",
@@ -161,11 +163,11 @@ fn status(tx: &mut Tx, ingress: &Ingress, Arrival { session, sender, .. }: &Arri
     };
     let mut lines = vec![format!("**{doing}**")];
     lines.extend(calls.iter().map(|call| match call.state {
-        EffectState::Awaiting => format!("`{}` waits for `/approve {id}` or `/deny {id}`", call.tool, id = call.id),
-        EffectState::Started => format!("`{}` is running", call.tool),
+        CallState::Awaiting => format!("`{}` waits for `/approve {id}` or `/deny {id}`", call.tool, id = call.id),
+        CallState::Started => format!("`{}` is running", call.tool),
         _ => format!("`{}` is waiting its turn", call.tool),
     }));
-    lines.extend(tx.subscriptions(*session)?.iter().map(|it| format!("`{}` sends events", it.tool)));
+    lines.extend(rap::list_subscriptions(tx, *session)?.iter().map(|it| format!("`{}` sends events", it.tool)));
     let counts = [("Messages waiting", activity.waiting_messages), ("Messages set aside", activity.parked_messages)];
     lines.extend(counts.iter().filter(|(_, count)| *count > 0).map(|(what, count)| format!("{what}: {count}")));
     let session = tx.session(*session)?;
@@ -174,7 +176,7 @@ fn status(tx: &mut Tx, ingress: &Ingress, Arrival { session, sender, .. }: &Arri
         "Context: {}% full",
         (activity.context_bytes * 100 / engine.budget(&session).context.max(1)).min(100)
     ));
-    let spent = tx.spent(&clock::day(tx.now, &engine.zone), Some(&sender.person))?;
+    let spent = usage::spent_on(tx, &clock::day(tx.now, &engine.zone), Some(&sender.person))?;
     lines.push(format!("Your tokens today: {}", spent.tokens));
     Ok(lines.join("\n"))
 }
@@ -206,15 +208,15 @@ fn settle(tx: &mut Tx, Arrival { session, sender, .. }: &Arrival, arguments: &st
             }
         }
     }
-    let open = tx.open_effects(*session)?;
-    let waiting: Vec<_> = open.iter().filter(|call| call.state == EffectState::Awaiting).map(|call| call.id).collect();
+    let open = tx.open_calls(*session)?;
+    let waiting: Vec<_> = open.iter().filter(|call| call.state == CallState::Awaiting).map(|call| call.id).collect();
     let id = match (id, waiting.as_slice()) {
         (Some(id), _) | (None, &[id]) => id,
         (None, []) => return Ok(refusal("Nothing is waiting for approval here.")),
         (None, _) => return Ok(refusal("Several actions are waiting, so name one by its id. /status lists them.")),
     };
     let done = if verdict == Verdict::Deny { "Denied." } else { "Approved." };
-    Ok(match tx.answer(id, verdict, sender, Some(*session))? {
+    Ok(match approvals::resolve_approval(tx, id, verdict, sender, Some(*session))? {
         Ok(()) if waiting.contains(&id) => going_on(done),
         Ok(()) => answer(done),
         Err(why) => refusal(why),
@@ -222,7 +224,7 @@ fn settle(tx: &mut Tx, Arrival { session, sender, .. }: &Arrival, arguments: &st
 }
 
 /// As `12`, `#12` or, as `steadyclaw queue` writes it, `c12`.
-pub(super) fn call_id(word: &str) -> Option<i64> {
+pub(super) fn call_id(word: &str) -> Option<CallId> {
     word.trim_start_matches(['c', 'C', '#']).parse().ok()
 }
 
@@ -232,7 +234,7 @@ fn choose(tx: &mut Tx, Arrival { session, sender, .. }: &Arrival, arguments: &st
     let Some((Ok(call), Ok(number))) = numbers.map(|(call, number)| (call.parse(), number.trim().parse())) else {
         return Ok(refusal("Write `/choose ID NUMBER`, with the id that the question gives."));
     };
-    Ok(tx.choose(*session, call, number, sender)?.map_or_else(refusal, |()| going_on("Chosen.")))
+    Ok(rap::find_choice(tx, *session, call, number, sender)?.map_or_else(refusal, |()| going_on("Chosen.")))
 }
 
 #[cfg(test)]

@@ -2,11 +2,12 @@
 
 use anyhow::Result;
 use channels::{Attachment, Body};
+use durable::{Enclosed, Tx};
 
 use super::{Arrival, Ingress};
-use crate::clock::{self, Millis};
-use crate::engine::safe_name;
-use crate::store::{Enclosed, Tx};
+use crate::assistant::safe_name;
+use crate::clock;
+use crate::clock::Millis;
 
 /// How long after a burst's first message another still belongs to it.
 const BURST: Millis = 1500;
@@ -21,7 +22,7 @@ impl Ingress {
             && engine.is_platform(&self.account)
             && tx.is_in_burst(arrival.session, &arrival.sender.person, tx.now - BURST)?;
         if is_burst {
-            tx.recall_slice(arrival.session)?;
+            tx.recall_step(arrival.session)?;
         } else if attachments.is_empty() {
             return Ok(None);
         }

@@ -2,12 +2,13 @@
 
 use anyhow::Result;
 use channels::Purpose;
+use durable::{Delivery, NewEvent, OWNER, Sender, Session, Tx};
 
-use crate::clock;
+use crate::assistant::Engine;
+use crate::chat_name::{ChatName, HOOKS};
 use crate::config::HookConfig;
-use crate::engine::Engine;
-use crate::schedule::{Asker, Order};
-use crate::store::{ChatName, Delivery, HOOKS, NewEvent, OWNER, Sender, Session, TaskKind, TaskState, Tx};
+use crate::tasks::{Asker, Order, TaskKind, TaskState};
+use crate::{access, clock, conversations, tasks, webhooks};
 
 /// A chat's unread events, and its unsent messages.
 const MAX_WAITING: usize = 100;
@@ -35,7 +36,7 @@ pub enum Reception {
 impl HookEvent {
     pub fn accept(&self, tx: &mut Tx, engine: &Engine, config: &HookConfig) -> Result<Reception> {
         let (hook, day) = (&self.hook, clock::day(tx.now, &engine.zone));
-        let today = tx.hook_events(hook, &day)?;
+        let today = webhooks::hook_events(tx, hook, &day)?;
         let key = self.id.as_ref().map(|id| format!("hook:{hook}:{id}"));
         if key.as_ref().map(|key| tx.has_seen(key)).transpose()? == Some(true) {
             return Ok(Reception::Repeat);
@@ -54,27 +55,27 @@ impl HookEvent {
         if let Reception::Flooded(why) | Reception::Unheard(why) = &reception {
             let text = format!("I am refusing events of the webhook `{hook}`. {why} Their sender gets an error.");
             if tx.first_time(&format!("refused:{hook}:{day}:{why}"))? {
-                let chat = tx.reach_owner()?;
+                let chat = conversations::reach_owner(tx)?;
                 tx.deliver(chat, &Delivery::new(Purpose::Notice, text))?;
             }
         } else {
             key.iter().try_for_each(|key| tx.first_time(key).map(drop))?;
-            tx.count_hook_event(hook)?;
+            webhooks::count_hook_event(tx, hook)?;
         }
         Ok(reception)
     }
 
     fn wake_chat(&self, tx: &mut Tx, engine: &Engine, config: &HookConfig) -> Result<Reception> {
         let chat = match config.chat.as_deref().and_then(ChatName::parse) {
-            None => tx.reach_owner().and_then(|chat| tx.session(chat))?,
-            Some(name) => match tx.known_chat(&name)? {
+            None => conversations::reach_owner(tx).and_then(|chat| tx.session(chat))?,
+            Some(name) => match conversations::known_chat(tx, &name)? {
                 Some(chat) => chat,
                 None => return Ok(Reception::Unheard(format!("Nobody has talked to me in the chat `{name}`."))),
             },
         };
         // A private chat has its own person's rights, whoever speaks there.
         let person = if chat.in_group { OWNER } else { &chat.scope };
-        let sender = Sender { person: person.into(), role: tx.role_of_person(person)? };
+        let sender = Sender { person: person.into(), role: access::role_of_person(tx, person)? };
         let unsent = tx.backlog(chat.id, &sender.person)?.deliveries;
         if tx.unread_events(chat.id, HOOKS)?.events.max(unsent) >= MAX_WAITING {
             return Ok(Reception::Flooded(format!("Its chat has {MAX_WAITING} messages waiting.")));
@@ -91,7 +92,7 @@ impl HookEvent {
         kind: TaskKind,
         id: i64,
     ) -> Result<Reception> {
-        let Some(task) = tx.lock_task(id)?.filter(|task| task.kind() == kind && !task.state.has_ended()) else {
+        let Some(task) = tasks::lock_task(tx, id)?.filter(|task| task.kind() == kind && !task.state.has_ended()) else {
             return Ok(Reception::Unheard(format!("There is no {kind} {id}, or it has ended.")));
         };
         if kind == TaskKind::Job && task.state != TaskState::Active {

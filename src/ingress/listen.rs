@@ -14,8 +14,8 @@ use futures_util::{FutureExt, StreamExt};
 
 use super::retried::admit_retried;
 use super::{COMMANDS, Ingress};
-use crate::engine::{Engine, Node};
-use crate::{clock, http};
+use crate::assistant::{Engine, Node};
+use crate::{access, clock, http};
 
 /// A connection that lasted this long was sound, so the next failure starts the backoff anew.
 const SOUND_AFTER: Duration = Duration::from_secs(30);
@@ -74,7 +74,7 @@ async fn serve_account(ingress: Ingress) -> Result<Arc<str>> {
     if !node.drained.is_cancelled() {
         tracing::info!("{account} is disconnected, because its table has changed");
         let (name, epoch) = (account.clone(), node.epoch);
-        node.store.persist_or_log("let go of an account", move |tx| tx.close_account(&name, epoch)).await;
+        node.store.persist_or_log("let go of an account", move |tx| access::close_account(tx, &name, epoch)).await;
         node.engine().attach(account, None);
     }
     Ok(account.clone())

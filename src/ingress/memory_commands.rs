@@ -1,12 +1,14 @@
 //! `/memory` and `/compact`. They reach the chat's own scope, and no other.
 
 use anyhow::Result;
+use durable::{Delivery, Tx};
 
 use super::Arrival;
 use super::commands::{answer, going_on, refusal};
-use crate::engine::Engine;
-use crate::memory::{self, MAX_FACT_BYTES, Scoped};
-use crate::store::{Delivery, Memo, MemoKind, Tx, verbatim};
+use crate::assistant::Engine;
+use crate::memory::{MAX_FACT_BYTES, Memo, MemoKind, Scoped};
+use crate::quoting::verbatim;
+use crate::{context, memory};
 
 const MAX_LISTED: usize = 15;
 const LINE_BYTES: usize = 200;
@@ -14,7 +16,7 @@ const BEHIND: &str = "\nI have not searched everything yet. Ask again in a momen
 const USAGE: &str = "`/memory WORDS` searches, `/memory add TEXT` saves, and `/memory forget ID` erases.";
 
 pub fn compact(tx: &mut Tx, arrival: &Arrival) -> Result<Delivery> {
-    Ok(match tx.compact_now(arrival.session)? {
+    Ok(match context::compact_now(tx, arrival.session)? {
         true => going_on("Summarising this conversation…"),
         false => answer("There is nothing to compact."),
     })

@@ -17,6 +17,11 @@ use std::sync::Arc;
 use anyhow::Result;
 use async_trait::async_trait;
 use channels::{Body, ChannelConfig, Chat, Event, Purpose, Quote, Sink};
+use durable::crash_points::crash_point;
+use durable::{
+    Culprit, Delivery, FailedEvent, Input, InputKind, InputState, NO_SCOPE, OWNER, Sender, SessionId, SessionKey, Turn,
+    Tx,
+};
 use tokio::sync::watch;
 use tools::Role;
 
@@ -24,12 +29,11 @@ pub use self::commands::COMMANDS;
 pub use self::hooks::{HookEvent, Reception};
 pub use self::listen::serve_accounts;
 pub use self::requests::{NewRequest, Refusal};
-use crate::clock::{self, HOUR, Millis};
-use crate::engine::{Engine, Node};
-use crate::faults::crash_point;
-use crate::store::{
-    BROWSER, Culprit, Delivery, FailedEvent, Input, InputState, NO_SCOPE, OWNER, Sender, SessionKey, Turn, Tx,
-};
+use crate::assistant::{Engine, Node};
+use crate::chat_name::BROWSER;
+use crate::chat_name::kind_of_account;
+use crate::clock::{HOUR, Millis};
+use crate::{access, clock, conversations, queue, tasks, web_chat};
 
 /// What one sender may have waiting in one chat.
 const MAX_WAITING_MESSAGES: usize = 200;
@@ -47,7 +51,7 @@ pub struct Ingress {
 /// An event from someone who may speak, with its session locked.
 struct Arrival<'a> {
     event: &'a Event,
-    session: i64,
+    session: SessionId,
     sender: Sender,
     scope: String,
 }
@@ -96,7 +100,7 @@ impl Ingress {
 
     /// An event that fails is parked, and its transaction then runs again for the other events in it.
     fn admit_or_blame(&self, tx: &mut Tx, event: &Event) -> Result<()> {
-        if tx.is_event_parked(&event.key)? {
+        if queue::is_event_parked(tx, &event.key)? {
             return Ok(());
         }
         let failed =
@@ -107,12 +111,12 @@ impl Ingress {
     fn admit(&self, tx: &mut Tx, event: &Event) -> Result<()> {
         let _span = tracing::info_span!("accept", event = event.key).entered();
         if let Body::Moved { chat } = &event.body {
-            return tx.move_chat(&self.account, &event.at.chat, chat);
+            return conversations::move_chat(tx, &self.account, &event.at.chat, chat);
         }
         if event.author.is_bot || (!event.addressed && self.access().require_mention) {
             return Ok(());
         }
-        let group = event.in_group.then(|| tx.origin_of(&self.account, &event.at.chat)).transpose()?;
+        let group = event.in_group.then(|| conversations::origin_of(tx, &self.account, &event.at.chat)).transpose()?;
         let restore = restored::preceding(tx, event)?;
         let access = self.access();
         let Some(role) = self.role_of(tx, &access, event, group.as_ref())? else {
@@ -122,7 +126,7 @@ impl Ingress {
             return Ok(());
         }
         let sender = match role {
-            Role::Owner => tx.owner_writes(&self.account, &event.author.id, &access)?,
+            Role::Owner => access::owner_writes(tx, &self.account, &event.author.id, &access)?,
             Role::Member => Sender::member(&self.account, &event.author.id),
         };
         let scope =
@@ -131,9 +135,9 @@ impl Ingress {
         if let Some(restore) = restore {
             return self.pass_over(tx, session, restore);
         }
-        tracing::debug!(session, "accepted");
+        tracing::debug!(%session, "accepted");
         if *self.account == *BROWSER {
-            tx.post_said(session, event)?;
+            web_chat::post_said(tx, session, event)?;
         }
         self.take_in(tx, &Arrival { event, session, sender, scope })
     }
@@ -152,29 +156,32 @@ impl Ingress {
         }
         let is_allowed = access.list_admitting(id).is_some()
             || group.is_some_and(|origin| groups.contains(origin) || groups.contains(&event.at.chat));
-        Ok(tx.paired_role(&self.account, id)?.or(is_allowed.then_some(Role::Member)))
+        Ok(access::paired_role(tx, &self.account, id)?.or(is_allowed.then_some(Role::Member)))
     }
 
     /// The config may no longer name someone who has chats, tasks or work under way.
     fn withdraw_rights(&self, tx: &mut Tx) -> Result<()> {
         let (access @ ChannelConfig { groups, .. }, account) = (&*self.access(), &*self.account);
-        tx.review_owners(account, access)?;
-        let origins: Vec<_> = groups.iter().map(|group| tx.origin_of(account, group)).collect::<Result<_>>()?;
+        access::review_owners(tx, account, access)?;
+        let origins: Vec<_> =
+            groups.iter().map(|group| conversations::origin_of(tx, account, group)).collect::<Result<_>>()?;
         let has_lost_them = |tx: &mut Tx, person: &str, scope: &str| {
             let Some(id) = person.strip_prefix(&format!("{account}:")) else { return anyhow::Ok(false) };
             let is_allowed = access.list_admitting(id).is_some()
                 || origins.iter().any(|origin| scope == format!("group:{account}:{origin}"));
-            Ok(!is_allowed && tx.paired_role(account, id)?.is_none() && tx.role_of_person(person)? == Role::Member)
+            Ok(!is_allowed
+                && access::paired_role(tx, account, id)?.is_none()
+                && access::role_of_person(tx, person)? == Role::Member)
         };
-        for (person, scope) in tx.members_with_tasks()? {
+        for (person, scope) in tasks::members_with_tasks(tx)? {
             if person.starts_with(&format!("{account}:")) {
                 let is_shut_out = has_lost_them(tx, &person, &scope)?;
-                tx.set_shut_out(&person, &scope, is_shut_out)?;
+                tasks::set_shut_out(tx, &person, &scope, is_shut_out)?;
             }
         }
-        for (session, person, scope) in tx.members_at_work(account)? {
+        for (session, person, scope) in access::members_at_work(tx, account)? {
             if has_lost_them(tx, &person, &scope)? {
-                tx.shut_out(session, &person)?;
+                access::shut_out(tx, session, &person)?;
             }
         }
         Ok(())
@@ -183,11 +190,11 @@ impl Ingress {
     /// A stranger gets a pairing code, in private, and nothing of theirs is kept but their name.
     fn turn_away(&self, tx: &mut Tx, event: &Event) -> Result<()> {
         let (account, id) = (&self.account, &event.author.id);
-        if event.in_group || !tx.may_request_pairing(account, id)? || !tx.first_time(&event.key)? {
+        if event.in_group || !access::may_request_pairing(tx, account, id)? || !tx.first_time(&event.key)? {
             return Ok(());
         }
         let session = self.open_session(tx, event, None, NO_SCOPE)?;
-        let code = tx.request_pairing(account, id, &one_line(&event.author.name), session)?;
+        let code = access::request_pairing(tx, account, id, &one_line(&event.author.name), session)?;
         let text = format!(
             "I do not know you yet. Your pairing code is `{code}`, and it lasts an hour. My owner can let you in with \
              this command, adding `--owner` if the account is their own:\n\
@@ -196,11 +203,11 @@ impl Ingress {
         tx.deliver(session, &Delivery::new(Purpose::Answer, text))
     }
 
-    fn open_session(&self, tx: &mut Tx, event: &Event, group: Option<&String>, scope: &str) -> Result<i64> {
+    fn open_session(&self, tx: &mut Tx, event: &Event, group: Option<&String>, scope: &str) -> Result<SessionId> {
         let engine = self.node.engine();
         let agent = engine.agents.serving(&self.account, [&event.at.chat, group.unwrap_or(&event.at.chat)]);
-        let key = SessionKey { agent, account: &self.account, at: &event.at };
-        tx.open_session(&key, (!event.in_group).then_some(&event.author.id), scope)
+        let key = SessionKey { kind: kind_of_account(&self.account), agent, account: &self.account, at: &event.at };
+        crate::access::enter_session(tx, &key, (!event.in_group).then_some(&event.author.id), scope)
     }
 
     fn take_in(&self, tx: &mut Tx, arrival: &Arrival) -> Result<()> {
@@ -219,7 +226,7 @@ impl Ingress {
                 let text = "Too many of your messages are waiting, so I am refusing new ones until I have caught up. \
                             Send them again then.";
                 // One notice for each run of refusals: a message that is let in between begins another.
-                let run = format!("quota:{}:{}:{}", sender.person, backlog.newest.unwrap_or(0), tx.now / HOUR);
+                let run = format!("quota:{}:{}:{}", sender.person, backlog.newest.unwrap_or_default(), tx.now / HOUR);
                 reply(tx, Delivery::new(Purpose::Failure, text).once(run))
             }
             Body::Text { text, forwarded, quoted, .. } => self.enqueue(tx, arrival, text, *forwarded, quoted.as_ref()),
@@ -258,7 +265,12 @@ impl Ingress {
         let text = tx.clip(scope, &engine.mask(words), outside, budget.input())?;
         let turn = Turn::new(sender.clone(), event.message_id.clone());
         let enclosed = self.enclosed(tx, arrival)?;
-        tx.enqueue_with(*session, InputState::Ready, &Input { turn, text, outside, result_of: None }, enclosed.as_ref())
+        tx.enqueue_with(
+            *session,
+            InputState::Ready,
+            &Input { turn, text, outside, kind: InputKind::Message },
+            enclosed.as_ref(),
+        )
     }
 
     /// Records for `status` who the account is connected as, or why it is not.

@@ -1,14 +1,15 @@
 //! The chat commands about the model: which one answers, how hard it thinks, what it reads and what it costs.
 
 use anyhow::Result;
+use durable::{Delivery, OWNER, Tx};
 use providers::Thinking;
 use tools::Role;
 
 use super::Arrival;
 use super::commands::{answer, refusal};
-use crate::clock;
-use crate::engine::Engine;
-use crate::store::{By, Delivery, OWNER, Tx};
+use crate::assistant::Engine;
+use crate::usage::By;
+use crate::{clock, usage};
 
 const MAX_MODEL_NAME: usize = 200;
 const USAGE_DAYS: u16 = 30;
@@ -68,9 +69,11 @@ pub fn usage(tx: &mut Tx, engine: &Engine, arrival: &Arrival) -> Result<Delivery
     let (today, start) = (clock::day(tx.now, &engine.zone), clock::first_of_days(USAGE_DAYS, tx.now, &engine.zone));
     let person = (arrival.scope != OWNER).then_some(arrival.sender.person.as_str());
     let mut lines = vec![format!("**{} use**", if person.is_some() { "Your" } else { "Everyone's" })];
-    lines.push(format!("Today: {}", tx.usage_since(&today, person)?));
-    lines.push(format!("Last {USAGE_DAYS} days: {}", tx.usage_since(&start, person)?));
-    lines.extend(tx.usage_by(By::Model, &start, person)?.iter().map(|(model, used)| format!("- `{model}`: {used}")));
+    lines.push(format!("Today: {}", usage::usage_since(tx, &today, person)?));
+    lines.push(format!("Last {USAGE_DAYS} days: {}", usage::usage_since(tx, &start, person)?));
+    lines.extend(
+        usage::usage_by(tx, By::Model, &start, person)?.iter().map(|(model, used)| format!("- `{model}`: {used}")),
+    );
     Ok(answer(lines.join("\n")))
 }
 

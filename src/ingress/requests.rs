@@ -2,10 +2,16 @@
 
 use anyhow::{Context, Result};
 use channels::{Address, Author, Event};
+use durable::{Input, InputKind, OWNER, Sender, SessionKey, Turn, Tx};
 use providers::{Message, UserMessage};
 
 use super::{Arrival, Ingress, commands};
-use crate::store::{API, Input, ONE_OFF, OWNER, Pending, Response, Sender, SessionKey, Turn, Tx};
+use crate::api;
+use crate::api::{Pending, Response};
+use crate::chat_name::kind_of_account;
+use crate::chat_name::{API, ONE_OFF};
+use durable::CallId;
+use durable::SessionId;
 
 /// Of all clients together.
 const MAX_OPEN_REQUESTS: usize = 1000;
@@ -35,7 +41,7 @@ impl Ingress {
     /// Returns the request's id and how it stands. For a repeat, those are the first one's.
     pub fn admit_request(&self, tx: &mut Tx, request: &NewRequest) -> Result<Result<(i64, Response), Refusal>> {
         Ok(match self.take_request(tx, request)? {
-            Ok(id) => Ok((id, tx.response(id)?.context("a request expired as it was repeated")?)),
+            Ok(id) => Ok((id, api::find_response(tx, id)?.context("a request expired as it was repeated")?)),
             Err(refusal) => Err(refusal),
         })
     }
@@ -46,11 +52,11 @@ impl Ingress {
         }
         let (engine, UserMessage { text, pictures, .. }) = (self.node.engine(), &request.message);
         let command = commands::parse(text).filter(|_| pictures.is_empty());
-        if command.is_none() && tx.count_open_requests()? >= MAX_OPEN_REQUESTS {
+        if command.is_none() && api::count_open_requests(tx)? >= MAX_OPEN_REQUESTS {
             return Ok(Err(Refusal::TooManyOpen(MAX_OPEN_REQUESTS)));
         }
         let call = command.as_ref().filter(|command| command.is_verdict()).and_then(|_| request.call_asked_about());
-        let session = match call.map(|call| tx.api_session_of_call(call)).transpose()?.flatten() {
+        let session = match call.map(|call| api::api_session_of_call(tx, call)).transpose()?.flatten() {
             Some(session) => session,
             None => request.open_session(tx)?,
         };
@@ -59,18 +65,19 @@ impl Ingress {
         if instructed > budget.input() {
             return Ok(Err(Refusal::LongInstructions(budget.input())));
         }
-        let Some(id) = tx.add_request(session, request.device, request.key.as_deref(), &request.fingerprint)? else {
+        let Some(id) = api::add_request(tx, session, request.device, request.key.as_deref(), &request.fingerprint)?
+        else {
             return request.repeats(tx)?.context("a request's key was taken and freed at once");
         };
         if self.node.store.is_shared() {
-            tx.draw_near(session, self.node.epoch)?;
+            api::draw_near(tx, session, self.node.epoch)?;
         }
         if let Some(command) = command {
             let author = Author { id: OWNER.into(), ..Author::default() };
             let event = &Event { author, message_id: Some(id.to_string()), ..Event::default() };
             let reply =
                 command.apply(tx, self, &Arrival { event, session, sender: Sender::owner(), scope: OWNER.into() })?;
-            return tx.reply_to_command(id, &reply).map(|()| Ok(id));
+            return api::reply_to_command(tx, id, &reply).map(|()| Ok(id));
         }
 
         let outside = !pictures.is_empty();
@@ -78,33 +85,39 @@ impl Ingress {
             tx.clip(OWNER, &format!("[{}] {text}", super::local_time(tx.now, &engine)), outside, budget.input())?;
         if request.user.is_none() {
             let keep = budget.context.saturating_sub(instructed + text.len());
-            tx.seed(session, &request.history, keep, budget.input())?;
+            api::seed_session(tx, session, &request.history, keep, budget.input())?;
         }
-        let input = Input { turn: Turn::new(Sender::owner(), Some(id.to_string())), text, outside, result_of: None };
+        let input =
+            Input { turn: Turn::new(Sender::owner(), Some(id.to_string())), text, outside, kind: InputKind::Message };
         let instructions = request.instructions.clone().map(|text| engine.mask(text));
         let pending = Pending { input, pictures: pictures.clone(), instructions };
-        tx.queue_request(id, session, &pending).map(|()| Ok(id))
+        api::queue_request(tx, id, session, &pending).map(|()| Ok(id))
     }
 }
 
 impl NewRequest {
     fn repeats(&self, tx: &mut Tx) -> Result<Option<Result<i64, Refusal>>> {
-        let first = self.key.as_ref().map(|key| tx.request_with(self.device, key)).transpose()?.flatten();
+        let first = self.key.as_ref().map(|key| api::request_with(tx, self.device, key)).transpose()?.flatten();
         Ok(first
             .map(|(id, fingerprint)| if fingerprint == self.fingerprint { Ok(id) } else { Err(Refusal::KeyReused) }))
     }
 
-    fn open_session(&self, tx: &mut Tx) -> Result<i64> {
+    fn open_session(&self, tx: &mut Tx) -> Result<SessionId> {
         let (account, chat) = match &self.user {
             Some(user) => (API, user.clone()),
             None => (ONE_OFF, format!("{:016x}", getrandom::u64()?)),
         };
         let at = &Address { chat, thread: String::new() };
-        tx.open_session(&SessionKey { agent: &self.agent, account, at }, Some(OWNER), OWNER)
+        crate::access::enter_session(
+            tx,
+            &SessionKey { kind: kind_of_account(account), agent: &self.agent, account, at },
+            Some(OWNER),
+            OWNER,
+        )
     }
 
     /// A client that keeps its own history answers our question in a new request, which belongs with the old one.
-    fn call_asked_about(&self) -> Option<i64> {
+    fn call_asked_about(&self) -> Option<CallId> {
         let named = self.message.text.split_whitespace().nth(1).and_then(commands::call_id);
         let question = self.history.last().map_or("", Message::text);
         named.or_else(|| question.rsplit_once("`/deny ")?.1.split('`').next()?.parse().ok())

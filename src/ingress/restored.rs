@@ -2,20 +2,23 @@
 
 use anyhow::Result;
 use channels::{Event, Purpose};
+use durable::{Delivery, SessionId, Tx};
 
 use super::Ingress;
-use crate::clock::{self, MINUTE};
-use crate::store::{Delivery, Restore, Tx};
+use crate::clock::MINUTE;
+use crate::conversations::Restore;
+use crate::{clock, conversations};
 
 /// The restore, if the event is from before it, and so may have been answered.
 pub fn preceding(tx: &mut Tx, event: &Event) -> Result<Option<Restore>> {
     let Some(sent_at) = event.sent_at else { return Ok(None) };
-    Ok(tx.last_restore()?.filter(|restore| restore.resumed_at.is_none_or(|at| sent_at < clock::system_time(at))))
+    Ok(conversations::last_restore(tx)?
+        .filter(|restore| restore.resumed_at.is_none_or(|at| sent_at < clock::system_time(at))))
 }
 
 impl Ingress {
     /// Such events are not parked, because one `/retry` would then do weeks of work again.
-    pub(super) fn pass_over(&self, tx: &mut Tx, session: i64, restore: Restore) -> Result<()> {
+    pub(super) fn pass_over(&self, tx: &mut Tx, session: SessionId, restore: Restore) -> Result<()> {
         let taken = clock::readable(restore.taken_at, &self.node.engine().zone);
         let text = format!(
             "I have been restored from a backup or repaired, and know nothing after {taken}. I may have answered what \

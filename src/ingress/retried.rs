@@ -3,10 +3,12 @@
 use std::convert::Infallible;
 
 use anyhow::Result;
+use durable::{FailedEvent, Tx};
 
 use super::Ingress;
-use crate::engine::{Node, wait_for};
-use crate::store::{FailedEvent, Signal, Tx};
+use crate::assistant::{Node, wait_for};
+use crate::queue;
+use crate::queue::EVENT_RETRIED;
 
 pub async fn admit_retried(node: &Node) -> Infallible {
     let mut signals = node.store.signals();
@@ -17,13 +19,13 @@ pub async fn admit_retried(node: &Node) -> Infallible {
             Ok(false) => {}
             Err(error) => tracing::error!("{error:#}"),
         }
-        wait_for(&mut signals, &Signal::RetriedEvents).await;
+        wait_for(&mut signals, &EVENT_RETRIED).await;
     }
 }
 
 /// Says whether there was one. If it fails again, it is parked again.
 fn admit_next(tx: &mut Tx, node: &Node) -> Result<bool> {
-    let Some(FailedEvent { account, event }) = tx.take_retried_event()? else { return Ok(false) };
+    let Some(FailedEvent { account, event }) = queue::take_retried_event(tx)? else { return Ok(false) };
     let ingress = match node.engine().config.channels.get(&account) {
         Some(access) => Ingress::new(node.clone(), &account, access.clone()),
         None => Ingress::for_owner(node.clone(), &account),

@@ -1,12 +1,14 @@
 //! Whatever is typed, through the transaction that accepts it.
 
 use channels::{Address, Author};
+use durable::Store;
 
 use super::*;
+use crate::chat_name::ChatName;
 use crate::config::Config;
 use crate::home::Home;
-use crate::schedule::{NewJob, Origin, Timing};
-use crate::store::{ChatName, JobAction, Store};
+use crate::tasks::{JobAction, NewJob, Origin, Timing};
+use crate::{conversations, storage};
 
 const TYPED: &[&str] = &[
     "/approve #1 always",
@@ -45,7 +47,7 @@ async fn fuzz_what_is_typed_is_answered_or_queued() {
     let home = Home::at(folder.path()).unwrap();
     std::fs::write(home.config_file(), "agent.model = 'ollama/m'").unwrap();
     let config = Config::load(&home).unwrap();
-    let store = Store::open(&home, &config.store).await.unwrap();
+    let store = storage::open(&home, &config.store).await.unwrap();
     let (_engines, engine) = watch::channel(Arc::new(Engine::new(&home, &config, store.clone()).unwrap()));
     let access = ChannelConfig { owners: vec!["1".into()], ..ChannelConfig::default() };
     let ingress = Ingress::new(Node::new(engine, 0), "bot", access);
@@ -53,7 +55,7 @@ async fn fuzz_what_is_typed_is_answered_or_queued() {
     let fuzz = move |tx: &mut Tx| {
         let (action, timing) = (JobAction::Text("hi".into()), Timing { every: Some("1d".into()), ..Timing::default() });
         let job = NewJob { name: None, action, timing, rights: Vec::new(), skips_missed: false, urgent: false };
-        let session = &tx.reach_owner().and_then(|chat| tx.session(chat))?;
+        let session = &conversations::reach_owner(tx).and_then(|chat| tx.session(chat))?;
         let origin = Origin { sender: &Sender::owner(), session, outside: false };
         job.create(tx, &origin, None, &jiff::tz::TimeZone::UTC)?.unwrap();
 
@@ -61,7 +63,8 @@ async fn fuzz_what_is_typed_is_answered_or_queued() {
         fuzzer::text(TYPED, |text| {
             let chat = chats.next().unwrap().to_string();
             ingress.admit(tx, &typed(&chat, text)).unwrap();
-            let session = tx.known_chat(&ChatName::parse(&format!("bot:{chat}")).unwrap()).unwrap().unwrap();
+            let session =
+                conversations::known_chat(tx, &ChatName::parse(&format!("bot:{chat}")).unwrap()).unwrap().unwrap();
             let backlog = tx.backlog(session.id, &Sender::owner().person).unwrap();
             assert_eq!(backlog.deliveries, usize::from(commands::parse(text).is_some()));
             assert!(backlog.deliveries + backlog.messages > 0);

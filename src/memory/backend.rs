@@ -6,14 +6,15 @@ use std::io::ErrorKind;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use durable::Tx;
 
-use super::files::{self, Mirror};
-use super::items;
+use super::catalogue::{Memo, MemoKind, Space};
+use super::files::Mirror;
+use super::{catalogue, files, items};
 use crate::clock;
 use crate::config::Backend;
-use crate::engine::folder_name;
 use crate::home::Home;
-use crate::store::{Memo, MemoKind, Space, Tx};
+use crate::home::folder_name;
 
 /// A backend stores entries, and keeps the catalogue in step with what it holds; they are read from there.
 ///
@@ -48,12 +49,12 @@ struct InStore {
 impl Memory for InStore {
     fn put(&self, tx: &mut Tx, space: &Space, memos: &[Memo]) -> Result<()> {
         self.leftovers.strike(space, &memos.iter().map(|memo| memo.key.as_str()).collect())?;
-        tx.put_memos(space.id, memos, None)
+        catalogue::put_memos(tx, space.id, memos, None)
     }
 
     fn remove(&self, tx: &mut Tx, space: &Space, key: &str) -> Result<()> {
         self.leftovers.strike(space, &[key].into())?;
-        tx.remove_memo(space.id, key)
+        catalogue::remove_memo(tx, space.id, key)
     }
 }
 
@@ -130,20 +131,22 @@ impl Markdown {
 
     /// Writes the catalogue's entries to the files. Returns how many there are.
     pub fn take_over(&self, tx: &mut Tx, space: &Space) -> Result<usize> {
-        let (space, mut memos) = (tx.lock_space(&space.agent, &space.scope)?, Vec::new());
+        let (space, mut memos) = (catalogue::lock_space(tx, &space.agent, &space.scope)?, Vec::new());
         for (kind, _) in FILES {
-            memos.extend(tx.memos_after(space.id, kind, 0, files::MAX_ITEMS)?.into_iter().map(|filed| filed.memo));
+            memos.extend(
+                catalogue::memos_after(tx, space.id, kind, 0, files::MAX_ITEMS)?.into_iter().map(|filed| filed.memo),
+            );
         }
         self.put(tx, &space, &memos).map(|()| memos.len())
     }
 
     /// Reads the files a last time, and leaves their entries to the catalogue. Returns how many there are.
     pub fn hand_over(&self, tx: &mut Tx, space: &Space) -> Result<usize> {
-        let (space, mut entries) = (tx.lock_space(&space.agent, &space.scope)?, 0);
+        let (space, mut entries) = (catalogue::lock_space(tx, &space.agent, &space.scope)?, 0);
         for file in self.files(&space.agent, &space.scope) {
             file.edit(tx, &space, str::to_owned)?;
-            entries += tx.mirrored(space.id, &file.name)?.len();
-            tx.end_mirror(space.id, &file.name)?;
+            entries += catalogue::find_mirrored(tx, space.id, &file.name)?.len();
+            catalogue::end_mirror(tx, space.id, &file.name)?;
         }
         Ok(entries)
     }

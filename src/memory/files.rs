@@ -10,13 +10,15 @@ use std::path::{Path, PathBuf};
 use std::sync::Once;
 
 use anyhow::{Context, Result, ensure};
+use durable::Tx;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 
-use super::{Refusal, items};
+use super::catalogue::{Filed, Memo, MemoKind, Space};
+use super::{Refusal, catalogue, items};
 use crate::clock::Millis;
-use crate::store::{Filed, Memo, MemoKind, Space, Tx};
-use crate::text_file::{self, MAX_BYTES};
+use crate::text_file;
+use crate::text_file::MAX_BYTES;
 
 /// More than fit in a file of that size, so that a list that is cut here is refused.
 pub const MAX_ITEMS: usize = MAX_BYTES / 32;
@@ -69,9 +71,10 @@ fn names_in(folder: &Path) -> io::Result<Vec<String>> {
 
 /// Mirrors a batch of the files that have changed, and drops those that are gone. Says whether any are left.
 pub fn refresh(tx: &mut Tx, agent: &str, scope: &str, files: &[Mirror]) -> Result<bool> {
-    let space = tx.space(agent, scope)?;
-    let mut known =
-        HashMap::<_, _>::from_iter(space.map(|space| tx.mirrors(space.id)).transpose()?.unwrap_or_default());
+    let space = catalogue::find_space(tx, agent, scope)?;
+    let mut known = HashMap::<_, _>::from_iter(
+        space.map(|space| catalogue::list_mirrors(tx, space.id)).transpose()?.unwrap_or_default(),
+    );
     let mut bytes = 0;
     for file in files {
         let Some(stamp) = file.stamp() else { continue };
@@ -82,23 +85,25 @@ pub fn refresh(tx: &mut Tx, agent: &str, scope: &str, files: &[Mirror]) -> Resul
             return Ok(true);
         }
         bytes += stamp.bytes;
-        let space = tx.lock_space(agent, scope)?;
+        let space = catalogue::lock_space(tx, agent, scope)?;
         match file.read() {
             Ok(text) => file.mirror(tx, &space, &text, &stamp)?,
             // What was last read of it stands.
             Err(error) => {
                 tracing::error!("{error:#}");
-                tx.set_mirror(space.id, &file.name, &stamp.mark)?;
+                catalogue::set_mirror(tx, space.id, &file.name, &stamp.mark)?;
             }
         }
     }
     for name in known.into_keys() {
-        let space = tx.lock_space(agent, scope)?;
+        let space = catalogue::lock_space(tx, agent, scope)?;
         // Any other is the file of a backend that is no longer used, as after a migration that broke off.
         if name.starts_with(NOTES) || files.iter().any(|file| file.name == name) {
-            tx.mirrored(space.id, &name)?.iter().try_for_each(|gone| tx.remove_memo(space.id, &gone.memo.key))?;
+            catalogue::find_mirrored(tx, space.id, &name)?
+                .iter()
+                .try_for_each(|gone| catalogue::remove_memo(tx, space.id, &gone.memo.key))?;
         }
-        tx.end_mirror(space.id, &name)?;
+        catalogue::end_mirror(tx, space.id, &name)?;
     }
     Ok(false)
 }
@@ -140,7 +145,8 @@ impl Mirror {
             self.write(&text)?;
         }
         let Some(stamp) = self.stamp() else { return Ok(()) };
-        let is_known = text == before && tx.mirrors(space.id)?.contains(&(self.name.clone(), stamp.mark.clone()));
+        let is_known =
+            text == before && catalogue::list_mirrors(tx, space.id)?.contains(&(self.name.clone(), stamp.mark.clone()));
         if is_known { Ok(()) } else { self.mirror(tx, space, &text, &stamp) }
     }
 
@@ -168,8 +174,10 @@ impl Mirror {
     }
 
     fn mirror(&self, tx: &mut Tx, space: &Space, text: &str, stamp: &Stamp) -> Result<()> {
-        let mut known: HashMap<_, _> =
-            tx.mirrored(space.id, &self.name)?.into_iter().map(|Filed { memo, .. }| (memo.key.clone(), memo)).collect();
+        let mut known: HashMap<_, _> = catalogue::find_mirrored(tx, space.id, &self.name)?
+            .into_iter()
+            .map(|Filed { memo, .. }| (memo.key.clone(), memo))
+            .collect();
         let (mut changed, at) = (Vec::new(), self.day().unwrap_or(stamp.modified));
         let conversation = if self.kind == MemoKind::Note { &self.name } else { "" };
         for items::Item { memo, is_dated, .. } in items::parse(text, self.kind, conversation) {
@@ -177,9 +185,9 @@ impl Mirror {
             let at = if is_dated { memo.at } else { before.as_ref().map_or(at, |before| before.at) };
             changed.extend(Some(Memo { at, ..memo }).filter(|memo| before.as_ref() != Some(memo)));
         }
-        known.keys().try_for_each(|gone| tx.remove_memo(space.id, gone))?;
-        tx.put_memos(space.id, &changed, Some(&self.name))?;
-        tx.set_mirror(space.id, &self.name, &stamp.mark)
+        known.keys().try_for_each(|gone| catalogue::remove_memo(tx, space.id, gone))?;
+        catalogue::put_memos(tx, space.id, &changed, Some(&self.name))?;
+        catalogue::set_mirror(tx, space.id, &self.name, &stamp.mark)
     }
 
     /// Daily notes are named after their day.

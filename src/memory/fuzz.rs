@@ -1,8 +1,8 @@
 //! What memory reads, damaged.
 
+use super::catalogue::MemoKind;
 use super::query::Query;
 use super::*;
-use crate::store::MemoKind;
 
 const NOW: i64 = 1_772_625_600_000;
 const TEXTS: &[&str] = &[
@@ -29,7 +29,8 @@ fn fuzz_any_text_is_a_query_that_finds_its_own_words() {
 fn fuzz_any_fact_comes_back_from_the_end_of_any_file() {
     fuzzer::text(&[FILE], |text| {
         let Ok(text) = clean(text, usize::MAX) else { return };
-        let fact = crate::store::Memo { key: "new".into(), ..memo(MemoKind::Fact, text.clone(), String::new(), NOW) };
+        let fact =
+            super::catalogue::Memo { key: "new".into(), ..memo(MemoKind::Fact, text.clone(), String::new(), NOW) };
         let file = items::edit(&text, MemoKind::Fact, &["new"].into(), [&fact]);
         assert_eq!(items::parse(&file, MemoKind::Fact, "").pop().unwrap().memo, fact);
     });

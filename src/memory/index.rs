@@ -10,6 +10,7 @@ use std::path::Path;
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use durable::hash;
 use tantivy::collector::TopDocs;
 use tantivy::indexer::{IndexWriterOptions, LogMergePolicy};
 use tantivy::postings::Postings;
@@ -17,11 +18,10 @@ use tantivy::query::BooleanQuery;
 use tantivy::schema::{FAST, Field, INDEXED, IndexRecordOption, Schema, TextFieldIndexing, TextOptions};
 use tantivy::{DocAddress, DocId, DocSet, Index, IndexWriter, ReloadPolicy, Searcher, SegmentReader, Term, doc};
 
+use super::catalogue::{Change, Filed, MemoKind};
 use super::query::Query;
 use super::rank::{Candidate, Evidence, REACH};
 use super::{Depth, dates, text};
-use crate::hash;
-use crate::store::{Change, Filed, MemoKind};
 
 /// Raised whenever the schema or the making of terms changes, so that older indexes are made again.
 const FORMAT: u32 = 1;

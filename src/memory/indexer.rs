@@ -12,17 +12,20 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, ensure};
+use durable::sync::locked;
+use durable::{Signal, Store, Tx};
 use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 use tokio::sync::broadcast::error::RecvError;
 use tokio::task::spawn_blocking;
 
-use super::index::{self, Snapshot, Writer};
-use super::{Memories, Scoped};
-use crate::clock::{self, MINUTE, Millis};
+use super::catalogue::Space;
+use super::forget::wiping;
+use super::index::{Snapshot, Writer};
+use super::{Memories, Scoped, catalogue, index};
+use crate::clock;
+use crate::clock::{MINUTE, Millis};
 use crate::home::Home;
-use crate::store::{Signal, Space, Store, Tx};
-use crate::sync::locked;
 
 const MAX_OPEN: usize = 8;
 const MAX_WRITERS: usize = 2;
@@ -86,7 +89,7 @@ pub async fn lock(path: &Path) -> Result<File> {
 
 /// Brings a space's keyword index up to date, in this process. `progress` hears (revisions done, revisions in all).
 pub async fn index_keywords(home: &Home, store: &Store, space: i64, progress: impl Fn(u64, u64)) -> Result<()> {
-    let read = || store.transact(move |tx| tx.space_by_id(space));
+    let read = || store.transact(move |tx| catalogue::space_by_id(tx, space));
     let keywords = folder(home, &read().await?).join("keywords");
     let _lock = lock(&keywords).await?;
     let revision = read().await?.revision;
@@ -97,7 +100,7 @@ pub async fn index_keywords(home: &Home, store: &Store, space: i64, progress: im
             while writer.cursor < end {
                 let (after, until) = (writer.cursor, end.min(writer.cursor + BATCH));
                 store
-                    .transact(move |tx| tx.changes(space, after, until))
+                    .transact(move |tx| catalogue::list_changes(tx, space, after, until))
                     .await?
                     .iter()
                     .try_for_each(|it| writer.apply(it))?;
@@ -139,7 +142,7 @@ impl Memories {
     /// Reads every keyword index through. Returns how many there are, and how many of them are damaged.
     pub async fn verify_indexes(&self) -> Result<(usize, usize)> {
         let (mut all, mut damaged) = (0, 0);
-        for space in self.0.store.transact(|tx| tx.spaces()).await? {
+        for space in self.0.store.transact(|tx| catalogue::list_spaces(tx)).await? {
             let keywords = self.folder(&space).join("keywords");
             if Snapshot::stamp(&keywords)?.is_some() {
                 // A writer removes files as it merges them.
@@ -203,13 +206,13 @@ impl Memories {
             let signal = tokio::select! {
                 signal = signals.recv() => signal,
                 () = clock::sleep_until(wipe_at) => {
-                    let failure = self.0.store.finish_wiping().await.inspect_err(|error| tracing::warn!("{error:#}")).err();
+                    let failure = wiping::finish_wiping(&self.0.store).await.inspect_err(|error| tracing::warn!("{error:#}")).err();
                     wipe_at = failure.map(|_| clock::now() + WIPE_AGAIN_AFTER);
                     continue;
                 }
             };
             match signal {
-                Ok(Signal::Forgot(space)) => {
+                Ok(Signal::Topic(topic, space)) if topic == super::catalogue::ENTRY_REMOVED => {
                     wipe_at = wipe_at.or(Some(clock::now() + MINUTE));
                     if let Err(error) = self.purge(space).await {
                         tracing::warn!("could not take a forgotten entry out of the search index: {error:#}");
@@ -223,7 +226,7 @@ impl Memories {
     }
 
     async fn purge(&self, space: i64) -> Result<()> {
-        let space = self.0.store.transact(move |tx| tx.space_by_id(space)).await?;
+        let space = self.0.store.transact(move |tx| catalogue::space_by_id(tx, space)).await?;
         self.purge_vectors(&space).await?;
         if self.folder(&space).join("keywords").exists() {
             self.index_soon(&space);
@@ -233,10 +236,10 @@ impl Memories {
 
     /// Takes what has been removed out of every index.
     pub async fn purge_all(&self) -> Result<()> {
-        for space in self.0.store.transact(|tx| tx.spaces()).await? {
+        for space in self.0.store.transact(|tx| catalogue::list_spaces(tx)).await? {
             let (id, cursor) = (space.id, self.snapshot(&space).map_or(0, |index| index.cursor));
             if self.folder(&space).exists()
-                && !self.0.store.transact(move |tx| tx.removed_after(id, cursor)).await?.is_empty()
+                && !self.0.store.transact(move |tx| catalogue::removed_after(tx, id, cursor)).await?.is_empty()
             {
                 self.purge_vectors(&space).await?;
                 if self.folder(&space).join("keywords").exists() {

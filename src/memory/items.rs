@@ -11,8 +11,8 @@ use std::ops::Range;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::catalogue::{Memo, MemoKind, Source};
 use super::scoped::key_for;
-use crate::store::{Memo, MemoKind, Source};
 
 const COMMENT: (&str, &str) = (" <!-- ", " -->");
 /// A longer passage of a note goes on as a new entry at its next line.

@@ -12,7 +12,9 @@
 //! Everything goes through a [`Scoped`], which is made from a session and can name no other scope.
 
 mod backend;
+mod catalogue;
 mod dates;
+mod episodes;
 mod files;
 mod forget;
 #[cfg(test)]
@@ -22,6 +24,7 @@ mod indexer;
 mod items;
 mod query;
 mod rank;
+mod recalls;
 mod record;
 mod render;
 mod scoped;
@@ -30,6 +33,7 @@ mod search;
 mod tests;
 mod text;
 mod tool_set;
+mod transcripts;
 mod vectors;
 mod words;
 
@@ -38,21 +42,28 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use durable::{OWNER, Session, Store, Tx};
 
 use self::backend::Memory;
+use self::catalogue::Space;
+pub use self::catalogue::{COLUMNS, Filed, Memo, MemoKind, Source, find_space, lock_space, remove_memo};
+pub use self::episodes::episodes_of;
 pub use self::forget::Report;
 use self::indexer::Indexes;
 pub use self::indexer::{Indexing, index_keywords};
+pub use self::recalls::{MemoryFeature, note_shown};
 pub use self::record::Record;
 pub use self::render::{Recall, excerpt, line_about};
 pub use self::scoped::{KEPT, MAX_FACT_BYTES, MAX_IMPORTED_BYTES, Scoped, clean, memo};
 pub use self::search::{Depth, Found};
 pub use self::tool_set::tools;
+pub use self::transcripts::{
+    FROM_MEMORY, Line, as_written, conversation_of, file_all_of, own_words, read_lines, without_memory_mark,
+};
 use self::vectors::Vectors;
+use crate::agents::Agents;
 use crate::config::{Backend, Config};
-use crate::engine::Agents;
 use crate::home::Home;
-use crate::store::{OWNER, Session, Space, Store, Tx};
 
 /// A failure that lies with a file or the config. Unlike one of the store, trying again will not mend it.
 #[derive(Debug)]
@@ -116,7 +127,7 @@ impl Memories {
     /// Fails if the memories are in another backend than the chosen one, where they would seem to be gone.
     pub fn check_backend(&self, tx: &mut Tx) -> Result<()> {
         let chosen = self.0.chosen.name();
-        let Some(used) = tx.memory_backend()?.filter(|_| self.is_on()) else { return Ok(()) };
+        let Some(used) = catalogue::memory_backend(tx)?.filter(|_| self.is_on()) else { return Ok(()) };
         let why = format!("memory.backend is \"{chosen}\", but your memories are in the backend \"{used}\"");
         ensure!(used == chosen, Refusal(format!("{why}; `steadyclaw memory migrate` moves them")));
         Ok(())
@@ -126,14 +137,14 @@ impl Memories {
     pub async fn migrate(&self) -> Result<usize> {
         ensure!(self.is_on(), "memory.backend is \"none\"; choose \"store\" or \"markdown\" first");
         let (store, chosen) = (&self.0.store, self.0.chosen);
-        let used = store.transact(|tx| tx.memory_backend()).await?;
+        let used = store.transact(|tx| catalogue::memory_backend(tx)).await?;
         if used.is_none_or(|used| used == chosen.name()) {
             return Ok(0);
         }
         let _lock =
             self.0.home.try_lock("daemon")?.context("steadyclaw is running on this home folder; stop it first")?;
         let (markdown, mut moved) = (backend::Markdown::new(&self.0.home), 0);
-        let spaces = store.transact(|tx| tx.spaces()).await?;
+        let spaces = store.transact(|tx| catalogue::list_spaces(tx)).await?;
         for space in spaces {
             let markdown = markdown.clone();
             let transfer = move |tx: &mut Tx| match chosen {
@@ -142,7 +153,7 @@ impl Memories {
             };
             moved += store.transact(transfer).await?;
         }
-        store.transact(move |tx| tx.set_memory_backend(chosen.name())).await?;
+        store.transact(move |tx| catalogue::set_memory_backend(tx, chosen.name())).await?;
         if chosen != Backend::Markdown {
             markdown.retire()?;
         }

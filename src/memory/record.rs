@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::Found;
-use crate::store::{Memo, MemoKind};
+use super::catalogue::{Memo, MemoKind};
 
 #[derive(Serialize)]
 pub struct Record {

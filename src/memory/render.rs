@@ -3,10 +3,11 @@
 use anyhow::Result;
 use jiff::tz::TimeZone;
 
+use super::catalogue::{Memo, MemoKind};
 use super::query::Query;
+use super::transcripts::FROM_MEMORY;
 use super::{Found, Scoped, text};
 use crate::clock;
-use crate::store::{FROM_MEMORY, Memo, MemoKind};
 
 const MAX_RECALLED: usize = 5;
 const RECALLED_LINE_BYTES: usize = 400;

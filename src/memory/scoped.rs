@@ -3,12 +3,12 @@
 use std::collections::HashMap;
 
 use anyhow::{Context, Result, ensure};
+use durable::{OWNER, Tx, hash};
 
-use super::files::{self, Mirror};
-use super::{Memories, Refusal};
+use super::catalogue::{Filed, Memo, MemoKind, Space};
+use super::files::Mirror;
+use super::{Memories, Refusal, catalogue, files, transcripts};
 use crate::clock::Millis;
-use crate::hash;
-use crate::store::{Filed, Memo, MemoKind, OWNER, Space, Tx};
 
 pub const MAX_FACT_BYTES: usize = 8 << 10;
 pub const MAX_IMPORTED_BYTES: usize = 256 << 10;
@@ -79,11 +79,11 @@ impl Scoped {
     }
 
     pub(super) fn space(&self, tx: &mut Tx) -> Result<Option<Space>> {
-        if self.memories.is_on() { tx.space(&self.agent, &self.scope) } else { Ok(None) }
+        if self.memories.is_on() { catalogue::find_space(tx, &self.agent, &self.scope) } else { Ok(None) }
     }
 
     pub(super) fn lock(&self, tx: &mut Tx) -> Result<Space> {
-        tx.lock_space(&self.agent, &self.scope)
+        catalogue::lock_space(tx, &self.agent, &self.scope)
     }
 
     /// Each takes the place of any with its key.
@@ -91,8 +91,8 @@ impl Scoped {
         if !self.memories.is_on() {
             return Ok(());
         }
-        if tx.memory_backend()?.is_none() {
-            tx.set_memory_backend(self.memories.0.chosen.name())?;
+        if catalogue::memory_backend(tx)?.is_none() {
+            catalogue::set_memory_backend(tx, self.memories.0.chosen.name())?;
         }
         self.memories.check_backend(tx)?;
         let space = self.lock(tx)?;
@@ -119,7 +119,7 @@ impl Scoped {
                 replaced += usize::from(std::mem::replace::<Memo>(&mut fresh[earlier], memo.clone()).text != memo.text);
                 continue;
             }
-            let former = tx.memo(space.id, &memo.key)?.map(|filed| filed.memo);
+            let former = catalogue::find_memo(tx, space.id, &memo.key)?.map(|filed| filed.memo);
             if former.as_ref().is_none_or(|former| former.text != memo.text || former.conversation != memo.conversation)
             {
                 replaced += usize::from(former.is_some());
@@ -138,13 +138,13 @@ impl Scoped {
 
     pub fn get(&self, tx: &mut Tx, key: &str) -> Result<Option<Memo>> {
         let Some(space) = self.space(tx)? else { return Ok(None) };
-        Ok(tx.memo(space.id, key)?.map(|filed| filed.memo))
+        Ok(catalogue::find_memo(tx, space.id, key)?.map(|filed| filed.memo))
     }
 
     /// The newest entries of these kinds, or the newest before the one with this key.
     pub fn latest(&self, tx: &mut Tx, kinds: &[MemoKind], before: Option<&str>, limit: usize) -> Result<Vec<Memo>> {
         let mut place = |key| {
-            let filed = self.space(tx)?.map(|space| tx.memo(space.id, key)).transpose()?.flatten();
+            let filed = self.space(tx)?.map(|space| catalogue::find_memo(tx, space.id, key)).transpose()?.flatten();
             filed.map(|filed| filed.seq).with_context(|| format!("there is no memory with the id {key}"))
         };
         let (before, mut entries) = (before.map_or(Ok(i64::MAX), &mut place)?, Vec::new());
@@ -157,12 +157,12 @@ impl Scoped {
 
     /// The newest first.
     pub fn before(&self, tx: &mut Tx, kind: MemoKind, seq: i64, limit: usize) -> Result<Vec<Filed>> {
-        self.space(tx)?.map_or(Ok(Vec::new()), |space| tx.memos_before(space.id, kind, seq, limit))
+        self.space(tx)?.map_or(Ok(Vec::new()), |space| catalogue::memos_before(tx, space.id, kind, seq, limit))
     }
 
     /// The oldest first.
     pub fn after(&self, tx: &mut Tx, kind: MemoKind, seq: i64, limit: usize) -> Result<Vec<Filed>> {
-        self.space(tx)?.map_or(Ok(Vec::new()), |space| tx.memos_after(space.id, kind, seq, limit))
+        self.space(tx)?.map_or(Ok(Vec::new()), |space| catalogue::memos_after(tx, space.id, kind, seq, limit))
     }
 
     /// Takes in a batch of what has changed in files, and says whether more is left.
@@ -172,11 +172,11 @@ impl Scoped {
 
     /// The same for the transcripts.
     pub(super) fn file_transcripts(&self, tx: &mut Tx) -> Result<bool> {
-        if self.memories.is_on() { tx.file_transcripts(&self.agent, &self.scope) } else { Ok(false) }
+        if self.memories.is_on() { transcripts::file_transcripts(tx, &self.agent, &self.scope) } else { Ok(false) }
     }
 
     pub(super) fn unfiled(&self, tx: &mut Tx) -> Result<usize> {
-        tx.unfiled(&self.agent, &self.scope)
+        transcripts::unfiled_sessions(tx, &self.agent, &self.scope)
     }
 
     fn files(&self) -> Result<Vec<Mirror>> {

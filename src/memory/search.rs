@@ -6,15 +6,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use durable::Tx;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout_at};
 
-use super::Scoped;
+use super::catalogue::{Change, Filed, Memo, MemoKind, Space};
 use super::index::{Snapshot, analyse};
 use super::query::Query;
 use super::rank::{Candidate, Evidence, Hit, rank};
+use super::{Scoped, catalogue};
 use crate::clock;
-use crate::store::{Change, Filed, Memo, MemoKind, Space, Tx};
 
 /// The most revisions past the index that a search reads.
 const MAX_TAIL: i64 = 512;
@@ -144,7 +145,7 @@ impl Scoped {
         let index = self.memories.snapshot(&space);
         let cursor = index.as_ref().map_or(0, |index| index.cursor);
         let behind = space.revision - cursor;
-        let tail = tx.changes(space.id, cursor.max(space.revision - MAX_TAIL), space.revision)?;
+        let tail = catalogue::list_changes(tx, space.id, cursor.max(space.revision - MAX_TAIL), space.revision)?;
         let bytes: usize = added(&tail).map(|filed| filed.memo.text.len()).sum();
         let holds_the_removed = tail.iter().any(|it| matches!(it, Change::Removed { target, .. } if *target <= cursor));
         if behind >= INDEX_FROM.0 || bytes >= INDEX_FROM.1 || holds_the_removed {
@@ -186,7 +187,7 @@ fn added(changes: &[Change]) -> impl Iterator<Item = &Filed> {
 fn load(tx: &mut Tx, space: i64, hits: &[Hit]) -> Result<Vec<Found>> {
     let mut found = Vec::new();
     for &Hit { seq, score, .. } in hits {
-        found.extend(tx.memo_at(space, seq)?.map(|Filed { memo, .. }| Found { space, memo, score }));
+        found.extend(catalogue::memo_at(tx, space, seq)?.map(|Filed { memo, .. }| Found { space, memo, score }));
     }
     Ok(found)
 }

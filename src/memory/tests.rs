@@ -5,12 +5,13 @@ use std::time::Duration;
 use jiff::tz::TimeZone;
 use tempfile::TempDir;
 
+use super::catalogue::{Memo, MemoKind, Source};
 use super::dates::When;
 use super::query::Query;
 use super::*;
 use crate::config::StoreConfig;
-use crate::store::tests::database;
-use crate::store::{Memo, MemoKind, Source};
+use crate::storage;
+use crate::storage::tests::database;
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -30,7 +31,7 @@ impl Fixture {
 
     async fn open(folder: Arc<TempDir>, config: Config) -> Self {
         let home = Home::at(folder.path()).unwrap();
-        let store = Store::open(&home, &config.store).await.unwrap();
+        let store = storage::open(&home, &config.store).await.unwrap();
         let memories = Memories::new(&home, &config, store, Indexing::Here).unwrap();
         Self { mine: memories.of_owner("main"), memories, config, _folder: folder }
     }

@@ -4,13 +4,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use durable::{ClaimedCall, Tx};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tools::{Caller, Intent, Output, Spec};
 
-use super::{Found, MAX_FACT_BYTES, Recall, Scoped, clean, line_about, memo};
-use crate::engine::{Engine, Prepared, StoreTool, StoreWork, Work};
-use crate::store::{Effect, Memo, MemoKind, Source, Tx};
+use super::catalogue::{Memo, MemoKind, Source};
+use super::{Found, MAX_FACT_BYTES, Recall, Scoped, catalogue, clean, line_about, memo, recalls, transcripts};
+use crate::assistant::Engine;
+use crate::store_tool::{Prepared, StoreTool, StoreWork, Work};
 
 const MAX_RESULTS: usize = 10;
 const RESULT_LINE_BYTES: usize = 1000;
@@ -61,20 +63,20 @@ fn after_finding(
     in_transcripts: bool,
     then: impl Fn(&mut Tx, &Step, Vec<Found>) -> Result<Output> + Send + Sync + 'static,
 ) -> Work {
-    Work::InStoreWith(Box::new(move |engine: Arc<Engine>, effect: &Effect| {
-        let scoped = engine.memory.of(&effect.session);
+    Work::InStoreWith(Box::new(move |engine: Arc<Engine>, call: &ClaimedCall| {
+        let scoped = engine.memory.of(&call.session);
         Box::pin(async move {
             let found = match in_transcripts {
                 true => scoped.search(&query, 3 * MAX_RESULTS, PATIENCE).await,
                 false => scoped.relevant(&query, MAX_RESULTS).await,
             };
             let found = found.map_err(|error| format!("Memory could not be read: {error:#}"));
-            Box::new(move |tx: &mut Tx, effect: &Effect| {
+            Box::new(move |tx: &mut Tx, call: &ClaimedCall| {
                 let found = match &found {
                     Ok(found) => still_there(tx, found)?,
                     Err(why) => return Ok(Output::failed(why)),
                 };
-                let output = then(tx, &Step { engine: &engine, scoped: &scoped, effect, query: &query }, found);
+                let output = then(tx, &Step { engine: &engine, scoped: &scoped, call, query: &query }, found);
                 let output = output.or_else(|error| Ok::<_, anyhow::Error>(Output::failed(super::refusal(error)?)))?;
                 Ok(Output { text: engine.mask(output.text), ..output })
             }) as StoreWork
@@ -86,7 +88,10 @@ fn after_finding(
 fn still_there(tx: &mut Tx, found: &[Found]) -> Result<Vec<Found>> {
     let mut kept = Vec::new();
     for found in found {
-        kept.extend(tx.memo(found.space, &found.memo.key)?.map(|now| Found { memo: now.memo, ..found.clone() }));
+        kept.extend(
+            catalogue::find_memo(tx, found.space, &found.memo.key)?
+                .map(|now| Found { memo: now.memo, ..found.clone() }),
+        );
     }
     Ok(kept)
 }
@@ -94,19 +99,19 @@ fn still_there(tx: &mut Tx, found: &[Found]) -> Result<Vec<Found>> {
 struct Step<'a> {
     engine: &'a Engine,
     scoped: &'a Scoped,
-    effect: &'a Effect,
+    call: &'a ClaimedCall,
     query: &'a str,
 }
 
 impl Step<'_> {
     /// `None` if there is nothing to show.
     fn show(&self, tx: &mut Tx, heading: &str, found: impl IntoIterator<Item = Found>) -> Result<Option<Output>> {
-        let (mut shown, budget) = (Recall::headed(heading), self.effect.call.output_limit - 64);
+        let (mut shown, budget) = (Recall::headed(heading), self.call.context.output_limit - 64);
         for found in found {
             let line = line_about(&found.memo, self.query, RESULT_LINE_BYTES.min(budget / 3), &self.engine.zone);
             shown.add(found, &line, budget);
         }
-        tx.note_shown(self.effect.session.id, &shown.sources)?;
+        recalls::note_shown(tx, self.call.session.id, &shown.sources)?;
         Ok((!shown.sources.is_empty()).then(|| Output { outside: shown.outside, ..Output::done(shown.text) }))
     }
 
@@ -135,16 +140,16 @@ fn save(arguments: &str) -> Result<(String, Work), String> {
         Vec::from_iter(replaces.filter_map(Value::as_str).map(str::trim).filter(|id| !id.is_empty()).map(String::from));
     let summary = format!("Remember: {text}");
     let work = after_finding(text, false, move |tx, step, similar| {
-        let (session, seq) = (step.effect.session.id, tx.seq_of_call(step.effect.id)?);
+        let (session, seq) = (step.call.session.id, transcripts::seq_of_call(tx, step.call.id)?);
         let source = Some(Source::Transcript { session, first: seq, last: seq });
         let fact = memo(MemoKind::Fact, step.engine.mask(step.query.to_owned()), String::new(), tx.now);
-        let fact = Memo { outside: step.effect.call.outside, source, ..fact };
+        let fact = Memo { outside: step.call.context.outside, source, ..fact };
         if let Err(why) = step.scoped.save(tx, &fact, &replaces)? {
             return Ok(Output::failed(format!("Not saved: {why}.")));
         }
         // Saving it again gives it a new source, and the former must not be lost to forgetting.
         let space = step.scoped.lock(tx)?.id;
-        tx.note_shown(session, &[(space, fact.key.clone())])?;
+        recalls::note_shown(tx, session, &[(space, fact.key.clone())])?;
         let is_a_rival = |it: &Memo| it.kind == MemoKind::Fact && it.key != fact.key && !replaces.contains(&it.key);
         let rivals = similar.into_iter().filter(|found| found.space == space && is_a_rival(&found.memo));
         let heading = "older facts like it. If it contradicts one, save it again with that id in `replaces`";
@@ -161,7 +166,7 @@ fn search(arguments: &str) -> Result<(String, Work), String> {
     let Arguments { query } = tools::parse_arguments(arguments)?;
     let summary = format!("Search memory for: {query}");
     let work = after_finding(query, true, |tx, step, found| {
-        let (here, start) = (step.effect.session.id, tx.context_start(step.effect.session.id)?);
+        let (here, start) = (step.call.session.id, tx.window(step.call.session.id)?.start);
         let is_in_sight = |memo: &Memo| {
             matches!(memo.source, Some(Source::Transcript { session, first, .. })
                 if memo.kind == MemoKind::Turn && session == here && first >= start)
@@ -184,7 +189,7 @@ fn forget(arguments: &str) -> Result<(String, Work), String> {
         // A fact's exact words name it as well as its id does.
         let by_words = similar.iter().find(|found| found.memo.text == step.query);
         let key = by_words.map_or(step.query, |found| &found.memo.key);
-        let asked_in = (step.effect.session.id, tx.seq_of_call(step.effect.id)?);
+        let asked_in = (step.call.session.id, transcripts::seq_of_call(tx, step.call.id)?);
         let ids = step.scoped.ids_in(tx, key)?;
         match step.scoped.forget(tx, &ids, Some(asked_in))? {
             Ok(report) => {

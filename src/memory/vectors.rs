@@ -12,15 +12,15 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use durable::hash;
+use durable::sync::locked;
 use futures_util::FutureExt;
 use providers::{Embedder, ProviderConfig};
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, timeout_at};
 
-use super::{Depth, Memories, Scoped, indexer};
-use crate::hash;
-use crate::store::{Change, Filed, MemoKind, Space};
-use crate::sync::locked;
+use super::catalogue::{Change, Filed, MemoKind, Space};
+use super::{Depth, Memories, Scoped, catalogue, indexer};
 
 const NEAREST: usize = 300;
 const BATCH: i64 = 32;
@@ -114,14 +114,14 @@ impl Memories {
         let (path, id) = (self.vector_file(space), space.id);
         let _lock = indexer::lock(&path).await?;
         let mut table = Table::open(&path, vectors.model)?;
-        let revision = self.0.store.transact(move |tx| tx.space_by_id(id)).await?.revision;
+        let revision = self.0.store.transact(move |tx| catalogue::space_by_id(tx, id)).await?.revision;
         if table.cursor > revision {
             table.clear();
         }
         while table.cursor < revision {
             let (after, until) = (table.cursor, revision.min(table.cursor + BATCH));
             let mut added = Vec::new();
-            for change in self.0.store.transact(move |tx| tx.changes(id, after, until)).await? {
+            for change in self.0.store.transact(move |tx| catalogue::list_changes(tx, id, after, until)).await? {
                 match change {
                     Change::Added(filed) => added.push(filed),
                     Change::Removed { target, .. } => table.erase(target)?,
@@ -144,7 +144,7 @@ impl Memories {
             Some(vectors) => {
                 let table = Table::open(&path, vectors.model)?;
                 let cursor = table.cursor;
-                let removed = self.0.store.transact(move |tx| tx.removed_after(id, cursor)).await?;
+                let removed = self.0.store.transact(move |tx| catalogue::removed_after(tx, id, cursor)).await?;
                 removed.into_iter().try_for_each(|target| table.erase(target))
             }
         }

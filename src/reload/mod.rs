@@ -1,5 +1,5 @@
-//! Takes up a changed `config.toml` by replacing the engine. Nothing that is running is stopped: each slice and call
-//! has its own engine, and whatever lasts longer waits for [`crate::engine::Node::outlives`].
+//! Takes up a changed `config.toml` by replacing the engine. Nothing that is running is stopped: each step and call
+//! has its own engine, and whatever lasts longer waits for [`crate::assistant::Node::outlives`].
 
 mod saves;
 
@@ -11,16 +11,18 @@ use std::time::Duration;
 
 use anyhow::Result;
 use channels::Purpose;
+use durable::{Delivery, Tx};
 use secrecy::ExposeSecret;
 use serde::{Deserialize, Serialize};
 use tokio::signal::unix::Signal;
 use tokio::sync::watch;
 
 use self::saves::Saves;
+use crate::assistant::Engine;
 use crate::config::Config;
-use crate::engine::Engine;
+use crate::conversations;
 use crate::home::Home;
-use crate::store::{Delivery, Tx, abridged};
+use crate::quoting::abridged;
 
 /// A file is read once it has been left alone for this long, since some programs save in several steps.
 const SETTLE: Duration = Duration::from_millis(100);
@@ -83,7 +85,11 @@ impl Reloader {
         // An editor that saves as its user types makes many mistakes in a row, and the owner hears of the first.
         if trouble.as_ref().map(discriminant) != former.as_ref().map(discriminant) {
             let (store, notice) = (self.engines.borrow().store.clone(), notice(trouble.as_ref()));
-            store.persist_or_log("tell the owner about the config", move |tx| tx.tell_owner(notice.clone())).await;
+            store
+                .persist_or_log("tell the owner about the config", move |tx| {
+                    conversations::tell_owner(tx, notice.clone())
+                })
+                .await;
         }
     }
 

@@ -21,9 +21,9 @@ use super::output::{Output, note};
 use super::service::variables;
 use super::{EXIT_BAD_CONFIG, Exit};
 use crate::config::Config;
-use crate::engine::Mask;
 use crate::home::Home;
 use crate::http;
+use crate::mask::Mask;
 
 #[derive(clap::Args)]
 pub struct Flags {

@@ -8,8 +8,8 @@ use providers::{Diagnosis, Embedder, Router};
 
 use super::Check;
 use super::finding::Finding;
+use crate::assistant::Toolbox;
 use crate::config::{Config, advice};
-use crate::engine::Toolbox;
 use crate::home::Home;
 use crate::http;
 

@@ -1,6 +1,7 @@
 //! The checks of what is stored: the store itself, the search indexes, and what the daemon has recorded there.
 
 use anyhow::{Result, bail, ensure};
+use durable::{Listening, OWNER};
 use serde_json::Value;
 use tokio::net::TcpListener;
 use tokio::sync::OnceCell;
@@ -11,10 +12,9 @@ use crate::cli::status;
 use crate::config::{Config, ConfigError};
 use crate::control::Admin;
 use crate::home::Home;
-use crate::http;
 use crate::memory::{Indexing, Memories};
 use crate::reload::Trouble;
-use crate::store::{Listening, OWNER, Store};
+use crate::{access, http, storage};
 
 const RESTORE: &str = "stop steadyclaw, copy the home folder, and bring back a backup with `steadyclaw restore`";
 
@@ -48,7 +48,7 @@ impl<'a> Stored<'a> {
     async fn store(&self) -> Result<Vec<Finding>> {
         match self.open().await {
             Ok(admin) if admin.is_shared() => Ok(vec![Finding::ok("PostgreSQL answers")]),
-            Ok(_) => Store::verify_file(self.home).await.map(|()| vec![Finding::ok("the SQLite file is sound")]),
+            Ok(_) => storage::verify_file(self.home).await.map(|()| vec![Finding::ok("the SQLite file is sound")]),
             Err(error) if error.is::<ConfigError>() => Ok(Vec::new()),
             Err(error) => bail!("{error:#}"),
         }
@@ -135,7 +135,8 @@ async fn daemon(admin: &Admin, home: &Home, config: &Config) -> Result<Vec<Findi
     let mut has_owner = false;
     for (name, access) in &config.channels {
         let (account, access) = (name.clone(), access.clone());
-        let owners = Vec::from_iter(admin.transact(move |tx| tx.owners(&account, &access)).await?.people());
+        let owners =
+            Vec::from_iter(admin.transact(move |tx| access::load_owners(tx, &account, &access)).await?.people());
         has_owner |= !owners.is_empty();
         if let Some((id, _)) = owners.first().filter(|_| owners.iter().all(|(_, person)| person != OWNER)) {
             let fix = format!("if {id} is your own id, run `steadyclaw pairing first {name} {id}`");

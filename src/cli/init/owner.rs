@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use durable::{AccountStatus, OWNER};
 use tokio_util::sync::CancellationToken;
 use tools::Role;
 
@@ -13,7 +14,7 @@ use crate::config::Config;
 use crate::control::Admin;
 use crate::daemon::Daemon;
 use crate::home::Home;
-use crate::store::{AccountStatus, OWNER};
+use crate::{access, queue};
 
 /// The bot's word that the owner is paired gets this long to leave. After that it waits for the next start.
 const SEND_WITHIN: Duration = Duration::from_secs(3);
@@ -22,7 +23,7 @@ const CONNECT_WITHIN: Duration = Duration::from_secs(10);
 /// Whether the bot has an owner in the end.
 pub async fn pair(home: &Home, config: &Config, bot: &Bot, asker: &mut Asker) -> Result<bool> {
     let admin = Admin::open(home).await?;
-    let people = admin.transact(|tx| tx.people()).await?;
+    let people = admin.transact(|tx| access::list_people(tx)).await?;
     let is_paired = people.iter().any(|person| person.channel == bot.account && person.role == Role::Owner);
     let has_owner = is_paired || config.channels.get(&bot.account).is_some_and(|account| !account.owners.is_empty());
     if has_owner || !asker.asks() {
@@ -63,7 +64,7 @@ async fn take_code(admin: &Admin, config: &Config, bot: &Bot, asker: &mut Asker)
         let (account, code) = (bot.account.clone(), code.to_owned());
         let access = config.channels.get(&account).cloned().unwrap_or_default();
         // Whoever sets the bot up at this terminal is its first owner, also if another id once was.
-        match admin.transact(move |tx| tx.pair_owner(&account, &code, &access, Some(OWNER))).await {
+        match admin.transact(move |tx| access::pair_owner(tx, &account, &code, &access, Some(OWNER))).await {
             Ok((person, _)) => {
                 note(format_args!("{} (id {}) is the owner.\n", person.name, person.id));
                 tokio::time::timeout(SEND_WITHIN, all_sent(admin)).await.unwrap_or(Ok(()))?;
@@ -76,7 +77,7 @@ async fn take_code(admin: &Admin, config: &Config, bot: &Bot, asker: &mut Asker)
 }
 
 async fn all_sent(admin: &Admin) -> Result<()> {
-    while admin.transact(|tx| tx.queue_counts()).await?.waiting_deliveries > 0 {
+    while admin.transact(|tx| queue::queue_counts(tx)).await?.waiting_deliveries > 0 {
         tokio::time::sleep(Duration::from_millis(50)).await;
     }
     Ok(())

@@ -14,10 +14,10 @@ use serde_json::{Value, json};
 
 use super::{Owned, progress_bar};
 use crate::cli::output::print;
-use crate::clock::{self, Millis};
+use crate::clock::Millis;
 use crate::config::saved_text;
-use crate::memory::{self, KEPT, MAX_IMPORTED_BYTES, Record};
-use crate::store::{Memo, MemoKind};
+use crate::memory::{KEPT, MAX_IMPORTED_BYTES, Memo, MemoKind, Record};
+use crate::{clock, memory};
 
 /// One transaction takes up to this many entries, or this many bytes.
 const BATCH: (usize, usize) = (2000, 1 << 20);

@@ -6,17 +6,17 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
+use durable::Tx;
 use indicatif::{ProgressBar, ProgressStyle};
 use jiff::tz::TimeZone;
 use serde_json::json;
 
 use super::output::{Output, listing, note};
-use crate::clock;
 use crate::config::{Config, MAIN_AGENT};
 use crate::control::Admin;
 use crate::home::Home;
-use crate::memory::{self, Indexing, KEPT, MAX_FACT_BYTES, Memories, Record, Report, Scoped};
-use crate::store::{Memo, MemoKind, Tx};
+use crate::memory::{Indexing, KEPT, MAX_FACT_BYTES, Memo, MemoKind, Memories, Record, Report, Scoped};
+use crate::{clock, memory};
 
 /// For an index that has to be made first.
 const PATIENCE: Duration = Duration::from_secs(3600);

@@ -25,9 +25,9 @@ use self::variables::Variables;
 use super::output::{Output, note};
 use super::{EXIT_BAD_CONFIG, Exit};
 use crate::config::Config;
-use crate::control::{self, Admin};
+use crate::control::Admin;
 use crate::home::Home;
-use crate::{clock, daemon};
+use crate::{clock, control, daemon};
 
 const START_WITHIN: Duration = Duration::from_secs(20);
 

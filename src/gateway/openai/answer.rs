@@ -7,13 +7,15 @@ use axum::Json;
 use axum::body::Body;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response as Http};
+use durable::{Signal, Store};
 use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
 use tokio::sync::{broadcast, watch};
 
 use super::ApiError;
-use crate::engine::{CUT_OFF, Node, Watch, Writing};
-use crate::store::{RequestState, Response, Signal, Store};
+use crate::api;
+use crate::api::{RequestState, Response, response_changed};
+use crate::assistant::{CUT_OFF, Node, Watch, Writing};
 
 /// Proxies cut a connection that has been silent for a minute.
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
@@ -74,13 +76,13 @@ impl Answer {
 
     /// Returns when there is more to read, or may be. Safe to cancel.
     async fn signalled(&mut self) {
-        let wanted = [Signal::Response(self.id), Signal::Rescan];
+        let wanted = [response_changed(self.id), Signal::Rescan];
         while self.signals.recv().await.is_ok_and(|signal| !wanted.contains(&signal)) {}
     }
 
     async fn read(&mut self) {
         let id = self.id;
-        match self.store.persist("read an answer", move |tx| tx.response(id)).await {
+        match self.store.persist("read an answer", move |tx| api::find_response(tx, id)).await {
             Ok(Some(stored)) => self.stored = stored,
             Ok(None) => self.stored.state = RequestState::Stopped,
             Err(error) => (self.stored.state, self.stored.text) = (RequestState::Failed, format!("{error:#}")),
@@ -128,7 +130,7 @@ impl Drop for Answer {
             && let Ok(runtime) = tokio::runtime::Handle::try_current()
         {
             runtime.spawn(async move {
-                store.persist_or_log("withdraw a request", move |tx| tx.withdraw_request(id)).await
+                store.persist_or_log("withdraw a request", move |tx| api::withdraw_request(tx, id)).await
             });
         }
     }
@@ -138,7 +140,7 @@ struct Stream {
     answer: Answer,
     _watch: Watch,
     writing: watch::Receiver<Writing>,
-    /// Of the last slice that was seen writing.
+    /// Of the last step that was seen writing.
     version: Option<i64>,
     sent: String,
     include_usage: bool,
@@ -148,7 +150,7 @@ impl Stream {
     /// Waits for something to send.
     async fn next(&mut self) -> Result<String, ApiError> {
         loop {
-            // A slice that follows another may write before we have heard of that one's commit.
+            // A step that follows another may write before we have heard of that one's commit.
             let version = self.writing.borrow_and_update().version;
             if version > 0 && self.version.replace(version) != Some(version) {
                 self.answer.read().await;
@@ -170,7 +172,7 @@ impl Stream {
         let Answer { stored, .. } = &self.answer;
         let finish_reason = (!stored.state.is_open()).then(|| self.answer.ending()).transpose()?;
         let writing = self.writing.borrow();
-        // White space may be all that a slice writes, and then it is not stored.
+        // White space may be all that a step writes, and then it is not stored.
         let draft =
             if stored.state.is_open() && writing.version > stored.version { writing.text.trim_end() } else { "" };
         let gap = if stored.text.is_empty() || draft.is_empty() { "" } else { "\n\n" };

@@ -10,17 +10,18 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::Response;
 use axum::{Extension, Json};
 use channels::ChannelConfig;
+use durable::crash_points::crash_point;
 use providers::{Message, Reply, UserMessage};
 use serde_json::{Value, json};
 
 use self::answer::Answer;
 use self::error::ApiError;
 use self::request::{Asked, Said};
+use crate::assistant::{Engine, Node};
+use crate::chat_name::API;
 use crate::config::MAIN_AGENT;
-use crate::engine::{Engine, Node};
-use crate::faults::crash_point;
+use crate::devices::Device;
 use crate::ingress::{Ingress, NewRequest};
-use crate::store::{API, Device};
 
 /// The main agent's name as a model. Another's is `steadyclaw/NAME`.
 const MODEL: &str = "steadyclaw";

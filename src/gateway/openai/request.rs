@@ -7,7 +7,7 @@ use ring::digest::{SHA256, digest};
 use serde_json::Value;
 
 use super::ApiError;
-use crate::engine::MAX_PICTURE_BYTES;
+use crate::assistant::MAX_PICTURE_BYTES;
 
 const MAX_USER_BYTES: usize = 256;
 const OWN_TOOLS: &str = "steadyclaw runs its own tools, and cannot call a client's. Leave out `tools`, tool calls and \

@@ -10,12 +10,14 @@ use async_trait::async_trait;
 use channels::{
     Address, Attachment, Channel, Chunk, Download, Draft, Error, FileLimits, Files, Outgoing, Sink, Upload,
 };
+use durable::Store;
 use futures_util::{StreamExt, stream};
 use tokio::sync::watch;
 
-use super::files::{self, MAX_FILE_BYTES};
-use crate::engine::Node;
-use crate::store::{BROWSER, Store};
+use super::files;
+use super::files::MAX_FILE_BYTES;
+use crate::assistant::Node;
+use crate::chat_name::BROWSER;
 
 /// What is written beyond this shows when the answer is whole.
 const MAX_DRAFT_BYTES: usize = 256 << 10;

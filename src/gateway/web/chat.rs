@@ -7,6 +7,7 @@ use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
 use axum::{Extension, Json};
 use channels::{Address, Attachment, Author, Body, Event, Sink};
+use durable::{OWNER, Signal, Store};
 use futures_util::stream;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -14,12 +15,15 @@ use tokio::sync::broadcast::Receiver;
 use tokio::time::sleep;
 
 use super::channel::Drafts;
-use super::markdown::{self, Markup};
-use super::{HEARTBEAT, PAGE, Reply, live};
-use crate::engine::{Node, safe_name};
+use super::markdown::Markup;
+use super::{HEARTBEAT, PAGE, Reply, live, markdown};
+use crate::assistant::{Node, safe_name};
+use crate::chat_name::BROWSER;
 use crate::gateway::{Answer, Failure};
 use crate::ingress::Ingress;
-use crate::store::{BROWSER, OWNER, Post, Posted, Signal, Store, UnderWay, visible};
+use crate::quoting::visible;
+use crate::web_chat;
+use crate::web_chat::{POSTS_CHANGED, Post, Posted, UnderWay};
 
 const MAX_NAME_CHARS: usize = 64;
 const MAX_FILES: usize = 10;
@@ -88,7 +92,7 @@ pub async fn read(
     Query(page): Query<Earlier>,
 ) -> Answer<Json<Posts>> {
     let between = (0, page.before.unwrap_or(i64::MAX));
-    Ok(Json(Posts::of(node.store.transact(move |tx| tx.posts(&chat, between, PAGE)).await?)))
+    Ok(Json(Posts::of(node.store.transact(move |tx| web_chat::list_posts(tx, &chat, between, PAGE)).await?)))
 }
 
 /// The first event has the latest posts and the draft so far, so a page picks up wherever it was cut off.
@@ -180,7 +184,7 @@ impl Follower {
         sleep(GAP).await;
         let is_busy = self.under_way.as_ref().is_some_and(|it| it.working || !it.calls.is_empty());
         // Work in a chat at rest begins with a post.
-        let matters = |signal: Signal| is_busy || matches!(signal, Signal::Posts | Signal::Rescan);
+        let matters = |signal: Signal| is_busy || [POSTS_CHANGED, Signal::Rescan].contains(&signal);
         tokio::select! {
             biased;
             () = async { while self.signals.recv().await.is_ok_and(|signal| !matters(signal)) {} } => true,
@@ -194,9 +198,13 @@ impl Follower {
         self.signals = self.store.signals();
         let (chat, last) = (self.chat.clone(), self.last_post);
         let read = self.store.transact(move |tx| {
-            let was_deleted = last > 0 && !tx.has_post(last)?;
+            let was_deleted = last > 0 && !web_chat::has_post(tx, last)?;
             let after = if was_deleted { 0 } else { last };
-            Ok((was_deleted, tx.posts(&chat, (after, i64::MAX), PAGE)?, tx.under_way(&chat)?))
+            Ok((
+                was_deleted,
+                web_chat::list_posts(tx, &chat, (after, i64::MAX), PAGE)?,
+                web_chat::under_way(tx, &chat)?,
+            ))
         });
         let (was_deleted, (posts, more), mut under_way) = read.await?;
         if was_deleted {

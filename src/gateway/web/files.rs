@@ -8,12 +8,12 @@ use axum::http::StatusCode;
 use axum::http::header::{CONTENT_DISPOSITION, CONTENT_SECURITY_POLICY, CONTENT_TYPE};
 use axum::response::IntoResponse;
 use channels::{Attachment, image_type};
+use durable::{Packed, Store};
 use serde::Deserialize;
 use tokio::task::spawn_blocking;
 
-use crate::engine::{Node, safe_name};
+use crate::assistant::{Node, safe_name};
 use crate::gateway::{Answer, Failure};
-use crate::store::{Packed, Store};
 
 pub const MAX_FILE_BYTES: usize = 20_000_000;
 pub const GONE: &str = "there is no such file; a chat keeps one for 30 days";

@@ -6,16 +6,16 @@ use anyhow::{Error, Result};
 use axum::Json;
 use axum::extract::{Query, State};
 use axum::http::StatusCode;
+use durable::Tx;
 use serde::Deserialize;
 use serde_json::json;
 
 use super::{PAGE, Reply, act, cut_to_page};
-use crate::clock;
+use crate::assistant::Node;
 use crate::config::MAIN_AGENT;
-use crate::engine::Node;
 use crate::gateway::{Answer, Failure};
-use crate::memory::{self, KEPT, MAX_FACT_BYTES, Record, Scoped};
-use crate::store::{MemoKind, Tx};
+use crate::memory::{KEPT, MAX_FACT_BYTES, MemoKind, Record, Scoped};
+use crate::{clock, memory};
 
 /// For an index that is far behind.
 const PATIENCE: Duration = Duration::from_secs(5);

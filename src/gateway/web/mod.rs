@@ -20,13 +20,13 @@ use axum::Json;
 use axum::http::StatusCode;
 use axum::response::sse::{Event, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
+use durable::Tx;
 use futures_util::{Stream, StreamExt};
 use serde::Serialize;
 use serde_json::Value;
 
 use super::{Answer, Failure};
-use crate::engine::Node;
-use crate::store::Tx;
+use crate::assistant::Node;
 
 /// The most rows in one answer.
 const PAGE: usize = 50;

@@ -5,14 +5,15 @@ use std::time::Duration;
 use anyhow::Result;
 use axum::extract::State;
 use axum::response::Response;
+use durable::{Signal, Store};
 use futures_util::stream;
 use serde_json::{Value, json};
 use tokio::sync::broadcast::Receiver;
 
 use super::{COUNTED, live};
-use crate::engine::Node;
+use crate::assistant::Node;
 use crate::ingress::COMMANDS;
-use crate::store::{Signal, Store};
+use crate::{access, queue, web_chat};
 
 const CHATS: usize = 12;
 /// The least time between two looks, since each counts the queues.
@@ -44,8 +45,11 @@ impl Watcher {
                 self.signals = self.store.signals();
             }
             let overview = self.store.transact(|tx| {
-                let (chats, queue, asking) =
-                    (tx.browser_chats(CHATS)?, tx.queue_counts_up_to(COUNTED)?, tx.pairing_requests()?.len());
+                let (chats, queue, asking) = (
+                    web_chat::browser_chats(tx, CHATS)?,
+                    queue::queue_counts_up_to(tx, COUNTED)?,
+                    access::pairing_requests(tx)?.len(),
+                );
                 let commands = Value::from_iter(COMMANDS.iter().map(|it| json!([it.name, it.description])));
                 let is_moving = queue.waiting_messages + queue.waiting_deliveries > 0;
                 Ok((

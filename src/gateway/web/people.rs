@@ -9,9 +9,10 @@ use serde_json::json;
 use tools::Role;
 
 use super::{PAGE, Reply, act, cut_to_page};
-use crate::engine::Node;
+use crate::assistant::Node;
+use crate::devices::Device;
 use crate::gateway::Failure;
-use crate::store::Device;
+use crate::{access, devices};
 
 #[derive(Deserialize)]
 pub struct Approval {
@@ -38,14 +39,14 @@ pub struct After {
 
 pub async fn list(State(node): State<Node>, Extension(Device { id, .. }): Extension<Device>) -> Reply {
     let everyone = node.store.transact(move |tx| {
-        let (requests, devices) = (tx.pairing_requests()?, tx.devices()?);
+        let (requests, devices) = (access::pairing_requests(tx)?, devices::list_devices(tx)?);
         Ok(json!({ "requests": requests, "devices": devices, "this_device": id }))
     });
     Ok(Json(everyone.await?))
 }
 
 pub async fn paired(State(node): State<Node>, Query(After { channel, id }): Query<After>) -> Reply {
-    let mut people = node.store.transact(move |tx| tx.people_after(&channel, &id, PAGE + 1)).await?;
+    let mut people = node.store.transact(move |tx| access::people_after(tx, &channel, &id, PAGE + 1)).await?;
     let more = cut_to_page(&mut people);
     Ok(Json(json!({ "people": people, "more": more })))
 }
@@ -56,8 +57,8 @@ pub async fn approve(
 ) -> Reply {
     let access = node.engine().config.channels.get(&channel).cloned().unwrap_or_default();
     let paired = act(&node, move |tx| match role {
-        Role::Member => tx.pair_member(&channel, &code),
-        Role::Owner => tx.pair_owner(&channel, &code, &access, same_as.as_deref()).map(|(person, _)| person),
+        Role::Member => access::pair_member(tx, &channel, &code),
+        Role::Owner => access::pair_owner(tx, &channel, &code, &access, same_as.as_deref()).map(|(person, _)| person),
     });
     Ok(Json(json!(paired.await?)))
 }
@@ -67,10 +68,10 @@ pub async fn revoke(State(node): State<Node>, Json(Person { channel, id }): Json
     let kept = node.engine().config.channels.get(&channel).is_some_and(lists_them).then(|| {
         format!("{id} is no longer paired, but keeps their rights through [channels.{channel}] in the config")
     });
-    act(&node, move |tx| tx.revoke_pairing(&channel, &id)).await?;
+    act(&node, move |tx| access::revoke_pairing(tx, &channel, &id)).await?;
     kept.map_or(Ok(Json(json!({ "revoked": true }))), |why| Err(Failure::new(StatusCode::CONFLICT, why)))
 }
 
 pub async fn revoke_device(State(node): State<Node>, Path(id): Path<i64>) -> Reply {
-    Ok(Json(json!(act(&node, move |tx| tx.revoke_device(id)).await?)))
+    Ok(Json(json!(act(&node, move |tx| devices::revoke_device(tx, id)).await?)))
 }

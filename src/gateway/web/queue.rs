@@ -3,12 +3,16 @@
 use anyhow::Error;
 use axum::Json;
 use axum::extract::{Path, State};
+use durable::Sender;
 use serde::Deserialize;
 use serde_json::json;
 
 use super::{COUNTED, PAGE, Reply, act};
-use crate::engine::Node;
-use crate::store::{Sender, Verdict, visible};
+use crate::approvals::Verdict;
+use crate::assistant::Node;
+use crate::quoting::visible;
+use crate::{approvals, queue};
+use durable::CallId;
 
 /// What is stuck comes first, so dealing with these brings the next.
 const ITEMS: usize = 2 * PAGE;
@@ -20,9 +24,13 @@ pub struct Decision {
 }
 
 pub async fn list(State(node): State<Node>) -> Reply {
-    let read = node
-        .store
-        .transact(|tx| Ok((tx.approvals(PAGE as u32)?, tx.queue_items(ITEMS)?, tx.queue_counts_up_to(COUNTED)?)));
+    let read = node.store.transact(|tx| {
+        Ok((
+            approvals::list_approvals(tx, PAGE as u32)?,
+            queue::queue_items(tx, ITEMS)?,
+            queue::queue_counts_up_to(tx, COUNTED)?,
+        ))
+    });
     let (approvals, mut items, counts) = read.await?;
     let approvals = Vec::from_iter(approvals.iter().map(|approval| {
         let mut shown = json!(approval);
@@ -37,18 +45,19 @@ pub async fn list(State(node): State<Node>) -> Reply {
 }
 
 pub async fn retry(State(node): State<Node>, Path(id): Path<String>) -> Reply {
-    act(&node, move |tx| tx.retry(id.parse()?).map(|()| Json(json!({ "retried": [id] })))).await
+    act(&node, move |tx| queue::retry_item(tx, id.parse()?).map(|()| Json(json!({ "retried": [id] })))).await
 }
 
 pub async fn discard(State(node): State<Node>, Path(id): Path<String>) -> Reply {
-    act(&node, move |tx| tx.discard(id.parse()?).map(|_| Json(json!({ "discarded": [id] })))).await
+    act(&node, move |tx| queue::discard_item(tx, id.parse()?).map(|_| Json(json!({ "discarded": [id] })))).await
 }
 
 pub async fn decide(
     State(node): State<Node>,
-    Path(id): Path<i64>,
+    Path(id): Path<CallId>,
     Json(Decision { verdict }): Json<Decision>,
 ) -> Reply {
-    act(&node, move |tx| tx.answer(id, verdict, &Sender::owner(), None)?.map_err(Error::msg)).await?;
+    act(&node, move |tx| approvals::resolve_approval(tx, id, verdict, &Sender::owner(), None)?.map_err(Error::msg))
+        .await?;
     Ok(Json(json!({ "id": id, "approved": verdict != Verdict::Deny })))
 }

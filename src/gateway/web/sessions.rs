@@ -3,13 +3,18 @@
 use anyhow::Result;
 use axum::Json;
 use axum::extract::{Path, Query, State};
+use durable::Tx;
 use providers::Message;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{PAGE, Reply, act, cut_to_page, markdown};
-use crate::engine::Node;
-use crate::store::{Line, SessionInfo, Tx, as_written, visible};
+use crate::assistant::Node;
+use crate::conversations::SessionInfo;
+use crate::memory::{Line, as_written};
+use crate::quoting::visible;
+use crate::{conversations, memory};
+use durable::SessionId;
 
 const PREVIEW_CHARS: usize = 160;
 /// How far back words are looked for, past calls and their results.
@@ -25,7 +30,7 @@ pub struct Page {
 
 pub async fn list(State(node): State<Node>, Query(Page { before, tasks }): Query<Page>) -> Reply {
     let page = node.store.transact(move |tx| {
-        let mut sessions = tx.sessions_before(before.unwrap_or(i64::MAX), PAGE + 1, tasks)?;
+        let mut sessions = conversations::sessions_before(tx, before.unwrap_or(i64::MAX), PAGE + 1, tasks)?;
         let more = cut_to_page(&mut sessions);
         let sessions = sessions.iter().map(|session| with_preview(tx, session)).collect::<Result<Vec<_>>>()?;
         Ok(json!({ "sessions": sessions, "more": more }))
@@ -33,14 +38,14 @@ pub async fn list(State(node): State<Node>, Query(Page { before, tasks }): Query
     Ok(Json(page.await?))
 }
 
-pub async fn show(State(node): State<Node>, Path(id): Path<i64>, Query(page): Query<Page>) -> Reply {
-    let (session, lines) = act(&node, move |tx| tx.session_page(id, page.before, PAGE as i64)).await?;
+pub async fn show(State(node): State<Node>, Path(id): Path<SessionId>, Query(page): Query<Page>) -> Reply {
+    let (session, lines) = act(&node, move |tx| conversations::session_page(tx, id, page.before, PAGE as i64)).await?;
     let more = lines.first().is_some_and(|first| session.has_entries_before(first.seq));
     let entries = lines.iter().map(entry).collect::<Result<Vec<_>>>()?;
     Ok(Json(json!({ "session": session, "entries": entries, "more": more })))
 }
 
-pub async fn delete(State(node): State<Node>, Path(id): Path<i64>) -> Reply {
+pub async fn delete(State(node): State<Node>, Path(id): Path<SessionId>) -> Reply {
     let memories = node.engine().memory.clone();
     act(&node, move |tx| memories.erase_session(tx, id)).await?;
     node.engine().memory.finish_erasing().await?;
@@ -50,7 +55,7 @@ pub async fn delete(State(node): State<Node>, Path(id): Path<i64>) -> Reply {
 fn with_preview(tx: &mut Tx, session: &SessionInfo) -> Result<Value> {
     let mut last = None;
     for seq in (0..session.end).rev().take(PREVIEW_ENTRIES) {
-        last = tx.lines(session.id, seq, seq + 1)?.pop().and_then(|line| line.memo(session.id));
+        last = memory::read_lines(tx, session.id, seq, seq + 1)?.pop().and_then(|line| line.memo(session.id));
         if last.is_some() {
             break;
         }

@@ -3,13 +3,14 @@
 use anyhow::{Error, Result};
 use axum::Json;
 use axum::extract::{Path, Query, State};
+use durable::Sender;
 use serde::Deserialize;
 use serde_json::json;
 
 use super::{PAGE, Reply, act, cut_to_page, markdown};
-use crate::engine::Node;
-use crate::schedule::{Asker, Order, TaskView};
-use crate::store::{Sender, TaskKind};
+use crate::assistant::Node;
+use crate::tasks;
+use crate::tasks::{Asker, Order, TaskKind, TaskView};
 
 #[derive(Deserialize)]
 pub struct Page {
@@ -32,7 +33,7 @@ pub enum Ordered {
 pub async fn list(State(node): State<Node>, Query(Page { kind, ended, before }): Query<Page>) -> Reply {
     let engine = node.engine();
     let page = node.store.transact(move |tx| {
-        let mut tasks = tx.tasks_before(kind, ended, before.unwrap_or(i64::MAX), PAGE + 1)?;
+        let mut tasks = tasks::tasks_before(tx, kind, ended, before.unwrap_or(i64::MAX), PAGE + 1)?;
         let more = cut_to_page(&mut tasks);
         let tasks = tasks.iter().map(|task| TaskView::of(tx, task, &engine.zone)).collect::<Result<Vec<_>>>()?;
         Ok(json!({ "tasks": tasks, "more": more }))

@@ -2,13 +2,14 @@
 
 use axum::Json;
 use axum::extract::{Query, State};
+use durable::OWNER;
 use serde::Deserialize;
 use serde_json::{Map, json};
 
 use super::Reply;
-use crate::clock;
-use crate::engine::Node;
-use crate::store::{By, OWNER};
+use crate::assistant::Node;
+use crate::usage::By;
+use crate::{clock, usage};
 
 const MAX_DAYS: u16 = 400;
 
@@ -22,11 +23,11 @@ pub async fn report(State(node): State<Node>, Query(Period { days }): Query<Peri
     let engine = node.engine();
     let report = node.store.transact(move |tx| {
         let since = clock::first_of_days(days.unwrap_or(30).clamp(1, MAX_DAYS), tx.now, &engine.zone);
-        let (total, own) = (tx.usage_since(&since, None)?, tx.usage_since(&since, Some(OWNER))?);
+        let (total, own) = (usage::usage_since(tx, &since, None)?, usage::usage_since(tx, &since, Some(OWNER))?);
         let today = clock::day(tx.now, &engine.zone);
         let mut report = json!({ "since": since, "today": today, "total": total.fields(), "owner": own.fields() });
         for by in [By::Day, By::Model, By::Job] {
-            let lines = tx.usage_by(by, &since, None)?.into_iter().map(|(name, used)| (name, used.fields()));
+            let lines = usage::usage_by(tx, by, &since, None)?.into_iter().map(|(name, used)| (name, used.fields()));
             report[format!("by_{}", by.column())] = Map::from_iter(lines).into();
         }
         Ok(report)

@@ -4,18 +4,21 @@ use std::collections::BTreeSet;
 use std::fs;
 
 use anyhow::{Context, Result};
+use durable::{Session, Tx};
 use rustix::fs::{AtFlags, Mode, OFlags};
 use rustix::io::Errno;
 
+use super::wiping;
 use crate::memory::backend::{Markdown, Memory, RETIRED};
+use crate::memory::catalogue::Memo;
 use crate::memory::{Memories, Refusal, Scoped};
-use crate::store::{MIGRATION_COPY, Memo, SQLITE_FILE, Session, Tx};
+use crate::storage::{MIGRATION_COPY, SQLITE_FILE};
 
 impl Memories {
     /// Has the store's file wiped of what is no longer in it, and deletes the copies that migrations took of it. Returns
     /// what the person should know of those, and of the copies that are theirs to delete.
     pub(super) fn drop_copies(&self, tx: &mut Tx) -> Result<Vec<String>> {
-        tx.wipe_after_commit()?;
+        wiping::wipe_after_commit(tx)?;
         let mut remarks = Vec::new();
         for name in self.names_in_home()? {
             let path = self.0.home.root().join(&name);
@@ -33,7 +36,7 @@ impl Memories {
     /// Returns once what has been forgotten is out of the store's file and out of every index.
     pub async fn finish_erasing(&self) -> Result<()> {
         self.purge_all().await?;
-        self.0.store.finish_wiping().await
+        wiping::finish_wiping(&self.0.store).await
     }
 
     pub(super) fn remove_received(&self, session: &Session, names: &BTreeSet<String>) -> Result<()> {

@@ -4,23 +4,28 @@
 //! person. `session` deletes a conversation, and `files` deals with what lies outside the store.
 
 mod eraser;
+pub(super) mod erasing;
 mod files;
 mod gist;
 mod report;
+pub(super) mod rewriting;
 mod session;
 mod sweep;
 #[cfg(test)]
 mod tests;
 mod values;
+pub(super) mod wiping;
 
 use anyhow::Result;
+use durable::Tx;
 
 use self::eraser::PART;
 pub use self::report::Report;
 use self::report::{TASK, mark};
 use self::sweep::Sweep;
+use super::catalogue::{Filed, Memo, MemoKind};
 use super::{Scoped, memo, text};
-use crate::store::{Filed, Memo, MemoKind, Tx};
+use durable::SessionId;
 
 const PAGE: usize = 200;
 
@@ -28,10 +33,10 @@ const PAGE: usize = 200;
 struct Target {
     /// For one sentence, an entry that has only that as its text.
     memo: Memo,
-    extent: Extent,
+    window: Window,
 }
 
-enum Extent {
+enum Window {
     Whole,
     /// One sentence of this entry.
     SentenceOf(Memo),
@@ -42,7 +47,12 @@ enum Extent {
 impl Scoped {
     /// Forgets all that `ids` name, or nothing: the inner error is for whoever named them. `asked_in` is the
     /// transcript's entry, as (session, seq), in whose turn this was asked for.
-    pub fn forget(&self, tx: &mut Tx, ids: &[String], asked_in: Option<(i64, i64)>) -> Result<Result<Report, String>> {
+    pub fn forget(
+        &self,
+        tx: &mut Tx,
+        ids: &[String],
+        asked_in: Option<(SessionId, i64)>,
+    ) -> Result<Result<Report, String>> {
         while self.refresh(tx)? {}
         for id in ids {
             if let Err(why) = self.target(tx, id)? {
@@ -77,21 +87,21 @@ impl Scoped {
         if let Some(memo) = self.get_near(tx, id)? {
             return Ok(match memo.kind {
                 MemoKind::Note => Err(format!("{id} is a passage of {}; delete it from that file", memo.conversation)),
-                _ => Ok(Target { memo, extent: Extent::Whole }),
+                _ => Ok(Target { memo, window: Window::Whole }),
             });
         }
         let Some((key, wanted)) = id.rsplit_once(PART) else { return Ok(Err(unknown())) };
         let find = |text: &str| text::sentences(text).find(|it| mark(it) == wanted).map(|it| it.trim().to_owned());
         let target = if let Some(task) = key.strip_prefix(TASK).and_then(|task| task.parse().ok()) {
-            let sentence = tx.texts_of_task(self.scope(), task)?.iter().find_map(|text| find(text));
-            sentence.map(|text| (memo(MemoKind::Turn, text, String::new(), tx.now), Extent::InTask(task)))
+            let sentence = rewriting::texts_of_task(tx, self.scope(), task)?.iter().find_map(|text| find(text));
+            sentence.map(|text| (memo(MemoKind::Turn, text, String::new(), tx.now), Window::InTask(task)))
         } else {
             let whole = self.get_near(tx, key)?.filter(|whole| whole.kind != MemoKind::Note);
             whole
-                .and_then(|whole| Some((Memo { text: find(&whole.text)?, ..whole.clone() }, Extent::SentenceOf(whole))))
+                .and_then(|whole| Some((Memo { text: find(&whole.text)?, ..whole.clone() }, Window::SentenceOf(whole))))
         };
         Ok(target
-            .map(|(memo, extent)| Target { memo: Memo { key: id.to_owned(), ..memo }, extent })
+            .map(|(memo, window)| Target { memo: Memo { key: id.to_owned(), ..memo }, window })
             .ok_or_else(unknown))
     }
 

@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
+use durable::hash;
 use serde::Serialize;
 
 use super::eraser::{Eraser, PART};
-use crate::hash;
+use crate::memory::catalogue::{Memo, MemoKind};
 use crate::memory::render::{excerpt, line_start};
 use crate::memory::text;
-use crate::store::{Memo, MemoKind, verbatim};
+use crate::quoting::verbatim;
 
 /// Of saved entries and tasks, and again of messages.
 const MAX_LISTED: usize = 10;

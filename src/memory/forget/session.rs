@@ -3,19 +3,24 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
+use durable::Tx;
 
 use super::eraser::Eraser;
+use super::erasing;
+use crate::conversations;
+use crate::memory::catalogue::{self, Memo, MemoKind, Source};
+use crate::memory::transcripts::conversation_of;
 use crate::memory::{Memories, Scoped};
-use crate::store::{Memo, MemoKind, Source, Tx, conversation_of};
+use durable::SessionId;
 
 impl Memories {
     /// Deletes a session's transcript and received files, the episodes and reflections that came of it, and its copies
     /// in tasks and in other conversations' recalls. Facts stay. Returns what the person should also know.
-    pub fn erase_session(&self, tx: &mut Tx, id: i64) -> Result<Vec<String>> {
+    pub fn erase_session(&self, tx: &mut Tx, id: SessionId) -> Result<Vec<String>> {
         self.check_backend(tx)?;
-        tx.session_info(id)?;
-        let (session, received) = (tx.session(id)?, tx.received_in(id)?);
-        tx.erase_session(id)?;
+        conversations::session_info(tx, id)?;
+        let (session, received) = (tx.session(id)?, erasing::received_in(tx, id)?);
+        erasing::erase_session(tx, id)?;
 
         let (episodes, conversation) = (format!("e{id}."), conversation_of(id));
         let came_of_it = |memo: &Memo| match &memo.source {
@@ -25,12 +30,12 @@ impl Memories {
         };
         // By scope, how the ids begin of the entries that went.
         let mut gone = BTreeMap::<_, BTreeSet<_>>::from([(session.scope.clone(), Default::default())]);
-        for (space, kind, key) in tx.memos_from(id)? {
+        for (space, kind, key) in erasing::memos_from(tx, id)? {
             gone.entry(space.scope.clone()).or_default().extend([episodes.clone(), format!("t{id}.")]);
             if kind == MemoKind::Episode {
                 Scoped::new(self.clone(), &space.agent, &space.scope).remove(tx, &key)?;
             }
-            tx.remove_memo(space.id, &key)?;
+            catalogue::remove_memo(tx, space.id, &key)?;
         }
         for (scope, mut ids) in gone {
             let memory = Scoped::new(self.clone(), &session.agent, &scope);

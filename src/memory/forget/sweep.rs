@@ -3,15 +3,17 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use anyhow::Result;
+use durable::{EntryKind, SessionId, Tx};
 
 use super::eraser::{Bond, Eraser, STRUCK, struck};
 use super::report::Report;
-use super::{Extent, PAGE, Target};
-use crate::memory::{KEPT, Scoped, text};
-use crate::store::{EntryKind, Line, Memo, MemoKind, Source, Tx, as_written};
+use super::{PAGE, Target, Window, rewriting};
+use crate::memory::catalogue::{self, Memo, MemoKind, Source};
+use crate::memory::transcripts::{self, Line, as_written};
+use crate::memory::{KEPT, Scoped, recalls, text};
 
 /// An entry of a transcript, as (session, seq).
-type Place = (i64, i64);
+type Place = (SessionId, i64);
 
 pub struct Sweep<'a> {
     /// The scope's memory under each agent.
@@ -25,7 +27,7 @@ pub struct Sweep<'a> {
     /// The message that a fact was made from.
     source: Option<Place>,
     /// For each session, the first entry that held it. Later summaries may tell of it.
-    first_seen: BTreeMap<i64, i64>,
+    first_seen: BTreeMap<SessionId, i64>,
     /// The ids of the saved entries that went or changed.
     changed: HashSet<String>,
 }
@@ -39,7 +41,7 @@ impl<'a> Sweep<'a> {
         report: &'a mut Report,
     ) -> Result<()> {
         let (scope, memories) = (memory.scope(), memory.under_each_agent(tx)?);
-        let (sessions, mut kept) = (tx.lock_sessions_of(scope)?, Vec::new());
+        let (sessions, mut kept) = (rewriting::lock_sessions_of(tx, scope)?, Vec::new());
         for memory in &memories {
             // Only what is filed has an id, by which the person can pick it.
             while memory.refresh(tx)? | memory.file_transcripts(tx)? {}
@@ -80,10 +82,10 @@ impl<'a> Sweep<'a> {
         let mut places = BTreeSet::from_iter(told_in.into_iter().chain(asked_in));
         for memory in &self.memories {
             let space = memory.lock(tx)?.id;
-            places.extend(tx.shown_in(space, self.target.key())?);
+            places.extend(recalls::shown_in(tx, space, self.target.key())?);
         }
         for place @ (session, seq) in places {
-            let turn = tx.turn_around(session, seq)?;
+            let turn = transcripts::turn_around(tx, session, seq)?;
             let is_its_own = Some(place) == told_in || Some(place) == asked_in;
             let is_said = |line: &&Line| line.kind == EntryKind::Said;
             if Some(place) == told_in && self.target.memo.kind == MemoKind::Fact {
@@ -103,44 +105,47 @@ impl<'a> Sweep<'a> {
     }
 
     fn remove_target(&mut self, tx: &mut Tx) -> Result<()> {
-        let Target { memo, extent } = self.target;
-        let strike = |text: &str| match extent {
-            Extent::Whole => STRUCK.to_owned(),
+        let Target { memo, window } = self.target;
+        let strike = |text: &str| match window {
+            Window::Whole => STRUCK.to_owned(),
             _ if text::sentences(text).any(|sentence| sentence.trim() == memo.text) => text::sentences(text)
                 .map(|sentence| if sentence.trim() == memo.text { struck(sentence) } else { sentence.to_owned() })
                 .collect(),
             // It follows the time of its message.
             _ => text.replace(&memo.text, STRUCK),
         };
-        if let Extent::InTask(task) = extent {
+        if let Window::InTask(task) = window {
             let mut strike = |_, text: &str| strike(text);
-            self.report.changed.tasks.extend(tx.rewrite_tasks(self.scope, Some(*task), &mut strike)?.changed);
+            self.report
+                .changed
+                .tasks
+                .extend(rewriting::rewrite_tasks(tx, self.scope, Some(*task), &mut strike)?.changed);
             return Ok(());
         }
         self.changed.insert(self.target.key().to_owned());
         for memory in &self.memories {
             let Some(held) = memory.get(tx, self.target.key())? else { continue };
             let space = memory.lock(tx)?.id;
-            match extent {
-                Extent::SentenceOf(_) if held.kind != MemoKind::Turn => {
+            match window {
+                Window::SentenceOf(_) if held.kind != MemoKind::Turn => {
                     memory.put(tx, &[Memo { text: strike(&held.text), ..held }])?;
                 }
-                Extent::SentenceOf(_) => {}
-                _ => memory.remove(tx, &held.key).and_then(|()| tx.remove_memo(space, &held.key))?,
+                Window::SentenceOf(_) => {}
+                _ => memory.remove(tx, &held.key).and_then(|()| catalogue::remove_memo(tx, space, &held.key))?,
             }
         }
         if let (MemoKind::Turn, Some((session, seq))) = (memo.kind, self.target.told_in()) {
-            for line in tx.lines(session, seq, seq + 1)? {
-                tx.rewrite_line(self.scope, session, &line, &strike)?;
+            for line in transcripts::read_lines(tx, session, seq, seq + 1)? {
+                rewriting::rewrite_line(tx, self.scope, session, &line, &strike)?;
             }
         }
         Ok(())
     }
 
-    fn erase_in_transcript(&mut self, tx: &mut Tx, session: i64) -> Result<()> {
+    fn erase_in_transcript(&mut self, tx: &mut Tx, session: SessionId) -> Result<()> {
         let (mut after, mut request) = (-1, None);
         loop {
-            let lines = tx.lines_after(session, after, PAGE)?;
+            let lines = transcripts::lines_after(tx, session, after, PAGE)?;
             let Some(last) = lines.last() else { return Ok(()) };
             after = last.seq;
             for line in lines {
@@ -153,7 +158,7 @@ impl<'a> Sweep<'a> {
     }
 
     /// `request` is the message that began the line's turn.
-    fn erase_in_line(&mut self, tx: &mut Tx, session: i64, line: &Line, request: Option<&Line>) -> Result<()> {
+    fn erase_in_line(&mut self, tx: &mut Tx, session: SessionId, line: &Line, request: Option<&Line>) -> Result<()> {
         if !self.bound.contains(&(session, line.seq)) && !line.may_hold(|text| self.eraser.may_concern(text)) {
             return Ok(());
         }
@@ -166,7 +171,7 @@ impl<'a> Sweep<'a> {
         let is_source = self.source == Some(place);
         let erase = |text: &str| if is_source { eraser.erase_source(text) } else { eraser.erase(text, bond) };
         let rewritten = match bond == Bond::Turn || line.would_change(&erase) {
-            true => tx.rewrite_line(self.scope, session, line, &erase)?,
+            true => rewriting::rewrite_line(tx, self.scope, session, line, &erase)?,
             false => None,
         };
         if let Some(memo) = rewritten.as_ref().unwrap_or(line).memo(session) {
@@ -190,9 +195,9 @@ impl<'a> Sweep<'a> {
 
     /// What was said in this scope, in chats that have another by now.
     fn erase_in_former_sessions(&mut self, tx: &mut Tx) -> Result<()> {
-        for source in tx.filed_from_former_sessions(self.scope)? {
+        for source in rewriting::filed_from_former_sessions(tx, self.scope)? {
             let Source::Transcript { session, first, .. } = source else { continue };
-            tx.lines(session, first, first + 1)?
+            transcripts::read_lines(tx, session, first, first + 1)?
                 .iter()
                 .try_for_each(|line| self.erase_in_line(tx, session, line, None))?;
         }
@@ -261,28 +266,28 @@ impl<'a> Sweep<'a> {
     fn take_out_of_recalls(&mut self, tx: &mut Tx, memory: &Scoped, key: &str) -> Result<()> {
         self.changed.insert(key.to_owned());
         let (space, lines) = (memory.lock(tx)?.id, Eraser::of_lines(&[format!("{key}, ")]));
-        for (session, seq) in tx.shown_in(space, key)? {
-            for line in tx.turn_around(session, seq)? {
-                tx.rewrite_line(self.scope, session, &line, &|text| lines.erase(text, Bond::None))?;
+        for (session, seq) in recalls::shown_in(tx, space, key)? {
+            for line in transcripts::turn_around(tx, session, seq)? {
+                rewriting::rewrite_line(tx, self.scope, session, &line, &|text| lines.erase(text, Bond::None))?;
             }
         }
         Ok(())
     }
 
-    fn was_seen_before(&self, session: i64, end: i64) -> bool {
+    fn was_seen_before(&self, session: SessionId, end: i64) -> bool {
         self.first_seen.get(&session).is_some_and(|first| *first < end)
     }
 
-    fn erase_in_summary(&mut self, tx: &mut Tx, session: i64) -> Result<()> {
-        let (seen_at, start) = (self.first_seen.get(&session).copied(), tx.context_start(session)?);
+    fn erase_in_summary(&mut self, tx: &mut Tx, session: SessionId) -> Result<()> {
+        let (seen_at, start) = (self.first_seen.get(&session).copied(), tx.window(session)?.start);
         let is_derived = self.was_seen_before(session, start) || self.target.is_summary();
         let bond = if is_derived { Bond::Summary } else { Bond::None };
-        let has_changed = tx.rewrite_summary(session, &|text| self.eraser.erase(text, bond))?;
-        tx.restart_work(session)?;
+        let has_changed = rewriting::rewrite_summary(tx, session, &|text| self.eraser.erase(text, bond))?;
+        rewriting::restart_work(tx, session)?;
         // A summary that was itself forgotten would only come back.
         if !self.target.is_summary()
             && let Some(from) = seen_at.or(has_changed.then_some(0))
-            && tx.summarise_anew(session, from)?
+            && crate::memory::episodes::summarise_without(tx, session, from)?
         {
             self.report.remark("The conversation's summary is being written anew.".into());
         }
@@ -291,8 +296,8 @@ impl<'a> Sweep<'a> {
 
     fn erase_in_records(&mut self, tx: &mut Tx) -> Result<()> {
         let (eraser, report) = (&self.eraser, &mut *self.report);
-        report.changed.records += tx.rewrite_records(self.scope, &|text| eraser.erase(text, Bond::None))?;
-        let tasks = tx.rewrite_tasks(self.scope, None, &mut |task, text| {
+        report.changed.records += rewriting::rewrite_records(tx, self.scope, &|text| eraser.erase(text, Bond::None))?;
+        let tasks = rewriting::rewrite_tasks(tx, self.scope, None, &mut |task, text| {
             let text = eraser.erase(text, Bond::None);
             eraser.doubts(&text).into_iter().for_each(|sentence| report.doubt_task(eraser, task, sentence));
             text
@@ -308,7 +313,7 @@ impl<'a> Sweep<'a> {
 impl Target {
     /// The id of the entry that it is, or is a sentence of.
     fn key(&self) -> &str {
-        if let Extent::SentenceOf(whole) = &self.extent { &whole.key } else { &self.memo.key }
+        if let Window::SentenceOf(whole) = &self.window { &whole.key } else { &self.memo.key }
     }
 
     fn is_summary(&self) -> bool {
@@ -332,14 +337,16 @@ impl Eraser {
     /// For one that only takes out lines: does so in every transcript and record of a scope.
     pub fn sweep_lines(&self, tx: &mut Tx, scope: &str) -> Result<()> {
         let erase = |text: &str| self.erase(text, Bond::None);
-        for session in tx.lock_sessions_of(scope)? {
-            for seq in tx.seqs_that_show_entries(session)? {
-                for line in tx.lines(session, seq, seq + 1)?.iter().filter(|line| line.would_change(&erase)) {
-                    tx.rewrite_line(scope, session, line, &erase)?;
-                    tx.restart_work(session)?;
+        for session in rewriting::lock_sessions_of(tx, scope)? {
+            for seq in recalls::seqs_that_show_entries(tx, session)? {
+                for line in
+                    transcripts::read_lines(tx, session, seq, seq + 1)?.iter().filter(|line| line.would_change(&erase))
+                {
+                    rewriting::rewrite_line(tx, scope, session, line, &erase)?;
+                    rewriting::restart_work(tx, session)?;
                 }
             }
         }
-        tx.rewrite_records(scope, &erase).map(drop)
+        rewriting::rewrite_records(tx, scope, &erase).map(drop)
     }
 }

@@ -1,8 +1,8 @@
 //! What goes with an entry, what stays, and what is put to the person.
 
 use super::eraser::{Bond, Eraser, STRUCK};
+use crate::memory::catalogue::MemoKind;
 use crate::memory::memo;
-use crate::store::MemoKind;
 
 fn eraser(fact: &str, kept: &[&str]) -> Eraser {
     Eraser::new(&memo(MemoKind::Fact, fact.into(), String::new(), 0), kept)

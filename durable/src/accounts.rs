@@ -1,0 +1,76 @@
+//! Channel accounts: which node holds each, where it has read to, and how it is doing.
+
+use anyhow::Result;
+use channels::{Chat, MAX_KNOWN_CHATS};
+use serde::Serialize;
+
+use crate::{Epoch, Signal, Tx, row};
+
+row! {
+    #[derive(Debug, Serialize)]
+    pub struct AccountStatus {
+        pub name: String,
+        /// The node that holds it.
+        pub node: Option<String>,
+        /// Known once it has connected.
+        pub identity: Option<String>,
+        pub trouble: Option<String>,
+    }
+}
+
+impl Tx<'_> {
+    /// Takes an account that no node holds. False if one does, even this one.
+    pub fn hold_account(&mut self, name: &str, epoch: Epoch) -> Result<bool> {
+        let hold = "INSERT INTO accounts (name, holder) VALUES (?1, ?2)
+                    ON CONFLICT (name) DO UPDATE SET holder = ?2, identity = NULL, trouble = NULL
+                    WHERE accounts.holder IS NULL";
+        Ok(self.node_is_alive(epoch)? && self.execute(hold, &[&name, &epoch])? == 1)
+    }
+
+    pub fn release_account(&mut self, name: &str, epoch: Epoch) -> Result<()> {
+        self.signal(Signal::Nodes);
+        self.execute("UPDATE accounts SET holder = NULL WHERE name = ?1 AND holder = ?2", &[&name, &epoch]).map(drop)
+    }
+
+    pub fn cursor(&mut self, account: &str) -> Result<Option<String>> {
+        self.one("SELECT cursor FROM accounts WHERE name = ?1", &[&account])
+    }
+
+    pub fn set_cursor(&mut self, account: &str, epoch: Epoch, cursor: &str) -> Result<()> {
+        self.execute("UPDATE accounts SET cursor = ?3 WHERE name = ?1 AND holder = ?2", &[&account, &epoch, &cursor])
+            .map(drop)
+    }
+
+    pub fn recent_chats(&mut self, account: &str) -> Result<Vec<Chat>> {
+        let chats = self.all(
+            "SELECT chat, thread, peer IS NULL FROM sessions WHERE account = ?1
+             ORDER BY active_at DESC LIMIT ?2",
+            &[&account, &MAX_KNOWN_CHATS],
+        )?;
+        Ok(chats.into_iter().map(|(at, in_group)| Chat { at, in_group }).collect())
+    }
+
+    /// Records for `status` who the account is connected as, or why it is not.
+    pub fn report_account(&mut self, account: &str, epoch: Epoch, health: Result<&str, &str>) -> Result<()> {
+        self.execute(
+            "UPDATE accounts SET identity = COALESCE(?3, identity), trouble = ?4 WHERE name = ?1 AND holder = ?2",
+            &[&account, &epoch, &health.ok(), &health.err()],
+        )
+        .map(drop)
+    }
+
+    /// The accounts that a node holds, terminals aside. One that listens well may still be unable to send.
+    pub fn accounts(&mut self) -> Result<Vec<AccountStatus>> {
+        self.all(
+            "SELECT a.name, n.name, identity, COALESCE(trouble, (SELECT 'cannot send: ' || cause FROM deliveries
+                WHERE account = a.name AND due_at IS NOT NULL AND failures > 1 LIMIT 1))
+             FROM accounts a JOIN nodes n ON n.epoch = holder
+             WHERE a.name NOT LIKE 'terminal%' ORDER BY a.name",
+            &[],
+        )
+    }
+
+    pub(crate) fn release_accounts_of(&mut self, epoch: Epoch) -> Result<()> {
+        self.execute("UPDATE accounts SET holder = NULL WHERE holder = ?1", &[&epoch]).map(drop)
+    }
+}

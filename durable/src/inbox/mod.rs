@@ -1,0 +1,229 @@
+//! What waits for a session's next step: messages, results of calls, and events.
+
+pub(crate) mod events;
+pub(crate) mod setting_aside;
+
+use anyhow::Result;
+use channels::Attachment;
+use providers::Picture;
+use serde::{Deserialize, Serialize};
+
+use crate::clock::Millis;
+use crate::sql::{Cells, FromSql, Json, Params};
+use crate::{CallId, Culprit, InputId, SessionId, Turn, Tx, row, words};
+
+/// The most waiting inputs that one step loads.
+pub const MAX_LOADED: usize = 32;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Enclosed {
+    /// Each with the path that it will have.
+    pub unfetched: Vec<(String, Attachment)>,
+    pub pictures: Vec<Picture>,
+    /// More may follow until then, so the model is not asked sooner.
+    pub held_until: Millis,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum InputState {
+    /// It causes a step.
+    Ready,
+    /// A result whose turn goes on once all its calls have one.
+    Awaited,
+    /// The result of a stopped call. The next step reads it, whenever that is.
+    Quiet,
+    /// It waits for a daily cap to lift, or for its subscription's pace.
+    Deferred,
+    /// It could not be answered, and its sender was told why.
+    Parked,
+    /// Its sender stopped it. It is kept for `/retry` until the conversation moves on.
+    Stopped,
+}
+
+words!(InputState);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Input {
+    /// The turn that it starts, or, for a result, the one that it resumes.
+    pub turn: Turn,
+    pub text: String,
+    pub outside: bool,
+    pub kind: InputKind,
+}
+
+/// The call that an input is the result of.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ResultOf {
+    #[serde(rename = "effect")]
+    pub call: CallId,
+    /// The reply that asked for it, and its place among that reply's calls.
+    pub seq: i64,
+    pub position: usize,
+    pub tool: String,
+    pub failed: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Waiting {
+    pub id: InputId,
+    pub state: InputState,
+    pub input: Input,
+    pub enclosed: Enclosed,
+}
+
+/// Read from the columns `id` and `body`. A damaged one is blamed on its row.
+pub struct StoredInput {
+    id: InputId,
+    pub input: Input,
+}
+
+impl FromSql for StoredInput {
+    fn from_sql(cells: &mut Cells) -> Result<Self> {
+        let id = InputId::from_sql(cells)?;
+        Json::from_sql(cells).map(|Json(input)| Self { id, input }).map_err(|error| Culprit::Input(id).blame(error))
+    }
+}
+
+impl FromSql for Waiting {
+    fn from_sql(cells: &mut Cells) -> Result<Self> {
+        let (StoredInput { id, input }, state) = FromSql::from_sql(cells)?;
+        let enclosed: Option<Json<_>> = FromSql::from_sql(cells).map_err(|error| Culprit::Input(id).blame(error))?;
+        Ok(Self { id, state, input, enclosed: enclosed.map_or_else(Enclosed::default, |Json(it)| it) })
+    }
+}
+
+row! {
+    /// What a sender already has in the queues.
+    pub struct Backlog {
+        pub messages: usize,
+        /// The id of the last of them.
+        pub newest: Option<InputId>,
+        pub deliveries: usize,
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "is", rename_all = "snake_case")]
+pub enum InputKind {
+    /// It starts or renews a turn.
+    Message,
+    Result(ResultOf),
+    /// A program sent it unasked. It answers no call, and its text says where it is from.
+    Event,
+}
+
+impl Input {
+    pub fn result_of(&self) -> Option<&ResultOf> {
+        if let InputKind::Result(of) = &self.kind { Some(of) } else { None }
+    }
+}
+
+impl Tx<'_> {
+    /// Whether all that waits in a locked session is messages of `person` that came after `since`, and there are some.
+    pub fn is_in_burst(&mut self, session: SessionId, person: &str, since: Millis) -> Result<bool> {
+        let (all, recent): (i64, i64) = self.one(
+            "SELECT COUNT(*), COUNT(CASE WHEN person = ?2 AND is_result = 0 AND since > ?3 THEN 1 END)
+             FROM inbox WHERE session = ?1 AND state = 'ready'",
+            &[&session, &person, &since],
+        )?;
+        Ok(all > 0 && all == recent)
+    }
+
+    /// Voids a step that is answering the start of a burst, so that the next one has all of it. One that is only
+    /// fetching or holding, or that has calls to think of, goes on.
+    pub fn recall_step(&mut self, session: SessionId) -> Result<()> {
+        let is_answering = self.one(
+            "SELECT epoch IS NOT NULL AND claims = 1 AND turn IS NULL
+                AND NOT EXISTS (SELECT 1 FROM effects WHERE session = ?1 AND open = 1)
+                AND NOT EXISTS (SELECT 1 FROM inbox WHERE session = ?1 AND state = 'ready' AND enclosed IS NOT NULL)
+             FROM sessions WHERE id = ?1",
+            &[&session],
+        )?;
+        if is_answering { self.void_step(session).map(drop) } else { Ok(()) }
+    }
+
+    /// The session must be locked, which keeps its inputs' ids in the order of their commits.
+    pub fn enqueue(&mut self, session: SessionId, state: InputState, input: &Input) -> Result<()> {
+        self.enqueue_with(session, state, input, None)
+    }
+
+    pub fn enqueue_with(
+        &mut self,
+        session: SessionId,
+        state: InputState,
+        input: &Input,
+        enclosed: Option<&Enclosed>,
+    ) -> Result<()> {
+        let (person, is_result) = (&input.turn.sender.person, input.result_of().is_some());
+        self.execute(
+            "INSERT INTO inbox (session, state, since, person, is_result, enclosed, body)
+             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)",
+            &[&session, &state, &{ self.now }, person, &is_result, &enclosed.map(Json), &Json(input)],
+        )?;
+        self.reschedule(session)
+    }
+
+    pub fn backlog(&mut self, session: SessionId, person: &str) -> Result<Backlog> {
+        self.one(
+            "SELECT COUNT(*), MAX(id), (SELECT COUNT(*) FROM deliveries WHERE session = ?1 AND parked = 0 AND lane = 0)
+             FROM inbox WHERE session = ?1 AND state IN ('ready', 'deferred') AND person = ?2 AND source IS NULL",
+            &[&session, &person],
+        )
+    }
+
+    /// What the session's claimed step may read.
+    pub fn claimed_inputs(&mut self, session: SessionId) -> Result<Vec<Waiting>> {
+        let last = self.one("SELECT last_input FROM sessions WHERE id = ?1", &[&session])?;
+        self.inputs(session, last)
+    }
+
+    /// Every result that waits for a step, and then the oldest of what is ready, up to `last`. Events with a source wait
+    /// until nothing else does, so that nobody waits behind a flood.
+    pub(crate) fn inputs(&mut self, session: SessionId, last: InputId) -> Result<Vec<Waiting>> {
+        const ROWS: &str = "SELECT id, body, state, enclosed FROM inbox WHERE session = ?1";
+        let mut results: Vec<_> =
+            self.all(&format!("{ROWS} AND state IN ('awaited', 'quiet') ORDER BY id"), &[&session])?;
+        let mut read = |which: &str| {
+            let ready = format!("{ROWS} AND state = 'ready' AND id <= ?2{which} ORDER BY id LIMIT {MAX_LOADED}");
+            self.all::<Waiting>(&ready, &[&session, &last])
+        };
+        let mut ready = read("")?;
+        if ready.iter().any(|waiting| waiting.input.kind == InputKind::Event) {
+            ready = Some(read(" AND source IS NULL")?).filter(|others| !others.is_empty()).unwrap_or(ready);
+        }
+        results.extend(ready);
+        Ok(results)
+    }
+
+    pub fn input(&mut self, id: InputId) -> Result<Waiting> {
+        self.one("SELECT id, body, state, enclosed FROM inbox WHERE id = ?1", &[&id])
+    }
+
+    /// Stores a changed text or changed attachments.
+    pub fn update_input(&mut self, Waiting { id, input, enclosed, .. }: &Waiting) -> Result<()> {
+        let update = "UPDATE inbox SET body = ?2, enclosed = CASE WHEN enclosed IS NOT NULL THEN ?3 END WHERE id = ?1";
+        self.execute(update, &[id, &Json(input), &Json(enclosed)]).map(drop)
+    }
+
+    /// Deletes what a step has read, and with it what was stopped, since the conversation has moved on.
+    pub(crate) fn consume_inputs(&mut self, session: SessionId, read: &[InputId]) -> Result<()> {
+        read.iter().try_for_each(|input| self.execute("DELETE FROM inbox WHERE id = ?1", &[input]).map(drop))?;
+        self.execute("DELETE FROM inbox WHERE session = ?1 AND state = 'stopped'", &[&session]).map(drop)
+    }
+
+    /// The results that a turn was waiting for go on in `state`.
+    pub(crate) fn stop_awaiting_results(&mut self, session: SessionId, state: InputState) -> Result<()> {
+        self.execute("UPDATE inbox SET state = ?2 WHERE session = ?1 AND state = 'awaited'", &[&session, &state])
+            .map(drop)
+    }
+
+    /// `params` is as in [`Tx::reassign_session`].
+    pub(crate) fn reassign_inputs(&mut self, params: Params) -> Result<()> {
+        self.execute(
+            "UPDATE inbox SET person = ?3, body = REPLACE(body, ?4, ?5) WHERE session = ?1 AND person = ?2",
+            params,
+        )
+        .map(drop)
+    }
+}

@@ -1,0 +1,158 @@
+//! Claiming a delivery, and recording how far it got.
+
+use anyhow::Result;
+
+use super::Delivery;
+use super::drafts::SendCursor;
+use crate::clock::Millis;
+use crate::sql::Json;
+use crate::{CRASHED, DeliveryId, Incident};
+use crate::{
+    Capacity, Claim, Claimed, Culprit, Epoch, Exit, Lane, Listing, MAX_CRASHES, Session, SessionId, Signal, Tx, clock,
+};
+
+/// A claimed delivery.
+#[derive(Debug)]
+pub struct Sending {
+    pub id: DeliveryId,
+    pub session: Session,
+    pub delivery: Delivery,
+    pub chunks_sent: usize,
+    pub maybe_sent: bool,
+    pub failures: u32,
+    pub since: Millis,
+    pub is_draft: bool,
+    /// Nothing more of it is to be sent.
+    pub stopped: bool,
+    pub send_cursor: SendCursor,
+    pub lane: Lane,
+}
+
+/// How an attempt at a delivery ended.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Sent {
+    /// The chat's next message must wait for `gap`.
+    Whole {
+        gap: Millis,
+    },
+    /// It waits for its turn in the chat, which is no failure.
+    Paced {
+        delay: Millis,
+    },
+    NotYet {
+        delay: Millis,
+        maybe_sent: bool,
+        cause: String,
+    },
+    Never {
+        cause: String,
+    },
+}
+
+impl Tx<'_> {
+    /// Claims what is due on an account that this epoch holds.
+    pub fn claim_deliveries(&mut self, account: &str, epoch: Epoch, room: Capacity) -> Result<Claimed<Sending>> {
+        let mut claimed = Claimed::new(room);
+        if !self.node_is_alive(epoch)? {
+            return Ok(claimed);
+        }
+        for lane in [Lane::People, Lane::Background] {
+            let (rows, culprit) =
+                ("deliveries WHERE account = ?1 AND lane = ?2", |id| Culprit::Delivery(DeliveryId(id)));
+            let listing = Listing { lane, epoch, rows, params: &[&account, &(lane as u32)], culprit };
+            claimed.take(self, &listing, |tx, due| tx.claim_delivery(DeliveryId(due.id), epoch, lane))?;
+        }
+        Ok(claimed)
+    }
+
+    fn claim_delivery(&mut self, id: DeliveryId, epoch: Epoch, lane: Lane) -> Result<Claim<Sending>> {
+        let claim = "UPDATE deliveries SET due_at = NULL, epoch = ?2, claims = claims + 1
+                     WHERE id = (SELECT id FROM deliveries WHERE id = ?1 AND due_at <= ?3 /* FOR UPDATE SKIP LOCKED */)
+                     RETURNING session, body, chunks_sent, maybe_sent, failures, since, is_draft, stopped";
+        let Some((session, Json::<Delivery>(delivery), chunks_sent, maybe_sent, failures, since, (is_draft, stopped))) =
+            self.maybe(claim, &[&id, &epoch, &{ self.now }])?
+        else {
+            return Ok(Claim::Missed);
+        };
+        let (send_cursor, session) = (self.send_cursor(session)?, self.session(session)?);
+        let bytes = delivery.file.as_ref().map_or(delivery.text.len(), |file| file.bytes);
+        let work = Sending {
+            id,
+            session,
+            delivery,
+            chunks_sent,
+            maybe_sent,
+            failures,
+            since,
+            is_draft,
+            stopped,
+            send_cursor,
+            lane,
+        };
+        Ok(Claim::Taken { session: work.session.id, version: work.session.version, bytes, work })
+    }
+
+    /// Records that one more chunk has arrived. False if the delivery was stopped, or is no longer this epoch's.
+    pub fn chunk_sent(&mut self, id: DeliveryId, epoch: Epoch, chunks_sent: usize) -> Result<bool> {
+        let record = "UPDATE deliveries SET chunks_sent = ?3, maybe_sent = 0, claims = 1 WHERE id = ?1 AND epoch = ?2
+                      RETURNING stopped = 0";
+        Ok(self.maybe(record, &[&id, &epoch, &chunks_sent])? == Some(true))
+    }
+
+    pub fn settle_delivery(&mut self, id: DeliveryId, session: SessionId, epoch: Epoch, sent: &Sent) -> Result<()> {
+        self.lock_session(session)?;
+        let mine = "SELECT account, stopped FROM deliveries WHERE id = ?1 AND epoch = ?2";
+        let Some((account, stopped)) = self.maybe(mine, &[&id, &epoch])? else { return Ok(()) };
+        match sent {
+            _ if stopped => {
+                self.execute("DELETE FROM deliveries WHERE id = ?1", &[&id])?;
+                self.release_first(session)
+            }
+            Sent::Whole { gap } => {
+                let tag = self.one("DELETE FROM deliveries WHERE id = ?1 RETURNING run", &[&id])?;
+                self.note_sent(tag)?;
+                if *gap > 0 {
+                    self.pause_sending(session, self.now + gap)?;
+                }
+                self.release_first(session)
+            }
+            Sent::Paced { delay } => {
+                self.signal(Signal::Deliveries(account));
+                // Whatever takes its place must wait as long.
+                self.pause_sending(session, self.now + delay)?;
+                let release = "UPDATE deliveries SET epoch = NULL, claims = 0, due_at = ?2 WHERE id = ?1";
+                self.execute(release, &[&id, &(self.now + delay)]).map(drop)
+            }
+            Sent::NotYet { delay, maybe_sent, cause } => {
+                self.signal(Signal::Deliveries(account));
+                self.execute(
+                    "UPDATE deliveries SET epoch = NULL, claims = 0, failures = failures + 1, due_at = ?2,
+                        maybe_sent = ?3, cause = ?4 WHERE id = ?1",
+                    &[&id, &(self.now + delay), maybe_sent, cause],
+                )
+                .map(drop)
+            }
+            Sent::Never { cause } => self.park_delivery(id, session, cause),
+        }
+    }
+
+    pub fn recover_deliveries(&mut self, epoch: Epoch, exit: Exit) -> Result<()> {
+        let interrupted: Vec<(DeliveryId, SessionId, String, u32)> = self.all(
+            "UPDATE deliveries SET epoch = NULL, maybe_sent = 1, claims = claims - ?2 WHERE epoch = ?1
+             RETURNING id, session, account, claims",
+            &[&epoch, &(exit == Exit::Orderly)],
+        )?;
+        for (id, session, account, crashes) in interrupted {
+            self.lock_session(session)?;
+            if crashes >= MAX_CRASHES {
+                self.blaming(|| Culprit::Delivery(id), |tx| tx.park_delivery(id, session, CRASHED))?;
+                self.report(session, Incident::DeliveryCrashed)?;
+                continue;
+            }
+            let due_at = self.now + clock::delay_after_crashes(crashes);
+            self.execute("UPDATE deliveries SET due_at = ?2 WHERE id = ?1", &[&id, &due_at])?;
+            self.signal(Signal::Deliveries(account));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,63 @@
+//! Whether input can be stored and work can advance, for `status` and `/healthz`.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use crate::sync::locked;
+
+use super::Store;
+
+/// Work that fails is tried again sooner than this, so a failure that is older has passed or was given up.
+const STANDS_FOR: Duration = Duration::from_secs(30);
+const LOG_EVERY: Duration = Duration::from_secs(60);
+/// Anyone may ask `/healthz`, and must not be able to keep the disk busy that way.
+const PROBE_EVERY: Duration = Duration::from_secs(1);
+pub const PROBE_WITHIN: Duration = Duration::from_secs(5);
+const PROBE: &str = "write to the store";
+
+#[derive(Default)]
+pub struct Health {
+    /// By what was being tried.
+    failures: BTreeMap<&'static str, Failure>,
+    probed_at: Option<Instant>,
+}
+
+struct Failure {
+    /// `None` once the same kind of work has succeeded.
+    cause: Option<String>,
+    at: Instant,
+    logged_at: Instant,
+}
+
+impl Store {
+    /// Records a failure of work that will be tried again. Each kind is logged once a minute, since an outage fails all.
+    pub fn report_failure(&self, doing: &'static str, error: &anyhow::Error) {
+        let (mut health, now) = (locked(&self.health), Instant::now());
+        let last_logged = health.failures.get(doing).map(|failure| failure.logged_at);
+        let logged_at = last_logged.filter(|at| at.elapsed() < LOG_EVERY).unwrap_or_else(|| {
+            tracing::error!("could not {doing}; trying on: {error:#}");
+            now
+        });
+        health.failures.insert(doing, Failure { cause: Some(format!("{error:#}")), at: now, logged_at });
+    }
+
+    /// As [`Store::report_failure`] for an error. A success clears the last failure of its kind.
+    pub fn report<T>(&self, doing: &'static str, outcome: &anyhow::Result<T>) {
+        match outcome {
+            Ok(_) => locked(&self.health).failures.get_mut(doing).into_iter().for_each(|it| it.cause = None),
+            Err(error) => self.report_failure(doing, error),
+        }
+    }
+
+    /// What this process cannot do just now, and why. It tries a write, since an idle process has had no failure.
+    pub async fn trouble(&self) -> Option<String> {
+        if locked(&self.health).probed_at.is_none_or(|at| at.elapsed() > PROBE_EVERY) {
+            locked(&self.health).probed_at = Some(Instant::now());
+            let write = tokio::time::timeout(PROBE_WITHIN, self.transact(|tx| tx.touch("health")));
+            self.report(PROBE, &write.await.unwrap_or_else(|_| Err(anyhow::anyhow!("it does not answer"))));
+        }
+        let health = locked(&self.health);
+        let mut standing = health.failures.iter().filter(|(_, failure)| failure.at.elapsed() < STANDS_FOR);
+        standing.find_map(|(doing, failure)| Some(format!("cannot {doing}: {}", failure.cause.as_ref()?)))
+    }
+}

@@ -1,0 +1,25 @@
+//! Who may speak to the assistant, with what rights, and in whose scope.
+
+mod owners;
+mod people;
+mod scopes;
+mod shutting_out;
+
+pub use self::owners::{
+    Owners, load_owners, make_first_owner, owner_writes, pair_owner, record_new_owners, review_owners, role_of_person,
+};
+pub use self::people::{
+    Person, drop_pairing_codes, expire_pairing_codes, list_people, may_request_pairing, pair_member, paired_role,
+    pairing_requests, people_after, request_pairing, revoke_pairing,
+};
+pub use self::scopes::enter_session;
+pub use self::shutting_out::{close_account, members_at_work, shut_out};
+use durable::{Feature, Table};
+
+pub struct AccessFeature;
+
+impl Feature for AccessFeature {
+    fn tables(&self) -> &'static [Table] {
+        const { &[Table { stamp: Some("at"), ..Table::named("pairings").of_session() }] }
+    }
+}

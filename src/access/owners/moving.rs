@@ -1,0 +1,165 @@
+//! An owner's id becomes another person, and keeps its rights. Its chats, their history, their waiting work and their
+//! tasks go with it. Saved memories and files stay, since nothing records which id they came from.
+
+use anyhow::Result;
+use channels::Purpose;
+use durable::sql::Json;
+use durable::{Delivery, OWNER, SessionId, Signal, Tx, names_in};
+use providers::Message;
+
+use crate::memory::{MemoKind, conversation_of, own_words};
+use crate::tasks::Task;
+use crate::{conversations, memory, tasks};
+
+/// Tells the person. Returns what the first owner is to hear, if a chat has left their scope.
+pub fn move_chats(tx: &mut Tx, account: &str, id: &str, from: &str, to: &str) -> Result<Option<Delivery>> {
+    let theirs = "SELECT id FROM sessions WHERE scope = ?3 AND account = ?1 AND peer = ?2 ORDER BY active_at DESC";
+    let chats: Vec<SessionId> = tx.all(theirs, &[&account, &id, &from])?;
+    let Some(&latest) = chats.first() else { return Ok(None) };
+    for &chat in &chats {
+        move_session(tx, chat, from, to)?;
+        move_history(tx, chat, from)?;
+    }
+    let tasks = move_tasks(tx, &chats, id, from, to)?;
+    tracing::info!("the owner {id} on {account} has moved from the scope {from} to {to}");
+
+    let change = match from {
+        OWNER => "You now have a memory and files of your own. Until now you shared the first owner's.",
+        _ => "This chat now shares the memory and files of your other account.",
+    };
+    let text = format!(
+        "{change} You keep your rights, your reminders and jobs, and this chat's history, which I can search. What I \
+         had saved to memory or to files is not deleted, but I no longer see it from here."
+    );
+    tx.deliver(latest, &Delivery::new(Purpose::Notice, text))?;
+    let tasks = if tasks.is_empty() { String::new() } else { format!(" These tasks went with it: {tasks:?}.") };
+    let text = format!(
+        "The owner `{id}` on {account} now has a memory and files of their own, and no longer sees yours. Their chat \
+         is kept.{tasks} If that account is yours too, list both ids in `channels.{account}.same_person`."
+    );
+    Ok((from == OWNER).then(|| Delivery::new(Purpose::Notice, text)))
+}
+
+/// A task's worker that is in the scope of a group stays there, and only its person changes.
+fn move_session(tx: &mut Tx, session: SessionId, from: &str, to: &str) -> Result<()> {
+    tx.lock_session(session)?;
+    // As text, so that a damaged row holds nothing up. Within a message the quotes are escaped, and do not match.
+    let sender = |person: &str| format!(r#""sender":{{"person":{}"#, serde_json::json!(person));
+    let (old, new) = (sender(from), sender(to));
+    // A step that is running has read the former scope, so it is void and runs again.
+    tx.execute(
+        "UPDATE sessions SET scope = CASE scope WHEN ?2 THEN ?3 ELSE scope END, turn = REPLACE(turn, ?4, ?5),
+            version = version + 1, epoch = NULL, claims = 0 WHERE id = ?1",
+        &[&session, &from, &to, &old, &new],
+    )?;
+    for rows in ["inbox", "effects"] {
+        let which = if rows == "effects" { "AND open = 1" } else { "" };
+        let change = format!(
+            "UPDATE {rows} SET person = ?3, body = REPLACE(body, ?4, ?5) WHERE session = ?1 AND person = ?2 {which}"
+        );
+        tx.execute(&change, &[&session, &from, &to, &old, &new])?;
+    }
+    tx.execute("UPDATE invocations SET person = ?3 WHERE session = ?1 AND person = ?2", &[&session, &from, &to])?;
+    tx.execute("UPDATE grants SET scope = ?3 WHERE session = ?1 AND scope = ?2", &[&session, &from, &to])?;
+    clear_context_of_former_scope(tx, session)?;
+    let in_use = "SELECT body FROM inbox WHERE session = ?1 UNION ALL SELECT body FROM transcript
+                  WHERE session = ?1 AND seq >= (SELECT context_start FROM sessions WHERE id = ?1)";
+    for body in tx.all::<String>(in_use, &[&session])? {
+        for name in names_in(&body) {
+            tx.execute("UPDATE blobs SET scope = ?3 WHERE name = ?1 AND scope = ?2", &[&name, &from, &to])?;
+        }
+    }
+    tx.signal(Signal::Steps);
+    tx.reschedule(session)
+}
+
+/// A recall, a tool's result or a summary may hold what is the former scope's. If the context has one, it begins anew,
+/// with only the turn that is under way.
+fn clear_context_of_former_scope(tx: &mut Tx, session: SessionId) -> Result<()> {
+    let start: Option<i64> = tx.maybe(
+        "SELECT CASE WHEN turn IS NULL THEN next_seq ELSE COALESCE((SELECT MAX(seq) FROM transcript
+            WHERE session = ?1 AND seq >= s.context_start AND kind = 'said'), context_start) END
+         FROM sessions s WHERE id = ?1 AND (summary IS NOT NULL
+            OR EXISTS (SELECT 1 FROM recalls WHERE session = ?1 AND seq >= s.context_start)
+            OR EXISTS (SELECT 1 FROM transcript
+                WHERE session = ?1 AND seq >= s.context_start AND kind IN ('result', 'event')))",
+        &[&session],
+    )?;
+    let Some(start) = start else { return Ok(()) };
+    tx.execute("DELETE FROM compactions WHERE session = ?1", &[&session])?;
+    tx.execute(
+        "UPDATE sessions SET context_start = ?2, summarized = ?2, summary = NULL, digest = NULL, summary_outside = 0
+         WHERE id = ?1",
+        &[&session, &start],
+    )?;
+    if let Some(Ok(Message::User(mut request))) =
+        memory::read_lines(tx, session, start, start + 1)?.first().map(|it| it.message())
+    {
+        request.text = own_words(&request.text).to_owned();
+        let change = "UPDATE transcript SET body = ?3 WHERE session = ?1 AND seq = ?2";
+        tx.execute(change, &[&session, &start, &Json(Message::User(request))])?;
+    }
+    Ok(())
+}
+
+/// Takes a chat's messages out of the former scope's search. The new scope's next search files them.
+fn move_history(tx: &mut Tx, chat: SessionId, from: &str) -> Result<()> {
+    let agent = tx.session(chat)?.agent;
+    let space = memory::lock_space(tx, &agent, from)?.id;
+    let filed = "SELECT key FROM memories WHERE space = ?1 AND kind = ?2 AND conversation = ?3";
+    for key in tx.all::<String>(filed, &[&space, &MemoKind::Turn, &conversation_of(chat)])? {
+        memory::remove_memo(tx, space, &key)?;
+    }
+    tx.execute("UPDATE sessions SET filed = 0 WHERE id = ?1", &[&chat]).map(drop)
+}
+
+/// Returns the ids of those that have moved.
+fn move_tasks(tx: &mut Tx, chats: &[SessionId], peer: &str, from: &str, to: &str) -> Result<Vec<i64>> {
+    let mut moved = Vec::new();
+    for id in tx.all("SELECT id FROM tasks WHERE person = ?1 AND ended = 0 ORDER BY id", &[&from])? {
+        let task = match tasks::lock_task(tx, id) {
+            Err(error) if error.is::<serde_json::Error>() => {
+                tracing::warn!("task {id} cannot be read, so it stays in the scope {from}: {error:#}");
+                continue;
+            }
+            task => task?,
+        };
+        let Some(mut task) = task.filter(|task| chats.contains(&task.home)) else { continue };
+        if from == OWNER && is_first_owners(tx, &task, peer)? {
+            let home = conversations::reach_owner(tx)?;
+            (task.home, task.audience) = (home, if task.audience == task.home { home } else { task.audience });
+        } else {
+            move_task(tx, &mut task, from, to)?;
+            moved.push(id);
+        }
+        tasks::change_task(tx, &task)?;
+    }
+    Ok(moved)
+}
+
+/// The API and the command line gave a task to whichever owner had written last. It is the first owner's if it was
+/// made elsewhere, or writes to them.
+fn is_first_owners(tx: &mut Tx, task: &Task, peer: &str) -> Result<bool> {
+    tx.one(
+        "SELECT EXISTS (SELECT 1 FROM sessions WHERE (id = ?1 AND peer <> ?3) OR (id = ?2 AND scope = 'owner'))",
+        &[&task.parent, &task.audience, &peer],
+    )
+}
+
+fn move_task(tx: &mut Tx, task: &mut Task, from: &str, to: &str) -> Result<()> {
+    task.sender.person = to.into();
+    if task.scope == from {
+        task.scope = to.into();
+    }
+    tx.execute("UPDATE tasks SET person = ?2, scope = ?3 WHERE id = ?1", &[&task.id, &to, &task.scope])?;
+    let Some(worker) = task.worker else { return Ok(()) };
+    move_session(tx, worker, from, to)?;
+    // It cannot ask, so it keeps what was granted in the whole of its former scope.
+    tx.execute(
+        "INSERT INTO grants (scope, session, skill, capability, at)
+         SELECT ?3, ?1, skill, capability, at FROM grants WHERE scope = ?2 AND session IS NULL
+            AND EXISTS (SELECT 1 FROM sessions WHERE id = ?1 AND scope = ?3)",
+        &[&worker, &from, &to],
+    )
+    .map(drop)
+}

@@ -1,0 +1,31 @@
+//! A session that changes hands starts anew, so that nothing passes from one scope to another.
+
+use anyhow::Result;
+use channels::Purpose;
+use durable::{Delivery, SessionId, SessionKey, Tx};
+
+use crate::memory;
+
+/// What was said under one scope is not shown under another, so the conversation starts anew.
+pub fn set_scope(tx: &mut Tx, session: SessionId, scope: &str) -> Result<()> {
+    tx.lock_session(session)?;
+    let former = tx.session(session)?.scope;
+    if tx.start_anew(session, &former)? || tx.activity(session)?.parked_messages > 0 {
+        let text = "Your access has changed, so I have dropped what you had waiting here. Send it again if you \
+                    still want it.";
+        tx.deliver(session, &Delivery::new(Purpose::Failure, text))?;
+    }
+    // What was set aside carries the rights that its sender had then.
+    tx.execute("DELETE FROM inbox WHERE session = ?1", &[&session])?;
+    memory::file_all_of(tx, session)?;
+    tx.execute("UPDATE sessions SET scope = ?2, model = NULL WHERE id = ?1", &[&session, &scope]).map(drop)
+}
+
+/// Finds or starts a session, locks it, and sees to it that it has this scope.
+pub fn enter_session(tx: &mut Tx, key: &SessionKey, peer: Option<&str>, scope: &str) -> Result<SessionId> {
+    let session = tx.open_session(key, peer, scope)?;
+    if tx.scope_of(session)? != scope {
+        set_scope(tx, session, scope)?;
+    }
+    Ok(session)
+}

@@ -1,0 +1,26 @@
+//! What a call may do: the questions that people are asked, what they have granted, and the log of it all.
+
+mod audit;
+mod grants;
+mod questions;
+
+pub use self::audit::{AuditEntry, audit_log};
+pub use self::grants::{
+    Grant, GrantEntry, Holder, add_grant, grants_for, list_grants, revoke_grant, revoke_skill_grants,
+};
+pub use self::questions::{Approval, Verdict, list_approvals, request_approval, resolve_approval};
+use anyhow::Result;
+use durable::{Feature, SessionId, Table, Tx};
+
+/// Ends the grants that were given for one conversation.
+pub struct ApprovalsFeature;
+
+impl Feature for ApprovalsFeature {
+    fn tables(&self) -> &'static [Table] {
+        const { &[Table::named("grants").of_session()] }
+    }
+
+    fn conversation_ended(&self, tx: &mut Tx, session: SessionId) -> Result<()> {
+        grants::revoke_session_grants(tx, session)
+    }
+}

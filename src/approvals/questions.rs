@@ -1,0 +1,189 @@
+//! Calls that wait for a person's yes or no. While one waits it is a row and nothing else.
+
+use anyhow::Result;
+use channels::{Button, Purpose};
+use durable::sql::Json;
+use durable::{CallId, CallState, ClaimedCall, Culprit, Delivery, OWNER, Packed, Sender, Signal, Tx};
+use serde::{Deserialize, Serialize};
+use tools::{Capability, Decision, Intent, Output, Role};
+
+use super::grants;
+use super::grants::Holder;
+use crate::chat_name::ChatName;
+use crate::clock::{HOUR, Millis};
+use crate::quoting::{abridged, verbatim, visible};
+use crate::{access, conversations, tasks};
+use durable::SessionId;
+
+/// What a waiting call has asked for.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Question {
+    approver: Role,
+    grantable: Vec<Capability>,
+    skill: Option<String>,
+}
+
+/// A call that is waiting.
+#[derive(Debug, Serialize)]
+pub struct Approval {
+    pub id: CallId,
+    pub since: Millis,
+    pub chat: ChatName,
+    pub person: String,
+    pub action: String,
+    #[serde(flatten)]
+    pub question: Question,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Deny,
+    /// Exactly the action that was shown.
+    Once,
+    /// That, and from now on what it needs: in this conversation, for its skill, or anywhere in the scope.
+    /// A member grants that to themselves alone.
+    Chat,
+    Skill,
+    Always,
+}
+
+impl Question {
+    fn read(call: CallId, json: &str) -> Result<Self> {
+        serde_json::from_str(json).map_err(|error| Culprit::Call(call).blame(error.into()))
+    }
+
+    /// What a lasting approval would grant, one capability a line.
+    pub fn offer(&self) -> Option<String> {
+        let skill = self.skill.iter().map(|skill| format!("(it acts for the skill {skill})"));
+        let lines: Vec<_> = self.grantable.iter().map(Capability::to_string).chain(skill).collect();
+        (!self.grantable.is_empty()).then(|| lines.join("\n"))
+    }
+
+    /// The action comes first: the reason quotes paths, and must not be able to change how the action is shown.
+    fn put(&self, id: CallId, action: &str, reason: &str) -> Delivery {
+        let mut choices = vec![("Once", format!("/approve {id}"))];
+        let mut text = format!("May I do this?\n{action}\n{}\n", visible(reason).replace('\n', " "));
+        if let Some(offer) = self.offer() {
+            text += &format!("A lasting approval grants:\n{}\n", verbatim(&offer));
+            choices.push(("In this chat", format!("/approve {id} chat")));
+            choices.extend(self.skill.is_some().then(|| ("For this skill", format!("/approve {id} skill"))));
+            choices.push(("Always", format!("/approve {id} always")));
+        }
+        choices.push(("Deny", format!("/deny {id}")));
+        text += &choices.iter().map(|(_, command)| format!("`{command}`")).collect::<Vec<_>>().join(" · ");
+        let buttons = choices.into_iter().map(|(label, command)| Button { label: label.into(), command }).collect();
+        Delivery { buttons, ..Delivery::new(Purpose::Question, text) }
+    }
+}
+
+/// Makes a claimed call wait for approval. Its decision must have been recorded in this transaction.
+pub fn request_approval(tx: &mut Tx, call: &ClaimedCall, intent: &Intent, decision: &Decision) -> Result<()> {
+    if call.session.is_worker() {
+        return tasks::refuse_unattended(tx, call, intent, decision);
+    }
+    let (id, session) = (call.id, call.session.id);
+    // One question at a time for the calls of a step: the answer to the first may grant what the others need.
+    let behind_another = tx.one(
+        "SELECT EXISTS (SELECT 1 FROM effects WHERE session = ?1 AND open = 1 AND state = 'awaiting'
+            AND seq = (SELECT seq FROM effects WHERE id = ?2))",
+        &[&session, &id],
+    )?;
+    let state = if behind_another { CallState::Planned } else { CallState::Awaiting };
+    let question =
+        Question { approver: decision.approver, grantable: decision.grantable.clone(), skill: intent.skill.clone() };
+    tx.execute(
+        "UPDATE effects SET state = ?2, epoch = NULL, claims = 0, approved_by = NULL, summary = ?3, question = ?4
+         WHERE id = ?1",
+        &[&id, &state, &intent.summary, &Json(&question)],
+    )?;
+    if behind_another {
+        return Ok(());
+    }
+    let (whole, mut shown) = (verbatim(&intent.summary), abridged(&intent.summary));
+    // Nobody is asked to approve what they cannot read.
+    if shown != whole {
+        let content = Packed::new(visible(&intent.summary).as_bytes());
+        let file = Some(tx.attach(&format!("call-{id}.txt"), &content)?);
+        tx.deliver(session, &Delivery { file, ..Delivery::new(Purpose::Notice, whole) })?;
+        shown += "\nAll of it is in the message before this one.";
+    }
+    let Sender { person, role } = &call.context.turn.sender;
+    if *role < decision.approver {
+        let text = format!("A call of {person}'s waits for your approval; `steadyclaw approvals` shows it.");
+        conversations::tell_owner(
+            tx,
+            Delivery::new(Purpose::Notice, text).once(format!("asks:{person}:{}", tx.now / HOUR)),
+        )?;
+    }
+    let delivery = question.put(id, &shown, &decision.reason);
+    tx.deliver(session, &delivery.replying_to(call.context.turn.reply_to.clone()))
+}
+
+/// The oldest first.
+pub fn list_approvals(tx: &mut Tx, limit: u32) -> Result<Vec<Approval>> {
+    let rows = tx.all(
+        "SELECT e.id, since, account, chat, thread, e.person, e.summary, question
+         FROM effects e JOIN sessions s ON s.id = e.session
+         WHERE open = 1 AND state = 'awaiting' ORDER BY since, e.id LIMIT ?1",
+        &[&limit],
+    )?;
+    let approval = |((id, since), chat, person, action, question): (_, _, _, _, String)| {
+        Ok(Approval { id, since, chat, person, action, question: Question::read(id, &question)? })
+    };
+    rows.into_iter().map(approval).collect()
+}
+
+/// Settles a waiting call. `from` is the session that the answer came in, if it came in a chat.
+/// The inner error says why nothing was done.
+pub fn resolve_approval(
+    tx: &mut Tx,
+    id: CallId,
+    verdict: Verdict,
+    by: &Sender,
+    from: Option<SessionId>,
+) -> Result<Result<(), String>> {
+    let not_waiting = Ok(Err(format!("Call {id} is not waiting for approval.")));
+    let Some(session) = tx.maybe("SELECT session FROM effects WHERE id = ?1", &[&id])? else {
+        return not_waiting;
+    };
+    if by.role != Role::Owner && from != Some(session) {
+        return not_waiting;
+    }
+    tx.lock_session(session)?;
+    let waiting = "SELECT person, question FROM effects WHERE id = ?1 AND state = 'awaiting'";
+    let Some((person, question)): Option<(String, String)> = tx.maybe(waiting, &[&id])? else {
+        return not_waiting;
+    };
+    let question = Question::read(id, &question)?;
+    // Another owner's call acts on their memory and files, so it is decided only in its own chat, or by the first owner.
+    let is_from_outside = by.person != OWNER && by.person != person && from != Some(session);
+    if is_from_outside && access::role_of_person(tx, &person)? == Role::Owner {
+        return not_waiting;
+    }
+    if by.role != Role::Owner && (person != by.person || by.role < question.approver) {
+        return Ok(Err(format!("Call {id} is not yours to decide.")));
+    }
+    let holder = match (verdict, question.skill) {
+        (Verdict::Deny, _) => {
+            let denied = Output::failed("The person denied this call. Do not try another way to do the same.");
+            return tx.end_call(id, CallState::Denied, &denied).map(Ok);
+        }
+        (Verdict::Once, _) => None,
+        _ if question.grantable.is_empty() => return Ok(Err(format!("Call {id} can only be approved once."))),
+        (Verdict::Skill, None) => return Ok(Err(format!("Call {id} does not belong to a skill."))),
+        (Verdict::Skill, Some(skill)) => Some(Holder::Skill(skill)),
+        (Verdict::Chat, _) => Some(Holder::Session(session)),
+        (Verdict::Always, _) => Some(Holder::Scope),
+    };
+    if let Some(holder) = holder {
+        let scope = tx.session(session)?.scope;
+        question.grantable.iter().try_for_each(|capability| grants::grant_by(tx, by, &scope, &holder, capability))?;
+    }
+    tx.execute(
+        "UPDATE effects SET state = 'planned', approved_by = ?2, due_at = ?3 WHERE id = ?1",
+        &[&id, &by.person, &{ tx.now }],
+    )?;
+    tx.signal(Signal::Calls);
+    Ok(Ok(()))
+}

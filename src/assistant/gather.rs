@@ -1,0 +1,167 @@
+//! The first half of a step, as a pure function: whose turn it is, and what the model is shown.
+
+mod earlier_calls;
+mod last_step;
+
+use anyhow::{Context, Result};
+use durable::{Advance, CallState, Entry, EntryKind, InputState, OpenCall, Sender, Turn, Waiting};
+use providers::{Message, ToolCall, ToolResult, UserMessage};
+
+use super::Budget;
+use super::step::loading::Step;
+use crate::context::StoredContext;
+use crate::memory::without_memory_mark;
+use durable::InputId;
+use durable::InputKind;
+
+/// One step of a turn, up to the model's answer.
+#[derive(Debug)]
+pub struct PromptPlan {
+    /// `None` if nobody is waiting for the model.
+    pub turn: Option<Turn>,
+    /// The stored context, then `results`, then `news`. The last reply and its results may be shortened.
+    pub messages: Vec<Message>,
+    /// Whether each of the messages is outside content.
+    pub outside: Vec<bool>,
+    /// One for each call of the last reply. They are committed whatever the model says.
+    pub results: Vec<Fresh>,
+    /// Messages and late results. They stay in the inbox unless the model answers.
+    pub news: Vec<Fresh>,
+    /// Some of the results only say that their call has not ended.
+    pub calls_pending: bool,
+}
+
+/// An entry that is not stored yet, and the input that it was made from.
+#[derive(Debug)]
+pub struct Fresh {
+    pub input: Option<InputId>,
+    pub entry: Entry,
+}
+
+impl PromptPlan {
+    pub fn has_new_message(&self) -> bool {
+        self.news.iter().any(|fresh| fresh.entry.kind == EntryKind::Said)
+    }
+
+    /// A commit of `fresh` and nothing else.
+    pub fn recording(fresh: impl IntoIterator<Item = Fresh>) -> Advance {
+        let (inputs, entries): (Vec<_>, _) = fresh.into_iter().map(|fresh| (fresh.input, fresh.entry)).unzip();
+        Advance { entries, consumed: inputs.into_iter().flatten().collect(), ..Advance::default() }
+    }
+}
+
+/// Takes the context and the inputs out of `slice`.
+pub fn gather(step: &mut Step, budget: Budget) -> Result<PromptPlan> {
+    let more = step.inputs.len() + step.open_calls.len();
+    let (mut outside, mut messages) = read_context(&mut step.context, more, budget)?;
+    let mut inputs = std::mem::take(&mut step.inputs);
+
+    let calls = match messages.last() {
+        Some(Message::Assistant(reply)) => reply.calls.as_slice(),
+        _ => &[],
+    };
+    let results: Vec<_> =
+        calls.iter().enumerate().map(|(position, call)| pair(call, position, &mut inputs, step)).collect();
+    let calls_pending = results.iter().any(|result| result.input.is_none());
+
+    let mut turn = whose_turn(step.turn.as_ref(), calls_pending, &inputs);
+    let news = turn.as_mut().map_or_else(Vec::new, |turn| take_news(turn, inputs, budget.input()));
+
+    for Fresh { entry, .. } in results.iter().chain(&news) {
+        messages.push(entry.message.clone());
+        outside.push(entry.outside);
+    }
+    last_step::fit(&mut messages, &mut outside, budget.context);
+    Ok(PromptPlan { turn, messages, outside, results, news, calls_pending })
+}
+
+/// With room for `more` messages. A step holds these while the model thinks, so they are sized once, not by doubling.
+fn read_context(context: &mut StoredContext, more: usize, budget: Budget) -> Result<(Vec<bool>, Vec<Message>)> {
+    let mut read = (Vec::new(), Vec::with_capacity(1 + context.entries.len() + more));
+    if let Some((mut summary, outside)) = context.summary.take() {
+        if !context.earlier_calls.is_empty() {
+            let calls = earlier_calls::list(std::mem::take(&mut context.earlier_calls), budget.summary());
+            summary.extend(["\n\n", &calls]);
+        }
+        read.extend([(outside, Message::user(summary))]);
+    }
+    for (outside, json) in std::mem::take(&mut context.entries) {
+        read.extend([(outside, serde_json::from_str(&json).context("the stored conversation is damaged")?)]);
+    }
+    Ok(read)
+}
+
+/// Every call gets exactly one result: its own, or word that it is still open. Models' call ids repeat, so the match
+/// is by place.
+fn pair(call: &ToolCall, position: usize, inputs: &mut Vec<Waiting>, step: &Step) -> Fresh {
+    let place = (step.context.next_seq - 1, position);
+    let is_its = |waiting: &Waiting| waiting.input.result_of().is_some_and(|of| (of.seq, of.position) == place);
+    let entry = |sender: Option<&Sender>, text, failed, outside| Entry {
+        kind: EntryKind::Result,
+        person: sender.map(|sender| sender.person.clone()).unwrap_or_default(),
+        outside,
+        message: Message::Result(ToolResult { call_id: call.id.clone(), text, failed, images: Vec::new() }),
+    };
+    if let Some(found) = inputs.iter().position(is_its) {
+        let Waiting { id, input, .. } = inputs.remove(found);
+        let failed = input.result_of().is_some_and(|of| of.failed);
+        return Fresh { input: Some(id), entry: entry(Some(&input.turn.sender), input.text, failed, input.outside) };
+    }
+    let open = step.open_calls.iter().find(|call| (call.seq, call.position) == place);
+    let text = open.map_or_else(|| "Its result is no longer available.".into(), still_open);
+    Fresh { input: None, entry: entry(step.turn.as_ref().map(|turn| &turn.sender), text, open.is_none(), false) }
+}
+
+pub fn still_open(call: &OpenCall) -> String {
+    let state = match call.state {
+        CallState::Awaiting => "is waiting for the person's approval",
+        CallState::Started => "is still running",
+        _ => "is waiting for its turn",
+    };
+    format!("Call {} {state}. Its result will come as a later message; do not ask for it again.", call.id)
+}
+
+/// A turn goes on, unless it has nothing to do but wait and someone else has something to say.
+fn whose_turn(current: Option<&Turn>, calls_pending: bool, inputs: &[Waiting]) -> Option<Turn> {
+    let mut ready = inputs.iter().filter(|it| it.state == InputState::Ready).map(|waiting| &waiting.input.turn);
+    let first = ready.clone().next();
+    match current {
+        Some(turn) if !calls_pending || ready.any(|other| other.sender == turn.sender) => Some(turn),
+        _ => first.or(current),
+    }
+    .cloned()
+}
+
+/// Takes late results that wake nobody, and as many of the sender's inputs as fit. A new message renews the turn.
+fn take_news(turn: &mut Turn, inputs: Vec<Waiting>, limit: usize) -> Vec<Fresh> {
+    let (mut news, mut taken_bytes) = (Vec::new(), 0);
+    for Waiting { id, state, input, enclosed } in inputs {
+        if state == InputState::Ready {
+            if input.turn.sender != turn.sender {
+                continue;
+            }
+            if taken_bytes > 0 && taken_bytes + input.text.len() > limit {
+                break;
+            }
+            taken_bytes += input.text.len();
+        }
+        let person = input.turn.sender.person.clone();
+        let (kind, text) = match input.kind {
+            InputKind::Event => (EntryKind::Event, input.text),
+            InputKind::Result(of) => {
+                let ended = if of.failed { "failed" } else { "finished" };
+                let frame =
+                    format!("[Call {} to {} has {ended}. This is its output, not a person's words.]", of.call, of.tool);
+                (EntryKind::Event, format!("{frame}\n{}", input.text))
+            }
+            InputKind::Message => {
+                *turn = input.turn;
+                (EntryKind::Said, without_memory_mark(&input.text))
+            }
+        };
+        let message = Message::User(UserMessage { text, pictures: enclosed.pictures, images: Vec::new() });
+        let entry = Entry { kind, person, outside: input.outside, message };
+        news.push(Fresh { input: Some(id), entry });
+    }
+    news
+}

@@ -1,0 +1,163 @@
+//! Takes what `ingress` has put in the inbox to an answer in the chat.
+//!
+//! ```text
+//! inbox ──► step: gather → one model call → decide → ONE commit
+//!   ▲                 ├──► effects ──► runner: policy → tool ──┐
+//!   │                 └──► deliveries ──► outbox ──► channel   │
+//!   └────────────────────────── result ────────────────────────┘
+//! ```
+//!
+//! Each is a queue in the store, as are compactions, and one `dispatcher` empties any of them.
+//! A `node` is one run of them all.
+
+mod budget;
+mod caps;
+mod compaction;
+mod decide;
+mod gather;
+mod media;
+mod node;
+mod offer;
+mod outbox;
+mod presence;
+mod prompt;
+mod rap;
+mod recall;
+mod runner;
+mod step;
+#[cfg(test)]
+mod tests;
+mod toolbox;
+mod watched;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use anyhow::{Context, Result};
+use channels::Channel;
+use durable::sync::locked;
+use durable::{OWNER, Sender, Session, Store, Tx};
+use jiff::tz::TimeZone;
+use providers::Router;
+use tokio::sync::Semaphore;
+use tools::{Caller, Role};
+
+pub use self::budget::Budget;
+pub use self::decide::CUT_OFF;
+pub use self::media::{MAX_PICTURE_BYTES, safe_name, size};
+pub use self::node::{Node, wait_for};
+pub use self::rap::CALLBACK_PATH;
+pub use self::toolbox::Toolbox;
+pub use self::watched::{Watch, Watched, Writing};
+use crate::agents::{self, Agents};
+use crate::config::Config;
+use crate::home::Home;
+use crate::mask::Mask;
+use crate::memory::{Indexing, Memories};
+use crate::{clock, tasks, usage};
+
+/// What all work needs, and none changes. A reload makes a new one.
+pub struct Engine {
+    pub config: Config,
+    pub store: Store,
+    pub agents: Agents,
+    pub memory: Memories,
+    pub zone: TimeZone,
+    pub router: Router,
+    pub home: Home,
+    toolbox: Toolbox,
+    secrets: Mask,
+    media: media::Media,
+    /// By account, for typing and drafts. Deliveries go through the node that holds the account.
+    channels: Arc<Mutex<HashMap<String, Arc<dyn Channel>>>>,
+    pub watched: Watched,
+    /// How many steps may keep their slot while a busy provider makes room.
+    waiting_room: Semaphore,
+}
+
+impl Engine {
+    pub fn new(home: &Home, config: &Config, store: Store) -> Result<Self> {
+        let router = Router::new(&config.providers, &crate::http::client).context("could not set up the providers")?;
+        let secrets = Mask::new([config.secrets(), router.secrets()].concat());
+        Ok(Self {
+            memory: Memories::new(home, config, store.clone(), Indexing::Apart)?,
+            store,
+            config: config.clone(),
+            agents: Agents::new(home, config)?,
+            zone: config.agent.zone(),
+            router,
+            toolbox: Toolbox::new(home, config)?,
+            home: home.clone(),
+            secrets,
+            media: media::Media::new(),
+            channels: Arc::default(),
+            watched: Watched::default(),
+            waiting_room: Semaphore::new(config.limits.max_slices.div_ceil(4)),
+        })
+    }
+
+    /// The engine for a changed config. It shares with this one whatever is connected and has not changed.
+    pub fn successor(&self, config: &Config) -> Result<Self> {
+        let mut next = Self::new(&self.home, config, self.store.clone())?;
+        let changes = config.changes_since(&self.config);
+        next.router.take_over(&self.router, |name| changes.spare(&["providers", name]));
+        next.toolbox.take_over(&self.toolbox, &changes);
+        next.channels = self.channels.clone();
+        next.watched = self.watched.clone();
+        // A key that has left the config may still be good, and still lie in a file.
+        next.secrets.take_over(&self.secrets);
+        Ok(next)
+    }
+
+    /// Runs the scheduler if the timer is a task's, and says whether it is.
+    fn fire_task_timer(&self, tx: &mut Tx, key: &str) -> Result<bool> {
+        let Ok(tasks::TaskTimer::Task(task)) = serde_json::from_str(key) else { return Ok(false) };
+        let settings = tasks::Settings {
+            zone: &self.zone,
+            quiet_hours: self.config.agent.quiet_hours,
+            limits: &self.config.limits,
+            mask: &|text| self.mask(text),
+            input_bytes: &|session| self.budget(session).input(),
+        };
+        tx.blaming(|| tasks::task_row(task), |tx| tasks::tend(tx, &settings, task)).map(|()| true)
+    }
+
+    /// The last quarter of the day's tokens is for people, and no webhook or subscription gets an event in.
+    pub fn is_short_of_tokens(&self, tx: &mut Tx) -> Result<bool> {
+        let (cap, day) = (self.config.limits.daily_tokens, clock::day(tx.now, &self.zone));
+        Ok(cap > 0 && usage::spent_on(tx, &day, None)?.tokens >= cap - cap / 4)
+    }
+
+    /// `text` without our own keys and tokens. Everything passes through here on its way into a prompt.
+    pub fn mask(&self, text: String) -> String {
+        self.secrets.apply(text)
+    }
+
+    /// Names the channel that shows an account's typing and drafts, or, with `None`, takes it away.
+    pub fn attach(&self, account: &str, channel: Option<Arc<dyn Channel>>) {
+        let mut channels = locked(&self.channels);
+        match channel {
+            Some(channel) => channels.insert(account.to_owned(), channel),
+            None => channels.remove(account),
+        };
+    }
+
+    /// Whether the account is on a chat platform, as opposed to a terminal, a browser or the API.
+    pub fn is_platform(&self, account: &str) -> bool {
+        self.config.channels.contains_key(account)
+    }
+
+    fn channel(&self, account: &str) -> Option<Arc<dyn Channel>> {
+        locked(&self.channels).get(account).cloned()
+    }
+
+    /// The rights are the sender's, and the folders are the session's scope's.
+    fn caller(&self, session: &Session, sender: &Sender) -> Caller {
+        let (workspace, owns_workspace) = (self.agents.get(&session.agent).workspace.clone(), session.scope == OWNER);
+        let (folder, files) =
+            (agents::scope_folder(&self.home, &session.scope), self.agents.files(&self.home, session));
+        let (state, home) = (folder.join("state"), self.home.root().to_owned());
+        let (role, is_owner_in_private) = (sender.role, sender.role == Role::Owner && sender.person == session.scope);
+        Caller { role, files, state, workspace, owns_workspace, is_owner_in_private, home, untrusted: false }
+    }
+}

@@ -1,0 +1,40 @@
+//! Adds what memory has on a new message to that message. It is stored with it, so the prompt only ever grows.
+
+use durable::EntryKind;
+use providers::Message;
+
+use super::gather::PromptPlan;
+use super::step::loading::Step;
+use super::{Budget, Engine};
+use crate::memory::as_written;
+
+/// Returns the entries that were recalled, each as (space, key). A failure costs the recall, and never the answer.
+pub async fn recall(
+    engine: &Engine,
+    step: &Step,
+    plan: &mut PromptPlan,
+    system: &str,
+    budget: Budget,
+) -> Vec<(i64, String)> {
+    let Some(last) = plan.news.iter().rposition(|fresh| fresh.entry.kind == EntryKind::Said) else { return Vec::new() };
+    let memory = engine.memory.of(&step.session);
+    if !memory.may_recall(step.has_memories) {
+        return Vec::new();
+    }
+    let said = plan.news.iter().filter(|fresh| fresh.entry.kind == EntryKind::Said);
+    let said = Vec::from_iter(said.map(|fresh| as_written(fresh.entry.message.text()))).join("\n");
+    let in_prompt = |text: &str| system.contains(text) || plan.messages.iter().any(|it| it.text().contains(text));
+    // Boxed, or it would add to the size of every running step.
+    let recalled = Box::pin(memory.recall(&said, budget.recall(), &engine.zone, in_prompt)).await;
+    let Ok(Some(recall)) = recalled.inspect_err(|error| tracing::warn!("could not recall: {error:#}")) else {
+        return Vec::new();
+    };
+
+    let (shown_at, entry) = (plan.messages.len() - plan.news.len() + last, &mut plan.news[last].entry);
+    if let Message::User(message) = &mut entry.message {
+        message.text.extend(["\n\n", &engine.mask(recall.text)]);
+    }
+    entry.outside |= recall.outside;
+    (plan.messages[shown_at], plan.outside[shown_at]) = (entry.message.clone(), entry.outside);
+    recall.sources
+}

@@ -1,0 +1,116 @@
+//! What a step leaves in the store.
+
+use anyhow::Result;
+use durable::{Advance, Delivery, Fence, SessionId, Tx, Waiting};
+use providers::Picture;
+
+use crate::clock::Millis;
+use crate::usage::Charge;
+use crate::{api, context, memory, tasks, usage};
+use durable::InputId;
+
+/// What became of an input's first unfetched file.
+#[derive(Debug, Default, PartialEq)]
+pub struct Received {
+    pub input: InputId,
+    /// For the model: what it is and where it lies, or why it is missing.
+    pub note: String,
+    /// What it says or shows. Beyond `limit` bytes that goes to a blob.
+    pub content: String,
+    pub limit: usize,
+    pub outside: bool,
+    pub picture: Option<Picture>,
+    /// For its sender.
+    pub complaint: Option<Delivery>,
+}
+
+/// What a step decided.
+#[derive(Debug, PartialEq)]
+pub enum Outcome {
+    Advance(Box<Advance>),
+    /// Nothing is consumed, and the step runs again later.
+    Wait {
+        delay: Millis,
+        stream_broke: bool,
+        notice: Option<Delivery>,
+    },
+    /// The same, but nothing has failed.
+    Postpone {
+        delay: Millis,
+    },
+    /// The step runs again, with one more file fetched.
+    Received(Box<Received>),
+    /// The step runs again with no more than this many bytes of history.
+    Shrink {
+        keep: usize,
+    },
+    /// The step runs again with each input clipped to this many bytes.
+    Clip {
+        limit: usize,
+    },
+}
+
+/// Applies a step's outcome, unless its fence is stale, and says which. The model calls are charged either way.
+/// `recalled` is the memories that ride with the entries, each as (space, key).
+pub fn commit_outcome(
+    tx: &mut Tx,
+    fence: Fence,
+    outcome: &Outcome,
+    charges: &[Charge],
+    recalled: &[(i64, String)],
+) -> Result<bool> {
+    let session = fence.session;
+    let charge_work = |tx: &mut Tx| {
+        charges.iter().try_for_each(|charge| tasks::charge_task(tx, session, charge))?;
+        charges.iter().try_for_each(|charge| api::charge_requests(tx, session, charge))
+    };
+    let is_current = tx.commit_step(fence, |tx| {
+        // This comes before the session is rescheduled, which depends on what its task has left.
+        charge_work(tx)?;
+        apply_outcome(tx, session, outcome)?;
+        memory::note_shown(tx, session, recalled)
+    })?;
+    if !is_current {
+        charge_work(tx)?;
+    }
+    // This comes last, because every commit wants the row with the day's total.
+    charges.iter().try_for_each(|charge| usage::record_charge(tx, charge)).map(|()| is_current)
+}
+
+fn apply_outcome(tx: &mut Tx, session: SessionId, outcome: &Outcome) -> Result<()> {
+    match outcome {
+        Outcome::Advance(advance) => tx.advance(session, advance),
+        Outcome::Wait { delay, stream_broke, notice } => {
+            tx.retry_step(session, *delay, *stream_broke)?;
+            notice.iter().try_for_each(|notice| tx.deliver(session, notice))
+        }
+        Outcome::Postpone { delay } => tx.postpone_step(session, *delay),
+        Outcome::Clip { limit } => clip_inputs(tx, session, *limit),
+        Outcome::Received(received) => receive(tx, session, received),
+        Outcome::Shrink { keep } => context::shrink(tx, session, *keep),
+    }
+}
+
+fn clip_inputs(tx: &mut Tx, session: SessionId, limit: usize) -> Result<()> {
+    let scope = tx.scope_of(session)?;
+    for mut waiting in tx.claimed_inputs(session)? {
+        waiting.input.text = tx.clip(&scope, &waiting.input.text, waiting.input.outside, limit)?;
+        tx.update_input(&waiting)?;
+    }
+    tx.reschedule(session)
+}
+
+pub fn receive(tx: &mut Tx, session: SessionId, received: &Received) -> Result<()> {
+    let Received { input: id, note, content, limit, outside, picture, complaint } = received;
+    let (mut waiting, scope) = (tx.input(*id)?, tx.scope_of(session)?);
+    let Waiting { input, enclosed, .. } = &mut waiting;
+    input.outside |= outside;
+    let content = tx.clip(&scope, content, input.outside, *limit)?;
+    input.text = format!("{}\n[{note}]\n{content}", input.text.trim_end()).trim_end().to_owned();
+    enclosed.unfetched = enclosed.unfetched.drain(..).skip(1).collect();
+    enclosed.pictures.extend(picture.clone());
+    tx.update_input(&waiting)?;
+    tx.reset_failures(session)?;
+    complaint.iter().try_for_each(|complaint| tx.deliver(session, complaint))?;
+    tx.reschedule(session)
+}

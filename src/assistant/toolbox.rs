@@ -1,0 +1,87 @@
+//! Every tool that the model has: those that act outside, and those whose whole effect lies in our store.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use anyhow::Result;
+use durable::{ClaimedCall, Tx};
+use futures_util::future::BoxFuture;
+use tools::{Action, Caller, Intent, Invocation, Mcp, Output, Rap, RapRun, Registry, Spec};
+
+use super::{Budget, Engine};
+use crate::config::{Backend, Changes, Config};
+use crate::context::ReadMore;
+use crate::home::Home;
+use crate::rap::CancelSubscription;
+use crate::send_message::SendMessage;
+use crate::store_tool::{Prepared, StoreTool, Work};
+use crate::{http, memory};
+
+pub struct Toolbox {
+    outside: Registry,
+    mcp: Mcp,
+    pub(super) rap: Arc<Rap>,
+    in_store: Vec<Box<dyn StoreTool>>,
+}
+
+impl Toolbox {
+    pub fn new(home: &Home, config: &Config) -> Result<Self> {
+        let mut outside = tools::file_tools();
+        outside.push(tools::shell_tool(&config.shell, &config.policy, home.root()));
+        outside.extend(tools::web_tools(&config.web, http::builder));
+        outside.push(tools::skill_tool(&config.shell));
+        // `npx` and `python -m` load code from where they run, so that is a folder which the model cannot write.
+        let (cache, folder) = (home.root().join("cache/mcp"), home.root().join("mcp"));
+        let mcp = Mcp::new(&config.mcp, &config.policy, &cache, &folder, http::builder);
+        let mut in_store: Vec<Box<dyn StoreTool>> = vec![Box::new(SendMessage::new(config)), Box::new(ReadMore::new())];
+        in_store.extend(crate::tasks::tools(home, config));
+        if config.memory.backend != Backend::None {
+            in_store.extend(memory::tools());
+        }
+        let rap = Arc::new(Rap::new(&config.rap, &config.policy, &home.root().join("cache/rap"), http::builder));
+        if !rap.is_empty() {
+            in_store.push(Box::new(CancelSubscription::new(rap.clone())));
+        }
+        Ok(Self { outside: Registry::new(outside), mcp, rap, in_store })
+    }
+
+    /// Keeps the servers of `former` that have not changed, and with them their processes.
+    pub fn take_over(&mut self, former: &Self, changes: &Changes) {
+        self.mcp.take_over(&former.mcp, |name| changes.spare(&["mcp", name]));
+    }
+
+    pub fn names(&self) -> Vec<&str> {
+        let in_store = self.in_store.iter().map(|tool| tool.spec().name.as_str());
+        self.outside.names().chain(in_store).chain(self.mcp.names()).chain(self.rap.names()).collect()
+    }
+
+    /// Connects to the server of `[TABLE.NAME]`, and counts its tools.
+    pub async fn try_server(&self, table: &str, name: &str) -> Result<usize, String> {
+        if table == "rap" { self.rap.try_server(name).await } else { self.mcp.try_server(name).await }
+    }
+
+    pub fn specs(&self, caller: &Caller, budget: Budget) -> Vec<Cow<'_, Spec>> {
+        let mut ours = self.outside.specs(caller);
+        ours.extend(self.in_store.iter().filter(|tool| tool.is_offered_to(caller)).map(|tool| tool.spec()));
+        let room = &mut budget.listing();
+        let of_servers = self.mcp.specs(caller, room).into_iter().chain(self.rap.specs(caller, room));
+        ours.into_iter().map(Cow::Borrowed).chain(of_servers.map(Cow::Owned)).collect()
+    }
+
+    /// The error is for the model.
+    pub fn prepare(&self, name: &str, arguments: &str, caller: &Caller) -> Result<Prepared, String> {
+        if let Some(tool) = self.in_store.iter().find(|tool| tool.spec().name == name && tool.is_offered_to(caller)) {
+            return tool.prepare(arguments, caller);
+        }
+        if let Some(Action { intent, run }) = self.rap.prepare(name, arguments, caller).transpose()? {
+            let work = match run {
+                RapRun::Now(run) => Work::Outside(run),
+                RapRun::Later(invocation) => Work::AtServer(invocation),
+            };
+            return Ok(Prepared { intent, work });
+        }
+        let of_a_server = self.mcp.prepare(name, arguments, caller);
+        let action = of_a_server.unwrap_or_else(|| self.outside.prepare(name, arguments, caller))?;
+        Ok(Prepared { intent: action.intent, work: Work::Outside(action.run) })
+    }
+}

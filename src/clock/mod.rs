@@ -1,0 +1,31 @@
+//! The core's clock, and its times as people read them.
+
+mod leaps;
+
+pub use durable::clock::{
+    DAY, HOUR, MINUTE, Millis, SECOND, Watch, backoff, is_soon, long_backoff, millis, now, sleep, sleep_until,
+    system_time,
+};
+use jiff::tz::TimeZone;
+use jiff::{Timestamp, ZonedDateTime};
+
+pub use self::leaps::{USUAL_GAP, clock_is_behind, expired_before, look_at_clock, note_step_back, was_ahead};
+
+pub fn zoned(at: Millis, zone: &TimeZone) -> ZonedDateTime {
+    Timestamp::from_millisecond(at).unwrap_or(Timestamp::MAX).to_zoned_datetime(zone.clone())
+}
+
+/// `YYYY-MM-DD`
+pub fn day(at: Millis, zone: &TimeZone) -> String {
+    zoned(at, zone).date().to_string()
+}
+
+/// As the time before each message in a prompt.
+pub fn readable(at: Millis, zone: &TimeZone) -> String {
+    zoned(at, zone).strftime("%a %F %R").to_string()
+}
+
+/// The first of the `days` that end with the day of `at`.
+pub fn first_of_days(days: u16, at: Millis, zone: &TimeZone) -> String {
+    zoned(at, zone).date().saturating_sub(jiff::Span::new().days(i64::from(days) - 1)).to_string()
+}

@@ -1,0 +1,13 @@
+//! Conversations as people know them: finding a chat, listing what was said, and telling of trouble.
+
+mod chats;
+mod history;
+mod notices;
+mod restores;
+
+pub use self::chats::{
+    known_chat, known_chats, move_chat, origin_of, owners_chat, private_chat, reach_owner, tell_owner,
+};
+pub use self::history::{SessionInfo, session_info, session_page, sessions_before};
+pub use self::notices::Notices;
+pub use self::restores::{Restore, last_restore, record_restore};

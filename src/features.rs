@@ -1,0 +1,22 @@
+//! Every feature that the step core calls. A new one is a line here.
+
+use durable::Features;
+
+use crate::{
+    access, api, approvals, context, conversations, devices, housekeeping, memory, queue, rap, tasks, web_chat,
+};
+
+pub const FEATURES: Features = &[
+    &conversations::Notices,
+    &context::ContextFeature,
+    &approvals::ApprovalsFeature,
+    &rap::RapFeature,
+    &web_chat::WebChatFeature,
+    &api::ApiFeature,
+    &devices::DevicesFeature,
+    &tasks::TasksFeature,
+    &memory::MemoryFeature,
+    &access::AccessFeature,
+    &queue::QueueFeature,
+    &housekeeping::HousekeepingFeature,
+];

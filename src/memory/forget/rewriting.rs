@@ -1,0 +1,327 @@
+//! Rewriting the texts that a scope has stored, wherever they are. Ids, names of tools and the like are left alone.
+
+use anyhow::Result;
+use durable::sql::Json;
+use durable::{CallState, EntryKind, SessionId, Tx};
+use providers::{Message, Seal, Thought};
+use serde_json::Value;
+use tools::Output;
+
+use crate::memory::catalogue::{self, Source};
+use crate::memory::transcripts::Line;
+use crate::tasks::{JobAction, Plan, Task, TaskState};
+use crate::{context, tasks, web_chat};
+use durable::CallId;
+
+const IN_SCOPE: &str = "session IN (SELECT id FROM sessions WHERE scope = ?1)";
+/// The audit log outlasts workers and one-off sessions. A call of theirs is then its person's.
+const CALLS_IN_SCOPE: &str = "COALESCE(NULLIF((SELECT scope FROM sessions WHERE id = session), ''), person) = ?1";
+const CALLS: Records =
+    Records { table: "effects", key: "id", of_scope: CALLS_IN_SCOPE, plain: &["summary"], json: &["body"] };
+const RECORDS: [Records; 9] = [
+    CALLS,
+    Records { table: "inbox", key: "id", of_scope: IN_SCOPE, plain: &["cause"], json: &["body"] },
+    Records { table: "deliveries", key: "id", of_scope: IN_SCOPE, plain: &["cause"], json: &["body"] },
+    Records { table: "parked", key: "id", of_scope: IN_SCOPE, plain: &["cause"], json: &["body"] },
+    Records { table: "posts", key: "id", of_scope: IN_SCOPE, plain: &["text"], json: &[] },
+    Records {
+        table: "requests",
+        key: "id",
+        // Only the owner has the API, and an answer outlasts its one-off session.
+        of_scope: "?1 = 'owner'",
+        plain: &["text"],
+        json: &["pending"],
+    },
+    Records { table: "sessions", key: "id", of_scope: "scope = ?1", plain: &["instructions"], json: &[] },
+    Records {
+        table: "runs",
+        key: "id",
+        of_scope: "task IN (SELECT id FROM tasks WHERE scope = ?1 OR worker IN (SELECT id FROM sessions WHERE scope = ?1))",
+        plain: &["detail"],
+        json: &["refused"],
+    },
+    Records { table: "blobs", key: "name", of_scope: "scope = ?1", plain: &["text"], json: &[] },
+];
+/// The fields of those JSON columns that hold words.
+const FIELDS: [&str; 3] = ["text", "instructions", "actions"];
+const CANCELLED: &str = "Not run, because it held something that has been forgotten since.";
+
+pub type Rewrite<'a> = &'a dyn Fn(&str) -> String;
+
+/// Where a scope's texts lie besides its transcripts, summaries and tasks.
+struct Records {
+    table: &'static str,
+    key: &'static str,
+    /// Which rows are those of the scope ?1.
+    of_scope: &'static str,
+    plain: &'static [&'static str],
+    json: &'static [&'static str],
+}
+
+#[derive(Default)]
+pub struct RewrittenTasks {
+    pub changed: Vec<i64>,
+    /// The jobs whose command changed.
+    pub paused: Vec<i64>,
+}
+
+impl Line {
+    /// Whether one of its texts may pass `test`, told without parsing it.
+    pub fn may_hold(&self, test: impl Fn(&str) -> bool) -> bool {
+        self.body.contains("\\u")
+            || test(&self.body)
+            || (self.body.contains("\\n") && test(&self.body.replace("\\n", " ")))
+    }
+
+    pub fn would_change(&self, rewrite: Rewrite) -> bool {
+        match self.message() {
+            Ok(message) => rewritten(message.clone(), rewrite, false) != message,
+            Err(_) => rewrite(&self.body) != self.body,
+        }
+    }
+}
+
+/// Under any agent.
+pub fn lock_sessions_of(tx: &mut Tx, scope: &str) -> Result<Vec<SessionId>> {
+    tx.all("SELECT id FROM sessions WHERE scope = ?1 ORDER BY id /* FOR UPDATE */", &[&scope])
+}
+
+/// Where the messages came from that are filed in a scope which their session no longer has.
+pub fn filed_from_former_sessions(tx: &mut Tx, scope: &str) -> Result<Vec<Source>> {
+    let sources = tx.all(
+        "SELECT source FROM memories WHERE space IN (SELECT id FROM spaces WHERE scope = ?1) AND kind = 'turn'
+            AND source IS NOT NULL
+            AND conversation NOT IN (SELECT 'session:' || id FROM sessions WHERE scope = ?1)",
+        &[&scope],
+    )?;
+    Ok(sources.into_iter().map(|Json(source)| source).collect())
+}
+
+/// Rewrites every text of an entry, and of its copies in the catalogue, the blobs, the posts and the audit log.
+/// Returns the entry if it has changed.
+pub fn rewrite_line(
+    tx: &mut Tx,
+    scope: &str,
+    session: SessionId,
+    line: &Line,
+    rewrite: Rewrite,
+) -> Result<Option<Line>> {
+    let write = "UPDATE transcript SET body = ?3 WHERE session = ?1 AND seq = ?2";
+    let Ok(before) = line.message() else {
+        // A damaged entry reaches no prompt, but its bytes are on the disk.
+        return tx.execute(write, &[&session, &line.seq, &rewrite(&line.body)]).map(|_| None);
+    };
+    let message = rewritten(before.clone(), rewrite, true);
+    for name in durable::names_in(&line.body) {
+        if let Some((text, _)) = tx.blob(scope, name)? {
+            tx.execute("UPDATE blobs SET text = ?2 WHERE name = ?1", &[&name, &rewrite(&text)])?;
+        }
+    }
+    if message == before {
+        return Ok(None);
+    }
+    let line = Line { body: serde_json::to_string(&message)?, person: line.person.clone(), ..*line };
+    tx.execute(write, &[&session, &line.seq, &line.body])?;
+    // A message is posted before it enters the transcript, and a reply after.
+    let posted = line.seq + i64::from(line.kind == EntryKind::Reply);
+    // So a message and the reply before it have the same number there.
+    let is_its_post = |post: &str| !post.is_empty() && before.text().contains(&post[..post.floor_char_boundary(64)]);
+    web_chat::rewrite_posts(tx, session, (posted, posted), &|post| {
+        if is_its_post(post) { rewrite(post) } else { post.into() }
+    })?;
+    if matches!(&message, Message::Assistant(reply) if !reply.calls.is_empty()) {
+        let calls = "SELECT id FROM effects WHERE open = 0 AND since >= ?3 AND session = ?1 AND seq = ?2";
+        for id in tx.all::<i64>(calls, &[&session, &line.seq, &line.at])? {
+            rewrite_row(tx, &CALLS, &id, rewrite)?;
+        }
+    }
+    let agent = tx.session(session)?.agent;
+    if let (Some(space), Some(memo)) = (catalogue::find_space(tx, &agent, scope)?, line.memo(session))
+        && catalogue::find_memo(tx, space.id, &memo.key)?.is_some_and(|filed| filed.memo.text != memo.text)
+    {
+        catalogue::put_memos(tx, space.id, &[memo], None)?;
+    }
+    Ok(Some(line))
+}
+
+/// Says whether it has changed.
+pub fn rewrite_summary(tx: &mut Tx, session: SessionId, rewrite: Rewrite) -> Result<bool> {
+    let plain = &["summary", "digest", "new_digest"];
+    rewrite_row(tx, &Records { table: "sessions", key: "id", of_scope: "", plain, json: &[] }, &session, rewrite)
+}
+
+/// Restarts the answer and the summary that are being written from a session's former text.
+pub fn restart_work(tx: &mut Tx, session: SessionId) -> Result<()> {
+    context::restart_compaction(tx, session)?;
+    let void =
+        "UPDATE sessions SET version = version + 1, epoch = NULL, claims = 0 WHERE id = ?1 AND epoch IS NOT NULL";
+    if tx.execute(void, &[&session])? == 1 { tx.reschedule(session) } else { Ok(()) }
+}
+
+/// Returns how many rows have changed.
+pub fn rewrite_records(tx: &mut Tx, scope: &str, rewrite: Rewrite) -> Result<usize> {
+    // What has yet to run must not do so with other arguments than were asked for.
+    let waiting = format!(
+        "SELECT id, body FROM effects WHERE open = 1 AND state <> 'started' AND {CALLS_IN_SCOPE} ORDER BY id DESC"
+    );
+    for (id, body) in tx.all::<(CallId, String)>(&waiting, &[&scope])? {
+        if rewritten_json(&body, rewrite) != body {
+            tx.end_call(id, CallState::Cancelled, &Output::failed(CANCELLED))?;
+        }
+    }
+    let mut changed = 0;
+    for records @ Records { table, key, of_scope, .. } in &RECORDS {
+        let keys = format!("SELECT CAST({key} AS TEXT) FROM {table} WHERE {of_scope}");
+        for key in tx.all::<String>(&keys, &[&scope])? {
+            changed += usize::from(rewrite_row(tx, records, &key, rewrite)?);
+        }
+    }
+    Ok(changed)
+}
+
+/// Says whether it has changed.
+fn rewrite_row(tx: &mut Tx, records: &Records, id: &dyn durable::sql::ToSql, rewrite: Rewrite) -> Result<bool> {
+    let Records { table, key, plain, json, .. } = records;
+    let columns = [*plain, *json].concat();
+    let read = format!("SELECT {} FROM {table} WHERE {key} = ?1", columns.join(", "));
+    let mut has_changed = false;
+    for (column, text) in columns.iter().zip(tx.all::<Option<String>>(&read, &[id])?) {
+        let Some(text) = text else { continue };
+        let rewritten = if json.contains(column) { rewritten_json(&text, rewrite) } else { rewrite(&text) };
+        if rewritten != text {
+            tx.execute(&format!("UPDATE {table} SET {column} = ?2 WHERE {key} = ?1"), &[id, &rewritten])?;
+            has_changed = true;
+        }
+    }
+    Ok(has_changed)
+}
+
+/// Nothing if the scope has no such task.
+pub fn texts_of_task(tx: &mut Tx, scope: &str, id: i64) -> Result<Vec<String>> {
+    let Some(mut task) = tasks::lock_task(tx, id)? else { return Ok(Vec::new()) };
+    let worker = task.worker.map(|worker| tx.session(worker)).transpose()?;
+    if task.scope != scope && worker.is_none_or(|worker| worker.scope != scope) {
+        return Ok(Vec::new());
+    }
+    Ok(texts_of(&mut task, scope).into_iter().map(std::mem::take).collect())
+}
+
+/// Rewrites a scope's tasks, or `only` one of them. `rewrite` is given a task's id and one of its texts.
+pub fn rewrite_tasks(
+    tx: &mut Tx,
+    scope: &str,
+    only: Option<i64>,
+    rewrite: &mut dyn FnMut(i64, &str) -> String,
+) -> Result<RewrittenTasks> {
+    let mut rewritten = RewrittenTasks::default();
+    let tasks = "SELECT id, body FROM tasks
+                 WHERE (scope = ?1 OR worker IN (SELECT id FROM sessions WHERE scope = ?1))
+                   AND id = COALESCE(?2, id) ORDER BY id /* FOR UPDATE */";
+    for (id, body) in tx.all::<(i64, String)>(tasks, &[&scope, &only])? {
+        let Ok(task) = serde_json::from_str::<Task>(&body) else {
+            tx.execute("UPDATE tasks SET body = ?2 WHERE id = ?1", &[&id, &rewrite(id, &body)])?;
+            continue;
+        };
+        let (mut task, mut has_changed) = (Task { id, ..task }, false);
+        let command = command_of(&task).cloned();
+        for text in texts_of(&mut task, scope) {
+            let new = rewrite(id, text);
+            has_changed |= std::mem::replace(text, new) != *text;
+        }
+        if !has_changed {
+            continue;
+        }
+        // A name that was cut from a longer text may end in the first half of a value.
+        if task.scope == scope && task.name.ends_with('…') {
+            task.name = format!("{}…", task.name.rsplit_once(' ').map_or("", |(start, _)| start));
+        }
+        rewritten.changed.push(id);
+        if task.state == TaskState::Active && command.as_ref() != command_of(&task) {
+            rewritten.paused.push(id);
+            tasks::suspend_task(tx, &mut task)?;
+        } else {
+            tx.execute("UPDATE tasks SET body = ?2 WHERE id = ?1", &[&id, &Json(&task)])?;
+        }
+    }
+    Ok(rewritten)
+}
+
+fn command_of(task: &Task) -> Option<&String> {
+    let Plan::Job(job) = &task.plan else { return None };
+    if let JobAction::Command(command) = &job.action { Some(command) } else { None }
+}
+
+/// Of a task that was made elsewhere and only works in `scope`, that scope has the notes and not the instructions.
+fn texts_of<'a>(task: &'a mut Task, scope: &str) -> Vec<&'a mut String> {
+    if task.scope != scope {
+        let Plan::Mission(it) = &mut task.plan else { return Vec::new() };
+        return vec![&mut it.strategy, &mut it.learnings, &mut it.last_words];
+    }
+    let own = match &mut task.plan {
+        Plan::Job(job) => match &mut job.action {
+            JobAction::Text(text) | JobAction::Prompt { text, .. } | JobAction::Command(text) => vec![text],
+        },
+        Plan::Mission(it) => vec![&mut it.goal, &mut it.strategy, &mut it.learnings, &mut it.last_words],
+        Plan::Child(_) => Vec::new(),
+    };
+    own.into_iter().chain(&mut task.news).chain([&mut task.name]).collect()
+}
+
+/// A thought that we may not read could hold anything, so it goes if `drops_unread`.
+fn rewritten(mut message: Message, rewrite: Rewrite, drops_unread: bool) -> Message {
+    match &mut message {
+        Message::User(message) => message.text = rewrite(&message.text),
+        Message::Result(result) => result.text = rewrite(&result.text),
+        Message::Assistant(reply) => {
+            reply.text = rewrite(&reply.text);
+            reply.calls.iter_mut().for_each(|call| call.arguments = rewritten_arguments(&call.arguments, rewrite));
+            // A sealed thought cannot be edited.
+            reply.thinking.retain(|Thought { text, seal }| {
+                let details = if let Some(Seal::Detail(detail)) = seal { Some(detail.values()) } else { None };
+                let mut texts = details.into_iter().flatten().filter_map(Value::as_str).chain([text.as_str()]);
+                !(drops_unread && text.is_empty()) && texts.all(|text| rewrite(text) == text)
+            });
+        }
+    }
+    message
+}
+
+fn rewritten_arguments(arguments: &str, rewrite: Rewrite) -> String {
+    edited(arguments, rewrite, |value| rewrite_all(value, rewrite))
+}
+
+fn rewritten_json(json: &str, rewrite: Rewrite) -> String {
+    fn walk(value: &mut Value, rewrite: Rewrite) {
+        for (name, field) in value.as_object_mut().into_iter().flatten() {
+            match field {
+                Value::String(arguments) if name == "arguments" => *arguments = rewritten_arguments(arguments, rewrite),
+                _ if FIELDS.contains(&name.as_str()) => rewrite_all(field, rewrite),
+                _ => walk(field, rewrite),
+            }
+        }
+    }
+    edited(json, rewrite, |value| walk(value, rewrite))
+}
+
+/// It stays as it was written if nothing in it changes. What is not JSON is rewritten as plain text.
+fn edited(json: &str, rewrite: Rewrite, edit: impl FnOnce(&mut Value)) -> String {
+    let Ok(before) = serde_json::from_str::<Value>(json) else { return rewrite(json) };
+    let mut after = before.clone();
+    edit(&mut after);
+    if after == before { json.to_owned() } else { after.to_string() }
+}
+
+fn rewrite_all(value: &mut Value, rewrite: Rewrite) {
+    match value {
+        Value::String(text) => *text = rewrite(text),
+        Value::Number(number) => {
+            let (before, after) = (number.to_string(), rewrite(&number.to_string()));
+            if after != before {
+                *value = after.into();
+            }
+        }
+        Value::Array(values) => values.iter_mut().for_each(|value| rewrite_all(value, rewrite)),
+        Value::Object(fields) => fields.values_mut().for_each(|value| rewrite_all(value, rewrite)),
+        Value::Null | Value::Bool(_) => {}
+    }
+}

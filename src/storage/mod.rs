@@ -1,0 +1,21 @@
+//! The store as a whole: opening, migrating, copying and repairing it. `schema.sql` and `migrations/` have its tables.
+
+mod opening;
+mod progress;
+mod repair;
+pub mod reserve;
+mod restoring;
+mod schema;
+mod snapshot;
+#[cfg(test)]
+mod tests;
+mod transfer;
+
+pub use self::opening::{move_to_postgres, open, verify_file};
+pub use self::progress::{PROGRESS, StoreLost, check_file, exists};
+pub use self::repair::{Losses, repair_postgres, repair_sqlite};
+pub use self::restoring::{last_activity, open_tasks, resume_after_restore, set_all_aside, skip_ids_on_sqlite};
+pub use self::schema::MIGRATION_COPY;
+pub use self::snapshot::{amend, snapshot, verify_snapshot};
+
+pub const SQLITE_FILE: &str = "steadyclaw.db";

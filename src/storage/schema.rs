@@ -1,0 +1,44 @@
+//! Brings a store up to this version's schema, and leaves a newer one alone.
+
+use std::fs;
+
+use anyhow::{Context, Result, ensure};
+use durable::Store;
+
+use super::snapshot;
+use crate::config::StoreConfig;
+use crate::control::Admin;
+use crate::home::Home;
+
+/// A store at version N has had the first N. A released one is never edited.
+pub const MIGRATIONS: &[&str] = &[
+    include_str!("schema.sql"),
+    include_str!("migrations/clock.sql"),
+    include_str!("migrations/owners.sql"),
+    include_str!("migrations/forgetting.sql"),
+    include_str!("migrations/references.sql"),
+    include_str!("migrations/parking.sql"),
+    include_str!("migrations/shares.sql"),
+    include_str!("migrations/kinds.sql"),
+];
+/// How the name begins of the copy that a migration takes.
+pub const MIGRATION_COPY: &str = "before-migration-";
+
+pub async fn upgrade(store: &Store, home: &Home, config: &StoreConfig, steps: &'static [&str]) -> Result<()> {
+    if store.transact(move |tx| tx.create_if_new(steps)).await? == steps.len() {
+        return Ok(());
+    }
+    let _lock = home.try_lock("migration")?.context("another process is migrating it; try again shortly")?;
+    let (version, is_leased) = store.transact(move |tx| Ok((tx.schema_version(steps)?, tx.is_leased()?))).await?;
+    if version == steps.len() {
+        return Ok(());
+    }
+    let is_in_use = if store.is_shared() { is_leased } else { Admin::is_serving(home).await? };
+    ensure!(!is_in_use, "an older steadyclaw is running on it; stop it, and this one will migrate the store");
+    let copy = home.root().join(format!("{MIGRATION_COPY}{version}.db"));
+    let partial = tempfile::Builder::new().prefix(MIGRATION_COPY).tempdir_in(home.root())?;
+    snapshot::snapshot(home, config, partial.path().join("copy")).await?;
+    fs::rename(partial.path().join("copy"), &copy)?;
+    tracing::info!("migrating the store; {} is a copy of it as it was", copy.display());
+    store.transact(move |tx| tx.migrate(steps)).await.context("could not migrate it, so it is as it was")
+}

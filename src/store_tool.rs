@@ -1,0 +1,43 @@
+//! What a feature implements to give the model a tool.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use durable::{ClaimedCall, Tx};
+use futures_util::future::BoxFuture;
+use tools::{Caller, Intent, Invocation, Output, Spec};
+
+use crate::assistant::Engine;
+
+/// A tool that commits together with its result, and so never has an unknown outcome.
+pub trait StoreTool: Send + Sync {
+    fn spec(&self) -> &Spec;
+
+    /// As [`tools::Tool::offered_to`].
+    fn is_offered_to(&self, _caller: &Caller) -> bool {
+        true
+    }
+
+    /// As [`tools::Tool::prepare`].
+    fn prepare(&self, arguments: &str, caller: &Caller) -> Result<Prepared, String>;
+}
+
+pub struct Prepared {
+    pub intent: Intent,
+    pub work: Work,
+}
+
+pub enum Work {
+    Outside(BoxFuture<'static, Output>),
+    /// A server takes it over, and calls back.
+    AtServer(Invocation),
+    InStore(StoreWork),
+    /// The same, after reading something that the store must not wait for. The reading precedes the policy.
+    InStoreAfter(BoxFuture<'static, StoreWork>),
+    /// The same, where the reading depends on the session.
+    InStoreWith(Reading),
+}
+
+pub type Reading = Box<dyn FnOnce(Arc<Engine>, &ClaimedCall) -> BoxFuture<'static, StoreWork> + Send>;
+
+pub type StoreWork = Box<dyn Fn(&mut Tx, &ClaimedCall) -> Result<Output> + Send + Sync>;

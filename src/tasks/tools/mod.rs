@@ -1,0 +1,129 @@
+//! The tools by which the model makes and manages tasks. Each commits with its result.
+
+mod mission;
+mod schedule;
+mod spawn;
+
+use anyhow::Result;
+use durable::{ClaimedCall, Tx};
+use jiff::tz::TimeZone;
+use serde_json::{Value, json};
+use tools::{Capability, Intent, Output, Spec};
+
+use super::orders::MAX_LISTED;
+use super::records::{Task, TaskKind};
+use super::{Asker, Order, Origin, records};
+use crate::config::Config;
+use crate::home::Home;
+use crate::store_tool::{Prepared, StoreTool, Work};
+
+/// What one person may have scheduled or at work, when a model asks for more.
+const MAX_TASKS: usize = 500;
+
+pub fn tools(home: &Home, config: &Config) -> [Box<dyn StoreTool>; 3] {
+    let zone = config.agent.zone();
+    [
+        Box::new(schedule::Schedule::new(zone.clone(), home.root().into())),
+        Box::new(spawn::Spawn::new(config, zone.clone())),
+        Box::new(mission::Missions::new(zone)),
+    ]
+}
+
+/// `texts` names the parameters that are plain strings.
+fn spec(name: &str, description: &str, actions: &[&str], texts: &[&str], mut properties: Value) -> Spec {
+    properties["action"] = json!({"type": "string", "enum": actions});
+    properties["id"] = json!({"type": "integer"});
+    properties["rights"] = json!({"type": "array", "items": {"type": "string"}});
+    texts.iter().for_each(|text| properties[text] = json!({"type": "string"}));
+    Spec {
+        name: name.into(),
+        description: description.into(),
+        parameters: json!({"type": "object", "properties": properties}),
+    }
+}
+
+/// Models fill in fields that they do not need with "".
+fn given(text: Option<String>) -> Option<String> {
+    text.filter(|text| !text.trim().is_empty())
+}
+
+/// What a call would do. The rights come first, where its text cannot push them out of sight.
+fn summary(what: &str, rights: &[Capability], text: &str) -> String {
+    let rights: Vec<_> = rights.iter().map(Capability::to_string).collect();
+    let leave = if rights.is_empty() { String::new() } else { format!(", with leave to {}", rights.join(" and ")) };
+    format!("{what}{leave}:\n{text}")
+}
+
+/// `work` gives the result, or why nothing was done.
+fn prepared(
+    tool: &Spec,
+    summary: String,
+    needs: Vec<Capability>,
+    work: impl Fn(&mut Tx, &ClaimedCall) -> Result<Result<String, String>> + Send + Sync + 'static,
+) -> Prepared {
+    let work = Work::InStore(Box::new(move |tx, call| Ok(work(tx, call)?.map_or_else(Output::failed, Output::done))));
+    Prepared { intent: Intent { tool: tool.name.clone(), summary, needs, repeatable: true, ..Intent::default() }, work }
+}
+
+fn origin(call: &ClaimedCall) -> Origin<'_> {
+    Origin { sender: &call.context.turn.sender, session: &call.session, outside: call.context.outside }
+}
+
+fn asker<'a>(call: &'a ClaimedCall, zone: &'a TimeZone) -> Asker<'a> {
+    Asker { sender: &call.context.turn.sender, scope: Some(&call.session.scope), zone }
+}
+
+fn has_room(tx: &mut Tx, call: &ClaimedCall) -> Result<Result<(), String>> {
+    let is_full = records::count_tasks(tx, &call.context.turn.sender.person, MAX_TASKS)? == MAX_TASKS;
+    Ok(if is_full { Err(format!("One person has at most {MAX_TASKS} tasks. Cancel some first.")) } else { Ok(()) })
+}
+
+/// Lists the tasks of a kind, or reports on one. What a task holds is as much outside content as the task is.
+fn list(tool: &Spec, kind: TaskKind, id: Option<i64>, zone: &TimeZone) -> Prepared {
+    let zone = zone.clone();
+    let work = Work::InStore(Box::new(move |tx, call| {
+        let asker = asker(call, &zone);
+        let Some(id) = id else {
+            let outside =
+                records::list_tasks(tx, asker.scope, Some(kind), false, MAX_LISTED)?.iter().any(|task| task.outside);
+            return Ok(Output { outside, ..Output::done(asker.list(tx, Some(kind))?) });
+        };
+        Ok(match asker.find(tx, id)? {
+            Ok(task) => {
+                // Its runs' words may be a page's.
+                let outside = task.outside || task.worker.is_some();
+                Output { outside, ..Output::done(asker.report(tx, &task)?) }
+            }
+            Err(why) => Output::failed(why),
+        })
+    }));
+    let summary = format!("List the {kind}s");
+    Prepared {
+        intent: Intent { tool: tool.name.clone(), summary, read_only: true, repeatable: true, ..Intent::default() },
+        work,
+    }
+}
+
+fn named(id: Option<i64>) -> Result<i64, String> {
+    id.ok_or_else(|| "Give the task's id; action list shows them.".into())
+}
+
+/// Carries out an order on a task of `kind`, if `permit` agrees. Only a chat gives orders to jobs and missions.
+fn order(
+    tx: &mut Tx,
+    call: &ClaimedCall,
+    zone: &TimeZone,
+    (kind, id): (TaskKind, i64),
+    order: &Order,
+    permit: impl Fn(&mut Tx, &Task) -> Result<Result<(), String>>,
+) -> Result<Result<String, String>> {
+    let asker = asker(call, zone);
+    let task = match asker.find(tx, id)? {
+        Ok(task) if task.kind() == kind => task,
+        _ => return Ok(Err(format!("There is no {kind} {id}."))),
+    };
+    if kind != TaskKind::Child && call.session.is_worker() {
+        return Ok(Err(format!("Only someone in a chat can change {kind} {id}.")));
+    }
+    permit(tx, &task)?.map_or_else(|why| Ok(Err(why)), |()| asker.order(tx, id, order))
+}
