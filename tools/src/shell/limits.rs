@@ -96,7 +96,10 @@ impl Limits {
             return Some(format!("{STOPPED} it had over {MAX_THREADS} processes and threads. {FEWER_AT_ONCE}"));
         }
         self.monitors.iter_mut().find_map(|Monitor { gauge, trend }| {
-            trend.should_stop_command(gauge.resource, usage).then(|| gauge.resource.note(trend.supply.free))
+            Some(match trend.reason_to_stop(gauge.resource, usage)? {
+                Reason::CausedTheFall => gauge.resource.note(trend.supply.free),
+                Reason::WasBusy => gauge.resource.note_for_suspect(),
+            })
         })
     }
 }
@@ -142,6 +145,18 @@ impl Resource {
         }
     }
 
+    fn note_for_suspect(self) -> String {
+        let what = match self {
+            Self::Space | Self::Files => "disk space",
+            Self::Memory => "memory",
+            Self::Threads => "processes and threads",
+        };
+        format!(
+            "{STOPPED} it was at work while the machine ran out of {what}. Another program may be the cause. Check what \
+             the command has already done before you run it again."
+        )
+    }
+
     /// Returns the most that a runaway command could use in one second.
     fn max_rate(self) -> f64 {
         match self {
@@ -168,6 +183,13 @@ impl Monitor {
             }
         }
     }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Reason {
+    CausedTheFall,
+    /// Nothing shows that the command is the cause, but the daemon's reserve is running out.
+    WasBusy,
 }
 
 /// Records how a resource has changed since the command was last known to be harmless.
@@ -199,14 +221,14 @@ impl Trend {
         self.supply.free < self.threshold()
     }
 
-    /// Whether the command must be stopped because of how far this resource has fallen.
-    fn should_stop_command(&mut self, resource: Resource, usage: Usage) -> bool {
+    /// Says why the command must be stopped, if this resource has fallen that far.
+    fn reason_to_stop(&mut self, resource: Resource, usage: Usage) -> Option<Reason> {
         let Supply { free, low, .. } = self.supply;
         if !self.is_below_threshold() {
             if free >= 2 * low {
                 *self = Self::new(self.supply, usage);
             }
-            return false;
+            return None;
         }
         // Without `/proc`, every command is taken to be busy.
         let is_busy = usage.activity != self.usage_before.activity || cfg!(not(target_os = "linux"));
@@ -218,7 +240,7 @@ impl Trend {
         // Every count misses something, so a command that stays busy through repeated falls is stopped in the end.
         let is_last_chance = is_busy && self.is_suspect && free < self.supply.reserved();
         *self = Self { is_suspect: is_busy, ..Self::new(self.supply, usage) };
-        is_cause || is_last_chance
+        if is_cause { Some(Reason::CausedTheFall) } else { is_last_chance.then_some(Reason::WasBusy) }
     }
 }
 
@@ -228,27 +250,27 @@ mod tests {
 
     const MB: u64 = 1 << 20;
 
-    /// Takes a megabyte at a time from a large disk, and returns how many are free when the command is ended.
-    fn ended_at(free: u64, usage_after: impl Fn(u64) -> Usage) -> Option<u64> {
+    /// Takes a megabyte at a time from a large disk, and returns how many are free when the command is ended, and why.
+    fn ended_at(free: u64, usage_after: impl Fn(u64) -> Usage) -> Option<(u64, Reason)> {
         let supply = |taken| Supply::new(100_000 * MB, (free - taken) * MB, 512 * MB);
         let mut trend = Trend::new(supply(0), Usage::default());
-        let taken = (1..=free).find(|taken| {
-            trend.record(supply(*taken));
-            trend.should_stop_command(Resource::Space, usage_after(taken * MB))
-        });
-        taken.map(|taken| free - taken)
+        (1..=free).find_map(|taken| {
+            trend.record(supply(taken));
+            Some((free - taken, trend.reason_to_stop(Resource::Space, usage_after(taken * MB))?))
+        })
     }
 
     #[test]
     fn a_writer_gets_all_but_the_last_of_a_disk_and_less_of_a_low_one() {
         let writer = |written| Usage { written, activity: written, ..Usage::default() };
-        assert_eq!([50_000, 400, 140, 100].map(|free| ended_at(free, writer)), [511, 199, 123, 83].map(Some));
+        let ends = [511, 199, 123, 83].map(|free| Some((free, Reason::CausedTheFall)));
+        assert_eq!([50_000, 400, 140, 100].map(|free| ended_at(free, writer)), ends);
     }
 
     #[cfg(target_os = "linux")]
     #[test]
     fn anothers_writing_ends_a_busy_command_last_and_an_idle_one_never() {
-        assert_eq!(ended_at(50_000, |activity| Usage { activity, ..Usage::default() }), Some(127));
+        assert_eq!(ended_at(50_000, |activity| Usage { activity, ..Usage::default() }), Some((127, Reason::WasBusy)));
         assert_eq!(ended_at(50_000, |_| Usage::default()), None);
     }
 }
