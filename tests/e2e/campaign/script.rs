@@ -2,20 +2,22 @@
 //!
 //! Each message has a number, and all that follows from it is marked with that: `ans7.0` begins its answer's first
 //! paragraph, `act7` is its line in the file of actions, `did7` reports its call's result, and `rem7` is its reminder.
-//! Each run of a routine sends `tick`.
+//! `cut7` reports that its command was stopped on a full disk. Each run of a routine sends `tick`.
 
 use std::time::Duration;
 
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use crate::fakes::model::{Asked, Reply, Turn};
+use crate::fakes::model::{Asked, Call, Reply, Turn};
 
 /// In the files of each scope.
 pub const ACTIONS: &str = "actions";
 /// How a notice begins that a message, or the answer to it, is set aside.
 pub const PARKED: &str = "I have set ";
 pub const UNSENT: &str = "I have set a message of mine aside";
+/// What is said of a command that is stopped while something else fills the disk. It may or may not have acted.
+const STOPPED: &str = "it was at work while the machine ran out of disk space";
 /// What a routine sends, and how often.
 pub const ROUTINE: &str = "tick";
 pub const PERIOD: Duration = Duration::from_secs(3600);
@@ -108,13 +110,15 @@ pub fn answer(asked: &Asked) -> Reply {
         return Reply::text("A summary.");
     }
     let news = asked.turns.rsplit(|turn| matches!(turn, Turn::Assistant { .. })).next().unwrap();
+    let stopped = news.iter().filter_map(|turn| stopped_command(asked, turn)).map(|number| format!("cut{number}"));
+    let mut paragraphs = Vec::from_iter(stopped);
     // A request that is in hand already, a note of what a job has sent and a list of past calls ask for nothing.
     let news = news.iter().map(Turn::text).filter(|text| !text.contains("You have already worked on what follows"));
     let news = news
         .flat_map(|text| text.split('['))
         .filter(|part| !part.starts_with("Task ") && !part.starts_with("From memory"));
     let mut words = news.flat_map(words);
-    let (mut paragraphs, mut call, mut is_slow) = (Vec::new(), None, false);
+    let (mut call, mut is_slow) = (None, false);
     while let Some(word) = words.next() {
         paragraphs.extend(number_after("ran", word).map(|number| format!("did{number}")));
         paragraphs.extend(number_after("job", word).map(|number| format!("rem{number}")));
@@ -137,6 +141,25 @@ pub fn answer(asked: &Asked) -> Reply {
     call.into_iter().fold(reply, |reply, (tool, arguments)| reply.and_call(tool, arguments))
 }
 
+/// The number of the request whose command this turn reports as stopped. Only the call has that number.
+fn stopped_command(asked: &Asked, turn: &Turn) -> Option<usize> {
+    let result = match turn {
+        _ if !turn.text().contains(STOPPED) => return None,
+        Turn::Result { .. } => turn,
+        // A late result names its call as the first result did, which said that the call had not ended.
+        _ => {
+            let (call, _) = turn.text().strip_prefix('[')?.split_once("to shell")?;
+            asked.turns.iter().find(|earlier| earlier.text().starts_with(call))?
+        }
+    };
+    let Turn::Result { id, .. } = result else { return None };
+    let call = asked.turns.iter().find_map(|turn| match turn {
+        Turn::Assistant { calls, .. } => calls.iter().find(|call| call.id == *id),
+        _ => None,
+    })?;
+    words(&call.arguments).find_map(|word| number_after("act", word))
+}
+
 /// Something that a message in a chat says about a request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Mark {
@@ -156,7 +179,12 @@ pub fn marks(text: &str) -> Vec<Mark> {
     let own = |line: &str| {
         let word = line.split(' ').next()?;
         let part = || word.split_once('.').and_then(|(of, part)| number_after("ans", of).zip(part.parse().ok()));
-        let others = [("not", Mark::Declined as fn(_) -> _), ("did", Mark::Result), ("rem", Mark::Reminder)];
+        let others = [
+            ("not", Mark::Declined as fn(_) -> _),
+            ("did", Mark::Result),
+            ("rem", Mark::Reminder),
+            ("cut", Mark::Unknown),
+        ];
         let other = || others.into_iter().find_map(|(prefix, mark)| number_after(prefix, word).map(mark));
         part().map(|(number, part)| Mark::Answer(number, part)).or_else(other)
     };
@@ -166,6 +194,9 @@ pub fn marks(text: &str) -> Vec<Mark> {
         subject().map(Mark::Question).into_iter().collect()
     } else if text.contains("its outcome is unknown") {
         subject().map(Mark::Unknown).into_iter().collect()
+    } else if text.contains(STOPPED) {
+        // The notice of a job that failed has the job's name.
+        words(text).find_map(|word| number_after("ran", word)).map(Mark::Unknown).into_iter().collect()
     } else {
         Vec::new()
     }
@@ -182,4 +213,21 @@ pub fn number_after(prefix: &str, word: &str) -> Option<usize> {
 /// How many runs of its routine a chat shows.
 pub fn count_runs(texts: &[String]) -> usize {
     texts.iter().filter(|text| text.starts_with(ROUTINE)).count()
+}
+
+#[test]
+fn a_stopped_command_is_reported_by_its_number_also_when_its_result_comes_late() {
+    let call = Call { id: "a".into(), name: "shell".into(), arguments: Command.call(7).unwrap().1.to_string() };
+    let step = Turn::Assistant { text: String::new(), thought: None, calls: vec![call] };
+    let result = |text: &str| Turn::Result { id: "a".into(), text: text.into() };
+    let late = Turn::User { text: format!("[Call 3 to shell has failed.]\n{STOPPED}"), images: 0 };
+    let cases = [
+        (vec![step.clone(), result(STOPPED)], Some(7)),
+        (vec![step.clone(), result("Call 3 is still running."), late], Some(7)),
+        (vec![step, result("The command was stopped because it was filling the disk")], None),
+    ];
+    for (turns, number) in cases {
+        let asked = Asked { turns, ..Asked::default() };
+        assert_eq!(stopped_command(&asked, asked.turns.last().unwrap()), number);
+    }
 }
