@@ -14,6 +14,7 @@ use rusqlite::ErrorCode;
 use tokio::sync::broadcast::Receiver;
 
 use super::SQLITE_FILE;
+use super::reserve::Reserve;
 use crate::clock;
 use crate::clock::{Millis, SECOND};
 use crate::config::StoreConfig;
@@ -151,7 +152,8 @@ pub fn check_file(home: &Home) -> Result<()> {
         }
         // SQLite would take it for a new one, and delete its log.
         Some(0) => "is empty",
-        Some(_) => match find_loss(&file, recorded).map_err(explain_damage)? {
+        // Even a reader needs room on the disk, for the index of the log.
+        Some(_) => match Reserve::beside(&file).cover(|| find_loss(&file, recorded)).map_err(explain_damage)? {
             Some(loss) => loss,
             None => return Ok(()),
         },
