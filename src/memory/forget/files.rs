@@ -22,11 +22,12 @@ impl Memories {
         let mut remarks = Vec::new();
         for name in self.names_in_home()? {
             let path = self.0.home.root().join(&name);
+            let is_former_store = name.starts_with("before-restore-") || name.starts_with("before-repair-");
             if name.starts_with(MIGRATION_COPY) {
                 let removed = if path.is_dir() { fs::remove_dir_all(&path) } else { fs::remove_file(&path) };
                 removed.with_context(|| Refusal(format!("cannot delete {}, which has a copy", path.display())))?;
                 remarks.push(format!("The copy of the store from before an upgrade, {name}, is deleted."));
-            } else if name.starts_with("before-restore-") || (name == SQLITE_FILE && self.0.store.is_shared()) {
+            } else if is_former_store || (name == SQLITE_FILE && self.0.store.is_shared()) {
                 remarks.push(format!("The backup {name} in the home folder may still have it."));
             }
         }

@@ -234,11 +234,14 @@ async fn without_a_daemon_the_bytes_leave_old_free_pages_the_log_and_the_copies(
         world.cli(&["memory", "import", ".steadyclaw/in.jsonl"]).await;
     }
     world.write("before-migration-1.db", WIFI);
+    world.write("before-repair-1/steadyclaw.db", "");
     world.start().await;
     world.owner().ask(&format!("Is it {SECRET}?")).await;
     world.kill();
 
-    assert_has!(world.cli(&["memory", "forget", &id]).await, "before-migration-1.db, is deleted");
+    let report = world.cli(&["memory", "forget", &id]).await;
+    assert_has!(report, "before-migration-1.db, is deleted");
+    assert_has!(report, "before-repair-1 in the home folder may still have it");
     assert_in_no_file(&world, SECRET);
     assert_eq!(found(&world, "Rex").await.len(), 1);
 }
