@@ -335,6 +335,13 @@ broken! { it;
         it.set("providers.spare.api_key", "'${SPARE_KEY}'");
         it.world.wait_for_status(|status| !status["reload_trouble"].is_null()).await;
     } => 1, "daemon", "SPARE_KEY is not set", "restart it from this shell";
+    work_that_cannot_advance: {
+        it.world.start().await;
+        it.world.owner().ask("hello").await;
+        it.world.sql("ALTER TABLE sessions RENAME COLUMN shard TO lost");
+        it.world.owner().say("waiting");
+        it.world.wait_for_log("could not take up waiting messages").await;
+    } => 1, "daemon", "it cannot take up", "see its log";
     a_parked_message: {
         it.world.model.script([Reply::fail(400, "No."), Reply::fail(400, "Nor I.")]);
         it.world.start().await;

@@ -99,8 +99,13 @@ async fn gateway(admin: &Admin, _: &Home, Config { gateway, .. }: &Config) -> Re
     let ask = async {
         let client = http::client(None).map_err(anyhow::Error::msg)?;
         let answer = client.get(format!("{url}/healthz")).send().await.map_err(reqwest::Error::without_url)?;
-        ensure!(answer.status().is_success(), "HTTP {}", answer.status());
+        let status = answer.status();
         let health: Value = answer.json().await.unwrap_or_default();
+        // The way to it is sound then, and the daemon's check names the trouble.
+        if health["error"]["code"] == "service_unavailable" {
+            return Ok(());
+        }
+        ensure!(status.is_success(), "HTTP {status}");
         ensure!(health["status"] == "ok", "another site answers there");
         Ok(())
     };
@@ -121,6 +126,9 @@ async fn daemon(admin: &Admin, home: &Home, config: &Config) -> Result<Vec<Findi
     if !status.running && !config.channels.is_empty() {
         let fix = "`steadyclaw service install` keeps it running, and `steadyclaw run` runs it here";
         faults.push(Finding::warning("it is not running, so no chat is answered", fix));
+    }
+    if let Some(trouble) = &status.trouble {
+        faults.push(Finding::explained(Level::Failure, &format!("it {trouble}"), "see its log"));
     }
     // The file loads here, so a daemon that refuses it most likely lacks a variable.
     if let Some(trouble) = &status.reload_trouble {
