@@ -5,6 +5,8 @@ mod grants;
 mod questions;
 
 pub use self::audit::{AuditEntry, audit_log};
+#[cfg(test)]
+pub use self::grants::grant_by;
 pub use self::grants::{
     Grant, GrantEntry, Holder, add_grant, grants_for, list_grants, revoke_grant, revoke_skill_grants,
 };

@@ -1,17 +1,25 @@
 //! The pure halves of a step, fed by hand.
 
+mod stored;
+
 use channels::Purpose;
-use durable::{Advance, Input, InputKind, OpenCall, ResultOf, *};
+use durable::{
+    Advance, CallId, CallState, Input, InputId, InputKind, InputState, OpenCall, ResultOf, Sender, Turn, Waiting,
+};
 use providers::{Completion, Failure, Message, Reply, ToolCall, ToolResult};
 use serde_json::json;
 use tools::{Caller, Intent, Role};
 
 use super::decide::Decider;
 use super::gather::{PromptPlan, gather};
+use super::step::commit::Outcome;
+use super::step::loading::Step;
 use super::{Budget, Mask, Toolbox};
 use crate::config::Config;
+use crate::context::StoredContext;
 use crate::home::Home;
 use crate::home::folder_name;
+use crate::memory::FROM_MEMORY;
 
 const BUDGET: Budget = Budget { context: 4000, persona: 0, tool_tokens: None };
 
@@ -21,13 +29,18 @@ fn turn(person: &str) -> Turn {
 
 fn said(id: i64, person: &str, text: &str) -> Waiting {
     let input = Input { turn: turn(person), text: text.into(), outside: false, kind: InputKind::Message };
-    Waiting { id, state: InputState::Ready, input, enclosed: Default::default() }
+    Waiting { id: InputId(id), state: InputState::Ready, input, enclosed: Default::default() }
 }
 
 fn result(id: i64, seq: i64, position: usize, text: &str) -> Waiting {
-    let result_of = Some(ResultOf { call: id, seq, position, tool: "fetch".into(), failed: false });
+    let kind = InputKind::Result(ResultOf { call: CallId(id), seq, position, tool: "fetch".into(), failed: false });
     let Waiting { input, .. } = said(id, "ann", text);
-    Waiting { id, state: InputState::Awaited, input: Input { result_of, ..input }, enclosed: Default::default() }
+    Waiting {
+        id: InputId(id),
+        state: InputState::Awaited,
+        input: Input { kind, ..input },
+        enclosed: Default::default(),
+    }
 }
 
 /// Every call has the same id, as some models do it.
@@ -52,7 +65,16 @@ fn half_done(mut inputs: Vec<Waiting>) -> Step {
     inputs.insert(0, result(1, 1, 1, "second"));
     let history = [(false, Message::user("go")), (false, Message::Assistant(calling(&["1", "2"])))];
     let state = CallState::Started;
-    let open = OpenCall { id: 7, seq: 1, position: 0, tool: "fetch".into(), fingerprint: 0, read_only: true, state };
+    let open = OpenCall {
+        id: CallId(7),
+        seq: 1,
+        position: 0,
+        tool: "fetch".into(),
+        fingerprint: 0,
+        read_only: true,
+        state,
+        is_awaited: true,
+    };
     Step { turn: Some(turn("ann")), open_calls: vec![open], ..step(&history, inputs) }
 }
 
@@ -120,7 +142,7 @@ fn a_repeated_call_is_run_twice_then_refused_twice_then_stopped() {
     for arguments in [r#"{"a":1,"b":2}"#, r#"{"b": 2, "a": 1}"#].iter().cycle().take(5) {
         let advance =
             advance(decide(Step { turn: Some(current.clone()), ..step(&[], vec![]) }, Ok(calling(&[arguments]))));
-        seen.push(advance.calls.first().map(|call| call.refusal.is_none()));
+        seen.push(advance.new_calls.first().map(|call| call.refusal.is_none()));
         current = advance.turn.unwrap_or(current);
     }
     assert_eq!(seen, [Some(true), Some(true), Some(false), Some(false), None]);
@@ -130,8 +152,8 @@ fn a_repeated_call_is_run_twice_then_refused_twice_then_stopped() {
 fn a_failure_keeps_the_results_and_parks_the_message() {
     for answer in [Ok(Reply::default()), Err(Failure::Permanent("The key is wrong.".into()))] {
         let advance = advance(decide(half_done(vec![said(3, "ann", "well?")]), answer));
-        assert_eq!((advance.entries.len(), advance.consumed), (2, vec![1]));
-        assert_eq!(advance.unanswered.unwrap().inputs, [3]);
+        assert_eq!((advance.entries.len(), advance.consumed), (2, vec![InputId(1)]));
+        assert_eq!(advance.unanswered.unwrap().inputs, [InputId(3)]);
         assert_eq!(advance.deliveries[0].purpose, Purpose::Failure);
     }
 }
@@ -150,7 +172,9 @@ fn an_overflow_costs_history_only_if_that_can_help() {
 fn an_address_counts_as_supplied_only_if_the_model_cannot_have_made_it_up() {
     const URL: &str = "https://example.com/a?b=1";
     let is_supplied = |history: &[(bool, Message)]| {
-        advance(decide(step(history, vec![said(1, "ann", "go")]), Ok(calling(&[URL])))).calls[0].call.url_supplied
+        advance(decide(step(history, vec![said(1, "ann", "go")]), Ok(calling(&[URL])))).new_calls[0]
+            .context
+            .url_supplied
     };
     let page = (true, returned("a page"));
     assert!(is_supplied(&[page.clone(), (false, Message::user("see example.com/a?b=1"))]));

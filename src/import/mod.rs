@@ -32,6 +32,8 @@ use toml_edit::{Key, Value};
 
 use self::accounts::Directory;
 use self::install::Install;
+#[cfg(test)]
+pub use self::marks::{list_imports, note_import};
 pub use self::report::{Entry, Report};
 use crate::config::{Draft, StoreConfig};
 use crate::control::Admin;

@@ -1,7 +1,7 @@
 //! Whatever is typed, through the transaction that accepts it.
 
 use channels::{Address, Author};
-use durable::Store;
+use durable::Epoch;
 
 use super::*;
 use crate::chat_name::ChatName;
@@ -50,7 +50,7 @@ async fn fuzz_what_is_typed_is_answered_or_queued() {
     let store = storage::open(&home, &config.store).await.unwrap();
     let (_engines, engine) = watch::channel(Arc::new(Engine::new(&home, &config, store.clone()).unwrap()));
     let access = ChannelConfig { owners: vec!["1".into()], ..ChannelConfig::default() };
-    let ingress = Ingress::new(Node::new(engine, 0), "bot", access);
+    let ingress = Ingress::new(Node::new(engine, Epoch(0)), "bot", access);
 
     let fuzz = move |tx: &mut Tx| {
         let (action, timing) = (JobAction::Text("hi".into()), Timing { every: Some("1d".into()), ..Timing::default() });

@@ -8,7 +8,7 @@ mod restoring;
 mod schema;
 mod snapshot;
 #[cfg(test)]
-mod tests;
+pub mod tests;
 mod transfer;
 
 pub use self::opening::{move_to_postgres, open, verify_file};

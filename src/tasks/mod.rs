@@ -50,6 +50,11 @@ pub use self::tools::tools;
 pub use self::view::{RunView, TaskView};
 pub use self::when::{Timing, moment, rfc3339, zone_named};
 pub use self::workers::{charge_task, halt_worker, refuse_unattended};
+#[cfg(test)]
+pub use self::{
+    runs::{Arrival, RunOutcome, list_runs},
+    workers::inherit_context,
+};
 use crate::config::Limits;
 use crate::config::QuietHours;
 use crate::{clock, conversations};

@@ -1,5 +1,7 @@
 //! What goes with an entry, what stays, and what is put to the person.
 
+mod stored;
+
 use super::eraser::{Bond, Eraser, STRUCK};
 use crate::memory::catalogue::MemoKind;
 use crate::memory::memo;

@@ -42,7 +42,7 @@ fn salvaged(file: &Path) -> Result<(BTreeSet<String>, BTreeSet<String>)> {
     let tx = &mut Tx::over(&mut fresh, FEATURES);
     let tables = salvage::salvage(tx, &mut Pages::new(File::open(file)?)?)?;
     tx.migrate(MIGRATIONS)?;
-    Ok((tables, rows(&mut tx)))
+    Ok((tables, rows(tx)))
 }
 
 #[test]

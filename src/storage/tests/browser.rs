@@ -5,7 +5,7 @@ use super::*;
 use crate::chat_name::BROWSER;
 use crate::devices::Invitation;
 use crate::queue::QueueId;
-use crate::{access, devices, memory, queue, web_chat};
+use crate::{access, devices, queue, web_chat};
 
 #[tokio::test]
 async fn a_code_pairs_one_device_whose_token_works_until_it_is_revoked() {
@@ -23,41 +23,15 @@ async fn a_code_pairs_one_device_whose_token_works_until_it_is_revoked() {
 }
 
 #[tokio::test]
-async fn a_delivery_to_a_browser_is_a_post_that_can_be_rewritten_and_erased() {
-    for store in on_each_database().await {
-        let posted = store.run(|tx| {
-            let at = Address { chat: "main".into(), thread: String::new() };
-            let session =
-                tx.open_session(&SessionKey { agent: "main", account: BROWSER, at: &at }, Some(OWNER), OWNER)?;
-            (0..450)
-                .try_for_each(|number| tx.deliver(session, &Delivery::new(Purpose::Answer, format!("a{number}"))))?;
-            web_chat::rewrite_posts(tx, session, (0, i64::MAX), &|text| text.replace('a', "b"))?;
-            Ok(session)
-        });
-        let session = posted.await;
-        let latest = || {
-            store.run(|tx| {
-                Ok(Vec::from_iter(web_chat::list_posts(tx, "main", (0, i64::MAX), 2)?.0.into_iter().map(|it| it.text)))
-            })
-        };
-        assert_eq!(latest().await, ["b448", "b449"]);
-        assert_eq!(store.run(|tx| web_chat::browser_chats(tx, 5)).await[0].title, "b0");
-        assert_eq!(
-            store.run(move |tx| Ok((tx.count_unsent(session)?, web_chat::under_way(tx, "main")?))).await,
-            Default::default()
-        );
-        store.run(move |tx| memory::erase_session(tx, session)).await;
-        assert!(latest().await.is_empty() && store.run(|tx| web_chat::browser_chats(tx, 5)).await.is_empty());
-    }
-}
-
-#[tokio::test]
 async fn a_page_of_long_posts_is_short_and_says_that_there_are_more() {
     for store in on_each_database().await {
         let pages = store.run(|tx| {
             let at = Address { chat: "main".into(), thread: String::new() };
-            let session =
-                tx.open_session(&SessionKey { agent: "main", account: BROWSER, at: &at }, Some(OWNER), OWNER)?;
+            let session = tx.open_session(
+                &SessionKey { kind: kind_of_account(BROWSER), agent: "main", account: BROWSER, at: &at },
+                Some(OWNER),
+                OWNER,
+            )?;
             for bytes in [1, 1_000_000, 300_000, 300_000] {
                 tx.deliver(session, &Delivery::new(Purpose::Answer, "a".repeat(bytes)))?;
             }
@@ -98,6 +72,6 @@ async fn a_long_queue_is_counted_only_so_far_and_hides_nothing_that_is_stuck() {
             let (counts, items) = (queue::queue_counts_up_to(tx, 2)?, queue::queue_items(tx, 2)?);
             Ok((counts.waiting_deliveries, counts.parked_deliveries, Vec::from_iter(items.iter().map(|it| it.id))))
         });
-        assert_eq!(seen.await, (2, 1, vec![QueueId::Delivery(5), QueueId::Delivery(1)]));
+        assert_eq!(seen.await, (2, 1, vec![QueueId::Delivery(DeliveryId(5)), QueueId::Delivery(DeliveryId(1))]));
     }
 }

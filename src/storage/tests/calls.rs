@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use durable::{Advance, CallState, ClaimedCall, EntryKind, Epoch, NewCall, OWNER, Sender, Signal};
+use durable::{Advance, CallContext, CallState, ClaimedCall, EntryKind, Epoch, NewCall, OWNER, Sender, Signal};
 use tools::Capability;
 
 use super::*;
@@ -11,7 +11,7 @@ use crate::{approvals, queue};
 pub fn call(tool: &str, read_only: bool) -> NewCall {
     let intent =
         Intent { tool: tool.into(), summary: tool.into(), read_only, repeatable: read_only, ..Intent::default() };
-    let call = Call {
+    let context = CallContext {
         arguments: "{}".into(),
         turn: turn(),
         outside: false,
@@ -19,7 +19,7 @@ pub fn call(tool: &str, read_only: bool) -> NewCall {
         skill_loaded: false,
         output_limit: 512,
     };
-    NewCall { intent, fingerprint: tool.len() as i64, call, refusal: None }
+    NewCall { intent, fingerprint: tool.len() as i64, context, refusal: None }
 }
 
 fn decision(level: Level) -> Decision {
@@ -48,11 +48,15 @@ async fn a_members_grant_serves_their_own_calls_and_the_owners_serves_all() {
 }
 
 impl Fixture {
-    pub async fn plan(&self, calls: Vec<NewCall>) -> i64 {
+    pub async fn plan(&self, calls: Vec<NewCall>) -> SessionId {
         let session = self.say("a", "go").await;
-        let advance =
-            Advance { entries: vec![entry(EntryKind::Reply, "")], turn: Some(turn()), calls, ..Advance::default() };
-        assert!(self.commit(&self.slices().await[0], advance).await);
+        let advance = Advance {
+            entries: vec![entry(EntryKind::Reply, "")],
+            turn: Some(turn()),
+            new_calls: calls,
+            ..Advance::default()
+        };
+        assert!(self.commit(&self.steps().await[0], advance).await);
         session
     }
 
@@ -85,7 +89,7 @@ async fn reads_run_together_and_writes_in_order() {
                 store.finish(call, store.epoch).await;
             }
         }
-        assert_eq!(texts(&store.slices().await[0]), ["look", "peek", "write", "check"]);
+        assert_eq!(texts(&store.steps().await[0]), ["look", "peek", "write", "check"]);
     }
 }
 
@@ -108,11 +112,11 @@ async fn after_a_crash_a_write_is_unknown_and_its_dead_node_cannot_settle_it() {
         assert!(store.calls().await.is_empty());
         assert_eq!(store.queue().await[0], "c1 unknown");
 
-        let step = store.slices().await.remove(0);
+        let step = store.steps().await.remove(0);
         assert!(
             matches!(texts(&step)[..], [first, second] if first.contains("unknown") && second.starts_with("Not run"))
         );
-        store.commit(&step, Advance { calls: vec![call("write", false)], ..Advance::default() }).await;
+        store.commit(&step, Advance { new_calls: vec![call("write", false)], ..Advance::default() }).await;
         assert!(store.start().await[0].repeats_unknown);
     }
 }
@@ -123,10 +127,10 @@ async fn the_owner_can_run_an_unknown_call_again_or_tick_it_off() {
         store.plan(vec![call("write", false)]).await;
         store.start().await;
         let store = store.crash().await;
-        store.run(|tx| queue::retry_item(tx, QueueId::Call(1))).await;
+        store.run(|tx| queue::retry_item(tx, QueueId::Call(CallId(1)))).await;
         assert_eq!(store.start().await[0].approved.as_deref(), Some("write"));
         let store = store.crash().await;
-        store.run(|tx| queue::discard_item(tx, QueueId::Call(1))).await;
+        store.run(|tx| queue::discard_item(tx, QueueId::Call(CallId(1)))).await;
         assert_eq!(store.run(|tx| queue::queue_counts(tx)).await.unknown_calls, 0);
     }
 }
@@ -135,19 +139,19 @@ async fn the_owner_can_run_an_unknown_call_again_or_tick_it_off() {
 async fn an_approval_waits_through_a_crash_for_someone_with_the_right() {
     for store in on_each_database().await {
         let session = store.plan(vec![call("curl", false)]).await;
-        let call = store.calls().await.remove(0);
+        let claimed = store.calls().await.remove(0);
         store
             .run(move |tx| {
-                approvals::request_approval(tx, &call, &call("curl", false).intent, &decision(Level::Approve))
+                approvals::request_approval(tx, &claimed, &call("curl", false).intent, &decision(Level::Approve))
             })
             .await;
         let store = store.crash().await;
-        assert!(store.calls().await.is_empty() && store.slices().await.is_empty());
+        assert!(store.calls().await.is_empty() && store.steps().await.is_empty());
         for (role, is_accepted) in [(Role::Member, false), (Role::Owner, true), (Role::Owner, false)] {
             let answer = store.run(move |tx| {
                 approvals::resolve_approval(
                     tx,
-                    1,
+                    CallId(1),
                     Verdict::Chat,
                     &Sender { role, ..Sender::member("bot", "7") },
                     Some(session),
@@ -155,7 +159,9 @@ async fn an_approval_waits_through_a_crash_for_someone_with_the_right() {
             });
             assert_eq!(answer.await.is_ok(), is_accepted);
         }
-        assert_eq!(store.calls().await[0].grants[0].capability, Capability::Network);
+        let approved = store.calls().await.remove(0);
+        let grants = store.run(move |tx| approvals::grants_for(tx, &approved.session, &approved.context.turn.sender));
+        assert_eq!(grants.await[0].capability, Capability::Network);
         let left = store.run(move |tx| {
             tx.start_anew(session, OWNER)
                 .and_then(|_| tx.session(session))

@@ -1,10 +1,9 @@
-use durable::{Entry, EntryKind, OWNER, Tx};
+use durable::{Entry, EntryKind};
 use providers::{Reply, ToolCall};
 
 use super::*;
+use crate::context;
 use crate::context::Compaction;
-use crate::memory::MemoKind;
-use crate::{access, context, memory};
 
 fn reply(calls: usize) -> Entry {
     let reply = Reply { calls: vec![ToolCall::default(); calls], ..Reply::default() };
@@ -12,22 +11,22 @@ fn reply(calls: usize) -> Entry {
 }
 
 /// Two turns with parallel calls. The second is still waiting for its results.
-fn history() -> Vec<Entry> {
+pub fn history() -> Vec<Entry> {
     let (said, result) = (|text| entry(EntryKind::Said, text), || entry(EntryKind::Result, "result"));
     vec![said("one"), reply(2), result(), result(), reply(0), said("two"), reply(2), result(), result(), reply(3)]
 }
 
 impl Fixture {
-    async fn session_with(&self, chat: String, entries: Vec<Entry>) -> i64 {
+    pub async fn session_with(&self, chat: String, entries: Vec<Entry>) -> SessionId {
         self.run(move |tx| open(tx, &chat).and_then(|id| tx.append(id, &entries).map(|_| id))).await
     }
 
-    async fn compactions(&self, bytes: usize) -> Vec<Compaction> {
+    pub async fn compactions(&self, bytes: usize) -> Vec<Compaction> {
         let epoch = self.epoch;
         rows(self.run_in(60_000, move |tx| context::claim_compactions(tx, epoch, room(), "day", |_| bytes)).await)
     }
 
-    async fn summarise(&self, work: &Compaction, summary: &'static str) -> bool {
+    pub async fn summarise(&self, work: &Compaction, summary: &'static str) -> bool {
         let (fence, epoch, end) = ((work.id, work.session.id), self.epoch, work.lines.last().unwrap().seq + 1);
         self.run(move |tx| context::commit_compaction(tx, fence, epoch, end, (summary, false))).await
     }
@@ -42,7 +41,7 @@ async fn no_cut_parts_a_call_from_its_result() {
             it.run(move |tx| context::compact_if_filling(tx, session, budget * 2)).await;
             for work in it.compactions(1 << 20).await {
                 assert!(it.summarise(&work, "So far").await);
-                starts.push(it.run(move |tx| tx.context_start(session)).await);
+                starts.push(it.run(move |tx| Ok(tx.window(session)?.start)).await);
             }
         }
         assert!(starts.contains(&9) && starts.iter().all(|start| [5, 6, 9].contains(start)), "{starts:?}");
@@ -56,7 +55,7 @@ async fn a_compaction_goes_on_from_its_last_stretch_after_a_crash() {
         assert!(it.run(move |tx| context::compact_now(tx, session)).await);
         let first = it.compactions(300).await.remove(0);
         assert!(it.summarise(&first, "First").await);
-        assert_eq!(it.run(move |tx| tx.context_start(session)).await, 0);
+        assert_eq!(it.run(move |tx| Ok(tx.window(session)?.start)).await, 0);
         let lost = it.compactions(300).await.remove(0);
 
         let (spent, it) = (it.epoch, it.crash().await);
@@ -74,35 +73,6 @@ async fn a_compaction_goes_on_from_its_last_stretch_after_a_crash() {
             summary.ends_with(&format!("Second\n\n{begun} The last request was:\ntwo")) && context.entries.len() == 1,
             "{summary}"
         );
-    }
-}
-
-#[tokio::test]
-async fn a_fresh_start_or_a_forgetting_voids_a_summary_that_is_being_written() {
-    for it in on_each_database().await {
-        let session = it.session_with("chat".into(), history()).await;
-        it.run(move |tx| context::compact_now(tx, session)).await;
-        let before = it.compactions(1 << 20).await.remove(0);
-        it.run(move |tx| memory::restart_work(tx, session)).await;
-        let after = it.compactions(1 << 20).await.remove(0);
-        assert!(!it.summarise(&before, "Holds the secret").await);
-        it.run(move |tx| tx.start_anew(session, OWNER)).await;
-        assert!(!it.summarise(&after, "Of the former conversation").await);
-        assert!(!it.run(move |tx| context::compact_now(tx, session)).await);
-    }
-}
-
-#[tokio::test]
-async fn what_was_said_under_one_scope_is_filed_under_it() {
-    for it in on_each_database().await {
-        let session = it.session_with("chat".into(), history()).await;
-        it.run(move |tx| access::set_scope(tx, session, "bot:2")).await;
-        let filed = |tx: &mut Tx, scope| {
-            memory::file_transcripts(tx, "main", scope)?;
-            let space = memory::lock_space(tx, "main", scope)?;
-            anyhow::Ok(memory::memos_after(tx, space.id, MemoKind::Turn, 0, 10)?.len())
-        };
-        assert_eq!(it.run(move |tx| Ok((filed(tx, "bot:2")?, filed(tx, OWNER)?))).await, (0, 2));
     }
 }
 

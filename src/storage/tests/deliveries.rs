@@ -1,4 +1,4 @@
-use durable::{Delivery, MAX_CRASHES, PostedDraft, SendCursor, Sending, Sent, Tx};
+use durable::{Delivery, Lane, MAX_CRASHES, PostedDraft, SendCursor, Sending, Sent, Tx};
 
 use super::*;
 use crate::queue;
@@ -68,10 +68,10 @@ async fn what_was_queued_before_the_clock_went_back_is_due() {
         let queue =
             |tx: &mut Tx| say(tx, "a", "hi").and_then(|to| tx.deliver(to, &Delivery::new(Purpose::Answer, "one")));
         store.run_in(clock::DAY, queue).await;
-        assert!(store.deliveries().await.is_empty() && store.slices().await.is_empty());
+        assert!(store.deliveries().await.is_empty() && store.steps().await.is_empty());
         store.run(|tx| tx.follow_clock()).await;
         store.due("one").await;
-        assert_eq!(store.slices().await.len(), 1);
+        assert_eq!(store.steps().await.len(), 1);
     }
 }
 
@@ -81,7 +81,7 @@ async fn a_refused_message_is_parked_the_owner_told_and_a_retry_goes_last() {
         store.post("a", "one").await;
         store.settle(&store.due("one").await, Sent::Never { cause: "blocked".into() }).await;
         assert_eq!(store.queue().await, ["d1 parked", "d2 waiting"]);
-        store.run(|tx| queue::retry_item(tx, QueueId::Delivery(1))).await;
+        store.run(|tx| queue::retry_item(tx, QueueId::Delivery(DeliveryId(1)))).await;
         store.settle(&store.due("blocked").await, Sent::Whole { gap: 0 }).await;
         store.due("one").await;
     }
@@ -91,7 +91,11 @@ async fn a_refused_message_is_parked_the_owner_told_and_a_retry_goes_last() {
 async fn a_draft_gives_way_to_what_follows_unless_it_may_have_arrived() {
     for store in on_each_database().await {
         let draft = |text: &'static str| {
-            move |tx: &mut Tx| open(tx, "a").and_then(|to| tx.post(to, &Delivery::new(Purpose::Progress, text), true))
+            move |tx: &mut Tx| {
+                open(tx, "a").and_then(|to| {
+                    tx.insert_delivery(to, &Delivery::new(Purpose::Progress, text), Lane::People as u32, true, None)
+                })
+            }
         };
         store.run(draft("o")).await;
         store.run(draft("on")).await;
@@ -105,7 +109,7 @@ async fn a_draft_gives_way_to_what_follows_unless_it_may_have_arrived() {
         let posted = PostedDraft { id: "m1".into(), reply_to: None, since: 0, may_have_twin: false };
         let send_cursor = SendCursor { last_sent: Some("m1".into()), draft: Some(posted) };
         let left = send_cursor.clone();
-        store.run(move |tx| tx.leave_trail(id, epoch, &left)).await;
+        store.run(move |tx| tx.save_send_cursor(id, epoch, &left)).await;
         store.settle(&first, Sent::Whole { gap: 0 }).await;
         assert_eq!(store.due("one, two").await.send_cursor, send_cursor);
     }

@@ -1,13 +1,14 @@
 use std::sync::Arc;
 
-use durable::{ClaimedCall, OWNER, Tx};
+use durable::{ClaimedCall, Feature, OWNER, Tx};
 use tools::{Callback, Notification};
 
 use super::calls::call;
 use super::*;
 use crate::clock::{DAY, HOUR};
+use crate::housekeeping::{HousekeepingFeature, SweepTimer};
 use crate::rap::{CALLBACK_INTERVAL, Receipt};
-use crate::{clock, housekeeping, queue, rap};
+use crate::{queue, rap};
 
 fn result(subscribes: bool) -> Callback {
     Callback::Result { output: Output::done("result"), subscribes }
@@ -55,7 +56,7 @@ async fn an_acknowledged_call_outlives_its_node_and_takes_one_result() {
         assert_eq!((store.queue().await, store.timers().await), (vec!["c1 started".into()], 1));
         let receipts = tokio::join!(store.call_back(0, result(false), None), store.call_back(0, result(false), None));
         assert_eq!(receipts, (Receipt::Taken, Receipt::Taken));
-        assert_eq!((texts(&store.slices().await[0]), store.timers().await), (vec!["result"], 0));
+        assert_eq!((texts(&store.steps().await[0]), store.timers().await), (vec!["result"], 0));
         assert_eq!(store.call_back(0, event(false), None).await, Receipt::Gone);
     }
 }
@@ -72,7 +73,7 @@ async fn a_result_is_passed_on_after_a_crash_or_a_timeout_has_made_its_call_unkn
             store.run_in(HOUR, |tx| tx.fire_timers(no_tasks)).await;
             assert_eq!(store.queue().await[0], "c1 unknown");
             store.call_back(0, result(false), None).await;
-            assert!(matches!(texts(&store.slices().await[0])[..], [_, late] if late.ends_with("\nresult")));
+            assert!(matches!(texts(&store.steps().await[0])[..], [_, late] if late.ends_with("\nresult")));
             assert_eq!(store.run(|tx| queue::queue_counts(tx)).await.unknown_calls, 0);
         }
     }
@@ -91,7 +92,7 @@ async fn a_stop_while_the_call_is_sent_cancels_it_whichever_answer_comes_first()
             store.acknowledge(call).await;
             assert_eq!((store.cancellations().await, store.cancellations().await), (1, 0));
             assert_eq!(store.call_back(0, event(false), None).await, Receipt::Gone);
-            assert!(store.slices().await.is_empty() && store.queue().await.is_empty());
+            assert!(store.steps().await.is_empty() && store.queue().await.is_empty());
         }
     }
 }
@@ -104,7 +105,7 @@ async fn a_last_event_may_overtake_the_result_that_announces_it() {
         assert_eq!(store.call_back(0, event(true), None).await, Receipt::Gone);
         store.call_back(0, result(true), None).await;
         assert!(store.run(move |tx| rap::list_subscriptions(tx, session)).await.is_empty());
-        assert_eq!(store.slices().await[0].inputs.len(), 2);
+        assert_eq!(store.steps().await[0].inputs.len(), 2);
     }
 }
 
@@ -160,7 +161,11 @@ async fn a_subscription_outlives_the_record_of_its_call_and_is_swept_once_it_has
         store.call_back(0, result(true), None).await;
         for (days, receipt) in [(100, Receipt::Taken), (200, Receipt::Gone)] {
             for day in [days - 1, days] {
-                store.run_in(day * DAY, |tx| clock::look_at_clock(tx).and_then(|()| housekeeping::sweep(tx))).await;
+                store
+                    .run_in(day * DAY, |tx| {
+                        HousekeepingFeature.timer_fired(tx, &serde_json::to_string(&SweepTimer::Sweep)?)
+                    })
+                    .await;
             }
             assert_eq!(store.call_back(days * DAY, event(true), Some("key")).await, receipt);
         }

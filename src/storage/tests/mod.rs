@@ -2,7 +2,7 @@
 
 mod browser;
 mod calls;
-mod compactions;
+pub mod compactions;
 #[path = "../../../tests/e2e/database.rs"]
 pub mod database;
 mod deliveries;
@@ -14,11 +14,12 @@ mod tasks;
 mod versions;
 mod year;
 
-use anyhow::ensure;
+use anyhow::{Context, Result, ensure};
 use channels::{Address, Purpose};
 use durable::{
-    Advance, Capacity, Claimed, ClaimedCall, Delivery, Entry, EntryKind, Epoch, Fence, Input, InputKind, InputState,
-    OWNER, SHARDS, Sender, Sending, SessionKey, Spent, Store, Turn, Tx, *,
+    Advance, CallId, Capacity, Claimed, ClaimedCall, ClaimedStep, Delivery, DeliveryId, Entry, EntryKind, Epoch, Fence,
+    Input, InputId, InputKind, InputState, OWNER, SHARDS, Sender, Sending, SessionId, SessionKey, StepLoader, Store,
+    Turn, Tx, Wait,
 };
 use futures_util::future::join_all;
 use providers::Message;
@@ -26,39 +27,50 @@ use tempfile::TempDir;
 use tools::{Decision, Intent, Level, Output, Role};
 
 use super::{SQLITE_FILE, opening};
-use crate::assistant::{Outcome, Step, StepLimits};
-use crate::chat_name::ChatName;
+use crate::chat_name::{ChatName, kind_of_account};
+use crate::clock::{self, Millis};
 use crate::config::StoreConfig;
 use crate::home::Home;
 use crate::queue::QueueId;
-use crate::usage::DailyCaps;
 use crate::{access, context, housekeeping, import, queue};
 
-async fn on_each_database() -> Vec<Fixture> {
+pub async fn on_each_database() -> Vec<Fixture> {
     join_all([None].into_iter().chain(database::fresh_url().map(Some)).map(Fixture::new)).await
 }
 
 /// A store with one node, which owns every shard.
-struct Fixture {
+pub struct Fixture {
     store: Store,
-    epoch: Epoch,
+    pub epoch: Epoch,
     home: Home,
     _folder: TempDir,
 }
 
-fn room() -> Capacity {
+pub fn room() -> Capacity {
     Capacity::new(100, 1 << 20)
 }
 
-fn limits() -> StepLimits<'static> {
-    StepLimits { day: "day", caps: DailyCaps::default(), context_bytes: &|_| 1000, estimate: &|_, _| Spent::default() }
+/// Loads nothing beyond what the core does.
+struct Bare;
+
+impl StepLoader for Bare {
+    type Step = ClaimedStep;
+
+    fn must_wait(&self, _: &mut Tx, _: &str) -> Result<Option<Wait>> {
+        Ok(None)
+    }
+
+    fn load(&self, _: &mut Tx, step: ClaimedStep) -> Result<(ClaimedStep, usize)> {
+        let bytes = texts(&step).concat().len();
+        Ok((step, bytes))
+    }
 }
 
 fn turn() -> Turn {
     Turn::new(Sender::owner(), None)
 }
 
-fn entry(kind: EntryKind, text: &str) -> Entry {
+pub fn entry(kind: EntryKind, text: &str) -> Entry {
     Entry { kind, person: OWNER.into(), outside: false, message: Message::user(text) }
 }
 
@@ -66,12 +78,17 @@ fn config(url: Option<String>) -> StoreConfig {
     StoreConfig { url: url.map(Into::into) }
 }
 
-fn open(tx: &mut Tx, chat: &str) -> Result<i64> {
-    let at = Address { chat: chat.into(), thread: String::new() };
-    tx.open_session(&SessionKey { agent: "main", account: "bot", at: &at }, Some(chat), OWNER)
+pub fn enter(tx: &mut Tx, chat: &str, scope: &str) -> Result<SessionId> {
+    let at = &Address { chat: chat.into(), thread: String::new() };
+    let key = SessionKey { kind: kind_of_account("bot"), agent: "main", account: "bot", at };
+    access::enter_session(tx, &key, Some(chat), scope)
 }
 
-fn say(tx: &mut Tx, chat: &str, text: &str) -> Result<i64> {
+fn open(tx: &mut Tx, chat: &str) -> Result<SessionId> {
+    enter(tx, chat, OWNER)
+}
+
+fn say(tx: &mut Tx, chat: &str, text: &str) -> Result<SessionId> {
     let (session, input) =
         (open(tx, chat)?, Input { turn: turn(), text: text.into(), outside: false, kind: InputKind::Message });
     tx.enqueue(session, InputState::Ready, &input).map(|()| session)
@@ -82,16 +99,16 @@ impl Fixture {
         let folder = tempfile::tempdir().unwrap();
         let home = Home::at(folder.path()).unwrap();
         let store = opening::open(&home, &config(url)).await.unwrap();
-        let fixture = Self { store, epoch: 0, home, _folder: folder };
+        let fixture = Self { store, epoch: Epoch(0), home, _folder: folder };
         Self { epoch: fixture.join("first").await, ..fixture }
     }
 
-    async fn run<T: Send + 'static>(&self, work: impl Fn(&mut Tx) -> Result<T> + Send + 'static) -> T {
+    pub async fn run<T: Send + 'static>(&self, work: impl Fn(&mut Tx) -> Result<T> + Send + 'static) -> T {
         self.run_in(0, work).await
     }
 
     /// As if `later` had passed.
-    async fn run_in<T: Send + 'static>(
+    pub async fn run_in<T: Send + 'static>(
         &self,
         later: Millis,
         work: impl Fn(&mut Tx) -> Result<T> + Send + 'static,
@@ -113,19 +130,19 @@ impl Fixture {
         Self { epoch: self.join("next").await, ..self }
     }
 
-    async fn say(&self, chat: &'static str, text: &'static str) -> i64 {
+    pub async fn say(&self, chat: &'static str, text: &'static str) -> SessionId {
         self.run(move |tx| say(tx, chat, text)).await
     }
 
     /// What is due within a minute, which is longer than any backoff.
-    async fn slices(&self) -> Vec<Step> {
+    async fn steps(&self) -> Vec<ClaimedStep> {
         let epoch = self.epoch;
-        rows(self.run_in(60_000, move |tx| tx.claim_slices(epoch, room(), &limits())).await)
+        rows(self.run_in(60_000, move |tx| tx.claim_steps(epoch, room(), &Bare)).await)
     }
 
     async fn calls(&self) -> Vec<ClaimedCall> {
         let epoch = self.epoch;
-        rows(self.run_in(60_000, move |tx| tx.claim_calls(epoch, room())).await)
+        rows(self.run_in(60_000, move |tx| tx.claim_calls(epoch, room(), |_, call| Ok(call))).await)
     }
 
     async fn deliveries(&self) -> Vec<Sending> {
@@ -134,11 +151,11 @@ impl Fixture {
     }
 
     /// Commits `advance`, and with it consumes all of the step's inputs.
-    async fn commit(&self, step: &Step, advance: Advance) -> bool {
+    async fn commit(&self, step: &ClaimedStep, advance: Advance) -> bool {
         let fence = Fence { session: step.session.id, version: step.session.version, epoch: self.epoch };
         let consumed = step.inputs.iter().map(|waiting| waiting.id).collect();
-        let outcome = Outcome::Advance(Box::new(Advance { consumed, ..advance }));
-        self.run(move |tx| tx.commit_slice(fence, &outcome, &[])).await
+        let advance = Advance { consumed, ..advance };
+        self.run(move |tx| tx.commit_step(fence, |tx| tx.advance(fence.session, &advance))).await
     }
 
     async fn queue(&self) -> Vec<String> {
@@ -147,15 +164,16 @@ impl Fixture {
     }
 }
 
-fn no_tasks(_: &mut Tx, task: i64) -> Result<()> {
-    anyhow::bail!("there should be no task {task}")
+/// Leaves each timer to the core and the features, none of which takes a task's.
+pub fn no_tasks(_: &mut Tx, _: &str) -> Result<bool> {
+    Ok(false)
 }
 
-fn rows<T>(claimed: Claimed<T>) -> Vec<T> {
+pub fn rows<T>(claimed: Claimed<T>) -> Vec<T> {
     claimed.work.into_iter().map(|(_, work)| work).collect()
 }
 
-fn texts(step: &Step) -> Vec<&str> {
+fn texts(step: &ClaimedStep) -> Vec<&str> {
     step.inputs.iter().map(|waiting| waiting.input.text.as_str()).collect()
 }
 
@@ -219,7 +237,7 @@ async fn what_has_outlived_its_time_is_swept_and_the_transcript_is_not() {
     for store in on_each_database().await {
         let session = store.say("a", "hello").await;
         let (entries, deliveries) = (vec![entry(EntryKind::Said, "hello")], vec![Delivery::new(Purpose::Answer, "hi")]);
-        store.commit(&store.slices().await[0], Advance { entries, deliveries, ..Advance::default() }).await;
+        store.commit(&store.steps().await[0], Advance { entries, deliveries, ..Advance::default() }).await;
         store.run(|tx| tx.first_time("key").and_then(|_| housekeeping::reset_timers(tx))).await;
         for (days, is_forgotten) in [(29, false), (31, false), (32, true)] {
             let is_new =
@@ -248,8 +266,8 @@ async fn a_move_to_postgres_keeps_every_row_and_the_ids_go_on() {
     assert!(opening::move_to_postgres(&source.home, &target).await.is_err(), "a second move must not overwrite");
 
     let moved = Fixture { store: opening::open(&source.home, &target).await.unwrap(), ..source }.crash().await;
-    assert_eq!(texts(&moved.slices().await[0]), ["nul \0 🔑"]);
-    assert_eq!(moved.say("new", "hello").await, 451);
+    assert_eq!(texts(&moved.steps().await[0]), ["nul \0 🔑"]);
+    assert_eq!(moved.say("new", "hello").await, SessionId(451));
 }
 
 #[test]

@@ -26,15 +26,15 @@ async fn nodes_share_all_shards_as_they_come_and_go() {
 async fn a_node_whose_lease_ran_out_can_neither_claim_nor_commit() {
     for store in on_each_database().await {
         store.say("a", "one").await;
-        let (frozen, step) = (store.epoch, store.slices().await.remove(0));
+        let (frozen, step) = (store.epoch, store.steps().await.remove(0));
         let heir = store.join("heir").await;
         store.run(move |tx| tx.execute("UPDATE nodes SET lease_until = 0 WHERE epoch = ?1", &[&frozen])).await;
         store.run(|tx| tx.evict_lapsed()).await;
         assert!(!store.run(move |tx| tx.renew(frozen)).await);
         assert!(!store.commit(&step, Advance::default()).await);
-        assert!(store.slices().await.is_empty());
+        assert!(store.steps().await.is_empty());
         assert_eq!(store.shares(&[heir]).await, [SHARDS]);
-        assert_eq!(texts(&Fixture { epoch: heir, ..store }.slices().await[0]), ["one"]);
+        assert_eq!(texts(&Fixture { epoch: heir, ..store }.steps().await[0]), ["one"]);
     }
 }
 

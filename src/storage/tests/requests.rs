@@ -1,4 +1,4 @@
-use durable::{Address, Advance, Delivery, EntryKind, Input, InputKind, OWNER, Sender, SessionKey, Turn, Waiting};
+use durable::{Advance, Delivery, EntryKind, Input, InputKind, OWNER, Sender, SessionKey, Turn, Waiting};
 
 use super::*;
 use crate::api::{Pending, RequestState};
@@ -9,7 +9,11 @@ impl Fixture {
     async fn request(&self, account: &'static str, key: Option<&'static str>, text: &'static str) -> i64 {
         self.run(move |tx| {
             let at = &Address { chat: if account == API { "ann" } else { text }.into(), thread: String::new() };
-            let session = tx.open_session(&SessionKey { agent: "main", account, at }, Some(OWNER), OWNER)?;
+            let session = tx.open_session(
+                &SessionKey { kind: kind_of_account(account), agent: "main", account, at },
+                Some(OWNER),
+                OWNER,
+            )?;
             let id = api::add_request(tx, session, 1, key, "body")?.context("the key is taken")?;
             let turn = Turn::new(Sender::owner(), Some(id.to_string()));
             let input = Input { turn, text: text.into(), outside: false, kind: InputKind::Message };
@@ -21,7 +25,7 @@ impl Fixture {
 
     /// Answers the one step that is due with its own input.
     async fn echo(&self) {
-        let [step] = &self.slices().await[..] else { panic!("one slice should be due") };
+        let [step] = &self.steps().await[..] else { panic!("one step should be due") };
         let [Waiting { input, .. }] = &step.inputs[..] else { panic!("it should have one input") };
         let deliveries = vec![Delivery::new(Purpose::Answer, &input.text).replying_to(input.turn.reply_to.clone())];
         let entries = vec![entry(EntryKind::Said, &input.text)];
@@ -41,13 +45,13 @@ async fn a_conversations_requests_are_answered_one_by_one_through_a_crash() {
         let depths = store.run(|tx| queue::queue_depths(tx)).await;
         assert_eq!([depths[0].rows, depths[1].rows], [1, 2]);
         store.run(move |tx| api::withdraw_request(tx, withdrawn)).await;
-        store.slices().await;
+        store.steps().await;
         let store = store.crash().await;
         for (id, text) in ids.into_iter().zip(["one", "two"]) {
             store.echo().await;
             assert_eq!(store.response(id).await, Some((RequestState::Answered, text.into())));
         }
-        assert!(store.slices().await.is_empty() && store.queue().await.is_empty());
+        assert!(store.steps().await.is_empty() && store.queue().await.is_empty());
     }
 }
 

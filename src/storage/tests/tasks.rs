@@ -4,11 +4,10 @@ use durable::{Advance, Delivery, Fence, MAX_NOTES, Sender, Sent, Tx};
 use jiff::tz::TimeZone;
 
 use super::*;
-use crate::assistant::{Outcome, Step};
 use crate::clock::{DAY, HOUR, MINUTE};
 use crate::config::Limits;
 use crate::config::QuietHours;
-use crate::tasks::{JobAction, KEPT_RUNS, NewJob, Origin, Settings, TaskState, Timing};
+use crate::tasks::{JobAction, KEPT_RUNS, NewJob, Origin, Settings, TaskState, TaskTimer, Timing};
 use crate::{access, housekeeping, tasks};
 
 /// Fires all that is due, and returns when the next timer is.
@@ -16,7 +15,10 @@ pub(super) fn fire(tx: &mut Tx, quiet_hours: Option<QuietHours>) -> Result<Optio
     let (zone, limits) = (&TimeZone::UTC, &Limits::default());
     let settings = Settings { zone, quiet_hours, limits, mask: &|text| text, input_bytes: &|_| 8000 };
     loop {
-        let next = tx.fire_timers(|tx, task| tasks::tend(tx, &settings, task))?;
+        let next = tx.fire_timers(|tx, key| match serde_json::from_str(key) {
+            Ok(TaskTimer::Task(id)) => tasks::tend(tx, &settings, id).map(|()| true),
+            Err(_) => Ok(false),
+        })?;
         if next.is_none_or(|at| at > tx.now) {
             return Ok(next);
         }
@@ -160,7 +162,7 @@ async fn the_log_and_the_notes_for_a_chat_are_bounded() {
         }
         store.fire_in(HOUR + MINUTE).await;
         store.say("chat", "hello").await;
-        assert_eq!(store.slices().await[0].inputs.len(), MAX_NOTES + 1);
+        assert_eq!(store.steps().await[0].inputs.len(), MAX_NOTES + 1);
     }
 }
 
@@ -189,10 +191,12 @@ async fn of_unwatched_failures_the_chat_hears_the_first_and_the_pause() {
         let epoch = store.epoch;
         let fail = move |tx: &mut Tx| {
             fire(tx, None)?;
-            let Step { session, inputs, .. } = &rows(tx.claim_slices(epoch, room(), &limits())?)[0];
+            let ClaimedStep { session, inputs, .. } = &rows(tx.claim_steps(epoch, room(), &Bare)?)[0];
             let (consumed, deliveries) = (vec![inputs[0].id], vec![Delivery::new(Purpose::Failure, "no model")]);
-            let outcome = Outcome::Advance(Box::new(Advance { consumed, deliveries, ..Advance::default() }));
-            tx.commit_slice(Fence { session: session.id, version: session.version, epoch }, &outcome, &[])?;
+            let advance = Advance { consumed, deliveries, ..Advance::default() };
+            tx.commit_step(Fence { session: session.id, version: session.version, epoch }, |tx| {
+                tx.advance(session.id, &advance)
+            })?;
             fire(tx, None)
         };
         for hour in 1..=5 {
