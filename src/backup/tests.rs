@@ -69,5 +69,6 @@ fn a_fuzzed_archive_writes_nothing_outside_its_folder() {
         zipped.write_all(&tar).and_then(|()| zipped.try_finish()).unwrap();
         let outcome = unpack(&root.join("archive"), &root.join("new")).map(drop);
         assert_eq!([&root, &root.join("old")].map(|it| names_in(it).unwrap().len()), [3, 2], "after {outcome:?}");
+        outcome.is_ok()
     });
 }

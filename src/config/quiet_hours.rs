@@ -44,7 +44,7 @@ mod tests {
     use crate::tasks::{moment, rfc3339};
 
     #[test]
-    fn they_end_at_a_local_time_and_may_span_midnight() {
+    fn quiet_hours_end_at_a_local_time_and_may_span_midnight() {
         let zone = TimeZone::get("Europe/Berlin").unwrap();
         let end = |hours: &str, now| {
             let hours = QuietHours::try_from(hours.to_owned()).unwrap();
@@ -59,14 +59,15 @@ mod tests {
     }
 
     #[test]
-    fn fuzz_they_end_within_a_day_and_are_then_over() {
+    fn fuzz_quiet_hours_end_within_a_day_and_are_then_over() {
         let zone = TimeZone::get("Europe/Berlin").unwrap();
         fuzzer::text(&["22:00-07:00", " 1:30 – 24:00"], |text| {
-            let Ok(hours) = QuietHours::try_from(text.to_owned()) else { return };
+            let Ok(hours) = QuietHours::try_from(text.to_owned()) else { return false };
             for now in (0..24).map(|hour| hour * clock::HOUR) {
                 let Some(end) = hours.end_after(now, &zone) else { continue };
                 assert!((1..clock::DAY).contains(&(end - now)) && hours.end_after(end, &zone).is_none());
             }
+            true
         });
     }
 }

@@ -138,9 +138,8 @@ fn fuzz_a_file_loads_or_is_refused_by_name() {
         "[gateway]\nlisten = '127.0.0.1:0'\n[memory]\nbackend = 'markdown'\nreads = { main = ['main'] }",
     ];
     let files = tables.map(|table| format!("{MINIMAL}{table}\n"));
-    files.iter().for_each(|file| drop(load(file).unwrap()));
     fuzzer::text(&files.each_ref().map(String::as_str), |text| {
-        assert!(load(text).err().is_none_or(|error| error.starts_with("config.toml")));
+        load(text).inspect_err(|error| assert!(error.starts_with("config.toml"))).is_ok()
     });
 }
 
@@ -169,9 +168,11 @@ fn fuzz_set_leaves_a_file_that_reads_or_changes_nothing() {
     ];
     fuzzer::text(&settings, |text| {
         let ((key, typed), mut draft) = (text.split_once('=').unwrap_or((text, "")), before.clone());
-        match draft.set(key, typed) {
+        let outcome = draft.set(key, typed);
+        match outcome {
             Ok(_) => assert!(whole(&draft).parse::<toml_edit::DocumentMut>().is_ok() && draft.get(key).is_ok()),
             Err(_) => assert_eq!(whole(&draft), whole(&before)),
         }
+        outcome.is_ok()
     });
 }

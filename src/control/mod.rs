@@ -171,10 +171,12 @@ mod tests {
 
     use super::*;
 
-    fn is_refused_or_goes_on_one_line<T: Serialize + DeserializeOwned>(frame: &Value) -> bool {
-        let Ok(read) = serde_json::from_str::<T>(&frame.to_string()) else { return true };
+    /// Returns whether the frame is a `T`.
+    fn goes_on_one_line<T: Serialize + DeserializeOwned>(frame: &Value) -> bool {
+        let Ok(read) = serde_json::from_str::<T>(&frame.to_string()) else { return false };
         let line = serde_json::to_string(&read).unwrap();
-        !line.contains(['\n', '\r']) && json!(serde_json::from_str::<T>(&line).unwrap()) == json!(read)
+        assert!(!line.contains(['\n', '\r']) && json!(serde_json::from_str::<T>(&line).unwrap()) == json!(read));
+        true
     }
 
     #[test]
@@ -185,10 +187,6 @@ mod tests {
             json!(Response::Accepted(Err("why".into()))),
             json!(Response::Message { text: "a".into(), purpose: Purpose::Answer, reply_to: Some("k".into()) }),
         ];
-        fuzzer::json(&frames, |frame| {
-            assert!(
-                is_refused_or_goes_on_one_line::<Request>(frame) && is_refused_or_goes_on_one_line::<Response>(frame)
-            );
-        });
+        fuzzer::json(&frames, |frame| goes_on_one_line::<Request>(frame) | goes_on_one_line::<Response>(frame));
     }
 }

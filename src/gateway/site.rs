@@ -93,6 +93,7 @@ mod tests {
     #[test]
     fn fuzzed_origins_of_another_site_are_never_let_in() {
         let config = Gateway { listen: "127.0.0.1:7878".into(), url: Some("https://box.example".into()) };
+        assert!(refusal(&config, "box.example", Some("https://box.example")).is_none());
         fuzzer::text(&["https://other.test:8443", "http://[::2]:7878"], |origin| {
             assert!(refusal(&config, "box.example", Some(origin)).is_some());
         });

@@ -46,13 +46,14 @@ fn report_with(path: &str, content: &[u8]) -> String {
 
 #[test]
 fn fuzzed_configs_show_no_secret() {
-    assert!(report_with("openclaw.json", config().to_string().as_bytes()).contains("serves telegram:-55"));
     fuzzer::json(&[config()], |config| {
-        assert!(!report_with("openclaw.json", config.to_string().as_bytes()).contains(SECRET));
+        let report = report_with("openclaw.json", config.to_string().as_bytes());
+        assert!(!report.contains(SECRET));
+        report.contains("serves telegram:-55")
     });
-    let json5 =
-        "// Mine\n{env: {A: 'é${B}$${C}'}, /* [ */ mcp: {$include: ['a', \"openclaw.json\"]}, n: [0x1f, +.5,],}";
-    fuzzer::bytes(&[json5.as_bytes()], |config| drop(report_with("openclaw.json", config)));
+    let json5 = "// Mine\n{env: {A: 'é${B}$${C}'}, /* [ */ mcp: {$include: ['a', \"openclaw.json\"]}, \
+        n: [0x1f, +.5,], channels: {telegram: {botToken: '1:a'}},}";
+    fuzzer::bytes(&[json5.as_bytes()], |config| report_with("openclaw.json", config).contains("telegram"));
 }
 
 #[test]

@@ -22,17 +22,19 @@ fn fuzz_any_text_is_a_query_that_finds_its_own_words() {
         assert!(query.when.is_none_or(|when| (0.0..=1.0).contains(&when.nearness(NOW))));
         assert_eq!(text::sentences(text).collect::<String>(), text);
         assert!(excerpt(text, text, 40).len() <= 40);
+        !terms.is_empty()
     });
 }
 
 #[test]
 fn fuzz_any_fact_comes_back_from_the_end_of_any_file() {
     fuzzer::text(&[FILE], |text| {
-        let Ok(text) = clean(text, usize::MAX) else { return };
+        let Ok(text) = clean(text, usize::MAX) else { return false };
         let fact =
             super::catalogue::Memo { key: "new".into(), ..memo(MemoKind::Fact, text.clone(), String::new(), NOW) };
         let file = items::edit(&text, MemoKind::Fact, &["new"].into(), [&fact]);
         assert_eq!(items::parse(&file, MemoKind::Fact, "").pop().unwrap().memo, fact);
+        true
     });
 }
 
@@ -40,12 +42,13 @@ fn fuzz_any_fact_comes_back_from_the_end_of_any_file() {
 fn fuzz_an_item_that_is_removed_from_a_file_is_gone_and_the_others_stay() {
     let texts = |file: &str| Vec::from_iter(items::parse(file, MemoKind::Fact, "").into_iter().map(|it| it.memo.text));
     fuzzer::text(&[FILE], |file| {
-        let Ok(file) = clean(file, usize::MAX) else { return };
+        let Ok(file) = clean(file, usize::MAX) else { return false };
         let all = items::parse(&file, MemoKind::Fact, "");
         for gone in all.iter().take(8) {
             let left = items::edit(&file, MemoKind::Fact, &[gone.memo.key.as_str()].into(), []);
             let others = all.iter().filter(|it| it.memo.key != gone.memo.key).map(|it| it.memo.text.clone());
             assert_eq!(texts(&left), Vec::from_iter(others));
         }
+        !all.is_empty()
     });
 }

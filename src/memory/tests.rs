@@ -1,4 +1,4 @@
-//! The backends' contract, on each database, and the pure parts of search.
+//! The backends' contract, and the pure parts of search.
 
 use std::time::Duration;
 
@@ -75,9 +75,7 @@ impl Fixture {
 async fn each_backend() -> Vec<Fixture> {
     let mut fixtures = Vec::new();
     for backend in [Backend::Store, Backend::Markdown] {
-        for url in [None].into_iter().chain(database::fresh_url().map(Some)) {
-            fixtures.push(Fixture::new(backend, url).await);
-        }
+        fixtures.push(Fixture::new(backend, database::store_url()).await);
     }
     fixtures
 }

@@ -52,7 +52,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         fuzzer::text(&["network, Host: A.example,read:.,write:./,secret:KEY,mcp:a,chat:bot:1/2,persona"], |text| {
             let words = Vec::from_iter(text.split(',').map(String::from));
-            let Ok(rights) = parse_rights(&words, folder.path()) else { return };
+            let Ok(rights) = parse_rights(&words, folder.path()) else { return false };
             assert_eq!(rights.len(), words.iter().filter(|word| !word.trim().is_empty()).count());
             for right in rights {
                 match right {
@@ -61,6 +61,7 @@ mod tests {
                     _ => {}
                 }
             }
+            true
         });
     }
 }

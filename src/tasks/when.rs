@@ -364,10 +364,11 @@ mod tests {
             let mut parts = text.split('|').map(|part| (!part.is_empty()).then(|| part.to_owned()));
             let mut next = || parts.next().flatten();
             let timing = Timing { at: next(), every: next(), cron: next(), ..Timing::default() };
-            let Ok(times) = timing.times(now, &zone) else { return };
+            let Ok(times) = timing.times(now, &zone) else { return false };
             let times = Vec::from_iter(times.take(4));
             assert!(times[0] >= now - MINUTE && times.is_sorted_by(|a, b| a < b), "{times:?}");
             assert!(times.iter().all(|at| rfc3339(*at, &zone).contains('T')));
+            true
         });
     }
 }

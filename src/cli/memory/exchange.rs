@@ -203,9 +203,10 @@ mod tests {
     #[test]
     fn fuzz_a_line_is_refused_or_its_export_imports_the_same() {
         let check = |line: &[u8]| {
-            let Ok(Some(memo)) = parse(line, &TimeZone::UTC, 0) else { return };
+            let Ok(Some(memo)) = parse(line, &TimeZone::UTC, 0) else { return false };
             let exported = serde_json::to_vec(&Record::from(memo.clone())).unwrap();
             assert_eq!(parse(&exported, &TimeZone::UTC, 0).unwrap(), Some(memo));
+            true
         };
         let lines = [
             json!({"id": "D1:3", "conversation": 7.0, "at": "2023-05-08 13:56", "text": "Ann: hi\r\nthere"}),

@@ -179,12 +179,12 @@ mod tests {
             json!({ "user": "ann", "messages": messages, "stream": true, "stream_options": { "include_usage": true } }),
         ];
         let texts = samples.each_ref().map(Value::to_string);
-        assert!(texts.iter().all(|text| read(text.clone().into()).is_ok()));
         let check = |body: &[u8]| {
-            let Ok(Asked { message, user, history, .. }) = read(Bytes::copy_from_slice(body)) else { return };
+            let Ok(Asked { message, user, history, .. }) = read(Bytes::copy_from_slice(body)) else { return false };
             assert!(!message.by_assistant && (!message.text.trim().is_empty() || !message.pictures.is_empty()));
             assert!(user.is_none_or(|user| history.is_empty() && !user.contains(char::is_control)));
             assert!(message.pictures.iter().all(|(name, _)| !name.contains('/')));
+            true
         };
         fuzzer::json(&samples, |body| check(body.to_string().as_bytes()));
         fuzzer::bytes(&texts.each_ref().map(String::as_bytes), check);

@@ -103,6 +103,12 @@ fn trusting(file: &str, default_tls: fn() -> ClientConfig) -> Result<ClientConfi
 mod tests {
     use super::*;
 
+    fn parse(url: &str) -> Result<Address> {
+        Address::parse(url, || {
+            ClientConfig::builder().with_root_certificates(rustls::RootCertStore::empty()).with_no_client_auth()
+        })
+    }
+
     #[test]
     fn only_this_machine_is_reached_in_the_clear_unasked() {
         for (url, mode) in [
@@ -115,7 +121,7 @@ mod tests {
             ("postgres://ann@localhost,db.example/db?sslmode=prefer", SslMode::Require),
             ("postgres://ann@db.example/db?sslmode=disable", SslMode::Disable),
         ] {
-            assert_eq!(Address::parse(url).unwrap().config.get_ssl_mode(), mode, "{url}");
+            assert_eq!(parse(url).unwrap().config.get_ssl_mode(), mode, "{url}");
         }
     }
 
@@ -124,7 +130,7 @@ mod tests {
         for url in
             ["mysql://ann:hunter2@db/x", "postgres://ann:hunter2@db:port/x", "postgres://ann:hunter2@db?sslmode=x"]
         {
-            let error = format!("{:#}", Address::parse(url).err().unwrap());
+            let error = format!("{:#}", parse(url).err().unwrap());
             assert!(error.contains("store.url") && !error.contains("hunter2"), "{error}");
         }
     }
@@ -135,11 +141,11 @@ mod tests {
             "postgres://ann:p%40ss@localhost:5432,[::1]/db?hostaddr=127.0.0.1",
             "postgresql://db.example?sslmode=prefer",
         ];
-        fuzzer::text(&urls, |url| match Address::parse(url) {
-            Ok(Address { config, .. }) => {
-                assert!(config.get_ssl_mode() == SslMode::Require || is_this_machine(&config))
-            }
-            Err(error) => assert!(error.to_string().contains("store.url")),
+        fuzzer::text(&urls, |url| {
+            let parsed = parse(url).inspect_err(|error| assert!(error.to_string().contains("store.url")));
+            let Ok(Address { config, .. }) = parsed else { return false };
+            assert!(config.get_ssl_mode() == SslMode::Require || is_this_machine(&config));
+            true
         });
     }
 }
