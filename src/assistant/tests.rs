@@ -215,11 +215,12 @@ fn fuzz_the_arguments_of_a_tool_in_the_store_are_understood_or_refused() {
         json!({"read_more": {"name": "b1", "offset": 3}}),
     ];
     fuzzer::json(&calls, |call| {
-        for (tool, arguments) in call.as_object().into_iter().flatten() {
-            match toolbox.prepare(tool, &arguments.to_string(), &caller) {
-                Ok(prepared) => assert!(prepared.intent.tool == *tool && !prepared.intent.summary.is_empty()),
-                Err(why) => assert!(!why.is_empty()),
-            }
+        let Some((tool, arguments)) = call.as_object().into_iter().flatten().next() else { return false };
+        let outcome = toolbox.prepare(tool, &arguments.to_string(), &caller);
+        match &outcome {
+            Ok(prepared) => assert!(prepared.intent.tool == *tool && !prepared.intent.summary.is_empty()),
+            Err(why) => assert!(!why.is_empty()),
         }
+        outcome.is_ok()
     });
 }

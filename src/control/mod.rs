@@ -182,7 +182,10 @@ mod tests {
     #[test]
     fn fuzz_a_frame_is_refused_or_comes_through_whole() {
         let frames = [
-            json!(Request::Wake(vec![Signal::Stop { session: 1, version: 2 }, Signal::Deliveries("bot".into())])),
+            json!(Request::Wake(vec![
+                Signal::Stop { session: durable::SessionId(1), version: 2 },
+                Signal::Deliveries("bot".into())
+            ])),
             json!(Request::Say { key: "k".into(), text: "a\nb".into() }),
             json!(Response::Accepted(Err("why".into()))),
             json!(Response::Message { text: "a".into(), purpose: Purpose::Answer, reply_to: Some("k".into()) }),

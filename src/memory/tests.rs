@@ -92,7 +92,7 @@ fn fillers(count: usize) -> Vec<Memo> {
 async fn what_is_put_comes_back_as_it_was_until_it_is_replaced_or_forgotten() {
     for it in each_backend().await {
         let text = "# Not a heading\n\n- nor an item <!-- {\"id\":\"x\"} -->\n  indented\n---\n密码 🔑";
-        let source = Some(Source::Transcript { session: 1, first: 2, last: 3 });
+        let source = Some(Source::Transcript { session: durable::SessionId(1), first: 2, last: 3 });
         let odd = Memo { key: "a --> <!-- b".into(), kind: MemoKind::Episode, outside: true, source, ..fact(text) };
         let (old, new) = (fact("Lives in Graz"), fact("Lives in Linz"));
         it.put(vec![odd.clone(), old.clone()]).await;

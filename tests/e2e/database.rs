@@ -23,7 +23,3 @@ pub fn store_url() -> Option<String> {
         Ok(other) => panic!("STEADYCLAW_TEST_STORE must be sqlite or postgres, not {other:?}"),
     }
 }
-
-pub fn fresh_url() -> Option<String> {
-    env::var_os("STEADYCLAW_TEST_POSTGRES").map(|_| postgres_url())
-}

@@ -1,9 +1,10 @@
 use channels::{Address, ChannelConfig};
-use durable::{OWNER, SessionKey};
+use durable::{OWNER, SessionKey, SessionKind};
 
 use crate::config::StoreConfig;
 use crate::home::Home;
 use crate::storage;
+use crate::storage::tests::database;
 
 /// The first release recorded no owners, and gave all their chats the scope `owner`.
 #[tokio::test]
@@ -30,7 +31,7 @@ async fn the_first_owner_of_an_older_store_is_told_from_its_chats() {
             }
             for id in ids(writers) {
                 let at = &Address { chat: id.clone(), thread: String::new() };
-                tx.open_session(&SessionKey { agent: "main", account, at }, Some(&id), OWNER)?;
+                tx.open_session(&SessionKey { agent: "main", account, at, kind: SessionKind::Chat }, Some(&id), OWNER)?;
             }
             super::review_owners(tx, account, &ChannelConfig { owners: ids(listed), ..ChannelConfig::default() })?;
             let firsts = "SELECT id FROM owners WHERE account = ?1 AND person = 'owner'

@@ -4,7 +4,7 @@ use durable::{Advance, EntryKind, Fence, InputId, OWNER, Spent, Unanswered};
 
 use crate::assistant::step::commit::{Outcome, commit_outcome};
 use crate::assistant::step::loading::{Step, StepLimits};
-use crate::storage::tests::{Fixture, entry, no_tasks, on_each_database, room, rows};
+use crate::storage::tests::{Fixture, entry, fresh_store, no_tasks, room, rows};
 use crate::usage::{Charge, DailyCaps};
 use crate::{clock, housekeeping};
 
@@ -30,44 +30,36 @@ async fn commit(store: &Fixture, step: &Step, advance: Advance, charges: Vec<Cha
 
 #[tokio::test]
 async fn a_full_context_jumps_forward_and_then_only_grows() {
-    for store in on_each_database().await {
-        let mut firsts = Vec::new();
-        for round in 0..20 {
-            store.say("a", "next").await;
-            let step = claim(&store).await.remove(0);
-            assert!(step.context.bytes <= 1000);
-            firsts.extend(step.context.entries.first().map(|(_, json)| json.clone()));
-            let entries =
-                vec![entry(EntryKind::Said, &format!("question {round}")), entry(EntryKind::Reply, &"x".repeat(80))];
-            let consumed = step.inputs.iter().map(|waiting| waiting.id).collect();
-            commit(&store, &step, Advance { entries, consumed, ..Advance::default() }, Vec::new()).await;
-        }
-        firsts.dedup();
-        assert!((2..6).contains(&firsts.len()) && firsts.iter().all(|first| first.contains("question")), "{firsts:?}");
+    let store = fresh_store().await;
+    let mut firsts = Vec::new();
+    for round in 0..20 {
+        store.say("a", "next").await;
+        let step = claim(&store).await.remove(0);
+        assert!(step.context.bytes <= 1000);
+        firsts.extend(step.context.entries.first().map(|(_, json)| json.clone()));
+        let entries =
+            vec![entry(EntryKind::Said, &format!("question {round}")), entry(EntryKind::Reply, &"x".repeat(80))];
+        let consumed = step.inputs.iter().map(|waiting| waiting.id).collect();
+        commit(&store, &step, Advance { entries, consumed, ..Advance::default() }, Vec::new()).await;
     }
+    firsts.dedup();
+    assert!((2..6).contains(&firsts.len()) && firsts.iter().all(|first| first.contains("question")), "{firsts:?}");
 }
 
 #[tokio::test]
 async fn input_that_a_daily_cap_held_back_returns_by_itself() {
-    for store in on_each_database().await {
-        let session = store.say("a", "one").await;
-        let step = claim(&store).await.remove(0);
-        let unanswered =
-            Some(Unanswered { inputs: vec![InputId(1)], cause: "cap".into(), until: Some(clock::now() + clock::DAY) });
-        let usage = providers::Usage { input: 5, output: 2, ..Default::default() };
-        let charge = Charge {
-            day: "day".into(),
-            person: OWNER.into(),
-            model: "m".into(),
-            job: "chat".into(),
-            usage,
-            cost: None,
-        };
-        commit(&store, &step, Advance { unanswered, ..Advance::default() }, vec![charge]).await;
-        store.run(|tx| tx.fire_timers(no_tasks)).await;
-        assert_eq!(store.run(move |tx| tx.activity(session)).await.waiting_messages, 1);
-        assert!(claim(&store).await.is_empty());
-        store.run(|tx| housekeeping::reset_timers(tx).and_then(|()| tx.fire_timers(no_tasks))).await;
-        assert_eq!(claim(&store).await[0].spent_by_all.tokens, 7);
-    }
+    let store = fresh_store().await;
+    let session = store.say("a", "one").await;
+    let step = claim(&store).await.remove(0);
+    let unanswered =
+        Some(Unanswered { inputs: vec![InputId(1)], cause: "cap".into(), until: Some(clock::now() + clock::DAY) });
+    let usage = providers::Usage { input: 5, output: 2, ..Default::default() };
+    let charge =
+        Charge { day: "day".into(), person: OWNER.into(), model: "m".into(), job: "chat".into(), usage, cost: None };
+    commit(&store, &step, Advance { unanswered, ..Advance::default() }, vec![charge]).await;
+    store.run(|tx| tx.fire_timers(no_tasks)).await;
+    assert_eq!(store.run(move |tx| tx.activity(session)).await.waiting_messages, 1);
+    assert!(claim(&store).await.is_empty());
+    store.run(|tx| housekeeping::reset_timers(tx).and_then(|()| tx.fire_timers(no_tasks))).await;
+    assert_eq!(claim(&store).await[0].spent_by_all.tokens, 7);
 }

@@ -29,22 +29,19 @@ fn decision(level: Level) -> Decision {
 
 #[tokio::test]
 async fn a_members_grant_serves_their_own_calls_and_the_owners_serves_all() {
-    for store in on_each_database().await {
-        let [ann, bob] = ["ann", "bob"].map(|id| Sender::member("bot", id));
-        let held = store.run(move |tx| {
-            let session = open(tx, "a").and_then(|id| tx.session(id))?;
-            for (by, right) in
-                [(&ann, Capability::Job), (&ann, Capability::Job), (&Sender::owner(), Capability::Network)]
-            {
-                approvals::grant_by(tx, by, OWNER, &Holder::Session(session.id), &right)?;
-            }
-            [&ann, &bob, &Sender::owner()]
-                .iter()
-                .map(|it| Ok(approvals::grants_for(tx, &session, it)?.len()))
-                .collect::<Result<Vec<_>>>()
-        });
-        assert_eq!(held.await, [2, 1, 1]);
-    }
+    let store = fresh_store().await;
+    let [ann, bob] = ["ann", "bob"].map(|id| Sender::member("bot", id));
+    let held = store.run(move |tx| {
+        let session = open(tx, "a").and_then(|id| tx.session(id))?;
+        for (by, right) in [(&ann, Capability::Job), (&ann, Capability::Job), (&Sender::owner(), Capability::Network)] {
+            approvals::grant_by(tx, by, OWNER, &Holder::Session(session.id), &right)?;
+        }
+        [&ann, &bob, &Sender::owner()]
+            .iter()
+            .map(|it| Ok(approvals::grants_for(tx, &session, it)?.len()))
+            .collect::<Result<Vec<_>>>()
+    });
+    assert_eq!(held.await, [2, 1, 1]);
 }
 
 impl Fixture {
@@ -79,108 +76,100 @@ impl Fixture {
 
 #[tokio::test]
 async fn reads_run_together_and_writes_in_order() {
-    for store in on_each_database().await {
-        store.plan(vec![call("look", true), call("peek", true), call("write", false), call("check", true)]).await;
-        for expected in [&["look", "peek"][..], &["write"], &["check"]] {
-            let mut started = store.start().await;
-            started.sort_by_key(|call| call.id);
-            assert_eq!(started.iter().map(|call| &call.tool).collect::<Vec<_>>(), expected);
-            for call in started {
-                store.finish(call, store.epoch).await;
-            }
+    let store = fresh_store().await;
+    store.plan(vec![call("look", true), call("peek", true), call("write", false), call("check", true)]).await;
+    for expected in [&["look", "peek"][..], &["write"], &["check"]] {
+        let mut started = store.start().await;
+        started.sort_by_key(|call| call.id);
+        assert_eq!(started.iter().map(|call| &call.tool).collect::<Vec<_>>(), expected);
+        for call in started {
+            store.finish(call, store.epoch).await;
         }
-        assert_eq!(texts(&store.steps().await[0]), ["look", "peek", "write", "check"]);
     }
+    assert_eq!(texts(&store.steps().await[0]), ["look", "peek", "write", "check"]);
 }
 
 #[tokio::test]
 async fn after_a_crash_a_read_runs_again() {
-    for store in on_each_database().await {
-        store.plan(vec![call("look", true)]).await;
-        store.start().await;
-        assert_eq!(store.crash().await.start().await.len(), 1);
-    }
+    let store = fresh_store().await;
+    store.plan(vec![call("look", true)]).await;
+    store.start().await;
+    assert_eq!(store.crash().await.start().await.len(), 1);
 }
 
 #[tokio::test]
 async fn after_a_crash_a_write_is_unknown_and_its_dead_node_cannot_settle_it() {
-    for store in on_each_database().await {
-        store.plan(vec![call("write", false), call("behind", false)]).await;
-        let (dead, started) = (store.epoch, store.start().await.remove(0));
-        let store = store.crash().await;
-        store.finish(started, dead).await;
-        assert!(store.calls().await.is_empty());
-        assert_eq!(store.queue().await[0], "c1 unknown");
+    let store = fresh_store().await;
+    store.plan(vec![call("write", false), call("behind", false)]).await;
+    let (dead, started) = (store.epoch, store.start().await.remove(0));
+    let store = store.crash().await;
+    store.finish(started, dead).await;
+    assert!(store.calls().await.is_empty());
+    assert_eq!(store.queue().await[0], "c1 unknown");
 
-        let step = store.steps().await.remove(0);
-        assert!(
-            matches!(texts(&step)[..], [first, second] if first.contains("unknown") && second.starts_with("Not run"))
-        );
-        store.commit(&step, Advance { new_calls: vec![call("write", false)], ..Advance::default() }).await;
-        assert!(store.start().await[0].repeats_unknown);
-    }
+    let step = store.steps().await.remove(0);
+    assert!(matches!(texts(&step)[..], [first, second] if first.contains("unknown") && second.starts_with("Not run")));
+    store.commit(&step, Advance { new_calls: vec![call("write", false)], ..Advance::default() }).await;
+    assert!(store.start().await[0].repeats_unknown);
 }
 
 #[tokio::test]
 async fn the_owner_can_run_an_unknown_call_again_or_tick_it_off() {
-    for store in on_each_database().await {
-        store.plan(vec![call("write", false)]).await;
-        store.start().await;
-        let store = store.crash().await;
-        store.run(|tx| queue::retry_item(tx, QueueId::Call(CallId(1)))).await;
-        assert_eq!(store.start().await[0].approved.as_deref(), Some("write"));
-        let store = store.crash().await;
-        store.run(|tx| queue::discard_item(tx, QueueId::Call(CallId(1)))).await;
-        assert_eq!(store.run(|tx| queue::queue_counts(tx)).await.unknown_calls, 0);
-    }
+    let store = fresh_store().await;
+    store.plan(vec![call("write", false)]).await;
+    store.start().await;
+    let store = store.crash().await;
+    store.run(|tx| queue::retry_item(tx, QueueId::Call(CallId(1)))).await;
+    assert_eq!(store.start().await[0].approved.as_deref(), Some("write"));
+    let store = store.crash().await;
+    store.run(|tx| queue::discard_item(tx, QueueId::Call(CallId(1)))).await;
+    assert_eq!(store.run(|tx| queue::queue_counts(tx)).await.unknown_calls, 0);
 }
 
 #[tokio::test]
 async fn an_approval_waits_through_a_crash_for_someone_with_the_right() {
-    for store in on_each_database().await {
-        let session = store.plan(vec![call("curl", false)]).await;
-        let claimed = store.calls().await.remove(0);
-        store
-            .run(move |tx| {
-                approvals::request_approval(tx, &claimed, &call("curl", false).intent, &decision(Level::Approve))
-            })
-            .await;
-        let store = store.crash().await;
-        assert!(store.calls().await.is_empty() && store.steps().await.is_empty());
-        for (role, is_accepted) in [(Role::Member, false), (Role::Owner, true), (Role::Owner, false)] {
-            let answer = store.run(move |tx| {
-                approvals::resolve_approval(
-                    tx,
-                    CallId(1),
-                    Verdict::Chat,
-                    &Sender { role, ..Sender::member("bot", "7") },
-                    Some(session),
-                )
-            });
-            assert_eq!(answer.await.is_ok(), is_accepted);
-        }
-        let approved = store.calls().await.remove(0);
-        let grants = store.run(move |tx| approvals::grants_for(tx, &approved.session, &approved.context.turn.sender));
-        assert_eq!(grants.await[0].capability, Capability::Network);
-        let left = store.run(move |tx| {
-            tx.start_anew(session, OWNER)
-                .and_then(|_| tx.session(session))
-                .and_then(|it| approvals::grants_for(tx, &it, &Sender::owner()))
+    let store = fresh_store().await;
+    let session = store.plan(vec![call("curl", false)]).await;
+    let claimed = store.calls().await.remove(0);
+    store
+        .run(move |tx| {
+            approvals::request_approval(tx, &claimed, &call("curl", false).intent, &decision(Level::Approve))
+        })
+        .await;
+    let store = store.crash().await;
+    assert!(store.calls().await.is_empty() && store.steps().await.is_empty());
+    for (role, is_accepted) in [(Role::Member, false), (Role::Owner, true), (Role::Owner, false)] {
+        let answer = store.run(move |tx| {
+            approvals::resolve_approval(
+                tx,
+                CallId(1),
+                Verdict::Chat,
+                &Sender { role, ..Sender::member("bot", "7") },
+                Some(session),
+            )
         });
-        assert!(left.await.is_empty());
+        assert_eq!(answer.await.is_ok(), is_accepted);
     }
+    let approved = store.calls().await.remove(0);
+    let grants = store.run(move |tx| approvals::grants_for(tx, &approved.session, &approved.context.turn.sender));
+    assert_eq!(grants.await[0].capability, Capability::Network);
+    let left = store.run(move |tx| {
+        tx.start_anew(session, OWNER)
+            .and_then(|_| tx.session(session))
+            .and_then(|it| approvals::grants_for(tx, &it, &Sender::owner()))
+    });
+    assert!(left.await.is_empty());
 }
 
 #[tokio::test]
 async fn a_stop_is_signalled_again_while_its_call_runs_on() {
-    for store in on_each_database().await {
-        let session = store.plan(vec![call("write", false)]).await;
-        store.start().await;
-        store.run(move |tx| tx.stop(session, OWNER)).await;
-        let mut signals = store.store.signals();
-        store.calls().await;
-        assert!(matches!(signals.try_recv(), Ok(Signal::Stop { session: stopped, .. }) if stopped == session));
-    }
+    let store = fresh_store().await;
+    let session = store.plan(vec![call("write", false)]).await;
+    store.start().await;
+    store.run(move |tx| tx.stop(session, OWNER)).await;
+    let mut signals = store.store.signals();
+    store.calls().await;
+    assert!(matches!(signals.try_recv(), Ok(Signal::Stop { session: stopped, .. }) if stopped == session));
 }
 
 /// Every commit asks this, so it must not get slower with each approval that waits in another chat.

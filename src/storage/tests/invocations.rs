@@ -49,64 +49,60 @@ impl Fixture {
 
 #[tokio::test]
 async fn an_acknowledged_call_outlives_its_node_and_takes_one_result() {
-    for store in on_each_database().await {
-        store.acknowledge(store.invoke().await).await;
-        let store = store.crash().await;
-        assert!(store.calls().await.is_empty());
-        assert_eq!((store.queue().await, store.timers().await), (vec!["c1 started".into()], 1));
-        let receipts = tokio::join!(store.call_back(0, result(false), None), store.call_back(0, result(false), None));
-        assert_eq!(receipts, (Receipt::Taken, Receipt::Taken));
-        assert_eq!((texts(&store.steps().await[0]), store.timers().await), (vec!["result"], 0));
-        assert_eq!(store.call_back(0, event(false), None).await, Receipt::Gone);
-    }
+    let store = fresh_store().await;
+    store.acknowledge(store.invoke().await).await;
+    let store = store.crash().await;
+    assert!(store.calls().await.is_empty());
+    assert_eq!((store.queue().await, store.timers().await), (vec!["c1 started".into()], 1));
+    let receipts = tokio::join!(store.call_back(0, result(false), None), store.call_back(0, result(false), None));
+    assert_eq!(receipts, (Receipt::Taken, Receipt::Taken));
+    assert_eq!((texts(&store.steps().await[0]), store.timers().await), (vec!["result"], 0));
+    assert_eq!(store.call_back(0, event(false), None).await, Receipt::Gone);
 }
 
 #[tokio::test]
 async fn a_result_is_passed_on_after_a_crash_or_a_timeout_has_made_its_call_unknown() {
     for is_acknowledged in [false, true] {
-        for store in on_each_database().await {
-            let call = store.invoke().await;
-            if is_acknowledged {
-                store.acknowledge(call).await;
-            }
-            let store = store.crash().await;
-            store.run_in(HOUR, |tx| tx.fire_timers(no_tasks)).await;
-            assert_eq!(store.queue().await[0], "c1 unknown");
-            store.call_back(0, result(false), None).await;
-            assert!(matches!(texts(&store.steps().await[0])[..], [_, late] if late.ends_with("\nresult")));
-            assert_eq!(store.run(|tx| queue::queue_counts(tx)).await.unknown_calls, 0);
+        let store = fresh_store().await;
+        let call = store.invoke().await;
+        if is_acknowledged {
+            store.acknowledge(call).await;
         }
+        let store = store.crash().await;
+        store.run_in(HOUR, |tx| tx.fire_timers(no_tasks)).await;
+        assert_eq!(store.queue().await[0], "c1 unknown");
+        store.call_back(0, result(false), None).await;
+        assert!(matches!(texts(&store.steps().await[0])[..], [_, late] if late.ends_with("\nresult")));
+        assert_eq!(store.run(|tx| queue::queue_counts(tx)).await.unknown_calls, 0);
     }
 }
 
 #[tokio::test]
 async fn a_stop_while_the_call_is_sent_cancels_it_whichever_answer_comes_first() {
     for subscribes_first in [false, true] {
-        for store in on_each_database().await {
-            let call = store.invoke().await;
-            let session = call.session.id;
-            store.run(move |tx| tx.stop(session, OWNER)).await;
-            if subscribes_first {
-                store.call_back(0, result(true), None).await;
-            }
-            store.acknowledge(call).await;
-            assert_eq!((store.cancellations().await, store.cancellations().await), (1, 0));
-            assert_eq!(store.call_back(0, event(false), None).await, Receipt::Gone);
-            assert!(store.steps().await.is_empty() && store.queue().await.is_empty());
+        let store = fresh_store().await;
+        let call = store.invoke().await;
+        let session = call.session.id;
+        store.run(move |tx| tx.stop(session, OWNER)).await;
+        if subscribes_first {
+            store.call_back(0, result(true), None).await;
         }
+        store.acknowledge(call).await;
+        assert_eq!((store.cancellations().await, store.cancellations().await), (1, 0));
+        assert_eq!(store.call_back(0, event(false), None).await, Receipt::Gone);
+        assert!(store.steps().await.is_empty() && store.queue().await.is_empty());
     }
 }
 
 #[tokio::test]
 async fn a_last_event_may_overtake_the_result_that_announces_it() {
-    for store in on_each_database().await {
-        let session = store.invoke().await.session.id;
-        assert_eq!(store.call_back(0, event(true), None).await, Receipt::Taken);
-        assert_eq!(store.call_back(0, event(true), None).await, Receipt::Gone);
-        store.call_back(0, result(true), None).await;
-        assert!(store.run(move |tx| rap::list_subscriptions(tx, session)).await.is_empty());
-        assert_eq!(store.steps().await[0].inputs.len(), 2);
-    }
+    let store = fresh_store().await;
+    let session = store.invoke().await.session.id;
+    assert_eq!(store.call_back(0, event(true), None).await, Receipt::Taken);
+    assert_eq!(store.call_back(0, event(true), None).await, Receipt::Gone);
+    store.call_back(0, result(true), None).await;
+    assert!(store.run(move |tx| rap::list_subscriptions(tx, session)).await.is_empty());
+    assert_eq!(store.steps().await[0].inputs.len(), 2);
 }
 
 /// Reads all that is ready, as steps would, and returns how many events that was.
@@ -125,65 +121,61 @@ fn flood(tx: &mut Tx, events: usize) -> Result<usize> {
 
 #[tokio::test]
 async fn events_beyond_the_pace_wait_to_be_read_together_and_only_a_flood_is_turned_away() {
-    for store in on_each_database().await {
-        let session = store.invoke().await.session.id;
-        store.call_back(0, result(true), None).await;
-        let read_in = |later| store.run_in(later, |tx| tx.fire_timers(no_tasks).and_then(|_| read_all(tx)));
-        assert_eq!(store.run(|tx| flood(tx, 225)).await, 100);
-        let double = "INSERT INTO inbox (session, state, since, person, is_result, source, body)
+    let store = fresh_store().await;
+    let session = store.invoke().await.session.id;
+    store.call_back(0, result(true), None).await;
+    let read_in = |later| store.run_in(later, |tx| tx.fire_timers(no_tasks).and_then(|_| read_all(tx)));
+    assert_eq!(store.run(|tx| flood(tx, 225)).await, 100);
+    let double = "INSERT INTO inbox (session, state, since, person, is_result, source, body)
                       SELECT session, state, since, person, is_result, source, body FROM inbox WHERE source IS NOT NULL";
-        store.run(|tx| (0..3).try_for_each(|_| tx.execute(double, &[]).map(drop))).await;
-        assert_eq!(store.run(move |tx| tx.backlog(session, OWNER)).await.messages, 0);
-        assert_eq!(store.call_back(0, event(false), Some("key")).await, Receipt::Busy);
-        assert_eq!(read_in(CALLBACK_INTERVAL).await, 1000);
+    store.run(|tx| (0..3).try_for_each(|_| tx.execute(double, &[]).map(drop))).await;
+    assert_eq!(store.run(move |tx| tx.backlog(session, OWNER)).await.messages, 0);
+    assert_eq!(store.call_back(0, event(false), Some("key")).await, Receipt::Busy);
+    assert_eq!(read_in(CALLBACK_INTERVAL).await, 1000);
 
-        // The 125 that were posted count as five model calls, so the next has to wait for as many intervals.
-        assert_eq!(store.call_back(CALLBACK_INTERVAL, event(false), Some("key")).await, Receipt::Taken);
-        assert_eq!((read_in(3 * CALLBACK_INTERVAL).await, read_in(6 * CALLBACK_INTERVAL).await), (0, 1));
-    }
+    // The 125 that were posted count as five model calls, so the next has to wait for as many intervals.
+    assert_eq!(store.call_back(CALLBACK_INTERVAL, event(false), Some("key")).await, Receipt::Taken);
+    assert_eq!((read_in(3 * CALLBACK_INTERVAL).await, read_in(6 * CALLBACK_INTERVAL).await), (0, 1));
 }
 
 #[tokio::test]
 async fn a_last_event_brings_those_that_are_held_with_it() {
-    for store in on_each_database().await {
-        store.invoke().await;
-        store.call_back(0, result(true), None).await;
-        assert_eq!(store.run(|tx| flood(tx, 103)).await, 100);
-        store.call_back(0, event(true), None).await;
-        assert_eq!(store.run(read_all).await, 4);
-    }
+    let store = fresh_store().await;
+    store.invoke().await;
+    store.call_back(0, result(true), None).await;
+    assert_eq!(store.run(|tx| flood(tx, 103)).await, 100);
+    store.call_back(0, event(true), None).await;
+    assert_eq!(store.run(read_all).await, 4);
 }
 
 #[tokio::test]
 async fn a_subscription_outlives_the_record_of_its_call_and_is_swept_once_it_has_ended() {
-    for store in on_each_database().await {
-        store.invoke().await;
-        store.call_back(0, result(true), None).await;
-        for (days, receipt) in [(100, Receipt::Taken), (200, Receipt::Gone)] {
-            for day in [days - 1, days] {
-                store
-                    .run_in(day * DAY, |tx| {
-                        HousekeepingFeature.timer_fired(tx, &serde_json::to_string(&SweepTimer::Sweep)?)
-                    })
-                    .await;
-            }
-            assert_eq!(store.call_back(days * DAY, event(true), Some("key")).await, receipt);
+    let store = fresh_store().await;
+    store.invoke().await;
+    store.call_back(0, result(true), None).await;
+    for (days, receipt) in [(100, Receipt::Taken), (200, Receipt::Gone)] {
+        for day in [days - 1, days] {
+            store
+                .run_in(day * DAY, |tx| {
+                    HousekeepingFeature.timer_fired(tx, &serde_json::to_string(&SweepTimer::Sweep)?)
+                })
+                .await;
         }
-        assert_eq!(store.run(|tx| tx.one::<usize>("SELECT COUNT(*) FROM invocations", &[])).await, 0);
+        assert_eq!(store.call_back(days * DAY, event(true), Some("key")).await, receipt);
     }
+    assert_eq!(store.run(|tx| tx.one::<usize>("SELECT COUNT(*) FROM invocations", &[])).await, 0);
 }
 
 #[tokio::test]
 async fn a_chat_has_only_so_many_live_invocations() {
-    for store in on_each_database().await {
-        let (epoch, call) = (store.epoch, store.invoke().await);
-        let fill = move |tx: &mut Tx| {
-            let mut live = 1;
-            while rap::invoke(tx, &call, epoch, "server", "remote")?.is_ok() {
-                live += 1;
-            }
-            Ok(live)
-        };
-        assert_eq!(store.run(fill).await, 100);
-    }
+    let store = fresh_store().await;
+    let (epoch, call) = (store.epoch, store.invoke().await);
+    let fill = move |tx: &mut Tx| {
+        let mut live = 1;
+        while rap::invoke(tx, &call, epoch, "server", "remote")?.is_ok() {
+            live += 1;
+        }
+        Ok(live)
+    };
+    assert_eq!(store.run(fill).await, 100);
 }

@@ -1,4 +1,4 @@
-//! The store's contract. Each test runs on SQLite, and on the PostgreSQL that `STEADYCLAW_TEST_POSTGRES` names.
+//! The store's contract. The tests run on SQLite, or on PostgreSQL if `STEADYCLAW_TEST_STORE` says so.
 
 mod browser;
 mod calls;
@@ -34,8 +34,8 @@ use crate::home::Home;
 use crate::queue::QueueId;
 use crate::{access, context, housekeeping, import, queue};
 
-pub async fn on_each_database() -> Vec<Fixture> {
-    join_all([None].into_iter().chain(database::fresh_url().map(Some)).map(Fixture::new)).await
+pub async fn fresh_store() -> Fixture {
+    Fixture::new(database::store_url()).await
 }
 
 /// A store with one node, which owns every shard.
@@ -179,79 +179,75 @@ fn texts(step: &ClaimedStep) -> Vec<&str> {
 
 #[tokio::test]
 async fn a_failed_transaction_leaves_nothing_and_spares_those_beside_it() {
-    for store in on_each_database().await {
-        let record = |key: &'static str| {
-            store.store.transact(move |tx| {
-                tx.first_time(key)?;
-                ensure!(key != "bad", "refused");
-                Ok(())
-            })
-        };
-        let (before, bad, after) = tokio::join!(record("before"), record("bad"), record("after"));
-        assert!(before.is_ok() && bad.is_err() && after.is_ok());
-        for (key, is_new) in [("before", false), ("bad", true), ("after", false)] {
-            assert_eq!(store.run(move |tx| tx.first_time(key)).await, is_new, "{key}");
-        }
+    let store = fresh_store().await;
+    let record = |key: &'static str| {
+        store.store.transact(move |tx| {
+            tx.first_time(key)?;
+            ensure!(key != "bad", "refused");
+            Ok(())
+        })
+    };
+    let (before, bad, after) = tokio::join!(record("before"), record("bad"), record("after"));
+    assert!(before.is_ok() && bad.is_err() && after.is_ok());
+    for (key, is_new) in [("before", false), ("bad", true), ("after", false)] {
+        assert_eq!(store.run(move |tx| tx.first_time(key)).await, is_new, "{key}");
     }
 }
 
 #[tokio::test]
 async fn any_text_comes_back_as_it_went_in() {
-    for store in on_each_database().await {
-        const TEXT: &str = "nul \0 one \u{1}0 \u{1}\u{1}1 '?1 /* FOR */ \\ 密码🔑 and more than the limit";
-        let clipped = store.run(|tx| tx.clip(OWNER, TEXT, true, 8)).await;
-        let name = clipped.split("name ").nth(1).unwrap().split(',').next().unwrap().to_owned();
-        let found = store.run(move |tx| Ok([tx.blob(OWNER, &name)?, tx.blob("bot:7", &name)?])).await;
-        assert_eq!(found, [Some((TEXT.to_owned(), true)), None]);
-    }
+    let store = fresh_store().await;
+    const TEXT: &str = "nul \0 one \u{1}0 \u{1}\u{1}1 '?1 /* FOR */ \\ 密码🔑 and more than the limit";
+    let clipped = store.run(|tx| tx.clip(OWNER, TEXT, true, 8)).await;
+    let name = clipped.split("name ").nth(1).unwrap().split(',').next().unwrap().to_owned();
+    let found = store.run(move |tx| Ok([tx.blob(OWNER, &name)?, tx.blob("bot:7", &name)?])).await;
+    assert_eq!(found, [Some((TEXT.to_owned(), true)), None]);
 }
 
 #[tokio::test]
 async fn what_was_imported_keeps_its_latest_mark() {
-    for store in on_each_database().await {
-        store.run(|tx| [1, 1 << 41].into_iter().try_for_each(|mark| import::note_import(tx, "file:a", mark))).await;
-        assert_eq!(store.run(|tx| import::list_imports(tx)).await, [("file:a".into(), 1 << 41)].into());
-    }
+    let store = fresh_store().await;
+    store.run(|tx| [1, 1 << 41].into_iter().try_for_each(|mark| import::note_import(tx, "file:a", mark))).await;
+    assert_eq!(store.run(|tx| import::list_imports(tx)).await, [("file:a".into(), 1 << 41)].into());
 }
 
 #[tokio::test]
 async fn a_code_pairs_once_within_its_hour() {
-    for store in on_each_database().await {
-        let request =
-            |tx: &mut Tx| open(tx, "7").and_then(|session| access::request_pairing(tx, "bot", "7", "Ann", session));
-        let code = store.run(request).await.to_lowercase();
-        assert!(!store.run(|tx| access::may_request_pairing(tx, "bot", "7")).await);
-        assert_eq!(store.run(|tx| access::pairing_requests(tx)).await.len(), 1);
-        for (later, pairs) in [(clock::HOUR, false), (0, true), (0, false)] {
-            let code = code.clone();
-            assert_eq!(store.run_in(later, move |tx| Ok(access::pair_member(tx, "bot", &code).is_ok())).await, pairs);
-        }
-        assert_eq!(store.run(|tx| access::paired_role(tx, "bot", "7")).await, Some(Role::Member));
-        store.run(|tx| access::revoke_pairing(tx, "bot", "7")).await;
-        assert!(store.run(|tx| access::list_people(tx)).await.is_empty());
+    let store = fresh_store().await;
+    let request =
+        |tx: &mut Tx| open(tx, "7").and_then(|session| access::request_pairing(tx, "bot", "7", "Ann", session));
+    let code = store.run(request).await.to_lowercase();
+    assert!(!store.run(|tx| access::may_request_pairing(tx, "bot", "7")).await);
+    assert_eq!(store.run(|tx| access::pairing_requests(tx)).await.len(), 1);
+    for (later, pairs) in [(clock::HOUR, false), (0, true), (0, false)] {
+        let code = code.clone();
+        assert_eq!(store.run_in(later, move |tx| Ok(access::pair_member(tx, "bot", &code).is_ok())).await, pairs);
     }
+    assert_eq!(store.run(|tx| access::paired_role(tx, "bot", "7")).await, Some(Role::Member));
+    store.run(|tx| access::revoke_pairing(tx, "bot", "7")).await;
+    assert!(store.run(|tx| access::list_people(tx)).await.is_empty());
 }
 
 #[tokio::test]
 async fn what_has_outlived_its_time_is_swept_and_the_transcript_is_not() {
-    for store in on_each_database().await {
-        let session = store.say("a", "hello").await;
-        let (entries, deliveries) = (vec![entry(EntryKind::Said, "hello")], vec![Delivery::new(Purpose::Answer, "hi")]);
-        store.commit(&store.steps().await[0], Advance { entries, deliveries, ..Advance::default() }).await;
-        store.run(|tx| tx.first_time("key").and_then(|_| housekeeping::reset_timers(tx))).await;
-        for (days, is_forgotten) in [(29, false), (31, false), (32, true)] {
-            let is_new =
-                store.run_in(days * clock::DAY, |tx| tx.fire_timers(no_tasks).and_then(|_| tx.first_time("key"))).await;
-            assert_eq!(is_new, is_forgotten);
-        }
-        assert_eq!(store.queue().await[0], "d1 parked");
-        assert_eq!(store.run(move |tx| context::last_said(tx, session, None)).await.unwrap().text, "hello");
+    let store = fresh_store().await;
+    let session = store.say("a", "hello").await;
+    let (entries, deliveries) = (vec![entry(EntryKind::Said, "hello")], vec![Delivery::new(Purpose::Answer, "hi")]);
+    store.commit(&store.steps().await[0], Advance { entries, deliveries, ..Advance::default() }).await;
+    store.run(|tx| tx.first_time("key").and_then(|_| housekeeping::reset_timers(tx))).await;
+    for (days, is_forgotten) in [(29, false), (31, false), (32, true)] {
+        let is_new =
+            store.run_in(days * clock::DAY, |tx| tx.fire_timers(no_tasks).and_then(|_| tx.first_time("key"))).await;
+        assert_eq!(is_new, is_forgotten);
     }
+    assert_eq!(store.queue().await[0], "d1 parked");
+    assert_eq!(store.run(move |tx| context::last_said(tx, session, None)).await.unwrap().text, "hello");
 }
 
 #[tokio::test]
+#[ignore = "needs PostgreSQL at STEADYCLAW_TEST_POSTGRES"]
 async fn a_move_to_postgres_keeps_every_row_and_the_ids_go_on() {
-    let Some(url) = database::fresh_url() else { return };
+    let url = database::postgres_url();
     let (source, target) = (Fixture::new(None).await, config(Some(url)));
     source.run(|tx| (0..450).try_for_each(|chat| say(tx, &chat.to_string(), "nul \0 🔑").map(drop))).await;
     let refusal = opening::open(&source.home, &target).await.err().unwrap();
@@ -273,7 +269,8 @@ async fn a_move_to_postgres_keeps_every_row_and_the_ids_go_on() {
 #[test]
 fn fuzz_names_of_chats_and_queue_items_read_back_as_they_are_shown() {
     fuzzer::text(&[" telegram:-100/7", "M12", "d3"], |text| {
-        assert!(ChatName::parse(text).is_none_or(|name| ChatName::parse(&name.to_string()) == Some(name)));
-        assert!(text.parse().ok().is_none_or(|id: QueueId| id.to_string().parse().ok() == Some(id)));
+        let name = ChatName::parse(text).map(|name| assert!(ChatName::parse(&name.to_string()) == Some(name)));
+        let id = text.parse().map(|id: QueueId| assert!(id.to_string().parse().ok() == Some(id)));
+        name.is_some() || id.is_ok()
     });
 }

@@ -39,41 +39,39 @@ impl Fixture {
 
 #[tokio::test]
 async fn a_conversations_requests_are_answered_one_by_one_through_a_crash() {
-    for store in on_each_database().await {
-        let ids = [store.request(API, None, "one").await, store.request(API, None, "two").await];
-        let withdrawn = store.request(API, None, "three").await;
-        let depths = store.run(|tx| queue::queue_depths(tx)).await;
-        assert_eq!([depths[0].rows, depths[1].rows], [1, 2]);
-        store.run(move |tx| api::withdraw_request(tx, withdrawn)).await;
-        store.steps().await;
-        let store = store.crash().await;
-        for (id, text) in ids.into_iter().zip(["one", "two"]) {
-            store.echo().await;
-            assert_eq!(store.response(id).await, Some((RequestState::Answered, text.into())));
-        }
-        assert!(store.steps().await.is_empty() && store.queue().await.is_empty());
+    let store = fresh_store().await;
+    let ids = [store.request(API, None, "one").await, store.request(API, None, "two").await];
+    let withdrawn = store.request(API, None, "three").await;
+    let depths = store.run(|tx| queue::queue_depths(tx)).await;
+    assert_eq!([depths[0].rows, depths[1].rows], [1, 2]);
+    store.run(move |tx| api::withdraw_request(tx, withdrawn)).await;
+    store.steps().await;
+    let store = store.crash().await;
+    for (id, text) in ids.into_iter().zip(["one", "two"]) {
+        store.echo().await;
+        assert_eq!(store.response(id).await, Some((RequestState::Answered, text.into())));
     }
+    assert!(store.steps().await.is_empty() && store.queue().await.is_empty());
 }
 
 #[tokio::test]
 async fn a_one_off_session_goes_once_it_is_done_and_its_answer_lasts_as_long_as_its_key() {
-    for store in on_each_database().await {
-        let keyed = store.request(ONE_OFF, Some("key"), "kept").await;
-        store.echo().await;
-        let plain = store.request(ONE_OFF, None, "plain").await;
-        store.echo().await;
-        let open = store.request(ONE_OFF, None, "open").await;
-        store.run(|tx| housekeeping::reset_timers(tx)).await;
-        for (later, kept) in [
-            (clock::MINUTE, [true; 3]),
-            (clock::DAY, [true, false, true]),
-            (31 * clock::DAY, [true, false, true]),
-            (32 * clock::DAY, [false, false, true]),
-        ] {
-            store.run_in(later, |tx| tx.fire_timers(no_tasks)).await;
-            let rows = "SELECT (SELECT COUNT(*) FROM sessions), (SELECT COUNT(*) FROM transcript)";
-            assert_eq!(store.run(|tx| tx.one::<(i64, i64)>(rows, &[])).await, (1, 0));
-            assert_eq!(join_all([keyed, plain, open].map(async |id| store.response(id).await.is_some())).await, kept);
-        }
+    let store = fresh_store().await;
+    let keyed = store.request(ONE_OFF, Some("key"), "kept").await;
+    store.echo().await;
+    let plain = store.request(ONE_OFF, None, "plain").await;
+    store.echo().await;
+    let open = store.request(ONE_OFF, None, "open").await;
+    store.run(|tx| housekeeping::reset_timers(tx)).await;
+    for (later, kept) in [
+        (clock::MINUTE, [true; 3]),
+        (clock::DAY, [true, false, true]),
+        (31 * clock::DAY, [true, false, true]),
+        (32 * clock::DAY, [false, false, true]),
+    ] {
+        store.run_in(later, |tx| tx.fire_timers(no_tasks)).await;
+        let rows = "SELECT (SELECT COUNT(*) FROM sessions), (SELECT COUNT(*) FROM transcript)";
+        assert_eq!(store.run(|tx| tx.one::<(i64, i64)>(rows, &[])).await, (1, 0));
+        assert_eq!(join_all([keyed, plain, open].map(async |id| store.response(id).await.is_some())).await, kept);
     }
 }

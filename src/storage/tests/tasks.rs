@@ -73,139 +73,128 @@ fn text(text: &str) -> JobAction {
 
 #[tokio::test]
 async fn an_answer_overtakes_what_jobs_have_queued() {
-    for store in on_each_database().await {
-        for (chat, words) in [("other", "elsewhere"), ("chat", "first"), ("chat", "second")] {
-            store.hourly(chat, text(words)).await;
-        }
-        store.fire_in(HOUR + MINUTE).await;
-        store
-            .run_in(HOUR + MINUTE, |tx| {
-                open(tx, "chat").and_then(|chat| tx.deliver(chat, &Delivery::new(Purpose::Answer, "answer")))
-            })
-            .await;
-        assert_eq!(store.send_in(2 * HOUR, WHOLE).await, ["first", "elsewhere", "answer", "second"]);
+    let store = fresh_store().await;
+    for (chat, words) in [("other", "elsewhere"), ("chat", "first"), ("chat", "second")] {
+        store.hourly(chat, text(words)).await;
     }
+    store.fire_in(HOUR + MINUTE).await;
+    store
+        .run_in(HOUR + MINUTE, |tx| {
+            open(tx, "chat").and_then(|chat| tx.deliver(chat, &Delivery::new(Purpose::Answer, "answer")))
+        })
+        .await;
+    assert_eq!(store.send_in(2 * HOUR, WHOLE).await, ["first", "elsewhere", "answer", "second"]);
 }
 
 #[tokio::test]
 async fn quiet_hours_hold_a_message_until_they_end() {
-    for store in on_each_database().await {
-        let job = store.hourly("chat", text("news")).await;
-        let time = |later| clock::zoned(clock::now() + later, &TimeZone::UTC).strftime("%R").to_string();
-        let hours = QuietHours::try_from(format!("{}-{}", time(0), time(HOUR + 30 * MINUTE))).ok();
-        store.run_in(HOUR + MINUTE, move |tx| fire(tx, hours)).await;
-        assert!(store.send_in(HOUR + MINUTE, WHOLE).await.is_empty());
-        assert_eq!(store.log(job).await, ["Done 1 Some(Held)"]);
-        store.fire_in(HOUR + 31 * MINUTE).await;
-        assert_eq!(store.send_in(HOUR + 31 * MINUTE, WHOLE).await, ["news"]);
-        assert_eq!(store.log(job).await, ["Done 1 Some(Sent)"]);
-    }
+    let store = fresh_store().await;
+    let job = store.hourly("chat", text("news")).await;
+    let time = |later| clock::zoned(clock::now() + later, &TimeZone::UTC).strftime("%R").to_string();
+    let hours = QuietHours::try_from(format!("{}-{}", time(0), time(HOUR + 30 * MINUTE))).ok();
+    store.run_in(HOUR + MINUTE, move |tx| fire(tx, hours)).await;
+    assert!(store.send_in(HOUR + MINUTE, WHOLE).await.is_empty());
+    assert_eq!(store.log(job).await, ["Done 1 Some(Held)"]);
+    store.fire_in(HOUR + 31 * MINUTE).await;
+    assert_eq!(store.send_in(HOUR + 31 * MINUTE, WHOLE).await, ["news"]);
+    assert_eq!(store.log(job).await, ["Done 1 Some(Sent)"]);
 }
 
 #[tokio::test]
 async fn a_job_neither_overlaps_itself_nor_fills_the_outbox() {
-    for store in on_each_database().await {
-        let slow = store.hourly("chat", JobAction::Prompt { text: "think".into(), sees_chat: false }).await;
-        let unheard = store.hourly("chat", text("hello")).await;
-        for hour in 1..=13 {
-            store.fire_in(hour * HOUR + MINUTE).await;
-        }
-        assert_eq!(store.log(slow).await, ["Running 1 None", "Skipped 12 None"]);
-        assert_eq!(store.log(unheard).await[9..], ["Done 1 Some(Waiting)", "Skipped 3 None"]);
+    let store = fresh_store().await;
+    let slow = store.hourly("chat", JobAction::Prompt { text: "think".into(), sees_chat: false }).await;
+    let unheard = store.hourly("chat", text("hello")).await;
+    for hour in 1..=13 {
+        store.fire_in(hour * HOUR + MINUTE).await;
     }
+    assert_eq!(store.log(slow).await, ["Running 1 None", "Skipped 12 None"]);
+    assert_eq!(store.log(unheard).await[9..], ["Done 1 Some(Waiting)", "Skipped 3 None"]);
 }
 
 #[tokio::test]
 async fn a_job_whose_messages_never_arrive_is_paused() {
-    for store in on_each_database().await {
-        let job = store.hourly("chat", text("hello")).await;
-        for hour in 1..=8 {
-            store.fire_in(hour * HOUR + MINUTE).await;
-            store.send_in(hour * HOUR + MINUTE, Sent::Never { cause: "blocked".into() }).await;
-        }
-        assert_eq!(store.log(job).await[..5], ["Done 1 Some(Undelivered)"; 5]);
-        assert_eq!(store.run(move |tx| tasks::lock_task(tx, job)).await.unwrap().state, TaskState::Stuck);
+    let store = fresh_store().await;
+    let job = store.hourly("chat", text("hello")).await;
+    for hour in 1..=8 {
+        store.fire_in(hour * HOUR + MINUTE).await;
+        store.send_in(hour * HOUR + MINUTE, Sent::Never { cause: "blocked".into() }).await;
     }
+    assert_eq!(store.log(job).await[..5], ["Done 1 Some(Undelivered)"; 5]);
+    assert_eq!(store.run(move |tx| tasks::lock_task(tx, job)).await.unwrap().state, TaskState::Stuck);
 }
 
 #[tokio::test]
 async fn a_chat_that_changes_hands_hears_nothing_of_its_former_jobs() {
-    for store in on_each_database().await {
-        let job = store.hourly("chat", JobAction::Command("true".into())).await;
-        store.run(|tx| housekeeping::reset_timers(tx).and_then(|()| access::disown_all_but(tx, "bot", &[]))).await;
-        store.fire_in(HOUR + MINUTE).await;
-        assert!(store.log(job).await.is_empty() && store.queue().await.is_empty());
-        store.fire_in(32 * DAY).await;
-        let mut kept = store.run(move |tx| tasks::lock_task(tx, job)).await.unwrap();
-        assert_eq!(kept.state, TaskState::Paused);
+    let store = fresh_store().await;
+    let job = store.hourly("chat", JobAction::Command("true".into())).await;
+    store.run(|tx| housekeeping::reset_timers(tx).and_then(|()| access::disown_all_but(tx, "bot", &[]))).await;
+    store.fire_in(HOUR + MINUTE).await;
+    assert!(store.log(job).await.is_empty() && store.queue().await.is_empty());
+    store.fire_in(32 * DAY).await;
+    let mut kept = store.run(move |tx| tasks::lock_task(tx, job)).await.unwrap();
+    assert_eq!(kept.state, TaskState::Paused);
 
-        kept.state = TaskState::Cancelled;
-        store.run(move |tx| tasks::change_task(tx, &kept)).await;
-        store.fire_in(0).await;
-        store.fire_in(64 * DAY).await;
-        store.fire_in(65 * DAY).await;
-        assert!(store.run(move |tx| tasks::lock_task(tx, job)).await.is_none());
-    }
+    kept.state = TaskState::Cancelled;
+    store.run(move |tx| tasks::change_task(tx, &kept)).await;
+    store.fire_in(0).await;
+    store.fire_in(64 * DAY).await;
+    store.fire_in(65 * DAY).await;
+    assert!(store.run(move |tx| tasks::lock_task(tx, job)).await.is_none());
 }
 
 #[tokio::test]
 async fn the_log_and_the_notes_for_a_chat_are_bounded() {
-    for store in on_each_database().await {
-        let job = store.hourly("chat", text("often")).await;
-        for hour in 1..=KEPT_RUNS as i64 + 2 {
-            store.fire_in(hour * HOUR + MINUTE).await;
-            store.send_in(hour * HOUR + MINUTE, WHOLE).await;
-        }
-        assert_eq!(store.log(job).await.len(), KEPT_RUNS);
-        for _ in 0..2 * MAX_NOTES {
-            store.hourly("chat", text("many")).await;
-        }
-        store.fire_in(HOUR + MINUTE).await;
-        store.say("chat", "hello").await;
-        assert_eq!(store.steps().await[0].inputs.len(), MAX_NOTES + 1);
+    let store = fresh_store().await;
+    let job = store.hourly("chat", text("often")).await;
+    for hour in 1..=KEPT_RUNS as i64 + 2 {
+        store.fire_in(hour * HOUR + MINUTE).await;
+        store.send_in(hour * HOUR + MINUTE, WHOLE).await;
     }
+    assert_eq!(store.log(job).await.len(), KEPT_RUNS);
+    for _ in 0..2 * MAX_NOTES {
+        store.hourly("chat", text("many")).await;
+    }
+    store.fire_in(HOUR + MINUTE).await;
+    store.say("chat", "hello").await;
+    assert_eq!(store.steps().await[0].inputs.len(), MAX_NOTES + 1);
 }
 
 #[tokio::test]
 async fn quiet_hours_hold_only_so_many_messages() {
-    for store in on_each_database().await {
-        let timing = Timing { every: Some("1m".into()), ..Timing::default() };
-        let job = store.run(move |tx| add_job(tx, "chat", text("news"), timing.clone(), false)).await;
-        let time = |later| clock::zoned(clock::now() + later, &TimeZone::UTC).strftime("%R").to_string();
-        let hours = QuietHours::try_from(format!("{}-{}", time(0), time(3 * HOUR))).ok();
-        let night = move |tx: &mut Tx| {
-            (0..55).try_for_each(|_| {
-                tx.now += MINUTE;
-                fire(tx, hours).map(drop)
-            })
-        };
-        store.run(night).await;
-        assert_eq!(store.log(job).await[49..], ["Done 1 Some(Held)", "Skipped 5 None"]);
-    }
+    let store = fresh_store().await;
+    let timing = Timing { every: Some("1m".into()), ..Timing::default() };
+    let job = store.run(move |tx| add_job(tx, "chat", text("news"), timing.clone(), false)).await;
+    let time = |later| clock::zoned(clock::now() + later, &TimeZone::UTC).strftime("%R").to_string();
+    let hours = QuietHours::try_from(format!("{}-{}", time(0), time(3 * HOUR))).ok();
+    let night = move |tx: &mut Tx| {
+        (0..55).try_for_each(|_| {
+            tx.now += MINUTE;
+            fire(tx, hours).map(drop)
+        })
+    };
+    store.run(night).await;
+    assert_eq!(store.log(job).await[49..], ["Done 1 Some(Held)", "Skipped 5 None"]);
 }
 
 #[tokio::test]
 async fn of_unwatched_failures_the_chat_hears_the_first_and_the_pause() {
-    for store in on_each_database().await {
-        store.hourly("chat", JobAction::Prompt { text: "think".into(), sees_chat: false }).await;
-        let epoch = store.epoch;
-        let fail = move |tx: &mut Tx| {
-            fire(tx, None)?;
-            let ClaimedStep { session, inputs, .. } = &rows(tx.claim_steps(epoch, room(), &Bare)?)[0];
-            let (consumed, deliveries) = (vec![inputs[0].id], vec![Delivery::new(Purpose::Failure, "no model")]);
-            let advance = Advance { consumed, deliveries, ..Advance::default() };
-            tx.commit_step(Fence { session: session.id, version: session.version, epoch }, |tx| {
-                tx.advance(session.id, &advance)
-            })?;
-            fire(tx, None)
-        };
-        for hour in 1..=5 {
-            store.run_in(hour * HOUR + MINUTE, fail).await;
-        }
-        let told = store.send_in(6 * HOUR, WHOLE).await;
-        assert!(
-            matches!(&told[..], [first, last] if first.contains("no model") && last.contains("paused")),
-            "{told:?}"
-        );
+    let store = fresh_store().await;
+    store.hourly("chat", JobAction::Prompt { text: "think".into(), sees_chat: false }).await;
+    let epoch = store.epoch;
+    let fail = move |tx: &mut Tx| {
+        fire(tx, None)?;
+        let ClaimedStep { session, inputs, .. } = &rows(tx.claim_steps(epoch, room(), &Bare)?)[0];
+        let (consumed, deliveries) = (vec![inputs[0].id], vec![Delivery::new(Purpose::Failure, "no model")]);
+        let advance = Advance { consumed, deliveries, ..Advance::default() };
+        tx.commit_step(Fence { session: session.id, version: session.version, epoch }, |tx| {
+            tx.advance(session.id, &advance)
+        })?;
+        fire(tx, None)
+    };
+    for hour in 1..=5 {
+        store.run_in(hour * HOUR + MINUTE, fail).await;
     }
+    let told = store.send_in(6 * HOUR, WHOLE).await;
+    assert!(matches!(&told[..], [first, last] if first.contains("no model") && last.contains("paused")), "{told:?}");
 }

@@ -105,7 +105,12 @@ mod tests {
 
     fn parse(url: &str) -> Result<Address> {
         Address::parse(url, || {
-            ClientConfig::builder().with_root_certificates(rustls::RootCertStore::empty()).with_no_client_auth()
+            let builder = ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
+            builder
+                .with_safe_default_protocol_versions()
+                .unwrap()
+                .with_root_certificates(rustls::RootCertStore::empty())
+                .with_no_client_auth()
         })
     }
 
