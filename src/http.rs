@@ -5,11 +5,9 @@ use std::time::Duration;
 
 use reqwest::redirect::{Action, Attempt, Policy};
 use reqwest::{Client, ClientBuilder, NoProxy, Proxy, Url};
+use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
-use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use rustls::server::ParsedCertificate;
 use rustls::{ClientConfig, ConfigBuilder, DigitallySignedStruct, RootCertStore, SignatureScheme, WantsVerifier};
 
 const MAX_REDIRECTS: usize = 5;
@@ -95,30 +93,33 @@ fn tls_builder() -> ConfigBuilder<ClientConfig, WantsVerifier> {
 }
 
 pub fn tls() -> ClientConfig {
-    let builder = tls_builder();
-    let verifier = Arc::new(LazyRoots(builder.crypto_provider().signature_verification_algorithms));
-    let mut config = builder.dangerous().with_custom_certificate_verifier(verifier).with_no_client_auth();
+    let mut config =
+        tls_builder().dangerous().with_custom_certificate_verifier(Arc::new(LazyRoots)).with_no_client_auth();
     config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
     config
 }
 
-/// rustls's own checks, against the built-in roots and then the system's. Reading the system's takes longer than the
-/// rest of start-up, so it waits for a certificate that needs them, such as a company's own.
+/// Leaves every check to rustls's verifier, and only chooses the root certificates. Reading the system's roots would
+/// add a third to start-up, so that waits until the built-in ones reject a certificate, such as a company's own.
 #[derive(Debug)]
-struct LazyRoots(WebPkiSupportedAlgorithms);
+struct LazyRoots;
 
-static BUILT_IN_ROOTS: LazyLock<RootCertStore> =
-    LazyLock::new(|| webpki_roots::TLS_SERVER_ROOTS.iter().cloned().collect());
+static WITH_BUILT_IN_ROOTS: LazyLock<Arc<WebPkiServerVerifier>> = LazyLock::new(|| verifier(Vec::new()));
 
-static SYSTEM_ROOTS: LazyLock<RootCertStore> = LazyLock::new(|| {
+static WITH_SYSTEM_ROOTS: LazyLock<Arc<WebPkiServerVerifier>> = LazyLock::new(|| {
     let found = rustls_native_certs::load_native_certs();
     for error in &found.errors {
         tracing::warn!(%error, "cannot read some of the system's root certificates");
     }
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(found.certs);
-    roots
+    verifier(found.certs)
 });
+
+fn verifier(extra_roots: Vec<CertificateDer<'static>>) -> Arc<WebPkiServerVerifier> {
+    let mut roots: RootCertStore = webpki_roots::TLS_SERVER_ROOTS.iter().cloned().collect();
+    roots.add_parsable_certificates(extra_roots);
+    let builder = WebPkiServerVerifier::builder_with_provider(roots.into(), tls_builder().crypto_provider().clone());
+    builder.build().expect("there are built-in roots, and no revocation lists to parse")
+}
 
 impl ServerCertVerifier for LazyRoots {
     fn verify_server_cert(
@@ -126,16 +127,13 @@ impl ServerCertVerifier for LazyRoots {
         certificate: &CertificateDer<'_>,
         intermediates: &[CertificateDer<'_>],
         name: &ServerName<'_>,
-        _ocsp_response: &[u8],
+        ocsp_response: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
-        let certificate = ParsedCertificate::try_from(certificate)?;
-        let chains_to = |roots: &RootCertStore| {
-            verify_server_cert_signed_by_trust_anchor(&certificate, roots, intermediates, now, self.0.all)
+        let verify = |verifier: &WebPkiServerVerifier| {
+            verifier.verify_server_cert(certificate, intermediates, name, ocsp_response, now)
         };
-        chains_to(&BUILT_IN_ROOTS).or_else(|_| chains_to(&SYSTEM_ROOTS))?;
-        verify_server_name(&certificate, name)?;
-        Ok(ServerCertVerified::assertion())
+        verify(&WITH_BUILT_IN_ROOTS).or_else(|_| verify(&WITH_SYSTEM_ROOTS))
     }
 
     fn verify_tls12_signature(
@@ -144,7 +142,7 @@ impl ServerCertVerifier for LazyRoots {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls12_signature(message, certificate, signature, &self.0)
+        WITH_BUILT_IN_ROOTS.verify_tls12_signature(message, certificate, signature)
     }
 
     fn verify_tls13_signature(
@@ -153,11 +151,11 @@ impl ServerCertVerifier for LazyRoots {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls13_signature(message, certificate, signature, &self.0)
+        WITH_BUILT_IN_ROOTS.verify_tls13_signature(message, certificate, signature)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.0.supported_schemes()
+        WITH_BUILT_IN_ROOTS.supported_verify_schemes()
     }
 }
 

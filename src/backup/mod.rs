@@ -89,9 +89,7 @@ pub async fn back_up(home: &Home, to: &Path) -> Result<Backup> {
         }
         let (files, mut left_out) = packer.finish()?;
         left_out.extend(workspaces_elsewhere(home)?);
-        partial.as_file().sync_all()?;
-        let bytes = partial.persist(&file)?.metadata()?.len();
-        File::open(&folder)?.sync_all()?;
+        let bytes = tools::rename_durably(partial, &file)?.metadata()?.len();
         anyhow::Ok(Backup { file: file.clone(), bytes, files, left_out })
     };
     write().with_context(|| format!("could not write {}", file.display()))

@@ -211,15 +211,8 @@ impl Draft {
         let Source { file, text } = self.source();
         // A config that is a link into someone's dotfiles stays one.
         let file = file.canonicalize().unwrap_or(file);
-        let write = || -> std::io::Result<()> {
-            let folder = file.parent().unwrap_or(self.home.root());
-            let mut new = tempfile::NamedTempFile::new_in(folder)?;
-            new.write_all(text.as_bytes())?;
-            new.as_file().sync_all()?;
-            new.persist(&file)?;
-            File::open(folder)?.sync_all()
-        };
-        write().with_context(|| format!("cannot write {}", file.display()))
+        tools::write_atomically(&file, |new| new.write_all(text.as_bytes()))
+            .with_context(|| format!("cannot write {}", file.display()))
     }
 
     fn source(&self) -> Source {

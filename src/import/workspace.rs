@@ -1,7 +1,7 @@
 //! An agent's persona, notes and skills, and the skills' secrets.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -175,13 +175,10 @@ fn readable(source: &Path) -> Result<File> {
     Ok(file)
 }
 
-/// In one step, since a running daemon may read it at any moment.
+/// The copy is atomic, because a running daemon may read the target at any moment.
 fn copy(mut source: File, target: &Path) -> Result<()> {
-    let folder = target.parent().context("it has no folder")?;
-    fs::create_dir_all(folder)?;
-    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-    io::copy(&mut source, &mut draft)?;
-    draft.as_file().set_modified(source.metadata()?.modified()?)?;
-    draft.as_file().sync_all()?;
-    Ok(draft.persist(target).map(drop)?)
+    Ok(tools::write_atomically(target, |new| {
+        io::copy(&mut source, new)?;
+        new.set_modified(source.metadata()?.modified()?)
+    })?)
 }

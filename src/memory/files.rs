@@ -161,16 +161,8 @@ impl Mirror {
 
     fn write(&self, text: &str) -> Result<()> {
         let path = self.path.canonicalize().unwrap_or_else(|_| self.path.clone());
-        let write = || {
-            let folder = path.parent().context("it has no folder")?;
-            fs::create_dir_all(folder)?;
-            let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-            draft.write_all(text.as_bytes())?;
-            draft.as_file().sync_all()?;
-            draft.persist(&path)?;
-            anyhow::Ok(File::open(folder)?.sync_all()?)
-        };
-        write().with_context(|| Refusal(format!("cannot write {}", self.path.display())))
+        tools::write_atomically(&path, |new| new.write_all(text.as_bytes()))
+            .with_context(|| Refusal(format!("cannot write {}", self.path.display())))
     }
 
     fn mirror(&self, tx: &mut Tx, space: &Space, text: &str, stamp: &Stamp) -> Result<()> {

@@ -1,7 +1,7 @@
 //! Takes up a changed `config.toml` by replacing the engine. Nothing that is running is stopped: each step and call
 //! has its own engine, and whatever lasts longer waits for [`crate::assistant::Node::outlives`].
 
-mod saves;
+mod watcher;
 
 use std::convert::Infallible;
 use std::future::pending;
@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use tokio::signal::unix::Signal;
 use tokio::sync::watch;
 
-use self::saves::Saves;
+use self::watcher::ConfigWatcher;
 use crate::assistant::Engine;
 use crate::config::Config;
 use crate::conversations;
@@ -57,18 +57,18 @@ impl Reloader {
     pub async fn run(&self, mut hangups: Option<Signal>) -> Infallible {
         // Watching begins late, so that neither a start nor one quick `chat -m` pays for it.
         tokio::time::sleep(SETTLE).await;
-        let (mut saves, mut is_asked) = (Saves::new(self.home.config_file()), false);
+        let (mut watcher, mut got_hangup) = (ConfigWatcher::new(self.home.config_file()), false);
         loop {
-            saves.follow_links();
-            if is_asked || self.trouble.borrow().is_some() || !self.engines.borrow().config.is_as_saved(&self.home) {
+            watcher.rewatch();
+            if got_hangup || self.trouble.borrow().is_some() || !self.engines.borrow().config.is_as_saved(&self.home) {
                 // Boxed, because it is rare and large.
                 Box::pin(self.reload()).await;
             }
-            is_asked = tokio::select! {
-                () = saves.next() => false,
+            got_hangup = tokio::select! {
+                () = watcher.saved() => false,
                 _ = async { if let Some(hangups) = &mut hangups { hangups.recv().await } else { pending().await } } => true,
             };
-            saves.settle().await;
+            watcher.settle().await;
         }
     }
 

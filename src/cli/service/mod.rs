@@ -275,16 +275,11 @@ fn one_line(path: &Path) -> Result<&str> {
     text.with_context(|| format!("a service cannot name {path:?}, which is not one line of text; move it"))
 }
 
-/// In one step, and at no time more open than `mode`.
+/// Replaces the file atomically. Its permissions are never wider than `mode`, even while it is being written.
 fn replace(file: &Path, text: &str, mode: u32) -> Result<()> {
-    let write = || -> std::io::Result<()> {
-        let folder = file.parent().unwrap_or(file);
-        fs::create_dir_all(folder)?;
-        let mut new = tempfile::NamedTempFile::new_in(folder)?;
+    let write = |new: &mut fs::File| {
         new.write_all(text.as_bytes())?;
-        new.as_file().set_permissions(Permissions::from_mode(mode))?;
-        new.as_file().sync_all()?;
-        Ok(new.persist(file).map(drop)?)
+        new.set_permissions(Permissions::from_mode(mode))
     };
-    write().with_context(|| format!("cannot write {}", file.display()))
+    tools::write_atomically(file, write).with_context(|| format!("cannot write {}", file.display()))
 }
