@@ -20,6 +20,7 @@ pub const MIGRATIONS: &[&str] = &[
     include_str!("migrations/parking.sql"),
     include_str!("migrations/shares.sql"),
     include_str!("migrations/kinds.sql"),
+    include_str!("migrations/wording.sql"),
 ];
 /// How the name begins of the copy that a migration takes.
 pub const MIGRATION_COPY: &str = "before-migration-";

@@ -50,7 +50,8 @@ fn given(text: Option<String>) -> Option<String> {
 /// What a call would do. The rights come first, where its text cannot push them out of sight.
 fn summary(what: &str, rights: &[Capability], text: &str) -> String {
     let rights: Vec<_> = rights.iter().map(Capability::to_string).collect();
-    let leave = if rights.is_empty() { String::new() } else { format!(", with leave to {}", rights.join(" and ")) };
+    let leave =
+        if rights.is_empty() { String::new() } else { format!(", with permission to {}", rights.join(" and ")) };
     format!("{what}{leave}:\n{text}")
 }
 

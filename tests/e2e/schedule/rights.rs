@@ -131,7 +131,7 @@ async fn a_sub_agents_rights_serve_no_further_message_unasked() {
     tell["rights"] = json!(["network"]);
     world.model.script([Reply::call("spawn", tell)]);
     world.owner().say("then ask");
-    wait::until("the question", || has_heard("Tell sub-agent 1, with leave to use the network")).await;
+    wait::until("the question", || has_heard("Tell sub-agent 1, with permission to use the network")).await;
     assert_eq!(world.model.requests().iter().filter(|asked| asked.mentions("You are a sub-agent")).count(), 1);
 }
 

@@ -44,7 +44,7 @@ impl Request {
         let permissions: Vec<_> = self.needs.iter().map(Capability::to_string).collect();
         match permissions.as_slice() {
             [] => format!("Run: {}", self.command),
-            permissions => format!("Run, with leave to {}: {}", permissions.join(" and "), self.command),
+            permissions => format!("Run, with permission to {}: {}", permissions.join(" and "), self.command),
         }
     }
 
