@@ -8,11 +8,8 @@ use durable::{OWNER, Session};
 use tools::{Mcp, Rap};
 
 use crate::chat_name::TERMINAL;
-use crate::config::{Config, MAIN_AGENT, NamedAgent};
+use crate::config::{CANCEL_SUBSCRIPTION, Config, MAIN_AGENT, NamedAgent};
 use crate::home::Home;
-
-/// The tool that goes with every RAP tool.
-pub const CANCEL_SUBSCRIPTION: &str = "cancel_subscription";
 
 pub struct Agent {
     /// The first is the usual one, and the rest are its fallbacks.

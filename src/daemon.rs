@@ -108,7 +108,7 @@ impl Daemon {
     ) -> Result<Self> {
         let store = storage::open(home, &config.store).await?;
         let engine = Arc::new(Engine::new(home, config, store)?);
-        let name = node_name(home);
+        let name = home.node_name();
 
         let memory = engine.memory.clone();
         engine.store.transact(move |tx| memory.check_backend(tx)).await?;
@@ -170,10 +170,6 @@ impl Daemon {
         let gateway = async { if self.guest { Ok(()) } else { gateway::serve(&node).await } };
         try_join4(accounts, node.work(&self.closing), self.server.serve(&node), gateway).await.map(drop)
     }
-}
-
-pub fn node_name(home: &Home) -> String {
-    format!("{}:{}", rustix::system::uname().nodename().to_string_lossy(), home.root().display())
 }
 
 fn join(tx: &mut Tx, name: &str, guest: bool) -> Result<Epoch> {

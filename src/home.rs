@@ -1,15 +1,23 @@
 //! The folder that holds the config, the workspace and the data.
 
 use std::fs::{self, DirBuilder, File, Permissions, TryLockError};
+use std::io;
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use tokio::net::UnixStream;
 
 #[derive(Clone, Debug)]
 pub struct Home {
     root: PathBuf,
 }
+
+/// The daemon listens on this.
+pub const SOCKET: &str = "control.sock";
+/// The shortest limit that a system puts on a socket's path.
+const MAX_SOCKET_PATH: usize = 103;
 
 impl Home {
     /// `$STEADYCLAW_HOME`, or else `~/.steadyclaw`. It need not exist.
@@ -26,6 +34,31 @@ impl Home {
 
     pub fn at(root: &Path) -> Result<Self> {
         Ok(Self { root: std::path::absolute(root).with_context(|| format!("cannot resolve {}", root.display()))? })
+    }
+
+    /// The name under which this home folder's daemon registers in the store.
+    pub fn node_name(&self) -> String {
+        format!("{}:{}", rustix::system::uname().nodename().to_string_lossy(), self.root().display())
+    }
+
+    /// A long path goes by way of the folder's descriptor, and is valid while the file that comes with it is open.
+    pub fn socket_path(&self) -> io::Result<(PathBuf, File)> {
+        let (path, folder) = (self.root().join(SOCKET), File::open(self.root())?);
+        if path.as_os_str().len() > MAX_SOCKET_PATH && cfg!(target_os = "linux") {
+            return Ok((format!("/proc/self/fd/{}/{SOCKET}", folder.as_raw_fd()).into(), folder));
+        }
+        Ok((path, folder))
+    }
+
+    /// Connects to the daemon of this home folder. `None` if none is listening.
+    pub async fn connect_to_daemon(&self) -> Result<Option<UnixStream>> {
+        match async { UnixStream::connect(self.socket_path()?.0).await }.await {
+            Ok(stream) => Ok(Some(stream)),
+            Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused) => {
+                Ok(None)
+            }
+            Err(error) => Err(error).context("could not reach the daemon's socket"),
+        }
     }
 
     pub fn root(&self) -> &Path {

@@ -30,29 +30,21 @@ impl Toolbox {
         outside.push(tools::shell_tool(&config.shell, &config.policy, home.root()));
         outside.extend(tools::web_tools(&config.web, http::builder));
         outside.push(tools::skill_tool(&config.shell));
-        // `npx` and `python -m` load code from where they run, so that is a folder which the model cannot write.
-        let (cache, folder) = (home.root().join("cache/mcp"), home.root().join("mcp"));
-        let mcp = Mcp::new(&config.mcp, &config.policy, &cache, &folder, http::builder);
         let mut in_store: Vec<Box<dyn StoreTool>> = vec![Box::new(SendMessage::new(config)), Box::new(ReadMore::new())];
         in_store.extend(crate::tasks::tools(home, config));
         if config.memory.backend != Backend::None {
             in_store.extend(memory::tools());
         }
-        let rap = Arc::new(Rap::new(&config.rap, &config.policy, &home.root().join("cache/rap"), http::builder));
+        let rap = Arc::new(config.rap_client(home));
         if !rap.is_empty() {
             in_store.push(Box::new(CancelSubscription::new(rap.clone())));
         }
-        Ok(Self { outside: Registry::new(outside), mcp, rap, in_store })
+        Ok(Self { outside: Registry::new(outside), mcp: config.mcp_client(home), rap, in_store })
     }
 
     /// Keeps the servers of `former` that have not changed, and with them their processes.
     pub fn take_over(&mut self, former: &Self, changes: &Changes) {
         self.mcp.take_over(&former.mcp, |name| changes.spare(&["mcp", name]));
-    }
-
-    pub fn names(&self) -> Vec<&str> {
-        let in_store = self.in_store.iter().map(|tool| tool.spec().name.as_str());
-        self.outside.names().chain(in_store).chain(self.mcp.names()).chain(self.rap.names()).collect()
     }
 
     /// Connects to the server of `[TABLE.NAME]`, and counts its tools.
@@ -83,5 +75,22 @@ impl Toolbox {
         let of_a_server = self.mcp.prepare(name, arguments, caller);
         let action = of_a_server.unwrap_or_else(|| self.outside.prepare(name, arguments, caller))?;
         Ok(Prepared { intent: action.intent, work: Work::Outside(action.run) })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_config_knows_the_name_of_every_built_in_tool() {
+        let (folder, config) = (tempfile::tempdir().unwrap(), Config::default());
+        let home = Home::at(folder.path()).unwrap();
+        let Toolbox { outside, in_store, .. } = Toolbox::new(&home, &config).unwrap();
+        let mut given = Vec::from_iter(outside.names().chain(in_store.iter().map(|tool| tool.spec().name.as_str())));
+        let mut known = config.tool_names(&home);
+        given.sort();
+        known.sort();
+        assert_eq!(given, known);
     }
 }

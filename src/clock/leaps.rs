@@ -9,7 +9,6 @@ use durable::{Tx, unless_damaged};
 use serde::{Deserialize, Serialize};
 
 use crate::clock::{DAY, HOUR, Millis};
-use crate::housekeeping::SweepTimer;
 
 /// The daily sweep looks at the clock. A longer gap between two looks is a leap, or downtime.
 pub const USUAL_GAP: Millis = DAY + 2 * HOUR;
@@ -17,6 +16,14 @@ pub const USUAL_GAP: Millis = DAY + 2 * HOUR;
 const LONG_GAP: Millis = 7 * DAY;
 /// A clock that has stayed back for this long was right to go back.
 const BACK_FOR_GOOD: Millis = 30 * DAY;
+
+/// The timer of the daily sweep, which is also the daily look at the clock.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SweepTimer {
+    /// Delete what has outlived its time.
+    Sweep,
+}
 
 /// What the store knows of its clock.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

@@ -9,7 +9,9 @@ pub use durable::clock::{
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ZonedDateTime};
 
-pub use self::leaps::{USUAL_GAP, clock_is_behind, expired_before, look_at_clock, note_step_back, was_ahead};
+pub use self::leaps::{
+    SweepTimer, USUAL_GAP, clock_is_behind, expired_before, look_at_clock, note_step_back, was_ahead,
+};
 
 pub fn zoned(at: Millis, zone: &TimeZone) -> ZonedDateTime {
     Timestamp::from_millisecond(at).unwrap_or(Timestamp::MAX).to_zoned_datetime(zone.clone())

@@ -13,6 +13,7 @@ mod secrets;
 mod source;
 #[cfg(test)]
 mod tests;
+mod tool_names;
 mod variables;
 
 use std::collections::BTreeMap;
@@ -37,7 +38,7 @@ pub use self::memory::{Backend, MemoryConfig};
 pub use self::quiet_hours::QuietHours;
 pub use self::source::saved_text;
 use self::source::{Environment, Source, process_environment};
-use crate::assistant::Toolbox;
+pub use self::tool_names::CANCEL_SUBSCRIPTION;
 use crate::chat_name::{TERMINAL, WORKERS, is_api};
 use crate::home::Home;
 use crate::http;
@@ -272,8 +273,8 @@ impl Config {
         if named.is_empty() {
             return Vec::new();
         }
-        let Ok(toolbox) = Home::locate().and_then(|home| Toolbox::new(&home, self)) else { return Vec::new() };
-        let names = toolbox.names();
+        let Ok(names) = Home::locate().map(|home| self.tool_names(&home)) else { return Vec::new() };
+        let names = Vec::from_iter(names.iter().map(String::as_str));
         named.retain(|(_, tool)| !names.iter().any(|name| overlap(tool, name)));
         named.into_iter().map(|(key, tool)| (key, format!("there is no such tool; {}", advice(tool, &names)))).collect()
     }

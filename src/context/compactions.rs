@@ -96,8 +96,7 @@ pub fn shrink(tx: &mut Tx, session: SessionId, keep: usize) -> Result<()> {
         return tx.reschedule(session);
     }
     tx.execute("UPDATE compactions SET target = ?2 WHERE session = ?1 AND target < ?2", &[&session, &start])?;
-    tx.signal(Signal::Steps);
-    tx.execute("UPDATE sessions SET due_at = ?2 WHERE id = ?1", &[&session, &(tx.now + WORTH_WAITING)]).map(drop)
+    tx.postpone_step(session, WORTH_WAITING)
 }
 
 fn is_resting(tx: &mut Tx, session: SessionId) -> Result<bool> {
@@ -255,15 +254,13 @@ pub fn commit_compaction(
 ) -> Result<bool> {
     let Some(Progress { target, asked, .. }) = load_progress(tx, id, session, epoch)? else { return Ok(false) };
     if new_digest(tx, session)?.is_some() && end < tx.window(session)?.summarized {
-        let go_on = "UPDATE sessions SET new_digest = ?2, new_summarized = ?3 WHERE id = ?1";
-        tx.execute(go_on, &[&session, &digest, &end])?;
+        tx.change_window(session, |it| (it.new_digest, it.new_summarized) = (Some(digest.into()), Some(end)))?;
         return retry_compaction(tx, id, 0, 0).map(|()| true);
     }
-    tx.execute(
-        "UPDATE sessions SET digest = ?2, summary_outside = ?3, summarized = ?4, compact_after = 0,
-            new_digest = NULL, new_summarized = NULL WHERE id = ?1",
-        &[&session, &digest, &outside, &end],
-    )?;
+    tx.change_window(session, |it| {
+        (it.digest, it.summary_outside, it.summarized) = (Some(digest.into()), outside, end);
+        (it.new_digest, it.new_summarized, it.compact_after) = (None, None, 0);
+    })?;
     let start = tx.window(session)?.start;
     if end < target {
         window::move_start(tx, session, start)?;
@@ -282,7 +279,7 @@ pub fn fail_compaction(tx: &mut Tx, (id, session): (i64, SessionId), epoch: Epoc
         return release_waiting_turn(tx, session);
     }
     tracing::warn!(%session, "could not summarise a conversation: {why}");
-    tx.execute("UPDATE sessions SET compact_after = ?2 WHERE id = ?1", &[&session, &(tx.now + REST)])?;
+    pause_compacting(tx, session)?;
     let text = format!("I could not compact this conversation. Nothing is lost. {why}");
     end_compaction(tx, session, asked.then(|| Delivery::new(Purpose::Failure, text)))
 }
@@ -291,7 +288,7 @@ pub fn fail_compaction(tx: &mut Tx, (id, session): (i64, SessionId), epoch: Epoc
 pub fn abandon_compaction(tx: &mut Tx, id: i64) -> Result<Option<SessionId>> {
     let found = tx.maybe("SELECT session, asked FROM compactions WHERE id = ?1", &[&id])?;
     let Some::<(SessionId, bool)>((session, asked)) = found else { return Ok(None) };
-    tx.execute("UPDATE sessions SET compact_after = ?2 WHERE id = ?1", &[&session, &(tx.now + REST)])?;
+    pause_compacting(tx, session)?;
     let text = "I could not compact this conversation, because I could not read or write my record of it.";
     end_compaction(tx, session, asked.then(|| Delivery::new(Purpose::Failure, text))).map(|()| Some(session))
 }

@@ -114,11 +114,8 @@ pub fn move_start(tx: &mut Tx, session: SessionId, start: i64) -> Result<()> {
             outside |= flag;
         }
     }
-    tx.execute(
-        "UPDATE sessions SET context_start = ?2, summary = ?3, summary_outside = ?4 WHERE id = ?1",
-        &[&session, &start, &(!parts.is_empty()).then(|| parts.join("\n\n")), &outside],
-    )
-    .map(drop)
+    let summary = (!parts.is_empty()).then(|| parts.join("\n\n"));
+    tx.change_window(session, |it| (it.start, it.summary, it.summary_outside) = (start, summary, outside))
 }
 
 /// The latest message in the context, of `person` or of anyone.

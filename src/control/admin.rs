@@ -65,7 +65,7 @@ impl Admin {
 
     /// The gateway of the daemon that is serving this home folder.
     pub async fn gateway(&self) -> Result<Option<Listening>> {
-        let name = crate::daemon::node_name(&self.home);
+        let name = self.home.node_name();
         let latest = move |tx: &mut Tx| match tx.nodes()?.iter().rfind(|node| node.name == name) {
             Some(node) => tx.gateway_of(node.epoch),
             None => Ok(None),

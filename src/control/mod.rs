@@ -5,13 +5,8 @@
 
 mod admin;
 mod server;
-mod terminal;
 
-use std::fs::File;
-use std::io;
 use std::marker::PhantomData;
-use std::os::fd::AsRawFd;
-use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -27,20 +22,17 @@ use tokio_util::codec::{FramedRead, LinesCodec};
 
 pub use self::admin::Admin;
 pub use self::server::Server;
-pub use self::terminal::{Heard, MAX_MESSAGE_BYTES, Terminal};
 use crate::home::Home;
 use crate::reload::Trouble;
 
-const SOCKET: &str = "control.sock";
+pub const MAX_MESSAGE_BYTES: usize = 1 << 20;
 /// Room for the longest reply, with every character escaped.
 const MAX_FRAME_BYTES: usize = 32 << 20;
 const ANSWER_WITHIN: Duration = Duration::from_secs(2);
-/// The shortest limit that a system puts on a socket's path.
-const MAX_SOCKET_PATH: usize = 103;
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Request {
+pub enum Request {
     /// These were committed by another process.
     Wake(Vec<Signal>),
     /// A daemon wants the home folder. `Ready` says that it will be free shortly.
@@ -61,7 +53,7 @@ enum Request {
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Response {
+pub enum Response {
     Ready,
     Refused,
     ConfigTrouble(Option<Trouble>),
@@ -79,9 +71,9 @@ enum Response {
     },
 }
 
-struct Reader<T>(FramedRead<OwnedReadHalf, LinesCodec>, PhantomData<T>);
+pub struct Reader<T>(FramedRead<OwnedReadHalf, LinesCodec>, PhantomData<T>);
 
-struct Writer<T>(OwnedWriteHalf, PhantomData<T>);
+pub struct Writer<T>(OwnedWriteHalf, PhantomData<T>);
 
 fn frames<In, Out>(stream: UnixStream) -> (Reader<In>, Writer<Out>) {
     let (reader, writer) = stream.into_split();
@@ -91,29 +83,24 @@ fn frames<In, Out>(stream: UnixStream) -> (Reader<In>, Writer<Out>) {
 
 impl<T: DeserializeOwned> Reader<T> {
     /// `None` once the other side has gone. Safe to cancel.
-    async fn next(&mut self) -> Result<Option<T>> {
+    pub async fn next(&mut self) -> Result<Option<T>> {
         self.0.next().await.map(|line| Ok(serde_json::from_str(&line?)?)).transpose()
     }
 }
 
 impl<T: Serialize> Writer<T> {
-    async fn send(&mut self, frame: &T) -> Result<()> {
+    pub async fn send(&mut self, frame: &T) -> Result<()> {
         let mut line = serde_json::to_vec(frame)?;
         line.push(b'\n');
         Ok(self.0.write_all(&line).await?)
     }
 }
 
-type Link = (Reader<Response>, Writer<Request>);
+pub type Link = (Reader<Response>, Writer<Request>);
 
 /// `None` if no daemon is listening.
-async fn connect(home: &Home) -> Result<Option<Link>> {
-    let connected = async { UnixStream::connect(socket_path(home)?.0).await };
-    match connected.await {
-        Ok(stream) => Ok(Some(frames(stream))),
-        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused) => Ok(None),
-        Err(error) => Err(anyhow::Error::new(error).context("could not reach the daemon's socket")),
-    }
+pub async fn connect(home: &Home) -> Result<Option<Link>> {
+    Ok(home.connect_to_daemon().await?.map(frames))
 }
 
 /// Asks whoever holds the home folder to let go of it. False if a daemon does, and means to keep it.
@@ -154,15 +141,6 @@ pub async fn trouble(home: &Home) -> Result<Option<String>> {
         Ok(_) => None,
         Err(_elapsed) => Some("does not answer; restart it".into()),
     })
-}
-
-/// A long path goes by way of the folder's descriptor, and is valid while the file that comes with it is open.
-fn socket_path(home: &Home) -> io::Result<(PathBuf, File)> {
-    let (path, folder) = (home.root().join(SOCKET), File::open(home.root())?);
-    if path.as_os_str().len() > MAX_SOCKET_PATH && cfg!(target_os = "linux") {
-        return Ok((format!("/proc/self/fd/{}/{SOCKET}", folder.as_raw_fd()).into(), folder));
-    }
-    Ok((path, folder))
 }
 
 #[cfg(test)]

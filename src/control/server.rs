@@ -17,7 +17,7 @@ use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::{Notify, mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
-use super::{Reader, Request, Response, Writer, frames, socket_path};
+use super::{Reader, Request, Response, Writer, frames};
 use crate::assistant::Node;
 use crate::chat_name::TERMINAL;
 use crate::clock;
@@ -48,7 +48,7 @@ impl Server {
         closing: CancellationToken,
     ) -> Result<Self> {
         let bind = || {
-            let (path, _folder) = socket_path(home)?;
+            let (path, _folder) = home.socket_path()?;
             std::fs::remove_file(&path)
                 .or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })?;
             let listener = UnixListener::bind(&path)?;

@@ -4,18 +4,11 @@ mod sweep;
 
 use anyhow::Result;
 use durable::{Culprit, FailedRow, Feature, SessionTimer, Tx};
-use serde::{Deserialize, Serialize};
 
 use crate::api::ApiTimer;
+use crate::clock::SweepTimer;
 use crate::clock::{DAY, HOUR, Millis, USUAL_GAP};
 use crate::{api, clock, context, rap};
-
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum SweepTimer {
-    /// Delete what has outlived its time.
-    Sweep,
-}
 
 /// Sweeps once a day, and follows the clock.
 pub struct HousekeepingFeature;

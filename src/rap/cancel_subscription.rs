@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use tools::{Caller, Intent, Output, Rap, Role, Spec};
 
 use super::invocations;
-use crate::agents::CANCEL_SUBSCRIPTION;
+use crate::config::CANCEL_SUBSCRIPTION;
 use crate::store_tool::{Prepared, StoreTool, Work};
 use durable::CallId;
 

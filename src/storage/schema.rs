@@ -7,7 +7,6 @@ use durable::Store;
 
 use super::snapshot;
 use crate::config::StoreConfig;
-use crate::control::Admin;
 use crate::home::Home;
 
 /// A store at version N has had the first N. A released one is never edited.
@@ -34,7 +33,7 @@ pub async fn upgrade(store: &Store, home: &Home, config: &StoreConfig, steps: &'
     if version == steps.len() {
         return Ok(());
     }
-    let is_in_use = if store.is_shared() { is_leased } else { Admin::is_serving(home).await? };
+    let is_in_use = if store.is_shared() { is_leased } else { home.connect_to_daemon().await?.is_some() };
     ensure!(!is_in_use, "an older steadyclaw is running on it; stop it, and this one will migrate the store");
     let copy = home.root().join(format!("{MIGRATION_COPY}{version}.db"));
     let partial = tempfile::Builder::new().prefix(MIGRATION_COPY).tempdir_in(home.root())?;

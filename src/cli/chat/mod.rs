@@ -2,6 +2,7 @@
 
 mod markdown;
 mod screen;
+mod terminal;
 
 use std::io::Read;
 use std::time::Duration;
@@ -12,10 +13,11 @@ use serde_json::json;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use self::screen::{Screen, styled};
+use self::terminal::{Heard, Terminal};
 use super::Exit;
 use super::editor::{Aids, Editor, Typed, is_interactive};
 use super::output::{Output, note, print};
-use crate::control::{Heard, MAX_MESSAGE_BYTES, Terminal};
+use crate::control::MAX_MESSAGE_BYTES;
 use crate::home::Home;
 use crate::ingress::COMMANDS;
 

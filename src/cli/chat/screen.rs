@@ -3,8 +3,8 @@
 use channels::Purpose;
 
 use super::markdown::Styler;
+use super::terminal::Heard;
 use crate::cli::output::inert;
-use crate::control::Heard;
 
 const ERASE_LINE: &str = "\r\x1b[K";
 

@@ -12,13 +12,12 @@ use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
-use super::{Link, Request, Response, connect};
 use crate::chat_name::TERMINAL;
 use crate::config::Config;
+use crate::control::{Link, MAX_MESSAGE_BYTES, Request, Response, connect};
 use crate::daemon::Daemon;
 use crate::home::Home;
 
-pub const MAX_MESSAGE_BYTES: usize = 1 << 20;
 const MAX_TERMINALS: usize = 256;
 /// After a daemon has gone, its successor gets this long to start before we run our own.
 const SUCCESSOR_TIME: Duration = Duration::from_millis(250);
