@@ -140,7 +140,7 @@ pub fn queue_items(tx: &mut Tx, limit: usize) -> Result<Vec<QueueItem>> {
         format!("SELECT * FROM (SELECT {columns} FROM {rows} ORDER BY {age} LIMIT ?1) AS head")
     }));
     let items = format!(
-        "SELECT item, kind, state, COALESCE(account, ''), COALESCE(chat, ''), since, cause
+        "SELECT item, items.kind, state, COALESCE(account, ''), COALESCE(chat, ''), since, cause
          FROM ({}) AS items LEFT JOIN sessions ON sessions.id = session
          ORDER BY state NOT IN ('parked', 'unknown'), since, item LIMIT ?1",
         heads.join(" UNION ALL ")

@@ -90,7 +90,11 @@ impl Desk<'_, '_> {
     fn post(&mut self, chat: SessionId, delivery: &Delivery, outside: bool, run: Option<i64>) -> Result<()> {
         let quiet_hours = self.settings.quiet_hours.filter(|_| !self.task.urgent);
         let held_until = quiet_hours.and_then(|hours| hours.end_after(self.tx.now, self.settings.zone));
-        if !self.task.is_heard_in(self.tx, chat)? || !self.tx.deliver_unasked(chat, delivery, run, held_until)? {
+        if !self.task.is_heard_in(self.tx, chat)? {
+            return Ok(());
+        }
+        run.into_iter().try_for_each(|run| runs::set_arrival(self.tx, run, runs::Arrival::Waiting))?;
+        if !self.tx.deliver_unasked(chat, delivery, run, held_until)? {
             return Ok(());
         }
         let words = delivery.file.as_ref().map_or(&delivery.text, |file| &file.name);

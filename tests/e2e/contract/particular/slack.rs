@@ -72,7 +72,7 @@ async fn a_routine_disconnect_is_no_failure() {
     for (round, reason) in ["warning", "refresh_requested"].into_iter().enumerate() {
         stage.platform.state().push(json!({"type": "disconnect", "reason": reason}).to_string());
         stage.private(OWNER).exchange(reason, reason).await;
-        assert_eq!(stage.platform.connections(), round + 2);
+        wait::until("one new connection", || stage.platform.connections() == round + 2).await;
     }
     assert!(!stage.world.log().contains("is not connected"));
 }
