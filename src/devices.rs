@@ -10,7 +10,7 @@ use crate::codes::{hash, random_code};
 
 pub const INVITATION_LIFETIME: Millis = 10 * MINUTE;
 const CODE_CHARS: usize = 8;
-/// 120 bits more.
+/// A link's code is 120 bits longer, since nobody has to type it.
 const LINK_CHARS: usize = CODE_CHARS + 24;
 const TOKEN_CHARS: usize = 48;
 pub const DEVICE_REVOKED: Signal = Signal::topic("devices", 0);
@@ -21,7 +21,7 @@ row! {
         pub id: i64,
         pub name: String,
         pub paired_at: Millis,
-        /// To within an hour.
+        /// This is exact to within an hour.
         pub seen_at: Millis,
     }
 }
@@ -34,12 +34,12 @@ pub struct Invitation {
 
 impl Invitation {
     pub fn is_from_link(code: &str) -> bool {
-        tidy(code).len() == LINK_CHARS
+        normalize(code).len() == LINK_CHARS
     }
 }
 
 impl Device {
-    /// Whether [`Tx::note_visit`] is due, which is seldom, so that a request costs no write.
+    /// Whether [`note_visit`] is due, which is seldom, so that a request costs no write.
     pub fn was_away(&self, now: Millis) -> bool {
         now - self.seen_at > HOUR
     }
@@ -69,7 +69,7 @@ pub fn last_invited(tx: &mut Tx) -> Result<Option<Millis>> {
 /// Uses the code up, and returns the new device with its token. `None` if the code is not open.
 pub fn pair_device(tx: &mut Tx, code: &str, name: &str) -> Result<Option<(Device, String)>> {
     let redeem = "DELETE FROM invitations WHERE (typed = ?1 OR linked = ?1) AND at > ?2";
-    if tx.execute(redeem, &[&hash(&tidy(code)), &(tx.now - INVITATION_LIFETIME)])? == 0 {
+    if tx.execute(redeem, &[&hash(&normalize(code)), &(tx.now - INVITATION_LIFETIME)])? == 0 {
         return Ok(None);
     }
     let token = format!("sc_{}", random_code(TOKEN_CHARS)?);
@@ -106,7 +106,7 @@ pub fn revoke_device(tx: &mut Tx, id: i64) -> Result<Device> {
 }
 
 /// A code as it was made, however it was typed.
-fn tidy(code: &str) -> String {
+fn normalize(code: &str) -> String {
     code.chars().filter(char::is_ascii_alphanumeric).map(|letter| letter.to_ascii_uppercase()).collect()
 }
 

@@ -10,6 +10,7 @@ mod chat_name;
 mod cli;
 mod clock;
 mod codes;
+mod command;
 mod config;
 mod context;
 mod control;

@@ -86,7 +86,7 @@ impl Feature for WebChatFeature {
     }
 
     fn call_ended(&self, tx: &mut Tx, session: SessionId, call: CallId, _state: CallState) -> Result<()> {
-        post_call(tx, session, call)
+        add_post(tx, session, "", &Posted::Call, Some(call))
     }
 }
 
@@ -103,20 +103,16 @@ fn post_delivered(tx: &mut Tx, session: SessionId, delivery: &Delivery) -> Resul
     let text = text.rsplit_once('\n').filter(|(_, last)| spells_them(last)).map_or(&**text, |(words, _)| words);
     let files = Vec::from_iter(file.iter().map(durable::Attachment::reference));
     let text = if files.is_empty() { text } else { "" };
-    tx.execute("UPDATE sessions SET active_at = ?2 WHERE id = ?1", &[&session, &{ tx.now }])?;
+    tx.mark_active(session)?;
     add_post(tx, session, text, &Posted::Delivered { purpose: *purpose, buttons: buttons.clone(), files }, None)
 }
 
-/// Does nothing in a session of another account.
-fn post_call(tx: &mut Tx, session: SessionId, call: CallId) -> Result<()> {
-    add_post(tx, session, "", &Posted::Call, Some(call))
-}
-
+/// Does nothing in a session that is not the web app's.
 /// The session must be locked, which keeps a chat's ids in the order of their commits.
 fn add_post(tx: &mut Tx, session: SessionId, text: &str, posted: &Posted, call: Option<CallId>) -> Result<()> {
     let added = tx.execute(
         "INSERT INTO posts (chat, session, seq, at, effect, text, body)
-         SELECT chat, id, next_seq, ?2, ?3, ?4, ?5 FROM sessions WHERE id = ?1 AND account = '@browser'",
+         SELECT chat, id, next_seq, ?2, ?3, ?4, ?5 FROM sessions WHERE id = ?1 AND kind = 'hosted'",
         &[&session, &{ tx.now }, &call, &text, &Json(posted)],
     )?;
     if added == 1 {
@@ -160,7 +156,7 @@ pub fn under_way(tx: &mut Tx, chat: &str) -> Result<UnderWay> {
     Ok(UnderWay { working: tx.one(working, &[&BROWSER, &chat])?, calls: tx.all(&calls, &[&BROWSER, &chat])? })
 }
 
-/// The latest first.
+/// Lists the web app's chats, the latest first.
 pub fn browser_chats(tx: &mut Tx, limit: usize) -> Result<Vec<BrowserChat>> {
     let latest = format!(
         "SELECT chat, (SELECT SUBSTR(text, 1, {TITLE_CHARS}) FROM posts WHERE chat = s.chat ORDER BY id LIMIT 1),
@@ -195,7 +191,7 @@ pub fn rewrite_posts(
     }
 }
 
-/// With their files.
+/// Deletes a session's posts and their files.
 pub fn erase_posts(tx: &mut Tx, session: SessionId) -> Result<()> {
     for Json(posted) in tx.all("DELETE FROM posts WHERE session = ?1 RETURNING body", &[&session])? {
         if let Posted::Said { files, .. } | Posted::Delivered { files, .. } = posted {

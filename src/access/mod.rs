@@ -1,10 +1,13 @@
 //! Who may speak to the assistant, with what rights, and in whose scope.
 
+mod admission;
 mod owners;
 mod people;
 mod scopes;
-mod shutting_out;
 
+use durable::{Feature, Table};
+
+pub use self::admission::{group_scope, review_access, role_of_speaker};
 pub use self::owners::{
     Owners, load_owners, make_first_owner, owner_writes, pair_owner, record_new_owners, review_owners, role_of_person,
 };
@@ -15,8 +18,6 @@ pub use self::people::{
     pairing_requests, people_after, request_pairing, revoke_pairing,
 };
 pub use self::scopes::enter_session;
-pub use self::shutting_out::{close_account, members_at_work, shut_out};
-use durable::{Feature, Table};
 
 pub struct AccessFeature;
 

@@ -6,7 +6,7 @@ use durable::{Delivery, NO_SCOPE, OWNER, SessionId, Tx, own_scope, row};
 use serde::Serialize;
 use tools::Role;
 
-use super::{owners, scopes, shutting_out};
+use super::{admission, owners, scopes};
 use crate::clock::{HOUR, Millis};
 use crate::codes::random_code;
 use crate::tasks;
@@ -77,7 +77,7 @@ pub fn list_people(tx: &mut Tx) -> Result<Vec<Person>> {
     tx.all(&format!("SELECT account, id, name, {ROLE}, at FROM people ORDER BY at"), &[])
 }
 
-/// In the order of their accounts and ids.
+/// Returns a page of people, in the order of their accounts and ids.
 pub fn people_after(tx: &mut Tx, account: &str, id: &str, limit: usize) -> Result<Vec<Person>> {
     tx.all(
         &format!(
@@ -94,7 +94,7 @@ pub fn pair_member(tx: &mut Tx, account: &str, code: &str) -> Result<Person> {
     welcome(tx, session, &own_scope(account, &member.id)).map(|()| member)
 }
 
-/// Also returns the chat in which the code was given out.
+/// Pairs whoever was given `code`. Also returns the chat in which the code was given out.
 pub fn redeem_code(tx: &mut Tx, account: &str, code: &str, role: Role) -> Result<(Person, SessionId)> {
     let code = code.trim().to_ascii_uppercase();
     let request = tx.maybe(
@@ -140,7 +140,7 @@ pub fn withdraw(tx: &mut Tx, account: &str, id: &str, person: &str) -> Result<()
                     OR EXISTS (SELECT 1 FROM invocations WHERE session = s.id AND person = ?2)
                     OR EXISTS (SELECT 1 FROM effects WHERE session = s.id AND open = 1 AND person = ?2))";
     for session in tx.all(groups, &[&account, &person])? {
-        shutting_out::shut_out(tx, session, person)?;
+        admission::revoke_in_session(tx, session, person)?;
     }
     let private = tx.all("SELECT id FROM sessions WHERE account = ?1 AND peer = ?2", &[&account, &id])?;
     private.into_iter().try_for_each(|session| scopes::set_scope(tx, session, NO_SCOPE))

@@ -16,12 +16,12 @@ pub fn set_scope(tx: &mut Tx, session: SessionId, scope: &str) -> Result<()> {
         tx.deliver(session, &Delivery::new(Purpose::Failure, text))?;
     }
     // What was set aside carries the rights that its sender had then.
-    tx.execute("DELETE FROM inbox WHERE session = ?1", &[&session])?;
+    tx.clear_inbox(session)?;
     memory::file_all_of(tx, session)?;
-    tx.execute("UPDATE sessions SET scope = ?2, model = NULL WHERE id = ?1", &[&session, &scope]).map(drop)
+    tx.change_scope(session, scope)
 }
 
-/// Finds or starts a session, locks it, and sees to it that it has this scope.
+/// Finds or starts a session, locks it, and gives it this scope if it has another.
 pub fn enter_session(tx: &mut Tx, key: &SessionKey, peer: Option<&str>, scope: &str) -> Result<SessionId> {
     let session = tx.open_session(key, peer, scope)?;
     if tx.scope_of(session)? != scope {

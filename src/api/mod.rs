@@ -3,15 +3,16 @@
 mod one_offs;
 mod requests;
 
-pub use self::one_offs::{seed_session, tidy_requests};
-pub use self::requests::{
-    Pending, RequestState, Response, add_request, api_session_of_call, charge_requests, count_open_requests, draw_near,
-    find_response, queue_request, reply_to_command, request_with, restamp_requests, stop_requests, withdraw_request,
-    withdraw_requests_of,
-};
 use anyhow::Result;
 use durable::{Delivery, Feature, SessionId, SessionKind, Signal, Tx};
 use serde::{Deserialize, Serialize};
+
+pub use self::one_offs::{seed_session, tidy_requests};
+pub use self::requests::{
+    Pending, RequestState, Response, add_request, api_session_of_call, charge_requests, count_open_requests,
+    find_response, queue_request, reply_to_command, request_with, restamp_requests, stop_requests, withdraw_request,
+    withdraw_requests_of,
+};
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

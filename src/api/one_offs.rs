@@ -40,7 +40,7 @@ pub fn seed_session(tx: &mut Tx, session: SessionId, history: &[Message], keep: 
     if tx.window(session)?.bytes > keep {
         context::jump(tx, session, keep)?;
     }
-    tx.execute("UPDATE sessions SET compact_after = ?2 WHERE id = ?1", &[&session, &Millis::MAX]).map(drop)
+    tx.change_window(session, |window| window.compact_after = Millis::MAX)
 }
 
 pub fn tidy_soon(tx: &mut Tx) -> Result<()> {

@@ -7,23 +7,25 @@
 use anyhow::Result;
 use channels::Purpose;
 use durable::sql::Json;
-use durable::{CallId, Delivery, Enclosed, Epoch, Input, InputState, OWNER, SessionId, TERMINAL_SHARD, Tx, row, words};
+use durable::{CallId, Delivery, Enclosed, Input, InputState, OWNER, SessionId, SessionKind, Tx, row, words};
 use providers::Picture;
 use serde::{Deserialize, Serialize};
 
 use super::{one_offs, response_changed};
-use crate::chat_name::{API, ChatName, ONE_OFF};
+use crate::chat_name::ChatName;
 use crate::clock::{DAY, HOUR, Millis};
 use crate::conversations;
 use crate::usage::Charge;
 
-/// How long an answer is kept under its key, and how long one without a key waits for a slow reader.
-const KEPT: (Millis, Millis) = (30 * DAY, HOUR);
+/// How long an answer is kept under its key.
+const KEPT_WITH_KEY: Millis = 30 * DAY;
+/// How long an answer without a key waits for a slow reader.
+const KEPT_WITHOUT_KEY: Millis = HOUR;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum RequestState {
-    /// Behind another of its session.
+    /// It waits behind another request of its session.
     Queued,
     Running,
     /// It was a command that set a turn going, such as `/approve`, and ends with that turn.
@@ -57,7 +59,7 @@ row! {
 pub struct Pending {
     pub input: Input,
     pub pictures: Vec<Picture>,
-    /// From now on, in place of the session's.
+    /// These replace the session's instructions from now on.
     pub instructions: Option<String>,
 }
 
@@ -128,22 +130,12 @@ pub fn withdraw_requests_of(tx: &mut Tx, device: i64) -> Result<()> {
     tx.all(open, &[&device])?.into_iter().try_for_each(|id| withdraw_request(tx, id))
 }
 
-/// Moves a session to a shard of this node, where its answer can be watched as it is written.
-pub fn draw_near(tx: &mut Tx, session: SessionId, epoch: Epoch) -> Result<()> {
-    tx.execute(
-        "UPDATE sessions SET shard = COALESCE(
-            (SELECT MIN(id) FROM shards WHERE owner = ?2 AND id <> ?3), shard) WHERE id = ?1",
-        &[&session, &epoch, &TERMINAL_SHARD],
-    )
-    .map(drop)
-}
-
 /// The session of a call, if a request caused it.
 pub fn api_session_of_call(tx: &mut Tx, call: CallId) -> Result<Option<SessionId>> {
     tx.maybe(
         "SELECT s.id FROM effects e JOIN sessions s ON s.id = e.session
-         WHERE e.id = ?1 AND e.open = 1 AND account IN (?2, ?3) /* FOR UPDATE OF s */",
-        &[&call, &API, &ONE_OFF],
+         WHERE e.id = ?1 AND e.open = 1 AND s.kind IN (?2, ?3) /* FOR UPDATE OF s */",
+        &[&call, &SessionKind::Request, &SessionKind::OneOff],
     )
 }
 
@@ -171,14 +163,14 @@ pub fn respond(tx: &mut Tx, session: SessionId, delivery: &Delivery) -> Result<(
     let open = "SELECT id, state FROM requests WHERE session = ?1 AND expires_at IS NULL AND state <> 'queued'";
     let mut is_taken = false;
     for (id, state) in tx.all::<(i64, RequestState)>(open, &[&session])? {
-        let is_its = state == RequestState::Following
+        let is_for_it = state == RequestState::Following
             || reply_to.as_ref().map_or(!ends, |to| *to == id.to_string())
             // One step may answer several results, and names only the first one's request.
             || (ends && is_at_rest(tx, session)?);
-        if is_its {
+        if is_for_it {
             write_response(tx, id, session, delivery, ends)?;
         }
-        is_taken |= is_its;
+        is_taken |= is_for_it;
     }
     if !is_taken {
         pass_to_owner(tx, session, delivery)?;
@@ -202,12 +194,9 @@ fn write_response(tx: &mut Tx, id: i64, session: SessionId, delivery: &Delivery,
 /// The client hears of it, so its message is not kept for later. If the model never took that up, nothing has been
 /// done, and the key is free for another attempt.
 fn fail_request(tx: &mut Tx, id: i64, session: SessionId, why: &str) -> Result<()> {
-    let unread: Option<(InputState, String)> = tx.maybe(
-        "DELETE FROM inbox WHERE session = ?1 AND state IN ('parked', 'deferred') AND is_result = 0
-         RETURNING state, cause",
-        &[&session],
-    )?;
-    let Some((set_aside, cause)) = unread else { return end_request(tx, id, RequestState::Failed, Some(why)) };
+    let Some((set_aside, cause)) = tx.take_unanswered(session)? else {
+        return end_request(tx, id, RequestState::Failed, Some(why));
+    };
     tx.execute("UPDATE requests SET key = NULL WHERE id = ?1", &[&id])?;
     let state = if set_aside == InputState::Deferred { RequestState::Capped } else { RequestState::Failed };
     end_request(tx, id, state, Some(&cause))
@@ -224,7 +213,7 @@ fn end_request(tx: &mut Tx, id: i64, state: RequestState, text: Option<&str>) ->
     tx.execute(
         "UPDATE requests SET state = ?2, text = COALESCE(?3, text), pending = NULL,
             expires_at = CASE WHEN key IS NULL THEN CAST(?5 AS BIGINT) ELSE ?4 END WHERE id = ?1",
-        &[&id, &state, &text, &(tx.now + KEPT.0), &(tx.now + KEPT.1)],
+        &[&id, &state, &text, &(tx.now + KEPT_WITH_KEY), &(tx.now + KEPT_WITHOUT_KEY)],
     )?;
     one_offs::tidy_soon(tx)
 }
@@ -239,7 +228,7 @@ fn run_next_request(tx: &mut Tx, session: SessionId) -> Result<()> {
     let Some::<(i64, _)>((id, Some(Json(Pending { input, pictures, instructions })))) = next else { return Ok(()) };
     tx.execute("UPDATE requests SET state = ?2, pending = NULL WHERE id = ?1", &[&id, &RequestState::Running])?;
     if instructions.is_some() {
-        tx.execute("UPDATE sessions SET instructions = ?2 WHERE id = ?1", &[&session, &instructions])?;
+        tx.set_instructions(session, instructions.as_deref())?;
     }
     let enclosed = (!pictures.is_empty()).then(|| Enclosed { pictures, ..Enclosed::default() });
     tx.enqueue_with(session, InputState::Ready, &input, enclosed.as_ref())
@@ -257,7 +246,8 @@ fn pass_to_owner(tx: &mut Tx, session: SessionId, delivery: &Delivery) -> Result
     let from = tx.session(session)?;
     let mut passed = Delivery { reply_to: None, ..delivery.clone() };
     if !passed.text.is_empty() {
-        let place = if from.account == API { format!("`{}`", ChatName::from(from)) } else { "the API".into() };
+        let place =
+            if from.kind == SessionKind::Request { format!("`{}`", ChatName::from(from)) } else { "the API".into() };
         passed.text = format!("From {place}:\n{}", delivery.text);
     }
     // In that chat it ends nobody's turn.
@@ -267,10 +257,6 @@ fn pass_to_owner(tx: &mut Tx, session: SessionId, delivery: &Delivery) -> Result
     let chat = conversations::reach_owner(tx)?;
     tx.deliver(chat, &passed)?;
     one_offs::tidy_soon(tx)
-}
-
-fn delete_requests(tx: &mut Tx, session: SessionId) -> Result<()> {
-    tx.execute("DELETE FROM requests WHERE session = ?1", &[&session]).map(drop)
 }
 
 /// The requests that came while the clock was ahead of `horizon` are kept for their usual time from now.

@@ -1,13 +1,12 @@
 //! The audit log: every call, with the rule that decided it and how it ended.
 
 use anyhow::Result;
-use durable::{CallState, Tx, row};
+use durable::{CallId, CallState, Tx, row};
 use serde::Serialize;
 use tools::Level;
 
 use crate::chat_name::ChatName;
 use crate::clock::Millis;
-use durable::CallId;
 
 /// An action can hold a whole file.
 const MAX_ACTION_CHARS: usize = 2000;

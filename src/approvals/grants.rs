@@ -12,7 +12,7 @@ use crate::clock::Millis;
 /// Who within a scope holds a grant.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Holder {
-    /// Until `/new`.
+    /// The grant lasts until `/new`.
     Session(SessionId),
     Skill(String),
     Scope,
@@ -39,13 +39,13 @@ pub struct GrantEntry {
     pub capability: Capability,
 }
 
-/// For whoever acts there.
+/// Adds a grant that holds for everyone who acts there.
 pub fn add_grant(tx: &mut Tx, scope: &str, holder: &Holder, capability: &Capability) -> Result<()> {
     grant_by(tx, &Sender::owner(), scope, holder, capability)
 }
 
-/// A member speaks only for themselves, in a group too.
-pub fn grant_by(tx: &mut Tx, by: &Sender, scope: &str, holder: &Holder, capability: &Capability) -> Result<()> {
+/// A member's grant holds only for that member, even in a group.
+pub(super) fn grant_by(tx: &mut Tx, by: &Sender, scope: &str, holder: &Holder, capability: &Capability) -> Result<()> {
     let person = (by.role == Role::Member).then_some(&by.person);
     let (session, skill) = match holder {
         Holder::Session(session) => (Some(session), None),
@@ -74,7 +74,7 @@ pub fn list_grants(tx: &mut Tx) -> Result<Vec<GrantEntry>> {
     rows.into_iter().map(entry).filter_map(Result::transpose).collect()
 }
 
-/// Calls that have started go on.
+/// Deletes a grant. Calls that have already started go on.
 pub fn revoke_grant(tx: &mut Tx, id: i64) -> Result<()> {
     let revoked = tx.execute("DELETE FROM grants WHERE id = ?1", &[&id])?;
     ensure!(revoked == 1, "there is no grant {id}; `grants list` shows those that there are");
@@ -106,13 +106,13 @@ pub fn revoke_session_grants(tx: &mut Tx, session: SessionId) -> Result<()> {
     tx.execute(revoke, &[&session]).map(drop)
 }
 
-/// For a session that moves to another scope.
-fn move_grants(tx: &mut Tx, session: SessionId, from: &str, to: &str) -> Result<()> {
+/// Takes a session's own grants along when it moves to another scope.
+pub fn move_grants(tx: &mut Tx, session: SessionId, from: &str, to: &str) -> Result<()> {
     tx.execute("UPDATE grants SET scope = ?3 WHERE session = ?1 AND scope = ?2", &[&session, &from, &to]).map(drop)
 }
 
 /// Gives a session that has moved from one scope to another what was granted in the whole of its former scope.
-fn copy_scope_grants(tx: &mut Tx, session: SessionId, from: &str, to: &str) -> Result<()> {
+pub fn copy_scope_grants(tx: &mut Tx, session: SessionId, from: &str, to: &str) -> Result<()> {
     tx.execute(
         "INSERT INTO grants (scope, session, skill, capability, at)
          SELECT ?3, ?1, skill, capability, at FROM grants WHERE scope = ?2 AND session IS NULL

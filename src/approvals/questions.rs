@@ -2,8 +2,7 @@
 
 use anyhow::Result;
 use channels::{Button, Purpose};
-use durable::sql::Json;
-use durable::{CallId, CallState, ClaimedCall, Culprit, Delivery, OWNER, Packed, Sender, Signal, Tx};
+use durable::{CallId, CallState, ClaimedCall, Culprit, Delivery, Packed, Sender, SessionId, Tx};
 use serde::{Deserialize, Serialize};
 use tools::{Capability, Decision, Intent, Output, Role};
 
@@ -11,9 +10,8 @@ use super::grants;
 use super::grants::Holder;
 use crate::chat_name::ChatName;
 use crate::clock::{HOUR, Millis};
+use crate::conversations;
 use crate::quoting::{abridged, verbatim, visible};
-use crate::{access, conversations, tasks};
-use durable::SessionId;
 
 /// What a waiting call has asked for.
 #[derive(Debug, Serialize, Deserialize)]
@@ -61,7 +59,7 @@ impl Question {
     }
 
     /// The action comes first: the reason quotes paths, and must not be able to change how the action is shown.
-    fn put(&self, id: CallId, action: &str, reason: &str) -> Delivery {
+    fn to_delivery(&self, id: CallId, action: &str, reason: &str) -> Delivery {
         let mut choices = vec![("Once", format!("/approve {id}"))];
         let mut text = format!("May I do this?\n{action}\n{}\n", visible(reason).replace('\n', " "));
         if let Some(offer) = self.offer() {
@@ -80,24 +78,12 @@ impl Question {
 /// Makes a claimed call wait for approval. Its decision must have been recorded in this transaction.
 pub fn request_approval(tx: &mut Tx, call: &ClaimedCall, intent: &Intent, decision: &Decision) -> Result<()> {
     if call.session.is_worker() {
-        return tasks::refuse_unattended(tx, call, intent, decision);
+        return crate::tasks::refuse_unattended(tx, call, intent, decision);
     }
     let (id, session) = (call.id, call.session.id);
-    // One question at a time for the calls of a step: the answer to the first may grant what the others need.
-    let behind_another = tx.one(
-        "SELECT EXISTS (SELECT 1 FROM effects WHERE session = ?1 AND open = 1 AND state = 'awaiting'
-            AND seq = (SELECT seq FROM effects WHERE id = ?2))",
-        &[&session, &id],
-    )?;
-    let state = if behind_another { CallState::Planned } else { CallState::Awaiting };
     let question =
         Question { approver: decision.approver, grantable: decision.grantable.clone(), skill: intent.skill.clone() };
-    tx.execute(
-        "UPDATE effects SET state = ?2, epoch = NULL, claims = 0, approved_by = NULL, summary = ?3, question = ?4
-         WHERE id = ?1",
-        &[&id, &state, &intent.summary, &Json(&question)],
-    )?;
-    if behind_another {
+    if !tx.hold_call(call, &intent.summary, &question)? {
         return Ok(());
     }
     let (whole, mut shown) = (verbatim(&intent.summary), abridged(&intent.summary));
@@ -116,11 +102,11 @@ pub fn request_approval(tx: &mut Tx, call: &ClaimedCall, intent: &Intent, decisi
             Delivery::new(Purpose::Notice, text).once(format!("asks:{person}:{}", tx.now / HOUR)),
         )?;
     }
-    let delivery = question.put(id, &shown, &decision.reason);
+    let delivery = question.to_delivery(id, &shown, &decision.reason);
     tx.deliver(session, &delivery.replying_to(call.context.turn.reply_to.clone()))
 }
 
-/// The oldest first.
+/// Lists the calls that wait for approval, the oldest first.
 pub fn list_approvals(tx: &mut Tx, limit: u32) -> Result<Vec<Approval>> {
     let rows = tx.all(
         "SELECT e.id, since, account, chat, thread, e.person, e.summary, question
@@ -143,7 +129,7 @@ pub fn resolve_approval(
     by: &Sender,
     from: Option<SessionId>,
 ) -> Result<Result<(), String>> {
-    let not_waiting = Ok(Err(format!("Call {id} is not waiting for approval.")));
+    let not_waiting = Ok(Err(not_waiting(id)));
     let Some(session) = tx.maybe("SELECT session FROM effects WHERE id = ?1", &[&id])? else {
         return not_waiting;
     };
@@ -156,11 +142,6 @@ pub fn resolve_approval(
         return not_waiting;
     };
     let question = Question::read(id, &question)?;
-    // Another owner's call acts on their memory and files, so it is decided only in its own chat, or by the first owner.
-    let is_from_outside = by.person != OWNER && by.person != person && from != Some(session);
-    if is_from_outside && access::role_of_person(tx, &person)? == Role::Owner {
-        return not_waiting;
-    }
     if by.role != Role::Owner && (person != by.person || by.role < question.approver) {
         return Ok(Err(format!("Call {id} is not yours to decide.")));
     }
@@ -180,10 +161,9 @@ pub fn resolve_approval(
         let scope = tx.session(session)?.scope;
         question.grantable.iter().try_for_each(|capability| grants::grant_by(tx, by, &scope, &holder, capability))?;
     }
-    tx.execute(
-        "UPDATE effects SET state = 'planned', approved_by = ?2, due_at = ?3 WHERE id = ?1",
-        &[&id, &by.person, &{ tx.now }],
-    )?;
-    tx.signal(Signal::Calls);
-    Ok(Ok(()))
+    tx.approve_call(id, &by.person).map(Ok)
+}
+
+pub(super) fn not_waiting(id: CallId) -> String {
+    format!("Call {id} is not waiting for approval.")
 }

@@ -14,32 +14,24 @@ use super::step::commit::Outcome;
 use super::step::loading::Step;
 use crate::clock::DAY;
 use crate::config::Limits;
-use crate::usage::{DailyCaps, MICROS_PER_DOLLAR};
+use crate::usage::{DailyCaps, is_over};
 
 /// What is reserved for a call besides its conversation: our instructions and tools, and a long answer.
 const RESERVED_PREAMBLE_TOKENS: u64 = 4_000;
 const RESERVED_OUTPUT_TOKENS: u64 = 16_000;
 
-/// A cap that has been reached.
+/// A cap that has been reached, named by its key in `[limits]`.
 #[derive(Debug, PartialEq)]
 pub enum Cap {
-    /// By its key in `[limits]`.
     Turn(&'static str),
     Daily(&'static str),
 }
 
-/// Caps on money do not hold up a session whose models are free.
+/// `is_free` says whether the session's models cost nothing.
 pub fn reached(turn: &Turn, step: &Step, limits: &Limits, is_free: impl Fn() -> bool) -> Option<Cap> {
-    let costs_over = |spent, cap| costs_over(spent, cap) && !is_free();
-    let own = step.spent_by_sender;
-    if is_over(step.spent_by_all.tokens, limits.daily_tokens) {
-        Some(Cap::Daily("daily_tokens"))
-    } else if turn.sender.role == Role::Member && is_over(own.tokens, limits.member_daily_tokens) {
-        Some(Cap::Daily("member_daily_tokens"))
-    } else if costs_over(step.spent_by_all, limits.daily_dollars) {
-        Some(Cap::Daily("daily_dollars"))
-    } else if turn.sender.role == Role::Member && costs_over(own, limits.member_daily_dollars) {
-        Some(Cap::Daily("member_daily_dollars"))
+    let by_member = (turn.sender.role == Role::Member).then_some(step.spent_by_sender);
+    if let Some(key) = DailyCaps::of(limits).reached(step.spent_by_all, by_member, is_free) {
+        Some(Cap::Daily(key))
     } else if turn.steps >= limits.turn_steps {
         Some(Cap::Turn("turn_steps"))
     } else {
@@ -47,20 +39,8 @@ pub fn reached(turn: &Turn, step: &Step, limits: &Limits, is_free: impl Fn() -> 
     }
 }
 
-/// Whether the day's allowance for everyone, or that of the member who pays, leaves nothing for side work.
 pub fn is_spent(by_all: Spent, by_member: Option<Spent>, limits: &Limits, is_free: impl Fn() -> bool) -> bool {
-    let reaches =
-        |spent: Spent, tokens, dollars| is_over(spent.tokens, tokens) || (costs_over(spent, dollars) && !is_free());
-    reaches(by_all, limits.daily_tokens, limits.daily_dollars)
-        || by_member.is_some_and(|spent| reaches(spent, limits.member_daily_tokens, limits.member_daily_dollars))
-}
-
-pub fn daily(limits: &Limits) -> DailyCaps {
-    let cap = |tokens, dollars| Spent { tokens, cost: micros(dollars) };
-    DailyCaps {
-        for_everyone: cap(limits.daily_tokens, limits.daily_dollars),
-        for_a_member: cap(limits.member_daily_tokens, limits.member_daily_dollars),
-    }
+    DailyCaps::of(limits).reached(by_all, by_member, is_free).is_some()
 }
 
 /// What is reserved for a model call with so many bytes of conversation. It errs on the high side, which only makes
@@ -71,18 +51,6 @@ pub fn estimate(engine: &Engine, session: &Session, bytes: usize) -> Spent {
     let cost = |price: Price| (input as f64 * price.input + RESERVED_OUTPUT_TOKENS as f64 * price.output) as u64;
     let dearest = engine.models(session).iter().filter_map(|model| engine.router.price(model)).map(cost).max();
     Spent { tokens: input + RESERVED_OUTPUT_TOKENS, cost: dearest.unwrap_or(0) }
-}
-
-fn micros(dollars: f64) -> u64 {
-    (dollars * MICROS_PER_DOLLAR).ceil() as u64
-}
-
-fn is_over(used: u64, cap: u64) -> bool {
-    cap > 0 && used >= cap
-}
-
-fn costs_over(spent: Spent, dollars: f64) -> bool {
-    is_over(spent.cost, micros(dollars))
 }
 
 impl Cap {

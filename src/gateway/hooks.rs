@@ -58,7 +58,7 @@ pub async fn receive(State(node): State<Node>, Path(hook): Path<String>, headers
         Reception::Flooded(why) => {
             ([(RETRY_AFTER, "60")], Failure::new(StatusCode::TOO_MANY_REQUESTS, why)).into_response()
         }
-        Reception::Unheard(why) => Failure::new(StatusCode::CONFLICT, why).into_response(),
+        Reception::NoTarget(why) => Failure::new(StatusCode::CONFLICT, why).into_response(),
     })
 }
 

@@ -18,8 +18,8 @@ use super::spool::Spool;
 use super::{Answer, Failure};
 use crate::assistant::{CALLBACK_PATH, Engine, Node};
 use crate::clock::SECOND;
-use crate::rap;
 use crate::rap::{CALLBACK_INTERVAL, Invoked, Receipt};
+use crate::{clock, rap, usage};
 
 pub const MAX_BYTES: usize = 16 << 20;
 
@@ -45,7 +45,7 @@ pub async fn receive(
     let key = headers.get("idempotency-key").filter(|key| !key.is_empty());
     let key = key.map(|key| key.as_bytes().escape_ascii().to_string());
     let take = move |tx: &mut Tx| {
-        let short_of_tokens = engine.is_short_of_tokens(tx)?;
+        let short_of_tokens = usage::is_short_of_tokens(tx, &clock::day(tx.now, &engine.zone), &engine.config.limits)?;
         rap::take_callback(tx, id, &callback, key.as_deref(), short_of_tokens)
     };
     match node.store.transact(take).await? {

@@ -1,15 +1,14 @@
 //! Chat commands. Each applies in the transaction that accepts it, so it waits for no model and survives a crash.
 
 use anyhow::Result;
-use channels::Purpose;
 use durable::{CallState, Delivery, Enclosed, Input, InputKind, InputState, OWNER, Turn, Tx};
 use tools::Role;
 
 use super::{Arrival, Ingress, memory_commands, model_commands};
 use crate::approvals::Verdict;
+use crate::command::{answer, going_on, refusal};
 use crate::tasks::{Asker, chat_command};
-use crate::{approvals, clock, context, rap, usage};
-use durable::CallId;
+use crate::{access, approvals, clock, context, rap, usage};
 
 /// For the platforms' menus, and for `/help`.
 pub const COMMANDS: &[channels::Command] = &[
@@ -59,6 +58,9 @@ impl Command<'_> {
     /// Returns the answer.
     pub(super) fn apply(&self, tx: &mut Tx, ingress: &Ingress, arrival: &Arrival) -> Result<Delivery> {
         let (session, person) = (arrival.session, &arrival.sender.person);
+        let decide = |tx: &mut Tx, verdict| {
+            approvals::verdict_command(tx, session, &arrival.sender, self.arguments, verdict, access::role_of_person)
+        };
         Ok(match self.name.as_str() {
             "help" | "start" => answer(help()),
             "new" => start_anew(tx, ingress, arrival, self.arguments)?,
@@ -85,29 +87,16 @@ impl Command<'_> {
             "whoami" => answer(whoami(ingress, arrival)),
             "model" => model_commands::model(tx, &ingress.node.engine(), arrival, self.arguments)?,
             "think" => model_commands::think(tx, arrival, self.arguments)?,
-            "usage" => model_commands::usage(tx, &ingress.node.engine(), arrival)?,
+            "usage" => usage::usage_command(tx, person, &arrival.scope, &ingress.node.engine().zone)?,
             "context" => model_commands::context(tx, &ingress.node.engine(), arrival)?,
             "compact" => memory_commands::compact(tx, arrival)?,
             "memory" => memory_commands::memory(tx, &ingress.node.engine(), arrival, self.arguments)?,
-            "approve" => settle(tx, arrival, self.arguments, Verdict::Once)?,
-            "deny" => settle(tx, arrival, self.arguments, Verdict::Deny)?,
-            "choose" => choose(tx, arrival, self.arguments)?,
+            "approve" => decide(tx, Verdict::Once)?,
+            "deny" => decide(tx, Verdict::Deny)?,
+            "choose" => rap::choose_command(tx, session, &arrival.sender, self.arguments)?,
             unknown => refusal(format!("There is no command /{unknown}. /help lists them.")),
         })
     }
-}
-
-pub(super) fn answer(text: impl Into<String>) -> Delivery {
-    Delivery::new(Purpose::Answer, text)
-}
-
-/// The command has set a turn going, whose answer follows.
-pub(super) fn going_on(text: impl Into<String>) -> Delivery {
-    Delivery::new(Purpose::Notice, text)
-}
-
-pub(super) fn refusal(text: impl Into<String>) -> Delivery {
-    Delivery::new(Purpose::Failure, text)
 }
 
 fn help() -> String {
@@ -189,52 +178,6 @@ fn whoami(ingress: &Ingress, Arrival { event, sender, .. }: &Arrival) -> String 
     };
     let group = if event.in_group { format!(" This group's id is `{}`.", event.at.chat) } else { String::new() };
     format!("You are {role}. Your id on {} is `{}`.{group}", ingress.account, event.author.id)
-}
-
-/// `/approve [ID] [once|chat|skill|always]` and `/deny [ID]`. The id may be left out when one call is waiting.
-fn settle(tx: &mut Tx, Arrival { session, sender, .. }: &Arrival, arguments: &str, plain: Verdict) -> Result<Delivery> {
-    let (mut id, mut verdict) = (None, plain);
-    for word in arguments.split_whitespace().map(str::to_ascii_lowercase) {
-        match word.as_str() {
-            number if let Some(number) = call_id(number) => id = Some(number),
-            // What follows a denial is a remark.
-            _ if plain == Verdict::Deny => break,
-            "once" => verdict = Verdict::Once,
-            "chat" => verdict = Verdict::Chat,
-            "skill" => verdict = Verdict::Skill,
-            "always" => verdict = Verdict::Always,
-            _ => {
-                return Ok(refusal("Write `/approve ID`, and add `chat`, `skill` or `always` for a lasting approval."));
-            }
-        }
-    }
-    let open = tx.open_calls(*session)?;
-    let waiting: Vec<_> = open.iter().filter(|call| call.state == CallState::Awaiting).map(|call| call.id).collect();
-    let id = match (id, waiting.as_slice()) {
-        (Some(id), _) | (None, &[id]) => id,
-        (None, []) => return Ok(refusal("Nothing is waiting for approval here.")),
-        (None, _) => return Ok(refusal("Several actions are waiting, so name one by its id. /status lists them.")),
-    };
-    let done = if verdict == Verdict::Deny { "Denied." } else { "Approved." };
-    Ok(match approvals::resolve_approval(tx, id, verdict, sender, Some(*session))? {
-        Ok(()) if waiting.contains(&id) => going_on(done),
-        Ok(()) => answer(done),
-        Err(why) => refusal(why),
-    })
-}
-
-/// As `12`, `#12` or, as `steadyclaw queue` writes it, `c12`.
-pub(super) fn call_id(word: &str) -> Option<CallId> {
-    word.trim_start_matches(['c', 'C', '#']).parse().ok()
-}
-
-/// `/choose ID NUMBER` answers a RAP server's question.
-fn choose(tx: &mut Tx, Arrival { session, sender, .. }: &Arrival, arguments: &str) -> Result<Delivery> {
-    let numbers = arguments.split_once(char::is_whitespace);
-    let Some((Ok(call), Ok(number))) = numbers.map(|(call, number)| (call.parse(), number.trim().parse())) else {
-        return Ok(refusal("Write `/choose ID NUMBER`, with the id that the question gives."));
-    };
-    Ok(rap::find_choice(tx, *session, call, number, sender)?.map_or_else(refusal, |()| going_on("Chosen.")))
 }
 
 #[cfg(test)]

@@ -8,14 +8,14 @@ use crate::assistant::Engine;
 use crate::chat_name::{ChatName, HOOKS};
 use crate::config::HookConfig;
 use crate::tasks::{Asker, Order, TaskKind, TaskState};
-use crate::{access, clock, conversations, tasks, webhooks};
+use crate::{access, clock, conversations, tasks, usage, webhooks};
 
 /// A chat's unread events, and its unsent messages.
 const MAX_WAITING: usize = 100;
 /// So many events fit in one model call. Of a longer one it sees the start and the end, and can read the rest.
 const EVENTS_PER_STEP: usize = 6;
 
-/// One whose sender has proved itself.
+/// An event whose sender has been authenticated.
 pub struct HookEvent {
     pub hook: String,
     /// The sender's id for this delivery.
@@ -30,7 +30,7 @@ pub enum Reception {
     /// It may be sent again later.
     Flooded(String),
     /// What it should wake cannot be woken.
-    Unheard(String),
+    NoTarget(String),
 }
 
 impl HookEvent {
@@ -45,14 +45,14 @@ impl HookEvent {
             _ if today >= config.daily_events => {
                 Reception::Flooded(format!("It has had its {today} events for today (hooks.{hook}.daily_events)."))
             }
-            _ if engine.is_short_of_tokens(tx)? => {
+            _ if usage::is_short_of_tokens(tx, &day, &engine.config.limits)? => {
                 Reception::Flooded("Most of today's tokens are spent (limits.daily_tokens).".into())
             }
             (Some(job), _) => self.wake_task(tx, engine, config, TaskKind::Job, job)?,
             (_, Some(mission)) => self.wake_task(tx, engine, config, TaskKind::Mission, mission)?,
             _ => self.wake_chat(tx, engine, config)?,
         };
-        if let Reception::Flooded(why) | Reception::Unheard(why) = &reception {
+        if let Reception::Flooded(why) | Reception::NoTarget(why) = &reception {
             let text = format!("I am refusing events of the webhook `{hook}`. {why} Their sender gets an error.");
             if tx.first_time(&format!("refused:{hook}:{day}:{why}"))? {
                 let chat = conversations::reach_owner(tx)?;
@@ -70,7 +70,7 @@ impl HookEvent {
             None => conversations::reach_owner(tx).and_then(|chat| tx.session(chat))?,
             Some(name) => match conversations::known_chat(tx, &name)? {
                 Some(chat) => chat,
-                None => return Ok(Reception::Unheard(format!("Nobody has talked to me in the chat `{name}`."))),
+                None => return Ok(Reception::NoTarget(format!("Nobody has talked to me in the chat `{name}`."))),
             },
         };
         // A private chat has its own person's rights, whoever speaks there.
@@ -93,10 +93,10 @@ impl HookEvent {
         id: i64,
     ) -> Result<Reception> {
         let Some(task) = tasks::lock_task(tx, id)?.filter(|task| task.kind() == kind && !task.state.has_ended()) else {
-            return Ok(Reception::Unheard(format!("There is no {kind} {id}, or it has ended.")));
+            return Ok(Reception::NoTarget(format!("There is no {kind} {id}, or it has ended.")));
         };
         if kind == TaskKind::Job && task.state != TaskState::Active {
-            return Ok(Reception::Unheard(format!("Job {id} is paused.")));
+            return Ok(Reception::NoTarget(format!("Job {id} is paused.")));
         }
         if task.is_swamped() {
             return Ok(Reception::Flooded(format!("Its {kind} has {} events unread.", task.news.len())));
@@ -104,7 +104,7 @@ impl HookEvent {
         let reader = tx.session(task.worker.unwrap_or(task.home))?;
         let order = Order::Wake { event: self.framed(tx, engine, config, &reader)? };
         let woken = Asker { sender: &Sender::owner(), scope: None, zone: &engine.zone }.order(tx, id, &order)?;
-        Ok(woken.map_or_else(Reception::Unheard, |_| Reception::Accepted))
+        Ok(woken.map_or_else(Reception::NoTarget, |_| Reception::Accepted))
     }
 
     fn framed(&self, tx: &mut Tx, engine: &Engine, config: &HookConfig, reader: &Session) -> Result<String> {

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use channels::{Channel, ChannelConfig, Error};
+use durable::Tx;
 use futures_util::future::{join, try_join};
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
@@ -57,7 +58,7 @@ async fn serve_account(ingress: Ingress) -> Result<Arc<str>> {
         if closing.run_until_cancelled(node.hold(account, None)).await.is_none() {
             return Ok(());
         }
-        let engine = ingress.take_up_access().await;
+        let engine = ingress.apply_access().await;
         let hear = closing.run_until_cancelled(join(listen(&ingress, &*channel), ingress.follow_access(engine)));
         try_join(hear.map(Ok), node.send(account, channel.clone(), &closing)).await.map(drop)
     };
@@ -74,28 +75,30 @@ async fn serve_account(ingress: Ingress) -> Result<Arc<str>> {
     if !node.drained.is_cancelled() {
         tracing::info!("{account} is disconnected, because its table has changed");
         let (name, epoch) = (account.clone(), node.epoch);
-        node.store.persist_or_log("let go of an account", move |tx| access::close_account(tx, &name, epoch)).await;
+        node.store.persist_or_log("let go of an account", move |tx| tx.close_account(&name, epoch)).await;
         node.engine().attach(account, None);
     }
     Ok(account.clone())
 }
 
 impl Ingress {
-    /// Goes by the config's present lists, and ends what those who have left them had going. Returns whose they are.
-    async fn take_up_access(&self) -> Arc<Engine> {
+    /// Applies the current config's lists of who may speak, and stops the work of those who are no longer on them.
+    /// Returns the engine whose config that is.
+    async fn apply_access(&self) -> Arc<Engine> {
         let engine = self.node.engine();
         if let Some(access) = engine.config.channels.get(&*self.account) {
             self.access.send_replace(access.clone().into());
         }
-        let ingress = self.clone();
-        self.node.store.persist_or_log("check who still has rights", move |tx| ingress.withdraw_rights(tx)).await;
+        let (account, config) = (self.account.clone(), self.access());
+        let review = move |tx: &mut Tx| access::review_access(tx, &account, &config);
+        self.node.store.persist_or_log("check who still has rights", review).await;
         engine
     }
 
     async fn follow_access(&self, mut engine: Arc<Engine>) -> Infallible {
         loop {
             self.node.outlives(&engine).await;
-            engine = self.take_up_access().await;
+            engine = self.apply_access().await;
         }
     }
 }

@@ -4,8 +4,8 @@ use anyhow::Result;
 use durable::{Delivery, Tx};
 
 use super::Arrival;
-use super::commands::{answer, going_on, refusal};
 use crate::assistant::Engine;
+use crate::command::{answer, going_on, refusal};
 use crate::memory::{MAX_FACT_BYTES, Memo, MemoKind, Scoped};
 use crate::quoting::verbatim;
 use crate::{context, memory};

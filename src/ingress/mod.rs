@@ -19,8 +19,8 @@ use async_trait::async_trait;
 use channels::{Body, ChannelConfig, Chat, Event, Purpose, Quote, Sink};
 use durable::crash_points::crash_point;
 use durable::{
-    Culprit, Delivery, FailedEvent, Input, InputKind, InputState, NO_SCOPE, OWNER, Sender, SessionId, SessionKey, Turn,
-    Tx,
+    Culprit, Delivery, FailedEvent, Input, InputKind, InputState, NO_SCOPE, OWNER, Sender, SessionId, SessionKey,
+    SessionKind, Turn, Tx,
 };
 use tokio::sync::watch;
 use tools::Role;
@@ -30,17 +30,16 @@ pub use self::hooks::{HookEvent, Reception};
 pub use self::listen::serve_accounts;
 pub use self::requests::{NewRequest, Refusal};
 use crate::assistant::{Engine, Node};
-use crate::chat_name::BROWSER;
 use crate::chat_name::kind_of_account;
 use crate::clock::{HOUR, Millis};
-use crate::{access, clock, conversations, queue, tasks, web_chat};
+use crate::{access, clock, conversations, queue, web_chat};
 
 /// What one sender may have waiting in one chat.
 const MAX_WAITING_MESSAGES: usize = 200;
 const MAX_WAITING_DELIVERIES: usize = 1000;
 const MAX_NAME_CHARS: usize = 64;
 
-/// The door of one channel account.
+/// Accepts the events of one channel account.
 #[derive(Clone)]
 pub struct Ingress {
     node: Node,
@@ -89,7 +88,7 @@ impl Ingress {
         Self { node, account: account.into(), access: watch::Sender::new(access.into()) }
     }
 
-    /// For a terminal or a browser, where only the owner speaks.
+    /// Serves a terminal or a browser, where only the owner speaks.
     pub fn for_owner(node: Node, account: &str) -> Self {
         Self::new(node, account, ChannelConfig { owners: vec![OWNER.into()], ..ChannelConfig::default() })
     }
@@ -119,7 +118,10 @@ impl Ingress {
         let group = event.in_group.then(|| conversations::origin_of(tx, &self.account, &event.at.chat)).transpose()?;
         let restore = restored::preceding(tx, event)?;
         let access = self.access();
-        let Some(role) = self.role_of(tx, &access, event, group.as_ref())? else {
+        let in_listed_group = group
+            .as_ref()
+            .is_some_and(|origin| access.groups.contains(origin) || access.groups.contains(&event.at.chat));
+        let Some(role) = access::role_of_speaker(tx, &self.account, &access, &event.author.id, in_listed_group)? else {
             return if restore.is_some() { Ok(()) } else { self.turn_away(tx, event) };
         };
         if !tx.first_time(&event.key)? {
@@ -130,61 +132,16 @@ impl Ingress {
             Role::Member => Sender::member(&self.account, &event.author.id),
         };
         let scope =
-            group.as_ref().map_or_else(|| sender.person.clone(), |group| format!("group:{}:{group}", self.account));
+            group.as_ref().map_or_else(|| sender.person.clone(), |group| access::group_scope(&self.account, group));
         let session = self.open_session(tx, event, group.as_ref(), &scope)?;
         if let Some(restore) = restore {
-            return self.pass_over(tx, session, restore);
+            return self.skip_restored(tx, session, restore);
         }
         tracing::debug!(%session, "accepted");
-        if *self.account == *BROWSER {
+        if kind_of_account(&self.account) == SessionKind::Hosted {
             web_chat::post_said(tx, session, event)?;
         }
         self.take_in(tx, &Arrival { event, session, sender, scope })
-    }
-
-    /// `group` is the first id of the group that the event is in.
-    fn role_of(
-        &self,
-        tx: &mut Tx,
-        access: &ChannelConfig,
-        event: &Event,
-        group: Option<&String>,
-    ) -> Result<Option<Role>> {
-        let (ChannelConfig { owners, groups, .. }, id) = (access, &event.author.id);
-        if owners.contains(id) {
-            return Ok(Some(Role::Owner));
-        }
-        let is_allowed = access.list_admitting(id).is_some()
-            || group.is_some_and(|origin| groups.contains(origin) || groups.contains(&event.at.chat));
-        Ok(access::paired_role(tx, &self.account, id)?.or(is_allowed.then_some(Role::Member)))
-    }
-
-    /// The config may no longer name someone who has chats, tasks or work under way.
-    fn withdraw_rights(&self, tx: &mut Tx) -> Result<()> {
-        let (access @ ChannelConfig { groups, .. }, account) = (&*self.access(), &*self.account);
-        access::review_owners(tx, account, access)?;
-        let origins: Vec<_> =
-            groups.iter().map(|group| conversations::origin_of(tx, account, group)).collect::<Result<_>>()?;
-        let has_lost_them = |tx: &mut Tx, person: &str, scope: &str| {
-            let Some(id) = person.strip_prefix(&format!("{account}:")) else { return anyhow::Ok(false) };
-            let is_allowed = access.list_admitting(id).is_some()
-                || origins.iter().any(|origin| scope == format!("group:{account}:{origin}"));
-            Ok(!is_allowed
-                && access::paired_role(tx, account, id)?.is_none()
-                && access::role_of_person(tx, person)? == Role::Member)
-        };
-        for (person, scope) in tasks::members_with_tasks(tx)? {
-            if person.starts_with(&format!("{account}:")) {
-                let is_shut_out = has_lost_them(tx, &person, &scope)?;
-                tasks::set_shut_out(tx, &person, &scope, is_shut_out)?;
-            }
-        }
-        for (session, person, scope) in access::members_at_work(tx, account)? {
-            if has_lost_them(tx, &person, &scope)? {
-                access::shut_out(tx, session, &person)?;
-            }
-        }
-        Ok(())
     }
 
     /// A stranger gets a pairing code, in private, and nothing of theirs is kept but their name.
@@ -207,7 +164,7 @@ impl Ingress {
         let engine = self.node.engine();
         let agent = engine.agents.serving(&self.account, [&event.at.chat, group.unwrap_or(&event.at.chat)]);
         let key = SessionKey { kind: kind_of_account(&self.account), agent, account: &self.account, at: &event.at };
-        crate::access::enter_session(tx, &key, (!event.in_group).then_some(&event.author.id), scope)
+        access::enter_session(tx, &key, (!event.in_group).then_some(&event.author.id), scope)
     }
 
     fn take_in(&self, tx: &mut Tx, arrival: &Arrival) -> Result<()> {

@@ -1,19 +1,16 @@
-//! The chat commands about the model: which one answers, how hard it thinks, what it reads and what it costs.
+//! The chat commands about the model: which one answers, how hard it thinks, and what it reads.
 
 use anyhow::Result;
-use durable::{Delivery, OWNER, Tx};
+use durable::{Delivery, Tx};
 use providers::Thinking;
 use tools::Role;
 
 use super::Arrival;
-use super::commands::{answer, refusal};
 use crate::assistant::Engine;
-use crate::usage::By;
-use crate::{clock, usage};
+use crate::command::{answer, refusal};
 
 const MAX_MODEL_NAME: usize = 200;
-const USAGE_DAYS: u16 = 30;
-/// Of stored JSON, which is longer than the words in it.
+/// This counts stored JSON, which is longer than the words in it.
 const STORED_BYTES_PER_TOKEN: u64 = 4;
 const LEVELS: [(&str, Option<Thinking>); 5] = [
     ("off", Some(Thinking::Off)),
@@ -62,19 +59,6 @@ pub fn think(tx: &mut Tx, arrival: &Arrival, wanted: &str) -> Result<Delivery> {
     };
     tx.choose_thinking(arrival.session, level)?;
     Ok(answer(format!("Thinking is now set to {name}.")))
-}
-
-/// Everyone's use is shown only where nobody but the owner reads it.
-pub fn usage(tx: &mut Tx, engine: &Engine, arrival: &Arrival) -> Result<Delivery> {
-    let (today, start) = (clock::day(tx.now, &engine.zone), clock::first_of_days(USAGE_DAYS, tx.now, &engine.zone));
-    let person = (arrival.scope != OWNER).then_some(arrival.sender.person.as_str());
-    let mut lines = vec![format!("**{} use**", if person.is_some() { "Your" } else { "Everyone's" })];
-    lines.push(format!("Today: {}", usage::usage_since(tx, &today, person)?));
-    lines.push(format!("Last {USAGE_DAYS} days: {}", usage::usage_since(tx, &start, person)?));
-    lines.extend(
-        usage::usage_by(tx, By::Model, &start, person)?.iter().map(|(model, used)| format!("- `{model}`: {used}")),
-    );
-    Ok(answer(lines.join("\n")))
 }
 
 pub fn context(tx: &mut Tx, engine: &Engine, arrival: &Arrival) -> Result<Delivery> {

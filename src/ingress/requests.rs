@@ -2,24 +2,21 @@
 
 use anyhow::{Context, Result};
 use channels::{Address, Author, Event};
-use durable::{Input, InputKind, OWNER, Sender, SessionKey, Turn, Tx};
+use durable::{Input, InputKind, OWNER, Sender, SessionId, SessionKey, Turn, Tx};
 use providers::{Message, UserMessage};
 
 use super::{Arrival, Ingress, commands};
-use crate::api;
 use crate::api::{Pending, Response};
-use crate::chat_name::kind_of_account;
-use crate::chat_name::{API, ONE_OFF};
-use durable::CallId;
-use durable::SessionId;
+use crate::chat_name::{API, ONE_OFF, kind_of_account};
+use crate::{access, api, approvals};
 
-/// Of all clients together.
+/// The limit is for all clients together.
 const MAX_OPEN_REQUESTS: usize = 1000;
 
 pub struct NewRequest {
     pub device: i64,
     pub key: Option<String>,
-    /// Of its body.
+    /// A hash of its body, which tells a repeat from another request with the same key.
     pub fingerprint: String,
     pub agent: String,
     /// Names a conversation that continues. With one, there is no history.
@@ -33,7 +30,7 @@ pub struct NewRequest {
 pub enum Refusal {
     KeyReused,
     TooManyOpen(usize),
-    /// With the bytes that they may have.
+    /// Holds the most bytes that instructions may have.
     LongInstructions(usize),
 }
 
@@ -55,7 +52,11 @@ impl Ingress {
         if command.is_none() && api::count_open_requests(tx)? >= MAX_OPEN_REQUESTS {
             return Ok(Err(Refusal::TooManyOpen(MAX_OPEN_REQUESTS)));
         }
-        let call = command.as_ref().filter(|command| command.is_verdict()).and_then(|_| request.call_asked_about());
+        // A client that keeps its own history answers our question in a new request, which belongs with the old one.
+        let call = command
+            .as_ref()
+            .filter(|command| command.is_verdict())
+            .and_then(|_| approvals::call_answered(text, request.history.last().map_or("", Message::text)));
         let session = match call.map(|call| api::api_session_of_call(tx, call)).transpose()?.flatten() {
             Some(session) => session,
             None => request.open_session(tx)?,
@@ -70,7 +71,8 @@ impl Ingress {
             return request.repeats(tx)?.context("a request's key was taken and freed at once");
         };
         if self.node.store.is_shared() {
-            api::draw_near(tx, session, self.node.epoch)?;
+            // The answer can be watched while it is written only on the node that writes it.
+            tx.move_to_node(session, self.node.epoch)?;
         }
         if let Some(command) = command {
             let author = Author { id: OWNER.into(), ..Author::default() };
@@ -108,18 +110,11 @@ impl NewRequest {
             None => (ONE_OFF, format!("{:016x}", getrandom::u64()?)),
         };
         let at = &Address { chat, thread: String::new() };
-        crate::access::enter_session(
+        access::enter_session(
             tx,
             &SessionKey { kind: kind_of_account(account), agent: &self.agent, account, at },
             Some(OWNER),
             OWNER,
         )
-    }
-
-    /// A client that keeps its own history answers our question in a new request, which belongs with the old one.
-    fn call_asked_about(&self) -> Option<CallId> {
-        let named = self.message.text.split_whitespace().nth(1).and_then(commands::call_id);
-        let question = self.history.last().map_or("", Message::text);
-        named.or_else(|| question.rsplit_once("`/deny ")?.1.split('`').next()?.parse().ok())
     }
 }

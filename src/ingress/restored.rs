@@ -18,7 +18,7 @@ pub fn preceding(tx: &mut Tx, event: &Event) -> Result<Option<Restore>> {
 
 impl Ingress {
     /// Such events are not parked, because one `/retry` would then do weeks of work again.
-    pub(super) fn pass_over(&self, tx: &mut Tx, session: SessionId, restore: Restore) -> Result<()> {
+    pub(super) fn skip_restored(&self, tx: &mut Tx, session: SessionId, restore: Restore) -> Result<()> {
         let taken = clock::readable(restore.taken_at, &self.node.engine().zone);
         let text = format!(
             "I have been restored from a backup or repaired, and know nothing after {taken}. I may have answered what \

@@ -16,7 +16,7 @@ use crate::quoting::{abridged, verbatim};
 /// A subscription may cause so many model calls at once, and then one in each interval. Its events wait meanwhile.
 const BURST: Millis = 100;
 pub const CALLBACK_INTERVAL: Millis = MINUTE;
-/// Of one subscription's events.
+/// The limits on one subscription's unread events.
 const MAX_UNREAD: usize = 1000;
 const MAX_UNREAD_BYTES: usize = 1 << 20;
 /// What a large model reads of them in one call.
@@ -49,7 +49,7 @@ pub fn take_callback(
             return take_result(tx, &invoked, output, *subscribes).map(|()| Receipt::Taken);
         }
         (Callback::Result { .. } | Callback::View, _) => return Ok(Receipt::Taken),
-        _ if tx.one("SELECT EXISTS (SELECT 1 FROM seen WHERE key = ?1)", &[&key])? => return Ok(Receipt::Taken),
+        _ if key.as_ref().map_or(Ok(false), |key| tx.has_seen(key))? => return Ok(Receipt::Taken),
         (_, Ended | Cancelled) | (Callback::SignIn(_) | Callback::Choice { .. }, Subscribed) => {
             return Ok(Receipt::Gone);
         }
@@ -64,7 +64,7 @@ pub fn take_callback(
         }
         // It may overtake the result that announces its subscription.
         (Callback::Event { text, .. }, _) if has_room(tx, &invoked)? => {
-            let held_until = load_pace(tx, &invoked, text.len())?;
+            let held_until = pace_event(tx, &invoked, text.len())?;
             pass_on(tx, &invoked, "has a new event", text, held_until)?;
         }
         (Callback::SignIn(address), _) if may_ask(tx, &invoked)? => ask_to_sign_in(tx, &invoked, address)?,
@@ -93,8 +93,7 @@ fn take_result(tx: &mut Tx, invoked: &Invoked, output: &Output, subscribes: bool
     if invoked.state == Waiting {
         tx.end_call(call, CallState::of(&output), &output)?;
     } else {
-        let known = "UPDATE effects SET state = ?2, since = ?3 WHERE id = ?1 AND state = 'unknown'";
-        tx.execute(known, &[&call, &CallState::of(&output), &{ tx.now }])?;
+        tx.resolve_unknown_call(call, CallState::of(&output))?;
         pass_on(tx, invoked, "has ended after all", &output.text, None)?;
     }
     match goes_on {
@@ -112,28 +111,28 @@ fn take_final_event(tx: &mut Tx, invoked: &Invoked, text: &str) -> Result<()> {
     if invoked.state == Subscribed { invocations::move_invocation(tx, invoked.id, Ended) } else { Ok(()) }
 }
 
-/// Gives the model what pairs with no call, under the rights of the call's sender. `news` completes "Call 1 ...".
-pub fn pass_on(tx: &mut Tx, invoked: &Invoked, news: &str, text: &str, held_until: Option<Millis>) -> Result<()> {
+/// Queues an event for the model, with the rights of the call's sender. `what` completes "Call 1 ...".
+fn pass_on(tx: &mut Tx, invoked: &Invoked, what: &str, text: &str, held_until: Option<Millis>) -> Result<()> {
     let Invoked { session, call, tool, person, role, output_limit, .. } = invoked;
     let scope = tx.session(*session)?.scope;
     let text = tx.clip(&scope, text, true, *output_limit)?;
-    let text = format!("[Call {call} to {tool} {news}. This is its output, not a person's words.]\n{text}");
+    let text = format!("[Call {call} to {tool} {what}. This is its output, not a person's words.]\n{text}");
     let sender = Sender { person: person.clone(), role: *role };
     tx.add_event(*session, NewEvent { source: call.0, sender, text, held_until })
 }
 
-pub fn has_room(tx: &mut Tx, invoked: &Invoked) -> Result<bool> {
+fn has_room(tx: &mut Tx, invoked: &Invoked) -> Result<bool> {
     let Unread { events, bytes, .. } = tx.unread_events(invoked.session, invoked.call.0)?;
     Ok(events < MAX_UNREAD && bytes < MAX_UNREAD_BYTES)
 }
 
 /// Counts an event against its subscription's pace, and says until when it must wait.
-fn load_pace(tx: &mut Tx, invoked: &Invoked, bytes: usize) -> Result<Option<Millis>> {
+fn pace_event(tx: &mut Tx, invoked: &Invoked, bytes: usize) -> Result<Option<Millis>> {
     // A task has an allowance instead, and its run would end before a held event came.
     if tx.session(invoked.session)?.is_worker() {
         return Ok(None);
     }
-    let held_until = next_turn(tx, invoked)?;
+    let held_until = next_allowed_at(tx, invoked)?;
     // One that joins those that are held costs only its share of a model call.
     let joins = held_until.is_some() && tx.unread_events(invoked.session, invoked.call.0)?.held > 0;
     let share = if joins { bytes.clamp(BYTES_A_CALL / MAX_LOADED, BYTES_A_CALL) } else { BYTES_A_CALL };
@@ -142,14 +141,14 @@ fn load_pace(tx: &mut Tx, invoked: &Invoked, bytes: usize) -> Result<Option<Mill
 
 /// Counts a question for the person against the same pace. One that cannot be put now is not kept.
 fn may_ask(tx: &mut Tx, invoked: &Invoked) -> Result<bool> {
-    if next_turn(tx, invoked)?.is_some() {
+    if next_allowed_at(tx, invoked)?.is_some() {
         return Ok(false);
     }
     spend_pace(tx, invoked, CALLBACK_INTERVAL).map(|()| true)
 }
 
 /// When its pace next allows something, unless that is now.
-fn next_turn(tx: &mut Tx, invoked: &Invoked) -> Result<Option<Millis>> {
+fn next_allowed_at(tx: &mut Tx, invoked: &Invoked) -> Result<Option<Millis>> {
     let paced_until: Millis = tx.one("SELECT paced_until FROM invocations WHERE id = ?1", &[&invoked.id])?;
     Ok(Some(paced_until - (BURST - 1) * CALLBACK_INTERVAL).filter(|at| *at > tx.now))
 }
@@ -160,8 +159,8 @@ fn spend_pace(tx: &mut Tx, invoked: &Invoked, cost: Millis) -> Result<()> {
     tx.execute(spend, &[&invoked.id, &{ tx.now }, &cost]).map(drop)
 }
 
-/// The chat hears of each cause once a day.
-pub fn turn_away(tx: &mut Tx, Invoked { id, session, tool, .. }: &Invoked, why: &str) -> Result<Receipt> {
+/// Refuses a callback. The chat is told of each cause once a day.
+fn turn_away(tx: &mut Tx, Invoked { id, session, tool, .. }: &Invoked, why: &str) -> Result<Receipt> {
     let text = format!(
         "`{tool}` {why}, so I am turning some away. \
          Unless its server sends them again, I miss them. /stop ends the subscription."

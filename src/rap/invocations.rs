@@ -216,7 +216,7 @@ pub fn close_thread(tx: &mut Tx, session: SessionId) -> Result<()> {
 
 /// Answers the choice that a call of this session has put, by an option's number from 1.
 /// The inner error says why nothing was done.
-pub fn find_choice(
+pub(super) fn choose(
     tx: &mut Tx,
     session: SessionId,
     call: CallId,
@@ -260,7 +260,7 @@ pub fn find_invocation(tx: &mut Tx, token: &str) -> Result<Option<Invoked>> {
     id.map_or(Ok(None), |id| load_invocation(tx, id))
 }
 
-/// As it stands once its session is locked.
+/// Locks the session of an invocation, and returns the invocation as it is then.
 pub fn lock_invocation(tx: &mut Tx, id: i64) -> Result<Option<Invoked>> {
     let mut locked = None;
     loop {
@@ -293,13 +293,14 @@ fn load_invocation(tx: &mut Tx, id: i64) -> Result<Option<Invoked>> {
     )
 }
 
-pub fn notify(tx: &mut Tx, server: &str, notification: &Notification) -> Result<()> {
+fn notify(tx: &mut Tx, server: &str, notification: &Notification) -> Result<()> {
     tx.signal(NOTIFICATION_DUE);
     let add = "INSERT INTO notifications (server, at, body) VALUES (?1, ?2, ?3)";
     tx.execute(add, &[&server, &{ tx.now }, &Json(notification)]).map(drop)
 }
 
-fn reassign_invocations(tx: &mut Tx, session: SessionId, from: &str, to: &str) -> Result<()> {
+/// Gives the invocations that `from` has in a session to `to`.
+pub fn reassign_invocations(tx: &mut Tx, session: SessionId, from: &str, to: &str) -> Result<()> {
     let reassign = "UPDATE invocations SET person = ?3 WHERE session = ?1 AND person = ?2";
     tx.execute(reassign, &[&session, &from, &to]).map(drop)
 }

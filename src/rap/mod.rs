@@ -2,6 +2,7 @@
 
 mod callbacks;
 mod cancel_subscription;
+mod commands;
 mod invocations;
 
 use anyhow::Result;
@@ -10,9 +11,10 @@ use serde::{Deserialize, Serialize};
 
 pub use self::callbacks::{CALLBACK_INTERVAL, Receipt, take_callback};
 pub use self::cancel_subscription::CancelSubscription;
+pub use self::commands::choose_command;
 pub use self::invocations::{
-    Invoked, drop_notifications, end_pauses_after, find_choice, find_invocation, hand_on_overdue, invoke,
-    leave_in_doubt, leave_to_server, list_subscriptions, take_notifications, unsubscribe,
+    Invoked, drop_notifications, end_pauses_after, find_invocation, hand_on_overdue, invoke, leave_in_doubt,
+    leave_to_server, list_subscriptions, reassign_invocations, take_notifications, unsubscribe,
 };
 use crate::clock::{DAY, Millis, SECOND};
 

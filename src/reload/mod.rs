@@ -114,7 +114,7 @@ impl Reloader {
 fn notice(trouble: Option<&Trouble>) -> Delivery {
     let text = match trouble {
         Some(Trouble::Refused(why)) => format!(
-            "`config.toml` has a mistake, so I go on with the former settings. I will say when it is mended.\n{}",
+            "`config.toml` has a mistake, so I go on with the former settings. I will say when it is fixed.\n{}",
             abridged(why)
         ),
         Some(Trouble::NeedsRestart(key)) => {

@@ -391,7 +391,7 @@ pub fn delete_task(tx: &mut Tx, id: i64) -> Result<()> {
 }
 
 /// Stores whose a task is, after its sender or its scope has changed.
-fn reassign_task(tx: &mut Tx, task: &Task) -> Result<()> {
+pub fn reassign_task(tx: &mut Tx, task: &Task) -> Result<()> {
     let reassign = "UPDATE tasks SET person = ?2, scope = ?3 WHERE id = ?1";
     tx.execute(reassign, &[&task.id, &task.sender.person, &task.scope]).map(drop)
 }

@@ -1,9 +1,9 @@
 //! What model calls have cost, and the daily caps on that.
 
+mod caps;
+mod commands;
 mod ledger;
-mod reservations;
 
-pub use self::ledger::{
-    By, Charge, MICROS_PER_DOLLAR, Used, expire_usage, record_charge, spent_on, usage_by, usage_since,
-};
-pub use self::reservations::{DailyCaps, waits_for_running_calls};
+pub use self::caps::{DailyCaps, is_over, is_short_of_tokens, waits_for_running_calls};
+pub use self::commands::usage_command;
+pub use self::ledger::{By, Charge, Used, expire_usage, record_charge, spent_on, usage_by, usage_since};

@@ -155,4 +155,16 @@ impl Tx<'_> {
         }
         Ok(())
     }
+
+    /// Makes due an account's deliveries that this node was sending, and those that wait after a failure.
+    pub(crate) fn release_deliveries(&mut self, account: &str, epoch: Epoch) -> Result<()> {
+        self.execute(
+            "UPDATE deliveries SET epoch = NULL, claims = 0, maybe_sent = 1, due_at = ?3
+             WHERE account = ?1 AND epoch = ?2",
+            &[&account, &epoch, &{ self.now }],
+        )?;
+        let hurry =
+            "UPDATE deliveries SET due_at = ?2, failures = 0 WHERE account = ?1 AND due_at > ?2 AND failures > 0";
+        self.execute(hurry, &[&account, &{ self.now }]).map(drop)
+    }
 }

@@ -15,7 +15,7 @@ use tools::Role;
 
 use crate::clock::Millis;
 use crate::sql::{Cells, FromSql, Json, Params};
-use crate::{Lane, SHARDS, SendCursor, SessionId, TERMINAL_SHARD, Tx, row, words};
+use crate::{Epoch, Lane, SHARDS, SendCursor, SessionId, TERMINAL_SHARD, Tx, row, words};
 
 /// The one person, and the one scope, that the terminal, the devices and each account's first owner are.
 pub const OWNER: &str = "owner";
@@ -172,6 +172,16 @@ impl Tx<'_> {
             "UPDATE sessions SET chat = ?3 WHERE account = ?1 AND chat = ?2
              AND NOT EXISTS (SELECT 1 FROM sessions WHERE account = ?1 AND chat = ?3)",
             &[&account, &from, &to],
+        )
+        .map(drop)
+    }
+
+    /// Moves a session to a shard of this node, if the node has one.
+    pub fn move_to_node(&mut self, session: SessionId, epoch: Epoch) -> Result<()> {
+        self.execute(
+            "UPDATE sessions SET shard = COALESCE((SELECT MIN(id) FROM shards WHERE owner = ?2 AND id <> ?3), shard)
+             WHERE id = ?1",
+            &[&session, &epoch, &TERMINAL_SHARD],
         )
         .map(drop)
     }

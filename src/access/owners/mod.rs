@@ -3,18 +3,18 @@
 //! The first such id of an account is [`OWNER`], and each further one is a person of their own. The store remembers who
 //! came first, so that no later edit of the config hands one person's memory to another.
 
-pub(super) mod moving;
+mod moving;
 #[cfg(test)]
 mod tests;
 
 use anyhow::{Context, Result};
 use channels::ChannelConfig;
-use durable::{OWNER, Sender, Tx, own_scope, row};
+use durable::{OWNER, Sender, SessionKind, Tx, own_scope, row};
 use tools::Role;
 
 use super::people;
 use super::people::Person;
-use crate::chat_name::{BROWSER, TERMINAL};
+use crate::chat_name::kind_of_account;
 use crate::conversations;
 
 row! {
@@ -40,7 +40,7 @@ pub struct Owners {
 }
 
 impl Owners {
-    /// As the config alone has them.
+    /// The owners according to the config alone.
     pub fn configured(account: &str, access: &ChannelConfig) -> Self {
         Self::new(account, access, Vec::new(), Vec::new())
     }
@@ -66,10 +66,10 @@ impl Owners {
     }
 
     fn find(&self, id: &str) -> Result<&OwnerId> {
-        self.known.iter().find(|it| it.id == id).with_context(|| self.lacks(id))
+        self.known.iter().find(|it| it.id == id).with_context(|| self.not_an_owner(id))
     }
 
-    fn lacks(&self, id: &str) -> String {
+    fn not_an_owner(&self, id: &str) -> String {
         let ids = Vec::from_iter(self.people().map(|(id, _)| id));
         format!("{id} is no owner on {}; its owners are [{}]", self.account, ids.join(", "))
     }
@@ -82,9 +82,9 @@ impl Owners {
     }
 }
 
-/// Who an id with an owner's rights is. It has just written.
+/// Records that an id with an owner's rights has written, and returns who it is.
 pub fn owner_writes(tx: &mut Tx, account: &str, id: &str, access: &ChannelConfig) -> Result<Sender> {
-    if account.starts_with(TERMINAL) || account == BROWSER {
+    if matches!(kind_of_account(account), SessionKind::Terminal | SessionKind::Hosted) {
         return Ok(Sender::owner());
     }
     let find = "SELECT person FROM owners WHERE account = ?1 AND id = ?2 AND has_written = 1 AND person IS NOT NULL";
@@ -96,13 +96,13 @@ pub fn owner_writes(tx: &mut Tx, account: &str, id: &str, access: &ChannelConfig
     Ok(Sender { person: tx.one(note, &[&account, &id])?, role: Role::Owner })
 }
 
-/// The rights of someone who is not at hand.
+/// The rights that a person has now, for work that no message of theirs has started.
 pub fn role_of_person(tx: &mut Tx, person: &str) -> Result<Role> {
     let find = "SELECT EXISTS (SELECT 1 FROM owners WHERE person = ?1)";
     Ok(if person == OWNER || tx.one(find, &[&person])? { Role::Owner } else { Role::Member })
 }
 
-/// Those that are recorded, and the new ones as they would be. It changes nothing.
+/// Loads the recorded owners, and adds the new ones as they would be recorded. It changes nothing.
 pub fn load_owners(tx: &mut Tx, account: &str, access: &ChannelConfig) -> Result<Owners> {
     let known = "SELECT id, is_first, same_as, has_written, person FROM owners WHERE account = ?1 ORDER BY id";
     let mut known: Vec<OwnerId> = tx.all(known, &[&account])?;
@@ -131,7 +131,7 @@ pub fn load_owners(tx: &mut Tx, account: &str, access: &ChannelConfig) -> Result
 pub fn record_new_owners(tx: &mut Tx, account: &str, access: &ChannelConfig) -> Result<()> {
     lock_owners(tx, account)?;
     let owners = load_owners(tx, account, access)?;
-    record_owner(tx, &owners, |owner| owner.person.is_none())
+    store_owners(tx, &owners, |owner| owner.person.is_none())
 }
 
 /// Brings the record, and the chats, in line with the config and the pairings.
@@ -142,7 +142,7 @@ pub fn review_owners(tx: &mut Tx, account: &str, access: &ChannelConfig) -> Resu
         retire_owner(tx, account, &former.id)?;
     }
     let owners = load_owners(tx, account, access)?;
-    record_owner(tx, &owners, |_| true)?;
+    store_owners(tx, &owners, |_| true)?;
     people::disown_all_but(tx, account, &present)
 }
 
@@ -186,17 +186,17 @@ pub fn pair_owner(
 pub fn make_first_owner(tx: &mut Tx, account: &str, id: &str, access: &ChannelConfig) -> Result<()> {
     record_new_owners(tx, account, access)?;
     let owners = load_owners(tx, account, access)?;
-    owners.find(id).ok().filter(|it| it.person.is_some()).with_context(|| owners.lacks(id))?;
+    owners.find(id).ok().filter(|it| it.person.is_some()).with_context(|| owners.not_an_owner(id))?;
     let change = "UPDATE owners SET is_first = CASE WHEN id = ?2 THEN 1 ELSE 0 END WHERE account = ?1";
     tx.execute(change, &[&account, &id])?;
     let mut owners = load_owners(tx, account, access)?;
     // Only the daemon takes rights away, since a command may not see all of the config.
     owners.present = owners.known.iter().filter(|it| it.person.is_some()).map(|it| it.id.clone()).collect();
-    record_owner(tx, &owners, |_| true)
+    store_owners(tx, &owners, |_| true)
 }
 
 /// Stores who each of the `chosen` is. The chats of an id that has become another person go with it.
-fn record_owner(tx: &mut Tx, owners: &Owners, chosen: impl Fn(&OwnerId) -> bool) -> Result<()> {
+fn store_owners(tx: &mut Tx, owners: &Owners, chosen: impl Fn(&OwnerId) -> bool) -> Result<()> {
     let (account, mut moves) = (&owners.account, Vec::new());
     for owner in owners.known.iter().filter(|it| chosen(it)) {
         let OwnerId { id, is_first, has_written, person: former, .. } = owner;

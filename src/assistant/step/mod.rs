@@ -8,7 +8,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use channels::{Draft, Purpose};
 use durable::crash_points::crash_point;
-use durable::{Capacity, Claimed, Delivery, Fence, Queue, Signal, Turn, Tx};
+use durable::{Capacity, Claimed, Delivery, Fence, Queue, SessionKind, Signal, Turn, Tx};
 use jiff::ZonedDateTime;
 use providers::{Completion, Failure, Progress, Request, ToolCall, ToolSpec};
 use tokio_util::sync::CancellationToken;
@@ -23,7 +23,6 @@ use super::presence::Presence;
 use super::prompt::Prompt;
 use super::recall::recall;
 use super::{Budget, Engine, Node, caps, media, prompt};
-use crate::chat_name::TERMINAL;
 use crate::config::Limits;
 use crate::usage::Charge;
 use crate::{clock, context, usage};
@@ -46,7 +45,7 @@ impl Queue for Steps {
         let (engine, epoch) = (&self.0.engine(), self.0.epoch);
         let limits = StepLimits {
             day: &clock::day(tx.now, &engine.zone),
-            caps: caps::daily(&engine.config.limits),
+            caps: usage::DailyCaps::of(&engine.config.limits),
             context_bytes: &|session| engine.budget(session).context,
             estimate: &|session, bytes| caps::estimate(engine, session, bytes),
         };
@@ -148,7 +147,7 @@ async fn take_step(
     };
     if let Outcome::Advance(advance) = &mut outcome {
         // A platform's pace would hold the answer up behind them. A terminal has none, and may leave with the answer.
-        let at = if step.session.account.starts_with(TERMINAL) { 0 } else { advance.deliveries.len() };
+        let at = if step.session.kind == SessionKind::Terminal { 0 } else { advance.deliveries.len() };
         advance.deliveries.splice(at..at, remarks);
         advance.deliveries.splice(..0, prompt.notices);
         *shown = if advance.unanswered.is_none() { recalled } else { Vec::new() };
