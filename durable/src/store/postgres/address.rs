@@ -103,6 +103,7 @@ fn trusting(file: &str, default_tls: fn() -> ClientConfig) -> Result<ClientConfi
 mod tests {
     use super::*;
 
+    #[allow(deprecated, reason = "the product uses ring too")]
     fn parse(url: &str) -> Result<Address> {
         Address::parse(url, || {
             let builder = ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
