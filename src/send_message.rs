@@ -104,7 +104,7 @@ impl StoreTool for SendMessage {
             let letter = Letter { to, text, file, quiet_hours };
             Box::new(move |tx: &mut Tx, call: &ClaimedCall| letter.post(tx, call)) as StoreWork
         };
-        Ok(Prepared { intent, work: Work::InStoreAfter(Box::pin(work)) })
+        Ok(Prepared { intent, work: Work::InStoreAfter(Box::new(|_| Box::pin(work))) })
     }
 }
 

@@ -1,13 +1,9 @@
 //! What a feature implements to give the model a tool.
 
-use std::sync::Arc;
-
 use anyhow::Result;
 use durable::{ClaimedCall, Tx};
 use futures_util::future::BoxFuture;
 use tools::{Caller, Intent, Invocation, Output, Spec};
-
-use crate::assistant::Engine;
 
 /// A tool that commits together with its result, and so never has an unknown outcome.
 pub trait StoreTool: Send + Sync {
@@ -32,12 +28,10 @@ pub enum Work {
     /// A server takes it over, and calls back.
     AtServer(Invocation),
     InStore(StoreWork),
-    /// The same, after reading something that the store must not wait for. The reading precedes the policy.
-    InStoreAfter(BoxFuture<'static, StoreWork>),
-    /// The same, where the reading depends on the session.
-    InStoreWith(Reading),
+    /// The same, after a reading that the store must not wait for. The reading precedes the policy.
+    InStoreAfter(Reading),
 }
 
-pub type Reading = Box<dyn FnOnce(Arc<Engine>, &ClaimedCall) -> BoxFuture<'static, StoreWork> + Send>;
+pub type Reading = Box<dyn FnOnce(&ClaimedCall) -> BoxFuture<'static, StoreWork> + Send>;
 
 pub type StoreWork = Box<dyn Fn(&mut Tx, &ClaimedCall) -> Result<Output> + Send + Sync>;

@@ -10,7 +10,8 @@ use tracing::Instrument;
 use super::step::charge;
 use super::{Budget, Engine, Node, caps};
 use crate::context::{COMPACTION_DUE, Compaction};
-use crate::memory::{Filed, Line, Memo, MemoKind, Scoped, Source, conversation_of, own_words};
+use crate::conversations::{TranscriptEntry, own_words};
+use crate::memory::{Filed, Memo, MemoKind, Scoped, Source, conversation_of};
 use crate::usage::Charge;
 use crate::{clock, context, memory, usage};
 
@@ -179,7 +180,7 @@ impl Writer<'_> {
 }
 
 /// As plain text, so that no call needs its result and no thought its seal. Recalls are left out: they are in memory.
-fn transcribe(digest: Option<&str>, lines: &[Line], limit: usize) -> String {
+fn transcribe(digest: Option<&str>, lines: &[TranscriptEntry], limit: usize) -> String {
     let mut text = digest.map_or_else(String::new, |digest| format!("# The summary so far\n{digest}\n\n"));
     text += "# The new part";
     for line in lines {

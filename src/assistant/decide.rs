@@ -13,7 +13,7 @@ use super::gather::{PromptPlan, still_open};
 use super::step::commit::Outcome;
 use super::step::loading::Step;
 use crate::clock;
-use crate::memory::own_words;
+use crate::conversations::own_words;
 use crate::tasks::RELAYED;
 use durable::hash;
 

@@ -10,7 +10,7 @@ use providers::{Message, ToolCall, ToolResult, UserMessage};
 use super::Budget;
 use super::step::loading::Step;
 use crate::context::StoredContext;
-use crate::memory::without_memory_mark;
+use crate::conversations::without_memory_mark;
 use durable::InputId;
 use durable::InputKind;
 

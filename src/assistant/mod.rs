@@ -66,7 +66,7 @@ pub struct Engine {
     pub router: Router,
     pub home: Home,
     toolbox: Toolbox,
-    secrets: Mask,
+    secrets: Arc<Mask>,
     media: media::Media,
     /// By account, for typing and drafts. Deliveries go through the node that holds the account.
     channels: Arc<Mutex<HashMap<String, Arc<dyn Channel>>>>,
@@ -77,16 +77,24 @@ pub struct Engine {
 
 impl Engine {
     pub fn new(home: &Home, config: &Config, store: Store) -> Result<Self> {
+        Self::with_former_secrets(home, config, store, &Mask::new([]))
+    }
+
+    /// A key that has left the config may still be good, and still lie in a file, so it is still masked.
+    fn with_former_secrets(home: &Home, config: &Config, store: Store, former: &Mask) -> Result<Self> {
         let router = Router::new(&config.providers, &crate::http::client).context("could not set up the providers")?;
-        let secrets = Mask::new([config.secrets(), router.secrets()].concat());
+        let mut secrets = Mask::new([config.secrets(), router.secrets()].concat());
+        secrets.take_over(former);
+        let (secrets, zone) = (Arc::new(secrets), config.agent.zone());
+        let memory = Memories::new(home, config, store.clone(), Indexing::Apart)?;
         Ok(Self {
-            memory: Memories::new(home, config, store.clone(), Indexing::Apart)?,
+            toolbox: Toolbox::new(home, config)?.with(crate::memory::tools(&memory, &zone, &secrets)),
+            memory,
             store,
             config: config.clone(),
             agents: Agents::new(home, config)?,
-            zone: config.agent.zone(),
+            zone,
             router,
-            toolbox: Toolbox::new(home, config)?,
             home: home.clone(),
             secrets,
             media: media::Media::new(),
@@ -98,14 +106,12 @@ impl Engine {
 
     /// The engine for a changed config. It shares with this one whatever is connected and has not changed.
     pub fn successor(&self, config: &Config) -> Result<Self> {
-        let mut next = Self::new(&self.home, config, self.store.clone())?;
+        let mut next = Self::with_former_secrets(&self.home, config, self.store.clone(), &self.secrets)?;
         let changes = config.changes_since(&self.config);
         next.router.take_over(&self.router, |name| changes.spare(&["providers", name]));
         next.toolbox.take_over(&self.toolbox, &changes);
         next.channels = self.channels.clone();
         next.watched = self.watched.clone();
-        // A key that has left the config may still be good, and still lie in a file.
-        next.secrets.take_over(&self.secrets);
         Ok(next)
     }
 

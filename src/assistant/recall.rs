@@ -6,7 +6,7 @@ use providers::Message;
 use super::gather::PromptPlan;
 use super::step::loading::Step;
 use super::{Budget, Engine};
-use crate::memory::as_written;
+use crate::conversations::as_written;
 
 /// Returns the entries that were recalled, each as (space, key). A failure costs the recall, and never the answer.
 pub async fn recall(

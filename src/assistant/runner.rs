@@ -64,8 +64,7 @@ impl Calls {
         tracing::debug!(tool = intent.tool, level = ?decision.level, rule = decision.rule, "decided");
         let (outside, in_store) = match work {
             Work::InStore(work) => (None, Some(work)),
-            Work::InStoreAfter(reading) => (None, Some(reading.await)),
-            Work::InStoreWith(reading) => (None, Some(reading(engine.clone(), &call).await)),
+            Work::InStoreAfter(reading) => (None, Some(reading(&call).await)),
             Work::Outside(_) | Work::AtServer(_) => (Some(work), None),
         };
         let (summary, tool) = (intent.summary.clone(), intent.stands_for.clone().unwrap_or(intent.tool.clone()));

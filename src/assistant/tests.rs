@@ -211,7 +211,6 @@ fn fuzz_the_arguments_of_a_tool_in_the_store_are_understood_or_refused() {
         json!({"mission": {"action": "start", "text": "goal", "tokens": 5, "strategy": "s"}}),
         json!({"spawn": {"action": "tell", "id": 1, "task": "t", "rights": ["network"]}}),
         json!({"send_message": {"text": "t", "to": "bot:1/2"}}),
-        json!({"memory_save": {"text": "t", "replaces": ["m1"]}}),
         json!({"read_more": {"name": "b1", "offset": 3}}),
     ];
     fuzzer::json(&calls, |call| {

@@ -9,13 +9,13 @@ use futures_util::future::BoxFuture;
 use tools::{Action, Caller, Intent, Invocation, Mcp, Output, Rap, RapRun, Registry, Spec};
 
 use super::{Budget, Engine};
-use crate::config::{Backend, Changes, Config};
+use crate::config::{Changes, Config};
 use crate::context::ReadMore;
 use crate::home::Home;
+use crate::http;
 use crate::rap::CancelSubscription;
 use crate::send_message::SendMessage;
 use crate::store_tool::{Prepared, StoreTool, Work};
-use crate::{http, memory};
 
 pub struct Toolbox {
     outside: Registry,
@@ -32,14 +32,17 @@ impl Toolbox {
         outside.push(tools::skill_tool(&config.shell));
         let mut in_store: Vec<Box<dyn StoreTool>> = vec![Box::new(SendMessage::new(config)), Box::new(ReadMore::new())];
         in_store.extend(crate::tasks::tools(home, config));
-        if config.memory.backend != Backend::None {
-            in_store.extend(memory::tools());
-        }
         let rap = Arc::new(config.rap_client(home));
         if !rap.is_empty() {
             in_store.push(Box::new(CancelSubscription::new(rap.clone())));
         }
         Ok(Self { outside: Registry::new(outside), mcp: config.mcp_client(home), rap, in_store })
+    }
+
+    /// Adds tools that need an open store.
+    pub fn with(mut self, tools: Vec<Box<dyn StoreTool>>) -> Self {
+        self.in_store.extend(tools);
+        self
     }
 
     /// Keeps the servers of `former` that have not changed, and with them their processes.

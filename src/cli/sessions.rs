@@ -9,9 +9,10 @@ use super::output::{Output, listing, note, print, span};
 use crate::config::Config;
 use crate::control::Admin;
 use crate::conversations::SessionInfo;
+use crate::conversations::TranscriptEntry;
 use crate::home::Home;
-use crate::memory::{Indexing, Line, Memories};
-use crate::{clock, conversations, memory};
+use crate::memory::{Indexing, Memories};
+use crate::{clock, conversations};
 use durable::SessionId;
 
 const EXPORT_PAGE: i64 = 200;
@@ -112,14 +113,14 @@ async fn show(admin: &Admin, id: SessionId, Page { limit, before }: Page, out: O
 async fn export(admin: &Admin, id: SessionId) -> Result<()> {
     let SessionInfo { entries, end, .. } = admin.transact(move |tx| conversations::session_info(tx, id)).await?;
     for first in (end - entries..end).step_by(EXPORT_PAGE as usize) {
-        let lines = admin.transact(move |tx| memory::read_lines(tx, id, first, first + EXPORT_PAGE)).await?;
+        let lines = admin.transact(move |tx| conversations::read_entries(tx, id, first, first + EXPORT_PAGE)).await?;
         print(&lines.iter().map(|line| Ok(format!("{}\n", record(line)?))).collect::<Result<String>>()?)?;
     }
     Ok(())
 }
 
-fn record(line: &Line) -> Result<Value> {
-    let Line { seq, kind, person, outside, at, .. } = line;
+fn record(line: &TranscriptEntry) -> Result<Value> {
+    let TranscriptEntry { seq, kind, person, outside, at, .. } = line;
     let (at, message) = (Timestamp::from_millisecond(*at)?, line.message()?);
     let text = message.text();
     Ok(

@@ -17,8 +17,9 @@ use tools::Role;
 
 use super::{COMPACTION_DUE, window};
 use crate::clock::{Millis, SECOND};
-use crate::memory::Line;
-use crate::{access, clock, memory, usage};
+use crate::conversations;
+use crate::conversations::TranscriptEntry;
+use crate::{access, clock, usage};
 
 /// After this many failures in a row a session is left alone for a while.
 const MAX_FAILURES: u32 = 3;
@@ -37,7 +38,7 @@ pub struct Compaction {
     pub session: Session,
     /// The summary so far, and whether that is outside content.
     pub digest: Option<(String, bool)>,
-    pub lines: Vec<Line>,
+    pub lines: Vec<TranscriptEntry>,
     /// Who is charged.
     pub person: String,
     /// What they have spent today, unless they are the owner.
@@ -54,7 +55,7 @@ row! {
     }
 }
 
-impl Line {
+impl TranscriptEntry {
     /// Who or what it comes from, for a reader.
     pub fn speaker(&self) -> &'static str {
         match self.kind {
@@ -112,8 +113,13 @@ fn compaction_target(tx: &mut Tx, session: SessionId, keep: usize) -> Result<i64
     let last =
         "SELECT seq FROM transcript WHERE session = ?1 AND seq >= ?2 AND kind <> 'result' ORDER BY seq DESC LIMIT 1";
     let Some(last) = tx.maybe(last, &[&session, &window.start])? else { return Ok(window.start) };
-    let is_final = |line: &Line| matches!(line.message(), Ok(Message::Assistant(reply)) if reply.calls.is_empty());
-    Ok(if memory::read_lines(tx, session, last, last + 1)?.iter().all(is_final) { window.next_seq } else { last })
+    let is_final =
+        |line: &TranscriptEntry| matches!(line.message(), Ok(Message::Assistant(reply)) if reply.calls.is_empty());
+    Ok(if conversations::read_entries(tx, session, last, last + 1)?.iter().all(is_final) {
+        window.next_seq
+    } else {
+        last
+    })
 }
 
 /// One that is under way keeps its target. False if the summary reaches that far already.
@@ -228,7 +234,7 @@ fn claim_compaction(
             AND start > ?4 + (SELECT start FROM transcript WHERE session = ?1 AND seq = ?2) ORDER BY seq LIMIT 1",
         &[&session.id, &from, &target, &bytes],
     )?;
-    let lines = memory::read_lines(tx, session.id, from, end.unwrap_or(target).max(from + 1))?;
+    let lines = conversations::read_entries(tx, session.id, from, end.unwrap_or(target).max(from + 1))?;
     let digest = digest.map(|digest| (digest, window.summary_outside));
     let person = lines.last().map(|line| line.person.clone()).unwrap_or_default();
     let is_member = access::role_of_person(tx, &person)? == Role::Member;

@@ -7,7 +7,7 @@ use providers::{Message, Picture};
 
 use super::earlier_calls;
 use super::earlier_calls::EarlierCall;
-use crate::memory::{FROM_MEMORY, own_words};
+use crate::conversations::{FROM_MEMORY, own_words};
 
 const SO_FAR: &str = "a summary of this conversation so far. memory_search finds the exact words";
 const BEGUN: &str = "You have already worked on what follows, so repeat no action without checking.";

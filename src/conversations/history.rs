@@ -4,10 +4,9 @@ use anyhow::{Context, Result};
 use durable::{Tx, row};
 use serde::Serialize;
 
+use super::{TranscriptEntry, read_entries};
 use crate::chat_name::{ONE_OFF, WORKERS};
 use crate::clock::Millis;
-use crate::memory;
-use crate::memory::Line;
 use durable::SessionId;
 
 const INFO: &str = "SELECT id, agent, account, chat, thread, scope, active_at,
@@ -57,8 +56,13 @@ pub fn session_info(tx: &mut Tx, id: SessionId) -> Result<SessionInfo> {
 }
 
 /// A session, and its last `limit` entries, or those before the one of this number.
-pub fn session_page(tx: &mut Tx, id: SessionId, before: Option<i64>, limit: i64) -> Result<(SessionInfo, Vec<Line>)> {
+pub fn session_page(
+    tx: &mut Tx,
+    id: SessionId,
+    before: Option<i64>,
+    limit: i64,
+) -> Result<(SessionInfo, Vec<TranscriptEntry>)> {
     let info = session_info(tx, id)?;
     let end = info.end.min(before.unwrap_or(i64::MAX));
-    Ok((info, memory::read_lines(tx, id, end.saturating_sub(limit), end)?))
+    Ok((info, read_entries(tx, id, end.saturating_sub(limit), end)?))
 }

@@ -4,6 +4,7 @@ mod chats;
 mod history;
 mod notices;
 mod restores;
+mod transcript;
 
 pub use self::chats::{
     known_chat, known_chats, move_chat, origin_of, owners_chat, private_chat, reach_owner, tell_owner,
@@ -11,3 +12,7 @@ pub use self::chats::{
 pub use self::history::{SessionInfo, session_info, session_page, sessions_before};
 pub use self::notices::Notices;
 pub use self::restores::{Restore, last_restore, record_restore};
+
+pub use self::transcript::{
+    FROM_MEMORY, TranscriptEntry, as_written, entries_after, own_words, read_entries, without_memory_mark,
+};

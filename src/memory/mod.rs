@@ -57,9 +57,7 @@ pub use self::render::{Recall, excerpt, line_about};
 pub use self::scoped::{KEPT, MAX_FACT_BYTES, MAX_IMPORTED_BYTES, Scoped, clean, memo};
 pub use self::search::{Depth, Found};
 pub use self::tool_set::tools;
-pub use self::transcripts::{
-    FROM_MEMORY, Line, as_written, conversation_of, file_all_of, own_words, read_lines, without_memory_mark,
-};
+pub use self::transcripts::{conversation_of, file_all_of};
 use self::vectors::Vectors;
 use crate::agents::Agents;
 use crate::config::{Backend, Config};

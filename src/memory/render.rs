@@ -5,9 +5,9 @@ use jiff::tz::TimeZone;
 
 use super::catalogue::{Memo, MemoKind};
 use super::query::Query;
-use super::transcripts::FROM_MEMORY;
 use super::{Found, Scoped, text};
 use crate::clock;
+use crate::conversations::FROM_MEMORY;
 
 const MAX_RECALLED: usize = 5;
 const RECALLED_LINE_BYTES: usize = 400;

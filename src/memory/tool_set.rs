@@ -5,13 +5,16 @@ use std::time::Duration;
 
 use anyhow::Result;
 use durable::{ClaimedCall, Tx};
+use jiff::tz::TimeZone;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tools::{Caller, Intent, Output, Spec};
 
 use super::catalogue::{Memo, MemoKind, Source};
-use super::{Found, MAX_FACT_BYTES, Recall, Scoped, catalogue, clean, line_about, memo, recalls, transcripts};
-use crate::assistant::Engine;
+use super::{
+    Found, MAX_FACT_BYTES, Memories, Recall, Scoped, catalogue, clean, line_about, memo, recalls, transcripts,
+};
+use crate::mask::Mask;
 use crate::store_tool::{Prepared, StoreTool, StoreWork, Work};
 
 const MAX_RESULTS: usize = 10;
@@ -20,19 +23,35 @@ const MAX_SIMILAR: usize = 3;
 /// For an index that is far behind, as after it was lost.
 const PATIENCE: Duration = Duration::from_secs(20);
 
-struct MemoryTool {
-    spec: Spec,
-    prepare: fn(&str) -> Result<(String, Work), String>,
+/// What each of the tools works with.
+#[derive(Clone)]
+struct Setup {
+    memories: Memories,
+    zone: TimeZone,
+    mask: Arc<Mask>,
 }
 
-pub fn tools() -> [Box<dyn StoreTool>; 3] {
+struct MemoryTool {
+    spec: Spec,
+    setup: Setup,
+    /// Returns the call's summary and its work.
+    prepare: fn(&Setup, &str) -> Result<(String, Work), String>,
+}
+
+/// There are none if memory is off.
+pub fn tools(memories: &Memories, zone: &TimeZone, mask: &Arc<Mask>) -> Vec<Box<dyn StoreTool>> {
+    if !memories.is_on() {
+        return Vec::new();
+    }
+    let setup = Setup { memories: memories.clone(), zone: zone.clone(), mask: mask.clone() };
     let tool = |name: &str, description: &str, properties: Value, required: &str, prepare| -> Box<dyn StoreTool> {
         let parameters = json!({"type": "object", "properties": properties, "required": [required]});
-        Box::new(MemoryTool { spec: Spec { name: name.into(), description: description.into(), parameters }, prepare })
+        let spec = Spec { name: name.into(), description: description.into(), parameters };
+        Box::new(MemoryTool { spec, setup: setup.clone(), prepare })
     };
     let text = json!({"type": "string"});
     let fact = json!({"text": text, "replaces": {"type": "array", "items": text}});
-    [
+    vec![
         tool(
             "memory_save",
             "Remember one lasting fact. `replaces`: ids of facts that it contradicts.",
@@ -51,7 +70,7 @@ impl StoreTool for MemoryTool {
     }
 
     fn prepare(&self, arguments: &str, _: &Caller) -> Result<Prepared, String> {
-        let ((summary, work), tool) = ((self.prepare)(arguments)?, self.spec.name.clone());
+        let ((summary, work), tool) = ((self.prepare)(&self.setup, arguments)?, self.spec.name.clone());
         let read_only = tool == "memory_search";
         Ok(Prepared { intent: Intent { tool, summary, read_only, repeatable: true, ..Intent::default() }, work })
     }
@@ -59,12 +78,14 @@ impl StoreTool for MemoryTool {
 
 /// Work that first looks for `query`, and then does something with what it found. A failure is the model's to hear.
 fn after_finding(
+    setup: &Setup,
     query: String,
     in_transcripts: bool,
     then: impl Fn(&mut Tx, &Step, Vec<Found>) -> Result<Output> + Send + Sync + 'static,
 ) -> Work {
-    Work::InStoreWith(Box::new(move |engine: Arc<Engine>, call: &ClaimedCall| {
-        let scoped = engine.memory.of(&call.session);
+    let setup = setup.clone();
+    Work::InStoreAfter(Box::new(move |call: &ClaimedCall| {
+        let scoped = setup.memories.of(&call.session);
         Box::pin(async move {
             let found = match in_transcripts {
                 true => scoped.search(&query, 3 * MAX_RESULTS, PATIENCE).await,
@@ -76,9 +97,9 @@ fn after_finding(
                     Ok(found) => still_there(tx, found)?,
                     Err(why) => return Ok(Output::failed(why)),
                 };
-                let output = then(tx, &Step { engine: &engine, scoped: &scoped, call, query: &query }, found);
+                let output = then(tx, &Step { setup: &setup, scoped: &scoped, call, query: &query }, found);
                 let output = output.or_else(|error| Ok::<_, anyhow::Error>(Output::failed(super::refusal(error)?)))?;
-                Ok(Output { text: engine.mask(output.text), ..output })
+                Ok(Output { text: setup.mask.apply(output.text), ..output })
             }) as StoreWork
         })
     }))
@@ -97,7 +118,7 @@ fn still_there(tx: &mut Tx, found: &[Found]) -> Result<Vec<Found>> {
 }
 
 struct Step<'a> {
-    engine: &'a Engine,
+    setup: &'a Setup,
     scoped: &'a Scoped,
     call: &'a ClaimedCall,
     query: &'a str,
@@ -108,7 +129,7 @@ impl Step<'_> {
     fn show(&self, tx: &mut Tx, heading: &str, found: impl IntoIterator<Item = Found>) -> Result<Option<Output>> {
         let (mut shown, budget) = (Recall::headed(heading), self.call.context.output_limit - 64);
         for found in found {
-            let line = line_about(&found.memo, self.query, RESULT_LINE_BYTES.min(budget / 3), &self.engine.zone);
+            let line = line_about(&found.memo, self.query, RESULT_LINE_BYTES.min(budget / 3), &self.setup.zone);
             shown.add(found, &line, budget);
         }
         recalls::note_shown(tx, self.call.session.id, &shown.sources)?;
@@ -124,7 +145,7 @@ impl Step<'_> {
     }
 }
 
-fn save(arguments: &str) -> Result<(String, Work), String> {
+fn save(setup: &Setup, arguments: &str) -> Result<(String, Work), String> {
     #[derive(Deserialize)]
     struct Arguments {
         #[serde(alias = "content")]
@@ -139,10 +160,10 @@ fn save(arguments: &str) -> Result<(String, Work), String> {
     let replaces =
         Vec::from_iter(replaces.filter_map(Value::as_str).map(str::trim).filter(|id| !id.is_empty()).map(String::from));
     let summary = format!("Remember: {text}");
-    let work = after_finding(text, false, move |tx, step, similar| {
+    let work = after_finding(setup, text, false, move |tx, step, similar| {
         let (session, seq) = (step.call.session.id, transcripts::seq_of_call(tx, step.call.id)?);
         let source = Some(Source::Transcript { session, first: seq, last: seq });
-        let fact = memo(MemoKind::Fact, step.engine.mask(step.query.to_owned()), String::new(), tx.now);
+        let fact = memo(MemoKind::Fact, step.setup.mask.apply(step.query.to_owned()), String::new(), tx.now);
         let fact = Memo { outside: step.call.context.outside, source, ..fact };
         if let Err(why) = step.scoped.save(tx, &fact, &replaces)? {
             return Ok(Output::failed(format!("Not saved: {why}.")));
@@ -158,14 +179,14 @@ fn save(arguments: &str) -> Result<(String, Work), String> {
     Ok((summary, work))
 }
 
-fn search(arguments: &str) -> Result<(String, Work), String> {
+fn search(setup: &Setup, arguments: &str) -> Result<(String, Work), String> {
     #[derive(Deserialize)]
     struct Arguments {
         query: String,
     }
     let Arguments { query } = tools::parse_arguments(arguments)?;
     let summary = format!("Search memory for: {query}");
-    let work = after_finding(query, true, |tx, step, found| {
+    let work = after_finding(setup, query, true, |tx, step, found| {
         let (here, start) = (step.call.session.id, tx.window(step.call.session.id)?.start);
         let is_in_sight = |memo: &Memo| {
             matches!(memo.source, Some(Source::Transcript { session, first, .. })
@@ -177,7 +198,7 @@ fn search(arguments: &str) -> Result<(String, Work), String> {
     Ok((summary, work))
 }
 
-fn forget(arguments: &str) -> Result<(String, Work), String> {
+fn forget(setup: &Setup, arguments: &str) -> Result<(String, Work), String> {
     #[derive(Deserialize)]
     struct Arguments {
         #[serde(alias = "text", alias = "query")]
@@ -185,7 +206,7 @@ fn forget(arguments: &str) -> Result<(String, Work), String> {
     }
     let Arguments { id } = tools::parse_arguments(arguments)?;
     let summary = format!("Forget the memory {}", id.trim());
-    let work = after_finding(id.trim().to_owned(), false, |tx, step, similar| {
+    let work = after_finding(setup, id.trim().to_owned(), false, |tx, step, similar| {
         // A fact's exact words name it as well as its id does.
         let by_words = similar.iter().find(|found| found.memo.text == step.query);
         let key = by_words.map_or(step.query, |found| &found.memo.key);

@@ -1,39 +1,17 @@
-//! Between the transcript and memory: filing messages for search, noting where a memory was shown, and taking it out
-//! of there again.
+//! Copies the messages of transcripts into the catalogue, so that a search finds them.
 
 use anyhow::Result;
-use durable::{CallId, EntryKind, NO_SCOPE, SessionId, Tx, row};
-use jiff::civil::DateTime;
+use durable::{CallId, EntryKind, NO_SCOPE, SessionId, Tx};
 use providers::Message;
 
 use super::catalogue;
 use super::catalogue::{Memo, MemoKind, Source};
 use crate::chat_name::{ONE_OFF, WORKERS};
-use crate::clock::Millis;
+use crate::conversations::{TranscriptEntry, as_written, read_entries};
 
-/// Begins whatever memory adds to a prompt: a recall, a search's result or a summary.
-pub const FROM_MEMORY: &str = "[From memory";
-const LINES: &str = "SELECT seq, kind, person, outside | steered, at, body FROM transcript WHERE session = ?1";
 const FILING_BATCH: usize = 500;
 
-row! {
-    /// An entry of the transcript.
-    pub struct Line {
-        pub seq: i64,
-        pub kind: EntryKind,
-        pub person: String,
-        /// Also true of a reply that may repeat outside content, because it is read here without its context.
-        pub outside: bool,
-        pub at: Millis,
-        pub(super) body: String,
-    }
-}
-
-impl Line {
-    pub fn message(&self) -> Result<Message> {
-        Ok(serde_json::from_str(&self.body)?)
-    }
-
+impl TranscriptEntry {
     /// What search knows of it. Calls and their results are left out.
     pub fn memo(&self, session: SessionId) -> Option<Memo> {
         let text = match (self.kind, self.message().ok()?) {
@@ -49,36 +27,9 @@ impl Line {
     }
 }
 
-/// `text` up to where memory's part of it begins.
-pub fn own_words(text: &str) -> &str {
-    text.split_once(FROM_MEMORY).map_or(text, |(words, _)| words.trim_end())
-}
-
-/// A person's words, in which nothing passes for the start of memory's part.
-pub fn without_memory_mark(text: &str) -> String {
-    text.replace(FROM_MEMORY, &FROM_MEMORY.to_lowercase())
-}
-
-/// A stored message as its sender wrote it: without the time before it, and the recall after it.
-pub fn as_written(text: &str) -> &str {
-    let words = own_words(text);
-    let timed = words.strip_prefix('[').and_then(|rest| rest.split_once("] "));
-    timed.filter(|(time, _)| time.get(4..).is_some_and(|it| it.parse::<DateTime>().is_ok())).map_or(words, |(_, it)| it)
-}
-
 /// What the entries that come from a session have as their conversation.
 pub fn conversation_of(session: SessionId) -> String {
     format!("session:{session}")
-}
-
-/// From `first` up to but without `end`.
-pub fn read_lines(tx: &mut Tx, session: SessionId, first: i64, end: i64) -> Result<Vec<Line>> {
-    tx.all(&format!("{LINES} AND seq >= ?2 AND seq < ?3 ORDER BY seq"), &[&session, &first, &end])
-}
-
-/// Up to `limit` of those after the one of this number.
-pub fn lines_after(tx: &mut Tx, session: SessionId, seq: i64, limit: usize) -> Result<Vec<Line>> {
-    tx.all(&format!("{LINES} AND seq > ?2 ORDER BY seq LIMIT ?3"), &[&session, &seq, &limit])
 }
 
 /// How many entries of a space's transcripts are not in the catalogue yet. Those of a worker or of a
@@ -116,11 +67,11 @@ fn file_session(tx: &mut Tx, session: SessionId, limit: usize) -> Result<usize> 
         tx.one("SELECT agent, scope, filed, next_seq FROM sessions WHERE id = ?1", &[&session])?;
     let end = next_seq.min(filed + limit as i64);
     if end > filed && scope != NO_SCOPE {
-        let memos = Vec::from_iter(read_lines(tx, session, filed, end)?.iter().filter_map(|line| line.memo(session)));
+        let memos = Vec::from_iter(read_entries(tx, session, filed, end)?.iter().filter_map(|line| line.memo(session)));
         let space = catalogue::lock_space(tx, &agent, &scope)?;
         catalogue::put_memos(tx, space.id, &memos, None)?;
     }
-    tx.execute("UPDATE sessions SET filed = ?2 WHERE id = ?1", &[&session, &end])?;
+    tx.set_indexed_upto(session, end)?;
     Ok((end - filed) as usize)
 }
 
@@ -130,7 +81,7 @@ pub fn seq_of_call(tx: &mut Tx, call: CallId) -> Result<i64> {
 }
 
 /// The turn that an entry belongs to: from a person's message up to the next one.
-pub fn turn_around(tx: &mut Tx, session: SessionId, seq: i64) -> Result<Vec<Line>> {
+pub fn turn_around(tx: &mut Tx, session: SessionId, seq: i64) -> Result<Vec<TranscriptEntry>> {
     let (first, end) = tx.one(
         "SELECT COALESCE((SELECT seq FROM transcript WHERE session = ?1 AND seq <= ?2 AND kind = 'said'
                           ORDER BY seq DESC LIMIT 1), 0),
@@ -138,5 +89,5 @@ pub fn turn_around(tx: &mut Tx, session: SessionId, seq: i64) -> Result<Vec<Line
                           ORDER BY seq LIMIT 1), ?3)",
         &[&session, &seq, &i64::MAX],
     )?;
-    read_lines(tx, session, first, end)
+    read_entries(tx, session, first, end)
 }

@@ -7,7 +7,8 @@ use durable::sql::Json;
 use durable::{Delivery, OWNER, SessionId, Signal, Tx, names_in};
 use providers::Message;
 
-use crate::memory::{MemoKind, conversation_of, own_words};
+use crate::conversations::own_words;
+use crate::memory::{MemoKind, conversation_of};
 use crate::tasks::Task;
 use crate::{conversations, memory, tasks};
 
@@ -93,7 +94,7 @@ fn clear_context_of_former_scope(tx: &mut Tx, session: SessionId) -> Result<()> 
         &[&session, &start],
     )?;
     if let Some(Ok(Message::User(mut request))) =
-        memory::read_lines(tx, session, start, start + 1)?.first().map(|it| it.message())
+        conversations::read_entries(tx, session, start, start + 1)?.first().map(|it| it.message())
     {
         request.text = own_words(&request.text).to_owned();
         let change = "UPDATE transcript SET body = ?3 WHERE session = ?1 AND seq = ?2";

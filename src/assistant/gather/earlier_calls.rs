@@ -4,7 +4,7 @@ use durable::CallState;
 
 use super::last_step::shorten;
 use crate::context::EarlierCall;
-use crate::memory::FROM_MEMORY;
+use crate::conversations::FROM_MEMORY;
 
 /// Of a call's description, less than this says nothing.
 const MIN_BYTES: usize = 40;

@@ -10,10 +10,10 @@ use serde_json::{Value, json};
 
 use super::{PAGE, Reply, act, cut_to_page, markdown};
 use crate::assistant::Node;
+use crate::conversations;
 use crate::conversations::SessionInfo;
-use crate::memory::{Line, as_written};
+use crate::conversations::{TranscriptEntry, as_written};
 use crate::quoting::visible;
-use crate::{conversations, memory};
 use durable::SessionId;
 
 const PREVIEW_CHARS: usize = 160;
@@ -55,7 +55,7 @@ pub async fn delete(State(node): State<Node>, Path(id): Path<SessionId>) -> Repl
 fn with_preview(tx: &mut Tx, session: &SessionInfo) -> Result<Value> {
     let mut last = None;
     for seq in (0..session.end).rev().take(PREVIEW_ENTRIES) {
-        last = memory::read_lines(tx, session.id, seq, seq + 1)?.pop().and_then(|line| line.memo(session.id));
+        last = conversations::read_entries(tx, session.id, seq, seq + 1)?.pop().and_then(|line| line.memo(session.id));
         if last.is_some() {
             break;
         }
@@ -65,8 +65,8 @@ fn with_preview(tx: &mut Tx, session: &SessionInfo) -> Result<Value> {
     Ok(row)
 }
 
-fn entry(line: &Line) -> Result<Value> {
-    let Line { seq, kind, person, at, .. } = line;
+fn entry(line: &TranscriptEntry) -> Result<Value> {
+    let TranscriptEntry { seq, kind, person, at, .. } = line;
     let mut entry = json!({ "seq": seq, "kind": kind, "person": person, "at": at });
     match line.message()? {
         Message::User(message) => entry["text"] = as_written(&message.text).into(),

@@ -7,10 +7,10 @@ use std::collections::BTreeSet;
 
 use super::gist::{Gist, VALUE, clauses, has_subject, stands_alone};
 use super::values::{Found, Values, skeleton};
+use crate::conversations::{FROM_MEMORY, as_written, own_words};
 use crate::memory::catalogue::{Memo, MemoKind};
 use crate::memory::render::line_start;
 use crate::memory::text;
-use crate::memory::transcripts::{FROM_MEMORY, as_written, own_words};
 
 pub const STRUCK: &str = "[forgotten]";
 /// Between an entry's id and the mark of one of its sentences.

@@ -7,8 +7,8 @@ use providers::{Message, Seal, Thought};
 use serde_json::Value;
 use tools::Output;
 
+use crate::conversations::TranscriptEntry;
 use crate::memory::catalogue::{self, Source};
-use crate::memory::transcripts::Line;
 use crate::tasks::{JobAction, Plan, Task, TaskState};
 use crate::{context, tasks, web_chat};
 use durable::CallId;
@@ -65,7 +65,7 @@ pub struct RewrittenTasks {
     pub paused: Vec<i64>,
 }
 
-impl Line {
+impl TranscriptEntry {
     /// Whether one of its texts may pass `test`, told without parsing it.
     pub fn may_hold(&self, test: impl Fn(&str) -> bool) -> bool {
         self.body.contains("\\u")
@@ -103,9 +103,9 @@ pub fn rewrite_line(
     tx: &mut Tx,
     scope: &str,
     session: SessionId,
-    line: &Line,
+    line: &TranscriptEntry,
     rewrite: Rewrite,
-) -> Result<Option<Line>> {
+) -> Result<Option<TranscriptEntry>> {
     let write = "UPDATE transcript SET body = ?3 WHERE session = ?1 AND seq = ?2";
     let Ok(before) = line.message() else {
         // A damaged entry reaches no prompt, but its bytes are on the disk.
@@ -120,7 +120,7 @@ pub fn rewrite_line(
     if message == before {
         return Ok(None);
     }
-    let line = Line { body: serde_json::to_string(&message)?, person: line.person.clone(), ..*line };
+    let line = TranscriptEntry { body: serde_json::to_string(&message)?, person: line.person.clone(), ..*line };
     tx.execute(write, &[&session, &line.seq, &line.body])?;
     // A message is posted before it enters the transcript, and a reply after.
     let posted = line.seq + i64::from(line.kind == EntryKind::Reply);

@@ -8,8 +8,10 @@ use durable::{EntryKind, SessionId, Tx};
 use super::eraser::{Bond, Eraser, STRUCK, struck};
 use super::report::Report;
 use super::{PAGE, Target, Window, rewriting};
+use crate::conversations;
+use crate::conversations::{TranscriptEntry, as_written};
 use crate::memory::catalogue::{self, Memo, MemoKind, Source};
-use crate::memory::transcripts::{self, Line, as_written};
+use crate::memory::transcripts;
 use crate::memory::{KEPT, Scoped, recalls, text};
 
 /// An entry of a transcript, as (session, seq).
@@ -87,7 +89,7 @@ impl<'a> Sweep<'a> {
         for place @ (session, seq) in places {
             let turn = transcripts::turn_around(tx, session, seq)?;
             let is_its_own = Some(place) == told_in || Some(place) == asked_in;
-            let is_said = |line: &&Line| line.kind == EntryKind::Said;
+            let is_said = |line: &&TranscriptEntry| line.kind == EntryKind::Said;
             if Some(place) == told_in && self.target.memo.kind == MemoKind::Fact {
                 self.source = turn.iter().find(is_said).map(|said| (session, said.seq));
             }
@@ -135,7 +137,7 @@ impl<'a> Sweep<'a> {
             }
         }
         if let (MemoKind::Turn, Some((session, seq))) = (memo.kind, self.target.told_in()) {
-            for line in transcripts::read_lines(tx, session, seq, seq + 1)? {
+            for line in conversations::read_entries(tx, session, seq, seq + 1)? {
                 rewriting::rewrite_line(tx, self.scope, session, &line, &strike)?;
             }
         }
@@ -145,7 +147,7 @@ impl<'a> Sweep<'a> {
     fn erase_in_transcript(&mut self, tx: &mut Tx, session: SessionId) -> Result<()> {
         let (mut after, mut request) = (-1, None);
         loop {
-            let lines = transcripts::lines_after(tx, session, after, PAGE)?;
+            let lines = conversations::entries_after(tx, session, after, PAGE)?;
             let Some(last) = lines.last() else { return Ok(()) };
             after = last.seq;
             for line in lines {
@@ -158,7 +160,13 @@ impl<'a> Sweep<'a> {
     }
 
     /// `request` is the message that began the line's turn.
-    fn erase_in_line(&mut self, tx: &mut Tx, session: SessionId, line: &Line, request: Option<&Line>) -> Result<()> {
+    fn erase_in_line(
+        &mut self,
+        tx: &mut Tx,
+        session: SessionId,
+        line: &TranscriptEntry,
+        request: Option<&TranscriptEntry>,
+    ) -> Result<()> {
         if !self.bound.contains(&(session, line.seq)) && !line.may_hold(|text| self.eraser.may_concern(text)) {
             return Ok(());
         }
@@ -197,7 +205,7 @@ impl<'a> Sweep<'a> {
     fn erase_in_former_sessions(&mut self, tx: &mut Tx) -> Result<()> {
         for source in rewriting::filed_from_former_sessions(tx, self.scope)? {
             let Source::Transcript { session, first, .. } = source else { continue };
-            transcripts::read_lines(tx, session, first, first + 1)?
+            conversations::read_entries(tx, session, first, first + 1)?
                 .iter()
                 .try_for_each(|line| self.erase_in_line(tx, session, line, None))?;
         }
@@ -329,7 +337,7 @@ impl Target {
 }
 
 /// Without the time before it and the recall after it. One that is damaged says nothing.
-fn written(line: &Line) -> String {
+fn written(line: &TranscriptEntry) -> String {
     line.message().map(|message| as_written(message.text()).to_owned()).unwrap_or_default()
 }
 
@@ -339,8 +347,9 @@ impl Eraser {
         let erase = |text: &str| self.erase(text, Bond::None);
         for session in rewriting::lock_sessions_of(tx, scope)? {
             for seq in recalls::seqs_that_show_entries(tx, session)? {
-                for line in
-                    transcripts::read_lines(tx, session, seq, seq + 1)?.iter().filter(|line| line.would_change(&erase))
+                for line in conversations::read_entries(tx, session, seq, seq + 1)?
+                    .iter()
+                    .filter(|line| line.would_change(&erase))
                 {
                     rewriting::rewrite_line(tx, scope, session, line, &erase)?;
                     rewriting::restart_work(tx, session)?;
