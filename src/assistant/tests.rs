@@ -17,9 +17,9 @@ use super::step::loading::Step;
 use super::{Budget, Mask, Toolbox};
 use crate::config::Config;
 use crate::context::StoredContext;
+use crate::conversations::FROM_MEMORY;
 use crate::home::Home;
 use crate::home::folder_name;
-use crate::memory::FROM_MEMORY;
 
 const BUDGET: Budget = Budget { context: 4000, persona: 0, tool_tokens: None };
 
