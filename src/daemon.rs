@@ -19,7 +19,11 @@ use crate::control::Server;
 use crate::home::Home;
 use crate::ingress::serve_accounts;
 use crate::reload::Reloader;
-use crate::{access, clock, control, gateway, heap, housekeeping, storage, storage::reserve, threads};
+use crate::{
+    access, clock, control, gateway, heap, housekeeping, storage,
+    storage::{self, reserve},
+    threads,
+};
 
 /// Whatever has not ended this long after a request to stop is recovered at the next start, as after a crash.
 const STOP_WITHIN: Duration = Duration::from_secs(8);
@@ -127,7 +131,10 @@ impl Daemon {
             crate::tasks::resume_restored(tx, &zone, guest)?;
             join(tx, &node, guest)
         });
-        let epoch = joined.await.context("could not write to the store")?;
+        let epoch = joined
+            .await
+            .map_err(storage::explain_damage)
+            .context("could not start on the store; if it is damaged, run `steadyclaw store repair`")?;
         if let Some(file) = epoch_file {
             fs::write(&file, epoch.to_string()).with_context(|| format!("could not write {}", file.display()))?;
         }

@@ -112,7 +112,15 @@ impl Tx<'_> {
     pub fn evict_earlier(&mut self, only: Option<(&str, Epoch)>) -> Result<()> {
         let (name, epoch) = only.unzip();
         let earlier = "SELECT epoch FROM nodes WHERE name = COALESCE(?1, name) AND epoch = COALESCE(?2, epoch)";
-        let earlier = self.all(earlier, &[&name, &epoch])?;
+        let mut earlier: Vec<Epoch> = self.all(earlier, &[&name, &epoch])?;
+        // Only damage leaves a claim whose node has no row, and nothing else would ever release it.
+        let unknown = "SELECT epoch FROM sessions WHERE epoch IS NOT NULL
+                       UNION SELECT epoch FROM effects WHERE epoch IS NOT NULL
+                       UNION SELECT epoch FROM deliveries WHERE epoch IS NOT NULL
+                       UNION SELECT holder FROM accounts WHERE holder IS NOT NULL
+                       UNION SELECT owner FROM shards WHERE owner IS NOT NULL
+                       EXCEPT SELECT epoch FROM nodes";
+        earlier.extend(self.all::<Epoch>(unknown, &[])?);
         earlier.into_iter().try_for_each(|epoch| self.deregister_node(epoch, Exit::Crash))
     }
 

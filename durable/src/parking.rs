@@ -43,7 +43,7 @@ impl Tx<'_> {
             Culprit::Input(id) => self.park_input(*id, cause)?,
             Culprit::Call(id) => self.abort_call(*id, audience == Audience::ChatAndOwner)?,
             Culprit::Delivery(id) => self.park_damaged_delivery(*id, cause)?,
-            Culprit::Timer(key) => self.clear_timer_key(key).map(|()| None)?,
+            Culprit::Timer(key) => self.delete_failed_timer(key).map(|()| None)?,
             Culprit::Event(_) | Culprit::Row { .. } => None,
         };
         let failure = FailedRow { culprit, cause, audience, session, reply_to };

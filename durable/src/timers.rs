@@ -40,7 +40,7 @@ impl Tx<'_> {
     }
 
     pub fn clear_timer(&mut self, timer: &impl Serialize) -> Result<()> {
-        self.clear_timer_key(&serde_json::to_string(timer)?)
+        self.execute("DELETE FROM timers WHERE alarm = ?1", &[&Json(timer)]).map(drop)
     }
 
     /// Fires a batch of the timers that are due, and returns when the next one is.
@@ -59,6 +59,7 @@ impl Tx<'_> {
     }
 
     fn fire_timer(&mut self, key: &str) -> Result<()> {
+        ensure!(!key.contains(char::REPLACEMENT_CHARACTER), "its key is not text");
         if self.execute("DELETE FROM timers WHERE alarm = ?1 AND due_at <= ?2", &[&key, &{ self.now }])? == 0 {
             return Ok(());
         }
@@ -84,7 +85,12 @@ impl Tx<'_> {
         self.maybe("SELECT due_at FROM timers WHERE alarm = ?1", &[&Json(timer)])
     }
 
-    pub(crate) fn clear_timer_key(&mut self, key: &str) -> Result<()> {
-        self.execute("DELETE FROM timers WHERE alarm = ?1", &[&key]).map(drop)
+    /// A key with a damaged byte is not read as it is stored, so that one is found by its place among the timers.
+    pub(crate) fn delete_failed_timer(&mut self, key: &str) -> Result<()> {
+        let place = self.all::<String>("SELECT alarm FROM timers ORDER BY alarm", &[])?.iter().position(|it| it == key);
+        let Some(place) = place else { return Ok(()) };
+        let delete = "DELETE FROM timers WHERE alarm = ?1
+                      OR (?2 = 1 AND alarm = (SELECT alarm FROM timers ORDER BY alarm LIMIT 1 OFFSET ?3))";
+        self.execute(delete, &[&key, &key.contains(char::REPLACEMENT_CHARACTER), &place]).map(drop)
     }
 }

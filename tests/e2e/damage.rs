@@ -305,3 +305,31 @@ async fn someone_whose_role_is_damaged_is_a_member_and_can_be_revoked() {
     world.cli(&["pairing", "revoke", "telegram", &STRANGER.to_string()]).await;
     world.telegram.private(STRANGER).exchange("again", "pairing code").await;
 }
+
+#[tokio::test]
+async fn claims_of_a_node_that_never_was_are_released_at_the_start() {
+    let mut world = World::new().after_greetings().await;
+    world.model.script([Reply::text("").then_stalling()]);
+    world.member().say("interrupted");
+    world.model.request(3).await;
+    world.kill();
+    world.sql("UPDATE accounts SET holder = 77; UPDATE sessions SET epoch = 78 WHERE epoch IS NOT NULL");
+    world.start().await;
+    world.member().expect("interrupted").await;
+    world.assert_everyone_is_answered().await;
+}
+
+#[tokio::test]
+async fn a_byte_that_is_not_text_holds_up_neither_other_messages_nor_other_timers() {
+    let mut world = World::on_sqlite().after_greetings().await;
+    world.model.script([Reply::text("").then_stalling()]);
+    world.member().say("damaged");
+    world.model.request(3).await;
+    world.kill();
+    world.sql("UPDATE inbox SET body = CAST(x'7bff' AS TEXT); INSERT INTO timers VALUES (CAST(x'7bff' AS TEXT), 1)");
+    world.start().await;
+    world.member().expect("my copy of it is damaged").await;
+    world.wait_for_json(&["queue", "list"], |items| items.to_string().contains("its key is not text")).await;
+    world.member().exchange("and now?", "and now?").await;
+    assert_eq!(world.visitor().await.get("/healthz").await["status"], "ok");
+}

@@ -20,6 +20,8 @@ pub struct Health {
     /// By what was being tried.
     failures: BTreeMap<&'static str, Failure>,
     probed_at: Option<Instant>,
+    /// Damage to the file that keeps even the owner from being told. It stands until the store is repaired.
+    pub(super) damage: Option<String>,
 }
 
 struct Failure {
@@ -32,7 +34,7 @@ struct Failure {
 impl Store {
     /// Records a failure of work that will be tried again. Each kind is logged once a minute, since an outage fails all.
     pub fn report_failure(&self, doing: &'static str, error: &anyhow::Error) {
-        let (mut health, now) = (locked(&self.health), Instant::now());
+        let (mut health, now) = (locked(&self.shared.health), Instant::now());
         let last_logged = health.failures.get(doing).map(|failure| failure.logged_at);
         let logged_at = last_logged.filter(|at| at.elapsed() < LOG_EVERY).unwrap_or_else(|| {
             tracing::error!("could not {doing}; trying on: {error:#}");
@@ -44,20 +46,22 @@ impl Store {
     /// As [`Store::report_failure`] for an error. A success clears the last failure of its kind.
     pub fn report<T>(&self, doing: &'static str, outcome: &anyhow::Result<T>) {
         match outcome {
-            Ok(_) => locked(&self.health).failures.get_mut(doing).into_iter().for_each(|it| it.cause = None),
+            Ok(_) => locked(&self.shared.health).failures.get_mut(doing).into_iter().for_each(|it| it.cause = None),
             Err(error) => self.report_failure(doing, error),
         }
     }
 
     /// What this process cannot do just now, and why. It tries a write, since an idle process has had no failure.
     pub async fn trouble(&self) -> Option<String> {
-        if locked(&self.health).probed_at.is_none_or(|at| at.elapsed() > PROBE_EVERY) {
-            locked(&self.health).probed_at = Some(Instant::now());
+        if locked(&self.shared.health).probed_at.is_none_or(|at| at.elapsed() > PROBE_EVERY) {
+            locked(&self.shared.health).probed_at = Some(Instant::now());
             let write = tokio::time::timeout(PROBE_WITHIN, self.transact(|tx| tx.touch("health")));
             self.report(PROBE, &write.await.unwrap_or_else(|_| Err(anyhow::anyhow!("it does not answer"))));
         }
-        let health = locked(&self.health);
+        let health = locked(&self.shared.health);
         let mut standing = health.failures.iter().filter(|(_, failure)| failure.at.elapsed() < STANDS_FOR);
-        standing.find_map(|(doing, failure)| Some(format!("cannot {doing}: {}", failure.cause.as_ref()?)))
+        let failure =
+            standing.find_map(|(doing, failure)| Some(format!("cannot {doing}: {}", failure.cause.as_ref()?)));
+        failure.or(health.damage.clone())
     }
 }

@@ -40,7 +40,6 @@ pub struct Store {
     shared: Shared,
     standbys: Standbys,
     postgres: Option<Arc<postgres::Address>>,
-    health: Arc<Mutex<health::Health>>,
     pub latencies: Arc<Latencies>,
 }
 
@@ -58,6 +57,7 @@ pub struct Tx<'a> {
 pub(crate) struct Shared {
     signals: broadcast::Sender<Signal>,
     features: Features,
+    health: Arc<Mutex<health::Health>>,
 }
 
 /// All that is built on the core, in the order in which it is called.
@@ -158,9 +158,9 @@ impl Store {
 
     fn new(postgres: Option<Arc<postgres::Address>>, features: Features) -> (Self, mpsc::Receiver<Box<dyn Job>>) {
         let (jobs, queue) = mpsc::channel(MAX_WAITING_JOBS);
-        let shared = Shared { signals: broadcast::Sender::new(MAX_UNHEARD_SIGNALS), features };
-        let (standbys, health, latencies) = Default::default();
-        (Self { jobs, shared, standbys, postgres, health, latencies }, queue)
+        let shared = Shared { signals: broadcast::Sender::new(MAX_UNHEARD_SIGNALS), features, health: Arc::default() };
+        let (standbys, latencies) = Default::default();
+        (Self { jobs, shared, standbys, postgres, latencies }, queue)
     }
 }
 

@@ -160,7 +160,8 @@ impl Connection for Sqlite {
                 take(match row.get_ref(column)? {
                     ValueRef::Null => Value::Null,
                     ValueRef::Integer(number) => Value::Int(number),
-                    ValueRef::Text(text) => Value::Text(str::from_utf8(text)?.to_owned().into()),
+                    // A damaged byte must not fail the query, which would hide the row that is to blame.
+                    ValueRef::Text(text) => Value::Text(String::from_utf8_lossy(text).into_owned().into()),
                     other => bail!("the store holds a value of type {}", other.data_type()),
                 })?;
             }

@@ -6,7 +6,9 @@ use tokio::sync::oneshot;
 use super::faults::{Culprit, without_panic};
 use super::{Shared, Tx, announce};
 use crate::sql::Connection;
+use crate::sync::locked;
 use crate::{Audience, Signal};
+use rusqlite::ErrorCode;
 
 /// The most rows that are parked for one transaction, so that the others get their turn. Its caller tries again.
 const MAX_PARKED: usize = 64;
@@ -97,6 +99,13 @@ fn park(
     let mut outcome = attempt(Audience::ChatAndOwner);
     for audience in [Audience::Owner, Audience::Nobody] {
         if outcome.as_ref().is_err_and(|error| !super::is_outage(error)) {
+            let is_corrupt =
+                outcome.as_ref().err().and_then(super::sqlite::code_of) == Some(ErrorCode::DatabaseCorrupt);
+            if is_corrupt && audience == Audience::Nobody {
+                locked(&shared.health).damage = Some(
+                    "cannot answer: the store is damaged; stop steadyclaw and run `steadyclaw store repair`".into(),
+                );
+            }
             outcome = attempt(audience);
         }
     }
