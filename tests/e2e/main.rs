@@ -34,6 +34,7 @@ mod files;
 mod gateway;
 mod groups;
 mod import;
+mod layout;
 mod limits;
 mod media;
 mod memory;
