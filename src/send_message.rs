@@ -4,13 +4,13 @@ use std::io;
 
 use anyhow::Result;
 use channels::Purpose;
-use durable::{ClaimedCall, Delivery, Packed, Session, Tx};
+use durable::{ClaimedCall, Delivery, Packed, Session, SessionKind, Tx};
 use jiff::tz::TimeZone;
 use serde::Deserialize;
 use serde_json::json;
 use tools::{Caller, Capability, Export, Intent, Output, Spec};
 
-use crate::chat_name::{ChatName, TERMINAL};
+use crate::chat_name::ChatName;
 use crate::clock::Millis;
 use crate::config::Config;
 use crate::config::QuietHours;
@@ -39,19 +39,19 @@ struct Arguments {
     to: Option<String>,
 }
 
-struct Letter {
+struct OutgoingMessage {
     /// `None` for the chat that the call is made in.
     to: Option<ChatName>,
     text: Option<String>,
-    file: Option<Enclosure>,
+    file: Option<OutgoingFile>,
     quiet_hours: Option<(QuietHours, TimeZone)>,
 }
 
-struct Enclosure {
+struct OutgoingFile {
     name: String,
     /// Where someone at this machine finds it.
     location: String,
-    /// Or why it could not be read.
+    /// The error says why it could not be read.
     content: Result<Packed, String>,
 }
 
@@ -98,27 +98,27 @@ impl StoreTool for SendMessage {
         let quiet_hours = self.quiet_hours.clone();
         let work = async move {
             let file = match export {
-                Some(export) => Some(enclose(export).await),
+                Some(export) => Some(read_file(export).await),
                 None => None,
             };
-            let letter = Letter { to, text, file, quiet_hours };
-            Box::new(move |tx: &mut Tx, call: &ClaimedCall| letter.post(tx, call)) as StoreWork
+            let message = OutgoingMessage { to, text, file, quiet_hours };
+            Box::new(move |tx: &mut Tx, call: &ClaimedCall| message.post(tx, call)) as StoreWork
         };
         Ok(Prepared { intent, work: Work::InStoreAfter(Box::new(|_| Box::pin(work))) })
     }
 }
 
-async fn enclose(export: Export) -> Enclosure {
+async fn read_file(export: Export) -> OutgoingFile {
     let (name, path, location) = (export.name(), export.path(), export.location().display().to_string());
     let pack = move || match export.read()?.as_slice() {
         [] => Err(io::Error::other("it is empty, and chats take no empty file")),
         content => Ok(Packed::new(content)),
     };
     let content = tokio::task::spawn_blocking(pack).await.unwrap_or_else(|panic| Err(panic.into()));
-    Enclosure { name, location, content: content.map_err(|error| format!("Could not send {path}: {error}.")) }
+    OutgoingFile { name, location, content: content.map_err(|error| format!("Could not send {path}: {error}.")) }
 }
 
-impl Letter {
+impl OutgoingMessage {
     fn post(&self, tx: &mut Tx, call: &ClaimedCall) -> Result<Output> {
         let Some(session) = self.addressee(tx, call)? else {
             return Ok(Output::failed("Not sent: nobody has talked to me in that chat."));
@@ -134,11 +134,11 @@ impl Letter {
         let plain = |text: &str| Delivery::new(Purpose::Progress, text).written_for(&call.context.turn.sender.person);
         let file = match &self.file {
             None => None,
-            Some(Enclosure { content: Err(why), .. }) => return Ok(Output::failed(why)),
-            Some(Enclosure { location, .. }) if session.account.starts_with(TERMINAL) => {
+            Some(OutgoingFile { content: Err(why), .. }) => return Ok(Output::failed(why)),
+            Some(OutgoingFile { location, .. }) if session.kind == SessionKind::Terminal => {
                 Some(plain(&verbatim(location)))
             }
-            Some(Enclosure { name, content: Ok(content), .. }) => {
+            Some(OutgoingFile { name, content: Ok(content), .. }) => {
                 Some(Delivery { file: Some(tx.attach(name, content)?), ..plain("") })
             }
         };

@@ -11,12 +11,12 @@ pub use self::admission::{group_scope, review_access, role_of_speaker};
 pub use self::owners::{
     Owners, load_owners, make_first_owner, owner_writes, pair_owner, record_new_owners, review_owners, role_of_person,
 };
-#[cfg(test)]
-pub use self::people::disown_all_but;
 pub use self::people::{
-    Person, drop_pairing_codes, expire_pairing_codes, list_people, may_request_pairing, pair_member, paired_role,
-    pairing_requests, people_after, request_pairing, revoke_pairing,
+    Person, drop_pairing_codes, expire_pairing_codes, list_people, may_request_pairing, pair_member, pairing_requests,
+    people_after, request_pairing, revoke_pairing,
 };
+#[cfg(test)]
+pub use self::people::{disown_all_but, paired_role};
 pub use self::scopes::enter_session;
 
 pub struct AccessFeature;

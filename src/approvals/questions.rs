@@ -77,9 +77,6 @@ impl Question {
 
 /// Makes a claimed call wait for approval. Its decision must have been recorded in this transaction.
 pub fn request_approval(tx: &mut Tx, call: &ClaimedCall, intent: &Intent, decision: &Decision) -> Result<()> {
-    if call.session.is_worker() {
-        return crate::tasks::refuse_unattended(tx, call, intent, decision);
-    }
     let (id, session) = (call.id, call.session.id);
     let question =
         Question { approver: decision.approver, grantable: decision.grantable.clone(), skill: intent.skill.clone() };

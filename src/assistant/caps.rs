@@ -39,10 +39,6 @@ pub fn reached(turn: &Turn, step: &Step, limits: &Limits, is_free: impl Fn() -> 
     }
 }
 
-pub fn is_spent(by_all: Spent, by_member: Option<Spent>, limits: &Limits, is_free: impl Fn() -> bool) -> bool {
-    DailyCaps::of(limits).reached(by_all, by_member, is_free).is_some()
-}
-
 /// What is reserved for a model call with so many bytes of conversation. It errs on the high side, which only makes
 /// calls take turns a little sooner.
 pub fn estimate(engine: &Engine, session: &Session, bytes: usize) -> Spent {
@@ -70,7 +66,7 @@ fn defer(plan: PromptPlan, turn: &Turn, key: &str, now: &ZonedDateTime) -> Outco
     let midnight = now.tomorrow().and_then(|tomorrow| tomorrow.start_of_day());
     let until = midnight.map_or(now.timestamp().as_millisecond() + DAY, |at| at.timestamp().as_millisecond());
     let cause = format!("Today's allowance is used up (limits.{key}).");
-    let inputs: Vec<_> = plan.news.iter().filter_map(|fresh| fresh.input).collect();
+    let inputs: Vec<_> = plan.news.iter().filter_map(|pending| pending.input).collect();
     let notice = if inputs.is_empty() {
         Delivery::new(Purpose::Failure, format!("{cause} I have stopped; say \"continue\" after midnight."))
     } else {

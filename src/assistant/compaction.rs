@@ -8,11 +8,11 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use super::step::charge;
-use super::{Budget, Engine, Node, caps};
+use super::{Budget, Engine, Node};
 use crate::context::{COMPACTION_DUE, Compaction};
 use crate::conversations::{TranscriptEntry, own_words};
 use crate::memory::{Filed, Memo, MemoKind, Scoped, Source, conversation_of};
-use crate::usage::Charge;
+use crate::usage::{Charge, DailyCaps};
 use crate::{clock, context, memory, usage};
 
 const SUMMARISE: &str = "You keep the running summary of a conversation between a person and their assistant, who \
@@ -63,9 +63,10 @@ impl Compactions {
         drop(lines);
         let writer = Writer { engine, session: &session, person: &person };
         let is_free = || engine.are_free(&engine.side_models(&session));
-        let (written, charges) = match caps::is_spent(spent_by_all, spent_by_member, &engine.config.limits, is_free) {
-            true => (Err("Today's allowance is used up.".into()), Vec::new()),
-            false => writer.write("compaction", SUMMARISE, text).await,
+        let cap = DailyCaps::of(&engine.config.limits).reached(spent_by_all, spent_by_member, is_free);
+        let (written, charges) = match cap {
+            Some(_) => (Err("Today's allowance is used up.".into()), Vec::new()),
+            None => writer.write("compaction", SUMMARISE, text).await,
         };
         crash_point("compaction.written");
         let (memory, is_worker) = (scoped.clone(), session.is_worker());

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use channels::Purpose;
-use durable::{Advance, CallContext, Delivery, Entry, EntryKind, NewCall, Turn, Unanswered};
+use durable::{Advance, CallContext, Delivery, Entry, EntryKind, NewCall, Turn, Unanswered, hash};
 use providers::{Completion, Failure, Message, ToolCall};
 use serde_json::Value;
 use tools::Intent;
@@ -15,7 +15,6 @@ use super::step::loading::Step;
 use crate::clock;
 use crate::conversations::own_words;
 use crate::tasks::RELAYED;
-use durable::hash;
 
 pub const MAX_CALLS_PER_STEP: usize = 32;
 /// How many of a turn's calls are remembered, to notice repeats.
@@ -29,7 +28,8 @@ const UNNOTICED_FAILURES: u32 = 20;
 /// An answer that breaks off is paid for, so there are few such attempts.
 const MAX_BROKEN_STREAMS: u32 = 8;
 /// A client of the API holds its connection open, so it waits for about a minute.
-const CLIENTS_PATIENCE: (u32, Duration) = (8, Duration::from_secs(60));
+const MAX_FAILURES_FOR_A_CLIENT: u32 = 8;
+const MAX_WAIT_FOR_A_CLIENT: Duration = Duration::from_secs(60);
 
 pub const CUT_OFF: &str = "\n\n_Cut off at the model's limit. Say \"continue\" for more._";
 const RETRY: &str = "Send /retry to try again.";
@@ -77,7 +77,7 @@ impl Decider<'_> {
         Outcome::Advance(Box::new(Advance { turn, new_calls: calls, deliveries, ..advance }))
     }
 
-    /// `stream_broke`: the model had begun to answer.
+    /// `stream_broke` says that the model had begun to answer.
     pub fn failed(&self, plan: PromptPlan, turn: &Turn, failure: Failure, stream_broke: bool) -> Outcome {
         let Step { failures, context, .. } = self.step;
         let limit = self.budget.output(plan.results.len() + plan.news.len());
@@ -94,21 +94,22 @@ impl Decider<'_> {
                 Outcome::Wait { delay, stream_broke, notice: (*failures == tell_at).then_some(notice) }
             }
             // It was taken in for a larger model, or before this one's window was known.
-            Failure::Overflow(_) if fresh_sizes(&plan).any(|bytes| bytes > 2 * limit) => Outcome::Clip { limit },
+            Failure::Overflow(_) if pending_sizes(&plan).any(|bytes| bytes > 2 * limit) => Outcome::Clip { limit },
             // Forgetting history is of no use if the new input alone is too long.
-            Failure::Overflow(_) if context.bytes > 0 && fresh_sizes(&plan).sum::<usize>() < self.budget.context => {
+            Failure::Overflow(_) if context.bytes > 0 && pending_sizes(&plan).sum::<usize>() < self.budget.context => {
                 Outcome::Shrink { keep: context.bytes / 2 }
             }
             Failure::Overflow(why) => give_up(plan, turn, &why, "Send something shorter, or use a larger model."),
-            Failure::Permanent(why) => give_up(plan, turn, &why, "Send /retry once that is mended."),
+            Failure::Permanent(why) => give_up(plan, turn, &why, "Send /retry once that is fixed."),
         }
     }
 
     fn has_waited_enough(&self, turn: &Turn, retry_after: Option<Duration>) -> bool {
         let Step { failures, broken_streams, session, .. } = self.step;
-        let tries_a_client = *failures >= CLIENTS_PATIENCE.0 || retry_after > Some(CLIENTS_PATIENCE.1);
+        let is_too_long_for_a_client =
+            *failures >= MAX_FAILURES_FOR_A_CLIENT || retry_after > Some(MAX_WAIT_FOR_A_CLIENT);
         let is_request = session.kind.answers_requests() && turn.reply_to.is_some();
-        *failures >= MAX_FAILURES || *broken_streams >= MAX_BROKEN_STREAMS || (is_request && tries_a_client)
+        *failures >= MAX_FAILURES || *broken_streams >= MAX_BROKEN_STREAMS || (is_request && is_too_long_for_a_client)
     }
 
     fn plan(&self, plan: &PromptPlan, turn: &Turn, call: &ToolCall, fingerprint: i64, at: usize, of: usize) -> NewCall {
@@ -139,7 +140,7 @@ impl Decider<'_> {
 
 /// Ends the turn with a notice. What the model has not answered is parked, for `/retry`.
 pub fn give_up(plan: PromptPlan, turn: &Turn, why: &str, advice: &str) -> Outcome {
-    let inputs = plan.news.iter().filter_map(|fresh| fresh.input).collect();
+    let inputs = plan.news.iter().filter_map(|pending| pending.input).collect();
     let notice = Delivery::new(Purpose::Failure, format!("{why} {advice}")).replying_to(turn.reply_to.clone());
     Outcome::Advance(Box::new(Advance {
         unanswered: Some(Unanswered { inputs, cause: why.to_owned(), until: None }),
@@ -164,7 +165,7 @@ fn note_calls(turn: &mut Turn, fingerprints: &[i64]) {
     turn.calls.drain(..turn.calls.len().saturating_sub(REMEMBERED_CALLS.max(fingerprints.len())));
 }
 
-/// The same for the same call, however its JSON is spaced or ordered.
+/// Equal calls have equal fingerprints, however their JSON is spaced or ordered.
 fn fingerprint(call: &ToolCall) -> i64 {
     let canonical = serde_json::from_str(&call.arguments).map(|mut arguments: Value| {
         arguments.sort_all_objects();
@@ -178,18 +179,18 @@ fn fingerprint(call: &ToolCall) -> i64 {
 /// be the model's own words, so it supplies nothing.
 fn is_supplied(url: &str, plan: &PromptPlan) -> bool {
     let url = url.split_once("://").map_or(url, |(_, rest)| rest).trim_end_matches('/');
-    let mut steered = false;
+    let mut is_tainted = false;
     for (message, &outside) in plan.messages.iter().zip(&plan.outside) {
         match message {
             Message::User(user) if user.text.starts_with(RELAYED) && own_words(&user.text).contains(url) => {
                 return !outside;
             }
             Message::User(user) if own_words(&user.text).contains(url) => {
-                return !user.text.starts_with("[Call ") || outside || !steered;
+                return !user.text.starts_with("[Call ") || outside || !is_tainted;
             }
-            Message::Result(result) if own_words(&result.text).contains(url) => return outside || !steered,
+            Message::Result(result) if own_words(&result.text).contains(url) => return outside || !is_tainted,
             Message::Assistant(reply) if reply.calls.iter().any(|call| call.arguments.contains(url)) => return false,
-            _ => steered |= outside,
+            _ => is_tainted |= outside,
         }
     }
     false
@@ -200,6 +201,6 @@ fn is_loaded(skill: &str, plan: &PromptPlan) -> bool {
     plan.messages.iter().any(|message| matches!(message, Message::Assistant(reply) if reply.calls.iter().any(opens)))
 }
 
-fn fresh_sizes(plan: &PromptPlan) -> impl Iterator<Item = usize> {
-    plan.results.iter().chain(&plan.news).map(|fresh| fresh.entry.message.text().len())
+fn pending_sizes(plan: &PromptPlan) -> impl Iterator<Item = usize> {
+    plan.results.iter().chain(&plan.news).map(|pending| pending.entry.message.text().len())
 }

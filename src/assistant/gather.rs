@@ -4,15 +4,15 @@ mod earlier_calls;
 mod last_step;
 
 use anyhow::{Context, Result};
-use durable::{Advance, CallState, Entry, EntryKind, InputState, OpenCall, Sender, Turn, Waiting};
+use durable::{
+    Advance, CallState, Entry, EntryKind, InputId, InputKind, InputState, OpenCall, Sender, Turn, Waiting, whose_turn,
+};
 use providers::{Message, ToolCall, ToolResult, UserMessage};
 
 use super::Budget;
 use super::step::loading::Step;
 use crate::context::StoredContext;
 use crate::conversations::without_memory_mark;
-use durable::InputId;
-use durable::InputKind;
 
 /// One step of a turn, up to the model's answer.
 #[derive(Debug)]
@@ -24,33 +24,33 @@ pub struct PromptPlan {
     /// Whether each of the messages is outside content.
     pub outside: Vec<bool>,
     /// One for each call of the last reply. They are committed whatever the model says.
-    pub results: Vec<Fresh>,
+    pub results: Vec<PendingEntry>,
     /// Messages and late results. They stay in the inbox unless the model answers.
-    pub news: Vec<Fresh>,
+    pub news: Vec<PendingEntry>,
     /// Some of the results only say that their call has not ended.
     pub calls_pending: bool,
 }
 
 /// An entry that is not stored yet, and the input that it was made from.
 #[derive(Debug)]
-pub struct Fresh {
+pub struct PendingEntry {
     pub input: Option<InputId>,
     pub entry: Entry,
 }
 
 impl PromptPlan {
     pub fn has_new_message(&self) -> bool {
-        self.news.iter().any(|fresh| fresh.entry.kind == EntryKind::Said)
+        self.news.iter().any(|pending| pending.entry.kind == EntryKind::Said)
     }
 
-    /// A commit of `fresh` and nothing else.
-    pub fn recording(fresh: impl IntoIterator<Item = Fresh>) -> Advance {
-        let (inputs, entries): (Vec<_>, _) = fresh.into_iter().map(|fresh| (fresh.input, fresh.entry)).unzip();
+    /// A commit of `pending` and nothing else.
+    pub fn recording(pending: impl IntoIterator<Item = PendingEntry>) -> Advance {
+        let (inputs, entries): (Vec<_>, _) = pending.into_iter().map(|pending| (pending.input, pending.entry)).unzip();
         Advance { entries, consumed: inputs.into_iter().flatten().collect(), ..Advance::default() }
     }
 }
 
-/// Takes the context and the inputs out of `slice`.
+/// Takes the context and the inputs out of `step`.
 pub fn gather(step: &mut Step, budget: Budget) -> Result<PromptPlan> {
     let more = step.inputs.len() + step.open_calls.len();
     let (mut outside, mut messages) = read_context(&mut step.context, more, budget)?;
@@ -64,10 +64,10 @@ pub fn gather(step: &mut Step, budget: Budget) -> Result<PromptPlan> {
         calls.iter().enumerate().map(|(position, call)| pair(call, position, &mut inputs, step)).collect();
     let calls_pending = results.iter().any(|result| result.input.is_none());
 
-    let mut turn = whose_turn(step.turn.as_ref(), calls_pending, &inputs);
-    let news = turn.as_mut().map_or_else(Vec::new, |turn| take_news(turn, inputs, budget.input()));
+    let mut turn = whose_turn(step.turn.as_ref(), &step.open_calls, &inputs).cloned();
+    let news = turn.as_mut().map_or_else(Vec::new, |turn| take_new_inputs(turn, inputs, budget.input()));
 
-    for Fresh { entry, .. } in results.iter().chain(&news) {
+    for PendingEntry { entry, .. } in results.iter().chain(&news) {
         messages.push(entry.message.clone());
         outside.push(entry.outside);
     }
@@ -93,23 +93,26 @@ fn read_context(context: &mut StoredContext, more: usize, budget: Budget) -> Res
 
 /// Every call gets exactly one result: its own, or word that it is still open. Models' call ids repeat, so the match
 /// is by place.
-fn pair(call: &ToolCall, position: usize, inputs: &mut Vec<Waiting>, step: &Step) -> Fresh {
+fn pair(call: &ToolCall, position: usize, inputs: &mut Vec<Waiting>, step: &Step) -> PendingEntry {
     let place = (step.context.next_seq - 1, position);
-    let is_its = |waiting: &Waiting| waiting.input.result_of().is_some_and(|of| (of.seq, of.position) == place);
+    let is_its_result = |waiting: &Waiting| waiting.input.result_of().is_some_and(|of| (of.seq, of.position) == place);
     let entry = |sender: Option<&Sender>, text, failed, outside| Entry {
         kind: EntryKind::Result,
         person: sender.map(|sender| sender.person.clone()).unwrap_or_default(),
         outside,
         message: Message::Result(ToolResult { call_id: call.id.clone(), text, failed, images: Vec::new() }),
     };
-    if let Some(found) = inputs.iter().position(is_its) {
+    if let Some(found) = inputs.iter().position(is_its_result) {
         let Waiting { id, input, .. } = inputs.remove(found);
         let failed = input.result_of().is_some_and(|of| of.failed);
-        return Fresh { input: Some(id), entry: entry(Some(&input.turn.sender), input.text, failed, input.outside) };
+        return PendingEntry {
+            input: Some(id),
+            entry: entry(Some(&input.turn.sender), input.text, failed, input.outside),
+        };
     }
     let open = step.open_calls.iter().find(|call| (call.seq, call.position) == place);
     let text = open.map_or_else(|| "Its result is no longer available.".into(), still_open);
-    Fresh { input: None, entry: entry(step.turn.as_ref().map(|turn| &turn.sender), text, open.is_none(), false) }
+    PendingEntry { input: None, entry: entry(step.turn.as_ref().map(|turn| &turn.sender), text, open.is_none(), false) }
 }
 
 pub fn still_open(call: &OpenCall) -> String {
@@ -121,19 +124,8 @@ pub fn still_open(call: &OpenCall) -> String {
     format!("Call {} {state}. Its result will come as a later message; do not ask for it again.", call.id)
 }
 
-/// A turn goes on, unless it has nothing to do but wait and someone else has something to say.
-fn whose_turn(current: Option<&Turn>, calls_pending: bool, inputs: &[Waiting]) -> Option<Turn> {
-    let mut ready = inputs.iter().filter(|it| it.state == InputState::Ready).map(|waiting| &waiting.input.turn);
-    let first = ready.clone().next();
-    match current {
-        Some(turn) if !calls_pending || ready.any(|other| other.sender == turn.sender) => Some(turn),
-        _ => first.or(current),
-    }
-    .cloned()
-}
-
 /// Takes late results that wake nobody, and as many of the sender's inputs as fit. A new message renews the turn.
-fn take_news(turn: &mut Turn, inputs: Vec<Waiting>, limit: usize) -> Vec<Fresh> {
+fn take_new_inputs(turn: &mut Turn, inputs: Vec<Waiting>, limit: usize) -> Vec<PendingEntry> {
     let (mut news, mut taken_bytes) = (Vec::new(), 0);
     for Waiting { id, state, input, enclosed } in inputs {
         if state == InputState::Ready {
@@ -161,7 +153,7 @@ fn take_news(turn: &mut Turn, inputs: Vec<Waiting>, limit: usize) -> Vec<Fresh> 
         };
         let message = Message::User(UserMessage { text, pictures: enclosed.pictures, images: Vec::new() });
         let entry = Entry { kind, person, outside: input.outside, message };
-        news.push(Fresh { input: Some(id), entry });
+        news.push(PendingEntry { input: Some(id), entry });
     }
     news
 }

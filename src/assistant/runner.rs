@@ -15,10 +15,10 @@ use tracing::Instrument;
 
 use super::presence::Presence;
 use super::{Engine, Node, rap};
-use crate::approvals;
 use crate::approvals::Grant;
 use crate::quoting::abridged;
 use crate::store_tool::{Prepared, StoreWork, Work};
+use crate::{approvals, tasks};
 
 pub const STOPPED: &str = "Stopped while it ran. It may have partly taken effect.";
 
@@ -32,8 +32,8 @@ impl Queue for Calls {
         *signal == Signal::Calls
     }
 
-    fn claim(&self, tx: &mut Tx, room: Capacity) -> Result<Claimed<Self::Work>> {
-        tx.claim_calls(self.0.epoch, room, |tx, call| {
+    fn claim(&self, tx: &mut Tx, capacity: Capacity) -> Result<Claimed<Self::Work>> {
+        tx.claim_calls(self.0.epoch, capacity, |tx, call| {
             let grants = approvals::grants_for(tx, &call.session, &call.context.turn.sender)?;
             Ok((call, grants))
         })
@@ -62,7 +62,7 @@ impl Calls {
         intent.skill = intent.skill.filter(|_| call.context.skill_loaded);
         let decision = judge(engine, &call, grants, &intent);
         tracing::debug!(tool = intent.tool, level = ?decision.level, rule = decision.rule, "decided");
-        let (outside, in_store) = match work {
+        let (external, in_store) = match work {
             Work::InStore(work) => (None, Some(work)),
             Work::InStoreAfter(reading) => (None, Some(reading(&call).await)),
             Work::Outside(_) | Work::AtServer(_) => (Some(work), None),
@@ -70,7 +70,7 @@ impl Calls {
         let (summary, tool) = (intent.summary.clone(), intent.stands_for.clone().unwrap_or(intent.tool.clone()));
         let gate = Gate { call: call.clone(), epoch, intent, decision, in_store };
         let started = engine.store.persist("start a call", move |tx| gate.pass(tx)).await?;
-        let Some(work) = outside.filter(|_| started) else { return Ok(()) };
+        let Some(work) = external.filter(|_| started) else { return Ok(()) };
         crash_point("effect.started");
         if let Work::AtServer(invocation) = work {
             // Boxed, or every other call would carry its size.
@@ -137,7 +137,10 @@ impl Gate {
             }
             // An approval holds for the action that was shown, and for no other.
             Level::Approve if call.approved.as_ref() != Some(&intent.summary) => {
-                return approvals::request_approval(tx, call, intent, decision).map(|()| false);
+                // Nobody attends a worker, so nobody could answer a question.
+                let hold =
+                    if call.session.is_worker() { tasks::refuse_unattended } else { approvals::request_approval };
+                return hold(tx, call, intent, decision).map(|()| false);
             }
             Level::Notify => {
                 let notice = format!("So that you know, I am doing this:\n{}", abridged(&intent.summary));

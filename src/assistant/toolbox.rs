@@ -4,11 +4,9 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use anyhow::Result;
-use durable::{ClaimedCall, Tx};
-use futures_util::future::BoxFuture;
-use tools::{Action, Caller, Intent, Invocation, Mcp, Output, Rap, RapRun, Registry, Spec};
+use tools::{Action, Caller, Mcp, Rap, RapRun, Registry, Spec};
 
-use super::{Budget, Engine};
+use super::Budget;
 use crate::config::{Changes, Config};
 use crate::context::ReadMore;
 use crate::home::Home;
@@ -18,7 +16,7 @@ use crate::send_message::SendMessage;
 use crate::store_tool::{Prepared, StoreTool, Work};
 
 pub struct Toolbox {
-    outside: Registry,
+    external: Registry,
     mcp: Mcp,
     pub(super) rap: Arc<Rap>,
     in_store: Vec<Box<dyn StoreTool>>,
@@ -26,17 +24,17 @@ pub struct Toolbox {
 
 impl Toolbox {
     pub fn new(home: &Home, config: &Config) -> Result<Self> {
-        let mut outside = tools::file_tools();
-        outside.push(tools::shell_tool(&config.shell, &config.policy, home.root()));
-        outside.extend(tools::web_tools(&config.web, http::builder));
-        outside.push(tools::skill_tool(&config.shell));
+        let mut external = tools::file_tools();
+        external.push(tools::shell_tool(&config.shell, &config.policy, home.root()));
+        external.extend(tools::web_tools(&config.web, http::builder));
+        external.push(tools::skill_tool(&config.shell));
         let mut in_store: Vec<Box<dyn StoreTool>> = vec![Box::new(SendMessage::new(config)), Box::new(ReadMore::new())];
         in_store.extend(crate::tasks::tools(home, config));
         let rap = Arc::new(config.rap_client(home));
         if !rap.is_empty() {
             in_store.push(Box::new(CancelSubscription::new(rap.clone())));
         }
-        Ok(Self { outside: Registry::new(outside), mcp: config.mcp_client(home), rap, in_store })
+        Ok(Self { external: Registry::new(external), mcp: config.mcp_client(home), rap, in_store })
     }
 
     /// Adds tools that need an open store.
@@ -56,14 +54,14 @@ impl Toolbox {
     }
 
     pub fn specs(&self, caller: &Caller, budget: Budget) -> Vec<Cow<'_, Spec>> {
-        let mut ours = self.outside.specs(caller);
+        let mut ours = self.external.specs(caller);
         ours.extend(self.in_store.iter().filter(|tool| tool.is_offered_to(caller)).map(|tool| tool.spec()));
         let room = &mut budget.listing();
         let of_servers = self.mcp.specs(caller, room).into_iter().chain(self.rap.specs(caller, room));
         ours.into_iter().map(Cow::Borrowed).chain(of_servers.map(Cow::Owned)).collect()
     }
 
-    /// The error is for the model.
+    /// Finds the tool, and has it check the arguments. The error is written for the model.
     pub fn prepare(&self, name: &str, arguments: &str, caller: &Caller) -> Result<Prepared, String> {
         if let Some(tool) = self.in_store.iter().find(|tool| tool.spec().name == name && tool.is_offered_to(caller)) {
             return tool.prepare(arguments, caller);
@@ -76,7 +74,7 @@ impl Toolbox {
             return Ok(Prepared { intent, work });
         }
         let of_a_server = self.mcp.prepare(name, arguments, caller);
-        let action = of_a_server.unwrap_or_else(|| self.outside.prepare(name, arguments, caller))?;
+        let action = of_a_server.unwrap_or_else(|| self.external.prepare(name, arguments, caller))?;
         Ok(Prepared { intent: action.intent, work: Work::Outside(action.run) })
     }
 }
@@ -89,8 +87,8 @@ mod tests {
     fn the_config_knows_the_name_of_every_built_in_tool() {
         let (folder, config) = (tempfile::tempdir().unwrap(), Config::default());
         let home = Home::at(folder.path()).unwrap();
-        let Toolbox { outside, in_store, .. } = Toolbox::new(&home, &config).unwrap();
-        let mut given = Vec::from_iter(outside.names().chain(in_store.iter().map(|tool| tool.spec().name.as_str())));
+        let Toolbox { external, in_store, .. } = Toolbox::new(&home, &config).unwrap();
+        let mut given = Vec::from_iter(external.names().chain(in_store.iter().map(|tool| tool.spec().name.as_str())));
         let mut known = config.tool_names(&home);
         given.sort();
         known.sort();

@@ -7,8 +7,8 @@ mod earlier_calls;
 mod window;
 
 pub use self::compactions::{
-    Compaction, claim_compactions, commit_compaction, compact_if_filling, compact_now, end_rests_after,
-    fail_compaction, restart_compaction, shrink, summarise_anew,
+    Compaction, cancel_compaction, claim_compactions, commit_compaction, compact_if_filling, compact_now,
+    end_rests_after, fail_compaction, restart_compaction, shrink, summarise_anew,
 };
 pub use self::earlier_calls::EarlierCall;
 pub use self::read_more::ReadMore;

@@ -14,7 +14,7 @@ pub use self::cancel_subscription::CancelSubscription;
 pub use self::commands::choose_command;
 pub use self::invocations::{
     Invoked, drop_notifications, end_pauses_after, find_invocation, hand_on_overdue, invoke, leave_in_doubt,
-    leave_to_server, list_subscriptions, reassign_invocations, take_notifications, unsubscribe,
+    leave_to_server, list_subscriptions, reassign_invocations, take_notifications,
 };
 use crate::clock::{DAY, Millis, SECOND};
 

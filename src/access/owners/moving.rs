@@ -3,14 +3,13 @@
 
 use anyhow::Result;
 use channels::Purpose;
-use durable::sql::Json;
-use durable::{Delivery, OWNER, SessionId, Signal, Tx, names_in};
+use durable::{Delivery, OWNER, SessionId, Tx, names_in};
 use providers::Message;
 
 use crate::conversations::own_words;
 use crate::memory::{MemoKind, conversation_of};
 use crate::tasks::Task;
-use crate::{conversations, memory, tasks};
+use crate::{approvals, context, conversations, memory, rap, tasks};
 
 /// Tells the person. Returns what the first owner is to hear, if a chat has left their scope.
 pub fn move_chats(tx: &mut Tx, account: &str, id: &str, from: &str, to: &str) -> Result<Option<Delivery>> {
@@ -43,35 +42,16 @@ pub fn move_chats(tx: &mut Tx, account: &str, id: &str, from: &str, to: &str) ->
 
 /// A task's worker that is in the scope of a group stays there, and only its person changes.
 fn move_session(tx: &mut Tx, session: SessionId, from: &str, to: &str) -> Result<()> {
-    tx.lock_session(session)?;
-    // As text, so that a damaged row holds nothing up. Within a message the quotes are escaped, and do not match.
-    let sender = |person: &str| format!(r#""sender":{{"person":{}"#, serde_json::json!(person));
-    let (old, new) = (sender(from), sender(to));
-    // A step that is running has read the former scope, so it is void and runs again.
-    tx.execute(
-        "UPDATE sessions SET scope = CASE scope WHEN ?2 THEN ?3 ELSE scope END, turn = REPLACE(turn, ?4, ?5),
-            version = version + 1, epoch = NULL, claims = 0 WHERE id = ?1",
-        &[&session, &from, &to, &old, &new],
-    )?;
-    for rows in ["inbox", "effects"] {
-        let which = if rows == "effects" { "AND open = 1" } else { "" };
-        let change = format!(
-            "UPDATE {rows} SET person = ?3, body = REPLACE(body, ?4, ?5) WHERE session = ?1 AND person = ?2 {which}"
-        );
-        tx.execute(&change, &[&session, &from, &to, &old, &new])?;
-    }
-    tx.execute("UPDATE invocations SET person = ?3 WHERE session = ?1 AND person = ?2", &[&session, &from, &to])?;
-    tx.execute("UPDATE grants SET scope = ?3 WHERE session = ?1 AND scope = ?2", &[&session, &from, &to])?;
+    tx.reassign_session(session, from, to)?;
+    rap::reassign_invocations(tx, session, from, to)?;
+    approvals::move_grants(tx, session, from, to)?;
     clear_context_of_former_scope(tx, session)?;
     let in_use = "SELECT body FROM inbox WHERE session = ?1 UNION ALL SELECT body FROM transcript
                   WHERE session = ?1 AND seq >= (SELECT context_start FROM sessions WHERE id = ?1)";
     for body in tx.all::<String>(in_use, &[&session])? {
-        for name in names_in(&body) {
-            tx.execute("UPDATE blobs SET scope = ?3 WHERE name = ?1 AND scope = ?2", &[&name, &from, &to])?;
-        }
+        names_in(&body).try_for_each(|name| tx.move_blob(name, from, to))?;
     }
-    tx.signal(Signal::Steps);
-    tx.reschedule(session)
+    Ok(())
 }
 
 /// A recall, a tool's result or a summary may hold what is the former scope's. If the context has one, it begins anew,
@@ -87,18 +67,13 @@ fn clear_context_of_former_scope(tx: &mut Tx, session: SessionId) -> Result<()> 
         &[&session],
     )?;
     let Some(start) = start else { return Ok(()) };
-    tx.execute("DELETE FROM compactions WHERE session = ?1", &[&session])?;
-    tx.execute(
-        "UPDATE sessions SET context_start = ?2, summarized = ?2, summary = NULL, digest = NULL, summary_outside = 0
-         WHERE id = ?1",
-        &[&session, &start],
-    )?;
+    context::cancel_compaction(tx, session)?;
+    tx.change_window(session, |window| window.restart_at(start))?;
     if let Some(Ok(Message::User(mut request))) =
         conversations::read_entries(tx, session, start, start + 1)?.first().map(|it| it.message())
     {
         request.text = own_words(&request.text).to_owned();
-        let change = "UPDATE transcript SET body = ?3 WHERE session = ?1 AND seq = ?2";
-        tx.execute(change, &[&session, &start, &Json(Message::User(request))])?;
+        tx.rewrite_entry(session, start, &serde_json::to_string(&Message::User(request))?)?;
     }
     Ok(())
 }
@@ -111,7 +86,7 @@ fn move_history(tx: &mut Tx, chat: SessionId, from: &str) -> Result<()> {
     for key in tx.all::<String>(filed, &[&space, &MemoKind::Turn, &conversation_of(chat)])? {
         memory::remove_memo(tx, space, &key)?;
     }
-    tx.execute("UPDATE sessions SET filed = 0 WHERE id = ?1", &[&chat]).map(drop)
+    tx.set_indexed_upto(chat, 0)
 }
 
 /// Returns the ids of those that have moved.
@@ -156,11 +131,5 @@ fn move_task(tx: &mut Tx, task: &mut Task, from: &str, to: &str) -> Result<()> {
     let Some(worker) = task.worker else { return Ok(()) };
     move_session(tx, worker, from, to)?;
     // It cannot ask, so it keeps what was granted in the whole of its former scope.
-    tx.execute(
-        "INSERT INTO grants (scope, session, skill, capability, at)
-         SELECT ?3, ?1, skill, capability, at FROM grants WHERE scope = ?2 AND session IS NULL
-            AND EXISTS (SELECT 1 FROM sessions WHERE id = ?1 AND scope = ?3)",
-        &[&worker, &from, &to],
-    )
-    .map(drop)
+    approvals::copy_scope_grants(tx, worker, from, to)
 }
