@@ -74,6 +74,8 @@ mod signal;
 mod store;
 pub mod sync;
 mod tables;
+#[cfg(test)]
+mod tests;
 mod timers;
 
 pub use self::accounts::AccountStatus;

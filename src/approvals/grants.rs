@@ -45,7 +45,7 @@ pub fn add_grant(tx: &mut Tx, scope: &str, holder: &Holder, capability: &Capabil
 }
 
 /// A member's grant holds only for that member, even in a group.
-pub(super) fn grant_by(tx: &mut Tx, by: &Sender, scope: &str, holder: &Holder, capability: &Capability) -> Result<()> {
+pub fn grant_by(tx: &mut Tx, by: &Sender, scope: &str, holder: &Holder, capability: &Capability) -> Result<()> {
     let person = (by.role == Role::Member).then_some(&by.person);
     let (session, skill) = match holder {
         Holder::Session(session) => (Some(session), None),

@@ -125,7 +125,7 @@ impl Engine {
             mask: &|text| self.mask(text),
             input_bytes: &|session| self.budget(session).input(),
         };
-        tx.blaming(|| tasks::task_row(task), |tx| tasks::tend(tx, &settings, task)).map(|()| true)
+        tx.blaming(|| tasks::task_row(task), |tx| tasks::advance_task(tx, &settings, task)).map(|()| true)
     }
 
     /// The last quarter of the day's tokens is for people, and no webhook or subscription gets an event in.

@@ -9,7 +9,7 @@ use super::tasks;
 use super::tasks::{Id, Listing, Placement, Tasks};
 use crate::clock;
 use crate::home::Home;
-use crate::tasks::{JobAction, NewJob, Order, TaskKind, Timing, moment, rfc3339, zone_named};
+use crate::tasks::{JobAction, NewJob, TaskCommand, TaskKind, Timing, moment, rfc3339, zone_named};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -105,12 +105,12 @@ pub async fn run(command: Command, home: &Home, out: Output) -> Result<()> {
         Command::List(listing) => jobs.await?.list(listing).await,
         Command::Show(Id { id }) => jobs.await?.report(id).await,
         Command::Runs(Id { id }) => jobs.await?.runs(id).await,
-        Command::Run(Id { id }) => jobs.await?.order(id, Order::Run).await,
-        Command::Pause(Id { id }) => jobs.await?.order(id, Order::Pause).await,
-        Command::Resume(Id { id }) => jobs.await?.order(id, Order::Resume { tokens: None }).await,
-        Command::Allow(Id { id }) => jobs.await?.order(id, Order::Allow { run: None }).await,
-        Command::Share(Id { id }) => jobs.await?.order(id, Order::Share).await,
-        Command::Rm(Id { id }) => jobs.await?.order(id, Order::Cancel).await,
+        Command::Run(Id { id }) => jobs.await?.order(id, TaskCommand::Run).await,
+        Command::Pause(Id { id }) => jobs.await?.order(id, TaskCommand::Pause).await,
+        Command::Resume(Id { id }) => jobs.await?.order(id, TaskCommand::Resume { tokens: None }).await,
+        Command::Allow(Id { id }) => jobs.await?.order(id, TaskCommand::Allow { run: None }).await,
+        Command::Share(Id { id }) => jobs.await?.order(id, TaskCommand::Share).await,
+        Command::Rm(Id { id }) => jobs.await?.order(id, TaskCommand::Cancel).await,
     }
 }
 

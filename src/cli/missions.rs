@@ -5,7 +5,7 @@ use anyhow::{Error, Result};
 use super::output::Output;
 use super::tasks::{Id, Listing, Placement, Tasks};
 use crate::home::Home;
-use crate::tasks::{DEFAULT_BUDGET, NewMission, Order, TaskKind};
+use crate::tasks::{DEFAULT_BUDGET, NewMission, TaskCommand, TaskId, TaskKind};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -28,7 +28,7 @@ pub enum Command {
     /// Give a mission news or advice, which ends its wait
     Tell {
         /// As `list` shows it
-        id: i64,
+        id: TaskId,
         /// It reads this at its next step
         text: String,
     },
@@ -37,7 +37,7 @@ pub enum Command {
     /// Let a mission go on that is paused, stuck or out of budget
     Resume {
         /// As `list` shows it
-        id: i64,
+        id: TaskId,
         /// How many to add to its budget [default: as many as it has had, if it is out of them]
         #[arg(long, value_parser = clap::value_parser!(u64).range(1..1 << 40))]
         tokens: Option<u64>,
@@ -61,11 +61,11 @@ pub async fn run(command: Command, home: &Home, out: Output) -> Result<()> {
         Command::List(listing) => missions.list(listing).await,
         Command::Report(Id { id }) => missions.report(id).await,
         Command::Runs(Id { id }) => missions.runs(id).await,
-        Command::Tell { id, text } => missions.order(id, Order::Tell { text, outside: false }).await,
-        Command::Pause(Id { id }) => missions.order(id, Order::Pause).await,
-        Command::Resume { id, tokens } => missions.order(id, Order::Resume { tokens }).await,
-        Command::Allow(Id { id }) => missions.order(id, Order::Allow { run: None }).await,
-        Command::Share(Id { id }) => missions.order(id, Order::Share).await,
-        Command::Cancel(Id { id }) => missions.order(id, Order::Cancel).await,
+        Command::Tell { id, text } => missions.order(id, TaskCommand::Tell { text, outside: false }).await,
+        Command::Pause(Id { id }) => missions.order(id, TaskCommand::Pause).await,
+        Command::Resume { id, tokens } => missions.order(id, TaskCommand::Resume { tokens }).await,
+        Command::Allow(Id { id }) => missions.order(id, TaskCommand::Allow { run: None }).await,
+        Command::Share(Id { id }) => missions.order(id, TaskCommand::Share).await,
+        Command::Cancel(Id { id }) => missions.order(id, TaskCommand::Cancel).await,
     }
 }

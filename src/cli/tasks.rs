@@ -12,14 +12,16 @@ use crate::chat_name::ChatName;
 use crate::config::Config;
 use crate::control::Admin;
 use crate::home::Home;
-use crate::tasks::{Asker, KEPT_RUNS, Order, Origin, RunView, Task, TaskKind, TaskView, parse_rights, zone_named};
-use crate::{conversations, queue, tasks};
+use crate::tasks::{
+    KEPT_RUNS, Origin, RunView, Task, TaskActor, TaskCommand, TaskId, TaskKind, TaskView, parse_rights, zone_named,
+};
+use crate::{conversations, tasks};
 use durable::SessionId;
 
 #[derive(clap::Args)]
 pub struct Id {
     /// As `list` shows it
-    pub id: i64,
+    pub id: TaskId,
 }
 
 #[derive(clap::Args)]
@@ -95,7 +97,7 @@ impl Tasks {
     pub async fn list(&self, Listing { ended, limit }: Listing) -> Result<()> {
         let (kind, zone, limit) = (self.kind, self.zone.clone(), limit as usize);
         let listed = self.admin.transact(move |tx| {
-            let tasks = tasks::tasks_before(tx, kind, ended, i64::MAX, limit + 1)?;
+            let tasks = tasks::tasks_before(tx, kind, ended, TaskId(i64::MAX), limit + 1)?;
             tasks.iter().map(|task| TaskView::with_runs(tx, task, &zone, 1)).collect::<Result<Vec<_>>>()
         });
         let mut tasks = listed.await?;
@@ -115,12 +117,12 @@ impl Tasks {
         self.out.result(&tasks, text.unwrap_or_else(|| format!("There are no {kind}s.")))
     }
 
-    pub async fn report(&self, id: i64) -> Result<()> {
+    pub async fn report(&self, id: TaskId) -> Result<()> {
         let task = self.view(id, 5).await?;
         self.out.result(&task, plain(&task.report()))
     }
 
-    pub async fn runs(&self, id: i64) -> Result<()> {
+    pub async fn runs(&self, id: TaskId) -> Result<()> {
         let runs = self.view(id, KEPT_RUNS).await?.runs;
         let row = |run: &RunView| {
             let (took, tokens) = (run.took_ms.map(span).unwrap_or_default(), run.tokens.to_string());
@@ -130,14 +132,15 @@ impl Tasks {
         self.out.result(&runs, text.as_deref().unwrap_or("It has not been due yet."))
     }
 
-    pub async fn order(&self, id: i64, order: Order) -> Result<()> {
-        let (kind, zone, sets_going) = (self.kind, self.zone.clone(), !matches!(order, Order::Pause | Order::Cancel));
+    pub async fn order(&self, id: TaskId, order: TaskCommand) -> Result<()> {
+        let (kind, zone, sets_going) =
+            (self.kind, self.zone.clone(), !matches!(order, TaskCommand::Pause | TaskCommand::Cancel));
         let ordered = self.admin.transact(move |tx| {
-            if order == Order::Cancel && queue::discard_parked_task(tx, id, None)? {
+            if order == TaskCommand::Cancel && tasks::delete_parked_task(tx, id, None)? {
                 return Ok(None);
             }
             find(tx, kind, id)?;
-            let done = Asker { sender: &Sender::owner(), scope: None, zone: &zone }.order(tx, id, &order)?;
+            let done = TaskActor { sender: &Sender::owner(), scope: None, zone: &zone }.apply(tx, id, &order)?;
             let (done, task) = (done.map_err(|why| Error::msg(plain(&why)))?, find(tx, kind, id)?);
             Ok(Some((done, TaskView::of(tx, &task, &zone)?)))
         });
@@ -149,7 +152,7 @@ impl Tasks {
         if sets_going { self.mention_daemon().await } else { Ok(()) }
     }
 
-    async fn view(&self, id: i64, runs: usize) -> Result<TaskView> {
+    async fn view(&self, id: TaskId, runs: usize) -> Result<TaskView> {
         let (kind, zone) = (self.kind, self.zone.clone());
         self.admin
             .transact(move |tx| find(tx, kind, id).and_then(|task| TaskView::with_runs(tx, &task, &zone, runs)))
@@ -164,7 +167,7 @@ impl Tasks {
     }
 }
 
-fn find(tx: &mut Tx, kind: TaskKind, id: i64) -> Result<Task> {
+fn find(tx: &mut Tx, kind: TaskKind, id: TaskId) -> Result<Task> {
     let task = tasks::lock_task(tx, id)?.filter(|task| task.kind() == kind);
     task.with_context(|| format!("there is no {kind} {id}; `list` shows those that there are"))
 }

@@ -24,3 +24,7 @@ pub fn record_restore(tx: &mut Tx, taken_at: Millis) -> Result<()> {
     tx.execute("DELETE FROM restored", &[])?;
     tx.execute("INSERT INTO restored (id, taken_at, at) VALUES (1, ?1, ?2)", &[&taken_at, &{ tx.now }]).map(drop)
 }
+
+pub fn mark_restore_resumed(tx: &mut Tx) -> Result<()> {
+    tx.execute("UPDATE restored SET resumed_at = ?1", &[&{ tx.now }]).map(drop)
+}

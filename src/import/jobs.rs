@@ -111,7 +111,7 @@ impl Import<'_> {
             let mut task = job.create(tx, &origin, None, &zone)?.map_err(Error::msg)?;
             task.state = TaskState::Paused;
             tasks::rest_task(tx, &task)?;
-            marks::note_import(tx, &entry, task.id).map(|()| task.id)
+            marks::note_import(tx, &entry, task.id.0).map(|()| task.id)
         };
         Ok(format!("paused as {}: {words}", admin.transact(create).await?))
     }

@@ -7,7 +7,7 @@ use tools::Role;
 use super::{Arrival, Ingress, memory_commands, model_commands};
 use crate::approvals::Verdict;
 use crate::command::{answer, going_on, refusal};
-use crate::tasks::{Asker, chat_command};
+use crate::tasks::{TaskActor, chat_command};
 use crate::{access, approvals, clock, context, rap, usage};
 
 /// For the platforms' menus, and for `/help`.
@@ -80,9 +80,12 @@ impl Command<'_> {
             "retry" => retry(tx, arrival)?,
             "status" => answer(status(tx, ingress, arrival)?),
             "tasks" => {
-                let asker =
-                    Asker { sender: &arrival.sender, scope: Some(&arrival.scope), zone: &ingress.node.engine().zone };
-                chat_command(tx, &asker, self.arguments)?.map_or_else(refusal, answer)
+                let actor = TaskActor {
+                    sender: &arrival.sender,
+                    scope: Some(&arrival.scope),
+                    zone: &ingress.node.engine().zone,
+                };
+                chat_command(tx, &actor, self.arguments)?.map_or_else(refusal, answer)
             }
             "whoami" => answer(whoami(ingress, arrival)),
             "model" => model_commands::model(tx, &ingress.node.engine(), arrival, self.arguments)?,

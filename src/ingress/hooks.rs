@@ -7,7 +7,7 @@ use durable::{Delivery, NewEvent, OWNER, Sender, Session, Tx};
 use crate::assistant::Engine;
 use crate::chat_name::{ChatName, HOOKS};
 use crate::config::HookConfig;
-use crate::tasks::{Asker, Order, TaskKind, TaskState};
+use crate::tasks::{TaskActor, TaskCommand, TaskId, TaskKind, TaskState};
 use crate::{access, clock, conversations, tasks, usage, webhooks};
 
 /// A chat's unread events, and its unsent messages.
@@ -48,8 +48,8 @@ impl HookEvent {
             _ if usage::is_short_of_tokens(tx, &day, &engine.config.limits)? => {
                 Reception::Flooded("Most of today's tokens are spent (limits.daily_tokens).".into())
             }
-            (Some(job), _) => self.wake_task(tx, engine, config, TaskKind::Job, job)?,
-            (_, Some(mission)) => self.wake_task(tx, engine, config, TaskKind::Mission, mission)?,
+            (Some(job), _) => self.wake_task(tx, engine, config, TaskKind::Job, TaskId(job))?,
+            (_, Some(mission)) => self.wake_task(tx, engine, config, TaskKind::Mission, TaskId(mission))?,
             _ => self.wake_chat(tx, engine, config)?,
         };
         if let Reception::Flooded(why) | Reception::NoTarget(why) = &reception {
@@ -90,7 +90,7 @@ impl HookEvent {
         engine: &Engine,
         config: &HookConfig,
         kind: TaskKind,
-        id: i64,
+        id: TaskId,
     ) -> Result<Reception> {
         let Some(task) = tasks::lock_task(tx, id)?.filter(|task| task.kind() == kind && !task.state.has_ended()) else {
             return Ok(Reception::NoTarget(format!("There is no {kind} {id}, or it has ended.")));
@@ -102,8 +102,8 @@ impl HookEvent {
             return Ok(Reception::Flooded(format!("Its {kind} has {} events unread.", task.news.len())));
         }
         let reader = tx.session(task.worker.unwrap_or(task.home))?;
-        let order = Order::Wake { event: self.framed(tx, engine, config, &reader)? };
-        let woken = Asker { sender: &Sender::owner(), scope: None, zone: &engine.zone }.order(tx, id, &order)?;
+        let order = TaskCommand::Wake { event: self.framed(tx, engine, config, &reader)? };
+        let woken = TaskActor { sender: &Sender::owner(), scope: None, zone: &engine.zone }.apply(tx, id, &order)?;
         Ok(woken.map_or_else(Reception::NoTarget, |_| Reception::Accepted))
     }
 

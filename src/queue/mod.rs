@@ -13,7 +13,7 @@ use durable::{Delivery, InputState, Sender, SessionId, Tx, row};
 use serde::{Serialize, Serializer};
 
 pub use self::gauges::{Depth, queue_depths, running_and_stuck};
-pub use self::parked::{EVENT_RETRIED, QueueFeature, discard_parked_task, is_event_parked, take_retried_event};
+pub use self::parked::{EVENT_RETRIED, QueueFeature, is_event_parked, take_retried_event};
 use crate::approvals;
 use crate::approvals::Verdict;
 use crate::clock::Millis;
@@ -31,7 +31,8 @@ const QUEUES: [&str; 8] = [
     "effects WHERE state = 'unknown' AND checked = 0",
     "deliveries WHERE parked = 0",
     "deliveries WHERE parked = 1",
-    "parked",
+    // A parked task that was cancelled leaves its row here, until that expires.
+    "parked WHERE kind <> 'task' OR key IN (SELECT CAST(id AS TEXT) FROM tasks)",
 ];
 
 /// Each finds the session of an item that the queue lists.

@@ -14,7 +14,7 @@ use crate::clock::{HOUR, MINUTE};
 use crate::config::MAIN_AGENT;
 use crate::quoting::verbatim;
 use crate::rap::RapTimer;
-use crate::tasks::TaskKind;
+use crate::tasks::{TaskId, TaskKind};
 use crate::{conversations, tasks};
 
 /// So many failed events are no accident of one row. The platform then keeps the next ones, and `status` fails.
@@ -56,7 +56,7 @@ impl Feature for QueueFeature {
     fn row_failed(&self, tx: &mut Tx, failure: &FailedRow) -> Result<()> {
         let FailedRow { culprit, cause, audience, .. } = *failure;
         let notice = match culprit {
-            Culprit::Row { table: "tasks", id } => park_failed_task(tx, *id, cause)?,
+            Culprit::Row { table: "tasks", id } => park_failed_task(tx, TaskId(*id), cause)?,
             Culprit::Timer(key) => park_timer(tx, key, cause)?,
             Culprit::Event(failed) => park_event(tx, failed, cause)?,
             _ => failure.session.map(|session| anyhow::Ok((session, notice_of(tx, failure)?))).transpose()?,
@@ -109,7 +109,7 @@ fn notice_of(tx: &mut Tx, failure: &FailedRow) -> Result<Option<Delivery>> {
     }))
 }
 
-fn park_failed_task(tx: &mut Tx, id: i64, cause: &str) -> Result<Notice> {
+fn park_failed_task(tx: &mut Tx, id: TaskId, cause: &str) -> Result<Notice> {
     let Some((kind, home)) = tasks::set_task_aside(tx, id)? else { return Ok(None) };
     add_parked(tx, Kind::Task, &id.to_string(), Some(home), cause, "")?;
     let kind = match kind {
@@ -201,11 +201,4 @@ pub fn discard_parked(tx: &mut Tx, id: i64) -> Result<bool> {
         Some(Parked { kind: Kind::Timer, .. }) => {}
     }
     Ok(true)
-}
-
-/// For an order to cancel a task. False if no task of this id is parked, in `scope` or in any.
-pub fn discard_parked_task(tx: &mut Tx, task: i64, scope: Option<&str>) -> Result<bool> {
-    let find = "SELECT id FROM parked WHERE kind = 'task' AND key =
-                    (SELECT CAST(id AS TEXT) FROM tasks WHERE id = ?1 AND scope = COALESCE(?2, scope))";
-    tx.maybe(find, &[&task, &scope])?.map_or(Ok(false), |id| discard_parked(tx, id))
 }

@@ -16,10 +16,6 @@ pub const CAUSE: &str = "the store was restored or repaired, and this may have b
 const IDS_SKIPPED: i64 = 1_000_000;
 const TABLES_WITH_PUBLIC_IDS: &[&str] = &["effects", "invocations", "runs"];
 
-pub fn resume_after_restore(tx: &mut Tx) -> Result<()> {
-    tx.execute("UPDATE restored SET resumed_at = ?1", &[&{ tx.now }]).map(drop)
-}
-
 /// Stops all work, and tells the chats in which that leaves something unanswered.
 pub fn set_all_aside(tx: &mut Tx, taken_at: Millis) -> Result<()> {
     let interrupted: Vec<SessionId> = tx.all(
@@ -75,8 +71,4 @@ fn warn_the_model(tx: &mut Tx) -> Result<()> {
 /// About when the store was last written to.
 pub fn last_activity(tx: &mut Tx) -> Result<Millis> {
     tx.one("SELECT COALESCE(MAX(active_at), ?1) FROM sessions", &[&{ tx.now }])
-}
-
-pub fn open_tasks(tx: &mut Tx) -> Result<Vec<i64>> {
-    tx.all("SELECT id FROM tasks WHERE ended = 0 ORDER BY id", &[])
 }

@@ -10,7 +10,7 @@ use tools::Capability;
 use super::records::{Child, Plan, Task, TaskState};
 use super::runs::RunOutcome;
 use super::workers::Allowance;
-use super::{Desk, Ending, Origin, RELAYED, hire, notice, records, runs, workers};
+use super::{Ending, Origin, RELAYED, TaskId, TaskTx, create_worker, notice, records, runs, workers};
 
 const MAX_DEPTH: u32 = 3;
 /// At work for one parent at a time.
@@ -45,14 +45,14 @@ impl NewChild {
         task.news.push(self.task.clone());
         task.id = records::add_task(tx, &task)?;
         let rights = [workers::granted_rights(tx, task.parent, &task)?, self.rights.clone()].concat();
-        hire(tx, &mut task, self.agent.as_deref(), &rights)?;
+        create_worker(tx, &mut task, self.agent.as_deref(), &rights)?;
         records::change_task(tx, &task).map(|()| Ok(task))
     }
 }
 
 /// Spends from the allowance of the child's tree, which each new request at the tree's top renews.
 pub fn spend_a_start(tx: &mut Tx, child: &Task, tokens: u64) -> Result<Result<(), String>> {
-    let is_at_work = child.id != 0 && !child.state.has_ended();
+    let is_at_work = child.id != TaskId(0) && !child.state.has_ended();
     if !is_at_work && records::count_children(tx, child.parent)? >= MAX_CHILDREN {
         return Ok(Err(format!("{MAX_CHILDREN} sub-agents are at work already. Wait for their reports.")));
     }
@@ -78,8 +78,8 @@ fn at_cap(tx: &mut Tx, child: &Task, cap: &str) -> Result<String> {
     Ok(format!("Refused. {cap} Finish with what you have."))
 }
 
-impl Desk<'_, '_> {
-    pub(super) fn tend_child(&mut self, mut child: Child, ending: Option<Ending>) -> Result<()> {
+impl TaskTx<'_, '_> {
+    pub(super) fn advance_child(&mut self, mut child: Child, ending: Option<Ending>) -> Result<()> {
         if let Some(ending) = ending {
             self.report(ending)?;
         }
@@ -106,8 +106,8 @@ impl Desk<'_, '_> {
         (self.task.state, self.task.plan) = (TaskState::Active, Plan::Child(child));
         let news = std::mem::take(&mut self.task.news).join("\n\n");
         let readers = self.readers()?;
-        let brief = format!("{RELAYED}{id}, {}, from your parent.{preamble}{readers}]\n{news}", self.time(now));
-        self.brief(brief, self.settings.limits.turn_steps)?;
+        let prompt = format!("{RELAYED}{id}, {}, from your parent.{preamble}{readers}]\n{news}", self.time(now));
+        self.enqueue_prompt(prompt, self.settings.limits.turn_steps)?;
         // With no tokens left nothing will run, and the timer that says so is about to be cleared.
         match self.close_run()? {
             Some(ending) => self.report(ending),

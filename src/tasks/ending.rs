@@ -6,7 +6,7 @@ use durable::SessionId;
 
 use super::records::{JobAction, Plan, ScheduledJob, TaskKind, TaskState};
 use super::runs::RunOutcome;
-use super::{Desk, notice, runs, workers};
+use super::{RunId, TaskTx, notice, runs, workers};
 use crate::{clock, rap};
 
 /// What a model answers when there is nothing to say.
@@ -14,26 +14,26 @@ const SILENCES: [&str; 2] = ["NO_REPLY", "HEARTBEAT_OK"];
 
 #[derive(Clone)]
 pub struct Ending {
-    pub run: i64,
+    pub run: RunId,
     pub outcome: RunOutcome,
     /// The answer, the command's output, or why it failed.
     pub words: String,
     pub outside: bool,
-    /// The model got as far as answering its brief.
+    /// The model got as far as answering its prompt.
     pub has_worked: bool,
 }
 
-impl Desk<'_, '_> {
+impl TaskTx<'_, '_> {
     /// Logs the end of the task's run, if that has come.
     pub(super) fn close_run(&mut self) -> Result<Option<Ending>> {
         let (Some(run), Some(worker)) = (self.task.run, self.task.worker) else { return Ok(None) };
-        let headway = workers::worker_progress(self.tx, worker)?;
-        let mut outside = self.task.outside || headway.has_seen_outside;
+        let status = workers::worker_status(self.tx, worker)?;
+        let mut outside = self.task.outside || status.has_seen_outside;
         let (outcome, words) = if self.task.state == TaskState::Cancelled {
             (RunOutcome::Cancelled, String::new())
-        } else if headway.is_busy {
+        } else if status.is_busy {
             return Ok(None);
-        } else if headway.is_deferred {
+        } else if status.is_deferred {
             let text = format!("{} waits until midnight, because today's allowance is used up.", self.task.title());
             let key = format!("deferred:{}:{}", self.task.id, clock::day(self.tx.now, self.settings.zone));
             return self.tell(notice(text).once(key)).map(|()| None);
@@ -45,7 +45,7 @@ impl Desk<'_, '_> {
                 Some(result) if result.text != tools::NO_OUTPUT => (RunOutcome::Done, result.text),
                 _ => (RunOutcome::Silent, String::new()),
             }
-        } else if headway.is_unfinished {
+        } else if status.is_unfinished {
             let limit = if self.tokens_left()? == 0 { "tokens" } else { "steps" };
             (RunOutcome::Cut, format!("It reached its limit of {limit}."))
         } else {
@@ -56,7 +56,7 @@ impl Desk<'_, '_> {
         workers::halt_worker(self.tx, worker, &self.task)?;
         runs::close_run(self.tx, run, outcome, &words)?;
         self.task.run = None;
-        Ok(Some(Ending { run, outcome, words, outside, has_worked: headway.has_read_all }))
+        Ok(Some(Ending { run, outcome, words, outside, has_worked: status.has_read_all }))
     }
 
     pub(super) fn tokens_left(&mut self) -> Result<u64> {

@@ -4,15 +4,15 @@ use anyhow::Result;
 use durable::{AT_ONCE, Culprit, Feature, SessionId, Table, Tx};
 use serde::{Deserialize, Serialize};
 
-use super::runs::Arrival;
-use super::{records, runs, workers};
+use super::runs::DeliveryState;
+use super::{RunId, TaskId, records, runs, workers};
 use crate::clock::SECOND;
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum TaskTimer {
     /// Have the scheduler look at this task.
-    Task(i64),
+    Task(TaskId),
 }
 
 /// Gives workers their steps, and wakes the scheduler when one needs it.
@@ -25,7 +25,7 @@ impl Feature for TasksFeature {
     }
 
     fn may_step(&self, tx: &mut Tx, worker: SessionId) -> Result<bool> {
-        workers::may_think(tx, worker)
+        workers::has_budget(tx, worker)
     }
 
     fn worker_needs_attention(&self, tx: &mut Tx, worker: SessionId) -> Result<()> {
@@ -38,17 +38,17 @@ impl Feature for TasksFeature {
 
     /// A delivery's tag is the run that it is the message of.
     fn delivery_sent(&self, tx: &mut Tx, run: i64) -> Result<()> {
-        runs::set_arrival(tx, run, Arrival::Sent)
+        runs::set_arrival(tx, RunId(run), DeliveryState::Sent)
     }
 
     /// The scheduler knows what becomes of each task that was changed while the clock was ahead.
     fn clock_set_back(&self, tx: &mut Tx) -> Result<()> {
-        let ahead: Vec<i64> = tx.all("SELECT id FROM tasks WHERE since > ?1", &[&(tx.now + SECOND)])?;
+        let ahead: Vec<TaskId> = tx.all("SELECT id FROM tasks WHERE since > ?1", &[&(tx.now + SECOND)])?;
         ahead.into_iter().try_for_each(|task| tx.set_timer(&TaskTimer::Task(task), AT_ONCE))
     }
 }
 
 /// The row that an error of this task's is blamed on.
-pub fn task_row(id: i64) -> Culprit {
-    Culprit::Row { table: "tasks", id }
+pub fn task_row(id: TaskId) -> Culprit {
+    Culprit::Row { table: "tasks", id: id.0 }
 }

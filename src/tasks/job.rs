@@ -9,12 +9,14 @@ use serde_json::json;
 use tools::{Caller, Capability, Intent, PolicyConfig, ShellConfig};
 
 use super::records::{JobAction, Plan, ScheduledJob, Task, TaskState, When};
-use super::runs::{Arrival, KEPT_RUNS, RunOutcome};
+use super::runs::{DeliveryState, KEPT_RUNS, RunOutcome};
 use super::scope::share_with;
 use super::set_back::is_run_for;
 use super::when::Calendar;
 use super::workers::Allowance;
-use super::{Desk, Ending, MAX_TEXT_BYTES, Origin, Timing, check_text, hire, notice, records, runs, workers};
+use super::{
+    Ending, MAX_TEXT_BYTES, Origin, TaskTx, Timing, check_text, create_worker, notice, records, runs, workers,
+};
 use crate::chat_name::ChatName;
 use crate::clock::{MINUTE, Millis};
 use crate::quoting::verbatim;
@@ -114,7 +116,7 @@ impl NewJob {
         }
         task.id = records::add_task(tx, &task)?;
         if needs_worker {
-            hire(tx, &mut task, None, &self.rights)?;
+            create_worker(tx, &mut task, None, &self.rights)?;
         }
         records::rest_task(tx, &task).map(|()| Ok(task))
     }
@@ -153,8 +155,8 @@ impl JobAction {
     }
 }
 
-impl Desk<'_, '_> {
-    pub(super) fn tend_job(&mut self, mut job: ScheduledJob, ending: Option<Ending>) -> Result<()> {
+impl TaskTx<'_, '_> {
+    pub(super) fn advance_job(&mut self, mut job: ScheduledJob, ending: Option<Ending>) -> Result<()> {
         if let Some(ending) = &ending {
             self.report_run(&mut job, ending.clone())?;
         }
@@ -223,11 +225,11 @@ impl Desk<'_, '_> {
     fn confirm_last_message(&mut self, job: &mut ScheduledJob) -> Result<bool> {
         let Some(last) = job.unconfirmed else { return Ok(true) };
         match runs::find_run(self.tx, last)?.and_then(|run| run.arrival) {
-            Some(Arrival::Undelivered) => self.task.failures += 1,
-            Some(Arrival::Held) if self.tx.count_unsent(self.task.audience)? >= MAX_HELD => return Ok(false),
-            Some(Arrival::Waiting) => {
+            Some(DeliveryState::Undelivered) => self.task.failures += 1,
+            Some(DeliveryState::Held) if self.tx.count_unsent(self.task.audience)? >= MAX_HELD => return Ok(false),
+            Some(DeliveryState::Waiting) => {
                 let runs = runs::list_runs(self.tx, self.task.id, KEPT_RUNS)?;
-                if runs.iter().filter(|run| run.arrival == Some(Arrival::Waiting)).count() >= MAX_UNSENT {
+                if runs.iter().filter(|run| run.arrival == Some(DeliveryState::Waiting)).count() >= MAX_UNSENT {
                     return Ok(false);
                 }
                 self.task.failures = 0;
@@ -263,14 +265,14 @@ impl Desk<'_, '_> {
         }
         let (id, now, readers) = (self.task.id, self.time(self.tx.now), self.readers()?);
         let lateness = lateness.map(|lateness| format!(" {lateness}")).unwrap_or_default();
-        let brief = format!(
+        let prompt = format!(
             "[{now}] Job {id} is due, so do it now.{lateness} Nobody is here to answer questions. Your answer goes to \
              the chat; if there is nothing worth saying, answer NO_REPLY and nothing else.{readers}\n\n{text}"
         );
-        let room = (self.settings.input_bytes)(&self.tx.session(worker)?).saturating_sub(brief.len());
+        let room = (self.settings.input_bytes)(&self.tx.session(worker)?).saturating_sub(prompt.len());
         let events = self.take_events(room);
         let outside = self.task.outside || !events.is_empty();
-        self.brief_with(brief + &events, outside, limits.turn_steps)
+        self.enqueue_prompt_as(prompt + &events, outside, limits.turn_steps)
     }
 
     /// The oldest of its webhooks' events, and as many more as fit in `room`.

@@ -8,7 +8,9 @@ use tools::Capability;
 use super::records::{Mission, Next, Plan, Task, TaskState};
 use super::runs::RunOutcome;
 use super::workers::Allowance;
-use super::{Desk, Ending, MAX_TEXT_BYTES, Origin, RELAYED, check_text, hire, notice, records, runs, workers};
+use super::{
+    Ending, MAX_TEXT_BYTES, Origin, RELAYED, TaskTx, check_text, create_worker, notice, records, runs, workers,
+};
 use crate::clock::{MINUTE, Millis};
 
 pub const DEFAULT_BUDGET: u64 = 5_000_000;
@@ -54,7 +56,7 @@ impl NewMission {
         let task = origin.draft(tx, goal, Plan::Mission(mission))?;
         let mut task = Task { audience: audience.unwrap_or(task.audience), next_at: Some(tx.now), ..task };
         task.id = records::add_task(tx, &task)?;
-        let worker = hire(tx, &mut task, None, rights)?;
+        let worker = create_worker(tx, &mut task, None, rights)?;
         workers::set_allowance(tx, worker, Allowance::of(*budget))?;
         records::rest_task(tx, &task).map(|()| task)
     }
@@ -81,8 +83,8 @@ impl Task {
     }
 }
 
-impl Desk<'_, '_> {
-    pub(super) fn tend_mission(&mut self, mut mission: Mission, ending: Option<Ending>) -> Result<()> {
+impl TaskTx<'_, '_> {
+    pub(super) fn advance_mission(&mut self, mut mission: Mission, ending: Option<Ending>) -> Result<()> {
         if let Some(ending) = ending {
             self.review(&mut mission, &ending)?;
             self.offer_rights(&ending)?;
@@ -114,7 +116,7 @@ impl Desk<'_, '_> {
         let readers = self.readers()?;
         let head = format!("{RELAYED}{id}, {}, run {} of a mission.{readers}", self.time(now), mission.runs);
         if mission.wraps_up {
-            return self.brief(format!("{head} {WRAP_UP}]"), STEPS_TO_WRAP_UP);
+            return self.enqueue_prompt(format!("{head} {WRAP_UP}]"), STEPS_TO_WRAP_UP);
         }
         workers::clear_worker(self.tx, worker, &self.task)?;
         let (steps, tokens) = (STEPS_PER_RUN.min(self.settings.limits.turn_steps), self.tokens_left()?);
@@ -131,7 +133,7 @@ impl Desk<'_, '_> {
         ];
         let sections = sections.iter().filter(|(_, text)| !text.is_empty());
         let notes: String = sections.map(|(heading, text)| format!("\n\n## {heading}\n{text}")).collect();
-        self.brief(
+        self.enqueue_prompt(
             format!("{head} {RULES} This run has {steps} steps; the mission has {tokens} tokens left.]{notes}"),
             steps,
         )

@@ -1,21 +1,21 @@
 //! Work that nobody attends: jobs, sub-agents and missions.
 //!
 //! Each is a task: a row with one timer and, if it needs the model or a tool, a worker session that the engine runs
-//! like any other. [`tend`] is the whole scheduler. It runs in the transaction that fires a task's timer, and only
+//! like any other. [`advance_task`] is the whole scheduler. It runs in the transaction that fires a task's timer, and only
 //! acts on what it finds in the store, so calling it once too often does no harm.
 //!
 //! ```text
-//! its time comes, or someone changes it ──► tend ──► a brief in the worker's inbox ──► steps and calls
+//! its time comes, or someone changes it ──► advance_task ──► a prompt in the worker's inbox ──► steps and calls
 //!                                            ▲  └──► a message in a chat's outbox, or a report in an inbox
-//!                                            └────── the worker has nothing left to do ◄────────┘
+//!                                            └────── the worker has nothing left to do ◄────────────┘
 //! ```
 
 mod child;
+mod commands;
 mod ending;
 mod feature;
 mod job;
 mod mission;
-mod orders;
 mod post;
 mod records;
 mod restored;
@@ -32,19 +32,19 @@ use anyhow::{Context, Result};
 use durable::{Delivery, Input, InputKind, InputState, Sender, Session, SessionId, Turn, Tx};
 use jiff::tz::TimeZone;
 
+pub use self::commands::{TaskActor, TaskCommand, chat_command};
 use self::ending::Ending;
 pub use self::feature::{TaskTimer, TasksFeature, task_row};
 pub use self::job::NewJob;
 pub use self::mission::{DEFAULT_BUDGET, NewMission};
-pub use self::orders::{Asker, Order, chat_command};
 pub use self::records::{
-    JobAction, Plan, ScheduledJob, Task, TaskKind, TaskState, cancel_task, change_task, delete_task, expire_tasks,
-    lock_task, members_with_tasks, rest_task, retry_task, set_shut_out, set_task_aside, suspend_task, suspend_tasks_of,
-    task_of, tasks_before,
+    JobAction, Plan, ScheduledJob, Task, TaskKind, TaskState, cancel_task, change_task, delete_parked_task,
+    delete_task, expire_tasks, lock_task, members_with_tasks, reassign_task, rest_task, retry_task, rewrite_task,
+    set_shut_out, set_task_aside, suspend_task, suspend_tasks_of, task_of, tasks_before,
 };
 pub use self::restored::{resume_restored, settle_restored};
 pub use self::rights::parse_rights;
-pub use self::runs::KEPT_RUNS;
+pub use self::runs::{KEPT_RUNS, blank_runs};
 pub use self::scope::may_write_to;
 pub use self::tools::tools;
 pub use self::view::{RunView, TaskView};
@@ -52,12 +52,14 @@ pub use self::when::{Timing, moment, rfc3339, zone_named};
 pub use self::workers::{charge_task, halt_worker, refuse_unattended};
 #[cfg(test)]
 pub use self::{
-    runs::{Arrival, RunOutcome, list_runs},
+    runs::{DeliveryState, RunOutcome, list_runs},
     workers::inherit_context,
 };
 use crate::config::Limits;
 use crate::config::QuietHours;
 use crate::{clock, conversations};
+
+durable::ids! { TaskId, RunId }
 
 /// How a message starts that a model may have written for another. An address in one is nobody's own choice.
 pub const RELAYED: &str = "[Task ";
@@ -77,40 +79,40 @@ pub struct Settings<'a> {
 }
 
 /// Does whatever a task is due: passes on what it has said, ends a run that is over, and starts the next.
-pub fn tend(tx: &mut Tx, settings: &Settings, id: i64) -> Result<()> {
+pub fn advance_task(tx: &mut Tx, settings: &Settings, id: TaskId) -> Result<()> {
     let Some(task) = records::lock_task(tx, id)? else { return records::forget_task(tx, id) };
-    let mut desk = Desk { tx, settings, task };
-    desk.follow_clock()?;
-    desk.check_chats()?;
-    desk.settle_scope()?;
-    desk.forward()?;
-    let ending = desk.close_run()?;
-    match desk.task.plan.clone() {
-        Plan::Job(job) => desk.tend_job(job, ending)?,
-        Plan::Child(child) => desk.tend_child(child, ending)?,
-        Plan::Mission(mission) => desk.tend_mission(mission, ending)?,
+    let mut locked = TaskTx { tx, settings, task };
+    locked.follow_clock()?;
+    locked.check_chats()?;
+    locked.settle_scope()?;
+    locked.forward()?;
+    let ending = locked.close_run()?;
+    match locked.task.plan.clone() {
+        Plan::Job(job) => locked.advance_job(job, ending)?,
+        Plan::Child(child) => locked.advance_child(child, ending)?,
+        Plan::Mission(mission) => locked.advance_mission(mission, ending)?,
     }
-    records::rest_task(desk.tx, &desk.task)
+    records::rest_task(locked.tx, &locked.task)
 }
 
-/// One task, locked, while the scheduler deals with it.
-struct Desk<'a, 'db> {
+/// A transaction in which the scheduler has locked one task.
+struct TaskTx<'a, 'db> {
     tx: &'a mut Tx<'db>,
     settings: &'a Settings<'a>,
     task: Task,
 }
 
-impl Desk<'_, '_> {
+impl TaskTx<'_, '_> {
     fn worker(&self) -> Result<SessionId> {
         self.task.worker.context("a task has no worker")
     }
 
     /// Puts a message in the worker's inbox, and lets it take so many steps.
-    fn brief(&mut self, text: String, steps: u32) -> Result<()> {
-        self.brief_with(text, self.task.outside, steps)
+    fn enqueue_prompt(&mut self, text: String, steps: u32) -> Result<()> {
+        self.enqueue_prompt_as(text, self.task.outside, steps)
     }
 
-    fn brief_with(&mut self, text: String, outside: bool, steps: u32) -> Result<()> {
+    fn enqueue_prompt_as(&mut self, text: String, outside: bool, steps: u32) -> Result<()> {
         let worker = self.worker()?;
         workers::give_steps(self.tx, self.task.id, steps)?;
         let input = self.input_for(worker, text, outside, 1)?;
@@ -148,7 +150,7 @@ impl Origin<'_> {
         let is_apart = maker.as_ref().is_some_and(|maker| maker.scope != self.session.scope);
         let home = if is_apart { audience } else { home };
         Ok(Task {
-            id: 0,
+            id: TaskId(0),
             name: short_name(name),
             state: TaskState::Active,
             sender: self.sender.clone(),
@@ -170,7 +172,12 @@ impl Origin<'_> {
 }
 
 /// Gives a stored task a session to work in, and its rights there. Only a sub-agent spends another's allowance.
-fn hire(tx: &mut Tx, task: &mut Task, agent: Option<&str>, rights: &[::tools::Capability]) -> Result<SessionId> {
+fn create_worker(
+    tx: &mut Tx,
+    task: &mut Task,
+    agent: Option<&str>,
+    rights: &[::tools::Capability],
+) -> Result<SessionId> {
     let worker = workers::add_worker(tx, task, agent)?;
     task.worker = Some(worker);
     if task.kind() != TaskKind::Child {
@@ -184,7 +191,7 @@ fn hire(tx: &mut Tx, task: &mut Task, agent: Option<&str>, rights: &[::tools::Ca
     Ok(worker)
 }
 
-/// It is shown between backticks, on one line.
+/// Makes a name that is safe to show between backticks, on one line.
 fn short_name(text: &str) -> String {
     let mut name = String::new();
     let characters = text.split_whitespace().flat_map(|word| word.chars().chain([' ']));
@@ -206,7 +213,7 @@ fn check_text(what: &str, text: &str, limit: usize) -> Result<(), String> {
     }
 }
 
-/// Our own words about a task.
+/// A message from this program, not from the model, about a task.
 fn notice(text: String) -> Delivery {
     Delivery::new(channels::Purpose::Notice, text)
 }

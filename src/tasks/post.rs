@@ -2,15 +2,17 @@
 
 use anyhow::Result;
 use channels::{Button, Purpose};
-use durable::{Delivery, Input, InputKind, MAX_NOTES, NO_SCOPE, Tx};
+use durable::{Delivery, Input, InputKind, MAX_NOTES, NO_SCOPE, SessionId, Tx};
 use tools::Capability;
 
 use super::records::{Task, TaskState};
-use super::{Desk, Ending, RELAYED, notice, records, runs, workers};
+use super::{Ending, RELAYED, RunId, TaskTx, notice, records, runs, workers};
 use crate::chat_name::ChatName;
 use crate::conversations;
 use crate::quoting::verbatim;
-use durable::SessionId;
+
+/// The account of the empty session that `references.sql` made for a deleted chat which a task still named.
+const DELETED_ACCOUNT: &str = "@deleted";
 
 impl Task {
     /// Why it cannot go on, whatever it is told. It completes "because ...".
@@ -21,6 +23,9 @@ impl Task {
         for chat in [self.home, self.audience] {
             if !self.is_heard_in(tx, chat)? {
                 let session = tx.session(chat)?;
+                if session.account == DELETED_ACCOUNT {
+                    return Ok(Some("its chat has been deleted".into()));
+                }
                 let has_changed = chat == self.home && ![NO_SCOPE, &self.scope].contains(&&*session.scope);
                 let how = if has_changed { "has other rights than it had" } else { "is shut out" };
                 return Ok(Some(format!("its chat, `{}`, {how}", ChatName::from(session))));
@@ -40,7 +45,7 @@ impl Task {
     }
 }
 
-impl Desk<'_, '_> {
+impl TaskTx<'_, '_> {
     /// A chat may have changed hands since the task was made, and then it must hear nothing more. That may be a slip
     /// in the config, so a job or a mission is kept.
     pub(super) fn check_chats(&mut self) -> Result<()> {
@@ -59,7 +64,7 @@ impl Desk<'_, '_> {
     pub(super) fn forward(&mut self) -> Result<()> {
         let Some(worker) = self.task.worker else { return Ok(()) };
         for delivery in workers::take_deliveries(self.tx, worker, false)? {
-            let outside = self.task.outside || workers::worker_progress(self.tx, worker)?.has_seen_outside;
+            let outside = self.task.outside || workers::worker_status(self.tx, worker)?.has_seen_outside;
             if delivery.purpose == Purpose::Notice {
                 let notice = notice(format!("{}: {}", self.task.title(), delivery.text));
                 let chat = if self.task.shows_work_at_home(self.tx)? { self.task.home } else { self.task.audience };
@@ -72,7 +77,7 @@ impl Desk<'_, '_> {
     }
 
     /// Sends `text` as the message of a run.
-    pub(super) fn say(&mut self, text: String, outside: bool, run: i64) -> Result<()> {
+    pub(super) fn say(&mut self, text: String, outside: bool, run: RunId) -> Result<()> {
         self.post(self.task.audience, &Delivery::new(Purpose::Progress, text), outside, Some(run))
     }
 
@@ -81,20 +86,20 @@ impl Desk<'_, '_> {
         self.post(self.task.home, &notice, self.task.outside, None)
     }
 
-    /// Like [`Desk::tell`], with a quotation that may be outside content.
+    /// Like [`TaskTx::tell`], with a quotation that may be outside content.
     pub(super) fn tell_quoting(&mut self, text: &str, quotation: &str, outside: bool) -> Result<()> {
         self.post(self.task.home, &notice(format!("{text}\n{}", verbatim(quotation))), outside, None)
     }
 
     /// The chat's session gets a note of it, so that the person can ask about what they have just read.
-    fn post(&mut self, chat: SessionId, delivery: &Delivery, outside: bool, run: Option<i64>) -> Result<()> {
+    fn post(&mut self, chat: SessionId, delivery: &Delivery, outside: bool, run: Option<RunId>) -> Result<()> {
         let quiet_hours = self.settings.quiet_hours.filter(|_| !self.task.urgent);
         let held_until = quiet_hours.and_then(|hours| hours.end_after(self.tx.now, self.settings.zone));
         if !self.task.is_heard_in(self.tx, chat)? {
             return Ok(());
         }
-        run.into_iter().try_for_each(|run| runs::set_arrival(self.tx, run, runs::Arrival::Waiting))?;
-        if !self.tx.deliver_unasked(chat, delivery, run, held_until)? {
+        run.into_iter().try_for_each(|run| runs::set_arrival(self.tx, run, runs::DeliveryState::Waiting))?;
+        if !self.tx.deliver_unasked(chat, delivery, run.map(|run| run.0), held_until)? {
             return Ok(());
         }
         let words = delivery.file.as_ref().map_or(&delivery.text, |file| &file.name);
@@ -102,7 +107,7 @@ impl Desk<'_, '_> {
         let is_foreign = chat == self.task.home && self.task.source(self.tx)?.scope != self.task.scope;
         let outside = outside || (is_foreign && self.task.worker.is_some());
         let note = self.event_for(chat, "sent this to the chat", words, outside, MAX_NOTES)?;
-        self.tx.leave_note(chat, self.task.id, &note)
+        self.tx.leave_note(chat, self.task.id.0, &note)
     }
 
     /// Input that tells a session what the task `did`, framed so that nobody takes it for a person's words.

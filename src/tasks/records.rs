@@ -1,4 +1,4 @@
-//! Work that nobody attends: jobs, sub-agents and missions. `crate::tasks` says how each behaves.
+//! A task as it is stored, and the queries of the table `tasks`.
 //!
 //! A task has one timer. Whatever changes a task sets that to now, and the scheduler then does what follows.
 
@@ -10,13 +10,13 @@ use jiff::civil::DateTime;
 use serde::{Deserialize, Serialize};
 
 use super::feature::{TaskTimer, task_row};
-use super::{runs, workers};
+use super::{RunId, TaskId, runs, workers};
 use crate::clock::Millis;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Task {
     #[serde(skip)]
-    pub id: i64,
+    pub id: TaskId,
     pub name: String,
     pub state: TaskState,
     /// Whose rights it has at most.
@@ -38,7 +38,7 @@ pub struct Task {
     pub urgent: bool,
     pub next_at: Option<Millis>,
     /// The run that is going on.
-    pub run: Option<i64>,
+    pub run: Option<RunId>,
     /// Runs in a row that failed.
     pub failures: u32,
     /// What it has been told and has not yet read.
@@ -92,7 +92,7 @@ pub struct ScheduledJob {
     #[serde(default)]
     pub is_watched: bool,
     /// The last run, until it is known whether its message arrived.
-    pub unconfirmed: Option<i64>,
+    pub unconfirmed: Option<RunId>,
     #[serde(default)]
     pub made_at: Option<Millis>,
     /// The time that the clock had fallen behind when it was made.
@@ -190,13 +190,13 @@ impl Task {
 
 impl FromSql for Task {
     fn from_sql(cells: &mut Cells) -> Result<Self> {
-        let id = i64::from_sql(cells)?;
+        let id = TaskId::from_sql(cells)?;
         Json::from_sql(cells).map(|Json(task)| Self { id, ..task }).map_err(|error| task_row(id).blame(error))
     }
 }
 
 /// Returns its id. The caller completes it, and then stores it as it would a changed one.
-pub fn add_task(tx: &mut Tx, task: &Task) -> Result<i64> {
+pub fn add_task(tx: &mut Tx, task: &Task) -> Result<TaskId> {
     tx.one(
         "INSERT INTO tasks (kind, scope, person, parent, payer, ended, since, body)
          VALUES (?1, ?2, ?3, ?4, ?5, 0, ?6, '') RETURNING id",
@@ -205,7 +205,7 @@ pub fn add_task(tx: &mut Tx, task: &Task) -> Result<i64> {
 }
 
 /// Locks its worker first, as the worker's own commits do.
-pub fn lock_task(tx: &mut Tx, id: i64) -> Result<Option<Task>> {
+pub fn lock_task(tx: &mut Tx, id: TaskId) -> Result<Option<Task>> {
     if let Some(worker) = tx.maybe("SELECT worker FROM tasks WHERE id = ?1", &[&id])?.flatten() {
         tx.lock_session(worker)?;
     }
@@ -235,12 +235,12 @@ pub fn rest_task(tx: &mut Tx, task: &Task) -> Result<()> {
     }
 }
 
-/// For a timer whose task has expired.
-pub fn forget_task(tx: &mut Tx, id: i64) -> Result<()> {
+/// Clears the timer of a task that no longer exists.
+pub fn forget_task(tx: &mut Tx, id: TaskId) -> Result<()> {
     tx.clear_timer(&TaskTimer::Task(id))
 }
 
-pub fn task_changed_at(tx: &mut Tx, id: i64) -> Result<Millis> {
+pub fn task_changed_at(tx: &mut Tx, id: TaskId) -> Result<Millis> {
     tx.one("SELECT since FROM tasks WHERE id = ?1", &[&id])
 }
 
@@ -317,7 +317,7 @@ pub fn suspend_tasks_of(tx: &mut Tx, person: &str, scope: Option<&str>) -> Resul
 /// Returns how many sub-agents `person` had at work for the session.
 pub fn cancel_children(tx: &mut Tx, session: SessionId, person: &str) -> Result<usize> {
     let children = "SELECT id FROM tasks WHERE parent = ?1 AND kind = 'child' AND ended = 0 AND person = ?2";
-    let children: Vec<i64> = tx.all(children, &[&session, &person])?;
+    let children: Vec<TaskId> = tx.all(children, &[&session, &person])?;
     for &id in &children {
         lock_task(tx, id)?.into_iter().try_for_each(|mut child| cancel_task(tx, &mut child))?;
     }
@@ -342,7 +342,7 @@ pub fn list_tasks(
 }
 
 /// Everyone's, the newest first.
-pub fn tasks_before(tx: &mut Tx, kind: TaskKind, ended: bool, before: i64, limit: usize) -> Result<Vec<Task>> {
+pub fn tasks_before(tx: &mut Tx, kind: TaskKind, ended: bool, before: TaskId, limit: usize) -> Result<Vec<Task>> {
     let page = "SELECT id, body FROM tasks WHERE kind = ?1 AND ended = ?2 AND parked = 0 AND id < ?3 ORDER BY id DESC LIMIT ?4";
     tx.all(page, &[&kind, &ended, &before, &limit])
 }
@@ -357,17 +357,22 @@ pub fn count_children(tx: &mut Tx, session: SessionId) -> Result<usize> {
     tx.one("SELECT COUNT(*) FROM tasks WHERE parent = ?1 AND kind = 'child' AND ended = 0", &[&session])
 }
 
+/// The ids of the tasks that have not ended.
+pub fn open_tasks(tx: &mut Tx) -> Result<Vec<TaskId>> {
+    tx.all("SELECT id FROM tasks WHERE ended = 0 ORDER BY id", &[])
+}
+
 /// Deletes up to `limit` tasks that ended before `before`, with all that is theirs. Returns how many.
 pub fn expire_tasks(tx: &mut Tx, before: Millis, limit: usize) -> Result<usize> {
     let expired = "SELECT id FROM tasks WHERE ended = 1 AND since < ?1 AND parked = 0 LIMIT ?2";
-    let expired: Vec<i64> = tx.all(expired, &[&before, &limit])?;
+    let expired: Vec<TaskId> = tx.all(expired, &[&before, &limit])?;
     expired.iter().try_for_each(|id| delete_task(tx, *id))?;
     Ok(expired.len())
 }
 
 /// Stops a task that keeps failing. It then counts as ended, and no query of tasks returns it. Returns its kind and the
 /// chat that hears of its troubles.
-pub fn set_task_aside(tx: &mut Tx, id: i64) -> Result<Option<(TaskKind, SessionId)>> {
+pub fn set_task_aside(tx: &mut Tx, id: TaskId) -> Result<Option<(TaskKind, SessionId)>> {
     let park = "UPDATE tasks SET parked = 1, ended = 1, since = ?2 WHERE id = ?1
                 RETURNING kind, person, worker, parent, COALESCE(home, parent)";
     let parked: Option<(_, String, Option<SessionId>, _, _)> = tx.maybe(park, &[&id, &{ tx.now }])?;
@@ -378,13 +383,19 @@ pub fn set_task_aside(tx: &mut Tx, id: i64) -> Result<Option<(TaskKind, SessionI
 }
 
 /// Takes up again a task that was set aside.
-pub fn retry_task(tx: &mut Tx, id: i64) -> Result<()> {
+pub fn retry_task(tx: &mut Tx, id: TaskId) -> Result<()> {
     tx.execute("UPDATE tasks SET parked = 0, ended = 0 WHERE id = ?1", &[&id])?;
     tx.set_timer(&TaskTimer::Task(id), AT_ONCE)
 }
 
+/// Deletes the task if it was set aside, in `scope` or in any, and says whether it was.
+pub fn delete_parked_task(tx: &mut Tx, id: TaskId, scope: Option<&str>) -> Result<bool> {
+    let parked = "SELECT id FROM tasks WHERE id = ?1 AND parked = 1 AND scope = COALESCE(?2, scope)";
+    tx.maybe(parked, &[&id, &scope])?.map_or(Ok(false), |id| delete_task(tx, id).map(|()| true))
+}
+
 /// Deletes a task that has ended, with its log and its worker.
-pub fn delete_task(tx: &mut Tx, id: i64) -> Result<()> {
+pub fn delete_task(tx: &mut Tx, id: TaskId) -> Result<()> {
     runs::delete_runs(tx, id)?;
     let worker = tx.maybe("DELETE FROM tasks WHERE id = ?1 RETURNING worker", &[&id])?.flatten();
     worker.into_iter().try_for_each(|worker| tx.delete_session(worker))
@@ -397,6 +408,6 @@ pub fn reassign_task(tx: &mut Tx, task: &Task) -> Result<()> {
 }
 
 /// Replaces a task's JSON, and does not wake the scheduler.
-fn rewrite_task(tx: &mut Tx, id: i64, body: &str) -> Result<()> {
+pub fn rewrite_task(tx: &mut Tx, id: TaskId, body: &str) -> Result<()> {
     tx.execute("UPDATE tasks SET body = ?2 WHERE id = ?1", &[&id, &body]).map(drop)
 }

@@ -9,7 +9,7 @@ use super::runs::RunOutcome;
 use super::when::Calendar;
 use super::{notice, records, runs, workers};
 use crate::clock::Millis;
-use crate::{conversations, storage};
+use crate::conversations;
 
 const NEWS: &str = "steadyclaw was restored from a backup or repaired. Your notes may be older than your work: find \
     out what has been done before you do anything again.";
@@ -19,7 +19,7 @@ const PAUSED: &str = "I have been restored from a backup or repaired, and have p
 /// Ends every run, pauses the missions and moves the jobs on. Returns the titles of what it has paused.
 pub fn settle_restored(tx: &mut Tx, zone: &TimeZone) -> Result<Vec<String>> {
     let mut paused = Vec::new();
-    for id in storage::open_tasks(tx)? {
+    for id in records::open_tasks(tx)? {
         // A sub-agent may have ended with its parent's run.
         let Some(mut task) = records::lock_task(tx, id)?.filter(|task| !task.state.has_ended()) else { continue };
         let run = task.run.take();
@@ -56,13 +56,13 @@ pub fn resume_restored(tx: &mut Tx, zone: &TimeZone, guest: bool) -> Result<()> 
     let Some(restore) = conversations::last_restore(tx)?.filter(|restore| restore.resumed_at.is_none()) else {
         return Ok(());
     };
-    for id in storage::open_tasks(tx)? {
+    for id in records::open_tasks(tx)? {
         if let Some(mut task) = records::lock_task(tx, id)? {
             move_on(tx, &mut task, zone, restore.at)?;
             records::change_task(tx, &task)?;
         }
     }
-    if guest { Ok(()) } else { storage::resume_after_restore(tx) }
+    if guest { Ok(()) } else { conversations::mark_restore_resumed(tx) }
 }
 
 /// Passes over a job's times from `after` until now. One that has no other time is paused.

@@ -6,6 +6,7 @@ use durable::{Tx, row, words};
 use serde::{Deserialize, Serialize};
 use tools::Capability;
 
+use super::{RunId, TaskId};
 use crate::clock::Millis;
 
 /// How many rows a task's log keeps.
@@ -36,22 +37,23 @@ pub enum RunOutcome {
     Skipped,
 }
 
+/// What has become of a run's message.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Arrival {
-    /// For the end of the quiet hours.
+pub enum DeliveryState {
+    /// It waits for the end of the quiet hours.
     Held,
     Waiting,
     Sent,
     Undelivered,
 }
 
-words!(RunOutcome, Arrival);
+words!(RunOutcome, DeliveryState);
 
 row! {
     #[derive(Clone, Debug)]
     pub struct Run {
-        pub id: i64,
+        pub id: RunId,
         pub due_at: Millis,
         /// How many due times it stands for, from `due_at` on. Only runs that did not happen share a row.
         pub times: usize,
@@ -61,7 +63,7 @@ row! {
         pub tokens: u64,
         pub detail: String,
         /// `None` if it had no message.
-        pub arrival: Option<Arrival>,
+        pub arrival: Option<DeliveryState>,
     }
 }
 
@@ -72,12 +74,12 @@ pub struct Refused {
     pub grantable: Vec<Capability>,
 }
 
-pub fn open_run(tx: &mut Tx, task: i64, due_at: Millis) -> Result<i64> {
+pub fn open_run(tx: &mut Tx, task: TaskId, due_at: Millis) -> Result<RunId> {
     add_run(tx, task, due_at, 1, RunOutcome::Running)
 }
 
 /// Logs due times at which nothing ran.
-pub fn log_absence(tx: &mut Tx, task: i64, first: Millis, times: usize, why: RunOutcome) -> Result<()> {
+pub fn log_absence(tx: &mut Tx, task: TaskId, first: Millis, times: usize, why: RunOutcome) -> Result<()> {
     let merged = tx.execute(
         "UPDATE runs SET times = times + ?2 WHERE id = (SELECT MAX(id) FROM runs WHERE task = ?1) AND outcome = ?3",
         &[&task, &times, &why],
@@ -85,7 +87,7 @@ pub fn log_absence(tx: &mut Tx, task: i64, first: Millis, times: usize, why: Run
     if merged == 0 { add_run(tx, task, first, times, why).map(drop) } else { Ok(()) }
 }
 
-fn add_run(tx: &mut Tx, task: i64, due_at: Millis, times: usize, outcome: RunOutcome) -> Result<i64> {
+fn add_run(tx: &mut Tx, task: TaskId, due_at: Millis, times: usize, outcome: RunOutcome) -> Result<RunId> {
     tx.execute(
         "DELETE FROM runs WHERE task = ?1 AND outcome <> 'running'
             AND id < (SELECT id FROM runs WHERE task = ?1 ORDER BY id DESC LIMIT 1 OFFSET ?2)",
@@ -97,27 +99,27 @@ fn add_run(tx: &mut Tx, task: i64, due_at: Millis, times: usize, outcome: RunOut
     )
 }
 
-pub fn close_run(tx: &mut Tx, run: i64, outcome: RunOutcome, detail: &str) -> Result<()> {
+pub fn close_run(tx: &mut Tx, run: RunId, outcome: RunOutcome, detail: &str) -> Result<()> {
     let detail = &detail[..detail.floor_char_boundary(MAX_DETAIL_BYTES)];
     let close = "UPDATE runs SET outcome = ?2, detail = ?3, ended_at = ?4 WHERE id = ?1";
     tx.execute(close, &[&run, &outcome, &detail, &{ tx.now }]).map(drop)
 }
 
-pub fn set_arrival(tx: &mut Tx, run: i64, arrival: Arrival) -> Result<()> {
+pub fn set_arrival(tx: &mut Tx, run: RunId, arrival: DeliveryState) -> Result<()> {
     tx.execute("UPDATE runs SET arrival = ?2 WHERE id = ?1", &[&run, &arrival]).map(drop)
 }
 
-pub fn find_run(tx: &mut Tx, id: i64) -> Result<Option<Run>> {
+pub fn find_run(tx: &mut Tx, id: RunId) -> Result<Option<Run>> {
     tx.maybe(&format!("{RUNS} WHERE id = ?1"), &[&id])
 }
 
 /// The latest first.
-pub fn list_runs(tx: &mut Tx, task: i64, limit: usize) -> Result<Vec<Run>> {
+pub fn list_runs(tx: &mut Tx, task: TaskId, limit: usize) -> Result<Vec<Run>> {
     tx.all(&format!("{RUNS} WHERE task = ?1 ORDER BY id DESC LIMIT ?2"), &[&task, &limit])
 }
 
 /// What the run was refused, or, with no run named, the task's latest run that was refused anything.
-pub fn list_refusals(tx: &mut Tx, task: i64, run: Option<i64>) -> Result<Refused> {
+pub fn list_refusals(tx: &mut Tx, task: TaskId, run: Option<RunId>) -> Result<Refused> {
     let refused = tx.maybe(
         "SELECT refused FROM runs WHERE task = ?1 AND id = COALESCE(?2, id) AND refused IS NOT NULL
          ORDER BY id DESC LIMIT 1",
@@ -126,7 +128,7 @@ pub fn list_refusals(tx: &mut Tx, task: i64, run: Option<i64>) -> Result<Refused
     Ok(refused.map(|Json(refused)| refused).unwrap_or_default())
 }
 
-pub fn log_refusal(tx: &mut Tx, task: i64, run: i64, action: &str, grantable: &[Capability]) -> Result<()> {
+pub fn log_refusal(tx: &mut Tx, task: TaskId, run: RunId, action: &str, grantable: &[Capability]) -> Result<()> {
     let mut refused = list_refusals(tx, task, Some(run))?;
     let action = action[..action.floor_char_boundary(MAX_DETAIL_BYTES)].to_owned();
     if refused.actions.len() == MAX_REFUSALS || refused.actions.contains(&action) {
@@ -138,11 +140,11 @@ pub fn log_refusal(tx: &mut Tx, task: i64, run: i64, action: &str, grantable: &[
     tx.execute("UPDATE runs SET refused = ?2 WHERE id = ?1", &[&run, &Json(refused)]).map(drop)
 }
 
-pub fn delete_runs(tx: &mut Tx, task: i64) -> Result<()> {
+pub fn delete_runs(tx: &mut Tx, task: TaskId) -> Result<()> {
     tx.execute("DELETE FROM runs WHERE task = ?1", &[&task]).map(drop)
 }
 
 /// Keeps when each run was and how it ended, but not what it said.
-fn blank_runs(tx: &mut Tx, task: i64) -> Result<()> {
+pub fn blank_runs(tx: &mut Tx, task: TaskId) -> Result<()> {
     tx.execute("UPDATE runs SET detail = '', refused = NULL WHERE task = ?1", &[&task]).map(drop)
 }

@@ -7,7 +7,7 @@ use tools::Capability;
 
 use super::records::{Plan, Task, TaskState, When};
 use super::runs::RunOutcome;
-use super::{Desk, notice, records, runs, workers};
+use super::{TaskTx, notice, records, runs, workers};
 use crate::approvals;
 use crate::approvals::Holder;
 use crate::chat_name::ChatName;
@@ -61,11 +61,12 @@ impl Task {
 
     /// Moves its worker, which must be empty, to the scope that it is to work in. Its own grants go with it.
     pub(super) fn place_worker(&self, tx: &mut Tx, worker: SessionId) -> Result<()> {
-        let source = self.source(tx)?;
-        let place = "UPDATE sessions SET (scope, peer) = (SELECT scope, peer FROM sessions WHERE id = ?2)
-                     WHERE id = ?1 AND scope <> ?3";
-        tx.execute(place, &[&worker, &source.id, &source.scope])?;
-        tx.execute("UPDATE grants SET scope = ?2 WHERE session = ?1", &[&worker, &source.scope]).map(drop)
+        let (source, former) = (self.source(tx)?, tx.scope_of(worker)?);
+        if source.scope == former {
+            return Ok(());
+        }
+        tx.copy_scope(worker, source.id)?;
+        approvals::move_grants(tx, worker, &former, &source.scope)
     }
 }
 
@@ -73,8 +74,8 @@ pub(super) fn share_with(chat: &Session) -> Capability {
     Capability::Share(ChatName::from(chat.clone()).to_string())
 }
 
-/// Whether a call may write to the chat `to`. A job or a mission needs leave to carry what it has in view to another
-/// scope. The inner error is for the model, and the person is offered that leave after the run.
+/// Whether a call may write to the chat `to`. A job or a mission needs permission to carry what it has in view to another
+/// scope. The inner error is for the model, and the person is offered that permission after the run.
 pub fn may_write_to(tx: &mut Tx, call: &ClaimedCall, to: &Session) -> Result<Result<(), String>> {
     let Some(task) = records::task_of(tx, call.session.id)? else { return Ok(Ok(())) };
     let is_attended = !tx.session(task.payer)?.is_worker();
@@ -92,9 +93,9 @@ pub fn may_write_to(tx: &mut Tx, call: &ClaimedCall, to: &Session) -> Result<Res
     )))
 }
 
-impl Desk<'_, '_> {
+impl TaskTx<'_, '_> {
     /// Moves a task that is not in the scope that it should be: an older version made it, its chat has changed hands,
-    /// or its leave to share was given or revoked. Nothing that it wrote in the former scope reaches its chat.
+    /// or its permission to share was given or revoked. Nothing that it wrote in the former scope reaches its chat.
     pub(super) fn settle_scope(&mut self) -> Result<()> {
         // A sub-agent that has ended with its parent's run may still have messages to pass on.
         let may_speak = !self.task.state.has_ended() || matches!(self.task.plan, Plan::Child(_));
@@ -146,7 +147,7 @@ impl Desk<'_, '_> {
         self.tell(notice(format!("{} has changed scope. {}", self.task.title(), news.join(" "))))
     }
 
-    /// For a brief: who reads what it sends, unless that is only the person who made it.
+    /// A sentence for the worker's prompt that says who reads what it sends, unless that is only the person who made it.
     pub(super) fn readers(&mut self) -> Result<String> {
         let audience = self.tx.session(self.task.audience)?;
         let whom = match audience.in_group {

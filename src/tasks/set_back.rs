@@ -7,7 +7,7 @@ use super::job::GRACE;
 use super::records::{Next, Plan, ScheduledJob, TaskState, When};
 use super::runs::{KEPT_RUNS, Run, RunOutcome};
 use super::when::Calendar;
-use super::{Desk, Timing, notice, records, runs, workers};
+use super::{TaskTx, Timing, notice, records, runs, workers};
 use crate::clock;
 use crate::clock::{HOUR, Millis, SECOND};
 
@@ -16,7 +16,7 @@ const SAME_OCCASION: Millis = 3 * HOUR;
 /// A job that came this little before its time was not early.
 const ON_TIME: Millis = 2 * SECOND;
 
-impl Desk<'_, '_> {
+impl TaskTx<'_, '_> {
     pub(super) fn follow_clock(&mut self) -> Result<()> {
         let (now, changed_at) = (self.tx.now, records::task_changed_at(self.tx, self.task.id)?);
         let step = changed_at - now;

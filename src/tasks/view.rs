@@ -9,9 +9,9 @@ use serde::Serialize;
 use tools::Capability;
 
 use super::records::{Plan, Task, TaskKind, TaskState};
-use super::runs::{Arrival, Run, RunOutcome};
+use super::runs::{DeliveryState, Run, RunOutcome};
 use super::when::{Calendar, rfc3339};
-use super::{runs, workers};
+use super::{RunId, TaskId, runs, workers};
 use crate::chat_name::ChatName;
 use crate::clock::readable;
 use crate::quoting::verbatim;
@@ -20,7 +20,7 @@ const REPORTED_RUNS: usize = 5;
 
 #[derive(Debug, Serialize)]
 pub struct TaskView {
-    pub id: i64,
+    pub id: TaskId,
     pub kind: TaskKind,
     pub name: String,
     /// Its [`TaskState`], or `running`.
@@ -57,12 +57,12 @@ pub struct MissionView {
 
 #[derive(Debug, Serialize)]
 pub struct RunView {
-    pub id: i64,
+    pub id: RunId,
     /// RFC 3339
     pub due: String,
     pub times: usize,
     pub outcome: RunOutcome,
-    pub delivery: Option<Arrival>,
+    pub delivery: Option<DeliveryState>,
     pub late_ms: i64,
     pub took_ms: Option<i64>,
     pub tokens: u64,
@@ -218,7 +218,7 @@ impl Task {
     }
 }
 
-fn title(kind: TaskKind, id: i64, name: &str) -> String {
+fn title(kind: TaskKind, id: TaskId, name: &str) -> String {
     let mut kind = kind.to_string();
     kind[..1].make_ascii_uppercase();
     format!("{kind} {id} (`{name}`)")

@@ -12,16 +12,16 @@ use tools::{Capability, Decision, Intent, Output};
 
 use super::feature::TaskTimer;
 use super::records::Task;
-use super::{records, runs};
+use super::{TaskId, records, runs};
 use crate::chat_name::WORKERS;
 use crate::usage::Charge;
 
-/// As good as none, with room to subtract from.
+/// Stands for an unlimited allowance. It is far from `i64::MAX`, so that adding to it cannot overflow.
 const NO_CAP: u64 = 1 << 62;
 
 row! {
     /// How far a worker has got.
-    pub struct Headway {
+    pub struct WorkerStatus {
         /// A step, a call or a sub-agent is running or due.
         pub is_busy: bool,
         /// It waits for a daily cap to lift.
@@ -53,7 +53,7 @@ impl Allowance {
     }
 }
 
-/// It has its parent's scope and shard, and its agent unless `agent` names another.
+/// Opens a worker session with its parent's scope and shard, and its agent unless `agent` names another.
 pub fn add_worker(tx: &mut Tx, task: &Task, agent: Option<&str>) -> Result<SessionId> {
     tx.open_worker(task.parent, WORKERS, &task.id.to_string(), agent)
 }
@@ -71,7 +71,7 @@ pub fn inherit_context(tx: &mut Tx, worker: SessionId, parent: SessionId) -> Res
     if tx.scope_of(parent)? == tx.scope_of(worker)? { tx.copy_window(worker, parent) } else { Ok(()) }
 }
 
-/// The result of that call.
+/// The result of the one call that a command job has made.
 pub fn call_result(tx: &mut Tx, worker: SessionId) -> Result<Option<Input>> {
     let result = "SELECT body FROM inbox WHERE session = ?1 AND state IN ('ready', 'awaited', 'quiet')
                   ORDER BY id DESC LIMIT 1";
@@ -93,7 +93,7 @@ pub fn has_acted(tx: &mut Tx, worker: SessionId) -> Result<bool> {
     tx.one("SELECT EXISTS (SELECT 1 FROM effects WHERE session = ?1 AND read_only = 0)", &[&worker])
 }
 
-/// In place of asking: nobody is there to answer. The run's report offers the right for the next time.
+/// Denies a call that needs approval, since nobody is there to give it. The run's report offers the right for the next time.
 pub fn refuse_unattended(tx: &mut Tx, call: &ClaimedCall, intent: &Intent, decision: &Decision) -> Result<()> {
     let task = records::task_of(tx, call.session.id)?.context("a worker has no task")?;
     if let Some(run) = task.run {
@@ -106,7 +106,7 @@ pub fn refuse_unattended(tx: &mut Tx, call: &ClaimedCall, intent: &Intent, decis
     tx.end_call(call.id, CallState::Denied, &Output::failed(refusal))
 }
 
-pub fn give_steps(tx: &mut Tx, task: i64, steps: u32) -> Result<()> {
+pub fn give_steps(tx: &mut Tx, task: TaskId, steps: u32) -> Result<()> {
     tx.execute("UPDATE tasks SET steps = ?2 WHERE id = ?1", &[&task, &steps]).map(drop)
 }
 
@@ -132,13 +132,14 @@ pub fn last_request(tx: &mut Tx, session: SessionId) -> Result<i64> {
 /// Counts a model call against the session's task, if it has one.
 pub fn charge_task(tx: &mut Tx, session: SessionId, Charge { usage, .. }: &Charge) -> Result<()> {
     let step = "UPDATE tasks SET steps = steps - 1 WHERE worker = ?1 RETURNING id, payer";
-    let Some((task, payer)): Option<(i64, SessionId)> = tx.maybe(step, &[&session])? else { return Ok(()) };
+    let Some((task, payer)): Option<(TaskId, SessionId)> = tx.maybe(step, &[&session])? else { return Ok(()) };
     let tokens = usage.input.saturating_add(usage.output).clamp(1, 1 << 32);
     tx.execute("UPDATE runs SET tokens = tokens + ?2 WHERE task = ?1 AND outcome = 'running'", &[&task, &tokens])?;
     tx.execute("UPDATE allowances SET tokens = tokens - ?2 WHERE session = ?1", &[&payer, &tokens]).map(drop)
 }
 
-pub fn may_think(tx: &mut Tx, worker: SessionId) -> Result<bool> {
+/// Whether a worker has both steps and tokens left.
+pub fn has_budget(tx: &mut Tx, worker: SessionId) -> Result<bool> {
     tx.one(
         "SELECT EXISTS (SELECT 1 FROM tasks JOIN allowances ON session = payer
             WHERE worker = ?1 AND steps > 0 AND tokens > 0)",
@@ -152,7 +153,7 @@ pub fn wake_task_of(tx: &mut Tx, session: SessionId) -> Result<()> {
     task.into_iter().try_for_each(|task| tx.set_timer(&TaskTimer::Task(task), durable::AT_ONCE))
 }
 
-pub fn worker_progress(tx: &mut Tx, worker: SessionId) -> Result<Headway> {
+pub fn worker_status(tx: &mut Tx, worker: SessionId) -> Result<WorkerStatus> {
     tx.one(
         "SELECT due_at IS NOT NULL OR claims > 0 OR EXISTS (SELECT 1 FROM effects WHERE session = ?1 AND open = 1)
                 OR EXISTS (SELECT 1 FROM tasks WHERE parent = ?1 AND kind = 'child' AND ended = 0),
@@ -169,7 +170,7 @@ pub fn worker_progress(tx: &mut Tx, worker: SessionId) -> Result<Headway> {
 pub fn halt_worker(tx: &mut Tx, worker: SessionId, task: &Task) -> Result<()> {
     give_steps(tx, task.id, 0)?;
     tx.stop(worker, &task.sender.person)?;
-    tx.execute("DELETE FROM inbox WHERE session = ?1 AND state IN ('parked', 'stopped')", &[&worker]).map(drop)
+    tx.delete_set_aside(worker, None)
 }
 
 /// Takes from a worker's outbox, oldest first: its last words if `ends_turn`, or else what it sent on the way.

@@ -215,6 +215,12 @@ impl Tx<'_> {
         )
     }
 
+    /// Puts a worker in the scope of another session, as if that were its parent.
+    pub fn copy_scope(&mut self, worker: SessionId, from: SessionId) -> Result<()> {
+        let copy = "UPDATE sessions SET (scope, peer) = (SELECT scope, peer FROM sessions WHERE id = ?2) WHERE id = ?1";
+        self.execute(copy, &[&worker, &from]).map(drop)
+    }
+
     /// Gives a session the choice of model that `parent` has, if both have the same agent.
     pub fn copy_model_choice(&mut self, session: SessionId, parent: SessionId) -> Result<()> {
         self.execute(

@@ -8,7 +8,7 @@ use providers::Message;
 
 use crate::conversations::own_words;
 use crate::memory::{MemoKind, conversation_of};
-use crate::tasks::Task;
+use crate::tasks::{Task, TaskId};
 use crate::{approvals, context, conversations, memory, rap, tasks};
 
 /// Tells the person. Returns what the first owner is to hear, if a chat has left their scope.
@@ -90,7 +90,7 @@ fn move_history(tx: &mut Tx, chat: SessionId, from: &str) -> Result<()> {
 }
 
 /// Returns the ids of those that have moved.
-fn move_tasks(tx: &mut Tx, chats: &[SessionId], peer: &str, from: &str, to: &str) -> Result<Vec<i64>> {
+fn move_tasks(tx: &mut Tx, chats: &[SessionId], peer: &str, from: &str, to: &str) -> Result<Vec<TaskId>> {
     let mut moved = Vec::new();
     for id in tx.all("SELECT id FROM tasks WHERE person = ?1 AND ended = 0 ORDER BY id", &[&from])? {
         let task = match tasks::lock_task(tx, id) {
@@ -127,7 +127,7 @@ fn move_task(tx: &mut Tx, task: &mut Task, from: &str, to: &str) -> Result<()> {
     if task.scope == from {
         task.scope = to.into();
     }
-    tx.execute("UPDATE tasks SET person = ?2, scope = ?3 WHERE id = ?1", &[&task.id, &to, &task.scope])?;
+    tasks::reassign_task(tx, task)?;
     let Some(worker) = task.worker else { return Ok(()) };
     move_session(tx, worker, from, to)?;
     // It cannot ask, so it keeps what was granted in the whole of its former scope.

@@ -69,7 +69,7 @@ fn erase_copy_in(tx: &mut Tx, mut task: Task, session: SessionId, scope: &str) -
         Plan::Job(ScheduledJob { action: JobAction::Prompt { sees_chat: true, .. }, .. }) if is_its_chat => {}
         _ => return Ok(()),
     }
-    tx.execute("UPDATE runs SET detail = '', refused = NULL WHERE task = ?1", &[&task.id])?;
+    tasks::blank_runs(tx, task.id)?;
     let Some(worker) = task.worker else { return Ok(()) };
     tasks::halt_worker(tx, worker, &task)?;
     let scope = tx.session(worker)?.scope;

@@ -9,7 +9,7 @@ use tools::Output;
 
 use crate::conversations::TranscriptEntry;
 use crate::memory::catalogue::{self, Source};
-use crate::tasks::{JobAction, Plan, Task, TaskState};
+use crate::tasks::{JobAction, Plan, Task, TaskId, TaskState};
 use crate::{context, tasks, web_chat};
 use durable::CallId;
 
@@ -198,7 +198,7 @@ fn rewrite_row(tx: &mut Tx, records: &Records, id: &dyn durable::sql::ToSql, rew
 
 /// Nothing if the scope has no such task.
 pub fn texts_of_task(tx: &mut Tx, scope: &str, id: i64) -> Result<Vec<String>> {
-    let Some(mut task) = tasks::lock_task(tx, id)? else { return Ok(Vec::new()) };
+    let Some(mut task) = tasks::lock_task(tx, TaskId(id))? else { return Ok(Vec::new()) };
     let worker = task.worker.map(|worker| tx.session(worker)).transpose()?;
     if task.scope != scope && worker.is_none_or(|worker| worker.scope != scope) {
         return Ok(Vec::new());
@@ -219,10 +219,10 @@ pub fn rewrite_tasks(
                    AND id = COALESCE(?2, id) ORDER BY id /* FOR UPDATE */";
     for (id, body) in tx.all::<(i64, String)>(tasks, &[&scope, &only])? {
         let Ok(task) = serde_json::from_str::<Task>(&body) else {
-            tx.execute("UPDATE tasks SET body = ?2 WHERE id = ?1", &[&id, &rewrite(id, &body)])?;
+            tasks::rewrite_task(tx, TaskId(id), &rewrite(id, &body))?;
             continue;
         };
-        let (mut task, mut has_changed) = (Task { id, ..task }, false);
+        let (mut task, mut has_changed) = (Task { id: TaskId(id), ..task }, false);
         let command = command_of(&task).cloned();
         for text in texts_of(&mut task, scope) {
             let new = rewrite(id, text);
@@ -240,7 +240,7 @@ pub fn rewrite_tasks(
             rewritten.paused.push(id);
             tasks::suspend_task(tx, &mut task)?;
         } else {
-            tx.execute("UPDATE tasks SET body = ?2 WHERE id = ?1", &[&id, &Json(&task)])?;
+            tasks::rewrite_task(tx, task.id, &serde_json::to_string(&task)?)?;
         }
     }
     Ok(rewritten)

@@ -1,5 +1,5 @@
 use durable::{Entry, EntryKind};
-use providers::{Reply, ToolCall};
+use providers::{Message, Reply, ToolCall};
 
 use super::*;
 use crate::context;

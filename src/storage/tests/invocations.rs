@@ -3,10 +3,9 @@ use std::sync::Arc;
 use durable::{ClaimedCall, Feature, OWNER, Tx};
 use tools::{Callback, Notification};
 
-use super::calls::call;
 use super::*;
-use crate::clock::{DAY, HOUR};
-use crate::housekeeping::{HousekeepingFeature, SweepTimer};
+use crate::clock::{DAY, HOUR, SweepTimer};
+use crate::housekeeping::HousekeepingFeature;
 use crate::rap::{CALLBACK_INTERVAL, Receipt};
 use crate::{queue, rap};
 

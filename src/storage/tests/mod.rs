@@ -1,4 +1,5 @@
-//! The store's contract. The tests run on SQLite, or on PostgreSQL if `STEADYCLAW_TEST_STORE` says so.
+//! What the features do in the store. The tests run on SQLite, or on PostgreSQL if `STEADYCLAW_TEST_STORE` says so.
+//! Those that concern only the core are in `durable/src/tests`.
 
 mod browser;
 mod calls;
@@ -6,26 +7,27 @@ pub mod compactions;
 #[path = "../../../tests/e2e/database.rs"]
 pub mod database;
 mod deliveries;
+#[path = "../../../durable/src/tests/fixture.rs"]
+mod fixture;
 mod invocations;
-mod nodes;
+mod migrations;
 mod requests;
 mod sessions;
 mod tasks;
 mod versions;
 mod year;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use channels::{Address, Purpose};
 use durable::{
-    Advance, CallId, Capacity, Claimed, ClaimedCall, ClaimedStep, Delivery, DeliveryId, Entry, EntryKind, Epoch, Fence,
-    Input, InputId, InputKind, InputState, OWNER, SHARDS, Sender, Sending, SessionId, SessionKey, StepLoader, Store,
-    Turn, Tx, Wait,
+    self as step_core, Advance, CallId, ClaimedStep, Delivery, DeliveryId, EntryKind, InputId, OWNER, SHARDS,
+    SessionId, SessionKey, Tx,
 };
 use futures_util::future::join_all;
-use providers::Message;
-use tempfile::TempDir;
-use tools::{Decision, Intent, Level, Output, Role};
+use tools::{Level, Output, Role};
 
+use self::fixture::{Bare, call, decision, open, say, say_as, texts};
+pub use self::fixture::{Fixture, entry, room, rows};
 use super::{SQLITE_FILE, opening};
 use crate::chat_name::{ChatName, kind_of_account};
 use crate::clock::{self, Millis};
@@ -38,42 +40,6 @@ pub async fn fresh_store() -> Fixture {
     Fixture::new(database::store_url()).await
 }
 
-/// A store with one node, which owns every shard.
-pub struct Fixture {
-    store: Store,
-    pub epoch: Epoch,
-    home: Home,
-    _folder: TempDir,
-}
-
-pub fn room() -> Capacity {
-    Capacity::new(100, 1 << 20)
-}
-
-/// Loads nothing beyond what the core does.
-struct Bare;
-
-impl StepLoader for Bare {
-    type Step = ClaimedStep;
-
-    fn must_wait(&self, _: &mut Tx, _: &str) -> Result<Option<Wait>> {
-        Ok(None)
-    }
-
-    fn load(&self, _: &mut Tx, step: ClaimedStep) -> Result<(ClaimedStep, usize)> {
-        let bytes = texts(&step).concat().len();
-        Ok((step, bytes))
-    }
-}
-
-fn turn() -> Turn {
-    Turn::new(Sender::owner(), None)
-}
-
-pub fn entry(kind: EntryKind, text: &str) -> Entry {
-    Entry { kind, person: OWNER.into(), outside: false, message: Message::user(text) }
-}
-
 fn config(url: Option<String>) -> StoreConfig {
     StoreConfig { url: url.map(Into::into) }
 }
@@ -84,78 +50,15 @@ pub fn enter(tx: &mut Tx, chat: &str, scope: &str) -> Result<SessionId> {
     access::enter_session(tx, &key, Some(chat), scope)
 }
 
-fn open(tx: &mut Tx, chat: &str) -> Result<SessionId> {
-    enter(tx, chat, OWNER)
-}
-
-fn say(tx: &mut Tx, chat: &str, text: &str) -> Result<SessionId> {
-    let (session, input) =
-        (open(tx, chat)?, Input { turn: turn(), text: text.into(), outside: false, kind: InputKind::Message });
-    tx.enqueue(session, InputState::Ready, &input).map(|()| session)
-}
-
 impl Fixture {
     async fn new(url: Option<String>) -> Self {
         let folder = tempfile::tempdir().unwrap();
-        let home = Home::at(folder.path()).unwrap();
-        let store = opening::open(&home, &config(url)).await.unwrap();
-        let fixture = Self { store, epoch: Epoch(0), home, _folder: folder };
-        Self { epoch: fixture.join("first").await, ..fixture }
+        let store = opening::open(&Home::at(folder.path()).unwrap(), &config(url)).await.unwrap();
+        Self::over(store, folder).await
     }
 
-    pub async fn run<T: Send + 'static>(&self, work: impl Fn(&mut Tx) -> Result<T> + Send + 'static) -> T {
-        self.run_in(0, work).await
-    }
-
-    /// As if `later` had passed.
-    pub async fn run_in<T: Send + 'static>(
-        &self,
-        later: Millis,
-        work: impl Fn(&mut Tx) -> Result<T> + Send + 'static,
-    ) -> T {
-        let shifted = move |tx: &mut Tx| {
-            tx.now += later;
-            work(tx)
-        };
-        self.store.transact(shifted).await.unwrap()
-    }
-
-    async fn join(&self, name: &'static str) -> Epoch {
-        self.run(move |tx| tx.register_node(name, false).and_then(|epoch| tx.renew(epoch).map(|_| epoch))).await
-    }
-
-    /// The node dies, and another takes its place.
-    async fn crash(self) -> Self {
-        self.run(|tx| tx.evict_earlier(None)).await;
-        Self { epoch: self.join("next").await, ..self }
-    }
-
-    pub async fn say(&self, chat: &'static str, text: &'static str) -> SessionId {
-        self.run(move |tx| say(tx, chat, text)).await
-    }
-
-    /// What is due within a minute, which is longer than any backoff.
-    async fn steps(&self) -> Vec<ClaimedStep> {
-        let epoch = self.epoch;
-        rows(self.run_in(60_000, move |tx| tx.claim_steps(epoch, room(), &Bare)).await)
-    }
-
-    async fn calls(&self) -> Vec<ClaimedCall> {
-        let epoch = self.epoch;
-        rows(self.run_in(60_000, move |tx| tx.claim_calls(epoch, room(), |_, call| Ok(call))).await)
-    }
-
-    async fn deliveries(&self) -> Vec<Sending> {
-        let epoch = self.epoch;
-        rows(self.run_in(60_000, move |tx| tx.claim_deliveries("bot", epoch, room())).await)
-    }
-
-    /// Commits `advance`, and with it consumes all of the step's inputs.
-    async fn commit(&self, step: &ClaimedStep, advance: Advance) -> bool {
-        let fence = Fence { session: step.session.id, version: step.session.version, epoch: self.epoch };
-        let consumed = step.inputs.iter().map(|waiting| waiting.id).collect();
-        let advance = Advance { consumed, ..advance };
-        self.run(move |tx| tx.commit_step(fence, |tx| tx.advance(fence.session, &advance))).await
+    fn home(&self) -> Home {
+        Home::at(self.folder.path()).unwrap()
     }
 
     async fn queue(&self) -> Vec<String> {
@@ -167,41 +70,6 @@ impl Fixture {
 /// Leaves each timer to the core and the features, none of which takes a task's.
 pub fn no_tasks(_: &mut Tx, _: &str) -> Result<bool> {
     Ok(false)
-}
-
-pub fn rows<T>(claimed: Claimed<T>) -> Vec<T> {
-    claimed.work.into_iter().map(|(_, work)| work).collect()
-}
-
-fn texts(step: &ClaimedStep) -> Vec<&str> {
-    step.inputs.iter().map(|waiting| waiting.input.text.as_str()).collect()
-}
-
-#[tokio::test]
-async fn a_failed_transaction_leaves_nothing_and_spares_those_beside_it() {
-    let store = fresh_store().await;
-    let record = |key: &'static str| {
-        store.store.transact(move |tx| {
-            tx.first_time(key)?;
-            ensure!(key != "bad", "refused");
-            Ok(())
-        })
-    };
-    let (before, bad, after) = tokio::join!(record("before"), record("bad"), record("after"));
-    assert!(before.is_ok() && bad.is_err() && after.is_ok());
-    for (key, is_new) in [("before", false), ("bad", true), ("after", false)] {
-        assert_eq!(store.run(move |tx| tx.first_time(key)).await, is_new, "{key}");
-    }
-}
-
-#[tokio::test]
-async fn any_text_comes_back_as_it_went_in() {
-    let store = fresh_store().await;
-    const TEXT: &str = "nul \0 one \u{1}0 \u{1}\u{1}1 '?1 /* FOR */ \\ 密码🔑 and more than the limit";
-    let clipped = store.run(|tx| tx.clip(OWNER, TEXT, true, 8)).await;
-    let name = clipped.split("name ").nth(1).unwrap().split(',').next().unwrap().to_owned();
-    let found = store.run(move |tx| Ok([tx.blob(OWNER, &name)?, tx.blob("bot:7", &name)?])).await;
-    assert_eq!(found, [Some((TEXT.to_owned(), true)), None]);
 }
 
 #[tokio::test]
@@ -250,18 +118,18 @@ async fn a_move_to_postgres_keeps_every_row_and_the_ids_go_on() {
     let url = database::postgres_url();
     let (source, target) = (Fixture::new(None).await, config(Some(url)));
     source.run(|tx| (0..450).try_for_each(|chat| say(tx, &chat.to_string(), "nul \0 🔑").map(drop))).await;
-    let refusal = opening::open(&source.home, &target).await.err().unwrap();
+    let refusal = opening::open(&source.home(), &target).await.err().unwrap();
     assert!(refusal.to_string().contains("store migrate"), "{refusal}");
 
     let files =
-        || ["", "-wal"].map(|end| std::fs::read(source.home.root().join(format!("{SQLITE_FILE}{end}"))).unwrap());
+        || ["", "-wal"].map(|end| std::fs::read(source.home().root().join(format!("{SQLITE_FILE}{end}"))).unwrap());
     let before = files();
-    let counts = opening::move_to_postgres(&source.home, &target).await.unwrap();
+    let counts = opening::move_to_postgres(&source.home(), &target).await.unwrap();
     assert_eq!((counts["sessions"], counts["inbox"], counts["shards"]), (450, 450, SHARDS));
     assert!(files() == before, "the source was changed");
-    assert!(opening::move_to_postgres(&source.home, &target).await.is_err(), "a second move must not overwrite");
+    assert!(opening::move_to_postgres(&source.home(), &target).await.is_err(), "a second move must not overwrite");
 
-    let moved = Fixture { store: opening::open(&source.home, &target).await.unwrap(), ..source }.crash().await;
+    let moved = Fixture { store: opening::open(&source.home(), &target).await.unwrap(), ..source }.crash().await;
     assert_eq!(texts(&moved.steps().await[0]), ["nul \0 🔑"]);
     assert_eq!(moved.say("new", "hello").await, SessionId(451));
 }

@@ -7,7 +7,7 @@ use super::*;
 use crate::clock::{DAY, HOUR, MINUTE};
 use crate::config::Limits;
 use crate::config::QuietHours;
-use crate::tasks::{JobAction, KEPT_RUNS, NewJob, Origin, Settings, TaskState, TaskTimer, Timing};
+use crate::tasks::{JobAction, KEPT_RUNS, NewJob, Origin, Settings, TaskId, TaskState, TaskTimer, Timing};
 use crate::{access, housekeeping, tasks};
 
 /// Fires all that is due, and returns when the next timer is.
@@ -16,7 +16,7 @@ pub(super) fn fire(tx: &mut Tx, quiet_hours: Option<QuietHours>) -> Result<Optio
     let settings = Settings { zone, quiet_hours, limits, mask: &|text| text, input_bytes: &|_| 8000 };
     loop {
         let next = tx.fire_timers(|tx, key| match serde_json::from_str(key) {
-            Ok(TaskTimer::Task(id)) => tasks::tend(tx, &settings, id).map(|()| true),
+            Ok(TaskTimer::Task(id)) => tasks::advance_task(tx, &settings, id).map(|()| true),
             Err(_) => Ok(false),
         })?;
         if next.is_none_or(|at| at > tx.now) {
@@ -25,7 +25,13 @@ pub(super) fn fire(tx: &mut Tx, quiet_hours: Option<QuietHours>) -> Result<Optio
     }
 }
 
-pub(super) fn add_job(tx: &mut Tx, chat: &str, action: JobAction, timing: Timing, skips_missed: bool) -> Result<i64> {
+pub(super) fn add_job(
+    tx: &mut Tx,
+    chat: &str,
+    action: JobAction,
+    timing: Timing,
+    skips_missed: bool,
+) -> Result<TaskId> {
     let job = NewJob { name: None, action, timing, rights: Vec::new(), skips_missed, urgent: false };
     let session = open(tx, chat)?;
     let origin = Origin { sender: &Sender::owner(), session: &tx.session(session)?, outside: false };
@@ -33,7 +39,7 @@ pub(super) fn add_job(tx: &mut Tx, chat: &str, action: JobAction, timing: Timing
 }
 
 impl Fixture {
-    async fn hourly(&self, chat: &'static str, action: JobAction) -> i64 {
+    async fn hourly(&self, chat: &'static str, action: JobAction) -> TaskId {
         let timing = Timing { every: Some("1h".into()), ..Timing::default() };
         self.run(move |tx| add_job(tx, chat, action.clone(), timing.clone(), false)).await
     }
@@ -59,7 +65,7 @@ impl Fixture {
     }
 
     /// Oldest first.
-    async fn log(&self, task: i64) -> Vec<String> {
+    async fn log(&self, task: TaskId) -> Vec<String> {
         let runs = self.run(move |tx| tasks::list_runs(tx, task, KEPT_RUNS + 1)).await;
         runs.iter().rev().map(|run| format!("{:?} {} {:?}", run.outcome, run.times, run.arrival)).collect()
     }

@@ -16,7 +16,7 @@ async fn a_migration_takes_a_copy_first_and_its_store_is_then_too_new() {
     let failing = followed_by("DELETE FROM inbox; ALTER TABLE nothing ADD COLUMN mood TEXT");
     let url = database::store_url();
     let (fixture, config) = (Fixture::new(url.clone()).await, config(url));
-    let Fixture { store, home, epoch, .. } = &fixture;
+    let (Fixture { store, epoch, .. }, home) = (&fixture, &fixture.home());
     let waiting = |tx: &mut Tx| Ok(queue::queue_counts(tx)?.waiting_messages);
     fixture.run(|tx| say(tx, "a", "hello")).await;
 

@@ -12,7 +12,7 @@ use super::tasks::{add_job, fire};
 use super::*;
 use crate::clock::{DAY, HOUR, MINUTE};
 use crate::tasks;
-use crate::tasks::{Arrival, JobAction, RunOutcome, Timing};
+use crate::tasks::{DeliveryState, JobAction, RunOutcome, Timing};
 
 const ZONES: [&str; 12] = [
     "UTC",
@@ -79,7 +79,7 @@ async fn every_due_run_happens_once_or_is_logged_as_missed() {
     let (mut store, mut random) = (Fixture::new(None).await, fastrand::Rng::with_seed(8));
     let jobs = Arc::new(Vec::from_iter((0..100).map(|number| job(number, &mut random))));
     let added = jobs.clone();
-    let ids: Vec<i64> = store
+    let ids: Vec<_> = store
         .run(move |tx| {
             tx.now = START;
             let add = |(number, (timing, _)): (usize, &(Timing, _))| {
@@ -126,7 +126,7 @@ async fn every_due_run_happens_once_or_is_logged_as_missed() {
                     let may_be_late =
                         was_down(&run.due_at) && (number % 3 != 0 || run.started_at - run.due_at <= 5 * MINUTE);
                     assert!(run.started_at == run.due_at || may_be_late, "job {number}: {run:?}");
-                    assert_eq!(run.arrival, Some(Arrival::Sent));
+                    assert_eq!(run.arrival, Some(DeliveryState::Sent));
                 }
                 other => panic!("job {number}: {other:?}"),
             }

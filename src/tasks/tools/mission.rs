@@ -12,7 +12,7 @@ use crate::clock::{DAY, MINUTE};
 use crate::store_tool::{Prepared, StoreTool};
 use crate::tasks::mission::MAX_NOTE_BYTES;
 use crate::tasks::records::{self, Next, Plan, Task, TaskKind};
-use crate::tasks::{DEFAULT_BUDGET, NewMission, Order, check_text, moment, parse_rights};
+use crate::tasks::{DEFAULT_BUDGET, NewMission, TaskCommand, check_text, moment, parse_rights};
 
 const DESCRIPTION: &str = "Work alone for hours or days on a goal (`text`), within `tokens` and rights \
     (as for schedule). tell passes on `text`. Its runs use update.";
@@ -122,26 +122,28 @@ impl StoreTool for Missions {
             Action::Start => return self.start(arguments, caller),
             Action::Update => return self.update(arguments),
             Action::List => return Ok(list(&self.spec, TaskKind::Mission, id, &self.zone)),
-            Action::Pause => (Order::Pause, None),
-            Action::Cancel => (Order::Cancel, None),
-            Action::Resume => (Order::Resume { tokens }, Some(tokens.map_or(Capability::Job, Capability::Tokens))),
+            Action::Pause => (TaskCommand::Pause, None),
+            Action::Cancel => (TaskCommand::Cancel, None),
+            Action::Resume => {
+                (TaskCommand::Resume { tokens }, Some(tokens.map_or(Capability::Job, Capability::Tokens)))
+            }
             Action::Tell => {
-                (Order::Tell { text: arguments.text.unwrap_or_default(), outside: false }, Some(Capability::Job))
+                (TaskCommand::Tell { text: arguments.text.unwrap_or_default(), outside: false }, Some(Capability::Job))
             }
         };
         let (id, zone) = (named(id)?, self.zone.clone());
         let summary = match &what {
-            Order::Tell { text, .. } => format!("Tell mission {id}:\n{text}"),
-            Order::Resume { tokens: Some(tokens) } => format!("Resume mission {id}, with {tokens} tokens more"),
+            TaskCommand::Tell { text, .. } => format!("Tell mission {id}:\n{text}"),
+            TaskCommand::Resume { tokens: Some(tokens) } => format!("Resume mission {id}, with {tokens} tokens more"),
             _ => format!("{action:?} mission {id}"),
         };
         Ok(prepared(&self.spec, summary, Vec::from_iter(needs), move |tx, call| {
             let mut what = what.clone();
-            if let Order::Tell { outside, .. } = &mut what {
+            if let TaskCommand::Tell { outside, .. } = &mut what {
                 *outside = call.context.outside;
             }
             let permit = |tx: &mut Tx, task: &Task| {
-                let is_unpaid = what == Order::Resume { tokens: None } && task.is_out_of_budget(tx)?;
+                let is_unpaid = what == TaskCommand::Resume { tokens: None } && task.is_out_of_budget(tx)?;
                 Ok(if is_unpaid {
                     Err("It is out of budget. Say how many more `tokens` it gets.".into())
                 } else {

@@ -10,9 +10,9 @@ use jiff::tz::TimeZone;
 use serde_json::{Value, json};
 use tools::{Capability, Intent, Output, Spec};
 
-use super::orders::MAX_LISTED;
+use super::commands::MAX_LISTED;
 use super::records::{Task, TaskKind};
-use super::{Asker, Order, Origin, records};
+use super::{Origin, TaskActor, TaskCommand, TaskId, records};
 use crate::config::Config;
 use crate::home::Home;
 use crate::store_tool::{Prepared, StoreTool, Work};
@@ -70,8 +70,8 @@ fn origin(call: &ClaimedCall) -> Origin<'_> {
     Origin { sender: &call.context.turn.sender, session: &call.session, outside: call.context.outside }
 }
 
-fn asker<'a>(call: &'a ClaimedCall, zone: &'a TimeZone) -> Asker<'a> {
-    Asker { sender: &call.context.turn.sender, scope: Some(&call.session.scope), zone }
+fn actor<'a>(call: &'a ClaimedCall, zone: &'a TimeZone) -> TaskActor<'a> {
+    TaskActor { sender: &call.context.turn.sender, scope: Some(&call.session.scope), zone }
 }
 
 fn has_room(tx: &mut Tx, call: &ClaimedCall) -> Result<Result<(), String>> {
@@ -83,17 +83,17 @@ fn has_room(tx: &mut Tx, call: &ClaimedCall) -> Result<Result<(), String>> {
 fn list(tool: &Spec, kind: TaskKind, id: Option<i64>, zone: &TimeZone) -> Prepared {
     let zone = zone.clone();
     let work = Work::InStore(Box::new(move |tx, call| {
-        let asker = asker(call, &zone);
+        let actor = actor(call, &zone);
         let Some(id) = id else {
             let outside =
-                records::list_tasks(tx, asker.scope, Some(kind), false, MAX_LISTED)?.iter().any(|task| task.outside);
-            return Ok(Output { outside, ..Output::done(asker.list(tx, Some(kind))?) });
+                records::list_tasks(tx, actor.scope, Some(kind), false, MAX_LISTED)?.iter().any(|task| task.outside);
+            return Ok(Output { outside, ..Output::done(actor.list(tx, Some(kind))?) });
         };
-        Ok(match asker.find(tx, id)? {
+        Ok(match actor.find(tx, TaskId(id))? {
             Ok(task) => {
                 // Its runs' words may be a page's.
                 let outside = task.outside || task.worker.is_some();
-                Output { outside, ..Output::done(asker.report(tx, &task)?) }
+                Output { outside, ..Output::done(actor.report(tx, &task)?) }
             }
             Err(why) => Output::failed(why),
         })
@@ -105,8 +105,8 @@ fn list(tool: &Spec, kind: TaskKind, id: Option<i64>, zone: &TimeZone) -> Prepar
     }
 }
 
-fn named(id: Option<i64>) -> Result<i64, String> {
-    id.ok_or_else(|| "Give the task's id; action list shows them.".into())
+fn named(id: Option<i64>) -> Result<TaskId, String> {
+    id.map(TaskId).ok_or_else(|| "Give the task's id; action list shows them.".into())
 }
 
 /// Carries out an order on a task of `kind`, if `permit` agrees. Only a chat gives orders to jobs and missions.
@@ -114,17 +114,17 @@ fn order(
     tx: &mut Tx,
     call: &ClaimedCall,
     zone: &TimeZone,
-    (kind, id): (TaskKind, i64),
-    order: &Order,
+    (kind, id): (TaskKind, TaskId),
+    order: &TaskCommand,
     permit: impl Fn(&mut Tx, &Task) -> Result<Result<(), String>>,
 ) -> Result<Result<String, String>> {
-    let asker = asker(call, zone);
-    let task = match asker.find(tx, id)? {
+    let actor = actor(call, zone);
+    let task = match actor.find(tx, id)? {
         Ok(task) if task.kind() == kind => task,
         _ => return Ok(Err(format!("There is no {kind} {id}."))),
     };
     if kind != TaskKind::Child && call.session.is_worker() {
         return Ok(Err(format!("Only someone in a chat can change {kind} {id}.")));
     }
-    permit(tx, &task)?.map_or_else(|why| Ok(Err(why)), |()| asker.order(tx, id, order))
+    permit(tx, &task)?.map_or_else(|why| Ok(Err(why)), |()| actor.apply(tx, id, order))
 }

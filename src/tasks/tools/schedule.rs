@@ -14,7 +14,7 @@ use crate::chat_name::ChatName;
 use crate::clock::MINUTE;
 use crate::store_tool::{Prepared, StoreTool};
 use crate::tasks::records::{self, JobAction, TaskKind};
-use crate::tasks::{NewJob, Order, TaskView, Timing, may_write_to, parse_rights};
+use crate::tasks::{NewJob, TaskCommand, TaskView, Timing, may_write_to, parse_rights};
 use crate::{clock, conversations};
 
 const DESCRIPTION: &str = "Add a job that sends `text` as it is, or runs a `prompt` (fresh, or with this chat's \
@@ -128,16 +128,16 @@ impl StoreTool for Schedule {
         let (what, needs) = match action {
             Action::Add => return self.add(arguments, caller),
             Action::List => return Ok(list(&self.spec, TaskKind::Job, id, &self.zone)),
-            Action::Pause => (Order::Pause, None),
-            Action::Cancel => (Order::Cancel, None),
-            Action::Resume => (Order::Resume { tokens: None }, Some(Capability::Job)),
-            Action::Run => (Order::Run, Some(Capability::Job)),
+            Action::Pause => (TaskCommand::Pause, None),
+            Action::Cancel => (TaskCommand::Cancel, None),
+            Action::Resume => (TaskCommand::Resume { tokens: None }, Some(Capability::Job)),
+            Action::Run => (TaskCommand::Run, Some(Capability::Job)),
         };
         let (id, zone) = (named(id)?, self.zone.clone());
         Ok(prepared(&self.spec, format!("{action:?} job {id}"), Vec::from_iter(needs), move |tx, call| {
             match records::task_of(tx, call.session.id)?.filter(|own| own.id == id && own.kind() == TaskKind::Job) {
                 // A job that has found what it was watching for still gets to say so.
-                Some(_) if what == Order::Cancel => {
+                Some(_) if what == TaskCommand::Cancel => {
                     if let Some(mut own) = records::lock_task(tx, id)? {
                         own.next_at = None;
                         records::change_task(tx, &own)?;

@@ -12,7 +12,7 @@ use crate::config::{Config, MAIN_AGENT};
 use crate::store_tool::{Prepared, StoreTool};
 use crate::tasks::child::{NewChild, spend_a_start};
 use crate::tasks::records::{Task, TaskKind};
-use crate::tasks::{MAX_TEXT_BYTES, Order, check_text, parse_rights, workers};
+use crate::tasks::{MAX_TEXT_BYTES, TaskCommand, check_text, parse_rights, workers};
 
 const DESCRIPTION: &str = "Start a sub-agent on a `task`, fresh or with this chat's `context`. It reports in a \
     later message: do not poll. Rights as for schedule.";
@@ -106,10 +106,12 @@ impl StoreTool for Spawn {
         };
         let (zone, tokens) = (self.zone.clone(), self.tokens);
         Ok(prepared(&self.spec, summary, rights.clone(), move |tx, call| {
-            let what = text.clone().map_or(Order::Cancel, |text| Order::Tell { text, outside: call.context.outside });
+            let what = text
+                .clone()
+                .map_or(TaskCommand::Cancel, |text| TaskCommand::Tell { text, outside: call.context.outside });
             let permit = |tx: &mut Tx, child: &Task| match what {
                 _ if child.parent != call.session.id => Ok(Err(format!("Sub-agent {id} works for someone else."))),
-                Order::Cancel => Ok(Ok(())),
+                TaskCommand::Cancel => Ok(Ok(())),
                 _ => match right_beyond(tx, child, call, &rights)? {
                     Some(right) => {
                         Ok(Err(format!("Sub-agent {id} may {right}. To tell it more, name that in `rights`.")))

@@ -1,6 +1,8 @@
-use durable::{Advance, Epoch, Exit, SHARDS};
+//! How nodes share shards and accounts, and take over from each other.
 
-use super::*;
+use super::fixture::{Fixture, texts};
+use super::fresh_store;
+use crate::{Advance, Epoch, Exit, SHARDS};
 
 impl Fixture {
     /// Lets every node renew twice, and returns how many shards each has then.

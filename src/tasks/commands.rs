@@ -8,8 +8,7 @@ use tools::{Capability, Role};
 use super::records::{JobAction, Plan, Task, TaskKind, TaskState, When};
 use super::scope::share_with;
 use super::when::Calendar;
-use super::{MAX_TEXT_BYTES, TaskView, check_text, records, runs, workers};
-use crate::queue;
+use super::{MAX_TEXT_BYTES, RunId, TaskId, TaskView, check_text, records, runs, workers};
 use crate::quoting::verbatim;
 
 pub const MAX_LISTED: usize = 50;
@@ -17,7 +16,7 @@ const USAGE: &str = "Write `/tasks`, `/tasks ID`, `/tasks tell ID TEXT`, or `/ta
     `cancel`, `allow` or `share` and an id.";
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Order {
+pub enum TaskCommand {
     Pause,
     /// A mission that is out of budget gets so many tokens more, or else as many as it has had.
     Resume {
@@ -37,13 +36,14 @@ pub enum Order {
     },
     /// From now on, what this run was refused, or the latest that was refused anything.
     Allow {
-        run: Option<i64>,
+        run: Option<RunId>,
     },
     /// From now on it works in the scope where it was made, though it writes to a chat of another.
     Share,
 }
 
-pub struct Asker<'a> {
+/// Someone who looks at tasks, or gives one a command.
+pub struct TaskActor<'a> {
     pub sender: &'a Sender,
     /// Where they ask. Only that scope's tasks exist for them; at the command line, all do.
     pub scope: Option<&'a str>,
@@ -53,8 +53,8 @@ pub struct Asker<'a> {
 /// The inner error says why nothing was done.
 type Answer<T = String> = Result<Result<T, String>>;
 
-impl Asker<'_> {
-    pub fn find(&self, tx: &mut Tx, id: i64) -> Answer<Task> {
+impl TaskActor<'_> {
+    pub fn find(&self, tx: &mut Tx, id: TaskId) -> Answer<Task> {
         let task = records::lock_task(tx, id)?.filter(|task| self.scope.is_none_or(|scope| scope == task.scope));
         Ok(task.ok_or_else(|| format!("There is no task {id}.")))
     }
@@ -80,8 +80,10 @@ impl Asker<'_> {
         Ok(view.report())
     }
 
-    pub fn order(&self, tx: &mut Tx, id: i64, order: &Order) -> Answer {
-        if *order == Order::Cancel && self.sender.role == Role::Owner && queue::discard_parked_task(tx, id, self.scope)?
+    pub fn apply(&self, tx: &mut Tx, id: TaskId, command: &TaskCommand) -> Answer {
+        if *command == TaskCommand::Cancel
+            && self.sender.role == Role::Owner
+            && records::delete_parked_task(tx, id, self.scope)?
         {
             return Ok(Ok(format!("Task {id}, which had been set aside, is deleted.")));
         }
@@ -94,25 +96,26 @@ impl Asker<'_> {
             return Ok(Err(format!("{title} is not yours.")));
         }
         // A sub-agent that has reported can be asked for more.
-        let is_follow_up = matches!((order, &task.plan), (Order::Tell { .. }, Plan::Child(_)));
+        let is_follow_up = matches!((command, &task.plan), (TaskCommand::Tell { .. }, Plan::Child(_)));
         if task.state == TaskState::Cancelled || (task.state.has_ended() && !is_follow_up) {
             return Ok(Err(format!("{title} has ended.")));
         }
-        if !matches!(order, Order::Pause | Order::Cancel)
+        if !matches!(command, TaskCommand::Pause | TaskCommand::Cancel)
             && let Some(why) = task.obstacle(tx)?
         {
-            return Ok(Err(format!("{title} cannot go on, because {why}. Give that access back first, or cancel it.")));
+            let advice = "If that access can be given back, do so first. Otherwise cancel it.";
+            return Ok(Err(format!("{title} cannot go on, because {why}. {advice}")));
         }
-        let done = match order {
-            Order::Pause => pause(tx, &mut task)?,
-            Order::Resume { tokens } => self.resume(tx, &mut task, *tokens)?,
-            Order::Run => run_now(tx, &mut task),
-            Order::Cancel => records::cancel_task(tx, &mut task).map(|()| Ok("is cancelled.".into()))?,
-            Order::Tell { text, outside } => self.tell(tx, &mut task, text, *outside)?,
-            Order::Wake { event } if task.kind() == TaskKind::Job => Ok(wake_job(&mut task, event)),
-            Order::Wake { event } => self.tell(tx, &mut task, event, true)?,
-            Order::Allow { run } => allow(tx, &task, *run)?,
-            Order::Share => share(tx, &task)?,
+        let done = match command {
+            TaskCommand::Pause => pause(tx, &mut task)?,
+            TaskCommand::Resume { tokens } => self.resume(tx, &mut task, *tokens)?,
+            TaskCommand::Run => run_now(tx, &mut task),
+            TaskCommand::Cancel => records::cancel_task(tx, &mut task).map(|()| Ok("is cancelled.".into()))?,
+            TaskCommand::Tell { text, outside } => self.tell(tx, &mut task, text, *outside)?,
+            TaskCommand::Wake { event } if task.kind() == TaskKind::Job => Ok(wake_job(&mut task, event)),
+            TaskCommand::Wake { event } => self.tell(tx, &mut task, event, true)?,
+            TaskCommand::Allow { run } => allow(tx, &task, *run)?,
+            TaskCommand::Share => share(tx, &task)?,
         };
         if done.is_ok() {
             records::change_task(tx, &task)?;
@@ -211,7 +214,7 @@ fn wake_job(task: &mut Task, event: &str) -> String {
 }
 
 /// The policy has refused outright whatever is beyond the rights of the task's person, so they may allow the rest.
-fn allow(tx: &mut Tx, task: &Task, run: Option<i64>) -> Answer {
+fn allow(tx: &mut Tx, task: &Task, run: Option<RunId>) -> Answer {
     let rights = runs::list_refusals(tx, task.id, run)?.grantable;
     if rights.is_empty() {
         return Ok(Err("has not been refused anything that can be allowed.".into()));
@@ -235,31 +238,31 @@ fn grant(tx: &mut Tx, task: &Task, rights: &[Capability]) -> Answer {
 }
 
 /// `/tasks`, with what follows it.
-pub fn chat_command(tx: &mut Tx, asker: &Asker, arguments: &str) -> Answer {
+pub fn chat_command(tx: &mut Tx, actor: &TaskActor, arguments: &str) -> Answer {
     fn first_word(text: &str) -> (&str, &str) {
         text.split_once(char::is_whitespace).map_or((text, ""), |(word, rest)| (word, rest.trim_start()))
     }
-    let number = |word: &str| word.trim_start_matches('#').parse::<i64>().ok();
+    let number = |word: &str| word.trim_start_matches('#').parse().ok();
     let (verb, rest) = match first_word(arguments) {
-        ("", _) => return asker.list(tx, None).map(Ok),
+        ("", _) => return actor.list(tx, None).map(Ok),
         (word, _) if number(word).is_some() => ("report", arguments),
         split => split,
     };
     let (id, rest) = first_word(rest);
-    let Some(id) = number(id) else { return Ok(Err(USAGE.into())) };
-    let order = match (verb.to_ascii_lowercase().as_str(), rest) {
+    let Some(id) = number(id).map(TaskId) else { return Ok(Err(USAGE.into())) };
+    let command = match (verb.to_ascii_lowercase().as_str(), rest) {
         ("report", "") => {
-            let task = asker.find(tx, id)?;
-            return task.map_or_else(|why| Ok(Err(why)), |task| asker.report(tx, &task).map(Ok));
+            let task = actor.find(tx, id)?;
+            return task.map_or_else(|why| Ok(Err(why)), |task| actor.report(tx, &task).map(Ok));
         }
-        ("pause", "") => Order::Pause,
-        ("resume", "") => Order::Resume { tokens: None },
-        ("run", "") => Order::Run,
-        ("share", "") => Order::Share,
-        ("cancel" | "rm", "") => Order::Cancel,
-        ("tell", text) => Order::Tell { text: text.into(), outside: false },
-        ("allow", run) if run.is_empty() || number(run).is_some() => Order::Allow { run: number(run) },
+        ("pause", "") => TaskCommand::Pause,
+        ("resume", "") => TaskCommand::Resume { tokens: None },
+        ("run", "") => TaskCommand::Run,
+        ("share", "") => TaskCommand::Share,
+        ("cancel" | "rm", "") => TaskCommand::Cancel,
+        ("tell", text) => TaskCommand::Tell { text: text.into(), outside: false },
+        ("allow", run) if run.is_empty() || number(run).is_some() => TaskCommand::Allow { run: number(run).map(RunId) },
         _ => return Ok(Err(USAGE.into())),
     };
-    asker.order(tx, id, &order)
+    actor.apply(tx, id, &command)
 }

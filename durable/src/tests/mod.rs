@@ -1,0 +1,65 @@
+//! The core's contract, tested with no feature built on it. The tests run on SQLite, or on PostgreSQL if
+//! `STEADYCLAW_TEST_STORE` says so.
+
+mod calls;
+#[path = "../../../tests/e2e/database.rs"]
+mod database;
+mod deliveries;
+mod fixture;
+mod nodes;
+mod sessions;
+mod transactions;
+
+use std::sync::Arc;
+
+use rustls::{ClientConfig, RootCertStore};
+
+use self::fixture::Fixture;
+use crate as step_core;
+use crate::{FileKeeper, PostgresAddress, Sqlite, Store};
+
+const TABLES: &[&str] = &[include_str!("../../tables.sql")];
+
+/// Keeps nothing beside the SQLite file.
+struct NoKeeper;
+
+impl FileKeeper for NoKeeper {
+    fn make_room(&self, _: &anyhow::Error) -> bool {
+        false
+    }
+
+    fn record_commits(&self, _: i32) -> std::io::Result<()> {
+        Ok(())
+    }
+}
+
+#[allow(deprecated, reason = "the product uses ring too")]
+fn tls_without_roots() -> ClientConfig {
+    ClientConfig::builder().with_root_certificates(RootCertStore::empty()).with_no_client_auth()
+}
+
+async fn fresh_store() -> Fixture {
+    store_at(database::store_url()).await
+}
+
+/// With no URL, the store is a SQLite file.
+async fn store_at(url: Option<String>) -> Fixture {
+    let folder = tempfile::tempdir().unwrap();
+    let store = match url {
+        Some(url) => Store::on_postgres(PostgresAddress::parse(&url, tls_without_roots).unwrap(), &[]),
+        None => Store::on_sqlite(Sqlite::open(&folder.path().join("store"), TABLES).unwrap(), Arc::new(NoKeeper), &[]),
+    };
+    let store = store.unwrap();
+    store.transact(|tx| tx.migrate(TABLES)).await.unwrap();
+    Fixture::over(store, folder).await
+}
+
+impl Fixture {
+    /// Lists what is stuck or unsent: `m` is a message, `c` a call and `d` a delivery.
+    async fn queue(&self) -> Vec<String> {
+        let items = "SELECT 'm' || id || ' parked' FROM inbox WHERE state = 'parked'
+                     UNION SELECT 'c' || id || ' unknown' FROM effects WHERE state = 'unknown'
+                     UNION SELECT 'd' || id || ' unsent' FROM deliveries ORDER BY 1";
+        self.run(|tx| tx.all(items, &[])).await
+    }
+}
