@@ -24,7 +24,7 @@ impl World {
     }
 
     /// The first output of a command of which `holds` is true.
-    async fn wait_for_json(&self, arguments: &[&str], holds: impl Fn(&Value) -> bool) -> Value {
+    pub async fn wait_for_json(&self, arguments: &[&str], holds: impl Fn(&Value) -> bool) -> Value {
         let deadline = Instant::now() + wait::PATIENCE;
         loop {
             let output = self.json(arguments).await;
