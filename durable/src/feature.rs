@@ -82,7 +82,7 @@ pub trait Feature: Sync {
         Ok(())
     }
 
-    /// Something has happened that a person should hear of. The core has no words of its own for that.
+    /// Something has happened that a person should hear of. The core words nothing for people, only results for the model.
     fn report(&self, tx: &mut Tx, session: SessionId, incident: &Incident) -> Result<()> {
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! The step core: all that makes sure that a message is answered once, whenever the process dies.
+//! The step core: what makes sure that no message is lost and no action is taken twice, whenever the process dies.
 //!
 //! Waiting work is rows in a database, never memory. This crate owns those rows and each change to them. It calls no
 //! model, runs no tool and sends nothing: the program does that between two of its transactions.
@@ -41,10 +41,14 @@
 //! [`Tx::deregister_node`] takes back all that the dead epoch had claimed.
 //!
 //! - A step runs again on the same input. After [`MAX_CRASHES`] its input is parked, and its chat is told.
-//! - A call that had not started, or is safe to repeat, runs again. Any other becomes [`CallState::Unknown`]: it is
-//!   reported, and never run again unless a person asks for that.
+//! - A call that had not started, or is safe to repeat, runs again, and fails after as many crashes. Any other becomes
+//!   [`CallState::Unknown`], and is reported. If the model asks for it again, its claim says so
+//!   ([`ClaimedCall::repeats_unknown`]), and the program asks a person first.
 //! - A delivery goes on from its last recorded part. The part in flight is marked `maybe_sent`, and the channel finds
 //!   out whether it arrived, or marks it as a possible repeat.
+//!
+//! A node that was only taken for dead can claim and commit nothing. [`Tx::renew`] tells it so, and it registers anew.
+//! What it had already begun outside the store, such as a send, may still arrive.
 //!
 //! An error is either an outage ([`is_outage`]), which is waited out, or is blamed on one row ([`Culprit`]). That row is
 //! parked, and the transaction runs again without it.

@@ -32,7 +32,8 @@ row! {
         pub guest: bool,
         pub started_at: Millis,
         pub shards: usize,
-        pub slices: usize,
+        #[serde(rename = "slices")]
+pub steps: usize,
         /// Whether its lease holds. On a store that is not shared, none is kept.
         pub leased: bool,
     }

@@ -26,7 +26,7 @@ pub struct FailedRow<'a> {
 }
 
 impl Tx<'_> {
-    /// The level is read with each message and each delivery, so the chat could neither be told nor choose another.
+    /// Clears a session's `thinking` column if it is damaged. No row of the session can be read while it is.
     pub fn drop_damaged_thinking(&mut self, session: SessionId) -> Result<()> {
         let level: Option<String> = self.one("SELECT thinking FROM sessions WHERE id = ?1", &[&session])?;
         let is_damaged = level.is_some_and(|level| serde_json::from_value::<Thinking>(level.into()).is_err());

@@ -91,8 +91,8 @@ impl Tx<'_> {
         Ok(())
     }
 
-    /// Makes due the queued work that seems far off, since the clock may have been set back. The rare long wait that was
-    /// meant, as after a refused key, is begun again by the attempt.
+    /// Makes all queued work due that is over a minute off, since the clock may have been set back. If a long wait was
+    /// intended, the next attempt fails and starts that wait again.
     pub fn follow_clock(&mut self) -> Result<()> {
         self.tell_features(|feature, tx| feature.clock_set_back(tx))?;
         for queue in self.tables().filter(|table| table.is_queue).map(|table| table.name).chain(["sessions", "effects"])

@@ -148,7 +148,7 @@ impl Status {
         // A lone node has every shard.
         let nodes = self.nodes.iter().filter(|_| self.nodes.len() > 1).map(|node| {
             let name = format!("{}{}", node.name, if node.guest { " (a terminal's own)" } else { "" });
-            [name, span(clock::now() - node.started_at), node.shards.to_string(), node.slices.to_string()]
+            [name, span(clock::now() - node.started_at), node.shards.to_string(), node.steps.to_string()]
         });
         let channels = listing(["CHANNEL", "BOT", "STATE"], channels);
         let parts = [Some(table(&facts)), channels, listing(["NODE", "UP", "SHARDS", "SLICES"], nodes)];

@@ -46,7 +46,7 @@ impl Tx<'_> {
         Ok(open.len())
     }
 
-    /// Puts a call's result in the inbox. Returns its session and its reply.
+    /// Puts a call's result in the inbox. Returns its session, and the number of the reply that asked for it.
     pub fn close_call(&mut self, id: CallId, state: CallState, output: &Output) -> Result<(SessionId, i64)> {
         let close = "UPDATE effects SET state = ?2, since = ?3, open = 0, due_at = NULL, epoch = NULL WHERE id = ?1
                      RETURNING session, seq, position, tool, report, body";

@@ -49,7 +49,7 @@ impl Tx<'_> {
         }
     }
 
-    /// Lets the calls whose outcome is unknown be made again.
+    /// Marks all of a session's unknown calls as checked, so that making one again needs no approval.
     pub fn dismiss_unknown_calls(&mut self, worker: SessionId) -> Result<()> {
         let dismiss = "UPDATE effects SET checked = 1 WHERE session = ?1 AND state = 'unknown' AND checked = 0";
         self.execute(dismiss, &[&worker]).map(drop)
