@@ -14,7 +14,7 @@ use super::decide::Decider;
 use super::gather::{PromptPlan, gather};
 use super::step::commit::Outcome;
 use super::step::loading::Step;
-use super::{Budget, Mask, Toolbox};
+use super::{Budget, Engine, Mask};
 use crate::config::Config;
 use crate::context::StoredContext;
 use crate::conversations::FROM_MEMORY;
@@ -199,11 +199,13 @@ fn a_key_that_holds_another_is_masked_whole() {
     assert_eq!(mask.apply("old-secret-and-more a:old-secret:b".into()), "[secret] [secret]");
 }
 
-#[test]
-fn fuzz_the_arguments_of_a_tool_in_the_store_are_understood_or_refused() {
+#[tokio::test]
+async fn fuzz_the_arguments_of_a_tool_in_the_store_are_understood_or_refused() {
     let folder = tempfile::tempdir().unwrap();
     let home = Home::at(folder.path()).unwrap();
-    let (toolbox, workspace) = (Toolbox::new(&home, &Config::default()).unwrap(), home.workspace());
+    let config = Config::default();
+    let store = crate::storage::open(&home, &config.store).await.unwrap();
+    let (toolbox, workspace) = (Engine::new(&home, &config, store).unwrap().toolbox, home.workspace());
     let caller = Caller::owner(home.root(), &workspace);
     let calls = [
         json!({"schedule": {"prompt": "p", "at": "9am", "every": "1d", "to": "bot:1", "rights": ["host:a"]}}),
@@ -211,6 +213,7 @@ fn fuzz_the_arguments_of_a_tool_in_the_store_are_understood_or_refused() {
         json!({"mission": {"action": "start", "text": "goal", "tokens": 5, "strategy": "s"}}),
         json!({"spawn": {"action": "tell", "id": 1, "task": "t", "rights": ["network"]}}),
         json!({"send_message": {"text": "t", "to": "bot:1/2"}}),
+        json!({"memory_save": {"text": "t", "replaces": ["m1"]}}),
         json!({"read_more": {"name": "b1", "offset": 3}}),
     ];
     fuzzer::json(&calls, |call| {

@@ -83,11 +83,12 @@ impl Toolbox {
 mod tests {
     use super::*;
 
-    #[test]
-    fn the_config_knows_the_name_of_every_built_in_tool() {
+    #[tokio::test]
+    async fn the_config_knows_the_name_of_every_built_in_tool() {
         let (folder, config) = (tempfile::tempdir().unwrap(), Config::default());
         let home = Home::at(folder.path()).unwrap();
-        let Toolbox { external, in_store, .. } = Toolbox::new(&home, &config).unwrap();
+        let store = crate::storage::open(&home, &config.store).await.unwrap();
+        let Toolbox { external, in_store, .. } = crate::assistant::Engine::new(&home, &config, store).unwrap().toolbox;
         let mut given = Vec::from_iter(external.names().chain(in_store.iter().map(|tool| tool.spec().name.as_str())));
         let mut known = config.tool_names(&home);
         given.sort();

@@ -204,3 +204,13 @@ async fn of_unwatched_failures_the_chat_hears_the_first_and_the_pause() {
     let told = store.send_in(6 * HOUR, WHOLE).await;
     assert!(matches!(&told[..], [first, last] if first.contains("no model") && last.contains("paused")), "{told:?}");
 }
+
+#[tokio::test]
+async fn the_owner_hears_in_plain_words_that_a_jobs_chat_was_deleted() {
+    let store = fresh_store().await;
+    store.hourly("gone", text("hello")).await;
+    store.run(|tx| tx.execute("UPDATE sessions SET account = '@deleted', scope = '', peer = NULL", &[])).await;
+    store.run(|tx| open(tx, "chat")).await;
+    store.fire_in(HOUR + MINUTE).await;
+    assert_eq!(store.send_in(2 * HOUR, WHOLE).await, ["I have stopped job 1, because its chat has been deleted."]);
+}
