@@ -86,7 +86,11 @@ impl Tx<'_> {
     /// Rows with a time after `horizon` were written while the clock was ahead. From now on they grow old like new ones.
     pub fn restamp(&mut self, horizon: Millis) -> Result<()> {
         for (name, stamp) in self.tables().filter_map(|table| Some((table.name, table.stamp?))) {
-            self.execute(&format!("UPDATE {name} SET {stamp} = ?1 WHERE {stamp} > ?2"), &[&{ self.now }, &horizon])?;
+            // A delivery's time is part of its key against repeats, so it stays while an attempt is in doubt.
+            let unless =
+                if name == "deliveries" { " AND (parked = 1 OR (maybe_sent = 0 AND epoch IS NULL))" } else { "" };
+            let restamp = format!("UPDATE {name} SET {stamp} = ?1 WHERE {stamp} > ?2{unless}");
+            self.execute(&restamp, &[&{ self.now }, &horizon])?;
         }
         Ok(())
     }

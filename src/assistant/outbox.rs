@@ -172,7 +172,8 @@ impl Errand<'_> {
             key,
             maybe_sent: *maybe_sent,
             after: send_cursor.last_sent.as_deref(),
-            since: clock::system_time(*since),
+            // A time that lies ahead is from a clock that has since been set back, and the attempt came before that.
+            since: clock::system_time(if *since > clock::now() { clock::now() - clock::HOUR } else { *since }),
         }
     }
 

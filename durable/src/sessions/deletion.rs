@@ -12,7 +12,9 @@ impl Tx<'_> {
         self.tell_features(|feature, tx| feature.transcript_cleared(tx, session))?;
         self.clear_inbox(session)?;
         self.execute("DELETE FROM transcript WHERE session = ?1", &[&session])?;
-        let clear = "UPDATE sessions SET filed = next_seq, instructions = NULL, new_digest = NULL WHERE id = ?1";
+        let clear =
+            "UPDATE sessions SET filed = next_seq, instructions = NULL, new_digest = NULL, new_summarized = NULL
+                     WHERE id = ?1";
         self.execute(clear, &[&session]).map(drop)
     }
 

@@ -41,6 +41,20 @@ async fn what_was_queued_before_the_clock_went_back_is_due() {
 }
 
 #[tokio::test]
+async fn a_message_that_may_have_arrived_keeps_its_time_when_the_clock_comes_back() {
+    let store = fresh_store().await;
+    store.post("a", "one").await;
+    let first = store.due("one").await;
+    store.settle(&first, Sent::NotYet { delay: 0, maybe_sent: true, cause: "timeout".into() }).await;
+    store.post("b", "unsent").await;
+    store.run_in(-clock::DAY, |tx| tx.restamp(tx.now)).await;
+    let mut due = store.deliveries().await;
+    due.sort_by_key(|it| it.id);
+    assert_eq!(due[0].since, first.since);
+    assert!(due[1].since < first.since);
+}
+
+#[tokio::test]
 async fn a_draft_gives_way_to_what_follows_unless_it_may_have_arrived() {
     let store = fresh_store().await;
     let draft = |text: &'static str| {
