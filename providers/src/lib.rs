@@ -29,7 +29,7 @@ pub use catalog::Price;
 pub use config::{ApiKeys, ModelConfig, ProviderConfig, SetupError};
 pub use discovery::ModelInfo;
 pub use embed::Embedder;
-pub use message::{Image, Message, Picture, Reply, Seal, Thought, ToolCall, ToolResult, UserMessage};
+pub use message::{Image, Message, Origin, Picture, Reply, Seal, Thought, ToolCall, ToolResult, UserMessage};
 pub use presets::{PRESETS, Preset};
 pub use router::{Diagnosis, Router};
 pub use tokens::estimate_tokens;

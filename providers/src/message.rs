@@ -32,6 +32,27 @@ pub struct UserMessage {
     /// These are stored in place of `images`. The caller loads them into `images` before each request.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub pictures: Vec<Picture>,
+    /// This is stored for the caller, and no provider is sent it.
+    #[serde(default, skip_serializing_if = "Origin::is_person")]
+    pub origin: Origin,
+}
+
+/// Who wrote a message that has the user's role.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Origin {
+    #[default]
+    Person,
+    /// It is a tool's late result, or an event.
+    Program,
+    /// A model in another conversation may have written it.
+    Relayed,
+}
+
+impl Origin {
+    fn is_person(&self) -> bool {
+        *self == Self::Person
+    }
 }
 
 /// An image that is kept in a file.

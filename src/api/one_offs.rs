@@ -25,9 +25,10 @@ pub fn seed_session(tx: &mut Tx, session: SessionId, history: &[Message], keep: 
         let text = tx.clip(OWNER, message.text(), outside, limit)?;
         bytes += text.len() + LEAST_ENTRY_BYTES;
         let (kind, message) = match message {
-            Message::User(UserMessage { pictures, .. }) => {
-                (EntryKind::Said, Message::User(UserMessage { text, pictures: pictures.clone(), images: Vec::new() }))
-            }
+            Message::User(UserMessage { pictures, .. }) => (
+                EntryKind::Said,
+                Message::User(UserMessage { text, pictures: pictures.clone(), ..UserMessage::default() }),
+            ),
             _ => (EntryKind::Reply, Message::Assistant(Reply { text, ..Reply::default() })),
         };
         entries.push(Entry { kind, person: OWNER.into(), outside, message });

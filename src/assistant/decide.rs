@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use channels::Purpose;
 use durable::{Advance, CallContext, Delivery, Entry, EntryKind, NewCall, Turn, Unanswered, hash};
-use providers::{Completion, Failure, Message, ToolCall};
+use providers::{Completion, Failure, Message, Origin, ToolCall};
 use serde_json::Value;
 use tools::Intent;
 
@@ -14,7 +14,6 @@ use super::step::commit::Outcome;
 use super::step::loading::Step;
 use crate::clock;
 use crate::conversations::own_words;
-use crate::tasks::RELAYED;
 
 pub const MAX_CALLS_PER_STEP: usize = 32;
 /// How many of a turn's calls are remembered, to notice repeats.
@@ -182,11 +181,12 @@ fn is_supplied(url: &str, plan: &PromptPlan) -> bool {
     let mut is_tainted = false;
     for (message, &outside) in plan.messages.iter().zip(&plan.outside) {
         match message {
-            Message::User(user) if user.text.starts_with(RELAYED) && own_words(&user.text).contains(url) => {
-                return !outside;
-            }
             Message::User(user) if own_words(&user.text).contains(url) => {
-                return !user.text.starts_with("[Call ") || outside || !is_tainted;
+                return match user.origin {
+                    Origin::Person => true,
+                    Origin::Program => outside || !is_tainted,
+                    Origin::Relayed => !outside,
+                };
             }
             Message::Result(result) if own_words(&result.text).contains(url) => return outside || !is_tainted,
             Message::Assistant(reply) if reply.calls.iter().any(|call| call.arguments.contains(url)) => return false,

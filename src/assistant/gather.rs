@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use durable::{
     Advance, CallState, Entry, EntryKind, InputId, InputKind, InputState, OpenCall, Sender, Turn, Waiting, whose_turn,
 };
-use providers::{Message, ToolCall, ToolResult, UserMessage};
+use providers::{Message, Origin, ToolCall, ToolResult, UserMessage};
 
 use super::Budget;
 use super::step::loading::Step;
@@ -138,20 +138,22 @@ fn take_new_inputs(turn: &mut Turn, inputs: Vec<Waiting>, limit: usize) -> Vec<P
             taken_bytes += input.text.len();
         }
         let person = input.turn.sender.person.clone();
-        let (kind, text) = match input.kind {
-            InputKind::Event => (EntryKind::Event, input.text),
+        let (kind, origin, text) = match input.kind {
+            InputKind::Event => (EntryKind::Event, Origin::Program, input.text),
+            InputKind::RelayedEvent => (EntryKind::Event, Origin::Relayed, input.text),
             InputKind::Result(of) => {
                 let ended = if of.failed { "failed" } else { "finished" };
                 let frame =
                     format!("[Call {} to {} has {ended}. This is its output, not a person's words.]", of.call, of.tool);
-                (EntryKind::Event, format!("{frame}\n{}", input.text))
+                (EntryKind::Event, Origin::Program, format!("{frame}\n{}", input.text))
             }
-            InputKind::Message => {
+            InputKind::Message | InputKind::RelayedMessage => {
+                let origin = if input.kind == InputKind::Message { Origin::Person } else { Origin::Relayed };
                 *turn = input.turn;
-                (EntryKind::Said, without_memory_mark(&input.text))
+                (EntryKind::Said, origin, without_memory_mark(&input.text))
             }
         };
-        let message = Message::User(UserMessage { text, pictures: enclosed.pictures, images: Vec::new() });
+        let message = Message::User(UserMessage { text, pictures: enclosed.pictures, images: Vec::new(), origin });
         let entry = Entry { kind, person, outside: input.outside, message };
         news.push(PendingEntry { input: Some(id), entry });
     }

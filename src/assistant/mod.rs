@@ -54,7 +54,7 @@ use crate::config::Config;
 use crate::home::Home;
 use crate::mask::Mask;
 use crate::memory::{Indexing, Memories};
-use crate::{clock, tasks, usage};
+use crate::tasks;
 
 /// What all work needs, and none changes. A reload makes a new one.
 pub struct Engine {
@@ -126,12 +126,6 @@ impl Engine {
             input_bytes: &|session| self.budget(session).input(),
         };
         tx.blaming(|| tasks::task_row(task), |tx| tasks::advance_task(tx, &settings, task)).map(|()| true)
-    }
-
-    /// The last quarter of the day's tokens is for people, and no webhook or subscription gets an event in.
-    pub fn is_short_of_tokens(&self, tx: &mut Tx) -> Result<bool> {
-        let (cap, day) = (self.config.limits.daily_tokens, clock::day(tx.now, &self.zone));
-        Ok(cap > 0 && usage::spent_on(tx, &day, None)?.tokens >= cap - cap / 4)
     }
 
     /// `text` without our own keys and tokens. Everything passes through here on its way into a prompt.

@@ -6,7 +6,7 @@ use channels::Purpose;
 use durable::{
     Advance, CallId, CallState, Input, InputId, InputKind, InputState, OpenCall, ResultOf, Sender, Turn, Waiting,
 };
-use providers::{Completion, Failure, Message, Reply, ToolCall, ToolResult};
+use providers::{Completion, Failure, Message, Origin, Reply, ToolCall, ToolResult, UserMessage};
 use serde_json::json;
 use tools::{Caller, Intent, Role};
 
@@ -179,6 +179,11 @@ fn an_address_counts_as_supplied_only_if_the_model_cannot_have_made_it_up() {
     let page = (true, returned("a page"));
     assert!(is_supplied(&[page.clone(), (false, Message::user("see example.com/a?b=1"))]));
     assert!(is_supplied(&[(true, returned(URL))]));
+    let from = |origin| Message::User(UserMessage { text: URL.into(), origin, ..UserMessage::default() });
+    assert!(!is_supplied(&[(true, from(Origin::Relayed))]));
+    assert!(is_supplied(&[(true, from(Origin::Program))]));
+    assert!(!is_supplied(&[page.clone(), (false, from(Origin::Program))]));
+    assert!(is_supplied(&[page.clone(), (false, Message::user(format!("[Call me at {URL}")))]));
     let remembered = format!("{FROM_MEMORY}]\n{URL}");
     assert!(!is_supplied(&[(true, Message::user(&remembered)), (true, returned(&remembered))]));
     assert!(is_supplied(&[(false, returned(URL)), page.clone()]));

@@ -10,7 +10,7 @@ use tools::Capability;
 use super::records::{Child, Plan, Task, TaskState};
 use super::runs::RunOutcome;
 use super::workers::Allowance;
-use super::{Ending, Origin, RELAYED, TaskId, TaskTx, create_worker, notice, records, runs, workers};
+use super::{Ending, Origin, TaskId, TaskTx, create_worker, notice, records, runs, workers};
 
 const MAX_DEPTH: u32 = 3;
 /// At work for one parent at a time.
@@ -106,7 +106,7 @@ impl TaskTx<'_, '_> {
         (self.task.state, self.task.plan) = (TaskState::Active, Plan::Child(child));
         let news = std::mem::take(&mut self.task.news).join("\n\n");
         let readers = self.readers()?;
-        let prompt = format!("{RELAYED}{id}, {}, from your parent.{preamble}{readers}]\n{news}", self.time(now));
+        let prompt = format!("[Task {id}, {}, from your parent.{preamble}{readers}]\n{news}", self.time(now));
         self.enqueue_prompt(prompt, self.settings.limits.turn_steps)?;
         // With no tokens left nothing will run, and the timer that says so is about to be cleared.
         match self.close_run()? {

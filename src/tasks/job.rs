@@ -21,6 +21,7 @@ use crate::chat_name::ChatName;
 use crate::clock::{MINUTE, Millis};
 use crate::quoting::verbatim;
 use crate::{clock, conversations};
+use durable::InputKind;
 
 /// A run that starts later than this after its time is late.
 pub const GRACE: Millis = 5 * MINUTE;
@@ -272,7 +273,7 @@ impl TaskTx<'_, '_> {
         let room = (self.settings.input_bytes)(&self.tx.session(worker)?).saturating_sub(prompt.len());
         let events = self.take_events(room);
         let outside = self.task.outside || !events.is_empty();
-        self.enqueue_prompt_as(prompt + &events, outside, limits.turn_steps)
+        self.enqueue_prompt_as(InputKind::Message, prompt + &events, outside, limits.turn_steps)
     }
 
     /// The oldest of its webhooks' events, and as many more as fit in `room`.

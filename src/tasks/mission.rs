@@ -8,9 +8,7 @@ use tools::Capability;
 use super::records::{Mission, Next, Plan, Task, TaskState};
 use super::runs::RunOutcome;
 use super::workers::Allowance;
-use super::{
-    Ending, MAX_TEXT_BYTES, Origin, RELAYED, TaskTx, check_text, create_worker, notice, records, runs, workers,
-};
+use super::{Ending, MAX_TEXT_BYTES, Origin, TaskTx, check_text, create_worker, notice, records, runs, workers};
 use crate::clock::{MINUTE, Millis};
 
 pub const DEFAULT_BUDGET: u64 = 5_000_000;
@@ -114,7 +112,7 @@ impl TaskTx<'_, '_> {
         mission.runs += 1;
         (mission.next, mission.has_new_notes) = (None, false);
         let readers = self.readers()?;
-        let head = format!("{RELAYED}{id}, {}, run {} of a mission.{readers}", self.time(now), mission.runs);
+        let head = format!("[Task {id}, {}, run {} of a mission.{readers}", self.time(now), mission.runs);
         if mission.wraps_up {
             return self.enqueue_prompt(format!("{head} {WRAP_UP}]"), STEPS_TO_WRAP_UP);
         }

@@ -61,8 +61,6 @@ use crate::{clock, conversations};
 
 durable::ids! { TaskId, RunId }
 
-/// How a message starts that a model may have written for another. An address in one is nobody's own choice.
-pub const RELAYED: &str = "[Task ";
 const MAX_NAME_CHARS: usize = 40;
 /// For a job's text, a sub-agent's task, a mission's goal, and a message to either.
 const MAX_TEXT_BYTES: usize = 16 << 10;
@@ -109,13 +107,13 @@ impl TaskTx<'_, '_> {
 
     /// Puts a message in the worker's inbox, and lets it take so many steps.
     fn enqueue_prompt(&mut self, text: String, steps: u32) -> Result<()> {
-        self.enqueue_prompt_as(text, self.task.outside, steps)
+        self.enqueue_prompt_as(InputKind::RelayedMessage, text, self.task.outside, steps)
     }
 
-    fn enqueue_prompt_as(&mut self, text: String, outside: bool, steps: u32) -> Result<()> {
+    fn enqueue_prompt_as(&mut self, kind: InputKind, text: String, outside: bool, steps: u32) -> Result<()> {
         let worker = self.worker()?;
         workers::give_steps(self.tx, self.task.id, steps)?;
-        let input = self.input_for(worker, text, outside, 1)?;
+        let input = Input { kind, ..self.input_for(worker, text, outside, 1)? };
         self.tx.enqueue(worker, InputState::Ready, &input)
     }
 

@@ -6,7 +6,7 @@ use durable::{Delivery, Input, InputKind, MAX_NOTES, NO_SCOPE, SessionId, Tx};
 use tools::Capability;
 
 use super::records::{Task, TaskState};
-use super::{Ending, RELAYED, RunId, TaskTx, notice, records, runs, workers};
+use super::{Ending, RunId, TaskTx, notice, records, runs, workers};
 use crate::chat_name::ChatName;
 use crate::conversations;
 use crate::quoting::verbatim;
@@ -120,8 +120,8 @@ impl TaskTx<'_, '_> {
         shares: usize,
     ) -> Result<Input> {
         let (id, kind, now) = (self.task.id, self.task.kind(), self.time(self.tx.now));
-        let text = format!("{RELAYED}{id}, a {kind}, {did} at {now}. These are not a person's words.]\n{words}");
-        Ok(Input { kind: InputKind::Event, ..self.input_for(to, text, outside, shares)? })
+        let text = format!("[Task {id}, a {kind}, {did} at {now}. These are not a person's words.]\n{words}");
+        Ok(Input { kind: InputKind::RelayedEvent, ..self.input_for(to, text, outside, shares)? })
     }
 
     /// Says what a run was not allowed to do, once for each set of rights, and offers those from now on.

@@ -89,7 +89,7 @@ fn with_keys(model: &FakeModel, keys: &[&str]) -> Talk {
 
 fn picture() -> Message {
     let image = Image { media_type: "image/png".into(), base64: "iVBORw0KGgo=".into() };
-    Message::User(UserMessage { text: "What is this?".into(), images: vec![image], pictures: Vec::new() })
+    Message::User(UserMessage { text: "What is this?".into(), images: vec![image], ..UserMessage::default() })
 }
 
 fn thoughts(turns: &[Turn]) -> Vec<&str> {

@@ -111,6 +111,10 @@ pub enum InputKind {
     Result(ResultOf),
     /// A program sent it unasked. It answers no call, and its text says where it is from.
     Event,
+    /// A message that a model in another session may have written.
+    RelayedMessage,
+    /// An event that a model in another session may have written.
+    RelayedEvent,
 }
 
 impl Input {

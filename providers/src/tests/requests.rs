@@ -22,7 +22,7 @@ fn messy_transcript(seed: u64) -> Vec<Message> {
         let images = vec![Image { media_type: "image/png".into(), base64: "AA==".into() }; pick(&["", "", "1"]).len()];
         let ids = ["", "a", "functions.look:0"];
         match &*pick(&["user", "reply", "reply", "result"]) {
-            "user" => messages.push(Message::User(UserMessage { text, images, pictures: Vec::new() })),
+            "user" => messages.push(Message::User(UserMessage { text, images, ..UserMessage::default() })),
             "result" => messages.push(Message::Result(ToolResult { call_id: pick(&ids), text, failed: false, images })),
             _ => {
                 let calls = Vec::from_iter((0..pick(&["", "1", "22"]).len()).map(|at| ToolCall {

@@ -193,7 +193,7 @@ impl Job<'_> {
         if models.len() > 1 && !self.engine.router.is_known_to_see(&models[0]) {
             let _reserved = self.engine.media.reserve(bytes as usize).await;
             let images = Vec::from_iter(encode(&read(&mut saved, bytes).await?));
-            let messages = &[Message::User(UserMessage { text: DESCRIBE.into(), images, pictures: Vec::new() })];
+            let messages = &[Message::User(UserMessage { text: DESCRIBE.into(), images, ..UserMessage::default() })];
             completion =
                 self.engine.router.look(Request { models: &models, messages, ..Request::default() }, &mut calls).await;
         }

@@ -15,3 +15,13 @@ UPDATE inbox SET body = REPLACE(body, '"result_of":{', '"kind":{"is":"event",') 
 UPDATE inbox SET body =
     REPLACE(REPLACE(body, '"result_of":{', '"kind":{"is":"result",'), '"result_of":null', '"kind":{"is":"message"}');
 UPDATE requests SET pending = REPLACE(pending, '"result_of":null', '"kind":{"is":"message"}');
+
+-- A message says who wrote it, which until now only the start of its text told. The JSON is changed as text, so that a
+-- damaged row holds nothing up. Within a message the quotes are escaped, so no text that a person wrote can match.
+UPDATE transcript SET body = REPLACE(body, '"text":"[Task ', '"origin":"relayed","text":"[Task ')
+WHERE kind IN ('said', 'event') AND body LIKE '%"text":"[Task %';
+UPDATE transcript SET body = REPLACE(body, '"text":"[Call ', '"origin":"program","text":"[Call ')
+WHERE kind = 'event' AND body LIKE '%"text":"[Call %';
+UPDATE inbox SET body =
+    REPLACE(REPLACE(body, '"is":"message"', '"is":"relayed_message"'), '"is":"event"', '"is":"relayed_event"')
+WHERE body LIKE '%"text":"[Task %';

@@ -2,6 +2,7 @@
 
 use durable::sql::Json;
 use durable::{InputKind, ResultOf, SessionKind, Sqlite};
+use providers::Message;
 use serde_json::json;
 
 use super::*;
@@ -79,4 +80,27 @@ async fn sessions_and_inputs_of_the_first_release_get_their_kinds() {
     assert_eq!(store.run(|tx| tx.all::<(i64, i64)>(notes, &[])).await, [(4, 7)]);
     let Json::<Pending>(Pending { input, .. }) = store.run(|tx| tx.one("SELECT pending FROM requests", &[])).await;
     assert_eq!((input.kind, input.text.as_str()), (InputKind::Message, TEXT));
+}
+
+#[test]
+fn messages_of_the_first_release_say_who_wrote_them() {
+    use providers::Origin::{Person, Program, Relayed};
+    let mut db = in_memory(&MIGRATIONS[..1]);
+    let tx = &mut Tx::over(&mut db, &[]);
+    let add = "INSERT INTO sessions (agent, account, chat, thread, scope, shard, active_at) VALUES ('main', 'task', '1', '', 'owner', 1, 0)";
+    tx.execute(add, &[]).unwrap();
+    let texts = [("said", "[Task 1, go]"), ("event", "[Call 1 has ended]"), ("said", r#"[9:00] "text":"[Task 1"#)];
+    for (seq, (kind, text)) in (0_i64..).zip(texts) {
+        let add = "INSERT INTO transcript (session, seq, kind, person, outside, start, at, body) VALUES (1, ?1, ?2, 'owner', 0, 0, 0, ?3)";
+        tx.execute(add, &[&seq, &kind, &Json(Message::user(text))]).unwrap();
+    }
+    let add =
+        "INSERT INTO inbox (session, state, since, person, is_result, body) VALUES (1, 'ready', 0, 'owner', 0, ?1)";
+    tx.execute(add, &[&released_input("[Task 1, go]", "null")]).unwrap();
+    tx.migrate(MIGRATIONS).unwrap();
+
+    let origin = |Json(message)| if let Message::User(user) = message { Some(user.origin) } else { None };
+    let messages = tx.all("SELECT body FROM transcript ORDER BY seq", &[]).unwrap();
+    assert_eq!(Vec::from_iter(messages.into_iter().filter_map(origin)), [Relayed, Program, Person]);
+    assert_eq!(tx.input(InputId(1)).unwrap().input.kind, InputKind::RelayedMessage);
 }
