@@ -39,7 +39,9 @@ impl Toolbox {
 
     /// Adds tools that need an open store.
     pub fn with(mut self, tools: Vec<Box<dyn StoreTool>>) -> Self {
-        self.in_store.extend(tools);
+        // `cancel_subscription` stays last, next to RAP's other tools.
+        let at = self.in_store.len() - usize::from(!self.rap.is_empty());
+        self.in_store.splice(at..at, tools);
         self
     }
 
