@@ -10,7 +10,7 @@ use crate::{access, devices, queue, web_chat};
 #[tokio::test]
 async fn a_code_pairs_one_device_whose_token_works_until_it_is_revoked() {
     let store = fresh_store().await;
-    let Invitation { typed, linked } = store.run(|tx| devices::invite_device(tx)).await;
+    let Invitation { typed, linked } = store.run(devices::invite_device).await;
     let claim = |code: String| store.run(move |tx| devices::pair_device(tx, &code, "phone"));
     let (first, second) = tokio::join!(claim(typed), claim(linked));
     let [(device, token)] = &Vec::from_iter(first.into_iter().chain(second))[..] else { panic!("not just one") };

@@ -33,7 +33,7 @@ async fn the_owner_can_run_an_unknown_call_again_or_tick_it_off() {
     assert_eq!(store.start().await[0].approved.as_deref(), Some("write"));
     let store = store.crash().await;
     store.run(|tx| queue::discard_item(tx, QueueId::Call(CallId(1)))).await;
-    assert_eq!(store.run(|tx| queue::queue_counts(tx)).await.unknown_calls, 0);
+    assert_eq!(store.run(queue::queue_counts).await.unknown_calls, 0);
 }
 
 #[tokio::test]

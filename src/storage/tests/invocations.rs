@@ -72,7 +72,7 @@ async fn a_result_is_passed_on_after_a_crash_or_a_timeout_has_made_its_call_unkn
         assert_eq!(store.queue().await[0], "c1 unknown");
         store.call_back(0, result(false), None).await;
         assert!(matches!(texts(&store.steps().await[0])[..], [_, late] if late.ends_with("\nresult")));
-        assert_eq!(store.run(|tx| queue::queue_counts(tx)).await.unknown_calls, 0);
+        assert_eq!(store.run(queue::queue_counts).await.unknown_calls, 0);
     }
 }
 

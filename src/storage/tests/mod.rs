@@ -76,7 +76,7 @@ pub fn no_tasks(_: &mut Tx, _: &str) -> Result<bool> {
 async fn what_was_imported_keeps_its_latest_mark() {
     let store = fresh_store().await;
     store.run(|tx| [1, 1 << 41].into_iter().try_for_each(|mark| import::note_import(tx, "file:a", mark))).await;
-    assert_eq!(store.run(|tx| import::list_imports(tx)).await, [("file:a".into(), 1 << 41)].into());
+    assert_eq!(store.run(import::list_imports).await, [("file:a".into(), 1 << 41)].into());
 }
 
 #[tokio::test]
@@ -86,14 +86,14 @@ async fn a_code_pairs_once_within_its_hour() {
         |tx: &mut Tx| open(tx, "7").and_then(|session| access::request_pairing(tx, "bot", "7", "Ann", session));
     let code = store.run(request).await.to_lowercase();
     assert!(!store.run(|tx| access::may_request_pairing(tx, "bot", "7")).await);
-    assert_eq!(store.run(|tx| access::pairing_requests(tx)).await.len(), 1);
+    assert_eq!(store.run(access::pairing_requests).await.len(), 1);
     for (later, pairs) in [(clock::HOUR, false), (0, true), (0, false)] {
         let code = code.clone();
         assert_eq!(store.run_in(later, move |tx| Ok(access::pair_member(tx, "bot", &code).is_ok())).await, pairs);
     }
     assert_eq!(store.run(|tx| access::paired_role(tx, "bot", "7")).await, Some(Role::Member));
     store.run(|tx| access::revoke_pairing(tx, "bot", "7")).await;
-    assert!(store.run(|tx| access::list_people(tx)).await.is_empty());
+    assert!(store.run(access::list_people).await.is_empty());
 }
 
 #[tokio::test]

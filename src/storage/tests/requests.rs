@@ -42,7 +42,7 @@ async fn a_conversations_requests_are_answered_one_by_one_through_a_crash() {
     let store = fresh_store().await;
     let ids = [store.request(API, None, "one").await, store.request(API, None, "two").await];
     let withdrawn = store.request(API, None, "three").await;
-    let depths = store.run(|tx| queue::queue_depths(tx)).await;
+    let depths = store.run(queue::queue_depths).await;
     assert_eq!([depths[0].rows, depths[1].rows], [1, 2]);
     store.run(move |tx| api::withdraw_request(tx, withdrawn)).await;
     store.steps().await;
@@ -62,7 +62,7 @@ async fn a_one_off_session_goes_once_it_is_done_and_its_answer_lasts_as_long_as_
     let plain = store.request(ONE_OFF, None, "plain").await;
     store.echo().await;
     let open = store.request(ONE_OFF, None, "open").await;
-    store.run(|tx| housekeeping::reset_timers(tx)).await;
+    store.run(housekeeping::reset_timers).await;
     for (later, kept) in [
         (clock::MINUTE, [true; 3]),
         (clock::DAY, [true, false, true]),

@@ -21,16 +21,16 @@ async fn a_migration_takes_a_copy_first_and_its_store_is_then_too_new() {
     fixture.run(|tx| say(tx, "a", "hello")).await;
 
     let daemon = std::os::unix::net::UnixListener::bind(home.root().join("control.sock")).unwrap();
-    let refusal = schema::upgrade(&store, home, &config, next).await.unwrap_err();
+    let refusal = schema::upgrade(store, home, &config, next).await.unwrap_err();
     assert!(refusal.to_string().contains("stop it"), "{refusal}");
     let epoch = *epoch;
     fixture.run(move |tx| tx.deregister_node(epoch, Exit::Orderly)).await;
     drop(daemon);
     std::fs::remove_file(home.root().join("control.sock")).unwrap();
 
-    schema::upgrade(&store, home, &config, failing).await.unwrap_err();
+    schema::upgrade(store, home, &config, failing).await.unwrap_err();
     assert_eq!(fixture.run(waiting).await, 1);
-    schema::upgrade(&store, home, &config, next).await.unwrap();
+    schema::upgrade(store, home, &config, next).await.unwrap();
     assert_eq!(fixture.run(waiting).await, 0);
     let copy = home.root().join(format!("before-migration-{}.db", MIGRATIONS.len()));
     assert_eq!(snapshot::amend(&copy, waiting).unwrap(), 1);
