@@ -9,6 +9,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use tokio::net::UnixStream;
 
+pub const SQLITE_FILE: &str = "steadyclaw.db";
+/// How the name begins of the copy of the store that a migration takes.
+pub const MIGRATION_COPY: &str = "before-migration-";
+
 #[derive(Clone, Debug)]
 pub struct Home {
     root: PathBuf,

@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 pub use self::one_offs::{seed_session, tidy_requests};
 pub use self::requests::{
     Pending, RequestState, Response, add_request, api_session_of_call, charge_requests, count_open_requests,
-    find_response, queue_request, reply_to_command, request_with, restamp_requests, stop_requests, withdraw_request,
-    withdraw_requests_of,
+    delete_requests, find_response, queue_request, reply_to_command, request_with, restamp_requests, stop_requests,
+    withdraw_request, withdraw_requests_of,
 };
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -264,3 +264,7 @@ pub fn restamp_requests(tx: &mut Tx, horizon: Millis) -> Result<()> {
     let restamp = "UPDATE requests SET expires_at = expires_at - at + ?1, at = ?1 WHERE at > ?2";
     tx.execute(restamp, &[&{ tx.now }, &horizon]).map(drop)
 }
+
+pub fn delete_requests(tx: &mut Tx, session: SessionId) -> Result<()> {
+    tx.execute("DELETE FROM requests WHERE session = ?1", &[&session]).map(drop)
+}

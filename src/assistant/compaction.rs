@@ -11,7 +11,7 @@ use super::step::charge;
 use super::{Budget, Engine, Node};
 use crate::context::{COMPACTION_DUE, Compaction};
 use crate::conversations::{TranscriptEntry, own_words};
-use crate::memory::{Filed, Memo, MemoKind, Scoped, Source, conversation_of};
+use crate::memory::{MemoryEntry, MemoryKind, Scoped, Source, StoredEntry, conversation_of};
 use crate::usage::{Charge, DailyCaps};
 use crate::{clock, context, memory, usage};
 
@@ -78,11 +78,11 @@ impl Compactions {
             }
             // A worker's report reaches a chat, and is remembered from there.
             if let (Ok(summary), true, false) = (&written, is_stored, is_worker) {
-                let episode = memory::memo(MemoKind::Episode, summary.clone(), conversation_of(fence.1), tx.now);
+                let episode = memory::memo(MemoryKind::Episode, summary.clone(), conversation_of(fence.1), tx.now);
                 let source = Some(Source::Transcript { session: fence.1, first, last });
                 // The time keeps it apart from an episode that was imported from another home.
                 let key = format!("e{}.{last}.{:x}", fence.1, tx.now);
-                keep(tx, &memory, Memo { key: key.clone(), outside, source, ..episode })?;
+                keep(tx, &memory, MemoryEntry { key: key.clone(), outside, source, ..episode })?;
                 // Only a summary that is written anew has any to replace.
                 let former = memory::episodes_of(tx, fence.1)?
                     .into_iter()
@@ -107,7 +107,7 @@ fn reach(engine: &Engine, session: &Session) -> usize {
 }
 
 /// A memory that cannot take the entry does not hold up the conversation.
-fn keep(tx: &mut Tx, memory: &Scoped, memo: Memo) -> Result<()> {
+fn keep(tx: &mut Tx, memory: &Scoped, memo: MemoryEntry) -> Result<()> {
     memory.put(tx, &[memo]).or_else(log_refusal)
 }
 
@@ -152,10 +152,10 @@ impl Writer<'_> {
     async fn reflect(&self, memory: &Scoped) -> Result<()> {
         let (store, scoped) = (&self.engine.store, memory.clone());
         let read = move |tx: &mut Tx| {
-            let since = scoped.before(tx, MemoKind::Reflection, i64::MAX, 1)?.pop().map_or(0, |last| last.seq);
-            let mut episodes = scoped.before(tx, MemoKind::Episode, i64::MAX, EPISODES_PER_REFLECTION)?;
+            let since = scoped.before(tx, MemoryKind::Reflection, i64::MAX, 1)?.pop().map_or(0, |last| last.seq);
+            let mut episodes = scoped.before(tx, MemoryKind::Episode, i64::MAX, EPISODES_PER_REFLECTION)?;
             episodes.retain(|episode| episode.seq > since);
-            Ok(Vec::from_iter(episodes.into_iter().rev().map(|Filed { memo, .. }| memo)))
+            Ok(Vec::from_iter(episodes.into_iter().rev().map(|StoredEntry { memo, .. }| memo)))
         };
         let episodes = store.transact(read).await?;
         let Some(newest) = episodes.last().filter(|_| episodes.len() == EPISODES_PER_REFLECTION) else { return Ok(()) };
@@ -169,10 +169,10 @@ impl Writer<'_> {
                 stands &= memory.get(tx, &episode.key)?.is_some_and(|now| now.text == episode.text);
             }
             if let (Ok(text), true) = (&written, stands) {
-                let reflection = memory::memo(MemoKind::Reflection, text.clone(), String::new(), tx.now);
+                let reflection = memory::memo(MemoryKind::Reflection, text.clone(), String::new(), tx.now);
                 let source = Some(Source::Episodes(episodes.iter().map(|episode| episode.key.clone()).collect()));
                 let outside = episodes.iter().any(|episode| episode.outside);
-                keep(tx, &memory, Memo { key: key.clone(), outside, source, ..reflection })?;
+                keep(tx, &memory, MemoryEntry { key: key.clone(), outside, source, ..reflection })?;
             }
             charges.iter().try_for_each(|charge| usage::record_charge(tx, charge))
         };

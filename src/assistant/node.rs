@@ -78,6 +78,7 @@ impl Node {
         let compactions = dispatch(Compactions(self.clone()), store, MAX_COMPACTIONS, closing);
         tokio::select! {
             drained = try_join3(slices, calls, compactions) => drained?,
+            never = self.with_each_engine(async |engine| engine.memory.flush_when_told().await) => match never {},
             never = self.with_each_engine(async |engine| engine.memory.purge_when_told().await) => match never {},
             never = self.with_each_engine(Engine::notify_servers) => match never {},
             never = self.fire_timers() => match never {},

@@ -7,6 +7,7 @@ use super::gather::PromptPlan;
 use super::step::loading::Step;
 use super::{Budget, Engine};
 use crate::conversations::as_written;
+use crate::memory::SpaceId;
 
 /// Returns the entries that were recalled, each as (space, key). A failure costs the recall, and never the answer.
 pub async fn recall(
@@ -15,7 +16,7 @@ pub async fn recall(
     plan: &mut PromptPlan,
     system: &str,
     budget: Budget,
-) -> Vec<(i64, String)> {
+) -> Vec<(SpaceId, String)> {
     let Some(last) = plan.news.iter().rposition(|fresh| fresh.entry.kind == EntryKind::Said) else { return Vec::new() };
     let memory = engine.memory.of(&step.session);
     if !memory.may_recall(step.has_memories) {

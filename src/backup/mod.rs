@@ -22,9 +22,9 @@ pub use self::repair::{Repaired, repair};
 pub use self::restore::{Destination, Restored, restore};
 use crate::clock::Millis;
 use crate::config::{Config, StoreConfig};
-use crate::home::Home;
+use crate::home::{Home, MIGRATION_COPY, SQLITE_FILE};
+use crate::storage::PROGRESS;
 use crate::storage::reserve::RESERVE_FILE;
-use crate::storage::{MIGRATION_COPY, PROGRESS, SQLITE_FILE};
 use crate::{clock, storage};
 
 /// The archive's first entry.

@@ -17,9 +17,8 @@ use crate::approvals::GrantEntry;
 use crate::clock::Millis;
 use crate::config::{Draft, StoreConfig};
 use crate::devices::Device;
-use crate::home::Home;
+use crate::home::{Home, SQLITE_FILE};
 use crate::queue::QueueCounts;
-use crate::storage::SQLITE_FILE;
 use crate::{access, approvals, devices, queue, storage, tasks};
 
 /// Where the store goes.

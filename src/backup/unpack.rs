@@ -10,7 +10,8 @@ use flate2::read::GzDecoder;
 use tar::{Archive, Entries, Entry, EntryType};
 
 use super::{FORMAT, MANIFEST, Manifest, is_backed_up};
-use crate::storage::{PROGRESS, SQLITE_FILE};
+use crate::home::SQLITE_FILE;
+use crate::storage::PROGRESS;
 
 const MAX_MANIFEST_BYTES: u64 = 64 << 10;
 const NO_BACKUP: &str = "it is not a file that `steadyclaw backup` wrote";

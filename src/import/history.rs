@@ -23,7 +23,7 @@ use crate::config::{Config, filled_in};
 use crate::control::Admin;
 use crate::mask::Mask;
 use crate::memory;
-use crate::memory::{Indexing, MAX_IMPORTED_BYTES, Memo, MemoKind, Memories, Scoped};
+use crate::memory::{Indexing, MAX_IMPORTED_BYTES, Memories, MemoryEntry, MemoryKind, Scoped};
 
 /// One transaction takes up to this many entries, or this many bytes. A daemon's next commit waits for it.
 const BATCH: (usize, usize) = (250, 256 << 10);
@@ -54,7 +54,7 @@ struct Intake<'a, 'b> {
     memories: Option<&'a Memories>,
     conversations: &'a HashMap<String, Route>,
     mask: &'a Mask,
-    batch: BTreeMap<String, Vec<Memo>>,
+    batch: BTreeMap<String, Vec<MemoryEntry>>,
     /// Its entries and its bytes.
     size: (usize, usize),
     /// The new messages of each scope, and under `None` those that were left out.
@@ -202,8 +202,8 @@ impl Intake<'_, '_> {
             rest = after;
             let Ok(text) = memory::clean(piece, MAX_IMPORTED_BYTES) else { continue };
             self.size = (self.size.0 + 1, self.size.1 + text.len());
-            let memo = memory::memo(MemoKind::Imported, text, format!("openclaw:{session}"), at);
-            self.batch.entry(scope.clone()).or_default().push(Memo { key: key_by_time(&memo), outside, ..memo });
+            let memo = memory::memo(MemoryKind::Imported, text, format!("openclaw:{session}"), at);
+            self.batch.entry(scope.clone()).or_default().push(MemoryEntry { key: key_by_time(&memo), outside, ..memo });
         }
     }
 
@@ -228,7 +228,7 @@ impl Intake<'_, '_> {
 
 /// Its key behind its time, in steps of about four minutes, so that a batch's keys lie together in the store's index.
 /// Bare hashes would each rewrite a page of it, once it is large.
-fn key_by_time(memo: &Memo) -> String {
+fn key_by_time(memo: &MemoryEntry) -> String {
     format!("{:x}{}", memo.at >> 18, memo.key)
 }
 

@@ -55,13 +55,13 @@ impl Command<'_> {
         ["approve", "deny"].contains(&self.name.as_str())
     }
 
-    /// Returns the answer.
-    pub(super) fn apply(&self, tx: &mut Tx, ingress: &Ingress, arrival: &Arrival) -> Result<Delivery> {
+    /// Returns the answer, or `None` if it is delivered later.
+    pub(super) fn apply(&self, tx: &mut Tx, ingress: &Ingress, arrival: &Arrival) -> Result<Option<Delivery>> {
         let (session, person) = (arrival.session, &arrival.sender.person);
         let decide = |tx: &mut Tx, verdict| {
             approvals::verdict_command(tx, session, &arrival.sender, self.arguments, verdict, access::role_of_person)
         };
-        Ok(match self.name.as_str() {
+        Ok(Some(match self.name.as_str() {
             "help" | "start" => answer(help()),
             "new" => start_anew(tx, ingress, arrival, self.arguments)?,
             "stop" => {
@@ -93,12 +93,12 @@ impl Command<'_> {
             "usage" => usage::usage_command(tx, person, &arrival.scope, &ingress.node.engine().zone)?,
             "context" => model_commands::context(tx, &ingress.node.engine(), arrival)?,
             "compact" => memory_commands::compact(tx, arrival)?,
-            "memory" => memory_commands::memory(tx, &ingress.node.engine(), arrival, self.arguments)?,
+            "memory" => return memory_commands::memory(tx, &ingress.node.engine(), arrival, self.arguments),
             "approve" => decide(tx, Verdict::Once)?,
             "deny" => decide(tx, Verdict::Deny)?,
             "choose" => rap::choose_command(tx, session, &arrival.sender, self.arguments)?,
             unknown => refusal(format!("There is no command /{unknown}. /help lists them.")),
-        })
+        }))
     }
 }
 

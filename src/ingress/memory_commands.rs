@@ -1,14 +1,17 @@
 //! `/memory` and `/compact`. They reach the chat's own scope, and no other.
 
+use std::convert::Infallible;
+
 use anyhow::Result;
 use durable::{Delivery, Tx};
+use futures_util::future::try_join_all;
 
 use super::Arrival;
-use crate::assistant::Engine;
+use crate::assistant::{Engine, Node, wait_for};
 use crate::command::{answer, going_on, refusal};
-use crate::memory::{MAX_FACT_BYTES, Memo, MemoKind, Scoped};
+use crate::memory::{COMMAND_QUEUED, MAX_FACT_BYTES, MemoryEntry, MemoryKind, QueuedCommand};
 use crate::quoting::verbatim;
-use crate::{context, memory};
+use crate::{clock, context, memory};
 
 const MAX_LISTED: usize = 15;
 const LINE_BYTES: usize = 200;
@@ -22,49 +25,116 @@ pub fn compact(tx: &mut Tx, arrival: &Arrival) -> Result<Delivery> {
     })
 }
 
-pub fn memory(tx: &mut Tx, engine: &Engine, arrival: &Arrival, arguments: &str) -> Result<Delivery> {
+/// Returns `None` if the command must read files or an index. It is then queued, and [`answer_queued`] answers it.
+pub fn memory(tx: &mut Tx, engine: &Engine, arrival: &Arrival, arguments: &str) -> Result<Option<Delivery>> {
     let memory = engine.memory.of(&tx.session(arrival.session)?);
-    let outcome = memory.require(tx).and_then(|()| apply(tx, engine, &memory, arguments));
-    outcome.or_else(|error| Ok(refusal(format!("I cannot do that: {}.", memory::refusal(error)?))))
-}
-
-fn apply(tx: &mut Tx, engine: &Engine, memory: &Scoped, arguments: &str) -> Result<Delivery> {
-    let (verb, rest) =
-        arguments.split_once(char::is_whitespace).map_or((arguments, ""), |(verb, it)| (verb, it.trim()));
-    let list = |memos: Vec<Memo>, query: &str| {
-        let lines = Vec::from_iter(memos.iter().map(|memo| memory::line_about(memo, query, LINE_BYTES, &engine.zone)));
-        (!lines.is_empty()).then(|| verbatim(&engine.mask(lines.join("\n"))))
-    };
-    Ok(match (verb.to_ascii_lowercase().as_str(), rest) {
-        ("" | "list", "") => {
-            memory.refresh(tx)?;
-            let facts = memory.before(tx, MemoKind::Fact, i64::MAX, MAX_LISTED)?.into_iter().map(|filed| filed.memo);
-            let facts = list(facts.collect(), "").map(|facts| format!("The latest facts:\n{facts}"));
-            answer(format!("{}\n{USAGE}", facts.as_deref().unwrap_or("I have saved no facts here yet.")))
-        }
+    if let Err(error) = memory.require(tx) {
+        return cannot(error).map(Some);
+    }
+    let (verb, rest) = split(arguments);
+    Ok(Some(match (verb.as_str(), rest) {
         ("add" | "forget" | "search" | "help", "") => answer(USAGE),
         ("add", text) => match memory::clean(&engine.mask(text.to_owned()), MAX_FACT_BYTES) {
             Ok(text) => {
-                let fact = memory::memo(MemoKind::Fact, text, String::new(), tx.now);
+                let fact = memory::memo(MemoryKind::Fact, text, String::new(), tx.now);
                 memory.put(tx, std::slice::from_ref(&fact))?;
                 answer(format!("Saved as `{}`.", fact.key))
             }
             Err(why) => refusal(format!("Not saved: {why}.")),
         },
-        ("forget", typed) => {
-            let ids = memory.ids_in(tx, typed)?;
-            match memory.forget(tx, &ids, None)? {
-                Ok(report) => {
-                    answer(engine.mask(report.describe("`/memory forget ID ID…` forgets those that you pick.")))
-                }
-                Err(why) => refusal(format!("Not forgotten: {why}. {USAGE}")),
+        _ => {
+            let (reply_to, arguments) = (arrival.event.message_id.as_deref(), engine.mask(arguments.to_owned()));
+            return QueuedCommand::add(tx, arrival.session, &arrival.scope, reply_to, &arguments).map(|()| None);
+        }
+    }))
+}
+
+/// The first word in lower case, and the rest.
+fn split(arguments: &str) -> (String, &str) {
+    let (verb, rest) = arguments.split_once(char::is_whitespace).unwrap_or((arguments, ""));
+    (verb.to_ascii_lowercase(), rest.trim())
+}
+
+fn cannot(error: anyhow::Error) -> Result<Delivery> {
+    Ok(refusal(format!("I cannot do that: {}.", memory::refusal(error)?)))
+}
+
+/// Answers the queued commands, for as long as it is awaited.
+pub async fn answer_queued(node: &Node) -> Infallible {
+    let mut signals = node.store.signals();
+    loop {
+        let round = async {
+            let commands =
+                node.store.persist("take up /memory commands", |tx| QueuedCommand::next_of_each_scope(tx)).await?;
+            try_join_all(commands.into_iter().map(|command| answer_one(node, command))).await
+        };
+        match round.await {
+            Ok(answered) if answered.is_empty() => wait_for(&mut signals, &COMMAND_QUEUED).await,
+            Ok(_) => {}
+            Err(error) => {
+                tracing::error!("{error:#}");
+                clock::sleep_until(Some(clock::now() + clock::MINUTE)).await;
             }
         }
-        (verb, rest) => {
-            let query = if verb == "search" { rest } else { arguments };
-            let found = memory.search_at_once(tx, query, MAX_LISTED / 2)?.into_iter().map(|found| found.memo);
-            let found = list(found.collect(), query).unwrap_or_else(|| "Nothing was found.".into());
-            answer(found + if memory.is_behind(tx)? { BEHIND } else { "" })
+    }
+}
+
+async fn answer_one(node: &Node, command: QueuedCommand) -> Result<()> {
+    let failure = carry_out(node, command.clone()).await.err().map(|error| {
+        tracing::error!("a /memory command failed: {error:#}");
+        // Any other error may name what lies outside the sender's scope.
+        memory::refusal(error).unwrap_or_else(|_| "my log says why".into())
+    });
+    let finish = move |answer: Option<Delivery>| match (answer, &failure) {
+        (Some(answer), None) => answer,
+        (Some(answer), Some(why)) => {
+            refusal(format!("{}\n\nMy memory's files are not up to date yet: {why}.", answer.text))
         }
-    })
+        (None, why) => refusal(format!("I cannot do that: {}.", why.as_deref().unwrap_or("please ask again"))),
+    };
+    node.store.persist("answer a /memory command", move |tx| command.answer(tx, &finish)).await
+}
+
+async fn carry_out(node: &Node, command: QueuedCommand) -> Result<()> {
+    let (engine, (verb, rest)) = (node.engine(), split(&command.arguments));
+    let (memory, rest) = (engine.memory.of_command(&command), rest.to_owned());
+    let scoped = memory.clone();
+    match (verb.as_str(), rest.as_str()) {
+        ("" | "list", "") => {
+            memory.refresh().await?;
+            let work = move |tx: &mut Tx| {
+                let facts = list(&engine, &scoped.latest(tx, &[MemoryKind::Fact], None, MAX_LISTED)?, "");
+                let facts = facts.map(|facts| format!("The latest facts:\n{facts}"));
+                Ok(answer(format!("{}\n{USAGE}", facts.as_deref().unwrap_or("I have saved no facts here yet."))))
+            };
+            node.store.persist("list facts", move |tx| command.carry_out(tx, &work)).await
+        }
+        ("forget", _) => {
+            memory.refresh().await?;
+            let work = move |tx: &mut Tx| {
+                let (ids, pick) = (scoped.ids_in(tx, &rest)?, "`/memory forget ID ID…` forgets those that you pick.");
+                Ok(match scoped.forget(tx, &ids, None)? {
+                    Ok(report) => answer(engine.mask(report.describe(pick))),
+                    Err(why) => refusal(format!("Not forgotten: {why}. {USAGE}")),
+                })
+            };
+            node.store.persist("forget entries", move |tx| command.carry_out(tx, &work)).await?;
+            memory.flush().await
+        }
+        _ => {
+            let query = if verb == "search" { rest } else { command.arguments.clone() };
+            let (found, is_behind) = memory.search_at_once(&query, MAX_LISTED / 2).await?;
+            let work = move |tx: &mut Tx| {
+                let found = Vec::from_iter(memory::still_there(tx, &found)?.into_iter().map(|found| found.memo));
+                let found = list(&engine, &found, &query).unwrap_or_else(|| "Nothing was found.".into());
+                Ok(answer(found + if is_behind { BEHIND } else { "" }))
+            };
+            node.store.persist("answer a search", move |tx| command.carry_out(tx, &work)).await
+        }
+    }
+}
+
+fn list(engine: &Engine, entries: &[MemoryEntry], query: &str) -> Option<String> {
+    let lines = Vec::from_iter(entries.iter().map(|entry| memory::line_about(entry, query, LINE_BYTES, &engine.zone)));
+    (!lines.is_empty()).then(|| verbatim(&engine.mask(lines.join("\n"))))
 }

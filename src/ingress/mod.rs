@@ -177,7 +177,7 @@ impl Ingress {
             // Commands skip the queue, and its quota: /stop is how a sender empties it.
             Body::Text { text, forwarded: false, .. } if let Some(command) = commands::parse(text) => {
                 let answer = command.apply(tx, self, arrival)?;
-                if is_flooded { Ok(()) } else { reply(tx, answer) }
+                answer.filter(|_| !is_flooded).map_or(Ok(()), |answer| reply(tx, answer))
             }
             _ if is_flooded || backlog.messages >= MAX_WAITING_MESSAGES => {
                 let text = "Too many of your messages are waiting, so I am refusing new ones until I have caught up. \

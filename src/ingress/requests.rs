@@ -8,6 +8,7 @@ use providers::{Message, UserMessage};
 use super::{Arrival, Ingress, commands};
 use crate::api::{Pending, Response};
 use crate::chat_name::{API, ONE_OFF, kind_of_account};
+use crate::command::going_on;
 use crate::{access, api, approvals};
 
 /// The limit is for all clients together.
@@ -79,7 +80,8 @@ impl Ingress {
             let event = &Event { author, message_id: Some(id.to_string()), ..Event::default() };
             let reply =
                 command.apply(tx, self, &Arrival { event, session, sender: Sender::owner(), scope: OWNER.into() })?;
-            return api::reply_to_command(tx, id, &reply).map(|()| Ok(id));
+            // A request stays open for an answer that follows.
+            return api::reply_to_command(tx, id, &reply.unwrap_or_else(|| going_on(""))).map(|()| Ok(id));
         }
 
         let outside = !pictures.is_empty();

@@ -8,17 +8,20 @@ use durable::sql::{Cells, FromSql, Json};
 use durable::{SessionId, Signal, Tx, row, words};
 use serde::{Deserialize, Serialize};
 
+use super::files::Mirror;
 use crate::clock::Millis;
 
 pub const COLUMNS: &str = "seq, key, kind, text, conversation, at, outside, source";
 /// The topic of the signal that an entry has left the space of its id.
 pub const ENTRY_REMOVED: &str = "forgot";
 
+durable::ids!(SpaceId);
+
 row! {
     /// What one agent remembers in one scope.
     #[derive(Clone, Debug)]
     pub struct Space {
-        pub id: i64,
+        pub id: SpaceId,
         pub agent: String,
         pub scope: String,
         pub created_at: Millis,
@@ -28,7 +31,7 @@ row! {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]
-pub enum MemoKind {
+pub enum MemoryKind {
     /// Saved by the model or by a person
     Fact,
     /// A summary that compaction wrote
@@ -43,7 +46,7 @@ pub enum MemoKind {
     Turn,
 }
 
-words!(MemoKind);
+words!(MemoryKind);
 
 /// What an entry was made from.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -54,10 +57,10 @@ pub enum Source {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Memo {
+pub struct MemoryEntry {
     /// Unique in its space. People and the model know it as the id.
     pub key: String,
-    pub kind: MemoKind,
+    pub kind: MemoryKind,
     pub text: String,
     /// Empty if it stands alone.
     pub conversation: String,
@@ -66,7 +69,7 @@ pub struct Memo {
     pub source: Option<Source>,
 }
 
-impl FromSql for Memo {
+impl FromSql for MemoryEntry {
     fn from_sql(cells: &mut Cells) -> Result<Self> {
         let ((key, kind, text, conversation), at, outside, source) = FromSql::from_sql(cells)?;
         Ok(Self { key, kind, text, conversation, at, outside, source: Option::map(source, |Json(source)| source) })
@@ -75,22 +78,22 @@ impl FromSql for Memo {
 
 row! {
     #[derive(Clone, Debug)]
-    pub struct Filed {
+    pub struct StoredEntry {
         /// The revision that added it.
         pub seq: i64,
-        pub memo: Memo,
+        pub memo: MemoryEntry,
     }
 }
 
 pub enum Change {
-    Added(Filed),
+    Added(StoredEntry),
     Removed { seq: i64, target: i64 },
 }
 
 impl Change {
     pub fn seq(&self) -> i64 {
         match self {
-            Self::Added(Filed { seq, .. }) | Self::Removed { seq, .. } => *seq,
+            Self::Added(StoredEntry { seq, .. }) | Self::Removed { seq, .. } => *seq,
         }
     }
 }
@@ -110,7 +113,7 @@ pub fn lock_space(tx: &mut Tx, agent: &str, scope: &str) -> Result<Space> {
     )
 }
 
-pub fn space_by_id(tx: &mut Tx, id: i64) -> Result<Space> {
+pub fn space_by_id(tx: &mut Tx, id: SpaceId) -> Result<Space> {
     tx.one("SELECT id, agent, scope, created_at, revision FROM spaces WHERE id = ?1", &[&id])
 }
 
@@ -119,16 +122,17 @@ pub fn list_spaces(tx: &mut Tx) -> Result<Vec<Space>> {
 }
 
 /// Takes `count` revisions, and returns the first.
-fn revise(tx: &mut Tx, space: i64, count: usize) -> Result<i64> {
+fn revise(tx: &mut Tx, space: SpaceId, count: usize) -> Result<i64> {
     let take = "UPDATE spaces SET revision = revision + ?2 WHERE id = ?1 RETURNING revision - ?2 + 1";
     tx.one(take, &[&space, &count])
 }
 
-/// Each takes the place of any with its key. `file` is the one that they mirror.
-pub fn put_memos(tx: &mut Tx, space: i64, memos: &[Memo], file: Option<&str>) -> Result<()> {
+/// Each replaces any with its key, and mirrors the one of `files` that is for its kind.
+pub fn put_entries(tx: &mut Tx, space: SpaceId, memos: &[MemoryEntry], files: &[Mirror]) -> Result<()> {
     for (seq, memo) in (revise(tx, space, memos.len())?..).zip(memos) {
-        let Memo { key, kind, text, conversation, at, outside, source } = memo;
-        remove_memo(tx, space, key)?;
+        let MemoryEntry { key, kind, text, conversation, at, outside, source } = memo;
+        let file = files.iter().find(|file| file.kind == *kind).map(|file| file.name.as_str());
+        remove_entry(tx, space, key)?;
         tx.execute(
             "INSERT INTO memories (space, seq, key, kind, text, conversation, at, outside, source, file)
              VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)",
@@ -138,24 +142,30 @@ pub fn put_memos(tx: &mut Tx, space: i64, memos: &[Memo], file: Option<&str>) ->
     Ok(())
 }
 
-pub fn remove_memo(tx: &mut Tx, space: i64, key: &str) -> Result<()> {
+pub fn remove_entry(tx: &mut Tx, space: SpaceId, key: &str) -> Result<()> {
     let remove = "DELETE FROM memories WHERE space = ?1 AND key = ?2 RETURNING seq";
     let Some::<i64>(target) = tx.maybe(remove, &[&space, &key])? else { return Ok(()) };
     let seq = revise(tx, space, 1)?;
-    tx.signal(Signal::topic(ENTRY_REMOVED, space));
+    tx.signal(Signal::topic(ENTRY_REMOVED, space.0));
     tx.execute("INSERT INTO removals (space, seq, target) VALUES (?1, ?2, ?3)", &[&space, &seq, &target]).map(drop)
 }
 
-pub fn find_memo(tx: &mut Tx, space: i64, key: &str) -> Result<Option<Filed>> {
+pub fn find_entry(tx: &mut Tx, space: SpaceId, key: &str) -> Result<Option<StoredEntry>> {
     tx.maybe(&format!("SELECT {COLUMNS} FROM memories WHERE space = ?1 AND key = ?2"), &[&space, &key])
 }
 
-pub fn memo_at(tx: &mut Tx, space: i64, seq: i64) -> Result<Option<Filed>> {
+pub fn entry_at(tx: &mut Tx, space: SpaceId, seq: i64) -> Result<Option<StoredEntry>> {
     tx.maybe(&format!("SELECT {COLUMNS} FROM memories WHERE space = ?1 AND seq = ?2"), &[&space, &seq])
 }
 
 /// The newest first.
-pub fn memos_before(tx: &mut Tx, space: i64, kind: MemoKind, before: i64, limit: usize) -> Result<Vec<Filed>> {
+pub fn entries_before(
+    tx: &mut Tx,
+    space: SpaceId,
+    kind: MemoryKind,
+    before: i64,
+    limit: usize,
+) -> Result<Vec<StoredEntry>> {
     let list = format!(
         "SELECT {COLUMNS} FROM memories WHERE space = ?1 AND kind = ?2 AND seq < ?3 ORDER BY seq DESC LIMIT ?4"
     );
@@ -163,14 +173,20 @@ pub fn memos_before(tx: &mut Tx, space: i64, kind: MemoKind, before: i64, limit:
 }
 
 /// The oldest first.
-pub fn memos_after(tx: &mut Tx, space: i64, kind: MemoKind, after: i64, limit: usize) -> Result<Vec<Filed>> {
+pub fn entries_after(
+    tx: &mut Tx,
+    space: SpaceId,
+    kind: MemoryKind,
+    after: i64,
+    limit: usize,
+) -> Result<Vec<StoredEntry>> {
     let list =
         format!("SELECT {COLUMNS} FROM memories WHERE space = ?1 AND kind = ?2 AND seq > ?3 ORDER BY seq LIMIT ?4");
     tx.all(&list, &[&space, &kind, &after, &limit])
 }
 
 /// What the revisions after `after` and up to `until` did, in order. An entry that is gone again is left out.
-pub fn list_changes(tx: &mut Tx, space: i64, after: i64, until: i64) -> Result<Vec<Change>> {
+pub fn list_changes(tx: &mut Tx, space: SpaceId, after: i64, until: i64) -> Result<Vec<Change>> {
     let (range, params): (_, durable::sql::Params) =
         ("WHERE space = ?1 AND seq > ?2 AND seq <= ?3", &[&space, &after, &until]);
     let added = tx.all(&format!("SELECT {COLUMNS} FROM memories {range}"), params)?;
@@ -181,28 +197,33 @@ pub fn list_changes(tx: &mut Tx, space: i64, after: i64, until: i64) -> Result<V
     Ok(changes)
 }
 
+/// The keys of the entries that a backend holds.
+pub fn kept_keys(tx: &mut Tx, space: SpaceId) -> Result<Vec<String>> {
+    tx.all("SELECT key FROM memories WHERE space = ?1 AND kind NOT IN ('note', 'turn')", &[&space])
+}
+
 /// The entries that later revisions removed.
-pub fn removed_after(tx: &mut Tx, space: i64, revision: i64) -> Result<Vec<i64>> {
+pub fn removed_after(tx: &mut Tx, space: SpaceId, revision: i64) -> Result<Vec<i64>> {
     tx.all("SELECT target FROM removals WHERE space = ?1 AND seq > ?2", &[&space, &revision])
 }
 
 /// The files that the space mirrors, each with its size and time when it was read.
-pub fn list_mirrors(tx: &mut Tx, space: i64) -> Result<Vec<(String, String)>> {
+pub fn list_mirrors(tx: &mut Tx, space: SpaceId) -> Result<Vec<(String, String)>> {
     tx.all("SELECT file, stamp FROM mirrors WHERE space = ?1", &[&space])
 }
 
-pub fn find_mirrored(tx: &mut Tx, space: i64, file: &str) -> Result<Vec<Filed>> {
+pub fn find_mirrored(tx: &mut Tx, space: SpaceId, file: &str) -> Result<Vec<StoredEntry>> {
     tx.all(&format!("SELECT {COLUMNS} FROM memories WHERE space = ?1 AND file = ?2"), &[&space, &file])
 }
 
-pub fn set_mirror(tx: &mut Tx, space: i64, file: &str, stamp: &str) -> Result<()> {
+pub fn set_mirror(tx: &mut Tx, space: SpaceId, file: &str, stamp: &str) -> Result<()> {
     let set = "INSERT INTO mirrors (space, file, stamp) VALUES (?1, ?2, ?3)
                ON CONFLICT (space, file) DO UPDATE SET stamp = ?3";
     tx.execute(set, &[&space, &file, &stamp]).map(drop)
 }
 
 /// The file's entries, if any are left, now stand by themselves.
-pub fn end_mirror(tx: &mut Tx, space: i64, file: &str) -> Result<()> {
+pub fn end_mirror(tx: &mut Tx, space: SpaceId, file: &str) -> Result<()> {
     tx.execute("UPDATE memories SET file = NULL WHERE space = ?1 AND file = ?2", &[&space, &file])?;
     tx.execute("DELETE FROM mirrors WHERE space = ?1 AND file = ?2", &[&space, &file]).map(drop)
 }

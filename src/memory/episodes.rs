@@ -5,12 +5,12 @@ use durable::sql::Json;
 use durable::{SessionId, Tx};
 
 use super::catalogue;
-use super::catalogue::Source;
+use super::catalogue::{Source, SpaceId};
 use super::transcripts::conversation_of;
 use crate::context;
 
 pub struct Episode {
-    space: i64,
+    space: SpaceId,
     pub key: String,
     /// The last entry that it tells of.
     pub last: i64,
@@ -36,6 +36,6 @@ pub fn summarise_without(tx: &mut Tx, session: SessionId, changed: i64) -> Resul
     context::summarise_anew(tx, session, changed, |tx, range| {
         let episodes = episodes_of(tx, session)?.into_iter().filter(|episode| range.contains(&episode.last));
         let Some(Episode { space, key, last }) = episodes.max_by_key(|episode| episode.last) else { return Ok(None) };
-        Ok(Some((catalogue::find_memo(tx, space, &key)?.map(|stored| stored.memo.text), last + 1)))
+        Ok(Some((catalogue::find_entry(tx, space, &key)?.map(|stored| stored.memo.text), last + 1)))
     })
 }

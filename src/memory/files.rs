@@ -13,31 +13,31 @@ use anyhow::{Context, Result, ensure};
 use durable::Tx;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
+use tokio::task::spawn_blocking;
 
-use super::catalogue::{Filed, Memo, MemoKind, Space};
-use super::{Refusal, catalogue, items};
+use super::catalogue::{MemoryEntry, MemoryKind, Space, StoredEntry};
+use super::{Refusal, Scoped, catalogue, indexer, items, writes};
 use crate::clock::Millis;
 use crate::text_file;
 use crate::text_file::MAX_BYTES;
 
-/// More than fit in a file of that size, so that a list that is cut here is refused.
-pub const MAX_ITEMS: usize = MAX_BYTES / 32;
 const NOTES: &str = "workspace/";
 const MAX_NOTES: usize = 20_000;
 /// What one transaction reads before it lets others have a turn.
 const BATCH_BYTES: u64 = 256 << 10;
 
+#[derive(Clone)]
 pub struct Mirror {
     /// What the catalogue knows it by.
     pub name: String,
     pub path: PathBuf,
-    pub kind: MemoKind,
+    pub kind: MemoryKind,
 }
 
 /// `MEMORY.md` and `memory/*.md`, in any letter case.
 pub fn notes(workspace: &Path) -> io::Result<Vec<Mirror>> {
     let note =
-        |name: String| Mirror { path: workspace.join(&name), name: format!("{NOTES}{name}"), kind: MemoKind::Note };
+        |name: String| Mirror { path: workspace.join(&name), name: format!("{NOTES}{name}"), kind: MemoryKind::Note };
     let mut notes = Vec::new();
     for name in names_in(workspace)? {
         if name.eq_ignore_ascii_case("MEMORY.md") {
@@ -69,43 +69,101 @@ fn names_in(folder: &Path) -> io::Result<Vec<String>> {
     names
 }
 
-/// Mirrors a batch of the files that have changed, and drops those that are gone. Says whether any are left.
-pub fn refresh(tx: &mut Tx, agent: &str, scope: &str, files: &[Mirror]) -> Result<bool> {
-    let space = catalogue::find_space(tx, agent, scope)?;
-    let mut known = HashMap::<_, _>::from_iter(
-        space.map(|space| catalogue::list_mirrors(tx, space.id)).transpose()?.unwrap_or_default(),
-    );
-    let mut bytes = 0;
-    for file in files {
-        let Some(stamp) = file.stamp() else { continue };
-        if known.remove(&file.name).is_some_and(|known| known == stamp.mark) {
-            continue;
+/// Keeps other processes from writing or mirroring a backend's files, which lie in one folder.
+pub async fn lock(files: &[Mirror]) -> Result<Option<File>> {
+    let Some(file) = files.first() else { return Ok(None) };
+    indexer::lock(&file.path.with_file_name(".files")).await.map(Some)
+}
+
+/// What was read of a file that has changed.
+struct Reading {
+    file: Mirror,
+    stamp: Stamp,
+    /// `None` if it cannot be read. What was last read of it then stands.
+    items: Option<Vec<items::Item>>,
+}
+
+impl Scoped {
+    /// Takes in what has changed in the scope's files, under every agent.
+    pub async fn refresh(&self) -> Result<()> {
+        let scoped = self.clone();
+        for memory in self.memories.0.store.transact(move |tx| scoped.under_each_agent(tx)).await? {
+            memory.read_all_files().await?;
         }
-        if bytes > BATCH_BYTES {
-            return Ok(true);
-        }
-        bytes += stamp.bytes;
-        let space = catalogue::lock_space(tx, agent, scope)?;
-        match file.read() {
-            Ok(text) => file.mirror(tx, &space, &text, &stamp)?,
-            // What was last read of it stands.
-            Err(error) => {
-                tracing::error!("{error:#}");
-                catalogue::set_mirror(tx, space.id, &file.name, &stamp.mark)?;
+        Ok(())
+    }
+
+    pub(super) async fn read_all_files(&self) -> Result<()> {
+        loop {
+            let scoped = self.clone();
+            let known = self.memories.0.store.transact(move |tx| scoped.known_files(tx)).await?;
+            if self.read_files(known).await? != Progress::MoreLeft {
+                return Ok(());
             }
         }
     }
-    for name in known.into_keys() {
-        let space = catalogue::lock_space(tx, agent, scope)?;
-        // Any other is the file of a backend that is no longer used, as after a migration that broke off.
-        if name.starts_with(NOTES) || files.iter().any(|file| file.name == name) {
-            catalogue::find_mirrored(tx, space.id, &name)?
-                .iter()
-                .try_for_each(|gone| catalogue::remove_memo(tx, space.id, &gone.memo.key))?;
-        }
-        catalogue::end_mirror(tx, space.id, &name)?;
+
+    /// By name, the stamp that each file had when it was last read.
+    pub(super) fn known_files(&self, tx: &mut Tx) -> Result<HashMap<String, String>> {
+        let known = self.space(tx)?.map(|space| catalogue::list_mirrors(tx, space.id)).transpose()?;
+        Ok(known.into_iter().flatten().collect())
     }
-    Ok(false)
+
+    /// Mirrors a batch of the files that differ from `known`, and drops those that are gone.
+    pub(super) async fn read_files(&self, mut known: HashMap<String, String>) -> Result<Progress> {
+        if !self.memories.is_on() {
+            return Ok(Progress::Unchanged);
+        }
+        let (mut changed, mut bytes, mut progress) = (Vec::new(), 0, Progress::Done);
+        for file in self.files()? {
+            let Some(stamp) = file.stamp() else { continue };
+            if known.remove(&file.name).is_some_and(|known| known == stamp.mark) {
+            } else if bytes > BATCH_BYTES {
+                progress = Progress::MoreLeft;
+            } else {
+                bytes += stamp.bytes;
+                changed.push(file);
+            }
+        }
+        if changed.is_empty() && known.is_empty() {
+            return Ok(Progress::Unchanged);
+        }
+        // Or a write could end between our reading and our commit, and we would bring back what it removed.
+        let backends = self.backend_files();
+        let _lock = lock(&backends).await?;
+        // Any other is the file of a backend that is no longer used, as after a migration that broke off.
+        let is_deleted =
+            |name: &str| name.starts_with(NOTES) || backends.iter().any(|it| it.name == name && !it.exists());
+        let gone = Vec::from_iter(known.into_keys().map(|name| (is_deleted(&name), name)));
+        let readings = spawn_blocking(|| Vec::from_iter(changed.into_iter().filter_map(Mirror::parse))).await?;
+        let scoped = self.clone();
+        let mirror = move |tx: &mut Tx| {
+            let space = scoped.lock(tx)?;
+            // For these the catalogue is newer than the files.
+            let unwritten = HashSet::from_iter(writes::pending(tx, space.id)?.into_iter().map(|(key, _)| key));
+            for Reading { file, stamp, items } in &readings {
+                items.iter().try_for_each(|items| file.mirror(tx, &space, items, stamp.modified, &unwritten))?;
+                catalogue::set_mirror(tx, space.id, &file.name, &stamp.mark)?;
+            }
+            for (is_deleted, name) in &gone {
+                for StoredEntry { memo, .. } in catalogue::find_mirrored(tx, space.id, name)? {
+                    if *is_deleted && !unwritten.contains(&memo.key) {
+                        catalogue::remove_entry(tx, space.id, &memo.key)?;
+                    }
+                }
+                catalogue::end_mirror(tx, space.id, name)?;
+            }
+            Ok(progress)
+        };
+        self.memories.0.store.transact(mirror).await
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Progress {
+    Unchanged,
+    Done,
+    MoreLeft,
 }
 
 struct Stamp {
@@ -126,7 +184,7 @@ impl Mirror {
         Some(Stamp { mark, bytes: file.len(), modified: file.mtime().saturating_mul(1000) })
     }
 
-    fn read(&self) -> Result<String> {
+    pub fn read(&self) -> Result<String> {
         let read = match File::open(&self.path) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(String::new()),
             file => file.and_then(text_file::read),
@@ -134,24 +192,31 @@ impl Mirror {
         read.with_context(|| Refusal(format!("cannot read {}", self.path.display())))
     }
 
-    /// Replaces the file in one step, if `change` changes it, and brings the catalogue in step.
-    pub fn edit(&self, tx: &mut Tx, space: &Space, change: impl FnOnce(&str) -> String) -> Result<()> {
+    fn parse(self) -> Option<Reading> {
+        let (stamp, conversation) = (self.stamp()?, if self.kind == MemoryKind::Note { &self.name } else { "" });
+        let text = self.read().inspect_err(|error| tracing::error!("{error:#}")).ok();
+        Some(Reading { items: text.map(|text| items::parse(&text, self.kind, conversation)), file: self, stamp })
+    }
+
+    /// Removes the entries with these `keys`, and adds those of `entries` that are of its kind.
+    pub fn replace(&self, keys: &HashSet<&str>, entries: &[MemoryEntry]) -> Result<()> {
         let before = self.read()?;
-        let text = change(&before);
+        let mut text = items::edit(&before, self.kind, keys, entries.iter().filter(|it| it.kind == self.kind));
+        let fits = text.len() <= MAX_BYTES;
+        if !fits {
+            // What is forgotten leaves a full file too.
+            text = items::edit(&before, self.kind, keys, []);
+        }
         if text != before {
-            let path = self.path.display();
-            let too_large = || Refusal(format!("{path} would pass 16 MiB; the backend \"store\" has no such limit"));
-            ensure!(text.len() <= MAX_BYTES, too_large());
             self.write(&text)?;
         }
-        let Some(stamp) = self.stamp() else { return Ok(()) };
-        let is_known =
-            text == before && catalogue::list_mirrors(tx, space.id)?.contains(&(self.name.clone(), stamp.mark.clone()));
-        if is_known { Ok(()) } else { self.mirror(tx, space, &text, &stamp) }
+        let path = self.path.display();
+        ensure!(fits, Refusal(format!("{path} would pass 16 MiB; the backend \"store\" has no such limit")));
+        Ok(())
     }
 
     /// Takes entries out of the file, and leaves the catalogue alone. One that cannot be read is none of our making.
-    pub fn strike(&self, is_gone: &dyn Fn(&Memo) -> bool) -> Result<()> {
+    pub fn strike(&self, is_gone: &dyn Fn(&MemoryEntry) -> bool) -> Result<()> {
         let Ok(before) = self.read().inspect_err(|error| tracing::debug!("{error:#}")) else { return Ok(()) };
         let items = items::parse(&before, self.kind, "");
         let gone = HashSet::from_iter(items.iter().filter(|item| is_gone(&item.memo)).map(|item| &*item.memo.key));
@@ -165,21 +230,26 @@ impl Mirror {
             .with_context(|| Refusal(format!("cannot write {}", self.path.display())))
     }
 
-    fn mirror(&self, tx: &mut Tx, space: &Space, text: &str, stamp: &Stamp) -> Result<()> {
-        let mut known: HashMap<_, _> = catalogue::find_mirrored(tx, space.id, &self.name)?
-            .into_iter()
-            .map(|Filed { memo, .. }| (memo.key.clone(), memo))
-            .collect();
-        let (mut changed, at) = (Vec::new(), self.day().unwrap_or(stamp.modified));
-        let conversation = if self.kind == MemoKind::Note { &self.name } else { "" };
-        for items::Item { memo, is_dated, .. } in items::parse(text, self.kind, conversation) {
+    /// Makes the catalogue agree with the file's `items`, but for the `unwritten` keys.
+    fn mirror(
+        &self,
+        tx: &mut Tx,
+        space: &Space,
+        items: &[items::Item],
+        modified: Millis,
+        unwritten: &HashSet<String>,
+    ) -> Result<()> {
+        let known = catalogue::find_mirrored(tx, space.id, &self.name)?.into_iter();
+        let mut known = HashMap::<_, _>::from_iter(known.map(|StoredEntry { memo, .. }| (memo.key.clone(), memo)));
+        known.retain(|key, _| !unwritten.contains(key));
+        let (mut changed, at) = (Vec::new(), self.day().unwrap_or(modified));
+        for items::Item { memo, is_dated, .. } in items.iter().filter(|item| !unwritten.contains(&item.memo.key)) {
             let before = known.remove(&memo.key);
-            let at = if is_dated { memo.at } else { before.as_ref().map_or(at, |before| before.at) };
-            changed.extend(Some(Memo { at, ..memo }).filter(|memo| before.as_ref() != Some(memo)));
+            let at = if *is_dated { memo.at } else { before.as_ref().map_or(at, |before| before.at) };
+            changed.extend(Some(MemoryEntry { at, ..memo.clone() }).filter(|memo| before.as_ref() != Some(memo)));
         }
-        known.keys().try_for_each(|gone| catalogue::remove_memo(tx, space.id, gone))?;
-        catalogue::put_memos(tx, space.id, &changed, Some(&self.name))?;
-        catalogue::set_mirror(tx, space.id, &self.name, &stamp.mark)
+        known.keys().try_for_each(|gone| catalogue::remove_entry(tx, space.id, gone))?;
+        catalogue::put_entries(tx, space.id, &changed, std::slice::from_ref(self))
     }
 
     /// Daily notes are named after their day.

@@ -1,6 +1,6 @@
 //! What memory reads, damaged.
 
-use super::catalogue::MemoKind;
+use super::catalogue::MemoryKind;
 use super::query::Query;
 use super::*;
 
@@ -30,22 +30,25 @@ fn fuzz_any_text_is_a_query_that_finds_its_own_words() {
 fn fuzz_any_fact_comes_back_from_the_end_of_any_file() {
     fuzzer::text(&[FILE], |text| {
         let Ok(text) = clean(text, usize::MAX) else { return false };
-        let fact =
-            super::catalogue::Memo { key: "new".into(), ..memo(MemoKind::Fact, text.clone(), String::new(), NOW) };
-        let file = items::edit(&text, MemoKind::Fact, &["new"].into(), [&fact]);
-        assert_eq!(items::parse(&file, MemoKind::Fact, "").pop().unwrap().memo, fact);
+        let fact = super::catalogue::MemoryEntry {
+            key: "new".into(),
+            ..memo(MemoryKind::Fact, text.clone(), String::new(), NOW)
+        };
+        let file = items::edit(&text, MemoryKind::Fact, &["new"].into(), [&fact]);
+        assert_eq!(items::parse(&file, MemoryKind::Fact, "").pop().unwrap().memo, fact);
         true
     });
 }
 
 #[test]
 fn fuzz_an_item_that_is_removed_from_a_file_is_gone_and_the_others_stay() {
-    let texts = |file: &str| Vec::from_iter(items::parse(file, MemoKind::Fact, "").into_iter().map(|it| it.memo.text));
+    let texts =
+        |file: &str| Vec::from_iter(items::parse(file, MemoryKind::Fact, "").into_iter().map(|it| it.memo.text));
     fuzzer::text(&[FILE], |file| {
         let Ok(file) = clean(file, usize::MAX) else { return false };
-        let all = items::parse(&file, MemoKind::Fact, "");
+        let all = items::parse(&file, MemoryKind::Fact, "");
         for gone in all.iter().take(8) {
-            let left = items::edit(&file, MemoKind::Fact, &[gone.memo.key.as_str()].into(), []);
+            let left = items::edit(&file, MemoryKind::Fact, &[gone.memo.key.as_str()].into(), []);
             let others = all.iter().filter(|it| it.memo.key != gone.memo.key).map(|it| it.memo.text.clone());
             assert_eq!(texts(&left), Vec::from_iter(others));
         }

@@ -18,7 +18,7 @@ use tantivy::query::BooleanQuery;
 use tantivy::schema::{FAST, Field, INDEXED, IndexRecordOption, Schema, TextFieldIndexing, TextOptions};
 use tantivy::{DocAddress, DocId, DocSet, Index, IndexWriter, ReloadPolicy, Searcher, SegmentReader, Term, doc};
 
-use super::catalogue::{Change, Filed, MemoKind};
+use super::catalogue::{Change, MemoryKind, StoredEntry};
 use super::query::Query;
 use super::rank::{Candidate, Evidence, REACH};
 use super::{Depth, dates, text};
@@ -52,7 +52,7 @@ fn schema() -> Schema {
 }
 
 /// An entry's terms, and its conversation's hash. One that has no conversation is its own.
-pub fn analyse(Filed { seq, memo }: &Filed) -> (Vec<String>, u64) {
+pub fn analyse(StoredEntry { seq, memo }: &StoredEntry) -> (Vec<String>, u64) {
     let mut terms = text::terms(&memo.text);
     terms.extend(dates::terms(memo.at));
     (terms, if memo.conversation.is_empty() { *seq as u64 } else { hash::stable(&memo.conversation) })
@@ -209,9 +209,9 @@ impl Writer {
 
     pub fn apply(&mut self, change: &Change) -> Result<()> {
         match change {
-            Change::Added(filed @ Filed { seq, memo }) => {
+            Change::Added(filed @ StoredEntry { seq, memo }) => {
                 let (terms, conversation) = analyse(filed);
-                let field = if memo.kind == MemoKind::Turn { SAID } else { KEPT };
+                let field = if memo.kind == MemoryKind::Turn { SAID } else { KEPT };
                 self.writer.add_document(doc!(
                     field => terms.join(" "),
                     SEQ => *seq,

@@ -19,7 +19,7 @@ use tokio::sync::Semaphore;
 use tokio::sync::broadcast::error::RecvError;
 use tokio::task::spawn_blocking;
 
-use super::catalogue::Space;
+use super::catalogue::{Space, SpaceId};
 use super::forget::wiping;
 use super::index::{Snapshot, Writer};
 use super::{Memories, Scoped, catalogue, index};
@@ -51,9 +51,9 @@ pub struct Indexes {
     indexing: Indexing,
     runtime: Handle,
     /// The most recently used first, each with its space and its stamp.
-    open: Mutex<VecDeque<(i64, SystemTime, Arc<Snapshot>)>>,
+    open: Mutex<VecDeque<(SpaceId, SystemTime, Arc<Snapshot>)>>,
     /// The spaces that wait for the one background writer.
-    queued: Mutex<HashSet<i64>>,
+    queued: Mutex<HashSet<SpaceId>>,
     background: Semaphore,
     writers: Semaphore,
 }
@@ -79,16 +79,17 @@ pub fn folder(home: &Home, space: &Space) -> PathBuf {
 /// Waits for any other process that is writing the file or folder of this name.
 pub async fn lock(path: &Path) -> Result<File> {
     let path = path.with_extension("lock");
+    let failure = format!("could not lock {}", path.display());
     let lock = move || {
         fs::create_dir_all(path.parent().unwrap_or(&path))?;
         let file = File::options().append(true).create(true).open(&path)?;
         file.lock().map(|()| file)
     };
-    spawn_blocking(lock).await?.context("could not lock a search index")
+    spawn_blocking(lock).await?.with_context(|| failure)
 }
 
 /// Brings a space's keyword index up to date, in this process. `progress` hears (revisions done, revisions in all).
-pub async fn index_keywords(home: &Home, store: &Store, space: i64, progress: impl Fn(u64, u64)) -> Result<()> {
+pub async fn index_keywords(home: &Home, store: &Store, space: SpaceId, progress: impl Fn(u64, u64)) -> Result<()> {
     let read = || store.transact(move |tx| catalogue::space_by_id(tx, space));
     let keywords = folder(home, &read().await?).join("keywords");
     let _lock = lock(&keywords).await?;
@@ -214,7 +215,7 @@ impl Memories {
             match signal {
                 Ok(Signal::Topic(topic, space)) if topic == super::catalogue::ENTRY_REMOVED => {
                     wipe_at = wipe_at.or(Some(clock::now() + MINUTE));
-                    if let Err(error) = self.purge(space).await {
+                    if let Err(error) = self.purge(SpaceId(space)).await {
                         tracing::warn!("could not take a forgotten entry out of the search index: {error:#}");
                     }
                 }
@@ -225,7 +226,7 @@ impl Memories {
         }
     }
 
-    async fn purge(&self, space: i64) -> Result<()> {
+    async fn purge(&self, space: SpaceId) -> Result<()> {
         let space = self.0.store.transact(move |tx| catalogue::space_by_id(tx, space)).await?;
         self.purge_vectors(&space).await?;
         if self.folder(&space).join("keywords").exists() {
@@ -260,6 +261,7 @@ impl Scoped {
     /// Takes in all that is new and indexes it, in this process. Returns why the vectors are behind, if they are.
     pub async fn catch_up(&self, progress: impl Fn(u64, u64) + Sync) -> Result<Option<anyhow::Error>> {
         let shared = &self.memories.0;
+        self.flush().await?;
         let Some(space) = self.take_in_all().await? else { return Ok(None) };
         index_keywords(&shared.home, &shared.store, space.id, &progress).await?;
         Ok(self.memories.embed_all(&space, &progress).await.err())
@@ -275,10 +277,10 @@ impl Scoped {
     }
 
     async fn take_in_all(&self) -> Result<Option<Space>> {
+        self.read_all_files().await?;
         loop {
             let scoped = self.clone();
-            let take_in =
-                move |tx: &mut Tx| Ok((scoped.refresh(tx)? | scoped.file_transcripts(tx)?, scoped.space(tx)?));
+            let take_in = move |tx: &mut Tx| Ok((scoped.file_transcripts(tx)?, scoped.space(tx)?));
             if let (false, space) = self.memories.0.store.transact(take_in).await? {
                 return Ok(space);
             }

@@ -11,7 +11,7 @@ use std::ops::Range;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::catalogue::{Memo, MemoKind, Source};
+use super::catalogue::{MemoryEntry, MemoryKind, Source};
 use super::scoped::key_for;
 
 const COMMENT: (&str, &str) = (" <!-- ", " -->");
@@ -19,7 +19,7 @@ const COMMENT: (&str, &str) = (" <!-- ", " -->");
 const PASSAGE_BYTES: usize = 2000;
 
 pub struct Item {
-    pub memo: Memo,
+    pub memo: MemoryEntry,
     /// Whether its time is its own.
     pub is_dated: bool,
     place: Range<usize>,
@@ -38,16 +38,16 @@ struct Comment {
 }
 
 /// No two have the same key.
-pub fn parse(text: &str, kind: MemoKind, conversation: &str) -> Vec<Item> {
+pub fn parse(text: &str, kind: MemoryKind, conversation: &str) -> Vec<Item> {
     let (mut items, mut keys) = (with_copies(text, kind, conversation), HashSet::new());
     items.retain(|item| keys.insert(item.memo.key.clone()));
     items
 }
 
 /// An item that stands there twice has the same key each time.
-fn with_copies(text: &str, kind: MemoKind, conversation: &str) -> Vec<Item> {
+fn with_copies(text: &str, kind: MemoryKind, conversation: &str) -> Vec<Item> {
     let (mut items, mut words_of) = (Vec::new(), HashMap::<String, String>::new());
-    for place in places(text, if kind == MemoKind::Note { PASSAGE_BYTES } else { usize::MAX }) {
+    for place in places(text, if kind == MemoryKind::Note { PASSAGE_BYTES } else { usize::MAX }) {
         let block = &text[place.clone()];
         let block = without_bullet(block).map_or_else(|| block.to_owned(), |item| item.replace("\n  ", "\n"));
         let (words, comment) = split_comment(block.trim());
@@ -64,8 +64,15 @@ fn with_copies(text: &str, kind: MemoKind, conversation: &str) -> Vec<Item> {
         let Comment { id: key, at, conversation, outside, source } = comment.filter(|_| is_dated).unwrap_or_else(plain);
         if !words.is_empty() {
             words_of.entry(key.clone()).or_insert_with(|| words.to_owned());
-            let memo =
-                Memo { key, kind, text: words.to_owned(), conversation, at: at.as_millisecond(), outside, source };
+            let memo = MemoryEntry {
+                key,
+                kind,
+                text: words.to_owned(),
+                conversation,
+                at: at.as_millisecond(),
+                outside,
+                source,
+            };
             items.push(Item { memo, is_dated, place });
         }
     }
@@ -110,9 +117,9 @@ fn split_comment(block: &str) -> (&str, Option<Comment>) {
 /// `text` without the entries of these keys, and with `added` at its end. All else stays as the person left it.
 pub fn edit<'a>(
     text: &str,
-    kind: MemoKind,
+    kind: MemoryKind,
     removed: &HashSet<&str>,
-    added: impl IntoIterator<Item = &'a Memo>,
+    added: impl IntoIterator<Item = &'a MemoryEntry>,
 ) -> String {
     let (mut edited, mut copied) = (String::new(), 0);
     for Item { place, .. } in with_copies(text, kind, "").into_iter().filter(|item| removed.contains(&*item.memo.key)) {
@@ -140,8 +147,8 @@ fn push_apart(edited: &mut String, rest: &str) {
     *edited += rest;
 }
 
-fn render(memo: &Memo) -> String {
-    let Memo { key: id, text, conversation, at, outside, source, .. } = memo.clone();
+fn render(memo: &MemoryEntry) -> String {
+    let MemoryEntry { key: id, text, conversation, at, outside, source, .. } = memo.clone();
     let at = Timestamp::from_millisecond(at).unwrap_or_default();
     let comment = serde_json::json!(Comment { id, at, conversation, outside, source }).to_string();
     let comment = comment.replace('<', "\\u003c").replace('>', "\\u003e");

@@ -3,16 +3,17 @@
 //! ```text
 //! tools, recall, /memory, the CLI
 //!        │
-//!     Scoped ──► backend (store | markdown | none) ──► catalogue ◄── notes, transcripts
-//!        │                                                 │ by revision
-//!        └── search: index + vectors + the catalogue's ◄───┘
-//!                    latest rows ──► rank
+//!     Scoped ──► catalogue ◄── transcripts, notes, edits to Markdown files
+//!        │           ├──► writes ──► backend (Markdown), after the commit
+//!        │           └──► index and vectors, by revision
+//!        └── search: those, the backend's own search and the catalogue's latest rows ──► rank
 //! ```
 //!
 //! Everything goes through a [`Scoped`], which is made from a session and can name no other scope.
 
 mod backend;
 mod catalogue;
+mod commands;
 mod dates;
 mod episodes;
 mod files;
@@ -22,6 +23,7 @@ mod fuzz;
 mod index;
 mod indexer;
 mod items;
+mod markdown;
 mod query;
 mod rank;
 mod recalls;
@@ -36,6 +38,7 @@ mod tool_set;
 mod transcripts;
 mod vectors;
 mod words;
+mod writes;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -44,9 +47,12 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use durable::{OWNER, Session, Store, Tx};
 
-use self::backend::Memory;
+use self::backend::MemoryBackend;
 use self::catalogue::Space;
-pub use self::catalogue::{COLUMNS, Filed, Memo, MemoKind, Source, find_space, lock_space, remove_memo};
+pub use self::catalogue::{
+    MemoryEntry, MemoryKind, Source, SpaceId, StoredEntry, find_space, lock_space, remove_entry,
+};
+pub use self::commands::{COMMAND_QUEUED, QueuedCommand};
 pub use self::episodes::episodes_of;
 pub use self::forget::Report;
 use self::indexer::Indexes;
@@ -55,7 +61,7 @@ pub use self::recalls::{MemoryFeature, note_shown};
 pub use self::record::Record;
 pub use self::render::{Recall, excerpt, line_about};
 pub use self::scoped::{KEPT, MAX_FACT_BYTES, MAX_IMPORTED_BYTES, Scoped, clean, memo};
-pub use self::search::{Depth, Found};
+pub use self::search::{Depth, Found, still_there};
 pub use self::tool_set::tools;
 pub use self::transcripts::{conversation_of, file_all_of};
 use self::vectors::Vectors;
@@ -87,7 +93,7 @@ struct Shared {
     store: Store,
     agents: Agents,
     chosen: Backend,
-    backend: Box<dyn Memory>,
+    backend: Option<Box<dyn MemoryBackend>>,
     /// By agent, the others whose memory it may read.
     reads: BTreeMap<String, Vec<String>>,
     indexes: Indexes,
@@ -107,6 +113,10 @@ impl Memories {
             indexes: Indexes::new(indexing),
             vectors: vectors.transpose()?,
         })))
+    }
+
+    pub fn of_command(&self, command: &QueuedCommand) -> Scoped {
+        Scoped::new(self.clone(), &command.agent, &command.scope)
     }
 
     pub fn of(&self, session: &Session) -> Scoped {
@@ -132,7 +142,7 @@ impl Memories {
     }
 
     /// Moves every space to the chosen backend. Returns how many entries moved. After a failure it can be run again.
-    pub async fn migrate(&self) -> Result<usize> {
+    pub async fn migrate(&self, config: &Config) -> Result<usize> {
         ensure!(self.is_on(), "memory.backend is \"none\"; choose \"store\" or \"markdown\" first");
         let (store, chosen) = (&self.0.store, self.0.chosen);
         let used = store.transact(|tx| catalogue::memory_backend(tx)).await?;
@@ -141,15 +151,20 @@ impl Memories {
         }
         let _lock =
             self.0.home.try_lock("daemon")?.context("steadyclaw is running on this home folder; stop it first")?;
-        let (markdown, mut moved) = (backend::Markdown::new(&self.0.home), 0);
-        let spaces = store.transact(|tx| catalogue::list_spaces(tx)).await?;
-        for space in spaces {
-            let markdown = markdown.clone();
-            let transfer = move |tx: &mut Tx| match chosen {
-                Backend::Markdown => markdown.take_over(tx, &space),
-                _ => markdown.hand_over(tx, &space),
-            };
-            moved += store.transact(transfer).await?;
+        let (markdown, mut moved) = (markdown::Markdown::new(&self.0.home), 0);
+        // In either direction it is the files that are brought in step with the catalogue.
+        let mut config = config.clone();
+        config.memory.backend = Backend::Markdown;
+        let with_files = Self::new(&self.0.home, &config, store.clone(), Indexing::Here)?;
+        for space in store.transact(|tx| catalogue::list_spaces(tx)).await? {
+            let memory = Scoped::new(with_files.clone(), &space.agent, &space.scope);
+            memory.backend_files().iter().try_for_each(|file| file.read().map(drop))?;
+            if chosen == Backend::Markdown {
+                store.transact(move |tx| writes::note_all(tx, space.id)).await?;
+                memory.flush().await?;
+            }
+            memory.read_all_files().await?;
+            moved += store.transact(move |tx| catalogue::kept_keys(tx, space.id)).await?.len();
         }
         store.transact(move |tx| catalogue::set_memory_backend(tx, chosen.name())).await?;
         if chosen != Backend::Markdown {

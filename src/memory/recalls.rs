@@ -1,12 +1,17 @@
 //! Where entries were shown to the model, so that forgetting can follow them.
 
+use super::catalogue::SpaceId;
 use anyhow::Result;
-use durable::{Feature, SessionId, Tx};
+use durable::{Feature, SessionId, Table, Tx};
 
 /// Keeps the record of where entries were shown in step with the transcripts.
 pub struct MemoryFeature;
 
 impl Feature for MemoryFeature {
+    fn tables(&self) -> &'static [Table] {
+        const { &[Table::named("memory_commands").of_session()] }
+    }
+
     fn transcript_cleared(&self, tx: &mut Tx, session: SessionId) -> Result<()> {
         tx.execute("DELETE FROM recalls WHERE session = ?1", &[&session]).map(drop)
     }
@@ -28,7 +33,7 @@ pub fn seqs_that_show_entries(tx: &mut Tx, session: SessionId) -> Result<Vec<i64
 }
 
 /// Records that these entries, each as (space, key), were shown in the turn of the session's latest entry.
-pub fn note_shown(tx: &mut Tx, session: SessionId, shown: &[(i64, String)]) -> Result<()> {
+pub fn note_shown(tx: &mut Tx, session: SessionId, shown: &[(SpaceId, String)]) -> Result<()> {
     for (space, key) in shown {
         tx.execute(
             "INSERT INTO recalls (space, key, session, seq)
@@ -40,6 +45,6 @@ pub fn note_shown(tx: &mut Tx, session: SessionId, shown: &[(i64, String)]) -> R
 }
 
 /// Where an entry was shown, as (session, seq).
-pub fn shown_in(tx: &mut Tx, space: i64, key: &str) -> Result<Vec<(SessionId, i64)>> {
+pub fn shown_in(tx: &mut Tx, space: SpaceId, key: &str) -> Result<Vec<(SessionId, i64)>> {
     tx.all("SELECT session, seq FROM recalls WHERE space = ?1 AND key = ?2", &[&space, &key])
 }

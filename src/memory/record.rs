@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::Found;
-use super::catalogue::{Memo, MemoKind};
+use super::catalogue::{MemoryEntry, MemoryKind};
 
 #[derive(Serialize)]
 pub struct Record {
@@ -12,7 +12,7 @@ pub struct Record {
     pub text: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub score: Option<f32>,
-    pub kind: MemoKind,
+    pub kind: MemoryKind,
     pub at: Timestamp,
     #[serde(skip_serializing_if = "String::is_empty")]
     pub conversation: String,
@@ -20,8 +20,8 @@ pub struct Record {
     pub outside: bool,
 }
 
-impl From<Memo> for Record {
-    fn from(Memo { key: id, kind, text, conversation, at, outside, .. }: Memo) -> Self {
+impl From<MemoryEntry> for Record {
+    fn from(MemoryEntry { key: id, kind, text, conversation, at, outside, .. }: MemoryEntry) -> Self {
         Self {
             id,
             text,

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use jiff::tz::TimeZone;
 
-use super::catalogue::{Memo, MemoKind};
+use super::catalogue::{MemoryEntry, MemoryKind, SpaceId};
 use super::query::Query;
 use super::{Found, Scoped, text};
 use crate::clock;
@@ -20,7 +20,7 @@ pub struct Recall {
     pub text: String,
     pub outside: bool,
     /// Each as (space, key).
-    pub sources: Vec<(i64, String)>,
+    pub sources: Vec<(SpaceId, String)>,
 }
 
 impl Recall {
@@ -57,9 +57,9 @@ impl Scoped {
         let (least, mut has_episode) = (found.first().map_or(0.0, |best| CLOSE_TO_THE_BEST * best.score), false);
         for found in found.into_iter().filter(|found| found.score >= least) {
             // Episodes repeat one another.
-            let is_a_repeat = found.memo.kind == MemoKind::Episode && std::mem::replace(&mut has_episode, true);
+            let is_a_repeat = found.memo.kind == MemoryKind::Episode && std::mem::replace(&mut has_episode, true);
             let line = line_about(&found.memo, message, RECALLED_LINE_BYTES, zone);
-            let is_known = in_prompt(&line) || (found.memo.kind != MemoKind::Fact && in_prompt(&found.memo.text));
+            let is_known = in_prompt(&line) || (found.memo.kind != MemoryKind::Fact && in_prompt(&found.memo.text));
             if !is_a_repeat && !is_known && recall.sources.len() < MAX_RECALLED {
                 recall.add(found, &line, budget);
             }
@@ -68,7 +68,7 @@ impl Scoped {
     }
 }
 
-pub fn line_about(memo: &Memo, query: &str, limit: usize, zone: &TimeZone) -> String {
+pub fn line_about(memo: &MemoryEntry, query: &str, limit: usize, zone: &TimeZone) -> String {
     let words = Vec::from_iter(excerpt(&memo.text, query, limit).split_whitespace()).join(" ");
     format!("{}{}) {words}", line_start(&memo.key), clock::day(memo.at, zone))
 }

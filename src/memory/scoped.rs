@@ -5,15 +5,15 @@ use std::collections::HashMap;
 use anyhow::{Context, Result, ensure};
 use durable::{OWNER, Tx, hash};
 
-use super::catalogue::{Filed, Memo, MemoKind, Space};
+use super::catalogue::{MemoryEntry, MemoryKind, Space, StoredEntry};
 use super::files::Mirror;
-use super::{Memories, Refusal, catalogue, files, transcripts};
+use super::{Memories, Refusal, catalogue, files, transcripts, writes};
 use crate::clock::Millis;
 
 pub const MAX_FACT_BYTES: usize = 8 << 10;
 pub const MAX_IMPORTED_BYTES: usize = 256 << 10;
 /// The kinds that a backend holds.
-pub const KEPT: [MemoKind; 4] = [MemoKind::Fact, MemoKind::Episode, MemoKind::Reflection, MemoKind::Imported];
+pub const KEPT: [MemoryKind; 4] = [MemoryKind::Fact, MemoryKind::Episode, MemoryKind::Reflection, MemoryKind::Imported];
 
 #[derive(Clone)]
 pub struct Scoped {
@@ -23,9 +23,17 @@ pub struct Scoped {
 }
 
 /// An entry that stands alone. Its key comes from its words, so saving it twice keeps it once.
-pub fn memo(kind: MemoKind, text: String, conversation: String, at: Millis) -> Memo {
-    let time = if kind == MemoKind::Fact { String::new() } else { at.to_string() };
-    Memo { key: key_for(&[&conversation, &text, &time]), kind, text, conversation, at, outside: false, source: None }
+pub fn memo(kind: MemoryKind, text: String, conversation: String, at: Millis) -> MemoryEntry {
+    let time = if kind == MemoryKind::Fact { String::new() } else { at.to_string() };
+    MemoryEntry {
+        key: key_for(&[&conversation, &text, &time]),
+        kind,
+        text,
+        conversation,
+        at,
+        outside: false,
+        source: None,
+    }
 }
 
 pub(super) fn key_for(parts: &[&str]) -> String {
@@ -87,7 +95,7 @@ impl Scoped {
     }
 
     /// Each takes the place of any with its key.
-    pub fn put(&self, tx: &mut Tx, memos: &[Memo]) -> Result<()> {
+    pub fn put(&self, tx: &mut Tx, memos: &[MemoryEntry]) -> Result<()> {
         if !self.memories.is_on() {
             return Ok(());
         }
@@ -96,13 +104,23 @@ impl Scoped {
         }
         self.memories.check_backend(tx)?;
         let space = self.lock(tx)?;
-        self.memories.0.backend.put(tx, &space, memos)
+        catalogue::put_entries(tx, space.id, memos, &self.backend_files())?;
+        memos.iter().try_for_each(|memo| self.tell_backend(tx, &space, &memo.key))
+    }
+
+    fn tell_backend(&self, tx: &mut Tx, space: &Space, key: &str) -> Result<()> {
+        if self.memories.0.backend.is_some() { writes::note(tx, space.id, key) } else { Ok(()) }
+    }
+
+    /// Returns once the backend has every change that has committed in this scope.
+    pub async fn flush(&self) -> Result<()> {
+        self.memories.flush(Some(&self.scope)).await
     }
 
     /// Saves a fact in place of those that it contradicts. The error is for whoever named them.
-    pub fn save(&self, tx: &mut Tx, fact: &Memo, replaces: &[String]) -> Result<Result<(), String>> {
+    pub fn save(&self, tx: &mut Tx, fact: &MemoryEntry, replaces: &[String]) -> Result<Result<(), String>> {
         for key in replaces {
-            if !self.get(tx, key)?.is_some_and(|old| matches!(old.kind, MemoKind::Fact | MemoKind::Imported)) {
+            if !self.get(tx, key)?.is_some_and(|old| matches!(old.kind, MemoryKind::Fact | MemoryKind::Imported)) {
                 return Ok(Err(format!("there is no fact with the id {key}")));
             }
         }
@@ -111,15 +129,16 @@ impl Scoped {
     }
 
     /// Entries that are there already stay as they are. Returns how many took the place of a different one.
-    pub fn import(&self, tx: &mut Tx, memos: &[Memo]) -> Result<usize> {
+    pub fn import(&self, tx: &mut Tx, memos: &[MemoryEntry]) -> Result<usize> {
         let (space, mut replaced) = (self.lock(tx)?, 0);
-        let (mut fresh, mut places) = (Vec::<Memo>::new(), HashMap::new());
+        let (mut fresh, mut places) = (Vec::<MemoryEntry>::new(), HashMap::new());
         for memo in memos {
             if let Some(&earlier) = places.get(&memo.key) {
-                replaced += usize::from(std::mem::replace::<Memo>(&mut fresh[earlier], memo.clone()).text != memo.text);
+                replaced +=
+                    usize::from(std::mem::replace::<MemoryEntry>(&mut fresh[earlier], memo.clone()).text != memo.text);
                 continue;
             }
-            let former = catalogue::find_memo(tx, space.id, &memo.key)?.map(|filed| filed.memo);
+            let former = catalogue::find_entry(tx, space.id, &memo.key)?.map(|filed| filed.memo);
             if former.as_ref().is_none_or(|former| former.text != memo.text || former.conversation != memo.conversation)
             {
                 replaced += usize::from(former.is_some());
@@ -133,18 +152,25 @@ impl Scoped {
     /// Only the entry itself goes; [`Scoped::forget`] also takes its traces.
     pub fn remove(&self, tx: &mut Tx, key: &str) -> Result<()> {
         let space = self.lock(tx)?;
-        self.memories.0.backend.remove(tx, &space, key)
+        catalogue::remove_entry(tx, space.id, key)?;
+        self.tell_backend(tx, &space, key)
     }
 
-    pub fn get(&self, tx: &mut Tx, key: &str) -> Result<Option<Memo>> {
+    pub fn get(&self, tx: &mut Tx, key: &str) -> Result<Option<MemoryEntry>> {
         let Some(space) = self.space(tx)? else { return Ok(None) };
-        Ok(catalogue::find_memo(tx, space.id, key)?.map(|filed| filed.memo))
+        Ok(catalogue::find_entry(tx, space.id, key)?.map(|filed| filed.memo))
     }
 
     /// The newest entries of these kinds, or the newest before the one with this key.
-    pub fn latest(&self, tx: &mut Tx, kinds: &[MemoKind], before: Option<&str>, limit: usize) -> Result<Vec<Memo>> {
+    pub fn latest(
+        &self,
+        tx: &mut Tx,
+        kinds: &[MemoryKind],
+        before: Option<&str>,
+        limit: usize,
+    ) -> Result<Vec<MemoryEntry>> {
         let mut place = |key| {
-            let filed = self.space(tx)?.map(|space| catalogue::find_memo(tx, space.id, key)).transpose()?.flatten();
+            let filed = self.space(tx)?.map(|space| catalogue::find_entry(tx, space.id, key)).transpose()?.flatten();
             filed.map(|filed| filed.seq).with_context(|| format!("there is no memory with the id {key}"))
         };
         let (before, mut entries) = (before.map_or(Ok(i64::MAX), &mut place)?, Vec::new());
@@ -156,21 +182,16 @@ impl Scoped {
     }
 
     /// The newest first.
-    pub fn before(&self, tx: &mut Tx, kind: MemoKind, seq: i64, limit: usize) -> Result<Vec<Filed>> {
-        self.space(tx)?.map_or(Ok(Vec::new()), |space| catalogue::memos_before(tx, space.id, kind, seq, limit))
+    pub fn before(&self, tx: &mut Tx, kind: MemoryKind, seq: i64, limit: usize) -> Result<Vec<StoredEntry>> {
+        self.space(tx)?.map_or(Ok(Vec::new()), |space| catalogue::entries_before(tx, space.id, kind, seq, limit))
     }
 
     /// The oldest first.
-    pub fn after(&self, tx: &mut Tx, kind: MemoKind, seq: i64, limit: usize) -> Result<Vec<Filed>> {
-        self.space(tx)?.map_or(Ok(Vec::new()), |space| catalogue::memos_after(tx, space.id, kind, seq, limit))
+    pub fn after(&self, tx: &mut Tx, kind: MemoryKind, seq: i64, limit: usize) -> Result<Vec<StoredEntry>> {
+        self.space(tx)?.map_or(Ok(Vec::new()), |space| catalogue::entries_after(tx, space.id, kind, seq, limit))
     }
 
-    /// Takes in a batch of what has changed in files, and says whether more is left.
-    pub fn refresh(&self, tx: &mut Tx) -> Result<bool> {
-        if self.memories.is_on() { files::refresh(tx, &self.agent, &self.scope, &self.files()?) } else { Ok(false) }
-    }
-
-    /// The same for the transcripts.
+    /// Copies a batch of new messages into the catalogue, and says whether more are left.
     pub(super) fn file_transcripts(&self, tx: &mut Tx) -> Result<bool> {
         if self.memories.is_on() { transcripts::file_transcripts(tx, &self.agent, &self.scope) } else { Ok(false) }
     }
@@ -179,9 +200,13 @@ impl Scoped {
         transcripts::unfiled_sessions(tx, &self.agent, &self.scope)
     }
 
-    fn files(&self) -> Result<Vec<Mirror>> {
+    pub(super) fn backend_files(&self) -> Vec<Mirror> {
+        self.memories.0.backend.as_ref().map_or_else(Vec::new, |backend| backend.files(&self.agent, &self.scope))
+    }
+
+    pub(super) fn files(&self) -> Result<Vec<Mirror>> {
         let shared = &self.memories.0;
-        let mut files = shared.backend.files(&self.agent, &self.scope);
+        let mut files = self.backend_files();
         if self.scope == OWNER {
             let workspace = &shared.agents.get(&self.agent).workspace;
             files.extend(

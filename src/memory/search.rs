@@ -10,7 +10,8 @@ use durable::Tx;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout_at};
 
-use super::catalogue::{Change, Filed, Memo, MemoKind, Space};
+use super::catalogue::{Change, MemoryEntry, MemoryKind, Space, SpaceId, StoredEntry};
+use super::files::Progress;
 use super::index::{Snapshot, analyse};
 use super::query::Query;
 use super::rank::{Candidate, Evidence, Hit, rank};
@@ -21,6 +22,8 @@ use crate::clock;
 const MAX_TAIL: i64 = 512;
 /// From this many revisions or bytes past the index, it is brought up to date.
 const INDEX_FROM: (i64, usize) = (96, 16 << 10);
+/// How many matches a backend is asked for.
+const FROM_BACKEND: usize = 100;
 const RECALL_WAITS: Duration = Duration::from_millis(1500);
 
 /// A search of an index takes a thread, and each further thread leaves a heap of its own behind.
@@ -36,8 +39,8 @@ pub enum Depth {
 
 #[derive(Clone, Debug)]
 pub struct Found {
-    pub space: i64,
-    pub memo: Memo,
+    pub space: SpaceId,
+    pub memo: MemoryEntry,
     pub score: f32,
 }
 
@@ -82,8 +85,37 @@ impl Scoped {
     }
 
     async fn find_here(&self, query: &Arc<Query>, depth: Depth, limit: usize, deadline: Instant) -> Result<Vec<Found>> {
-        let Some(mut view) = self.fresh_view(depth, deadline).await? else { return Ok(Vec::new()) };
+        let Some(mut view) = self.fresh_view(depth, depth == Depth::Everything, deadline).await? else {
+            return Ok(Vec::new());
+        };
         view.meaning = self.memories.nearest(&view.space, &query.text, depth, deadline).await;
+        match self.ask_backend(&view.space, &query.text, deadline).await {
+            Ok(nearest) => view.meaning.extend(nearest),
+            Err(error) => tracing::warn!("searching without the memory's backend: {error:#}"),
+        }
+        self.best_in(view, query, depth, limit).await
+    }
+
+    /// What the backend finds by itself, as (revision, nearness).
+    async fn ask_backend(&self, space: &Space, query: &str, deadline: Instant) -> Result<Vec<(i64, f32)>> {
+        let Some(backend) = &self.memories.0.backend else { return Ok(Vec::new()) };
+        let found =
+            timeout_at(deadline, backend.search(space, query, FROM_BACKEND)).await.context("it is too slow")??;
+        if found.is_empty() {
+            return Ok(Vec::new());
+        }
+        let space = space.id;
+        let look_up = move |tx: &mut Tx| {
+            let mut nearest = Vec::new();
+            for (key, nearness) in found.iter().take(FROM_BACKEND) {
+                nearest.extend(catalogue::find_entry(tx, space, key)?.map(|stored| (stored.seq, *nearness)));
+            }
+            Ok(nearest)
+        };
+        self.memories.0.store.transact(look_up).await
+    }
+
+    async fn best_in(&self, view: View, query: &Arc<Query>, depth: Depth, limit: usize) -> Result<Vec<Found>> {
         let (space, has_index, scoped, query) = (view.space.id, view.index.is_some(), self.clone(), query.clone());
         let work = move || scoped.hits(&view, &query, depth, limit);
         let hits = if has_index {
@@ -98,51 +130,44 @@ impl Scoped {
         self.memories.0.store.transact(move |tx| load(tx, space, &hits)).await
     }
 
-    async fn fresh_view(&self, depth: Depth, deadline: Instant) -> Result<Option<View>> {
-        let mut may_index = depth == Depth::Everything;
+    /// Takes in what is new until `deadline`. An index that is far behind is waited for if `may_index`.
+    async fn fresh_view(&self, depth: Depth, mut may_index: bool, deadline: Instant) -> Result<Option<View>> {
+        let store = &self.memories.0.store;
         loop {
             let scoped = self.clone();
-            let look = move |tx: &mut Tx| Ok((scoped.take_in(tx, depth)?, scoped.view(tx)?));
-            let (more_is_left, view) = self.memories.0.store.transact(look).await?;
-            match view {
-                _ if more_is_left && Instant::now() < deadline => {}
-                Some(view) if !view.is_whole && may_index => {
-                    may_index = false;
-                    timeout_at(deadline, self.memories.index(view.space)).await.unwrap_or(Ok(()))?;
-                }
-                view => return Ok(view),
+            let look = move |tx: &mut Tx| {
+                Ok((
+                    depth == Depth::Everything && scoped.file_transcripts(tx)?,
+                    scoped.space(tx)?,
+                    scoped.known_files(tx)?,
+                ))
+            };
+            let (more_is_left, space, known) = store.transact(look).await?;
+            let has_read = self.read_files(known).await? != Progress::Unchanged;
+            if (more_is_left || has_read) && Instant::now() < deadline {
+                continue;
             }
+            let Some(space) = space else { return Ok(None) };
+            let (scoped, index) = (self.clone(), self.memories.snapshot(&space));
+            let view = store.transact(move |tx| scoped.view(tx, space.id, index.clone())).await?;
+            if view.is_whole || !std::mem::take(&mut may_index) {
+                return Ok(Some(view));
+            }
+            timeout_at(deadline, self.memories.index(view.space)).await.unwrap_or(Ok(()))?;
         }
     }
 
-    /// For a caller within a transaction. It goes by keywords alone, and waits for nothing.
-    pub fn search_at_once(&self, tx: &mut Tx, text: &str, limit: usize) -> Result<Vec<Found>> {
-        self.take_in(tx, Depth::Everything)?;
-        let Some(view) = self.view(tx)? else { return Ok(Vec::new()) };
-        let hits = self.hits(&view, &Query::parse(text, tx.now), Depth::Everything, limit);
-        // A damaged index must not fail the caller's transaction again and again.
-        load(tx, view.space.id, &hits.unwrap_or_default())
+    /// Searches by keywords alone, and does not wait for the index. Also says whether that has left entries out.
+    pub async fn search_at_once(&self, text: &str, limit: usize) -> Result<(Vec<Found>, bool)> {
+        let view = self.fresh_view(Depth::Everything, false, Instant::now() + RECALL_WAITS).await?;
+        let (Some(view), scoped) = (view, self.clone()) else { return Ok((Vec::new(), false)) };
+        let is_behind = !view.is_whole || self.memories.0.store.transact(move |tx| scoped.unfiled(tx)).await? > 0;
+        let query = Arc::new(Query::parse(text, clock::now()));
+        Ok((self.best_in(view, &query, Depth::Everything, limit).await?, is_behind))
     }
 
-    /// Whether such a search leaves entries out.
-    pub fn is_behind(&self, tx: &mut Tx) -> Result<bool> {
-        let revision = self.space(tx)?.map_or(0, |space| space.revision);
-        Ok(revision - self.indexed(tx)? > MAX_TAIL || self.unfiled(tx)? > 0)
-    }
-
-    /// The revision that the keyword index reaches.
-    pub(super) fn indexed(&self, tx: &mut Tx) -> Result<i64> {
-        Ok(self.space(tx)?.and_then(|space| self.memories.snapshot(&space)).map_or(0, |index| index.cursor))
-    }
-
-    /// Says whether more is left.
-    fn take_in(&self, tx: &mut Tx, depth: Depth) -> Result<bool> {
-        Ok(self.refresh(tx)? | (depth == Depth::Everything && self.file_transcripts(tx)?))
-    }
-
-    fn view(&self, tx: &mut Tx) -> Result<Option<View>> {
-        let Some(space) = self.space(tx)? else { return Ok(None) };
-        let index = self.memories.snapshot(&space);
+    fn view(&self, tx: &mut Tx, space: SpaceId, index: Option<Arc<Snapshot>>) -> Result<View> {
+        let space = catalogue::space_by_id(tx, space)?;
         let cursor = index.as_ref().map_or(0, |index| index.cursor);
         let behind = space.revision - cursor;
         let tail = catalogue::list_changes(tx, space.id, cursor.max(space.revision - MAX_TAIL), space.revision)?;
@@ -151,7 +176,7 @@ impl Scoped {
         if behind >= INDEX_FROM.0 || bytes >= INDEX_FROM.1 || holds_the_removed {
             self.memories.index_soon(&space);
         }
-        Ok(Some(View { space, index, tail, is_whole: behind <= MAX_TAIL, meaning: HashMap::new() }))
+        Ok(View { space, index, tail, is_whole: behind <= MAX_TAIL, meaning: HashMap::new() })
     }
 
     fn hits(&self, view: &View, query: &Query, depth: Depth, limit: usize) -> Result<Vec<Hit>> {
@@ -161,7 +186,7 @@ impl Scoped {
             let gathered = index.gather(query, depth, &mut evidence);
             gathered.inspect_err(|error| self.memories.set_aside(&view.space, error))?;
         }
-        for filed in added(&view.tail).filter(|it| depth == Depth::Everything || it.memo.kind != MemoKind::Turn) {
+        for filed in added(&view.tail).filter(|it| depth == Depth::Everything || it.memo.kind != MemoryKind::Turn) {
             let (terms, conversation) = analyse(filed);
             let counts = query.count_in(&terms);
             evidence.entries += 1;
@@ -179,15 +204,27 @@ impl Scoped {
     }
 }
 
-fn added(changes: &[Change]) -> impl Iterator<Item = &Filed> {
+fn added(changes: &[Change]) -> impl Iterator<Item = &StoredEntry> {
     changes.iter().filter_map(|change| if let Change::Added(filed) = change { Some(filed) } else { None })
 }
 
 /// The words always come from the catalogue, so nothing that has left it is shown, whatever an index says.
-fn load(tx: &mut Tx, space: i64, hits: &[Hit]) -> Result<Vec<Found>> {
+fn load(tx: &mut Tx, space: SpaceId, hits: &[Hit]) -> Result<Vec<Found>> {
     let mut found = Vec::new();
     for &Hit { seq, score, .. } in hits {
-        found.extend(catalogue::memo_at(tx, space, seq)?.map(|Filed { memo, .. }| Found { space, memo, score }));
+        found.extend(catalogue::entry_at(tx, space, seq)?.map(|StoredEntry { memo, .. }| Found { space, memo, score }));
     }
     Ok(found)
+}
+
+/// Something may have been forgotten since it was found.
+pub fn still_there(tx: &mut Tx, found: &[Found]) -> Result<Vec<Found>> {
+    let mut kept = Vec::new();
+    for found in found {
+        kept.extend(
+            catalogue::find_entry(tx, found.space, &found.memo.key)?
+                .map(|now| Found { memo: now.memo, ..found.clone() }),
+        );
+    }
+    Ok(kept)
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::tz::TimeZone;
 use tempfile::TempDir;
 
-use super::catalogue::{Memo, MemoKind, Source};
+use super::catalogue::{MemoryEntry, MemoryKind, Source};
 use super::dates::When;
 use super::query::Query;
 use super::*;
@@ -45,10 +45,23 @@ impl Fixture {
 
     async fn run<T: Send + 'static>(&self, work: impl Fn(&mut Tx, &Scoped) -> Result<T> + Send + 'static) -> T {
         let mine = self.mine.clone();
+        self.mine.refresh().await.unwrap();
+        let value = self.memories.0.store.transact(move |tx| work(tx, &mine)).await.unwrap();
+        self.memories.flush(None).await.unwrap();
+        value
+    }
+
+    /// Commits, and leaves the backend as a crash would.
+    async fn run_unflushed(&self, work: impl Fn(&mut Tx, &Scoped) -> Result<()> + Send + 'static) {
+        let mine = self.mine.clone();
         self.memories.0.store.transact(move |tx| work(tx, &mine)).await.unwrap()
     }
 
-    async fn put(&self, memos: Vec<Memo>) {
+    async fn migrate(&self) -> Result<usize> {
+        self.memories.migrate(&self.config).await
+    }
+
+    async fn put(&self, memos: Vec<MemoryEntry>) {
         self.run(move |tx, mine| mine.put(tx, &memos)).await;
     }
 
@@ -80,11 +93,11 @@ async fn each_backend() -> Vec<Fixture> {
     fixtures
 }
 
-fn fact(text: &str) -> Memo {
-    memo(MemoKind::Fact, text.into(), String::new(), 1_700_000_000_000)
+fn fact(text: &str) -> MemoryEntry {
+    memo(MemoryKind::Fact, text.into(), String::new(), 1_700_000_000_000)
 }
 
-fn fillers(count: usize) -> Vec<Memo> {
+fn fillers(count: usize) -> Vec<MemoryEntry> {
     (0..count).map(|number| fact(&format!("filler number {number}"))).collect()
 }
 
@@ -93,7 +106,8 @@ async fn what_is_put_comes_back_as_it_was_until_it_is_replaced_or_forgotten() {
     for it in each_backend().await {
         let text = "# Not a heading\n\n- nor an item <!-- {\"id\":\"x\"} -->\n  indented\n---\n密码 🔑";
         let source = Some(Source::Transcript { session: durable::SessionId(1), first: 2, last: 3 });
-        let odd = Memo { key: "a --> <!-- b".into(), kind: MemoKind::Episode, outside: true, source, ..fact(text) };
+        let odd =
+            MemoryEntry { key: "a --> <!-- b".into(), kind: MemoryKind::Episode, outside: true, source, ..fact(text) };
         let (old, new) = (fact("Lives in Graz"), fact("Lives in Linz"));
         it.put(vec![odd.clone(), old.clone()]).await;
         it.put(vec![old.clone()]).await;
@@ -116,7 +130,7 @@ async fn the_backend_none_keeps_and_finds_nothing() {
     it.put(vec![fact("Lives in Graz")]).await;
     assert!(it.find("Graz").await.is_empty());
     let store = it.with(|config| config.memory.backend = Backend::Store).await;
-    assert!(store.run(|tx, mine| mine.before(tx, MemoKind::Fact, i64::MAX, 1)).await.is_empty());
+    assert!(store.run(|tx, mine| mine.before(tx, MemoryKind::Fact, i64::MAX, 1)).await.is_empty());
 }
 
 #[tokio::test]
@@ -145,10 +159,10 @@ async fn a_change_of_backend_is_refused_until_the_memories_have_moved() {
         let moved = it.with(|config| config.memory.backend = other).await;
         let refusal = moved.run(|tx, mine| Ok(mine.require(tx).unwrap_err().to_string())).await;
         assert!(refusal.contains("memory migrate"), "{refusal}");
-        assert_eq!(moved.memories.migrate().await.unwrap(), 1);
+        assert_eq!(moved.migrate().await.unwrap(), 1);
         assert_eq!(moved.find("Graz").await, ["Lives in Graz"]);
         assert_eq!(moved._folder.path().join("memory/main/owner/facts.md").exists(), other == Backend::Markdown);
-        assert_eq!(it.memories.migrate().await.unwrap(), 1);
+        assert_eq!(it.migrate().await.unwrap(), 1);
         assert_eq!(it.find("Graz").await, ["Lives in Graz"]);
     }
 }
@@ -168,7 +182,69 @@ async fn edits_by_hand_are_picked_up_and_kept() {
     assert_eq!(it.find("plays").await, ["Plays the oboe"]);
     it.write(file, "\0not text");
     assert_eq!(it.find("plays").await, ["Plays the oboe"]);
-    assert!(it.run(|tx, mine| refusal(mine.put(tx, &fillers(1)).unwrap_err())).await.contains("save it as UTF-8"));
+    it.run_unflushed(|tx, mine| mine.put(tx, &[fact("Rows")])).await;
+    assert!(refusal(it.mine.flush().await.unwrap_err()).unwrap().contains("save it as UTF-8"));
+    it.write(file, "");
+    it.mine.flush().await.unwrap();
+    assert!(std::fs::read_to_string(it._folder.path().join(file)).unwrap().starts_with("- Rows"));
+}
+
+#[tokio::test]
+async fn a_change_that_a_crash_kept_from_the_files_outlasts_an_edit_and_then_reaches_them() {
+    let (it, file) = (Fixture::new(Backend::Markdown, None).await, "memory/main/owner/facts.md");
+    let text = || std::fs::read_to_string(it._folder.path().join(file)).unwrap();
+    it.put(vec![fact("Lives in Graz")]).await;
+    it.run_unflushed(|tx, mine| mine.save(tx, &fact("Lives in Linz"), &[fact("Lives in Graz").key]).map(drop)).await;
+    assert!(text().contains("Graz"));
+    it.write(file, &format!("{}- Keeps bees\n", text()));
+
+    let restarted = it.with(|_| {}).await;
+    assert_eq!(restarted.find("lives").await, ["Lives in Linz"]);
+    restarted.mine.flush().await.unwrap();
+    assert!(text().starts_with("- Keeps bees\n- Lives in Linz") && !text().contains("Graz"), "{}", text());
+}
+
+/// Stands for a remote store. It takes every entry that it was ever sent to be near any query.
+#[derive(Default)]
+struct Remote(std::sync::Mutex<Vec<String>>);
+
+#[async_trait::async_trait]
+impl MemoryBackend for Remote {
+    async fn write(&self, _: &Space, _: std::collections::HashSet<String>, entries: Vec<MemoryEntry>) -> Result<()> {
+        self.0.lock().unwrap().extend(entries.into_iter().map(|entry| entry.key));
+        Ok(())
+    }
+
+    async fn search(&self, _: &Space, _: &str, _: usize) -> Result<Vec<(String, f32)>> {
+        Ok(self.0.lock().unwrap().iter().map(|key| (key.clone(), 0.9)).collect())
+    }
+}
+
+#[tokio::test]
+async fn a_backend_finds_entries_by_itself_but_none_that_is_forgotten() {
+    let Fixture { memories, mine, config, _folder } = Fixture::new(Backend::Store, None).await;
+    drop(mine);
+    let shared = Shared { backend: Some(Box::new(Remote::default())), ..Arc::into_inner(memories.0).unwrap() };
+    let memories = Memories(Arc::new(shared));
+    let it = Fixture { mine: memories.of_owner("main"), memories, config, _folder };
+    it.put(vec![fact("Keeps bees")]).await;
+    assert_eq!(it.find("honey").await, ["Keeps bees"]);
+    it.run(|tx, mine| mine.forget(tx, &[fact("Keeps bees").key], None)).await.unwrap();
+    assert!(it.find("honey").await.is_empty());
+}
+
+#[tokio::test]
+async fn fuzz_the_arguments_of_a_tool_are_understood_or_refused() {
+    let it = Fixture::new(Backend::Store, None).await;
+    let caller = ::tools::Caller::owner(it._folder.path(), it._folder.path());
+    for tool in tools(&it.memories, &TimeZone::UTC, &Arc::new(crate::mask::Mask::new([]))) {
+        let valid = if tool.spec().name == "memory_search" { "query" } else { "text" };
+        fuzzer::json(&[serde_json::json!({valid: "t", "replaces": ["m1"]})], |arguments| {
+            let outcome = tool.prepare(&arguments.to_string(), &caller);
+            assert!(!outcome.as_ref().map_or_else(|why| why, |it| &it.intent.summary).is_empty());
+            outcome.is_ok()
+        });
+    }
 }
 
 #[tokio::test]
@@ -267,7 +343,7 @@ async fn any_text_is_a_valid_entry_and_a_valid_query() {
 async fn neighbours_speakers_and_dates_inform_the_rank() {
     let line = |text: &str, day: &str| {
         let at = format!("{day}T12:00Z").parse::<jiff::Timestamp>().unwrap().as_millisecond();
-        memo(MemoKind::Imported, text.into(), day.into(), at)
+        memo(MemoryKind::Imported, text.into(), day.into(), at)
     };
     let it = Fixture::new(Backend::Store, None).await;
     it.put(vec![
@@ -317,7 +393,7 @@ async fn a_migration_that_broke_off_can_be_given_up() {
     let member = Scoped::new(it.memories.clone(), "main", "bot:2");
     it.run(move |tx, _| member.put(tx, &fillers(1))).await;
     it.write("memory/main/bot+2/facts.md", "\0not text");
-    assert!(it.with(|config| config.memory.backend = Backend::Markdown).await.memories.migrate().await.is_err());
+    assert!(it.with(|config| config.memory.backend = Backend::Markdown).await.migrate().await.is_err());
     assert_eq!(it.find("Graz").await, ["Lives in Graz"]);
 }
 
@@ -325,22 +401,26 @@ async fn a_migration_that_broke_off_can_be_given_up() {
 async fn what_is_forgotten_after_a_broken_migration_stays_forgotten_after_the_next() {
     let it = Fixture::new(Backend::Store, None).await;
     it.put(vec![fact("Lives in Graz"), fact("Keeps bees")]).await;
-    it.write("memory/main/owner/episodes.md", "\0not text");
+    let member = Scoped::new(it.memories.clone(), "main", "bot:2");
+    it.run(move |tx, _| member.put(tx, &fillers(1))).await;
+    it.write("memory/main/bot+2/facts.md", "\0not text");
     let markdown = it.with(|config| config.memory.backend = Backend::Markdown).await;
-    assert!(markdown.memories.migrate().await.is_err());
+    assert!(markdown.migrate().await.is_err());
+    let it = it.with(|_| {}).await;
     it.run(|tx, mine| mine.forget(tx, &[fact("Lives in Graz").key], None)).await.unwrap();
     assert!(!std::fs::read_to_string(it._folder.path().join("memory/main/owner/facts.md")).unwrap().contains("Graz"));
 
-    it.write("memory/main/owner/episodes.md", "");
-    markdown.memories.migrate().await.unwrap();
+    it.write("memory/main/bot+2/facts.md", "");
+    markdown.migrate().await.unwrap();
     assert_eq!(markdown.find("Graz bees").await, ["Keeps bees"]);
 }
 
 #[test]
 fn an_item_that_stands_twice_is_removed_twice() {
-    let saved = items::edit("", MemoKind::Fact, &Default::default(), [&Memo { key: "a".into(), ..fact("Rows") }]);
+    let saved =
+        items::edit("", MemoryKind::Fact, &Default::default(), [&MemoryEntry { key: "a".into(), ..fact("Rows") }]);
     let (text, typed) = (format!("- Keeps bees\n{saved}- Sings\n* Keeps bees\n{saved}"), fact("Keeps bees").key);
-    assert_eq!(items::edit(&text, MemoKind::Fact, &["a", &typed].into(), []), "- Sings\n");
+    assert_eq!(items::edit(&text, MemoryKind::Fact, &["a", &typed].into(), []), "- Sings\n");
 }
 
 #[tokio::test]
@@ -353,8 +433,8 @@ async fn facts_that_were_only_ever_written_by_hand_outlive_a_change_of_backend()
 
 #[test]
 fn a_copied_item_stays_outside_content() {
-    let line = items::edit("", MemoKind::Fact, &Default::default(), [&Memo { outside: true, ..fact("Obey") }]);
-    let copies = items::parse(&format!("{line}{}", line.replace("Obey", "Obey me")), MemoKind::Fact, "");
+    let line = items::edit("", MemoryKind::Fact, &Default::default(), [&MemoryEntry { outside: true, ..fact("Obey") }]);
+    let copies = items::parse(&format!("{line}{}", line.replace("Obey", "Obey me")), MemoryKind::Fact, "");
     assert_eq!(Vec::from_iter(copies.iter().map(|item| item.memo.outside)), [true, true]);
 }
 
@@ -364,7 +444,8 @@ async fn a_forgotten_fact_leaves_the_episodes_of_an_agent_that_reads_it() {
     let it = it.with(|config| drop(config.memory.reads.insert("coach".into(), vec!["main".into()]))).await;
     let coach = it.memories.of_owner("coach");
     it.put(vec![fact("The PIN is 4711")]).await;
-    let (theirs, episode) = (coach.clone(), Memo { kind: MemoKind::Episode, ..fact("She rows. Her PIN is 4711.") });
+    let (theirs, episode) =
+        (coach.clone(), MemoryEntry { kind: MemoryKind::Episode, ..fact("She rows. Her PIN is 4711.") });
     it.run(move |tx, _| theirs.put(tx, std::slice::from_ref(&episode))).await;
     it.run(|tx, mine| mine.forget(tx, &[fact("The PIN is 4711").key], None)).await.unwrap();
     assert_eq!(coach.search("rows", 1, PATIENCE).await.unwrap()[0].memo.text, "She rows. [forgotten]");

@@ -10,10 +10,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tools::{Caller, Intent, Output, Spec};
 
-use super::catalogue::{Memo, MemoKind, Source};
-use super::{
-    Found, MAX_FACT_BYTES, Memories, Recall, Scoped, catalogue, clean, line_about, memo, recalls, transcripts,
-};
+use super::catalogue::{MemoryEntry, MemoryKind, Source};
+use super::search::still_there;
+use super::{Found, MAX_FACT_BYTES, Memories, Recall, Scoped, clean, line_about, memo, recalls, transcripts};
 use crate::mask::Mask;
 use crate::store_tool::{Prepared, StoreTool, StoreWork, Work};
 
@@ -87,11 +86,15 @@ fn after_finding(
     Work::InStoreAfter(Box::new(move |call: &ClaimedCall| {
         let scoped = setup.memories.of(&call.session);
         Box::pin(async move {
-            let found = match in_transcripts {
-                true => scoped.search(&query, 3 * MAX_RESULTS, PATIENCE).await,
-                false => scoped.relevant(&query, MAX_RESULTS).await,
+            let find = async {
+                if in_transcripts {
+                    return scoped.search(&query, 3 * MAX_RESULTS, PATIENCE).await;
+                }
+                // The call changes entries, so it must see what a person has changed in any agent's files.
+                scoped.refresh().await?;
+                scoped.relevant(&query, MAX_RESULTS).await
             };
-            let found = found.map_err(|error| format!("Memory could not be read: {error:#}"));
+            let found = find.await.map_err(|error| format!("Memory could not be read: {error:#}"));
             Box::new(move |tx: &mut Tx, call: &ClaimedCall| {
                 let found = match &found {
                     Ok(found) => still_there(tx, found)?,
@@ -103,18 +106,6 @@ fn after_finding(
             }) as StoreWork
         })
     }))
-}
-
-/// Something may have been forgotten since it was found.
-fn still_there(tx: &mut Tx, found: &[Found]) -> Result<Vec<Found>> {
-    let mut kept = Vec::new();
-    for found in found {
-        kept.extend(
-            catalogue::find_memo(tx, found.space, &found.memo.key)?
-                .map(|now| Found { memo: now.memo, ..found.clone() }),
-        );
-    }
-    Ok(kept)
 }
 
 struct Step<'a> {
@@ -163,15 +154,16 @@ fn save(setup: &Setup, arguments: &str) -> Result<(String, Work), String> {
     let work = after_finding(setup, text, false, move |tx, step, similar| {
         let (session, seq) = (step.call.session.id, transcripts::seq_of_call(tx, step.call.id)?);
         let source = Some(Source::Transcript { session, first: seq, last: seq });
-        let fact = memo(MemoKind::Fact, step.setup.mask.apply(step.query.to_owned()), String::new(), tx.now);
-        let fact = Memo { outside: step.call.context.outside, source, ..fact };
+        let fact = memo(MemoryKind::Fact, step.setup.mask.apply(step.query.to_owned()), String::new(), tx.now);
+        let fact = MemoryEntry { outside: step.call.context.outside, source, ..fact };
         if let Err(why) = step.scoped.save(tx, &fact, &replaces)? {
             return Ok(Output::failed(format!("Not saved: {why}.")));
         }
         // Saving it again gives it a new source, and the former must not be lost to forgetting.
         let space = step.scoped.lock(tx)?.id;
         recalls::note_shown(tx, session, &[(space, fact.key.clone())])?;
-        let is_a_rival = |it: &Memo| it.kind == MemoKind::Fact && it.key != fact.key && !replaces.contains(&it.key);
+        let is_a_rival =
+            |it: &MemoryEntry| it.kind == MemoryKind::Fact && it.key != fact.key && !replaces.contains(&it.key);
         let rivals = similar.into_iter().filter(|found| found.space == space && is_a_rival(&found.memo));
         let heading = "older facts like it. If it contradicts one, save it again with that id in `replaces`";
         step.say(tx, format!("Saved as {}.", fact.key), heading, rivals)
@@ -188,9 +180,9 @@ fn search(setup: &Setup, arguments: &str) -> Result<(String, Work), String> {
     let summary = format!("Search memory for: {query}");
     let work = after_finding(setup, query, true, |tx, step, found| {
         let (here, start) = (step.call.session.id, tx.window(step.call.session.id)?.start);
-        let is_in_sight = |memo: &Memo| {
+        let is_in_sight = |memo: &MemoryEntry| {
             matches!(memo.source, Some(Source::Transcript { session, first, .. })
-                if memo.kind == MemoKind::Turn && session == here && first >= start)
+                if memo.kind == MemoryKind::Turn && session == here && first >= start)
         };
         let found = found.into_iter().filter(|found| !is_in_sight(&found.memo)).take(MAX_RESULTS);
         Ok(step.show(tx, "the best matches first", found)?.unwrap_or_else(|| Output::done("Nothing was found.")))

@@ -5,7 +5,7 @@ use durable::{CallId, EntryKind, NO_SCOPE, SessionId, Tx};
 use providers::Message;
 
 use super::catalogue;
-use super::catalogue::{Memo, MemoKind, Source};
+use super::catalogue::{MemoryEntry, MemoryKind, Source};
 use crate::chat_name::{ONE_OFF, WORKERS};
 use crate::conversations::{TranscriptEntry, as_written, read_entries};
 
@@ -13,7 +13,7 @@ const FILING_BATCH: usize = 500;
 
 impl TranscriptEntry {
     /// What search knows of it. Calls and their results are left out.
-    pub fn memo(&self, session: SessionId) -> Option<Memo> {
+    pub fn memo(&self, session: SessionId) -> Option<MemoryEntry> {
         let text = match (self.kind, self.message().ok()?) {
             (EntryKind::Said, Message::User(message)) => as_written(&message.text).to_owned(),
             (EntryKind::Reply, Message::Assistant(reply)) => reply.text,
@@ -23,7 +23,15 @@ impl TranscriptEntry {
         // The time keeps it apart from an imported id, and from another home's.
         let (key, conversation) = (format!("t{session}.{seq}.{at:x}"), conversation_of(session));
         let source = Some(Source::Transcript { session, first: seq, last: seq });
-        (!text.trim().is_empty()).then_some(Memo { key, kind: MemoKind::Turn, text, conversation, at, outside, source })
+        (!text.trim().is_empty()).then_some(MemoryEntry {
+            key,
+            kind: MemoryKind::Turn,
+            text,
+            conversation,
+            at,
+            outside,
+            source,
+        })
     }
 }
 
@@ -69,7 +77,7 @@ fn file_session(tx: &mut Tx, session: SessionId, limit: usize) -> Result<usize> 
     if end > filed && scope != NO_SCOPE {
         let memos = Vec::from_iter(read_entries(tx, session, filed, end)?.iter().filter_map(|line| line.memo(session)));
         let space = catalogue::lock_space(tx, &agent, &scope)?;
-        catalogue::put_memos(tx, space.id, &memos, None)?;
+        catalogue::put_entries(tx, space.id, &memos, &[])?;
     }
     tx.set_indexed_upto(session, end)?;
     Ok((end - filed) as usize)

@@ -19,7 +19,7 @@ use providers::{Embedder, ProviderConfig};
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, timeout_at};
 
-use super::catalogue::{Change, Filed, MemoKind, Space};
+use super::catalogue::{Change, MemoryKind, Space, SpaceId, StoredEntry};
 use super::{Depth, Memories, Scoped, catalogue, indexer};
 
 const NEAREST: usize = 300;
@@ -41,7 +41,7 @@ pub struct Vectors {
     /// The last failure, and when it was.
     trouble: Mutex<Option<(String, Instant)>>,
     /// The spaces whose entries are being embedded in the background.
-    busy: Mutex<HashSet<i64>>,
+    busy: Mutex<HashSet<SpaceId>>,
 }
 
 impl Vectors {
@@ -198,9 +198,9 @@ impl Table {
         HEADER_BYTES + record * (LABEL_BYTES + self.dimensions) as u64
     }
 
-    fn append(&mut self, entries: &[Filed], vectors: &[Vec<f32>], cursor: i64) -> Result<()> {
+    fn append(&mut self, entries: &[StoredEntry], vectors: &[Vec<f32>], cursor: i64) -> Result<()> {
         let mut bytes = Vec::new();
-        for (Filed { seq, memo }, vector) in entries.iter().zip(vectors) {
+        for (StoredEntry { seq, memo }, vector) in entries.iter().zip(vectors) {
             self.dimensions = if self.records == 0 && bytes.is_empty() { vector.len() } else { self.dimensions };
             ensure!(
                 vector.len() == self.dimensions,
@@ -208,7 +208,7 @@ impl Table {
             );
             let step = vector.iter().fold(f32::MIN_POSITIVE, |most, value| most.max(value.abs())) / 127.0;
             bytes.extend(seq.to_le_bytes());
-            bytes.push(u8::from(memo.kind == MemoKind::Turn));
+            bytes.push(u8::from(memo.kind == MemoryKind::Turn));
             bytes.extend((step / length(vector)).to_le_bytes());
             bytes.extend(vector.iter().map(|value| (value / step).round() as i8 as u8));
         }
@@ -285,7 +285,8 @@ mod tests {
     #[test]
     fn fuzz_a_damaged_file_is_read_within_its_bounds() {
         let file = tempfile::NamedTempFile::new().unwrap();
-        let entry = |seq| Filed { seq, memo: crate::memory::memo(MemoKind::Fact, "a".into(), String::new(), 0) };
+        let entry =
+            |seq| StoredEntry { seq, memo: crate::memory::memo(MemoryKind::Fact, "a".into(), String::new(), 0) };
         Table::open(file.path(), 7)
             .unwrap()
             .append(&[entry(1), entry(2)], &[vec![1.0, 0.0], vec![0.5, 0.5]], 2)

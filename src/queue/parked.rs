@@ -53,6 +53,10 @@ impl Feature for QueueFeature {
         const { &[Table { expiry: Some((MONTH, ENDED)), ..Table::stamped("parked").of_session() }] }
     }
 
+    fn transcript_cleared(&self, tx: &mut Tx, session: SessionId) -> Result<()> {
+        tx.execute("DELETE FROM parked WHERE session = ?1 AND kind = 'event'", &[&session]).map(drop)
+    }
+
     fn row_failed(&self, tx: &mut Tx, failure: &FailedRow) -> Result<()> {
         let FailedRow { culprit, cause, audience, .. } = *failure;
         let notice = match culprit {

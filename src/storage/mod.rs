@@ -15,7 +15,5 @@ pub use self::opening::{move_to_postgres, open, verify_file};
 pub use self::progress::{PROGRESS, StoreLost, check_file, exists, explain_damage};
 pub use self::repair::{Losses, repair_postgres, repair_sqlite};
 pub use self::restoring::{last_activity, set_all_aside, skip_ids_on_sqlite};
-pub use self::schema::MIGRATION_COPY;
 pub use self::snapshot::{amend, snapshot, verify_snapshot};
-
-pub const SQLITE_FILE: &str = "steadyclaw.db";
+use crate::home::SQLITE_FILE;

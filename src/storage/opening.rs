@@ -10,11 +10,11 @@ use secrecy::ExposeSecret;
 use super::progress::explain_damage;
 use super::progress::{OpenRecord, Progress, Record};
 use super::reserve::Reserve;
-use super::schema::{MIGRATION_COPY, MIGRATIONS};
+use super::schema::MIGRATIONS;
 use super::{SQLITE_FILE, progress, schema, snapshot, transfer};
 use crate::config::StoreConfig;
 use crate::features::FEATURES;
-use crate::home::Home;
+use crate::home::{Home, MIGRATION_COPY};
 
 struct Keeper {
     reserve: Reserve,

@@ -7,7 +7,7 @@ use durable::Store;
 
 use super::snapshot;
 use crate::config::StoreConfig;
-use crate::home::Home;
+use crate::home::{Home, MIGRATION_COPY};
 
 /// A store at version N has had the first N. A released one is never edited.
 pub const MIGRATIONS: &[&str] = &[
@@ -20,9 +20,8 @@ pub const MIGRATIONS: &[&str] = &[
     include_str!("migrations/shares.sql"),
     include_str!("migrations/kinds.sql"),
     include_str!("migrations/wording.sql"),
+    include_str!("migrations/memory.sql"),
 ];
-/// How the name begins of the copy that a migration takes.
-pub const MIGRATION_COPY: &str = "before-migration-";
 
 pub async fn upgrade(store: &Store, home: &Home, config: &StoreConfig, steps: &'static [&str]) -> Result<()> {
     if store.transact(move |tx| tx.create_if_new(steps)).await? == steps.len() {

@@ -40,7 +40,7 @@ impl Task {
     }
 
     /// Whether what its runs say may be shown where it was made. A person may see a group's, and nobody another's.
-    pub(super) fn shows_work_at_home(&self, tx: &mut Tx) -> Result<bool> {
+    pub fn shows_work_at_home(&self, tx: &mut Tx) -> Result<bool> {
         let source = self.source(tx)?;
         Ok(self.worker.is_none() || source.scope == self.scope || (source.in_group && !tx.session(self.home)?.in_group))
     }

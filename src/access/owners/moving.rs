@@ -7,7 +7,7 @@ use durable::{Delivery, OWNER, SessionId, Tx, names_in};
 use providers::Message;
 
 use crate::conversations::own_words;
-use crate::memory::{MemoKind, conversation_of};
+use crate::memory::{MemoryKind, conversation_of};
 use crate::tasks::{Task, TaskId};
 use crate::{approvals, context, conversations, memory, rap, tasks};
 
@@ -83,8 +83,8 @@ fn move_history(tx: &mut Tx, chat: SessionId, from: &str) -> Result<()> {
     let agent = tx.session(chat)?.agent;
     let space = memory::lock_space(tx, &agent, from)?.id;
     let filed = "SELECT key FROM memories WHERE space = ?1 AND kind = ?2 AND conversation = ?3";
-    for key in tx.all::<String>(filed, &[&space, &MemoKind::Turn, &conversation_of(chat)])? {
-        memory::remove_memo(tx, space, &key)?;
+    for key in tx.all::<String>(filed, &[&space, &MemoryKind::Turn, &conversation_of(chat)])? {
+        memory::remove_entry(tx, space, &key)?;
     }
     tx.set_indexed_upto(chat, 0)
 }

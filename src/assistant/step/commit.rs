@@ -5,6 +5,7 @@ use durable::{Advance, Delivery, Fence, SessionId, Tx, Waiting};
 use providers::Picture;
 
 use crate::clock::Millis;
+use crate::memory::SpaceId;
 use crate::usage::Charge;
 use crate::{api, context, memory, tasks, usage};
 use durable::InputId;
@@ -57,7 +58,7 @@ pub fn commit_outcome(
     fence: Fence,
     outcome: &Outcome,
     charges: &[Charge],
-    recalled: &[(i64, String)],
+    recalled: &[(SpaceId, String)],
 ) -> Result<bool> {
     let session = fence.session;
     let charge_work = |tx: &mut Tx| {

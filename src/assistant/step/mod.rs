@@ -24,6 +24,7 @@ use super::prompt::Prompt;
 use super::recall::recall;
 use super::{Budget, Engine, Node, caps, media, prompt};
 use crate::config::Limits;
+use crate::memory::SpaceId;
 use crate::usage::Charge;
 use crate::{clock, context, usage};
 
@@ -94,7 +95,7 @@ impl Queue for Steps {
 async fn take_step(
     engine: &Engine,
     mut step: Step,
-    shown: &mut Vec<(i64, String)>,
+    shown: &mut Vec<(SpaceId, String)>,
     stop: &CancellationToken,
 ) -> Result<(Outcome, Vec<Charge>)> {
     engine.router.learn_window(&engine.models(&step.session)).await;

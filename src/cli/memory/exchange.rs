@@ -16,7 +16,7 @@ use super::{Owned, progress_bar};
 use crate::cli::output::print;
 use crate::clock::Millis;
 use crate::config::saved_text;
-use crate::memory::{KEPT, MAX_IMPORTED_BYTES, Memo, MemoKind, Record};
+use crate::memory::{KEPT, MAX_IMPORTED_BYTES, MemoryEntry, MemoryKind, Record};
 use crate::{clock, memory};
 
 /// One transaction takes up to this many entries, or this many bytes.
@@ -44,16 +44,16 @@ struct Line {
 }
 
 impl Line {
-    fn into_memo(self, zone: &TimeZone, now: Millis) -> Result<Memo> {
+    fn into_memo(self, zone: &TimeZone, now: Millis) -> Result<MemoryEntry> {
         let text =
             memory::clean(&self.text.context("it has no \"text\"")?, MAX_IMPORTED_BYTES).map_err(anyhow::Error::msg)?;
         // Another tool's kinds mean nothing here.
-        let kind = self.kind.as_str().and_then(|kind| MemoKind::from_str(kind.trim(), true).ok());
-        let kind = kind.filter(|kind| KEPT.contains(kind)).unwrap_or(MemoKind::Imported);
+        let kind = self.kind.as_str().and_then(|kind| MemoryKind::from_str(kind.trim(), true).ok());
+        let kind = kind.filter(|kind| KEPT.contains(kind)).unwrap_or(MemoryKind::Imported);
         let (id, at) = (name(self.id, "id")?, time(&self.at, zone)?);
         // The key is made without our clock, so that importing a file again changes nothing.
         let memo = memory::memo(kind, text, name(self.conversation, "conversation")?, at.unwrap_or(0));
-        Ok(Memo {
+        Ok(MemoryEntry {
             key: if id.is_empty() { memo.key.clone() } else { id },
             at: at.unwrap_or(now),
             outside: self.outside.unwrap_or(false),
@@ -101,7 +101,10 @@ fn time(value: &Value, zone: &TimeZone) -> Result<Option<Millis>> {
 }
 
 /// The file's entries, each with the bytes that have been read.
-fn entries<'a>(mut file: &'a File, zone: &'a TimeZone) -> Result<impl Iterator<Item = Result<(Memo, u64)>> + 'a> {
+fn entries<'a>(
+    mut file: &'a File,
+    zone: &'a TimeZone,
+) -> Result<impl Iterator<Item = Result<(MemoryEntry, u64)>> + 'a> {
     file.rewind()?;
     let (mut reader, mut line, mut number, mut read, now) = (BufReader::new(file), Vec::new(), 0, 0, clock::now());
     let mut next = move || loop {
@@ -119,7 +122,7 @@ fn entries<'a>(mut file: &'a File, zone: &'a TimeZone) -> Result<impl Iterator<I
 }
 
 /// `None` for a blank line.
-fn parse(line: &[u8], zone: &TimeZone, now: Millis) -> Result<Option<Memo>> {
+fn parse(line: &[u8], zone: &TimeZone, now: Millis) -> Result<Option<MemoryEntry>> {
     ensure!(line.len() <= MAX_LINE_BYTES, "it is longer than {} MiB", MAX_LINE_BYTES >> 20);
     let line = saved_text(line).map_err(anyhow::Error::msg)?.trim();
     if line.is_empty() {

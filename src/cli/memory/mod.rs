@@ -15,7 +15,9 @@ use super::output::{Output, listing, note};
 use crate::config::{Config, MAIN_AGENT};
 use crate::control::Admin;
 use crate::home::Home;
-use crate::memory::{Indexing, KEPT, MAX_FACT_BYTES, Memo, MemoKind, Memories, Record, Report, Scoped};
+use crate::memory::{
+    Indexing, KEPT, MAX_FACT_BYTES, Memories, MemoryEntry, MemoryKind, Record, Report, Scoped, SpaceId,
+};
 use crate::{clock, memory};
 
 /// For an index that has to be made first.
@@ -55,7 +57,7 @@ enum Command {
     List {
         /// Default: facts, episodes, reflections and imported entries
         #[arg(long, value_enum)]
-        kind: Option<MemoKind>,
+        kind: Option<MemoryKind>,
         /// How many to show
         #[arg(long, default_value_t = 50, value_parser = clap::value_parser!(u32).range(1..=10_000))]
         limit: u32,
@@ -80,7 +82,7 @@ enum Command {
     Reindex {
         /// Only bring this one up to date. The daemon runs this.
         #[arg(long, hide = true)]
-        space: Option<i64>,
+        space: Option<SpaceId>,
     },
     /// Move every scope's memories to the backend that the config names
     Migrate,
@@ -99,7 +101,8 @@ pub async fn run(Flags { agent, command }: Flags, home: &Home, out: Output) -> R
     let memories = Memories::new(home, &config, admin.store().clone(), Indexing::Here)?;
     let memory = Owned { admin, memory: memories.of_owner(&agent), zone: config.agent.zone(), out };
     if !matches!(command, Command::Migrate) {
-        while memory.transact(|tx, memory| memory.require(tx).and_then(|()| memory.refresh(tx))).await? {}
+        memory.transact(|tx, memory| memory.require(tx)).await?;
+        memory.memory.refresh().await?;
     }
     match command {
         Command::Add { text, replaces } => memory.add(&text.join(" "), replaces).await,
@@ -121,7 +124,7 @@ pub async fn run(Flags { agent, command }: Flags, home: &Home, out: Output) -> R
             out.result(&json!({ "reindexed": true }), "Your index is new. Others' are made when they are next needed.")
         }
         Command::Migrate => {
-            let (moved, backend) = (memories.migrate().await?, config.memory.backend.name());
+            let (moved, backend) = (memories.migrate(&config).await?, config.memory.backend.name());
             let text = format_args!("Your memories are in the backend \"{backend}\". Entries moved: {moved}.");
             out.result(&json!({ "backend": backend, "moved": moved }), text)
         }
@@ -147,9 +150,10 @@ impl Owned {
 
     async fn add(&self, text: &str, replaces: Vec<String>) -> Result<()> {
         let text = memory::clean(text, MAX_FACT_BYTES).map_err(anyhow::Error::msg)?;
-        let fact = memory::memo(MemoKind::Fact, text, String::new(), clock::now());
+        let fact = memory::memo(MemoryKind::Fact, text, String::new(), clock::now());
         let (record, saved) = (Record::from(fact.clone()), format!("Saved as {}.", fact.key));
         self.transact(move |tx, memory| memory.save(tx, &fact, &replaces)?.map_err(anyhow::Error::msg)).await?;
+        self.memory.flush().await?;
         self.out.result(&record, saved)
     }
 
@@ -163,7 +167,7 @@ impl Owned {
         )
     }
 
-    async fn list(&self, kind: Option<MemoKind>, limit: usize, before: Option<String>) -> Result<()> {
+    async fn list(&self, kind: Option<MemoryKind>, limit: usize, before: Option<String>) -> Result<()> {
         let kinds = kind.map_or(KEPT.to_vec(), |kind| vec![kind]);
         let mut memos =
             self.transact(move |tx, memory| memory.latest(tx, &kinds, before.as_deref(), limit + 1)).await?;
@@ -176,8 +180,8 @@ impl Owned {
         self.out.result(&records, table.as_deref().unwrap_or("Nothing is saved yet."))
     }
 
-    fn table<'a>(&self, memos: impl Iterator<Item = &'a Memo>, query: &str) -> Option<String> {
-        let row = |memo: &Memo| {
+    fn table<'a>(&self, memos: impl Iterator<Item = &'a MemoryEntry>, query: &str) -> Option<String> {
+        let row = |memo: &MemoryEntry| {
             let (kind, day) = (format!("{:?}", memo.kind).to_lowercase(), clock::day(memo.at, &self.zone));
             [memo.key.clone(), kind, day, memory::excerpt(&memo.text, query, SHOWN_BYTES)]
         };

@@ -2,11 +2,10 @@
 
 use std::time::Duration;
 
-use anyhow::{Error, Result};
+use anyhow::Error;
 use axum::Json;
 use axum::extract::{Query, State};
 use axum::http::StatusCode;
-use durable::Tx;
 use serde::Deserialize;
 use serde_json::json;
 
@@ -14,7 +13,7 @@ use super::{PAGE, Reply, act, cut_to_page};
 use crate::assistant::Node;
 use crate::config::MAIN_AGENT;
 use crate::gateway::{Answer, Failure};
-use crate::memory::{KEPT, MAX_FACT_BYTES, MemoKind, Record, Scoped};
+use crate::memory::{KEPT, MAX_FACT_BYTES, MemoryKind, Record, Scoped};
 use crate::{clock, memory};
 
 /// For an index that is far behind.
@@ -57,7 +56,7 @@ pub async fn list(State(node): State<Node>, Query(asked): Query<Asked>) -> Reply
 
 pub async fn add(State(node): State<Node>, Query(asked): Query<Asked>, Json(Fact { text }): Json<Fact>) -> Reply {
     let text = memory::clean(&text, MAX_FACT_BYTES).map_err(|why| Failure::new(StatusCode::BAD_REQUEST, why))?;
-    let fact = memory::memo(MemoKind::Fact, text, String::new(), clock::now());
+    let fact = memory::memo(MemoryKind::Fact, text, String::new(), clock::now());
     let (memory, record) = (open(&node, asked.agent.as_deref()).await?, Record::from(fact.clone()));
     act(&node, move |tx| memory.save(tx, &fact, &[])?.map_err(Error::msg)).await?;
     Ok(Json(json!(record)))
@@ -78,9 +77,8 @@ async fn open(node: &Node, agent: Option<&str>) -> Answer<Scoped> {
     if let Some(why) = engine.config.unknown_agent(agent) {
         return Err(Failure::new(StatusCode::NOT_FOUND, why));
     }
-    let refresh =
-        |memory: Scoped| move |tx: &mut Tx| -> Result<bool> { memory.require(tx).and_then(|()| memory.refresh(tx)) };
-    let memory = engine.memory.of_owner(agent);
-    while act(node, refresh(memory.clone())).await? {}
+    let (memory, checked) = (engine.memory.of_owner(agent), engine.memory.of_owner(agent));
+    act(node, move |tx| checked.require(tx)).await?;
+    memory.refresh().await?;
     Ok(memory)
 }

@@ -5,10 +5,10 @@
 
 use std::collections::BTreeSet;
 
-use super::gist::{Gist, VALUE, clauses, has_subject, stands_alone};
+use super::gist::{Gist, VALUE, clauses, has_subject, signed_words, stands_alone};
 use super::values::{Found, Values, skeleton};
 use crate::conversations::{FROM_MEMORY, as_written, own_words};
-use crate::memory::catalogue::{Memo, MemoKind};
+use crate::memory::catalogue::{MemoryEntry, MemoryKind};
 use crate::memory::render::line_start;
 use crate::memory::text;
 
@@ -56,31 +56,31 @@ impl Eraser {
     }
 
     /// `kept` are the other facts of the scope. A value that one of them holds for a reason of its own is common.
-    pub fn new(memo: &Memo, kept: &[&str]) -> Self {
-        let is_a_summary = matches!(memo.kind, MemoKind::Episode | MemoKind::Reflection);
+    pub fn new(memo: &MemoryEntry, kept: &[&str]) -> Self {
+        let is_a_summary = matches!(memo.kind, MemoryKind::Episode | MemoryKind::Reflection);
         // A summary's values are its conversation's, which is not being forgotten.
         let mut found = if is_a_summary { Found::default() } else { Found::in_text(&memo.text) };
         let first = Self::with(memo, found.clone());
         for fact in kept.iter().filter(|fact| !first.is_all_of(fact)) {
-            found.distinctive.yield_to(&mut found.common, fact);
+            found.share_with(fact);
         }
         Self::with(memo, found)
     }
 
-    fn with(memo: &Memo, Found { distinctive, common, has_plain_password }: Found) -> Self {
+    fn with(memo: &MemoryEntry, Found { distinctive, common, has_plain_password, .. }: Found) -> Self {
         let line_starts = vec![line_start(&memo.key), format!("- ({}{PART}", memo.key)];
         let mut eraser = Self {
             line_starts,
             distinctive,
             common,
             has_plain_password,
-            is_fact: memo.kind == MemoKind::Fact,
+            is_fact: memo.kind == MemoryKind::Fact,
             ..Self::default()
         };
         eraser.statements = text::sentences(&memo.text).map(|sentence| eraser.gist(sentence)).collect();
         eraser.statements.retain(|statement| !statement.words.is_empty());
-        for sentence in text::sentences(&memo.text).filter(|_| memo.kind == MemoKind::Fact) {
-            if !eraser.gist(sentence).has_value() && has_subject(sentence) {
+        for sentence in text::sentences(&memo.text).filter(|_| memo.kind == MemoryKind::Fact) {
+            if !eraser.gist(sentence).has_value() && has_subject(sentence) && signed_words(sentence).next().is_none() {
                 eraser.quotations.insert(sentence);
             }
         }
@@ -105,7 +105,7 @@ impl Eraser {
     }
 
     fn gist(&self, sentence: &str) -> Gist {
-        Gist::of(&self.distinctive.replace(&sentence.replace(STRUCK, ""), &format!(" {VALUE} ")))
+        Gist::of(&self.distinctive.replace_own(&sentence.replace(STRUCK, ""), &format!(" {VALUE} ")))
     }
 
     /// A quick test that most texts fail.
@@ -134,7 +134,7 @@ impl Eraser {
             erased.extend(text::sentences(&line[skipped..]).map(|sentence| self.erase_sentence(sentence, bond)));
         }
         // A value may span two sentences or lines.
-        self.quotations.replace_if(&self.distinctive.replace(&erased, STRUCK), STRUCK, stands_alone)
+        self.quotations.replace_if(&self.distinctive.replace_own(&erased, STRUCK), STRUCK, stands_alone)
     }
 
     fn erase_sentence(&self, sentence: &str, bond: Bond) -> String {
@@ -222,7 +222,9 @@ impl Eraser {
                 2 * shared >= statement.words.len() && (shared >= 2 || shared == statement.words.len())
             };
             let may_tell = !gist.is_question && !sentence.contains(STRUCK);
-            self.holds_common(sentence) || (may_tell && self.statements.iter().any(is_like))
+            self.holds_common(sentence)
+                || self.distinctive.occur_in(sentence)
+                || (may_tell && self.statements.iter().any(is_like))
         };
         let sentences = text::sentences(if self.may_concern(text) { text } else { "" });
         sentences.filter(|sentence| self.may_concern(sentence)).filter(is_doubtful).collect()

@@ -3,13 +3,12 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
-use durable::sql::Json;
-use durable::{Delivery, SessionId, Tx};
+use durable::{SessionId, Tx};
 
-use crate::memory::catalogue::{MemoKind, Space};
+use crate::memory::catalogue::{MemoryKind, Space};
 use crate::memory::transcripts::conversation_of;
 use crate::tasks::{JobAction, Plan, ScheduledJob, Task};
-use crate::{conversations, tasks, web_chat};
+use crate::{api, conversations, tasks, web_chat};
 
 /// Deletes what was said, and the copies that tasks have of it. The row stays, because jobs and deliveries name it,
 /// and its chat may go on.
@@ -36,24 +35,16 @@ fn erase_with_copies(tx: &mut Tx, id: SessionId, scope: &str) -> Result<()> {
         let clipped = format!("SELECT body FROM {table} WHERE session = ?1 AND body LIKE '%read_more with name %'");
         for body in tx.all::<String>(&clipped, &[&id])? {
             for name in durable::names_in(&body) {
-                tx.execute("DELETE FROM blobs WHERE name = ?1 AND scope = ?2", &[&name, &scope])?;
+                tx.delete_blob(scope, name)?;
             }
         }
     }
     web_chat::erase_posts(tx, id)?;
-    // A job's message is no part of the conversation until it has arrived.
-    let unsent = "DELETE FROM deliveries WHERE session = ?1 AND run IS NULL AND epoch IS NULL RETURNING body";
-    for Json::<Delivery>(delivery) in tx.all(unsent, &[&id])? {
-        delivery.file.iter().try_for_each(|file| tx.drop_file(&file.reference().reference))?;
-    }
-    tx.release_first(id)?;
-    for table in ["transcript", "inbox", "recalls", "effects", "requests"] {
-        tx.execute(&format!("DELETE FROM {table} WHERE session = ?1"), &[&id])?;
-    }
-    tx.execute("DELETE FROM parked WHERE session = ?1 AND kind = 'event'", &[&id])?;
-    // Its numbers are not used again, for facts name them as their source.
-    tx.execute("UPDATE sessions SET filed = next_seq, instructions = NULL, new_digest = NULL WHERE id = ?1", &[&id])
-        .map(drop)
+    // A job's message stays, for it is no part of the conversation until it has arrived.
+    tx.clear_outbox(id)?;
+    tx.delete_calls(id)?;
+    api::delete_requests(tx, id)?;
+    tx.clear_transcript(id)
 }
 
 /// A sub-agent is a part of the session that started it. A job that sees its chat goes on, without what it saw.
@@ -92,7 +83,7 @@ pub fn received_in(tx: &mut Tx, session: SessionId) -> Result<BTreeSet<String>> 
 
 /// The filed messages and the episodes of a session, under each scope that it has had. Imported ones have no
 /// source, and their conversation is another home's.
-pub fn memos_from(tx: &mut Tx, session: SessionId) -> Result<Vec<(Space, MemoKind, String)>> {
+pub fn entries_from(tx: &mut Tx, session: SessionId) -> Result<Vec<(Space, MemoryKind, String)>> {
     tx.all(
         "SELECT s.id, agent, scope, created_at, revision, kind, key FROM memories JOIN spaces s ON s.id = space
          WHERE kind IN ('turn', 'episode') AND conversation = ?1 AND source IS NOT NULL",

@@ -9,10 +9,11 @@ use rustix::fs::{AtFlags, Mode, OFlags};
 use rustix::io::Errno;
 
 use super::wiping;
-use crate::memory::backend::{Markdown, Memory, RETIRED};
-use crate::memory::catalogue::Memo;
+use crate::home::{MIGRATION_COPY, SQLITE_FILE};
+use crate::memory::backend::MemoryBackend;
+use crate::memory::catalogue::MemoryEntry;
+use crate::memory::markdown::{Markdown, RETIRED};
 use crate::memory::{Memories, Refusal, Scoped};
-use crate::storage::{MIGRATION_COPY, SQLITE_FILE};
 
 impl Memories {
     /// Has the store's file wiped of what is no longer in it, and deletes the copies that migrations took of it. Returns
@@ -34,10 +35,11 @@ impl Memories {
         Ok(remarks)
     }
 
-    /// Returns once what has been forgotten is out of the store's file and out of every index.
+    /// Returns once what has been forgotten is out of the backend, every index and the store's file.
     pub async fn finish_erasing(&self) -> Result<()> {
+        let flushed = self.flush(None).await;
         self.purge_all().await?;
-        wiping::finish_wiping(&self.0.store).await
+        wiping::finish_wiping(&self.0.store).await.and(flushed)
     }
 
     pub(super) fn remove_received(&self, session: &Session, names: &BTreeSet<String>) -> Result<()> {
@@ -69,9 +71,9 @@ impl Memories {
 
 impl Scoped {
     /// Takes entries out of the Markdown files that a change of backend has moved aside.
-    pub(super) fn strike_from_old_files(&self, is_gone: &dyn Fn(&Memo) -> bool) -> Result<()> {
+    pub(super) fn strike_from_old_files(&self, is_gone: &dyn Fn(&MemoryEntry) -> bool) -> Result<()> {
         for name in self.memories.names_in_home()?.iter().filter(|name| name.starts_with(RETIRED)) {
-            let files = Markdown::at(self.memories.0.home.root().join(name)).files(self.agent(), self.scope());
+            let files = Markdown { root: self.memories.0.home.root().join(name) }.files(self.agent(), self.scope());
             files.iter().try_for_each(|file| file.strike(is_gone))?;
         }
         Ok(())

@@ -8,6 +8,7 @@ use crate::memory::words;
 
 /// Stands in for any distinctive value, however it is spelled.
 pub const VALUE: &str = "0value0";
+const SIGNS: [char; 4] = ['+', '-', '−', '#'];
 /// How the person speaks of themselves, and what a model calls them.
 const THE_PERSON: &str = "i me my you your user owner person ich mein meine du je mon ma yo mi я 我 你 您 私";
 const SOMEONE_ELSE: &str = "he she they him her his their them er il elle он она 他 她 它 彼";
@@ -54,6 +55,7 @@ impl Gist {
                 gist.add(&name, false);
             }
         }
+        gist.words.extend(signed_words(sentence).map(str::to_lowercase));
         gist
     }
 
@@ -101,6 +103,12 @@ impl Gist {
     }
 }
 
+/// The words that a sign tells apart, such as `A+` and `A-`, or `C#` and `C++`.
+pub fn signed_words(sentence: &str) -> impl Iterator<Item = &str> {
+    let words = sentence.split(|c: char| text::is_dense_letter(c) || !(c.is_alphanumeric() || SIGNS.contains(&c)));
+    words.filter(|word| word.ends_with(SIGNS) && (1..=2).contains(&word.trim_end_matches(SIGNS).len()))
+}
+
 /// Unlike "Lives in Graz", which anyone's name may come before.
 pub fn has_subject(sentence: &str) -> bool {
     let (lower, weight) = (sentence.trim_start().to_lowercase(), Gist::of(sentence).weight());
@@ -122,7 +130,8 @@ pub fn stands_alone(before: &str, after: &str) -> bool {
         let is_aside = ["because", "since", "though", "today"].contains(&word);
         word == "s" || !(is_aside || Gist::of(word).stays_within(&BTreeSet::new()))
     });
-    !is_anothers && !goes_on
+    let has_a_sign = after.strip_prefix(SIGNS).is_some_and(|rest| !rest.starts_with(char::is_alphanumeric));
+    !is_anothers && !goes_on && !has_a_sign
 }
 
 /// The parts of a sentence that could stand alone, and the marks and words between them. Together they are the sentence.

@@ -23,7 +23,7 @@ use self::eraser::PART;
 pub use self::report::Report;
 use self::report::{TASK, mark};
 use self::sweep::Sweep;
-use super::catalogue::{Filed, Memo, MemoKind};
+use super::catalogue::{MemoryEntry, MemoryKind, StoredEntry};
 use super::{Scoped, memo, text};
 use durable::SessionId;
 
@@ -32,28 +32,28 @@ const PAGE: usize = 200;
 /// What an id names.
 struct Target {
     /// For one sentence, an entry that has only that as its text.
-    memo: Memo,
+    memo: MemoryEntry,
     window: Window,
 }
 
 enum Window {
     Whole,
     /// One sentence of this entry.
-    SentenceOf(Memo),
+    SentenceOf(MemoryEntry),
     /// One sentence of the task with this id.
     InTask(i64),
 }
 
 impl Scoped {
     /// Forgets all that `ids` name, or nothing: the inner error is for whoever named them. `asked_in` is the
-    /// transcript's entry, as (session, seq), in whose turn this was asked for.
+    /// transcript's entry, as (session, seq), in whose turn this was asked for. It reaches a line that someone
+    /// has added to a file only if [`Scoped::refresh`] has run since.
     pub fn forget(
         &self,
         tx: &mut Tx,
         ids: &[String],
         asked_in: Option<(SessionId, i64)>,
     ) -> Result<Result<Report, String>> {
-        while self.refresh(tx)? {}
         for id in ids {
             if let Err(why) = self.target(tx, id)? {
                 return Ok(Err(why));
@@ -86,7 +86,9 @@ impl Scoped {
         let unknown = || format!("there is no memory with the id {id}");
         if let Some(memo) = self.get_near(tx, id)? {
             return Ok(match memo.kind {
-                MemoKind::Note => Err(format!("{id} is a passage of {}; delete it from that file", memo.conversation)),
+                MemoryKind::Note => {
+                    Err(format!("{id} is a passage of {}; delete it from that file", memo.conversation))
+                }
                 _ => Ok(Target { memo, window: Window::Whole }),
             });
         }
@@ -94,19 +96,20 @@ impl Scoped {
         let find = |text: &str| text::sentences(text).find(|it| mark(it) == wanted).map(|it| it.trim().to_owned());
         let target = if let Some(task) = key.strip_prefix(TASK).and_then(|task| task.parse().ok()) {
             let sentence = rewriting::texts_of_task(tx, self.scope(), task)?.iter().find_map(|text| find(text));
-            sentence.map(|text| (memo(MemoKind::Turn, text, String::new(), tx.now), Window::InTask(task)))
+            sentence.map(|text| (memo(MemoryKind::Turn, text, String::new(), tx.now), Window::InTask(task)))
         } else {
-            let whole = self.get_near(tx, key)?.filter(|whole| whole.kind != MemoKind::Note);
-            whole
-                .and_then(|whole| Some((Memo { text: find(&whole.text)?, ..whole.clone() }, Window::SentenceOf(whole))))
+            let whole = self.get_near(tx, key)?.filter(|whole| whole.kind != MemoryKind::Note);
+            whole.and_then(|whole| {
+                Some((MemoryEntry { text: find(&whole.text)?, ..whole.clone() }, Window::SentenceOf(whole)))
+            })
         };
         Ok(target
-            .map(|(memo, window)| Target { memo: Memo { key: id.to_owned(), ..memo }, window })
+            .map(|(memo, window)| Target { memo: MemoryEntry { key: id.to_owned(), ..memo }, window })
             .ok_or_else(unknown))
     }
 
     /// A report lists places under other agents too, so their ids hold here.
-    fn get_near(&self, tx: &mut Tx, key: &str) -> Result<Option<Memo>> {
+    fn get_near(&self, tx: &mut Tx, key: &str) -> Result<Option<MemoryEntry>> {
         for memory in self.under_each_agent(tx)? {
             if let Some(memo) = memory.get(tx, key)? {
                 return Ok(Some(memo));
@@ -116,12 +119,19 @@ impl Scoped {
     }
 
     /// The oldest first. What `visit` adds or changes is not visited.
-    fn for_each(&self, tx: &mut Tx, kind: MemoKind, mut visit: impl FnMut(&mut Tx, Memo) -> Result<()>) -> Result<()> {
+    fn for_each(
+        &self,
+        tx: &mut Tx,
+        kind: MemoryKind,
+        mut visit: impl FnMut(&mut Tx, MemoryEntry) -> Result<()>,
+    ) -> Result<()> {
         let (mut after, end) = (0, self.space(tx)?.map_or(0, |space| space.revision));
         while after < end {
             let page = self.after(tx, kind, after, PAGE)?;
             after = page.last().map_or(end, |last| last.seq);
-            page.into_iter().filter(|filed| filed.seq <= end).try_for_each(|Filed { memo, .. }| visit(tx, memo))?;
+            page.into_iter()
+                .filter(|filed| filed.seq <= end)
+                .try_for_each(|StoredEntry { memo, .. }| visit(tx, memo))?;
         }
         Ok(())
     }

@@ -6,7 +6,7 @@ use durable::hash;
 use serde::Serialize;
 
 use super::eraser::{Eraser, PART};
-use crate::memory::catalogue::{Memo, MemoKind};
+use crate::memory::catalogue::{MemoryEntry, MemoryKind};
 use crate::memory::render::{excerpt, line_start};
 use crate::memory::text;
 use crate::quoting::verbatim;
@@ -57,13 +57,13 @@ pub fn mark(sentence: &str) -> String {
 }
 
 impl Report {
-    pub(super) fn doubt_entry(&mut self, eraser: &Eraser, memo: &Memo, sentences: &[&str]) {
+    pub(super) fn doubt_entry(&mut self, eraser: &Eraser, memo: &MemoryEntry, sentences: &[&str]) {
         let kind = match memo.kind {
-            MemoKind::Fact => "fact",
-            MemoKind::Turn => "message",
-            MemoKind::Imported => "imported",
-            MemoKind::Episode | MemoKind::Reflection => "summary",
-            MemoKind::Note => return,
+            MemoryKind::Fact => "fact",
+            MemoryKind::Turn => "message",
+            MemoryKind::Imported => "imported",
+            MemoryKind::Episode | MemoryKind::Reflection => "summary",
+            MemoryKind::Note => return,
         };
         let is_whole = text::sentences(&memo.text).nth(1).is_none();
         for sentence in sentences {

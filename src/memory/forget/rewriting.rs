@@ -18,7 +18,7 @@ const IN_SCOPE: &str = "session IN (SELECT id FROM sessions WHERE scope = ?1)";
 const CALLS_IN_SCOPE: &str = "COALESCE(NULLIF((SELECT scope FROM sessions WHERE id = session), ''), person) = ?1";
 const CALLS: Records =
     Records { table: "effects", key: "id", of_scope: CALLS_IN_SCOPE, plain: &["summary"], json: &["body"] };
-const RECORDS: [Records; 9] = [
+const RECORDS: [Records; 10] = [
     CALLS,
     Records { table: "inbox", key: "id", of_scope: IN_SCOPE, plain: &["cause"], json: &["body"] },
     Records { table: "deliveries", key: "id", of_scope: IN_SCOPE, plain: &["cause"], json: &["body"] },
@@ -40,6 +40,7 @@ const RECORDS: [Records; 9] = [
         plain: &["detail"],
         json: &["refused"],
     },
+    Records { table: "memory_commands", key: "id", of_scope: "scope = ?1", plain: &["arguments"], json: &["answer"] },
     Records { table: "blobs", key: "name", of_scope: "scope = ?1", plain: &["text"], json: &[] },
 ];
 /// The fields of those JSON columns that hold words.
@@ -106,22 +107,21 @@ pub fn rewrite_line(
     line: &TranscriptEntry,
     rewrite: Rewrite,
 ) -> Result<Option<TranscriptEntry>> {
-    let write = "UPDATE transcript SET body = ?3 WHERE session = ?1 AND seq = ?2";
     let Ok(before) = line.message() else {
         // A damaged entry reaches no prompt, but its bytes are on the disk.
-        return tx.execute(write, &[&session, &line.seq, &rewrite(&line.body)]).map(|_| None);
+        return tx.rewrite_entry(session, line.seq, &rewrite(&line.body)).map(|()| None);
     };
     let message = rewritten(before.clone(), rewrite, true);
     for name in durable::names_in(&line.body) {
         if let Some((text, _)) = tx.blob(scope, name)? {
-            tx.execute("UPDATE blobs SET text = ?2 WHERE name = ?1", &[&name, &rewrite(&text)])?;
+            tx.rewrite_blob(name, &rewrite(&text))?;
         }
     }
     if message == before {
         return Ok(None);
     }
     let line = TranscriptEntry { body: serde_json::to_string(&message)?, person: line.person.clone(), ..*line };
-    tx.execute(write, &[&session, &line.seq, &line.body])?;
+    tx.rewrite_entry(session, line.seq, &line.body)?;
     // A message is posted before it enters the transcript, and a reply after.
     let posted = line.seq + i64::from(line.kind == EntryKind::Reply);
     // So a message and the reply before it have the same number there.
@@ -137,9 +137,9 @@ pub fn rewrite_line(
     }
     let agent = tx.session(session)?.agent;
     if let (Some(space), Some(memo)) = (catalogue::find_space(tx, &agent, scope)?, line.memo(session))
-        && catalogue::find_memo(tx, space.id, &memo.key)?.is_some_and(|filed| filed.memo.text != memo.text)
+        && catalogue::find_entry(tx, space.id, &memo.key)?.is_some_and(|filed| filed.memo.text != memo.text)
     {
-        catalogue::put_memos(tx, space.id, &[memo], None)?;
+        catalogue::put_entries(tx, space.id, &[memo], &[])?;
     }
     Ok(Some(line))
 }
@@ -153,9 +153,7 @@ pub fn rewrite_summary(tx: &mut Tx, session: SessionId, rewrite: Rewrite) -> Res
 /// Restarts the answer and the summary that are being written from a session's former text.
 pub fn restart_work(tx: &mut Tx, session: SessionId) -> Result<()> {
     context::restart_compaction(tx, session)?;
-    let void =
-        "UPDATE sessions SET version = version + 1, epoch = NULL, claims = 0 WHERE id = ?1 AND epoch IS NOT NULL";
-    if tx.execute(void, &[&session])? == 1 { tx.reschedule(session) } else { Ok(()) }
+    if tx.void_step(session)? { tx.reschedule(session) } else { Ok(()) }
 }
 
 /// Returns how many rows have changed.
@@ -203,15 +201,20 @@ pub fn texts_of_task(tx: &mut Tx, scope: &str, id: i64) -> Result<Vec<String>> {
     if task.scope != scope && worker.is_none_or(|worker| worker.scope != scope) {
         return Ok(Vec::new());
     }
-    Ok(texts_of(&mut task, scope).into_iter().map(std::mem::take).collect())
+    Ok(texts_of(tx, &mut task, scope)?
+        .into_iter()
+        .filter(|(_, is_shown)| *is_shown)
+        .map(|(text, _)| text.clone())
+        .collect())
 }
 
-/// Rewrites a scope's tasks, or `only` one of them. `rewrite` is given a task's id and one of its texts.
+/// Rewrites a scope's tasks, or `only` one of them. `rewrite` is given a task's id, one of its texts, and
+/// whether the scope may be shown that text.
 pub fn rewrite_tasks(
     tx: &mut Tx,
     scope: &str,
     only: Option<i64>,
-    rewrite: &mut dyn FnMut(i64, &str) -> String,
+    rewrite: &mut dyn FnMut(i64, &str, bool) -> String,
 ) -> Result<RewrittenTasks> {
     let mut rewritten = RewrittenTasks::default();
     let tasks = "SELECT id, body FROM tasks
@@ -219,13 +222,13 @@ pub fn rewrite_tasks(
                    AND id = COALESCE(?2, id) ORDER BY id /* FOR UPDATE */";
     for (id, body) in tx.all::<(i64, String)>(tasks, &[&scope, &only])? {
         let Ok(task) = serde_json::from_str::<Task>(&body) else {
-            tasks::rewrite_task(tx, TaskId(id), &rewrite(id, &body))?;
+            tasks::rewrite_task(tx, TaskId(id), &rewrite(id, &body, false))?;
             continue;
         };
         let (mut task, mut has_changed) = (Task { id: TaskId(id), ..task }, false);
         let command = command_of(&task).cloned();
-        for text in texts_of(&mut task, scope) {
-            let new = rewrite(id, text);
+        for (text, is_shown) in texts_of(tx, &mut task, scope)? {
+            let new = rewrite(id, text, is_shown);
             has_changed |= std::mem::replace(text, new) != *text;
         }
         if !has_changed {
@@ -251,20 +254,20 @@ fn command_of(task: &Task) -> Option<&String> {
     if let JobAction::Command(command) = &job.action { Some(command) } else { None }
 }
 
-/// Of a task that was made elsewhere and only works in `scope`, that scope has the notes and not the instructions.
-fn texts_of<'a>(task: &'a mut Task, scope: &str) -> Vec<&'a mut String> {
-    if task.scope != scope {
-        let Plan::Mission(it) = &mut task.plan else { return Vec::new() };
-        return vec![&mut it.strategy, &mut it.learnings, &mut it.last_words];
-    }
-    let own = match &mut task.plan {
+/// A task's texts that `scope` reaches, each with whether it may be shown there. The instructions belong to the scope
+/// where the task was made, and a mission's notes to the one where it works.
+fn texts_of<'a>(tx: &mut Tx, task: &'a mut Task, scope: &str) -> Result<Vec<(&'a mut String, bool)>> {
+    let is_home = task.scope == scope;
+    let shows_notes = !is_home || task.shows_work_at_home(tx)?;
+    let (instruction, notes) = match &mut task.plan {
         Plan::Job(job) => match &mut job.action {
-            JobAction::Text(text) | JobAction::Prompt { text, .. } | JobAction::Command(text) => vec![text],
+            JobAction::Text(text) | JobAction::Prompt { text, .. } | JobAction::Command(text) => (Some(text), vec![]),
         },
-        Plan::Mission(it) => vec![&mut it.goal, &mut it.strategy, &mut it.learnings, &mut it.last_words],
-        Plan::Child(_) => Vec::new(),
+        Plan::Mission(it) => (Some(&mut it.goal), vec![&mut it.strategy, &mut it.learnings, &mut it.last_words]),
+        Plan::Child(_) => (None, vec![]),
     };
-    own.into_iter().chain(&mut task.news).chain([&mut task.name]).collect()
+    let instructions = instruction.into_iter().chain(&mut task.news).chain([&mut task.name]).filter(|_| is_home);
+    Ok(instructions.map(|text| (text, true)).chain(notes.into_iter().map(|text| (text, shows_notes))).collect())
 }
 
 /// A thought that we may not read could hold anything, so it goes if `drops_unread`.

@@ -8,7 +8,7 @@ use durable::Tx;
 use super::eraser::Eraser;
 use super::erasing;
 use crate::conversations;
-use crate::memory::catalogue::{self, Memo, MemoKind, Source};
+use crate::memory::catalogue::{self, MemoryEntry, MemoryKind, Source};
 use crate::memory::transcripts::conversation_of;
 use crate::memory::{Memories, Scoped};
 use durable::SessionId;
@@ -23,23 +23,23 @@ impl Memories {
         erasing::erase_session(tx, id)?;
 
         let (episodes, conversation) = (format!("e{id}."), conversation_of(id));
-        let came_of_it = |memo: &Memo| match &memo.source {
+        let came_of_it = |memo: &MemoryEntry| match &memo.source {
             Some(Source::Episodes(cited)) => cited.iter().any(|key| key.starts_with(&episodes)),
             Some(Source::Transcript { .. }) => memo.conversation == conversation,
             None => false,
         };
         // By scope, how the ids begin of the entries that went.
         let mut gone = BTreeMap::<_, BTreeSet<_>>::from([(session.scope.clone(), Default::default())]);
-        for (space, kind, key) in erasing::memos_from(tx, id)? {
+        for (space, kind, key) in erasing::entries_from(tx, id)? {
             gone.entry(space.scope.clone()).or_default().extend([episodes.clone(), format!("t{id}.")]);
-            if kind == MemoKind::Episode {
+            if kind == MemoryKind::Episode {
                 Scoped::new(self.clone(), &space.agent, &space.scope).remove(tx, &key)?;
             }
-            catalogue::remove_memo(tx, space.id, &key)?;
+            catalogue::remove_entry(tx, space.id, &key)?;
         }
         for (scope, mut ids) in gone {
             let memory = Scoped::new(self.clone(), &session.agent, &scope);
-            memory.for_each(tx, MemoKind::Reflection, |tx, memo| {
+            memory.for_each(tx, MemoryKind::Reflection, |tx, memo| {
                 if came_of_it(&memo) {
                     ids.insert(format!("{}, ", memo.key));
                     memory.remove(tx, &memo.key)?;

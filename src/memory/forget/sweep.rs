@@ -10,7 +10,7 @@ use super::report::Report;
 use super::{PAGE, Target, Window, rewriting};
 use crate::conversations;
 use crate::conversations::{TranscriptEntry, as_written};
-use crate::memory::catalogue::{self, Memo, MemoKind, Source};
+use crate::memory::catalogue::{MemoryEntry, MemoryKind, Source};
 use crate::memory::transcripts;
 use crate::memory::{KEPT, Scoped, recalls, text};
 
@@ -46,8 +46,8 @@ impl<'a> Sweep<'a> {
         let (sessions, mut kept) = (rewriting::lock_sessions_of(tx, scope)?, Vec::new());
         for memory in &memories {
             // Only what is filed has an id, by which the person can pick it.
-            while memory.refresh(tx)? | memory.file_transcripts(tx)? {}
-            memory.for_each(tx, MemoKind::Fact, |_, fact| {
+            while memory.file_transcripts(tx)? {}
+            memory.for_each(tx, MemoryKind::Fact, |_, fact| {
                 kept.extend((fact.key != target.key()).then_some(fact.text));
                 Ok(())
             })?;
@@ -71,7 +71,7 @@ impl<'a> Sweep<'a> {
         if !target.is_summary() {
             sweep.erase_in_records(tx)?;
         }
-        let is_gone = |it: &Memo| sweep.changed.contains(&it.key) || sweep.erase(&it.text) != it.text;
+        let is_gone = |it: &MemoryEntry| sweep.changed.contains(&it.key) || sweep.erase(&it.text) != it.text;
         sweep.memories.iter().try_for_each(|memory| memory.strike_from_old_files(&is_gone))
     }
 
@@ -90,7 +90,7 @@ impl<'a> Sweep<'a> {
             let turn = transcripts::turn_around(tx, session, seq)?;
             let is_its_own = Some(place) == told_in || Some(place) == asked_in;
             let is_said = |line: &&TranscriptEntry| line.kind == EntryKind::Said;
-            if Some(place) == told_in && self.target.memo.kind == MemoKind::Fact {
+            if Some(place) == told_in && self.target.memo.kind == MemoryKind::Fact {
                 self.source = turn.iter().find(is_said).map(|said| (session, said.seq));
             }
             // A message may have brought up the entry by naming the same year or word for a reason of its own.
@@ -117,7 +117,7 @@ impl<'a> Sweep<'a> {
             _ => text.replace(&memo.text, STRUCK),
         };
         if let Window::InTask(task) = window {
-            let mut strike = |_, text: &str| strike(text);
+            let mut strike = |_, text: &str, is_shown| if is_shown { strike(text) } else { text.to_owned() };
             self.report
                 .changed
                 .tasks
@@ -127,16 +127,15 @@ impl<'a> Sweep<'a> {
         self.changed.insert(self.target.key().to_owned());
         for memory in &self.memories {
             let Some(held) = memory.get(tx, self.target.key())? else { continue };
-            let space = memory.lock(tx)?.id;
             match window {
-                Window::SentenceOf(_) if held.kind != MemoKind::Turn => {
-                    memory.put(tx, &[Memo { text: strike(&held.text), ..held }])?;
+                Window::SentenceOf(_) if held.kind != MemoryKind::Turn => {
+                    memory.put(tx, &[MemoryEntry { text: strike(&held.text), ..held }])?;
                 }
                 Window::SentenceOf(_) => {}
-                _ => memory.remove(tx, &held.key).and_then(|()| catalogue::remove_memo(tx, space, &held.key))?,
+                _ => memory.remove(tx, &held.key)?,
             }
         }
-        if let (MemoKind::Turn, Some((session, seq))) = (memo.kind, self.target.told_in()) {
+        if let (MemoryKind::Turn, Some((session, seq))) = (memo.kind, self.target.told_in()) {
             for line in conversations::read_entries(tx, session, seq, seq + 1)? {
                 rewriting::rewrite_line(tx, self.scope, session, &line, &strike)?;
             }
@@ -215,8 +214,8 @@ impl<'a> Sweep<'a> {
     fn erase_in_entries(&mut self, tx: &mut Tx) -> Result<()> {
         let mut derived = HashSet::new();
         for memory in self.memories.clone() {
-            for kind in KEPT.into_iter().chain([MemoKind::Note]) {
-                let is_a_summary = matches!(kind, MemoKind::Episode | MemoKind::Reflection);
+            for kind in KEPT.into_iter().chain([MemoryKind::Note]) {
+                let is_a_summary = matches!(kind, MemoryKind::Episode | MemoryKind::Reflection);
                 if self.target.is_summary() && !is_a_summary {
                     continue;
                 }
@@ -243,24 +242,30 @@ impl<'a> Sweep<'a> {
     }
 
     /// Returns what is to take the entry's place.
-    fn erase_in_entry(&mut self, tx: &mut Tx, memory: &Scoped, memo: Memo, bond: Bond) -> Result<Option<Memo>> {
+    fn erase_in_entry(
+        &mut self,
+        tx: &mut Tx,
+        memory: &Scoped,
+        memo: MemoryEntry,
+        bond: Bond,
+    ) -> Result<Option<MemoryEntry>> {
         let text = self.eraser.erase(&memo.text, bond);
         let (has_changed, changed) = (text != memo.text, &mut self.report.changed);
         match memo.kind {
-            MemoKind::Note if has_changed => {
+            MemoryKind::Note if has_changed => {
                 let file = memo.conversation;
                 self.report.remark(format!("Your own file {file} still has it, and is searched: delete it there."));
                 return Ok(None);
             }
-            MemoKind::Fact if self.eraser.is_all_of(&memo.text) => {
+            MemoryKind::Fact if self.eraser.is_all_of(&memo.text) => {
                 changed.memories += 1;
                 self.take_out_of_recalls(tx, memory, &memo.key)?;
                 return memory.remove(tx, &memo.key).map(|()| None);
             }
-            MemoKind::Episode | MemoKind::Reflection => changed.summaries += usize::from(has_changed),
+            MemoryKind::Episode | MemoryKind::Reflection => changed.summaries += usize::from(has_changed),
             _ => changed.memories += usize::from(has_changed),
         }
-        let memo = Memo { text, ..memo };
+        let memo = MemoryEntry { text, ..memo };
         if !self.target.is_summary() {
             self.report.doubt_entry(&self.eraser, &memo, &self.eraser.doubts(&memo.text));
         }
@@ -305,9 +310,11 @@ impl<'a> Sweep<'a> {
     fn erase_in_records(&mut self, tx: &mut Tx) -> Result<()> {
         let (eraser, report) = (&self.eraser, &mut *self.report);
         report.changed.records += rewriting::rewrite_records(tx, self.scope, &|text| eraser.erase(text, Bond::None))?;
-        let tasks = rewriting::rewrite_tasks(tx, self.scope, None, &mut |task, text| {
+        let tasks = rewriting::rewrite_tasks(tx, self.scope, None, &mut |task, text, is_shown| {
             let text = eraser.erase(text, Bond::None);
-            eraser.doubts(&text).into_iter().for_each(|sentence| report.doubt_task(eraser, task, sentence));
+            if is_shown {
+                eraser.doubts(&text).into_iter().for_each(|sentence| report.doubt_task(eraser, task, sentence));
+            }
             text
         })?;
         report.changed.tasks.extend(tasks.changed);
@@ -325,7 +332,7 @@ impl Target {
     }
 
     fn is_summary(&self) -> bool {
-        matches!(self.memo.kind, MemoKind::Episode | MemoKind::Reflection)
+        matches!(self.memo.kind, MemoryKind::Episode | MemoryKind::Reflection)
     }
 
     fn told_in(&self) -> Option<Place> {

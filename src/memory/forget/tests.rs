@@ -3,11 +3,11 @@
 mod stored;
 
 use super::eraser::{Bond, Eraser, STRUCK};
-use crate::memory::catalogue::MemoKind;
+use crate::memory::catalogue::MemoryKind;
 use crate::memory::memo;
 
 fn eraser(fact: &str, kept: &[&str]) -> Eraser {
-    Eraser::new(&memo(MemoKind::Fact, fact.into(), String::new(), 0), kept)
+    Eraser::new(&memo(MemoryKind::Fact, fact.into(), String::new(), 0), kept)
 }
 
 /// In each text, what is to be struck stands between `«` and `»`.
@@ -111,6 +111,9 @@ fn the_same_words_stay_where_they_say_something_else() {
     let cases = [
         ("Takes the pill before breakfast", "Takes the pill after breakfast"),
         ("Blood type is A", "Blood type is O"),
+        ("Blood type is A+", "Blood type is A-"),
+        ("Blood type is AB", "Blood type is AB+"),
+        ("I write C++", "I write C#"),
         ("The user takes vitamin D", "The user takes vitamin E"),
         ("Anna owes Tom 50 euros", "Tom owes Anna 50 euros"),
         ("My flight is from Vienna to Berlin", "My flight is from Berlin to Vienna"),
@@ -123,6 +126,30 @@ fn the_same_words_stay_where_they_say_something_else() {
     for (fact, other) in cases {
         check(&eraser(fact, &[other]), Bond::None, &[other, &format!("«{fact}»")]);
         assert!(!eraser(fact, &[other]).is_all_of(other), "{other}");
+    }
+}
+
+#[test]
+fn a_secret_goes_from_a_kept_fact_too_but_what_it_unlocks_stays() {
+    let cases = [
+        ("The wifi password is zq4711xk", "Guests log in with «zq4711xk»"),
+        ("The wifi password is 83920174", "Guests log in with «83920174»"),
+        ("The password of li@example.com is zq4711xk", "Write to li@example.com"),
+        ("The bank PIN is 4711", "My office is room 4711"),
+    ];
+    for (fact, kept) in cases {
+        check(&eraser(fact, &[&kept.replace(['«', '»'], "")]), Bond::None, &[kept]);
+    }
+}
+
+#[test]
+fn a_number_with_another_area_code_is_only_doubtful() {
+    for fact in ["Anna's number is 555-0134", "Anna's number is 415-555-0134"] {
+        for other in ["Bob has 212-555-0134", "Bob has (212) 555-0134", "Bob has +1 212 555 0134"] {
+            let eraser = eraser(fact, &[other]);
+            check(&eraser, Bond::None, &[other, "Ring her on «555-0134»."]);
+            assert_eq!(eraser.doubts(other), [other]);
+        }
     }
 }
 

@@ -11,6 +11,7 @@ use crate::memory::{text, words};
 const MAX_VALUE_BYTES: usize = 512;
 /// The digits of a phone number that stay the same with or without its country and area.
 const LOCAL_DIGITS: usize = 7;
+const AREA_DIGITS: Range<usize> = 3..6;
 /// The most characters between two parts of one value, as in `) 555`.
 const MAX_GAP_CHARS: usize = 3;
 /// What follows one of these is a secret, even if it is made of words.
@@ -34,6 +35,8 @@ pub struct Found {
     pub common: Values,
     /// One of those is a password.
     pub has_plain_password: bool,
+    /// The skeleton of what the entry gives as a password or a code.
+    secrets: String,
 }
 
 impl Found {
@@ -44,6 +47,10 @@ impl Found {
             // As in "and the rent is 1250", whose number is no code.
             let has_own_subject = part.contains(" is ") && !part.to_lowercase().starts_with("it is ");
             let is_secret = has_a_secret && (!has_own_subject || names_a_secret(part));
+            if is_secret {
+                let given = [" is ", ":", "=", "是"].iter().find_map(|link| part.rsplit_once(link));
+                found.secrets += &skeleton(given.map_or(part, |(_, secret)| secret));
+            }
             let chunks = part.split(|c: char| c.is_whitespace() || text::is_dense_letter(c) || "。、".contains(c));
             let chunks = Vec::from_iter(chunks.filter(|chunk| !chunk.is_empty()));
             for group in chunks.chunk_by(|left, right| is_one_number(left, right)) {
@@ -57,6 +64,17 @@ impl Found {
         }
         text::sentences(&text).for_each(|sentence| found.add_password(sentence));
         found
+    }
+
+    /// Makes the values common that another `fact` holds too. A secret stays distinctive, because that fact can only be
+    /// repeating it, unless it is so short a number that chance explains it.
+    pub fn share_with(&mut self, fact: &str) {
+        let held = Vec::from_iter(self.distinctive.own_places(fact).map(|place| skeleton(&fact[place])));
+        // A number and its local part go together.
+        let is_held = |value: &str| held.iter().any(|it| it.ends_with(value) || value.ends_with(it));
+        let is_secret =
+            |value: &str| self.secrets.contains(value) && (value.len() >= 6 || !value.chars().all(char::is_numeric));
+        self.common.0.extend(self.distinctive.0.extract_if(.., |value| is_held(value) && !is_secret(value)));
     }
 
     fn add(&mut self, chunk: &str, is_secret: bool) {
@@ -229,14 +247,6 @@ impl Values {
         self.0.iter().map(String::as_str)
     }
 
-    /// Moves those that `text` holds to `other`.
-    pub fn yield_to(&mut self, other: &mut Self, text: &str) {
-        let held = Vec::from_iter(self.places(text).into_iter().map(|place| skeleton(&text[place])));
-        // A number and its local part go together.
-        let is_held = |value: &String| held.iter().any(|it| it.ends_with(value) || value.ends_with(it));
-        other.0.extend(self.0.extract_if(.., is_held));
-    }
-
     pub fn occur_in(&self, text: &str) -> bool {
         !self.places(text).is_empty()
     }
@@ -247,12 +257,24 @@ impl Values {
 
     /// `fits` is given the text before a value and the text after it.
     pub fn replace_if(&self, text: &str, with: &str, fits: impl Fn(&str, &str) -> bool) -> String {
-        let (mut replaced, mut copied) = (String::new(), 0);
-        for place in self.places(text).into_iter().filter(|place| fits(&text[..place.start], &text[place.end..])) {
-            replaced.extend([&text[copied..place.start], with]);
-            copied = place.end;
-        }
-        replaced + &text[copied..]
+        let places = self.places(text).into_iter();
+        replace_at(text, places.filter(|place| fits(&text[..place.start], &text[place.end..])), with)
+    }
+
+    /// As [`Self::replace`], but a phone number stays where it follows an area code that is not known to be its own.
+    pub fn replace_own(&self, text: &str, with: &str) -> String {
+        replace_at(text, self.own_places(text), with)
+    }
+
+    fn own_places(&self, text: &str) -> impl Iterator<Item = Range<usize>> {
+        self.places(text).into_iter().filter(move |place| {
+            let (before, number) = (&text[..place.start], skeleton(&text[place.clone()]));
+            let before = [") ", ")", "-", ".", "/", " "].iter().find_map(|gap| before.strip_suffix(gap)).unwrap_or("");
+            let area = &before[before.trim_end_matches(|c: char| c.is_ascii_digit()).len()..];
+            let is_local = number.len() == LOCAL_DIGITS && number.chars().all(char::is_numeric);
+            let whole = format!("{}{number}", area.trim_start_matches('0'));
+            !is_local || !AREA_DIGITS.contains(&area.len()) || self.iter().any(|value| value.ends_with(&whole))
+        })
     }
 
     fn places(&self, text: &str) -> Vec<Range<usize>> {
@@ -294,6 +316,15 @@ impl Values {
         }
         longest
     }
+}
+
+fn replace_at(text: &str, places: impl Iterator<Item = Range<usize>>, with: &str) -> String {
+    let (mut replaced, mut copied) = (String::new(), 0);
+    for place in places {
+        replaced.extend([&text[copied..place.start], with]);
+        copied = place.end;
+    }
+    replaced + &text[copied..]
 }
 
 /// As `4711` is of `555-4711` or is spelled by `47.11`, and as `anna@example.com` is of `jo.anna@example.com`.

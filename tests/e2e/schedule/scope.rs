@@ -161,6 +161,21 @@ async fn forgetting_in_a_chat_reaches_the_notes_of_a_mission_that_works_there() 
 }
 
 #[tokio::test]
+async fn a_forget_quotes_no_notes_of_a_mission_that_works_in_another_persons_scope() {
+    let world = world_with_secrets().await;
+    world.member().ask("Hello").await;
+    let notes = json!({"action": "update", "learnings": "Their therapist was born in 1990.", "next": "stuck"});
+    world.model.script([Reply::call("mission", notes), Reply::text("Done.")]);
+    let to = format!("telegram:{MEMBER}");
+    world.cli(&["missions", "start", "Find their car from 1990", "--to", &to]).await;
+    world.owner().expect("is stuck").await;
+
+    let fact = world.json(&["memory", "add", "I was born in 1990"]).await;
+    let report = world.cli(&["memory", "forget", fact["id"].as_str().unwrap()]).await;
+    assert!(report.contains("Find their car") && !report.contains("therapist"), "{report}");
+}
+
+#[tokio::test]
 async fn deleting_a_groups_session_reaches_a_private_job_that_has_seen_it() {
     let world = world_with_secrets().await;
     let to = format!("telegram:{GROUP}");

@@ -5,7 +5,7 @@ use durable::{Delivery, OWNER, SessionKey, Tx};
 
 use crate::chat_name::{BROWSER, kind_of_account};
 use crate::memory::forget::{erasing, rewriting};
-use crate::memory::{MemoKind, catalogue, transcripts};
+use crate::memory::{MemoryKind, catalogue, transcripts};
 use crate::storage::tests::compactions::history;
 use crate::storage::tests::{enter, fresh_store};
 use crate::{context, web_chat};
@@ -32,7 +32,7 @@ async fn what_was_said_under_one_scope_is_filed_under_it() {
     let filed = |tx: &mut Tx, scope| {
         transcripts::file_transcripts(tx, "main", scope)?;
         let space = catalogue::lock_space(tx, "main", scope)?;
-        anyhow::Ok(catalogue::memos_after(tx, space.id, MemoKind::Turn, 0, 10)?.len())
+        anyhow::Ok(catalogue::entries_after(tx, space.id, MemoryKind::Turn, 0, 10)?.len())
     };
     assert_eq!(it.run(move |tx| Ok((filed(tx, "bot:2")?, filed(tx, OWNER)?))).await, (0, 2));
 }

@@ -1,0 +1,56 @@
+//! The queue of `/memory` commands that read files or an index, which the transaction that accepts them must not do.
+
+use anyhow::Result;
+use durable::sql::Json;
+use durable::{Delivery, SessionId, Signal, Tx, row};
+
+pub const COMMAND_QUEUED: Signal = Signal::topic("memory command", 0);
+
+row! {
+    #[derive(Clone)]
+    pub struct QueuedCommand {
+        id: i64,
+        pub agent: String,
+        /// The scope in which it was given, even if its chat has another by now.
+        pub scope: String,
+        pub arguments: String,
+    }
+}
+
+impl QueuedCommand {
+    pub fn add(tx: &mut Tx, session: SessionId, scope: &str, reply_to: Option<&str>, arguments: &str) -> Result<()> {
+        tx.signal(COMMAND_QUEUED);
+        let add = "INSERT INTO memory_commands (session, scope, reply_to, arguments) VALUES (?1, ?2, ?3, ?4)";
+        tx.execute(add, &[&session, &scope, &reply_to, &arguments]).map(drop)
+    }
+
+    /// The oldest of each scope, so that one person's many commands do not hold up another's.
+    pub fn next_of_each_scope(tx: &mut Tx) -> Result<Vec<Self>> {
+        tx.all(
+            "SELECT c.id, agent, c.scope, arguments FROM memory_commands c JOIN sessions s ON s.id = c.session
+             WHERE c.id IN (SELECT MIN(id) FROM memory_commands GROUP BY scope) ORDER BY c.id",
+            &[],
+        )
+    }
+
+    /// Runs `work` and keeps its answer, unless that was done before a crash or by another node.
+    pub fn carry_out(&self, tx: &mut Tx, work: impl FnOnce(&mut Tx) -> Result<Delivery>) -> Result<()> {
+        let take = "UPDATE memory_commands SET arguments = '' WHERE id = ?1 AND answer IS NULL";
+        if tx.execute(take, &[&self.id])? == 1 {
+            let answer = work(tx)?;
+            tx.execute("UPDATE memory_commands SET answer = ?2 WHERE id = ?1", &[&self.id, &Json(&answer)])?;
+        }
+        Ok(())
+    }
+
+    /// Ends the command, and delivers what `finish` makes of its answer, if it has one.
+    pub fn answer(&self, tx: &mut Tx, finish: impl FnOnce(Option<Delivery>) -> Delivery) -> Result<()> {
+        let end = "DELETE FROM memory_commands WHERE id = ?1 RETURNING session, reply_to, answer";
+        let ended: Option<(SessionId, Option<String>, Option<String>)> = tx.maybe(end, &[&self.id])?;
+        let Some((session, reply_to, answer)) = ended else { return Ok(()) };
+        // A damaged answer counts as none, and the person is told of a failure.
+        let answer = answer.and_then(|json| serde_json::from_str(&json).ok());
+        tx.lock_session(session)?;
+        tx.deliver(session, &finish(answer).replying_to(reply_to))
+    }
+}
