@@ -2,6 +2,23 @@
 
 use anyhow::{Context, Result, ensure};
 
+use crate::Tx;
+
+impl Tx<'_> {
+    /// On SQLite the wipe ends before anyone hears of the commit. Its row stays if it fails, or if the process dies.
+    pub fn wipe_after_commit(&mut self) -> Result<()> {
+        // A row that came from SQLite with `store migrate` means nothing on PostgreSQL.
+        match self.db.wipe_after_commit() {
+            true => self.execute("INSERT INTO wipes (id) VALUES (0) ON CONFLICT DO NOTHING", &[]).map(drop),
+            false => self.execute("DELETE FROM wipes", &[]).map(drop),
+        }
+    }
+
+    pub fn needs_wipe(&mut self) -> Result<bool> {
+        self.one("SELECT EXISTS (SELECT 1 FROM wipes)", &[])
+    }
+}
+
 /// Outside a transaction.
 pub(in crate::store) fn wipe(db: &rusqlite::Connection) -> Result<()> {
     let folder = db.path().map(std::path::Path::new).and_then(|file| file.parent()).context("it has no folder")?;

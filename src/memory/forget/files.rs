@@ -19,7 +19,7 @@ impl Memories {
     /// Has the store's file wiped of what is no longer in it, and deletes the copies that migrations took of it. Returns
     /// what the person should know of those, and of the copies that are theirs to delete.
     pub(super) fn drop_copies(&self, tx: &mut Tx) -> Result<Vec<String>> {
-        wiping::wipe_after_commit(tx)?;
+        tx.wipe_after_commit()?;
         let mut remarks = Vec::new();
         for name in self.names_in_home()? {
             let path = self.0.home.root().join(&name);
