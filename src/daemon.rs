@@ -19,7 +19,8 @@ use crate::control::Server;
 use crate::home::Home;
 use crate::ingress::serve_accounts;
 use crate::reload::Reloader;
-use crate::{access, clock, control, gateway, heap, housekeeping, storage, storage::reserve, threads};
+use crate::storage::reserve;
+use crate::{access, clock, control, gateway, heap, housekeeping, storage, threads};
 
 /// Whatever has not ended this long after a request to stop is recovered at the next start, as after a crash.
 const STOP_WITHIN: Duration = Duration::from_secs(8);

@@ -12,8 +12,7 @@ use tools::{Caller, Capability, Export, Intent, Output, Spec};
 
 use crate::chat_name::ChatName;
 use crate::clock::Millis;
-use crate::config::Config;
-use crate::config::QuietHours;
+use crate::config::{Config, QuietHours};
 use crate::quoting::verbatim;
 use crate::store_tool::{Prepared, StoreTool, StoreWork, Work};
 use crate::tasks::may_write_to;

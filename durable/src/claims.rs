@@ -2,12 +2,11 @@
 
 use std::collections::HashMap;
 
-use crate::hash;
 use anyhow::Result;
 
 use crate::clock::{Millis, SECOND};
 use crate::sql::{Params, ToSql};
-use crate::{Culprit, Epoch, OWNER, SessionId, Tx, clock, row};
+use crate::{Culprit, Epoch, OWNER, SessionId, Tx, clock, hash, row};
 
 /// The most rows of a lane that one claim looks at, so that the first of them starts soon.
 const CLAIM_BATCH: usize = 32;
@@ -67,7 +66,7 @@ impl Capacity {
         Self { max_slots, max_bytes, running: [0; 3], held: HashMap::new(), bytes: 0 }
     }
 
-    pub fn set_slots(&mut self, max_slots: usize) {
+    pub(crate) fn set_slots(&mut self, max_slots: usize) {
         self.max_slots = max_slots;
     }
 
@@ -172,7 +171,7 @@ impl<T> Claimed<T> {
     }
 
     /// Nothing now, and another look at `next_due`.
-    pub fn none_until(next_due: Millis) -> Self {
+    pub(crate) fn none_until(next_due: Millis) -> Self {
         Self { next_due: Some(next_due), ..Self::new(Capacity::new(0, 0)) }
     }
 
@@ -269,7 +268,7 @@ impl Tx<'_> {
 
     /// After a crash, the suspects that were not running begin their pause again. So a quick run of crashes with
     /// another cause is not counted against them.
-    pub fn hold_suspects_back(&mut self) -> Result<()> {
+    pub(crate) fn hold_suspects_back(&mut self) -> Result<()> {
         for queue in ["sessions", "effects", "deliveries"] {
             let suspects = format!("SELECT id, claims FROM {queue} WHERE due_at IS NOT NULL AND claims >= ?1");
             let hold = format!("UPDATE {queue} SET due_at = ?2 WHERE id = ?1 AND due_at < ?2");

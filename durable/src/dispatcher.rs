@@ -7,7 +7,6 @@ use std::panic::AssertUnwindSafe;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use crate::sync::locked;
 use anyhow::{Context, Result, anyhow};
 use futures_util::FutureExt;
 use tokio::sync::broadcast::error::RecvError;
@@ -15,6 +14,7 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use crate::clock::{Millis, SECOND};
+use crate::sync::locked;
 use crate::{Capacity, Claimed, Culprit, Permit, Signal, Standby, Store, Tx, clock};
 
 /// How long running work may take to end once the node is closing.

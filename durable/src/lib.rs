@@ -83,6 +83,7 @@ mod tests;
 mod timers;
 
 pub use self::accounts::AccountStatus;
+pub use self::blobs::names_in;
 pub use self::calls::{CallContext, CallState, ClaimedCall, NewCall, OpenCall};
 pub use self::claims::{
     CRASHED, Capacity, Claim, Claimed, Due, Lane, Listing, MAX_CRASHES, Permit, SUSPECT_AFTER, Wait,
@@ -103,21 +104,14 @@ pub use self::sessions::steps::{Advance, ClaimedStep, Fence, Spent, StepLoader, 
 pub use self::sessions::transcript::{Entry, EntryKind, Window};
 pub use self::sessions::turns::{Activity, Sender, Turn, own_scope, whose_turn};
 pub use self::sessions::{NO_SCOPE, OWNER, Session, SessionKey, SessionKind};
-pub use self::signal::Signal;
+pub use self::signal::{Signal, wait_for};
 pub use self::store::faults::{Culprit, is_outage, unless_damaged};
 pub use self::store::health::PROBE_WITHIN;
 pub use self::store::latencies::Latencies;
-pub use self::store::postgres::address::Address;
-pub use self::store::postgres::client::Client;
-pub use self::store::sqlite::{FileKeeper, Sqlite};
+pub use self::store::postgres::Address as PostgresAddress;
+pub use self::store::postgres::client::Client as PostgresClient;
+pub use self::store::sqlite::{FileKeeper, Sqlite, code_of as sqlite_error_code};
 pub use self::store::standby::Standby;
-pub use self::store::{Features, Store, Tx};
+pub use self::store::{Features, Store, Tx, sql};
 pub use self::tables::{AUDIT_PERIOD, MONTH, Table};
 pub use self::timers::{AT_ONCE, SessionTimer};
-
-pub use self::signal::wait_for;
-pub use self::store::postgres::Address as PostgresAddress;
-pub use self::store::sql;
-
-pub use self::blobs::names_in;
-pub use self::store::sqlite::code_of as sqlite_error_code;

@@ -13,7 +13,7 @@ use crate::context::{COMPACTION_DUE, Compaction};
 use crate::conversations::{TranscriptEntry, own_words};
 use crate::memory::{MemoryEntry, MemoryKind, Scoped, Source, StoredEntry, conversation_of};
 use crate::usage::{Charge, DailyCaps};
-use crate::{clock, context, memory, usage};
+use crate::{access, clock, context, memory, usage};
 
 const SUMMARISE: &str = "You keep the running summary of a conversation between a person and their assistant, who \
     will go on from your summary alone. Merge the new part into the summary so far. Keep what will matter: facts about \
@@ -41,7 +41,8 @@ impl Queue for Compactions {
 
     fn claim(&self, tx: &mut Tx, room: Capacity) -> Result<Claimed<Compaction>> {
         let (engine, epoch) = (&self.0.engine(), self.0.epoch);
-        context::claim_compactions(tx, epoch, room, &clock::day(tx.now, &engine.zone), |session| reach(engine, session))
+        let day = clock::day(tx.now, &engine.zone);
+        context::claim_compactions(tx, epoch, room, &day, access::role_of_person, |session| reach(engine, session))
     }
 
     /// `/stop` is about a turn, so it does not stop this. `/new` voids it in the store.

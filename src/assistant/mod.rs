@@ -49,12 +49,12 @@ pub use self::node::{Node, wait_for};
 pub use self::rap::CALLBACK_PATH;
 pub use self::toolbox::Toolbox;
 pub use self::watched::{Watch, Watched, Writing};
-use crate::agents::{self, Agents};
+use crate::agents::Agents;
 use crate::config::Config;
 use crate::home::Home;
 use crate::mask::Mask;
 use crate::memory::{Indexing, Memories};
-use crate::tasks;
+use crate::{agents, tasks};
 
 /// What all work needs, and none changes. A reload makes a new one.
 pub struct Engine {

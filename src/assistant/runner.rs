@@ -149,7 +149,7 @@ impl Gate {
             }
             Level::Approve | Level::Free => {}
         }
-        tx.start_call(call)?;
+        tx.start_call(call, *epoch)?;
         if let Some(work) = in_store {
             let output = work(tx, call)?;
             tx.settle_call(call, *epoch, CallState::of(&output), &output)?;

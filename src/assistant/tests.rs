@@ -18,8 +18,7 @@ use super::{Budget, Engine, Mask};
 use crate::config::Config;
 use crate::context::StoredContext;
 use crate::conversations::FROM_MEMORY;
-use crate::home::Home;
-use crate::home::folder_name;
+use crate::home::{Home, folder_name};
 
 const BUDGET: Budget = Budget { context: 4000, persona: 0, tool_tokens: None };
 

@@ -4,9 +4,8 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use channels::Draft;
-use tokio::sync::watch;
-
 use durable::sync::locked;
+use tokio::sync::watch;
 
 #[derive(Debug, Default)]
 pub struct Writing {

@@ -2,7 +2,7 @@
 
 use anyhow::{Error, Result};
 use clap::{Subcommand, ValueEnum};
-use durable::Sender;
+use durable::{CallId, Sender};
 use serde_json::json;
 
 use super::output::Output;
@@ -11,7 +11,6 @@ use crate::control::Admin;
 use crate::home::Home;
 use crate::quoting::visible;
 use crate::{approvals, queue};
-use durable::CallId;
 
 #[derive(Subcommand)]
 pub enum Command {

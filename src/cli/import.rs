@@ -6,7 +6,8 @@ use anyhow::Result;
 
 use super::output::{Output, table};
 use crate::home::Home;
-use crate::import::{self, Entry, Report};
+use crate::import;
+use crate::import::{Entry, Report};
 
 #[derive(clap::Subcommand)]
 pub enum Command {

@@ -1,6 +1,7 @@
 //! `sessions list|show|export|delete`
 
 use anyhow::Result;
+use durable::SessionId;
 use jiff::Timestamp;
 use providers::Message;
 use serde_json::{Value, json};
@@ -8,12 +9,10 @@ use serde_json::{Value, json};
 use super::output::{Output, listing, note, print, span};
 use crate::config::Config;
 use crate::control::Admin;
-use crate::conversations::SessionInfo;
-use crate::conversations::TranscriptEntry;
+use crate::conversations::{SessionInfo, TranscriptEntry};
 use crate::home::Home;
 use crate::memory::{Indexing, Memories};
 use crate::{clock, conversations};
-use durable::SessionId;
 
 const EXPORT_PAGE: i64 = 200;
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Error, Result, ensure};
-use durable::{Sender, Tx};
+use durable::{Sender, SessionId, Tx};
 use jiff::tz::TimeZone;
 use tools::Capability;
 
@@ -16,7 +16,6 @@ use crate::tasks::{
     KEPT_RUNS, Origin, RunView, Task, TaskActor, TaskCommand, TaskId, TaskKind, TaskView, parse_rights, zone_named,
 };
 use crate::{conversations, tasks};
-use durable::SessionId;
 
 #[derive(clap::Args)]
 pub struct Id {

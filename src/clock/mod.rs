@@ -2,12 +2,13 @@
 
 mod leaps;
 
+use jiff::tz::TimeZone;
+use jiff::{Timestamp, ZonedDateTime};
+
 pub use durable::clock::{
     DAY, HOUR, MINUTE, Millis, SECOND, Watch, backoff, is_soon, long_backoff, millis, now, sleep, sleep_until,
     system_time,
 };
-use jiff::tz::TimeZone;
-use jiff::{Timestamp, ZonedDateTime};
 
 pub use self::leaps::{
     SweepTimer, USUAL_GAP, clock_is_behind, expired_before, look_at_clock, note_step_back, was_ahead,

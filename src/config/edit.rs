@@ -9,8 +9,8 @@ use toml_edit::{Array, DocumentMut, InlineTable, Item, Key, Table, TableLike, Va
 
 use super::error::{ConfigError, Problem, nearest};
 use super::merge::merge;
-use super::source::{self, Source, process_environment};
-use super::{Config, Limits, secrets};
+use super::source::{Source, process_environment};
+use super::{Config, Limits, secrets, source};
 use crate::home::Home;
 
 /// A config file on its way to being changed.

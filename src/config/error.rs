@@ -6,7 +6,8 @@ use std::path::Path;
 use providers::Preset;
 use toml_edit::{DocumentMut, Key};
 
-use super::secrets::{self, HIDDEN};
+use super::secrets;
+use super::secrets::HIDDEN;
 use super::source::Source;
 
 /// A fault that only a change to the config, or to the variables that it names, can mend.

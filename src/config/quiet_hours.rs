@@ -4,7 +4,8 @@ use jiff::civil::Time;
 use jiff::tz::TimeZone;
 use serde::Deserialize;
 
-use crate::clock::{self, Millis};
+use crate::clock;
+use crate::clock::Millis;
 
 /// Written `22:00-07:00`.
 #[derive(Clone, Copy, Debug, Deserialize)]

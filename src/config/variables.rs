@@ -7,8 +7,8 @@ use providers::Preset;
 use secrecy::SecretString;
 
 use super::secrets::names_secret;
-use super::source::{self, Source, process_environment};
-use super::{Config, ConfigError};
+use super::source::{Source, process_environment};
+use super::{Config, ConfigError, source};
 use crate::home::Home;
 
 impl Config {

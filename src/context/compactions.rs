@@ -17,9 +17,8 @@ use tools::Role;
 
 use super::{COMPACTION_DUE, window};
 use crate::clock::{Millis, SECOND};
-use crate::conversations;
 use crate::conversations::TranscriptEntry;
-use crate::{access, clock, usage};
+use crate::{access, clock, conversations, usage};
 
 /// After this many failures in a row a session is left alone for a while.
 const MAX_FAILURES: u32 = 3;
@@ -68,6 +67,9 @@ impl TranscriptEntry {
 
 /// A summary that is known to be free of what has changed, and the first entry that it does not tell of.
 pub type CleanSummary = Option<(Option<String>, i64)>;
+
+/// Looks up the role of a person.
+pub type RoleOf = fn(&mut Tx, &str) -> Result<Role>;
 
 /// Starts a compaction if the context has filled two thirds of `budget`, or has jumped over entries.
 pub fn compact_if_filling(tx: &mut Tx, session: SessionId, budget: usize) -> Result<()> {
@@ -184,6 +186,7 @@ pub fn claim_compactions(
     epoch: Epoch,
     room: Capacity,
     day: &str,
+    role_of: RoleOf,
     budget: impl Fn(&Session) -> usize,
 ) -> Result<Claimed<Compaction>> {
     let mut claimed = Claimed::new(room);
@@ -203,7 +206,7 @@ pub fn claim_compactions(
             if !["", OWNER].contains(&due.person.as_str()) && tx.one(is_busy, &[&due.person])? {
                 return Ok(Claim::Wait(durable::Wait::Person));
             }
-            claim_compaction(tx, due.id, epoch, day, &budget)
+            claim_compaction(tx, due.id, epoch, day, role_of, &budget)
         })?;
     }
     Ok(claimed)
@@ -214,6 +217,7 @@ fn claim_compaction(
     id: i64,
     epoch: Epoch,
     day: &str,
+    role_of: RoleOf,
     budget: impl Fn(&Session) -> usize,
 ) -> Result<Claim<Compaction>> {
     let claim = "UPDATE compactions SET due_at = NULL, epoch = ?2
@@ -237,7 +241,7 @@ fn claim_compaction(
     let lines = conversations::read_entries(tx, session.id, from, end.unwrap_or(target).max(from + 1))?;
     let digest = digest.map(|digest| (digest, window.summary_outside));
     let person = lines.last().map(|line| line.person.clone()).unwrap_or_default();
-    let is_member = access::role_of_person(tx, &person)? == Role::Member;
+    let is_member = role_of(tx, &person)? == Role::Member;
     let spent_by_member = is_member.then(|| usage::spent_on(tx, day, Some(&person))).transpose()?;
     let spent_by_all = usage::spent_on(tx, day, None)?;
     let work = Compaction { id, session, digest, lines, person, spent_by_member, spent_by_all };

@@ -6,6 +6,9 @@ mod read_more;
 mod earlier_calls;
 mod window;
 
+use anyhow::Result;
+use durable::{Culprit, Epoch, Exit, FailedRow, Feature, SessionId, Signal, Table, Tx};
+
 pub use self::compactions::{
     Compaction, cancel_compaction, claim_compactions, commit_compaction, compact_if_filling, compact_now,
     end_rests_after, fail_compaction, restart_compaction, shrink, summarise_anew,
@@ -13,8 +16,6 @@ pub use self::compactions::{
 pub use self::earlier_calls::EarlierCall;
 pub use self::read_more::ReadMore;
 pub use self::window::{Said, StoredContext, jump, last_said, load_context, move_start};
-use anyhow::Result;
-use durable::{Culprit, Epoch, Exit, FailedRow, Feature, SessionId, Signal, Table, Tx};
 
 pub const COMPACTION_DUE: Signal = Signal::topic("compactions", 0);
 const COMPACTIONS: Table = Table { is_queue: true, ..Table::named("compactions").of_session() };

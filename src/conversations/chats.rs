@@ -2,11 +2,10 @@
 
 use anyhow::Result;
 use channels::Address;
-use durable::{Delivery, NO_SCOPE, OWNER, Session, SessionId, SessionKey, Tx};
+use durable::{Delivery, NO_SCOPE, OWNER, Session, SessionId, SessionKey, SessionKind, Tx};
 
 use crate::chat_name::{API, ChatName, ONE_OFF, TERMINAL, WORKERS};
 use crate::config::MAIN_AGENT;
-use durable::SessionKind;
 
 /// Holds for the sessions that people read.
 const IS_CHAT: &str = "kind IN ('chat', 'terminal', 'hosted')";

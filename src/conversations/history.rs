@@ -1,13 +1,12 @@
 //! Lists of sessions, and pages of what was said in them.
 
 use anyhow::{Context, Result};
-use durable::{Tx, row};
+use durable::{SessionId, Tx, row};
 use serde::Serialize;
 
 use super::{TranscriptEntry, read_entries};
 use crate::chat_name::{ONE_OFF, WORKERS};
 use crate::clock::Millis;
-use durable::SessionId;
 
 const INFO: &str = "SELECT id, agent, account, chat, thread, scope, active_at,
     next_seq - COALESCE((SELECT MIN(seq) FROM transcript WHERE session = s.id), next_seq), next_seq";

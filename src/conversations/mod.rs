@@ -12,7 +12,6 @@ pub use self::chats::{
 pub use self::history::{SessionInfo, session_info, session_page, sessions_before};
 pub use self::notices::Notices;
 pub use self::restores::{Restore, last_restore, mark_restore_resumed, record_restore};
-
 pub use self::transcript::{
     FROM_MEMORY, TranscriptEntry, as_written, entries_after, own_words, read_entries, without_memory_mark,
 };

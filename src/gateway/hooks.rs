@@ -6,6 +6,7 @@ use axum::extract::{Path, State};
 use axum::http::header::RETRY_AFTER;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::IntoResponse;
+use durable::crash_points::crash_point;
 use percent_encoding::percent_decode_str;
 use ring::hmac;
 use secrecy::ExposeSecret;
@@ -18,7 +19,6 @@ use super::{Answer, Failure, hex};
 use crate::assistant::Node;
 use crate::config::HookConfig;
 use crate::ingress::{HookEvent, Reception};
-use durable::crash_points::crash_point;
 
 /// GitHub sends no more.
 pub const MAX_BYTES: usize = 25 << 20;

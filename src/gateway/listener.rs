@@ -13,7 +13,8 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use crate::assistant::Node;
-use crate::clock::{self, SECOND};
+use crate::clock;
+use crate::clock::SECOND;
 
 /// One more is closed at once.
 const MAX_CONNECTIONS: usize = 512;

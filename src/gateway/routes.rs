@@ -9,8 +9,8 @@ use axum::{Extension, Json, Router};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::guard::{self, Access, Rules};
-use super::{Answer, Failure, hooks, metrics, openai, pairing, rap, site, web};
+use super::guard::{Access, Rules};
+use super::{Answer, Failure, guard, hooks, metrics, openai, pairing, rap, site, web};
 use crate::assistant::Node;
 
 const KIB: usize = 1 << 10;

@@ -6,8 +6,7 @@ use anyhow::Result;
 use durable::{Culprit, FailedRow, Feature, SessionTimer, Tx};
 
 use crate::api::ApiTimer;
-use crate::clock::SweepTimer;
-use crate::clock::{DAY, HOUR, Millis, USUAL_GAP};
+use crate::clock::{DAY, HOUR, Millis, SweepTimer, USUAL_GAP};
 use crate::{api, clock, context, rap};
 
 /// Sweeps once a day, and follows the clock.

@@ -1,16 +1,13 @@
 //! How long things are kept. Only the transcript, posts, memory, people, devices and grants are kept for good.
 
 use anyhow::Result;
-use durable::{CallState, MONTH, Tx};
+use durable::{CallId, CallState, DeliveryId, MONTH, SessionId, Tx};
 use jiff::tz::TimeZone;
 use tools::Output;
 
 use super::SweepTimer;
 use crate::clock::{DAY, Millis};
 use crate::{access, api, clock, tasks, usage};
-use durable::CallId;
-use durable::DeliveryId;
-use durable::SessionId;
 
 const USAGE: Millis = 400 * DAY;
 /// The most rows that one statement deletes, so that a sweep never holds up a reply for long.

@@ -17,8 +17,7 @@ use super::agents::Agent;
 use super::files::{first, items, word};
 use super::route::{Audience, Route, is_chat};
 use super::{Import, database as openclaw, marks};
-use crate::chat_name::kind_of_account;
-use crate::chat_name::{ChatName, TERMINAL};
+use crate::chat_name::{ChatName, TERMINAL, kind_of_account};
 use crate::tasks::{JobAction, NewJob, Origin, TaskState, Timing};
 use crate::{clock, conversations, tasks};
 

@@ -10,10 +10,10 @@ use anyhow::{Context, Result, ensure};
 use tools::{Skill, Skills, StagedSkill};
 
 use super::agents::Agent;
-use super::files::{self, fields};
+use super::files::fields;
 use super::install::without_tilde;
 use super::report::count;
-use super::{Import, dotted};
+use super::{Import, dotted, files};
 use crate::config::filled_in;
 
 const PERSONA: [&str; 5] = ["AGENTS.md", "SOUL.md", "IDENTITY.md", "USER.md", "MEMORY.md"];

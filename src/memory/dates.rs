@@ -5,7 +5,8 @@ use jiff::tz::TimeZone;
 
 use super::text::{Token, fold};
 use super::words;
-use crate::clock::{self, DAY, Millis};
+use crate::clock;
+use crate::clock::{DAY, Millis};
 
 /// People tell of things some days after they happened. This many days on, an entry counts half.
 const HALF_AFTER_DAYS: f32 = 7.0;

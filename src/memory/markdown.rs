@@ -10,7 +10,8 @@ use tokio::task::spawn_blocking;
 
 use super::backend::MemoryBackend;
 use super::catalogue::{MemoryEntry, MemoryKind, Space};
-use super::files::{self, Mirror};
+use super::files;
+use super::files::Mirror;
 use crate::clock;
 use crate::home::{Home, folder_name};
 

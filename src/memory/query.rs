@@ -1,8 +1,8 @@
 //! What a text asks for. There is no query syntax, so any text is a valid query.
 
 use super::dates::When;
-use super::text::{self, Token};
-use super::words;
+use super::text::Token;
+use super::{text, words};
 use crate::clock::Millis;
 
 /// Of a longer text, the start and the end are the query.

@@ -1,8 +1,9 @@
 //! Where entries were shown to the model, so that forgetting can follow them.
 
-use super::catalogue::SpaceId;
 use anyhow::Result;
 use durable::{Feature, SessionId, Table, Tx};
+
+use super::catalogue::SpaceId;
 
 /// Keeps the record of where entries were shown in step with the transcripts.
 pub struct MemoryFeature;

@@ -10,8 +10,8 @@ use durable::{Delivery, Signal, Tx};
 
 use super::catalogue::{Space, SpaceId};
 use super::{KEPT, Memories, Scoped, catalogue, files};
-use crate::clock::{self, DAY, MINUTE};
-use crate::conversations;
+use crate::clock::{DAY, MINUTE};
+use crate::{clock, conversations};
 
 const WRITES_DUE: Signal = Signal::topic("memory writes", 0);
 

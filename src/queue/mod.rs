@@ -9,7 +9,7 @@ use std::str::FromStr;
 use anyhow::{Context, Result, bail, ensure};
 use channels::Purpose;
 use durable::sql::{Cells, FromSql};
-use durable::{Delivery, InputState, Sender, SessionId, Tx, row};
+use durable::{CallId, Delivery, DeliveryId, InputId, InputState, OWNER, Sender, SessionId, Tx, row};
 use serde::{Serialize, Serializer};
 
 pub use self::gauges::{Depth, queue_depths, running_and_stuck};
@@ -17,10 +17,6 @@ pub use self::parked::{EVENT_RETRIED, QueueFeature, is_event_parked, take_retrie
 use crate::approvals;
 use crate::approvals::Verdict;
 use crate::clock::Millis;
-use durable::CallId;
-use durable::DeliveryId;
-use durable::InputId;
-use durable::OWNER;
 
 /// The rows behind each of the [`QueueCounts`], in their order.
 const QUEUES: [&str; 8] = [

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use durable::CallId;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tools::{Caller, Intent, Output, Rap, Role, Spec};
@@ -9,7 +10,6 @@ use tools::{Caller, Intent, Output, Rap, Role, Spec};
 use super::invocations;
 use crate::config::CANCEL_SUBSCRIPTION;
 use crate::store_tool::{Prepared, StoreTool, Work};
-use durable::CallId;
 
 pub struct CancelSubscription {
     spec: Spec,

@@ -7,8 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use durable::{FileKeeper, Sqlite, Store, Tx};
 use secrecy::ExposeSecret;
 
-use super::progress::explain_damage;
-use super::progress::{OpenRecord, Progress, Record};
+use super::progress::{OpenRecord, Progress, Record, explain_damage};
 use super::reserve::Reserve;
 use super::schema::MIGRATIONS;
 use super::{SQLITE_FILE, progress, schema, snapshot, transfer};

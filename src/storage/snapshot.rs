@@ -5,17 +5,15 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use durable::sql::Value;
-use durable::{Address, Client, Sqlite, Tx};
+use durable::sql::{Connection, Value};
+use durable::{PostgresAddress, PostgresClient, Sqlite, Tx};
 
-use super::progress::StoreLost;
-use super::progress::explain_damage;
+use super::progress::{StoreLost, explain_damage};
 use super::schema::MIGRATIONS;
 use super::{SQLITE_FILE, transfer};
 use crate::config::StoreConfig;
 use crate::features::FEATURES;
 use crate::home::Home;
-use durable::sql::Connection;
 
 /// Writing the copy may leave the transaction idle for a moment, and it holds up nobody.
 const READ_ONE_MOMENT: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;
@@ -63,8 +61,8 @@ pub fn verify(tx: &mut Tx, check: &str) -> Result<()> {
     Ok(())
 }
 
-fn copy_postgres(address: &Address, to: &Path) -> Result<()> {
-    let mut source = Client::connect(address)?;
+fn copy_postgres(address: &PostgresAddress, to: &Path) -> Result<()> {
+    let mut source = PostgresClient::connect(address)?;
     source.batch(READ_ONE_MOMENT)?;
     let version = Tx::over(&mut source, FEATURES).schema_version(MIGRATIONS)?;
     Sqlite::open(to, MIGRATIONS)?.commit(|db| {

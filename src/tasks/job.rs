@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::Result;
-use durable::{CallContext, NewCall, OWNER, SessionId, Turn, Tx};
+use durable::{CallContext, InputKind, NewCall, OWNER, SessionId, Turn, Tx};
 use jiff::tz::TimeZone;
 use serde_json::json;
 use tools::{Caller, Capability, Intent, PolicyConfig, ShellConfig};
@@ -21,7 +21,6 @@ use crate::chat_name::ChatName;
 use crate::clock::{MINUTE, Millis};
 use crate::quoting::verbatim;
 use crate::{clock, conversations};
-use durable::InputKind;
 
 /// A run that starts later than this after its time is late.
 pub const GRACE: Millis = 5 * MINUTE;

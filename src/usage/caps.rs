@@ -6,7 +6,8 @@
 use anyhow::Result;
 use durable::{OWNER, Spent, Tx, Wait};
 
-use super::ledger::{self, MICROS_PER_DOLLAR};
+use super::ledger;
+use super::ledger::MICROS_PER_DOLLAR;
 use crate::config::Limits;
 
 /// What may be spent in a day. A limit of 0 is none.

@@ -29,7 +29,7 @@ impl Tx<'_> {
     }
 
     /// Cancels the calls of `caller`, or of everyone, that no node is running. Returns how many were open.
-    pub fn stop_calls(&mut self, session: SessionId, caller: Option<&str>) -> Result<usize> {
+    pub(crate) fn stop_calls(&mut self, session: SessionId, caller: Option<&str>) -> Result<usize> {
         let open: Vec<(CallId, CallState, bool)> = self.all(
             "UPDATE effects SET report = 'quiet'
              WHERE session = ?1 AND open = 1 AND report IS NOT NULL AND person = COALESCE(?2, person)

@@ -100,7 +100,7 @@ pub struct ClaimedCall {
 }
 
 impl Tx<'_> {
-    pub fn plan_calls(&mut self, session: SessionId, seq: i64, calls: &[NewCall]) -> Result<()> {
+    pub(crate) fn plan_calls(&mut self, session: SessionId, seq: i64, calls: &[NewCall]) -> Result<()> {
         let mut refused = Vec::new();
         for (position, NewCall { intent, fingerprint, context, refusal }) in calls.iter().enumerate() {
             let lane = self.session(session)?.lane() as u32;
@@ -132,7 +132,7 @@ impl Tx<'_> {
     }
 
     /// Makes due the calls of a reply that no earlier one holds up: read-only ones together, the others in order.
-    pub fn release_next(&mut self, session: SessionId, seq: i64) -> Result<()> {
+    pub(crate) fn release_next(&mut self, session: SessionId, seq: i64) -> Result<()> {
         let open = self.open_calls(session)?;
         for (index, call) in open.iter().filter(|call| call.seq == seq).enumerate() {
             if index == 0 || call.read_only {
@@ -220,10 +220,11 @@ impl Tx<'_> {
         Ok(self.still_claimed(call, epoch)? && self.execute(record, &[&call.id, &decision.rule, &decision.level])? == 1)
     }
 
-    /// Records that the action is about to begin. Its decision must have been recorded in this transaction.
-    pub fn start_call(&mut self, call: &ClaimedCall) -> Result<()> {
-        let start = "UPDATE effects SET state = 'started', since = ?2 WHERE id = ?1 RETURNING fingerprint";
-        let fingerprint: i64 = self.one(start, &[&call.id, &{ self.now }])?;
+    /// Records that the action is about to begin. It is an error unless [`Tx::record_decision`] has just returned true.
+    pub fn start_call(&mut self, call: &ClaimedCall, epoch: Epoch) -> Result<()> {
+        let start =
+            "UPDATE effects SET state = 'started', since = ?2 WHERE id = ?1 AND epoch = ?3 RETURNING fingerprint";
+        let fingerprint: i64 = self.one(start, &[&call.id, &{ self.now }, &epoch])?;
         if call.repeats_unknown {
             self.execute(
                 "UPDATE effects SET checked = 1

@@ -10,7 +10,7 @@ use crate::{
 };
 
 impl Tx<'_> {
-    pub fn recover_calls(&mut self, epoch: Epoch, exit: Exit) -> Result<()> {
+    pub(crate) fn recover_calls(&mut self, epoch: Epoch, exit: Exit) -> Result<()> {
         for (id, session) in self.all("SELECT id, session FROM effects WHERE epoch = ?1 ORDER BY id", &[&epoch])? {
             self.lock_session(session)?;
             self.blaming(|| Culprit::Call(id), |tx| tx.recover_call(id, epoch, exit))?;

@@ -12,7 +12,7 @@ impl Tx<'_> {
     }
 
     /// Stops `person`'s messages, and the events and results of `caller` or of everyone. Returns how many.
-    pub fn stop_inputs(&mut self, session: SessionId, person: &str, caller: Option<&str>) -> Result<usize> {
+    pub(crate) fn stop_inputs(&mut self, session: SessionId, person: &str, caller: Option<&str>) -> Result<usize> {
         let events = self.stop_events(session, caller)?;
         self.execute(
             "UPDATE inbox SET state = CASE is_result WHEN 1 THEN 'quiet' ELSE 'stopped' END, since = ?3

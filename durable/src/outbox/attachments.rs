@@ -4,8 +4,7 @@ use anyhow::{Context, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 
-use crate::DeliveryId;
-use crate::{Epoch, Tx};
+use crate::{DeliveryId, Epoch, Tx};
 
 /// No chat has this scope, so no model can page through a file's blob.
 const OUTBOX: &str = "outbox";

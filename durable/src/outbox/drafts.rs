@@ -47,7 +47,7 @@ impl Tx<'_> {
     }
 
     /// For a turn that ends without a message, which would have replaced the draft.
-    pub fn withdraw_draft(&mut self, session: SessionId) -> Result<()> {
+    pub(crate) fn withdraw_draft(&mut self, session: SessionId) -> Result<()> {
         let has_one = "SELECT id FROM sessions WHERE id = ?1 AND (draft IS NOT NULL
                           OR EXISTS (SELECT 1 FROM deliveries WHERE session = ?1 AND parked = 0 AND is_draft = 1))";
         let nothing = Delivery::new(Purpose::Progress, "");

@@ -102,7 +102,7 @@ impl Tx<'_> {
         self.one("SELECT COUNT(*) FROM deliveries WHERE session = ?1 AND parked = 0", &[&session])
     }
 
-    pub fn release_held(&mut self, session: SessionId) -> Result<()> {
+    pub(crate) fn release_held(&mut self, session: SessionId) -> Result<()> {
         self.lock_session(session)?;
         let release = "UPDATE deliveries SET lane = ?3 WHERE session = ?1 AND lane = ?2 AND parked = 0";
         self.execute(release, &[&session, &HELD, &(Lane::Background as u32)])?;
@@ -110,7 +110,7 @@ impl Tx<'_> {
     }
 
     /// Makes a session's next delivery due. If one is on its way, that one is hurried instead, for an answer's sake.
-    pub fn release_first(&mut self, session: SessionId) -> Result<()> {
+    pub(crate) fn release_first(&mut self, session: SessionId) -> Result<()> {
         let next =
             "SELECT id, lane FROM deliveries WHERE session = ?1 AND parked = 0 AND lane < ?2 ORDER BY lane, id LIMIT 1";
         let Some((next, lane)): Option<(i64, u32)> = self.maybe(next, &[&session, &HELD])? else { return Ok(()) };
@@ -131,7 +131,7 @@ impl Tx<'_> {
     }
 
     /// Adds to the outbox of a locked session, where it replaces a draft that has not left yet.
-    pub fn insert_delivery(
+    pub(crate) fn insert_delivery(
         &mut self,
         session: SessionId,
         delivery: &Delivery,

@@ -27,7 +27,7 @@ impl Tx<'_> {
     }
 
     /// Tells nobody.
-    pub fn set_delivery_aside(&mut self, id: DeliveryId, session: SessionId, cause: &str) -> Result<()> {
+    fn set_delivery_aside(&mut self, id: DeliveryId, session: SessionId, cause: &str) -> Result<()> {
         self.execute(
             "UPDATE deliveries SET parked = 1, cause = ?2, since = ?3, due_at = NULL, epoch = NULL, claims = 0
              WHERE id = ?1",

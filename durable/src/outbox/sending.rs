@@ -6,9 +6,9 @@ use super::Delivery;
 use super::drafts::SendCursor;
 use crate::clock::Millis;
 use crate::sql::Json;
-use crate::{CRASHED, DeliveryId, Incident};
 use crate::{
-    Capacity, Claim, Claimed, Culprit, Epoch, Exit, Lane, Listing, MAX_CRASHES, Session, SessionId, Signal, Tx, clock,
+    CRASHED, Capacity, Claim, Claimed, Culprit, DeliveryId, Epoch, Exit, Incident, Lane, Listing, MAX_CRASHES, Session,
+    SessionId, Signal, Tx, clock,
 };
 
 /// A claimed delivery.
@@ -136,7 +136,7 @@ impl Tx<'_> {
         }
     }
 
-    pub fn recover_deliveries(&mut self, epoch: Epoch, exit: Exit) -> Result<()> {
+    pub(crate) fn recover_deliveries(&mut self, epoch: Epoch, exit: Exit) -> Result<()> {
         let interrupted: Vec<(DeliveryId, SessionId, String, u32)> = self.all(
             "UPDATE deliveries SET epoch = NULL, maybe_sent = 1, claims = claims - ?2 WHERE epoch = ?1
              RETURNING id, session, account, claims",

@@ -81,7 +81,7 @@ impl SessionKind {
         matches!(self, Self::Request | Self::OneOff)
     }
 
-    pub fn has_outbox(self) -> bool {
+    pub(crate) fn has_outbox(self) -> bool {
         self != Self::Hosted && !self.answers_requests()
     }
 }

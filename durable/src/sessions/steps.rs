@@ -111,7 +111,7 @@ impl Tx<'_> {
         Ok(version.is_some())
     }
 
-    pub fn recover_steps(&mut self, epoch: Epoch, exit: Exit) -> Result<()> {
+    pub(crate) fn recover_steps(&mut self, epoch: Epoch, exit: Exit) -> Result<()> {
         row! {
             struct Interrupted {
                 session: SessionId,

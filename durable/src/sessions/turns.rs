@@ -22,7 +22,7 @@ impl Sender {
     }
 
     /// For work whose record of its sender's role is lost.
-    pub fn with_least_rights(person: String) -> Self {
+    pub(crate) fn with_least_rights(person: String) -> Self {
         if person == OWNER { Self::owner() } else { Self { person, role: Role::Member } }
     }
 
@@ -69,7 +69,7 @@ impl Tx<'_> {
     }
 
     /// Ends the session's turn if it is `person`'s, and says whether it was.
-    pub fn end_turn_of(&mut self, session: SessionId, person: &str) -> Result<bool> {
+    pub(crate) fn end_turn_of(&mut self, session: SessionId, person: &str) -> Result<bool> {
         let is_theirs = self.turn(session)?.is_some_and(|turn| turn.sender.person == person);
         if is_theirs {
             self.execute("UPDATE sessions SET turn = NULL WHERE id = ?1", &[&session])?;

@@ -4,12 +4,11 @@ use std::sync::Mutex;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use crate::sync::locked;
-use tokio::sync::mpsc::WeakSender;
+use tokio::sync::mpsc::{Sender, WeakSender};
 
 use super::Store;
 use super::transactions::Job;
-use tokio::sync::mpsc::Sender;
+use crate::sync::locked;
 
 /// For work on another thread that still holds a store. If that does not let go, the log keeps what the file lacks.
 const LET_GO_WITHIN: Duration = Duration::from_secs(1);

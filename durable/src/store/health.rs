@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use crate::sync::locked;
-
 use super::Store;
+use crate::sync::locked;
 
 /// Work that fails is tried again sooner than this, so a failure that is older has passed or was given up.
 const STANDS_FOR: Duration = Duration::from_secs(30);

@@ -17,7 +17,7 @@ pub struct Latencies {
 }
 
 impl Latencies {
-    pub fn observe(&self, taken: Duration) {
+    pub(crate) fn observe(&self, taken: Duration) {
         let micros = taken.as_micros() as u64;
         self.counts[BOUNDS.partition_point(|bound| *bound < micros)].fetch_add(1, Relaxed);
         self.micros.fetch_add(micros, Relaxed);

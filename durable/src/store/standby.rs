@@ -3,7 +3,6 @@
 
 use std::sync::{Arc, Mutex, Weak};
 
-use crate::sync::locked;
 use anyhow::{Context, Result};
 use tokio::sync::oneshot;
 
@@ -12,6 +11,7 @@ use super::transactions::Job;
 use super::{Store, Tx};
 use crate::Signal;
 use crate::store::transactions;
+use crate::sync::locked;
 
 /// Dropping it before it has begun withdraws it.
 pub struct Standby<T> {
@@ -44,7 +44,7 @@ impl<T> Standby<T> {
 }
 
 impl Standbys {
-    pub fn woken_by(&self, signals: &[Signal]) -> Vec<Box<dyn Job>> {
+    pub(crate) fn woken_by(&self, signals: &[Signal]) -> Vec<Box<dyn Job>> {
         let waiters: Vec<_> = locked(&self.0).iter().filter_map(Weak::upgrade).collect();
         let woken = waiters.iter().filter(|waiter| signals.iter().any(&waiter.wakes_on));
         woken.filter_map(|waiter| locked(&waiter.job).take()).collect()
@@ -53,7 +53,11 @@ impl Standbys {
 
 impl Store {
     /// No signal is sure to wake it, so the caller listens too, and then calls [`Standby::run_now`].
-    pub fn stand_by<T, F>(&self, wakes_on: impl Fn(&Signal) -> bool + Send + Sync + 'static, work: F) -> Standby<T>
+    pub(crate) fn stand_by<T, F>(
+        &self,
+        wakes_on: impl Fn(&Signal) -> bool + Send + Sync + 'static,
+        work: F,
+    ) -> Standby<T>
     where
         T: Send + 'static,
         F: Fn(&mut Tx) -> Result<T> + Send + 'static,

@@ -1,6 +1,7 @@
 //! A transaction on its way through a database's driver, and what happens when one row makes it fail.
 
 use anyhow::{Context, Result};
+use rusqlite::ErrorCode;
 use tokio::sync::oneshot;
 
 use super::faults::{Culprit, without_panic};
@@ -8,7 +9,6 @@ use super::{Shared, Tx, announce};
 use crate::sql::Connection;
 use crate::sync::locked;
 use crate::{Audience, Signal};
-use rusqlite::ErrorCode;
 
 /// The most rows that are parked for one transaction, so that the others get their turn. Its caller tries again.
 const MAX_PARKED: usize = 64;

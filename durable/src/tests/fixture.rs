@@ -102,7 +102,7 @@ impl Fixture {
         let (epoch, calls) = (self.epoch, self.calls().await.into_iter().map(Arc::new).collect::<Vec<_>>());
         for call in calls.clone() {
             self.run(move |tx| {
-                tx.record_decision(&call, epoch, &decision(Level::Free)).and_then(|_| tx.start_call(&call))
+                tx.record_decision(&call, epoch, &decision(Level::Free)).and_then(|_| tx.start_call(&call, epoch))
             })
             .await;
         }

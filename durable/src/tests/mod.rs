@@ -12,10 +12,10 @@ mod transactions;
 
 use std::sync::Arc;
 
+use crate as step_core;
 use rustls::{ClientConfig, RootCertStore};
 
 use self::fixture::Fixture;
-use crate as step_core;
 use crate::{FileKeeper, PostgresAddress, Sqlite, Store};
 
 const TABLES: &[&str] = &[include_str!("../../tables.sql")];

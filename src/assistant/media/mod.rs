@@ -4,9 +4,10 @@
 mod pictures;
 mod receive;
 
+use tokio::sync::{Mutex, Semaphore};
+
 pub use self::pictures::{MAX_PICTURE_BYTES, load_pictures};
 pub use self::receive::{outstanding, receive};
-use tokio::sync::{Mutex, Semaphore};
 
 const MAX_NAME_BYTES: usize = 120;
 /// What the pictures of all running steps may take together.

@@ -4,7 +4,7 @@ use std::io;
 use std::time::Duration;
 
 use channels::{Attachment, Error, Purpose, image_type};
-use durable::{Delivery, Enclosed, Session, Turn, Waiting};
+use durable::{Delivery, Enclosed, InputId, Session, Turn, Waiting};
 use futures_util::TryStreamExt;
 use providers::{Completion, Failure, Message, Picture, Request, UserMessage};
 use tokio::fs::File;
@@ -20,7 +20,6 @@ use crate::assistant::presence::Presence;
 use crate::assistant::step::commit::{Outcome, Received};
 use crate::assistant::step::loading::Step;
 use crate::clock;
-use durable::InputId;
 
 /// Of one file, whatever its platform allows, and of all that a scope has received and not deleted.
 const MAX_FILE_BYTES: u64 = 100_000_000;

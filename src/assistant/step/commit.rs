@@ -1,14 +1,13 @@
 //! What a step leaves in the store.
 
 use anyhow::Result;
-use durable::{Advance, Delivery, Fence, SessionId, Tx, Waiting};
+use durable::{Advance, Delivery, Fence, InputId, SessionId, Tx, Waiting};
 use providers::Picture;
 
 use crate::clock::Millis;
 use crate::memory::SpaceId;
 use crate::usage::Charge;
 use crate::{api, context, memory, tasks, usage};
-use durable::InputId;
 
 /// What became of an input's first unfetched file.
 #[derive(Debug, Default, PartialEq)]

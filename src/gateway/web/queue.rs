@@ -3,7 +3,7 @@
 use anyhow::Error;
 use axum::Json;
 use axum::extract::{Path, State};
-use durable::Sender;
+use durable::{CallId, Sender};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -12,7 +12,6 @@ use crate::approvals::Verdict;
 use crate::assistant::Node;
 use crate::quoting::visible;
 use crate::{approvals, queue};
-use durable::CallId;
 
 /// What is stuck comes first, so dealing with these brings the next.
 const ITEMS: usize = 2 * PAGE;

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use axum::Json;
 use axum::extract::{Path, Query, State};
-use durable::Tx;
+use durable::{SessionId, Tx};
 use providers::Message;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -11,10 +11,8 @@ use serde_json::{Value, json};
 use super::{PAGE, Reply, act, cut_to_page, markdown};
 use crate::assistant::Node;
 use crate::conversations;
-use crate::conversations::SessionInfo;
-use crate::conversations::{TranscriptEntry, as_written};
+use crate::conversations::{SessionInfo, TranscriptEntry, as_written};
 use crate::quoting::visible;
-use durable::SessionId;
 
 const PREVIEW_CHARS: usize = 160;
 /// How far back words are looked for, past calls and their results.

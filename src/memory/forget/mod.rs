@@ -17,7 +17,7 @@ mod values;
 pub(super) mod wiping;
 
 use anyhow::Result;
-use durable::Tx;
+use durable::{SessionId, Tx};
 
 use self::eraser::PART;
 pub use self::report::Report;
@@ -25,7 +25,6 @@ use self::report::{TASK, mark};
 use self::sweep::Sweep;
 use super::catalogue::{MemoryEntry, MemoryKind, StoredEntry};
 use super::{Scoped, memo, text};
-use durable::SessionId;
 
 const PAGE: usize = 200;
 

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use durable::sql::Json;
-use durable::{CallState, EntryKind, SessionId, Tx};
+use durable::{CallId, CallState, EntryKind, SessionId, Tx};
 use providers::{Message, Seal, Thought};
 use serde_json::Value;
 use tools::Output;
@@ -11,7 +11,6 @@ use crate::conversations::TranscriptEntry;
 use crate::memory::catalogue::{self, Source};
 use crate::tasks::{JobAction, Plan, Task, TaskId, TaskState};
 use crate::{context, tasks, web_chat};
-use durable::CallId;
 
 const IN_SCOPE: &str = "session IN (SELECT id FROM sessions WHERE scope = ?1)";
 /// The audit log outlasts workers and one-off sessions. A call of theirs is then its person's.

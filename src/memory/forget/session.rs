@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
-use durable::Tx;
+use durable::{SessionId, Tx};
 
 use super::eraser::Eraser;
 use super::erasing;
@@ -11,7 +11,6 @@ use crate::conversations;
 use crate::memory::catalogue::{self, MemoryEntry, MemoryKind, Source};
 use crate::memory::transcripts::conversation_of;
 use crate::memory::{Memories, Scoped};
-use durable::SessionId;
 
 impl Memories {
     /// Deletes a session's transcript and received files, the episodes and reflections that came of it, and its copies

@@ -11,8 +11,7 @@ use super::{PAGE, Target, Window, rewriting};
 use crate::conversations;
 use crate::conversations::{TranscriptEntry, as_written};
 use crate::memory::catalogue::{MemoryEntry, MemoryKind, Source};
-use crate::memory::transcripts;
-use crate::memory::{KEPT, Scoped, recalls, text};
+use crate::memory::{KEPT, Scoped, recalls, text, transcripts};
 
 /// An entry of a transcript, as (session, seq).
 type Place = (SessionId, i64);

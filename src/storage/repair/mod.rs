@@ -11,18 +11,17 @@ use std::fs::{self, File};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use durable::sql::Connection;
 use durable::{Sqlite, Tx};
 use serde::Serialize;
 
 use self::pages::{PAGE_SIZE, Pages};
-use super::opening;
 use super::progress::{Progress, Record, StoreLost, length, log_of};
 use super::schema::MIGRATIONS;
-use super::{SQLITE_FILE, progress, restoring, schema, snapshot};
+use super::{SQLITE_FILE, opening, progress, restoring, schema, snapshot};
 use crate::config::StoreConfig;
 use crate::features::FEATURES;
 use crate::home::Home;
-use durable::sql::Connection;
 
 /// What has been done does not hang on these, so waiting work can go on though they have lost rows.
 const HISTORY: &[&str] = &["transcript", "memories", "recalls", "removals", "mirrors", "blobs", "posts", "usage"];

@@ -23,7 +23,12 @@ impl Fixture {
 
     pub async fn compactions(&self, bytes: usize) -> Vec<Compaction> {
         let epoch = self.epoch;
-        rows(self.run_in(60_000, move |tx| context::claim_compactions(tx, epoch, room(), "day", |_| bytes)).await)
+        rows(
+            self.run_in(60_000, move |tx| {
+                context::claim_compactions(tx, epoch, room(), "day", crate::access::role_of_person, |_| bytes)
+            })
+            .await,
+        )
     }
 
     pub async fn summarise(&self, work: &Compaction, summary: &'static str) -> bool {

@@ -30,11 +30,11 @@ use self::fixture::{Bare, call, decision, open, say, say_as, texts};
 pub use self::fixture::{Fixture, entry, room, rows};
 use super::{SQLITE_FILE, opening};
 use crate::chat_name::{ChatName, kind_of_account};
-use crate::clock::{self, Millis};
+use crate::clock::Millis;
 use crate::config::StoreConfig;
 use crate::home::Home;
 use crate::queue::QueueId;
-use crate::{access, context, housekeeping, import, queue};
+use crate::{access, clock, context, housekeeping, import, queue};
 
 pub async fn fresh_store() -> Fixture {
     Fixture::new(database::store_url()).await

@@ -5,8 +5,7 @@ use jiff::tz::TimeZone;
 
 use super::*;
 use crate::clock::{DAY, HOUR, MINUTE};
-use crate::config::Limits;
-use crate::config::QuietHours;
+use crate::config::{Limits, QuietHours};
 use crate::tasks::{JobAction, KEPT_RUNS, NewJob, Origin, Settings, TaskId, TaskState, TaskTimer, Timing};
 use crate::{access, housekeeping, tasks};
 

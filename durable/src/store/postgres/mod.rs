@@ -11,7 +11,6 @@ pub(crate) mod listen;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use crate::sync::locked;
 use anyhow::{Context, Result};
 use tokio::sync::mpsc;
 use tokio_postgres::error::SqlState;
@@ -23,6 +22,7 @@ use super::faults::Outage;
 use super::transactions::{Job, commit_alone};
 use crate::Signal;
 use crate::sql::{Connection, Value};
+use crate::sync::locked;
 
 const POOL_SIZE: usize = 8;
 /// For a transaction that lost a race for locks, or its connection.
