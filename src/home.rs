@@ -115,6 +115,16 @@ impl Home {
     }
 }
 
+/// Different scopes get different names, on a file system that ignores letter case too.
+pub fn folder_name(scope: &str) -> String {
+    let spell = |byte: u8| match byte {
+        b'a'..=b'z' | b'0'..=b'9' | b'-' => char::from(byte).to_string(),
+        b':' => "+".into(),
+        _ => format!("_{byte:02x}"),
+    };
+    scope.bytes().map(spell).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -128,14 +138,4 @@ mod tests {
             assert_eq!(fs::metadata(root).unwrap().permissions().mode() & 0o777, 0o700);
         }
     }
-}
-
-/// Different scopes get different names, on a file system that ignores letter case too.
-pub fn folder_name(scope: &str) -> String {
-    let spell = |byte: u8| match byte {
-        b'a'..=b'z' | b'0'..=b'9' | b'-' => char::from(byte).to_string(),
-        b':' => "+".into(),
-        _ => format!("_{byte:02x}"),
-    };
-    scope.bytes().map(spell).collect()
 }

@@ -30,7 +30,7 @@ pub enum Command {
 
 pub async fn run(command: Command, home: &Home, out: Output) -> Result<()> {
     let admin = if matches!(command, Command::Pair) { Admin::open(home).await? } else { Admin::visit(home).await? };
-    let devices = admin.transact(|tx| devices::list_devices(tx)).await?;
+    let devices = admin.transact(devices::list_devices).await?;
     match command {
         Command::Pair => pair(&admin, home, out).await,
         Command::List => {
@@ -51,7 +51,7 @@ pub async fn run(command: Command, home: &Home, out: Output) -> Result<()> {
 async fn pair(admin: &Admin, home: &Home, out: Output) -> Result<()> {
     let config = Config::load_tables(home, |name| name == "gateway")?.gateway;
     let gateway = admin.gateway().await?;
-    let invitation = admin.transact(|tx| devices::invite_device(tx)).await?;
+    let invitation = admin.transact(devices::invite_device).await?;
     let base = config.base_url(gateway.as_ref().and_then(Listening::address));
     // After the `#`, a code reaches no proxy's log.
     let (code, url) = (invitation.typed, format!("{base}/#pair={}", invitation.linked));

@@ -27,7 +27,7 @@ pub async fn run(command: Command, home: &Home, out: Output) -> Result<()> {
     let admin = Admin::visit(home).await?;
     match command {
         Command::List => {
-            let grants = admin.transact(|tx| approvals::list_grants(tx)).await?;
+            let grants = admin.transact(approvals::list_grants).await?;
             let text = listing(["ID", "SCOPE", "HELD BY", "MAY"], grants.iter().map(row));
             out.result(&grants, text.as_deref().unwrap_or("There are no grants."))
         }

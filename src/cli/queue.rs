@@ -36,12 +36,12 @@ pub async fn run(command: Command, home: &Home, out: Output) -> Result<()> {
     match command {
         Command::List { limit } => list(&admin, limit as usize, out).await,
         Command::Retry(items) => {
-            let (ids, _) = change(&admin, items, |tx, id| queue::retry_item(tx, id)).await?;
+            let (ids, _) = change(&admin, items, queue::retry_item).await?;
             let when = if admin.is_shared() || admin.is_served().await? { "now" } else { "at the next start" };
             out.result(&json!({ "retried": ids }), format_args!("Trying {} again {when}.", ids.join(", ")))
         }
         Command::Discard(items) => {
-            let (ids, being_sent) = change(&admin, items, |tx, id| queue::discard_item(tx, id)).await?;
+            let (ids, being_sent) = change(&admin, items, queue::discard_item).await?;
             if being_sent.contains(&true) {
                 note("A part that is being sent at this moment may still arrive.");
             }

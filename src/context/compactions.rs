@@ -9,8 +9,7 @@
 use anyhow::Result;
 use channels::Purpose;
 use durable::{
-    Capacity, Claim, Claimed, Culprit, Delivery, EntryKind, Epoch, Exit, Lane, Listing, OWNER, Session, SessionId,
-    Signal, Spent, Tx, row,
+    Capacity, Claim, Claimed, Culprit, Delivery, EntryKind, Epoch, Exit, Lane, Listing, OWNER, Session, SessionId, Spent, Tx, row,
 };
 use providers::Message;
 use tools::Role;
@@ -18,7 +17,7 @@ use tools::Role;
 use super::{COMPACTION_DUE, window};
 use crate::clock::{Millis, SECOND};
 use crate::conversations::TranscriptEntry;
-use crate::{access, clock, conversations, usage};
+use crate::{clock, conversations, usage};
 
 /// After this many failures in a row a session is left alone for a while.
 const MAX_FAILURES: u32 = 3;

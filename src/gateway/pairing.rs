@@ -46,7 +46,7 @@ impl Tries {
 
 pub async fn pair(State(node): State<Node>, Extension(tries): Extension<Tries>, Json(claim): Json<Claim>) -> Answer {
     let store = &node.store;
-    let last_invited = store.transact(|tx| devices::last_invited(tx)).await?;
+    let last_invited = store.transact(devices::last_invited).await?;
     let is_allowed = tries.allow_one(clock::now(), last_invited);
     // A link's code is too long to guess, so it is always looked at, and no flood keeps the owner out.
     if is_allowed || Invitation::is_from_link(&claim.code) {

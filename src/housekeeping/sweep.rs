@@ -17,7 +17,7 @@ pub fn sweep(tx: &mut Tx) -> Result<()> {
     let a_month_ago = clock::expired_before(tx, MONTH)?;
     let most = (give_up_waiting(tx, a_month_ago)?)
         .max(tasks::expire_tasks(tx, a_month_ago, BATCH)?)
-        .max(tx.delete_expired(|tx, age| clock::expired_before(tx, age), BATCH)?)
+        .max(tx.delete_expired(clock::expired_before, BATCH)?)
         .max(tx.delete_unused_sessions(a_month_ago, BATCH)?);
     api::tidy_requests(tx)?;
     let oldest_day = clock::day(clock::expired_before(tx, USAGE)?, &TimeZone::UTC);

@@ -107,7 +107,7 @@ impl Import<'_> {
         let mut accounts = self.read_accounts();
         let is_known = self.from.is_whole && accounts.iter().all(|account| !account.access.has_others);
         self.find_owners(&mut accounts, is_known);
-        let paired = self.look_up(|tx| access::list_people(tx)).await?;
+        let paired = self.look_up(access::list_people).await?;
         for account in &mut accounts {
             let what = format!("{} account {}", account.channel, account.id);
             let carried = self.carry_account(account, &paired);

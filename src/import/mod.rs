@@ -84,7 +84,7 @@ pub async fn from_openclaw(folder: Option<PathBuf>, home: &Home, dry_run: bool) 
 
 impl Import<'_> {
     async fn run(&mut self) -> Result<()> {
-        self.ledger = self.look_up(|tx| marks::list_imports(tx)).await?;
+        self.ledger = self.look_up(marks::list_imports).await?;
         let mut agents = agents::roster(self.from);
         let models = self.carry_models(&agents);
         let directory = self.carry_accounts().await?;

@@ -65,7 +65,7 @@ pub async fn answer_queued(node: &Node) -> Infallible {
     loop {
         let round = async {
             let commands =
-                node.store.persist("take up /memory commands", |tx| QueuedCommand::next_of_each_scope(tx)).await?;
+                node.store.persist("take up /memory commands", QueuedCommand::next_of_each_scope).await?;
             try_join_all(commands.into_iter().map(|command| answer_one(node, command))).await
         };
         match round.await {

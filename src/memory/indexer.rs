@@ -143,7 +143,7 @@ impl Memories {
     /// Reads every keyword index through. Returns how many there are, and how many of them are damaged.
     pub async fn verify_indexes(&self) -> Result<(usize, usize)> {
         let (mut all, mut damaged) = (0, 0);
-        for space in self.0.store.transact(|tx| catalogue::list_spaces(tx)).await? {
+        for space in self.0.store.transact(catalogue::list_spaces).await? {
             let keywords = self.folder(&space).join("keywords");
             if Snapshot::stamp(&keywords)?.is_some() {
                 // A writer removes files as it merges them.
@@ -237,7 +237,7 @@ impl Memories {
 
     /// Takes what has been removed out of every index.
     pub async fn purge_all(&self) -> Result<()> {
-        for space in self.0.store.transact(|tx| catalogue::list_spaces(tx)).await? {
+        for space in self.0.store.transact(catalogue::list_spaces).await? {
             let (id, cursor) = (space.id, self.snapshot(&space).map_or(0, |index| index.cursor));
             if self.folder(&space).exists()
                 && !self.0.store.transact(move |tx| catalogue::removed_after(tx, id, cursor)).await?.is_empty()

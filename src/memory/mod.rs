@@ -145,7 +145,7 @@ impl Memories {
     pub async fn migrate(&self, config: &Config) -> Result<usize> {
         ensure!(self.is_on(), "memory.backend is \"none\"; choose \"store\" or \"markdown\" first");
         let (store, chosen) = (&self.0.store, self.0.chosen);
-        let used = store.transact(|tx| catalogue::memory_backend(tx)).await?;
+        let used = store.transact(catalogue::memory_backend).await?;
         if used.is_none_or(|used| used == chosen.name()) {
             return Ok(0);
         }
@@ -156,7 +156,7 @@ impl Memories {
         let mut config = config.clone();
         config.memory.backend = Backend::Markdown;
         let with_files = Self::new(&self.0.home, &config, store.clone(), Indexing::Here)?;
-        for space in store.transact(|tx| catalogue::list_spaces(tx)).await? {
+        for space in store.transact(catalogue::list_spaces).await? {
             let memory = Scoped::new(with_files.clone(), &space.agent, &space.scope);
             memory.backend_files().iter().try_for_each(|file| file.read().map(drop))?;
             if chosen == Backend::Markdown {

@@ -52,7 +52,7 @@ async fn open_postgres(home: &Home, config: &StoreConfig) -> Result<Store> {
     }
     schema::upgrade(&store, home, config, MIGRATIONS).await.context("could not open the store")?;
     // Or the assistant would seem to have forgotten everything, and its waiting messages would never be answered.
-    if file.exists() && !store.transact(|tx| transfer::is_used(tx)).await? {
+    if file.exists() && !store.transact(transfer::is_used).await? {
         let file_name = file.display();
         ensure!(
             !transfer::is_used(&mut Tx::over(&mut Sqlite::open_to_read(&file)?, FEATURES))?,

@@ -172,7 +172,7 @@ pub async fn loss_on_postgres(store: &Store, record: &Record) -> Result<Option<S
 }
 
 pub async fn record_progress(store: &Store, record: &OpenRecord) -> Result<()> {
-    let progress = store.transact(|tx| progress_on_postgres(tx)).await?;
+    let progress = store.transact(progress_on_postgres).await?;
     record.write(progress).context("could not write to the home folder")
 }
 
@@ -183,7 +183,7 @@ pub async fn keep_recording(store: Store, mut signals: Receiver<Signal>, record:
         // An error says that signals were missed, which is work too.
         drop(signals.recv().await);
         signals = signals.resubscribe();
-        let written = store.transact(|tx| progress_on_postgres(tx)).await.and_then(|found| {
+        let written = store.transact(progress_on_postgres).await.and_then(|found| {
             recorded = recorded.max(found);
             Ok(record.write(recorded)?)
         });

@@ -23,7 +23,7 @@ const CONNECT_WITHIN: Duration = Duration::from_secs(10);
 /// Whether the bot has an owner in the end.
 pub async fn pair(home: &Home, config: &Config, bot: &Bot, asker: &mut Asker) -> Result<bool> {
     let admin = Admin::open(home).await?;
-    let people = admin.transact(|tx| access::list_people(tx)).await?;
+    let people = admin.transact(access::list_people).await?;
     let is_paired = people.iter().any(|person| person.channel == bot.account && person.role == Role::Owner);
     let has_owner = is_paired || config.channels.get(&bot.account).is_some_and(|account| !account.owners.is_empty());
     if has_owner || !asker.asks() {
@@ -77,7 +77,7 @@ async fn take_code(admin: &Admin, config: &Config, bot: &Bot, asker: &mut Asker)
 }
 
 async fn all_sent(admin: &Admin) -> Result<()> {
-    while admin.transact(|tx| queue::queue_counts(tx)).await?.waiting_deliveries > 0 {
+    while admin.transact(queue::queue_counts).await?.waiting_deliveries > 0 {
         tokio::time::sleep(Duration::from_millis(50)).await;
     }
     Ok(())
