@@ -5,6 +5,7 @@ use durable::{Feature, Signal, Table, Tx, row};
 use serde::Serialize;
 
 use crate::api;
+use crate::api::DeviceId;
 use crate::clock::{HOUR, MINUTE, Millis};
 use crate::codes::{hash, random_code};
 
@@ -18,7 +19,7 @@ pub const DEVICE_REVOKED: Signal = Signal::topic("devices", 0);
 row! {
     #[derive(Clone, Debug, Serialize)]
     pub struct Device {
-        pub id: i64,
+        pub id: DeviceId,
         pub name: String,
         pub paired_at: Millis,
         /// This is exact to within an hour.
@@ -86,11 +87,11 @@ pub fn device_with(tx: &mut Tx, token: &str) -> Result<Option<Device>> {
     tx.maybe(find, &[&hash(token)])
 }
 
-pub fn note_visit(tx: &mut Tx, device: i64) -> Result<()> {
+pub fn note_visit(tx: &mut Tx, device: DeviceId) -> Result<()> {
     tx.execute("UPDATE devices SET seen_at = ?2 WHERE id = ?1", &[&device, &{ tx.now }]).map(drop)
 }
 
-pub fn is_paired(tx: &mut Tx, device: i64) -> Result<bool> {
+pub fn is_paired(tx: &mut Tx, device: DeviceId) -> Result<bool> {
     tx.one("SELECT EXISTS (SELECT 1 FROM devices WHERE id = ?1)", &[&device])
 }
 
@@ -98,7 +99,7 @@ pub fn list_devices(tx: &mut Tx) -> Result<Vec<Device>> {
     tx.all("SELECT id, name, paired_at, seen_at FROM devices ORDER BY id", &[])
 }
 
-pub fn revoke_device(tx: &mut Tx, id: i64) -> Result<Device> {
+pub fn revoke_device(tx: &mut Tx, id: DeviceId) -> Result<Device> {
     tx.signal(DEVICE_REVOKED);
     api::withdraw_requests_of(tx, id)?;
     tx.maybe("DELETE FROM devices WHERE id = ?1 RETURNING id, name, paired_at, seen_at", &[&id])?

@@ -14,6 +14,12 @@ pub use self::requests::{
     withdraw_request, withdraw_requests_of,
 };
 
+durable::ids! {
+    RequestId,
+    /// A paired device, which is what a request comes from.
+    DeviceId,
+}
+
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ApiTimer {
@@ -40,6 +46,6 @@ impl Feature for ApiFeature {
 }
 
 /// The request has more of its answer, or has ended.
-pub fn response_changed(request: i64) -> Signal {
-    Signal::topic("response", request)
+pub fn response_changed(request: RequestId) -> Signal {
+    Signal::topic("response", request.0)
 }

@@ -11,7 +11,7 @@ use durable::{CallId, Delivery, Enclosed, Input, InputState, OWNER, SessionId, S
 use providers::Picture;
 use serde::{Deserialize, Serialize};
 
-use super::{one_offs, response_changed};
+use super::{DeviceId, RequestId, one_offs, response_changed};
 use crate::chat_name::ChatName;
 use crate::clock::{DAY, HOUR, Millis};
 use crate::conversations;
@@ -70,7 +70,7 @@ impl RequestState {
 }
 
 /// The request that has this key, and the fingerprint of its body.
-pub fn request_with(tx: &mut Tx, device: i64, key: &str) -> Result<Option<(i64, String)>> {
+pub fn request_with(tx: &mut Tx, device: DeviceId, key: &str) -> Result<Option<(RequestId, String)>> {
     tx.maybe("SELECT id, fingerprint FROM requests WHERE device = ?1 AND key = ?2", &[&device, &key])
 }
 
@@ -82,10 +82,10 @@ pub fn count_open_requests(tx: &mut Tx) -> Result<usize> {
 pub fn add_request(
     tx: &mut Tx,
     session: SessionId,
-    device: i64,
+    device: DeviceId,
     key: Option<&str>,
     fingerprint: &str,
-) -> Result<Option<i64>> {
+) -> Result<Option<RequestId>> {
     tx.maybe(
         "INSERT INTO requests (session, device, key, fingerprint, state, at, expires_at)
          VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?6) ON CONFLICT DO NOTHING RETURNING id",
@@ -93,13 +93,13 @@ pub fn add_request(
     )
 }
 
-pub fn queue_request(tx: &mut Tx, id: i64, session: SessionId, pending: &Pending) -> Result<()> {
+pub fn queue_request(tx: &mut Tx, id: RequestId, session: SessionId, pending: &Pending) -> Result<()> {
     let queue = "UPDATE requests SET state = ?2, pending = ?3, expires_at = NULL WHERE id = ?1";
     tx.execute(queue, &[&id, &RequestState::Queued, &Json(pending)])?;
     run_next_request(tx, session)
 }
 
-pub fn reply_to_command(tx: &mut Tx, id: i64, reply: &Delivery) -> Result<()> {
+pub fn reply_to_command(tx: &mut Tx, id: RequestId, reply: &Delivery) -> Result<()> {
     if reply.purpose != Purpose::Notice {
         return end_request(tx, id, RequestState::Answered, Some(&reply.text));
     }
@@ -108,12 +108,12 @@ pub fn reply_to_command(tx: &mut Tx, id: i64, reply: &Delivery) -> Result<()> {
 }
 
 /// `None` once it has expired.
-pub fn find_response(tx: &mut Tx, id: i64) -> Result<Option<Response>> {
+pub fn find_response(tx: &mut Tx, id: RequestId) -> Result<Option<Response>> {
     tx.maybe("SELECT state, at, text, version, input, cached, output FROM requests WHERE id = ?1", &[&id])
 }
 
 /// Ends a request whose answer nobody will read, and the work on it.
-pub fn withdraw_request(tx: &mut Tx, id: i64) -> Result<()> {
+pub fn withdraw_request(tx: &mut Tx, id: RequestId) -> Result<()> {
     let Some(session) = tx.maybe("SELECT session FROM requests WHERE id = ?1 AND expires_at IS NULL", &[&id])? else {
         return Ok(());
     };
@@ -125,7 +125,7 @@ pub fn withdraw_request(tx: &mut Tx, id: i64) -> Result<()> {
     }
 }
 
-pub fn withdraw_requests_of(tx: &mut Tx, device: i64) -> Result<()> {
+pub fn withdraw_requests_of(tx: &mut Tx, device: DeviceId) -> Result<()> {
     let open = "SELECT id FROM requests WHERE expires_at IS NULL AND device = ?1";
     tx.all(open, &[&device])?.into_iter().try_for_each(|id| withdraw_request(tx, id))
 }
@@ -162,7 +162,7 @@ pub fn respond(tx: &mut Tx, session: SessionId, delivery: &Delivery) -> Result<(
     }
     let open = "SELECT id, state FROM requests WHERE session = ?1 AND expires_at IS NULL AND state <> 'queued'";
     let mut is_taken = false;
-    for (id, state) in tx.all::<(i64, RequestState)>(open, &[&session])? {
+    for (id, state) in tx.all::<(RequestId, RequestState)>(open, &[&session])? {
         let is_for_it = state == RequestState::Following
             || reply_to.as_ref().map_or(!ends, |to| *to == id.to_string())
             // One step may answer several results, and names only the first one's request.
@@ -178,7 +178,7 @@ pub fn respond(tx: &mut Tx, session: SessionId, delivery: &Delivery) -> Result<(
     if ends { run_next_request(tx, session) } else { Ok(()) }
 }
 
-fn write_response(tx: &mut Tx, id: i64, session: SessionId, delivery: &Delivery, ends: bool) -> Result<()> {
+fn write_response(tx: &mut Tx, id: RequestId, session: SessionId, delivery: &Delivery, ends: bool) -> Result<()> {
     if delivery.purpose == Purpose::Failure {
         return fail_request(tx, id, session, &delivery.text);
     }
@@ -193,7 +193,7 @@ fn write_response(tx: &mut Tx, id: i64, session: SessionId, delivery: &Delivery,
 
 /// The client hears of it, so its message is not kept for later. If the model never took that up, nothing has been
 /// done, and the key is free for another attempt.
-fn fail_request(tx: &mut Tx, id: i64, session: SessionId, why: &str) -> Result<()> {
+fn fail_request(tx: &mut Tx, id: RequestId, session: SessionId, why: &str) -> Result<()> {
     let Some((set_aside, cause)) = tx.take_unanswered(session)? else {
         return end_request(tx, id, RequestState::Failed, Some(why));
     };
@@ -208,7 +208,7 @@ pub fn stop_requests(tx: &mut Tx, session: SessionId) -> Result<()> {
 }
 
 /// `text` replaces what has been said.
-fn end_request(tx: &mut Tx, id: i64, state: RequestState, text: Option<&str>) -> Result<()> {
+fn end_request(tx: &mut Tx, id: RequestId, state: RequestState, text: Option<&str>) -> Result<()> {
     tx.signal(response_changed(id));
     tx.execute(
         "UPDATE requests SET state = ?2, text = COALESCE(?3, text), pending = NULL,
@@ -225,7 +225,9 @@ fn run_next_request(tx: &mut Tx, session: SessionId) -> Result<()> {
         &[&session],
     )?;
     // The one that is running has nothing pending.
-    let Some::<(i64, _)>((id, Some(Json(Pending { input, pictures, instructions })))) = next else { return Ok(()) };
+    let Some::<(RequestId, _)>((id, Some(Json(Pending { input, pictures, instructions })))) = next else {
+        return Ok(());
+    };
     tx.execute("UPDATE requests SET state = ?2, pending = NULL WHERE id = ?1", &[&id, &RequestState::Running])?;
     if instructions.is_some() {
         tx.set_instructions(session, instructions.as_deref())?;

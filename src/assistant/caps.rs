@@ -66,7 +66,7 @@ fn defer(plan: PromptPlan, turn: &Turn, key: &str, now: &ZonedDateTime) -> Outco
     let midnight = now.tomorrow().and_then(|tomorrow| tomorrow.start_of_day());
     let until = midnight.map_or(now.timestamp().as_millisecond() + DAY, |at| at.timestamp().as_millisecond());
     let cause = format!("Today's allowance is used up (limits.{key}).");
-    let inputs: Vec<_> = plan.news.iter().filter_map(|pending| pending.input).collect();
+    let inputs: Vec<_> = plan.new_inputs.iter().filter_map(|pending| pending.input).collect();
     let notice = if inputs.is_empty() {
         Delivery::new(Purpose::Failure, format!("{cause} I have stopped; say \"continue\" after midnight."))
     } else {

@@ -69,7 +69,7 @@ impl Decider<'_> {
             said.replying_to(turn.reply_to.clone()).written_for(&turn.sender.person)
         });
 
-        let mut advance = PromptPlan::recording(plan.results.into_iter().chain(plan.news));
+        let mut advance = PromptPlan::recording(plan.results.into_iter().chain(plan.new_inputs));
         let (person, message) = (turn.sender.person.clone(), Message::Assistant(reply));
         advance.entries.push(Entry { kind: EntryKind::Reply, person, outside: false, message });
         let (turn, deliveries) = (goes_on.then_some(turn), Vec::from_iter(said));
@@ -79,7 +79,7 @@ impl Decider<'_> {
     /// `stream_broke` says that the model had begun to answer.
     pub fn failed(&self, plan: PromptPlan, turn: &Turn, failure: Failure, stream_broke: bool) -> Outcome {
         let Step { failures, context, .. } = self.step;
-        let limit = self.budget.output(plan.results.len() + plan.news.len());
+        let limit = self.budget.output(plan.results.len() + plan.new_inputs.len());
         match failure {
             Failure::Busy { .. } => Outcome::Postpone { delay: clock::backoff(1) },
             Failure::Unavailable { why, retry_after } if self.has_waited_enough(turn, retry_after) => {
@@ -139,7 +139,7 @@ impl Decider<'_> {
 
 /// Ends the turn with a notice. What the model has not answered is parked, for `/retry`.
 pub fn give_up(plan: PromptPlan, turn: &Turn, why: &str, advice: &str) -> Outcome {
-    let inputs = plan.news.iter().filter_map(|pending| pending.input).collect();
+    let inputs = plan.new_inputs.iter().filter_map(|pending| pending.input).collect();
     let notice = Delivery::new(Purpose::Failure, format!("{why} {advice}")).replying_to(turn.reply_to.clone());
     Outcome::Advance(Box::new(Advance {
         unanswered: Some(Unanswered { inputs, cause: why.to_owned(), until: None }),
@@ -202,5 +202,5 @@ fn is_loaded(skill: &str, plan: &PromptPlan) -> bool {
 }
 
 fn pending_sizes(plan: &PromptPlan) -> impl Iterator<Item = usize> {
-    plan.results.iter().chain(&plan.news).map(|pending| pending.entry.message.text().len())
+    plan.results.iter().chain(&plan.new_inputs).map(|pending| pending.entry.message.text().len())
 }

@@ -19,14 +19,14 @@ use crate::conversations::without_memory_mark;
 pub struct PromptPlan {
     /// `None` if nobody is waiting for the model.
     pub turn: Option<Turn>,
-    /// The stored context, then `results`, then `news`. The last reply and its results may be shortened.
+    /// The stored context, then `results`, then `new_inputs`. The last reply and its results may be shortened.
     pub messages: Vec<Message>,
     /// Whether each of the messages is outside content.
     pub outside: Vec<bool>,
     /// One for each call of the last reply. They are committed whatever the model says.
     pub results: Vec<PendingEntry>,
     /// Messages and late results. They stay in the inbox unless the model answers.
-    pub news: Vec<PendingEntry>,
+    pub new_inputs: Vec<PendingEntry>,
     /// Some of the results only say that their call has not ended.
     pub calls_pending: bool,
 }
@@ -40,7 +40,7 @@ pub struct PendingEntry {
 
 impl PromptPlan {
     pub fn has_new_message(&self) -> bool {
-        self.news.iter().any(|pending| pending.entry.kind == EntryKind::Said)
+        self.new_inputs.iter().any(|pending| pending.entry.kind == EntryKind::Said)
     }
 
     /// A commit of `pending` and nothing else.
@@ -65,14 +65,14 @@ pub fn gather(step: &mut Step, budget: Budget) -> Result<PromptPlan> {
     let calls_pending = results.iter().any(|result| result.input.is_none());
 
     let mut turn = whose_turn(step.turn.as_ref(), &step.open_calls, &inputs).cloned();
-    let news = turn.as_mut().map_or_else(Vec::new, |turn| take_new_inputs(turn, inputs, budget.input()));
+    let new_inputs = turn.as_mut().map_or_else(Vec::new, |turn| take_new_inputs(turn, inputs, budget.input()));
 
-    for PendingEntry { entry, .. } in results.iter().chain(&news) {
+    for PendingEntry { entry, .. } in results.iter().chain(&new_inputs) {
         messages.push(entry.message.clone());
         outside.push(entry.outside);
     }
     last_step::fit(&mut messages, &mut outside, budget.context);
-    Ok(PromptPlan { turn, messages, outside, results, news, calls_pending })
+    Ok(PromptPlan { turn, messages, outside, results, new_inputs, calls_pending })
 }
 
 /// With room for `more` messages. A step holds these while the model thinks, so they are sized once, not by doubling.
@@ -126,7 +126,7 @@ pub fn still_open(call: &OpenCall) -> String {
 
 /// Takes late results that wake nobody, and as many of the sender's inputs as fit. A new message renews the turn.
 fn take_new_inputs(turn: &mut Turn, inputs: Vec<Waiting>, limit: usize) -> Vec<PendingEntry> {
-    let (mut news, mut taken_bytes) = (Vec::new(), 0);
+    let (mut new_inputs, mut taken_bytes) = (Vec::new(), 0);
     for Waiting { id, state, input, enclosed } in inputs {
         if state == InputState::Ready {
             if input.turn.sender != turn.sender {
@@ -155,7 +155,7 @@ fn take_new_inputs(turn: &mut Turn, inputs: Vec<Waiting>, limit: usize) -> Vec<P
         };
         let message = Message::User(UserMessage { text, pictures: enclosed.pictures, images: Vec::new(), origin });
         let entry = Entry { kind, person, outside: input.outside, message };
-        news.push(PendingEntry { input: Some(id), entry });
+        new_inputs.push(PendingEntry { input: Some(id), entry });
     }
-    news
+    new_inputs
 }

@@ -41,9 +41,9 @@ impl Queue for Outbox {
     async fn run(&self, sending: Sending, _stop: CancellationToken) -> Result<()> {
         let (id, session, epoch) = (sending.id, sending.session.id, self.node.epoch);
         crash_point("delivery.claimed");
-        let mut errand = Errand { outbox: self, stored_trail: sending.send_cursor.clone(), sending };
-        let sent = errand.deliver().instrument(tracing::info_span!("delivery", %session, delivery = %id)).await?;
-        errand.record("settle a delivery", move |tx| tx.settle_delivery(id, session, epoch, &sent)).await?;
+        let mut sender = DeliverySender { outbox: self, stored_trail: sending.send_cursor.clone(), sending };
+        let sent = sender.deliver().instrument(tracing::info_span!("delivery", %session, delivery = %id)).await?;
+        sender.record("settle a delivery", move |tx| tx.settle_delivery(id, session, epoch, &sent)).await?;
         crash_point("delivery.settled");
         Ok(())
     }
@@ -56,14 +56,14 @@ impl Outbox {
 }
 
 /// One attempt at one delivery.
-struct Errand<'a> {
+struct DeliverySender<'a> {
     outbox: &'a Outbox,
     /// Kept up to date as parts of it arrive.
     sending: Sending,
     stored_trail: SendCursor,
 }
 
-impl Errand<'_> {
+impl DeliverySender<'_> {
     async fn deliver(&mut self) -> Result<Sent> {
         if self.sending.stopped {
             return Ok(Sent::Whole { gap: 0 });

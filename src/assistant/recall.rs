@@ -17,13 +17,15 @@ pub async fn recall(
     system: &str,
     budget: Budget,
 ) -> Vec<(SpaceId, String)> {
-    let Some(last) = plan.news.iter().rposition(|fresh| fresh.entry.kind == EntryKind::Said) else { return Vec::new() };
+    let Some(last) = plan.new_inputs.iter().rposition(|pending| pending.entry.kind == EntryKind::Said) else {
+        return Vec::new();
+    };
     let memory = engine.memory.of(&step.session);
     if !memory.may_recall(step.has_memories) {
         return Vec::new();
     }
-    let said = plan.news.iter().filter(|fresh| fresh.entry.kind == EntryKind::Said);
-    let said = Vec::from_iter(said.map(|fresh| as_written(fresh.entry.message.text()))).join("\n");
+    let said = plan.new_inputs.iter().filter(|pending| pending.entry.kind == EntryKind::Said);
+    let said = Vec::from_iter(said.map(|pending| as_written(pending.entry.message.text()))).join("\n");
     let in_prompt = |text: &str| system.contains(text) || plan.messages.iter().any(|it| it.text().contains(text));
     // Boxed, or it would add to the size of every running step.
     let recalled = Box::pin(memory.recall(&said, budget.recall(), &engine.zone, in_prompt)).await;
@@ -31,7 +33,7 @@ pub async fn recall(
         return Vec::new();
     };
 
-    let (shown_at, entry) = (plan.messages.len() - plan.news.len() + last, &mut plan.news[last].entry);
+    let (shown_at, entry) = (plan.messages.len() - plan.new_inputs.len() + last, &mut plan.new_inputs[last].entry);
     if let Message::User(message) = &mut entry.message {
         message.text.extend(["\n\n", &engine.mask(recall.text)]);
     }

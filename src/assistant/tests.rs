@@ -78,12 +78,12 @@ fn half_done(mut inputs: Vec<Waiting>) -> Step {
 }
 
 fn texts(plan: &PromptPlan) -> Vec<&str> {
-    let fresh = plan.results.iter().chain(&plan.news).map(|fresh| match &fresh.entry.message {
+    let pending = plan.results.iter().chain(&plan.new_inputs).map(|pending| match &pending.entry.message {
         Message::User(user) => user.text.as_str(),
         Message::Result(result) => &result.text,
         Message::Assistant(reply) => &reply.text,
     });
-    fresh.collect()
+    pending.collect()
 }
 
 fn decide(mut step: Step, answer: Result<Reply, Failure>) -> Outcome {

@@ -9,6 +9,7 @@ use qrcode::{EcLevel, QrCode};
 use serde_json::json;
 
 use super::output::{Output, listing, note, print, span};
+use crate::api::DeviceId;
 use crate::config::Config;
 use crate::control::Admin;
 use crate::devices::{Device, INVITATION_LIFETIME};
@@ -79,7 +80,7 @@ async fn pair(admin: &Admin, home: &Home, out: Output) -> Result<()> {
     Ok(())
 }
 
-fn find(devices: &[Device], typed: &str) -> Result<i64> {
+fn find(devices: &[Device], typed: &str) -> Result<DeviceId> {
     let by_id = devices.iter().find(|device| device.id.to_string() == typed);
     let by_name: Vec<_> = devices.iter().filter(|device| device.name.to_lowercase() == typed.to_lowercase()).collect();
     match (by_id, &by_name[..]) {

@@ -9,7 +9,8 @@
 use anyhow::Result;
 use channels::Purpose;
 use durable::{
-    Capacity, Claim, Claimed, Culprit, Delivery, EntryKind, Epoch, Exit, Lane, Listing, OWNER, Session, SessionId, Spent, Tx, row,
+    Capacity, Claim, Claimed, Culprit, Delivery, EntryKind, Epoch, Exit, Lane, Listing, OWNER, Session, SessionId,
+    Spent, Tx, row,
 };
 use providers::Message;
 use tools::Role;

@@ -19,6 +19,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::listener::PATIENCE;
 use super::{Answer, Failure, rap};
+use crate::api::DeviceId;
 use crate::assistant::Node;
 use crate::devices::DEVICE_REVOKED;
 use crate::{clock, devices};
@@ -99,7 +100,7 @@ fn unpaired() -> Response {
 }
 
 /// Returns once the device is paired no more.
-async fn revocation(store: Store, device: i64, mut signals: Receiver<Signal>) {
+async fn revocation(store: Store, device: DeviceId, mut signals: Receiver<Signal>) {
     loop {
         durable::wait_for(&mut signals, &DEVICE_REVOKED).await;
         let is_paired = store.persist("look a device up", move |tx| devices::is_paired(tx, device)).await;

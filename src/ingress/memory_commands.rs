@@ -64,8 +64,7 @@ pub async fn answer_queued(node: &Node) -> Infallible {
     let mut signals = node.store.signals();
     loop {
         let round = async {
-            let commands =
-                node.store.persist("take up /memory commands", QueuedCommand::next_of_each_scope).await?;
+            let commands = node.store.persist("take up /memory commands", QueuedCommand::next_of_each_scope).await?;
             try_join_all(commands.into_iter().map(|command| answer_one(node, command))).await
         };
         match round.await {

@@ -6,7 +6,7 @@ use durable::{Input, InputKind, OWNER, Sender, SessionId, SessionKey, Turn, Tx};
 use providers::{Message, UserMessage};
 
 use super::{Arrival, Ingress, commands};
-use crate::api::{Pending, Response};
+use crate::api::{DeviceId, Pending, RequestId, Response};
 use crate::chat_name::{API, ONE_OFF, kind_of_account};
 use crate::command::going_on;
 use crate::{access, api, approvals};
@@ -15,7 +15,7 @@ use crate::{access, api, approvals};
 const MAX_OPEN_REQUESTS: usize = 1000;
 
 pub struct NewRequest {
-    pub device: i64,
+    pub device: DeviceId,
     pub key: Option<String>,
     /// A hash of its body, which tells a repeat from another request with the same key.
     pub fingerprint: String,
@@ -37,14 +37,14 @@ pub enum Refusal {
 
 impl Ingress {
     /// Returns the request's id and how it stands. For a repeat, those are the first one's.
-    pub fn admit_request(&self, tx: &mut Tx, request: &NewRequest) -> Result<Result<(i64, Response), Refusal>> {
+    pub fn admit_request(&self, tx: &mut Tx, request: &NewRequest) -> Result<Result<(RequestId, Response), Refusal>> {
         Ok(match self.take_request(tx, request)? {
             Ok(id) => Ok((id, api::find_response(tx, id)?.context("a request expired as it was repeated")?)),
             Err(refusal) => Err(refusal),
         })
     }
 
-    fn take_request(&self, tx: &mut Tx, request: &NewRequest) -> Result<Result<i64, Refusal>> {
+    fn take_request(&self, tx: &mut Tx, request: &NewRequest) -> Result<Result<RequestId, Refusal>> {
         if let Some(repeat) = request.repeats(tx)? {
             return Ok(repeat);
         }
@@ -100,7 +100,7 @@ impl Ingress {
 }
 
 impl NewRequest {
-    fn repeats(&self, tx: &mut Tx) -> Result<Option<Result<i64, Refusal>>> {
+    fn repeats(&self, tx: &mut Tx) -> Result<Option<Result<RequestId, Refusal>>> {
         let first = self.key.as_ref().map(|key| api::request_with(tx, self.device, key)).transpose()?.flatten();
         Ok(first
             .map(|(id, fingerprint)| if fingerprint == self.fingerprint { Ok(id) } else { Err(Refusal::KeyReused) }))

@@ -33,9 +33,11 @@ struct Setup {
 struct MemoryTool {
     spec: Spec,
     setup: Setup,
-    /// Returns the call's summary and its work.
-    prepare: fn(&Setup, &str) -> Result<(String, Work), String>,
+    prepare: Prepare,
 }
+
+/// Returns a call's summary and its work.
+type Prepare = fn(&Setup, &str) -> Result<(String, Work), String>;
 
 /// There are none if memory is off.
 pub fn tools(memories: &Memories, zone: &TimeZone, mask: &Arc<Mask>) -> Vec<Box<dyn StoreTool>> {

@@ -51,7 +51,7 @@ pub async fn receive(
     mut inputs: Vec<(InputId, Enclosed)>,
     stop: &CancellationToken,
 ) -> Option<(Outcome, Vec<Completion>)> {
-    inputs.retain(|(id, _)| plan.news.iter().any(|fresh| fresh.input == Some(*id)));
+    inputs.retain(|(id, _)| plan.new_inputs.iter().any(|pending| pending.input == Some(*id)));
     let held_until = inputs.iter().map(|(_, enclosed)| enclosed.held_until).max()?;
     let next = inputs.into_iter().find_map(|(id, enclosed)| Some((id, enclosed.unfetched.into_iter().next()?)));
     let Some((input, (path, file))) = next else {

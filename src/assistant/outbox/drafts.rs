@@ -6,13 +6,13 @@ use channels::{Drafts, Error, Purpose};
 use durable::crash_points::crash_point;
 use durable::{Lane, PostedDraft, Sending, Sent};
 
-use super::{Errand, Outbox, Part, in_any_form};
+use super::{DeliverySender, Outbox, Part, in_any_form};
 use crate::clock::{Millis, SECOND};
 
 /// An edit makes no sound, so after this long, when the person has looked away, the answer comes as a new message.
 const WATCHED_FOR: Millis = 90 * SECOND;
 
-impl Errand<'_> {
+impl DeliverySender<'_> {
     /// A draft is not worth a second attempt, unless it may be in the chat without our knowing its id.
     pub(super) async fn show_draft(&mut self) -> Sent {
         let Some(drafts) = self.outbox.channel.drafts() else { return Sent::Whole { gap: 0 } };

@@ -14,14 +14,14 @@ use tokio::sync::{broadcast, watch};
 
 use super::ApiError;
 use crate::api;
-use crate::api::{RequestState, Response, response_changed};
+use crate::api::{RequestId, RequestState, Response, response_changed};
 use crate::assistant::{CUT_OFF, Node, Watch, Writing};
 
 /// Proxies cut a connection that has been silent for a minute.
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
 
 pub struct Answer {
-    id: i64,
+    id: RequestId,
     model: String,
     store: Store,
     signals: broadcast::Receiver<Signal>,
@@ -35,7 +35,7 @@ impl Answer {
     /// `signals` must be from before `stored` was read.
     pub fn new(
         node: &Node,
-        (id, stored): (i64, Response),
+        (id, stored): (RequestId, Response),
         signals: broadcast::Receiver<Signal>,
         model: String,
         is_sole_reader: bool,
@@ -56,7 +56,7 @@ impl Answer {
 
     /// The status waits for the first words, so that a request which fails at once gets a plain error.
     pub async fn streamed(self, node: &Node, include_usage: bool) -> Result<Http, ApiError> {
-        let watch = node.engine().watched.watch(self.id);
+        let watch = node.engine().watched.watch(self.id.0);
         let writing = watch.writing.subscribe();
         let mut stream =
             Stream { answer: self, _watch: watch, writing, version: None, sent: String::new(), include_usage };

@@ -9,6 +9,7 @@ use serde_json::json;
 use tools::Role;
 
 use super::{PAGE, Reply, act, cut_to_page};
+use crate::api::DeviceId;
 use crate::assistant::Node;
 use crate::devices::Device;
 use crate::gateway::Failure;
@@ -72,6 +73,6 @@ pub async fn revoke(State(node): State<Node>, Json(Person { channel, id }): Json
     kept.map_or(Ok(Json(json!({ "revoked": true }))), |why| Err(Failure::new(StatusCode::CONFLICT, why)))
 }
 
-pub async fn revoke_device(State(node): State<Node>, Path(id): Path<i64>) -> Reply {
+pub async fn revoke_device(State(node): State<Node>, Path(id): Path<DeviceId>) -> Reply {
     Ok(Json(json!(act(&node, move |tx| devices::revoke_device(tx, id)).await?)))
 }

@@ -112,7 +112,7 @@ fn list_tables(tx: &mut Tx) -> Result<Vec<Table>> {
 }
 
 /// False if the table's constraints refuse the row.
-pub fn insert(tx: &mut Tx, table: &Table, Row { rowid, mut cells }: Row, on_conflict: &str) -> Result<bool> {
+fn insert(tx: &mut Tx, table: &Table, Row { rowid, mut cells }: Row, on_conflict: &str) -> Result<bool> {
     if let ("sqlite_sequence", [Value::Text(name), Value::Int(last)]) = (&*table.name, &cells[..]) {
         return transfer::set_last_id(tx, name, *last).map(|()| true);
     }

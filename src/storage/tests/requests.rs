@@ -6,7 +6,7 @@ use crate::chat_name::{API, ONE_OFF};
 use crate::{api, housekeeping, queue};
 
 impl Fixture {
-    async fn request(&self, account: &'static str, key: Option<&'static str>, text: &'static str) -> i64 {
+    async fn request(&self, account: &'static str, key: Option<&'static str>, text: &'static str) -> api::RequestId {
         self.run(move |tx| {
             let at = &Address { chat: if account == API { "ann" } else { text }.into(), thread: String::new() };
             let session = tx.open_session(
@@ -14,7 +14,7 @@ impl Fixture {
                 Some(OWNER),
                 OWNER,
             )?;
-            let id = api::add_request(tx, session, 1, key, "body")?.context("the key is taken")?;
+            let id = api::add_request(tx, session, api::DeviceId(1), key, "body")?.context("the key is taken")?;
             let turn = Turn::new(Sender::owner(), Some(id.to_string()));
             let input = Input { turn, text: text.into(), outside: false, kind: InputKind::Message };
             api::queue_request(tx, id, session, &Pending { input, pictures: Vec::new(), instructions: None })
@@ -32,7 +32,7 @@ impl Fixture {
         assert!(self.commit(step, Advance { entries, deliveries, ..Advance::default() }).await);
     }
 
-    async fn response(&self, id: i64) -> Option<(RequestState, String)> {
+    async fn response(&self, id: api::RequestId) -> Option<(RequestState, String)> {
         self.run(move |tx| api::find_response(tx, id)).await.map(|response| (response.state, response.text))
     }
 }
