@@ -170,7 +170,13 @@ impl Daemon {
     async fn serve(&self, epoch: Epoch) -> Result<()> {
         tracing::info!(%epoch, "running");
         let node = Node::new(self.reloader.engines.subscribe(), epoch);
-        let accounts = async { if self.guest { Ok(()) } else { serve_accounts(&node).await } };
+        let accounts = async {
+            if !self.guest {
+                return serve_accounts(&node).await;
+            }
+            node.drained.run_until_cancelled(crate::ingress::answer_queued(&node)).await;
+            Ok(())
+        };
         let gateway = async { if self.guest { Ok(()) } else { gateway::serve(&node).await } };
         try_join4(accounts, node.work(&self.closing), self.server.serve(&node), gateway).await.map(drop)
     }

@@ -9,9 +9,9 @@ use serde::{Deserialize, Serialize};
 
 pub use self::one_offs::{seed_session, tidy_requests};
 pub use self::requests::{
-    Pending, RequestState, Response, add_request, api_session_of_call, charge_requests, count_open_requests,
-    delete_requests, find_response, queue_request, reply_to_command, request_with, restamp_requests, stop_requests,
-    withdraw_request, withdraw_requests_of,
+    Pending, RequestState, Response, add_request, api_session_of_call, await_reply, charge_requests,
+    count_open_requests, delete_requests, find_response, queue_request, reply_to_command, request_with,
+    restamp_requests, stop_requests, withdraw_request, withdraw_requests_of,
 };
 
 durable::ids! {

@@ -30,6 +30,8 @@ pub enum RequestState {
     Running,
     /// It was a command that set a turn going, such as `/approve`, and ends with that turn.
     Following,
+    /// It was a command that is carried out apart from any turn, and takes no answer but its own.
+    Apart,
     Answered,
     Failed,
     /// A daily cap kept it from the model.
@@ -65,7 +67,7 @@ pub struct Pending {
 
 impl RequestState {
     pub fn is_open(self) -> bool {
-        matches!(self, Self::Queued | Self::Running | Self::Following)
+        matches!(self, Self::Queued | Self::Running | Self::Following | Self::Apart)
     }
 }
 
@@ -105,6 +107,12 @@ pub fn reply_to_command(tx: &mut Tx, id: RequestId, reply: &Delivery) -> Result<
     }
     let follow = "UPDATE requests SET state = ?2, expires_at = NULL WHERE id = ?1";
     tx.execute(follow, &[&id, &RequestState::Following]).map(drop)
+}
+
+/// Keeps a command's request open until [`reply_to_command`].
+pub fn await_reply(tx: &mut Tx, id: RequestId) -> Result<()> {
+    let wait = "UPDATE requests SET state = ?2, expires_at = NULL WHERE id = ?1";
+    tx.execute(wait, &[&id, &RequestState::Apart]).map(drop)
 }
 
 /// `None` once it has expired.
@@ -160,7 +168,8 @@ pub fn respond(tx: &mut Tx, session: SessionId, delivery: &Delivery) -> Result<(
         (_, Some(_)) if text.is_empty() => return pass_to_owner(tx, session, delivery),
         _ => {}
     }
-    let open = "SELECT id, state FROM requests WHERE session = ?1 AND expires_at IS NULL AND state <> 'queued'";
+    let open =
+        "SELECT id, state FROM requests WHERE session = ?1 AND expires_at IS NULL AND state NOT IN ('queued', 'apart')";
     let mut is_taken = false;
     for (id, state) in tx.all::<(RequestId, RequestState)>(open, &[&session])? {
         let is_for_it = state == RequestState::Following
@@ -220,8 +229,8 @@ fn end_request(tx: &mut Tx, id: RequestId, state: RequestState, text: Option<&st
 
 fn run_next_request(tx: &mut Tx, session: SessionId) -> Result<()> {
     let next = tx.maybe(
-        "SELECT id, pending FROM requests WHERE session = ?1 AND expires_at IS NULL AND state <> 'following'
-         ORDER BY id LIMIT 1",
+        "SELECT id, pending FROM requests WHERE session = ?1 AND expires_at IS NULL
+            AND state NOT IN ('following', 'apart') ORDER BY id LIMIT 1",
         &[&session],
     )?;
     // The one that is running has nothing pending.

@@ -73,11 +73,11 @@ impl Node {
     /// Runs steps, calls and timers until `closing`. After an error the epoch is spent.
     pub async fn work(&self, closing: &CancellationToken) -> Result<()> {
         let store = &self.store;
-        let slices = dispatch(Steps(self.clone()), store, self.engine().config.limits.max_slices, closing);
+        let steps = dispatch(Steps(self.clone()), store, self.engine().config.limits.max_slices, closing);
         let calls = dispatch(Calls(self.clone()), store, MAX_CALLS, closing);
         let compactions = dispatch(Compactions(self.clone()), store, MAX_COMPACTIONS, closing);
         tokio::select! {
-            drained = try_join3(slices, calls, compactions) => drained?,
+            drained = try_join3(steps, calls, compactions) => drained?,
             never = self.with_each_engine(async |engine| engine.memory.flush_when_told().await) => match never {},
             never = self.with_each_engine(async |engine| engine.memory.purge_when_told().await) => match never {},
             never = self.with_each_engine(Engine::notify_servers) => match never {},

@@ -1,5 +1,5 @@
 //! The engine's side of asynchronous tools: sending an invocation, taking its callbacks, and telling servers what has
-//! ended. Between those a call is rows; see `store/invocations.rs`.
+//! ended. Between those a call is rows; see `rap/invocations.rs`.
 
 use std::convert::Infallible;
 use std::sync::Arc;

@@ -4,12 +4,12 @@ use std::convert::Infallible;
 
 use anyhow::Result;
 use durable::{Delivery, Tx};
-use futures_util::future::try_join_all;
+use futures_util::future::join_all;
 
 use super::Arrival;
 use crate::assistant::{Engine, Node, wait_for};
 use crate::command::{answer, going_on, refusal};
-use crate::memory::{COMMAND_QUEUED, MAX_FACT_BYTES, MemoryEntry, MemoryKind, QueuedCommand};
+use crate::memory::{COMMAND_QUEUED, MAX_FACT_BYTES, MemoryEntry, MemoryKind, QueuedCommand, Scoped};
 use crate::quoting::verbatim;
 use crate::{clock, context, memory};
 
@@ -34,19 +34,24 @@ pub fn memory(tx: &mut Tx, engine: &Engine, arrival: &Arrival, arguments: &str) 
     let (verb, rest) = split(arguments);
     Ok(Some(match (verb.as_str(), rest) {
         ("add" | "forget" | "search" | "help", "") => answer(USAGE),
-        ("add", text) => match memory::clean(&engine.mask(text.to_owned()), MAX_FACT_BYTES) {
-            Ok(text) => {
-                let fact = memory::memo(MemoryKind::Fact, text, String::new(), tx.now);
-                memory.put(tx, std::slice::from_ref(&fact))?;
-                answer(format!("Saved as `{}`.", fact.key))
-            }
-            Err(why) => refusal(format!("Not saved: {why}.")),
-        },
+        // It must not overtake a forget, which would then strike the new fact.
+        ("add", text) if !QueuedCommand::is_any_waiting(tx, &arrival.scope)? => add(tx, engine, &memory, text)?,
         _ => {
             let (reply_to, arguments) = (arrival.event.message_id.as_deref(), engine.mask(arguments.to_owned()));
             return QueuedCommand::add(tx, arrival.session, &arrival.scope, reply_to, &arguments).map(|()| None);
         }
     }))
+}
+
+fn add(tx: &mut Tx, engine: &Engine, memory: &Scoped, text: &str) -> Result<Delivery> {
+    Ok(match memory::clean(&engine.mask(text.to_owned()), MAX_FACT_BYTES) {
+        Ok(text) => {
+            let fact = memory::memo(MemoryKind::Fact, text, String::new(), tx.now);
+            memory.put(tx, std::slice::from_ref(&fact))?;
+            answer(format!("Saved as `{}`.", fact.key))
+        }
+        Err(why) => refusal(format!("Not saved: {why}.")),
+    })
 }
 
 /// The first word in lower case, and the rest.
@@ -61,18 +66,28 @@ fn cannot(error: anyhow::Error) -> Result<Delivery> {
 
 /// Answers the queued commands, for as long as it is awaited.
 pub async fn answer_queued(node: &Node) -> Infallible {
-    let mut signals = node.store.signals();
+    let (mut signals, queued) = (node.store.signals(), COMMAND_QUEUED);
     loop {
         let round = async {
             let commands = node.store.persist("take up /memory commands", QueuedCommand::next_of_each_scope).await?;
-            try_join_all(commands.into_iter().map(|command| answer_one(node, command))).await
+            let outcomes = join_all(commands.into_iter().map(|command| answer_one(node, command))).await;
+            // One scope's failure must not hold up the others, so it counts only if none got further.
+            let (answered, failed): (Vec<_>, Vec<_>) = outcomes.into_iter().partition(Result::is_ok);
+            if answered.is_empty() {
+                failed.into_iter().collect::<Result<Vec<()>>>()
+            } else {
+                answered.into_iter().collect()
+            }
         };
         match round.await {
-            Ok(answered) if answered.is_empty() => wait_for(&mut signals, &COMMAND_QUEUED).await,
+            Ok(answered) if answered.is_empty() => wait_for(&mut signals, &queued).await,
             Ok(_) => {}
             Err(error) => {
                 tracing::error!("{error:#}");
-                clock::sleep_until(Some(clock::now() + clock::MINUTE)).await;
+                tokio::select! {
+                    () = clock::sleep(clock::MINUTE) => {}
+                    () = wait_for(&mut signals, &queued) => {}
+                }
             }
         }
     }
@@ -107,6 +122,10 @@ async fn carry_out(node: &Node, command: QueuedCommand) -> Result<()> {
                 Ok(answer(format!("{}\n{USAGE}", facts.as_deref().unwrap_or("I have saved no facts here yet."))))
             };
             node.store.persist("list facts", move |tx| command.carry_out(tx, &work)).await
+        }
+        ("add", _) => {
+            let work = move |tx: &mut Tx| add(tx, &engine, &scoped, &rest);
+            node.store.persist("save a fact", move |tx| command.carry_out(tx, &work)).await
         }
         ("forget", _) => {
             memory.refresh().await?;

@@ -28,6 +28,7 @@ use tools::Role;
 pub use self::commands::COMMANDS;
 pub use self::hooks::{HookEvent, Reception};
 pub use self::listen::serve_accounts;
+pub use self::memory_commands::answer_queued;
 pub use self::requests::{NewRequest, Refusal};
 use crate::assistant::{Engine, Node};
 use crate::chat_name::kind_of_account;

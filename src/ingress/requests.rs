@@ -8,7 +8,6 @@ use providers::{Message, UserMessage};
 use super::{Arrival, Ingress, commands};
 use crate::api::{DeviceId, Pending, RequestId, Response};
 use crate::chat_name::{API, ONE_OFF, kind_of_account};
-use crate::command::going_on;
 use crate::{access, api, approvals};
 
 /// The limit is for all clients together.
@@ -80,8 +79,11 @@ impl Ingress {
             let event = &Event { author, message_id: Some(id.to_string()), ..Event::default() };
             let reply =
                 command.apply(tx, self, &Arrival { event, session, sender: Sender::owner(), scope: OWNER.into() })?;
-            // A request stays open for an answer that follows.
-            return api::reply_to_command(tx, id, &reply.unwrap_or_else(|| going_on(""))).map(|()| Ok(id));
+            match reply {
+                Some(reply) => api::reply_to_command(tx, id, &reply)?,
+                None => api::await_reply(tx, id)?,
+            }
+            return Ok(Ok(id));
         }
 
         let outside = !pictures.is_empty();

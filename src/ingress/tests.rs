@@ -66,8 +66,10 @@ async fn fuzz_what_is_typed_is_answered_or_queued() {
             let session =
                 conversations::known_chat(tx, &ChatName::parse(&format!("bot:{chat}")).unwrap()).unwrap().unwrap();
             let backlog = tx.backlog(session.id, &Sender::owner().person).unwrap();
-            assert_eq!(backlog.deliveries, usize::from(commands::parse(text).is_some()));
-            assert!(backlog.deliveries + backlog.messages > 0);
+            let queued = "SELECT COUNT(*) FROM memory_commands WHERE session = ?1";
+            let replies = backlog.deliveries + tx.one::<usize>(queued, &[&session.id]).unwrap();
+            assert_eq!(replies, usize::from(commands::parse(text).is_some()));
+            assert!(replies + backlog.messages > 0);
         });
         Ok(())
     };

@@ -24,6 +24,10 @@ impl QueuedCommand {
         tx.execute(add, &[&session, &scope, &reply_to, &arguments]).map(drop)
     }
 
+    pub fn is_any_waiting(tx: &mut Tx, scope: &str) -> Result<bool> {
+        tx.one("SELECT EXISTS (SELECT 1 FROM memory_commands WHERE scope = ?1)", &[&scope])
+    }
+
     /// The oldest of each scope, so that one person's many commands do not hold up another's.
     pub fn next_of_each_scope(tx: &mut Tx) -> Result<Vec<Self>> {
         tx.all(
@@ -50,7 +54,11 @@ impl QueuedCommand {
         let Some((session, reply_to, answer)) = ended else { return Ok(()) };
         // A damaged answer counts as none, and the person is told of a failure.
         let answer = answer.and_then(|json| serde_json::from_str(&json).ok());
-        tx.lock_session(session)?;
+        if tx.lock_session(session)?.answers_requests()
+            && let Some(request) = reply_to.as_deref().and_then(|id| id.parse().ok())
+        {
+            return crate::api::reply_to_command(tx, request, &finish(answer));
+        }
         tx.deliver(session, &finish(answer).replying_to(reply_to))
     }
 }

@@ -50,7 +50,13 @@ pub struct QueueFeature;
 impl Feature for QueueFeature {
     fn tables(&self) -> &'static [Table] {
         const ENDED: &str = "(kind = 'event' OR (kind = 'task' AND key NOT IN (SELECT CAST(id AS TEXT) FROM tasks)))";
-        const { &[Table { expiry: Some((MONTH, ENDED)), ..Table::stamped("parked").of_session() }] }
+        const {
+            &[Table {
+                expiry: Some((MONTH, ENDED)),
+                keeps_session: &["session"],
+                ..Table::stamped("parked").of_session()
+            }]
+        }
     }
 
     fn transcript_cleared(&self, tx: &mut Tx, session: SessionId) -> Result<()> {

@@ -36,6 +36,15 @@ async fn the_exit_code_tells_an_answer_from_a_failure_and_a_question() {
 }
 
 #[tokio::test]
+async fn memory_is_searched_and_forgotten_without_a_daemon() {
+    let world = World::new();
+    let saved = world.cli(&["chat", "-m", "/memory add The fern is called Gustav"]).await;
+    assert_has!(world.cli(&["chat", "-m", "/memory fern"]).await, "Gustav");
+    world.cli(&["chat", "-m", &format!("/memory forget {}", saved.split('`').nth(1).unwrap())]).await;
+    assert_has!(world.cli(&["chat", "-m", "/memory fern"]).await, "Nothing was found");
+}
+
+#[tokio::test]
 async fn stdin_is_a_message_a_line_or_one_message() {
     let world = World::new();
     world.write("input", "\u{feff}alpha\r\n\r\nbeta");

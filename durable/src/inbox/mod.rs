@@ -159,7 +159,8 @@ impl Tx<'_> {
         input: &Input,
         enclosed: Option<&Enclosed>,
     ) -> Result<()> {
-        let (person, is_result) = (&input.turn.sender.person, input.result_of().is_some());
+        let person = &input.turn.sender.person;
+        let is_result = !matches!(input.kind, InputKind::Message | InputKind::RelayedMessage);
         self.execute(
             "INSERT INTO inbox (session, state, since, person, is_result, enclosed, body)
              VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)",

@@ -6,7 +6,8 @@ use futures_util::future::join_all;
 use super::fixture::{Bare, Fixture, call, open, room, rows, say, say_as, texts, turn};
 use super::fresh_store;
 use crate::{
-    Advance, CallState, Capacity, Delivery, InputState, MAX_CRASHES, NewEvent, OWNER, Sender, SessionId, Tx, clock,
+    Advance, CallState, Capacity, Delivery, Input, InputKind, InputState, MAX_CRASHES, NewEvent, OWNER, Sender,
+    SessionId, Tx, clock,
 };
 
 #[tokio::test]
@@ -18,6 +19,16 @@ async fn a_session_runs_one_step_at_a_time_and_misses_no_input() {
     assert!(store.steps().await.is_empty());
     assert!(store.commit(&first, Advance::default()).await);
     assert_eq!(texts(&store.steps().await[0]), ["two"]);
+}
+
+#[tokio::test]
+async fn a_report_that_waits_at_a_stop_is_read_by_the_next_step() {
+    let store = fresh_store().await;
+    let report = Input { turn: turn(), text: "report".into(), outside: false, kind: InputKind::RelayedEvent };
+    let session = store.run(|tx| open(tx, "a")).await;
+    store.run(move |tx| tx.enqueue(session, InputState::Ready, &report).and_then(|()| tx.stop(session, OWNER))).await;
+    store.say("a", "next").await;
+    assert_eq!(texts(&store.steps().await[0]), ["report", "next"]);
 }
 
 #[tokio::test]

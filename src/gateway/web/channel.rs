@@ -1,5 +1,5 @@
 //! What the engine needs of the app as a channel: a place for drafts, and the files that were uploaded.
-//! Finished messages do not come this way; see `store/posts.rs`.
+//! Finished messages do not come this way; see `web_chat.rs`.
 
 use std::collections::HashMap;
 use std::convert::Infallible;

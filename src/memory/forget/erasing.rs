@@ -17,7 +17,8 @@ pub fn erase_session(tx: &mut Tx, id: SessionId) -> Result<()> {
     tx.lock_session(id)?;
     let is_busy: bool = tx.one(
         "SELECT EXISTS (SELECT 1 FROM inbox WHERE session = ?1 AND state IN ('ready', 'awaited', 'deferred'))
-             OR EXISTS (SELECT 1 FROM effects WHERE session = ?1 AND open = 1)",
+             OR EXISTS (SELECT 1 FROM effects WHERE session = ?1 AND open = 1)
+             OR EXISTS (SELECT 1 FROM memory_commands WHERE session = ?1)",
         &[&id],
     )?;
     ensure!(!is_busy, "session {id} has work under way; send /stop in its chat, or see `steadyclaw queue list`");

@@ -3,7 +3,7 @@ ALTER TABLE sessions ADD COLUMN kind TEXT NOT NULL DEFAULT 'chat';
 UPDATE sessions SET kind = CASE account
     WHEN '@browser' THEN 'hosted' WHEN '@api' THEN 'request' WHEN '@api-once' THEN 'one_off' WHEN 'task' THEN 'worker'
     ELSE 'terminal' END
-WHERE account IN ('@browser', '@api', '@api-once', 'task') OR account LIKE 'terminal%';
+WHERE account IN ('@browser', '@api', '@api-once', 'task') OR SUBSTR(account, 1, 8) = 'terminal';
 
 -- What a note is about. A later note on the same subject replaces it.
 ALTER TABLE inbox ADD COLUMN subject INTEGER;

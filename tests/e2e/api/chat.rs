@@ -204,3 +204,18 @@ async fn what_cannot_be_honoured_is_refused_by_name() {
         json!({ "tools": tools, "tool_choice": "none", "n": 1, "temperature": 0.2, "user": null, "stop": null });
     assert_has!(device.ask("hello", harmless).await, "hello");
 }
+
+#[tokio::test]
+async fn a_memory_command_beside_a_running_turn_gets_its_own_answer() {
+    let ((world, device), gate) = (paired().await, Gate::default());
+    let ann = || json!({ "user": "ann" });
+    device.ask("/memory add The fern is called Gustav", ann()).await;
+    world.model.script([Reply::text("the turn's answer").held(&gate)]);
+    let commands = async {
+        world.model.request(1).await;
+        assert_has!(device.ask("/memory fern", ann()).await, "Gustav");
+        assert_has!(device.ask("/memory forget nothing-known", ann()).await, "Not forgotten");
+        gate.open();
+    };
+    assert_eq!(tokio::join!(device.ask("think", ann()), commands).0, "the turn's answer");
+}
