@@ -6,27 +6,27 @@ use crate::Tx;
 
 impl Tx<'_> {
     /// Returns `text` if it has at most `limit` bytes, and otherwise stores it and returns what stands in for it.
-    pub fn clip(&mut self, scope: &str, text: &str, outside: bool, limit: usize) -> Result<String> {
+    pub fn clip(&mut self, scope: &str, text: &str, untrusted: bool, limit: usize) -> Result<String> {
         if text.len() <= limit {
             return Ok(text.to_owned());
         }
-        let name = self.save_blob(scope, text, outside)?;
+        let name = self.save_blob(scope, text, untrusted)?;
         let (head, tail) = tools::head_and_tail(text, limit);
         let (offset, left_out) = (head.len(), text.len() - head.len() - tail.len());
         Ok(format!("{head}\n[{left_out} bytes left out: read_more with name {name}, offset {offset}]\n{tail}"))
     }
 
     /// Returns its name.
-    pub(crate) fn save_blob(&mut self, scope: &str, text: &str, outside: bool) -> Result<String> {
+    pub(crate) fn save_blob(&mut self, scope: &str, text: &str, untrusted: bool) -> Result<String> {
         let name = format!("b{:012x}", getrandom::u64().context("could not name a blob")? >> 16);
         self.execute(
             "INSERT INTO blobs (name, scope, outside, at, text) VALUES (?1, ?2, ?3, ?4, ?5)",
-            &[&name, &scope, &outside, &{ self.now }, &text],
+            &[&name, &scope, &untrusted, &{ self.now }, &text],
         )?;
         Ok(name)
     }
 
-    /// A blob's text, and whether that is outside content.
+    /// A blob's text, and whether that is untrusted text.
     pub fn blob(&mut self, scope: &str, name: &str) -> Result<Option<(String, bool)>> {
         self.maybe("SELECT text, outside FROM blobs WHERE name = ?1 AND scope = ?2", &[&name, &scope])
     }

@@ -117,7 +117,7 @@ pub struct Claimed<T> {
     pub left_due: bool,
     /// When the first row that is not yet due will be.
     pub next_due: Option<Millis>,
-    room: Capacity,
+    capacity: Capacity,
 }
 
 /// The rows of one lane of a queue.
@@ -166,8 +166,8 @@ impl Listing<'_> {
 }
 
 impl<T> Claimed<T> {
-    pub fn new(room: Capacity) -> Self {
-        Self { work: Vec::new(), left_due: false, next_due: None, room }
+    pub fn new(capacity: Capacity) -> Self {
+        Self { work: Vec::new(), left_due: false, next_due: None, capacity }
     }
 
     /// Nothing now, and another look at `next_due`.
@@ -211,11 +211,11 @@ impl<T> Claimed<T> {
             self.look_again(due.due_at);
             return Ok(false);
         }
-        if self.room.free_slots(lane) == 0 {
+        if self.capacity.free_slots(lane) == 0 {
             self.left_due = true;
             return Ok(false);
         }
-        if !self.room.is_within_share(lane, &due.person) {
+        if !self.capacity.is_within_share(lane, &due.person) {
             self.left_due = true;
             passed_over.push(due.person.clone());
             return Ok(true);
@@ -224,7 +224,7 @@ impl<T> Claimed<T> {
             Claim::Taken { session, version, bytes, work } => {
                 let (row, person) = (culprit(due.id), hash::stable(&due.person));
                 let permit = Permit { row, epoch, session, version, lane, person, bytes };
-                self.room.enter(&permit);
+                self.capacity.enter(&permit);
                 self.work.push((permit, work));
             }
             Claim::Missed => self.look_again(tx.now + AFTER_A_LOCK),

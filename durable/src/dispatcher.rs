@@ -35,7 +35,7 @@ pub trait Queue: Send + Sync + 'static {
         None
     }
 
-    fn claim(&self, tx: &mut Tx, room: Capacity) -> Result<Claimed<Self::Work>>;
+    fn claim(&self, tx: &mut Tx, capacity: Capacity) -> Result<Claimed<Self::Work>>;
 
     /// Must end by releasing the claim, or else with an error, which parks the row. `stop` fires when someone stops the
     /// work's session.
@@ -45,12 +45,12 @@ pub trait Queue: Send + Sync + 'static {
 /// What the loop shares with its tasks, and with its claim on the store's thread.
 struct Dispatcher<Q> {
     queue: Q,
-    room: Mutex<Capacity>,
+    capacity: Mutex<Capacity>,
 }
 
 impl<Q: Queue> Dispatcher<Q> {
-    fn room(&self) -> MutexGuard<'_, Capacity> {
-        locked(&self.room)
+    fn capacity(&self) -> MutexGuard<'_, Capacity> {
+        locked(&self.capacity)
     }
 
     async fn run(self: Arc<Self>, store: Store, permit: Permit, work: Q::Work, stop: CancellationToken) -> Result<()> {
@@ -71,8 +71,8 @@ impl<Q: Queue> Dispatcher<Q> {
     fn stand_by(self: &Arc<Self>, store: &Store) -> Standby<Claimed<Q::Work>> {
         let (listener, claimer) = (self.clone(), self.clone());
         let claim = move |tx: &mut Tx| {
-            let room = claimer.room().clone();
-            claimer.queue.claim(tx, room)
+            let capacity = claimer.capacity().clone();
+            claimer.queue.claim(tx, capacity)
         };
         store.stand_by(move |signal| listener.queue.wakes_on(signal), claim)
     }
@@ -80,7 +80,7 @@ impl<Q: Queue> Dispatcher<Q> {
 
 /// Runs until `closing`. An error means that a row could not even be parked, and has kept its claim for recovery.
 pub async fn dispatch<Q: Queue>(queue: Q, store: &Store, slots: usize, closing: &CancellationToken) -> Result<()> {
-    let dispatcher = Arc::new(Dispatcher { queue, room: Mutex::new(Capacity::new(slots, MAX_BYTES)) });
+    let dispatcher = Arc::new(Dispatcher { queue, capacity: Mutex::new(Capacity::new(slots, MAX_BYTES)) });
     let mut signals = store.signals();
     let mut tasks = JoinSet::new();
     let mut running = HashMap::<_, (Permit, CancellationToken)>::new();
@@ -92,14 +92,14 @@ pub async fn dispatch<Q: Queue>(queue: Q, store: &Store, slots: usize, closing: 
             biased;
             claimed = claim.outcome() => claimed,
             signal = signals.recv() => {
-                dispatcher.queue.slots().into_iter().for_each(|slots| dispatcher.room().set_slots(slots));
+                dispatcher.queue.slots().into_iter().for_each(|slots| dispatcher.capacity().set_slots(slots));
                 match signal {
                     Ok(signal @ (Signal::Stop { .. } | Signal::VoidStep { .. })) => running
                         .values()
                         .filter(|(permit, _)| is_stopped_by(&signal, permit))
                         .for_each(|(_, stop)| stop.cancel()),
                     Ok(signal) if signal != Signal::Rescan && !dispatcher.queue.wakes_on(&signal) => {}
-                    Ok(_) if dispatcher.room().is_full() => left_due = true,
+                    Ok(_) if dispatcher.capacity().is_full() => left_due = true,
                     Ok(_) | Err(RecvError::Lagged(_)) => next_claim = AT_ONCE,
                     Err(RecvError::Closed) => break,
                 }
@@ -108,7 +108,7 @@ pub async fn dispatch<Q: Queue>(queue: Q, store: &Store, slots: usize, closing: 
             Some(ended) = tasks.join_next_with_id() => {
                 let (task, released) = ended.context("a task failed; this is a bug")?;
                 released?;
-                running.remove(&task).into_iter().for_each(|(permit, _)| dispatcher.room().leave(&permit));
+                running.remove(&task).into_iter().for_each(|(permit, _)| dispatcher.capacity().leave(&permit));
                 (next_claim, made_room) = (if left_due { AT_ONCE } else { next_claim }, true);
                 continue;
             }
@@ -122,7 +122,7 @@ pub async fn dispatch<Q: Queue>(queue: Q, store: &Store, slots: usize, closing: 
         let may_fit_more = std::mem::take(&mut made_room) || !claimed.work.is_empty();
         next_claim = if left_due && may_fit_more { AT_ONCE } else { claimed.next_due };
         for (permit, work) in claimed.work {
-            dispatcher.room().enter(&permit);
+            dispatcher.capacity().enter(&permit);
             let stop = CancellationToken::new();
             let task = tasks.spawn(dispatcher.clone().run(store.clone(), permit.clone(), work, stop.clone()));
             running.insert(task.id(), (permit, stop));

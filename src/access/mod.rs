@@ -16,7 +16,7 @@ pub use self::people::{
     people_after, request_pairing, revoke_pairing,
 };
 #[cfg(test)]
-pub use self::people::{disown_all_but, paired_role};
+pub use self::people::{paired_role, withdraw_former_owners};
 pub use self::scopes::enter_session;
 
 pub struct AccessFeature;

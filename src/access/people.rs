@@ -147,7 +147,7 @@ pub fn withdraw(tx: &mut Tx, account: &str, id: &str, person: &str) -> Result<()
 }
 
 /// Takes the first owner's scope from the chats of those who are no owners, so that nothing more is sent there.
-pub fn disown_all_but(tx: &mut Tx, account: &str, owners: &[String]) -> Result<()> {
+pub fn withdraw_former_owners(tx: &mut Tx, account: &str, owners: &[String]) -> Result<()> {
     let peers = "SELECT DISTINCT peer FROM sessions WHERE scope = 'owner' AND account = ?1 AND peer IS NOT NULL";
     for peer in tx.all::<String>(peers, &[&account])? {
         if !owners.contains(&peer) {

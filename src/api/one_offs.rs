@@ -21,8 +21,8 @@ pub fn seed_session(tx: &mut Tx, session: SessionId, history: &[Message], keep: 
     let (mut entries, mut bytes) = (Vec::new(), 0);
     for message in history.iter().rev() {
         // What we once said may rest on a page that we read, and only the client remembers.
-        let outside = !matches!(message, Message::User(user) if user.pictures.is_empty());
-        let text = tx.clip(OWNER, message.text(), outside, limit)?;
+        let untrusted = !matches!(message, Message::User(user) if user.pictures.is_empty());
+        let text = tx.clip(OWNER, message.text(), untrusted, limit)?;
         bytes += text.len() + LEAST_ENTRY_BYTES;
         let (kind, message) = match message {
             Message::User(UserMessage { pictures, .. }) => (
@@ -31,7 +31,7 @@ pub fn seed_session(tx: &mut Tx, session: SessionId, history: &[Message], keep: 
             ),
             _ => (EntryKind::Reply, Message::Assistant(Reply { text, ..Reply::default() })),
         };
-        entries.push(Entry { kind, person: OWNER.into(), outside, message });
+        entries.push(Entry { kind, person: OWNER.into(), untrusted, message });
         if bytes > keep {
             break;
         }

@@ -65,7 +65,7 @@ impl Cap {
 fn defer(plan: PromptPlan, turn: &Turn, key: &str, now: &ZonedDateTime) -> Outcome {
     let midnight = now.tomorrow().and_then(|tomorrow| tomorrow.start_of_day());
     let until = midnight.map_or(now.timestamp().as_millisecond() + DAY, |at| at.timestamp().as_millisecond());
-    let cause = format!("Today's allowance is used up (limits.{key}).");
+    let cause = format!("The daily cap is used up (limits.{key}).");
     let inputs: Vec<_> = plan.new_inputs.iter().filter_map(|pending| pending.input).collect();
     let notice = if inputs.is_empty() {
         Delivery::new(Purpose::Failure, format!("{cause} I have stopped; say \"continue\" after midnight."))

@@ -39,10 +39,10 @@ impl Queue for Compactions {
         *signal == COMPACTION_DUE
     }
 
-    fn claim(&self, tx: &mut Tx, room: Capacity) -> Result<Claimed<Compaction>> {
+    fn claim(&self, tx: &mut Tx, capacity: Capacity) -> Result<Claimed<Compaction>> {
         let (engine, epoch) = (&self.0.engine(), self.0.epoch);
         let day = clock::day(tx.now, &engine.zone);
-        context::claim_compactions(tx, epoch, room, &day, access::role_of_person, |session| reach(engine, session))
+        context::claim_compactions(tx, epoch, capacity, &day, access::role_of_person, |session| reach(engine, session))
     }
 
     /// `/stop` is about a turn, so it does not stop this. `/new` voids it in the store.
@@ -58,7 +58,8 @@ impl Compactions {
         let Compaction { id, session, digest, lines, person, spent_by_member, spent_by_all } = compaction;
         let (fence, scoped) = ((id, session.id), engine.memory.of(&session));
         let (first, last) = (lines.first().map_or(0, |line| line.seq), lines.last().map_or(0, |line| line.seq));
-        let outside = digest.as_ref().is_some_and(|(_, outside)| *outside) || lines.iter().any(|line| line.outside);
+        let untrusted =
+            digest.as_ref().is_some_and(|(_, untrusted)| *untrusted) || lines.iter().any(|line| line.untrusted);
 
         let text = transcribe(digest.as_ref().map(|(digest, _)| digest.as_str()), &lines, reach(engine, &session));
         drop(lines);
@@ -66,7 +67,7 @@ impl Compactions {
         let is_free = || engine.are_free(&engine.side_models(&session));
         let cap = DailyCaps::of(&engine.config.limits).reached(spent_by_all, spent_by_member, is_free);
         let (written, charges) = match cap {
-            Some(_) => (Err("Today's allowance is used up.".into()), Vec::new()),
+            Some(_) => (Err("The daily cap is used up.".into()), Vec::new()),
             None => writer.write("compaction", SUMMARISE, text).await,
         };
         crash_point("compaction.written");
@@ -74,16 +75,18 @@ impl Compactions {
         let commit = move |tx: &mut Tx| {
             let mut is_stored = false;
             match &written {
-                Ok(summary) => is_stored = context::commit_compaction(tx, fence, epoch, last + 1, (summary, outside))?,
+                Ok(summary) => {
+                    is_stored = context::commit_compaction(tx, fence, epoch, last + 1, (summary, untrusted))?
+                }
                 Err(why) => context::fail_compaction(tx, fence, epoch, why)?,
             }
             // A worker's report reaches a chat, and is remembered from there.
             if let (Ok(summary), true, false) = (&written, is_stored, is_worker) {
-                let episode = memory::memo(MemoryKind::Episode, summary.clone(), conversation_of(fence.1), tx.now);
+                let episode = memory::new_entry(MemoryKind::Episode, summary.clone(), conversation_of(fence.1), tx.now);
                 let source = Some(Source::Transcript { session: fence.1, first, last });
                 // The time keeps it apart from an episode that was imported from another home.
                 let key = format!("e{}.{last}.{:x}", fence.1, tx.now);
-                keep(tx, &memory, MemoryEntry { key: key.clone(), outside, source, ..episode })?;
+                keep(tx, &memory, MemoryEntry { key: key.clone(), untrusted, source, ..episode })?;
                 // Only a summary that is written anew has any to replace.
                 let former = memory::episodes_of(tx, fence.1)?
                     .into_iter()
@@ -108,8 +111,8 @@ fn reach(engine: &Engine, session: &Session) -> usize {
 }
 
 /// A memory that cannot take the entry does not hold up the conversation.
-fn keep(tx: &mut Tx, memory: &Scoped, memo: MemoryEntry) -> Result<()> {
-    memory.put(tx, &[memo]).or_else(log_refusal)
+fn keep(tx: &mut Tx, memory: &Scoped, entry: MemoryEntry) -> Result<()> {
+    memory.put(tx, &[entry]).or_else(log_refusal)
 }
 
 fn log_refusal(error: anyhow::Error) -> Result<()> {
@@ -156,7 +159,7 @@ impl Writer<'_> {
             let since = scoped.before(tx, MemoryKind::Reflection, i64::MAX, 1)?.pop().map_or(0, |last| last.seq);
             let mut episodes = scoped.before(tx, MemoryKind::Episode, i64::MAX, EPISODES_PER_REFLECTION)?;
             episodes.retain(|episode| episode.seq > since);
-            Ok(Vec::from_iter(episodes.into_iter().rev().map(|StoredEntry { memo, .. }| memo)))
+            Ok(Vec::from_iter(episodes.into_iter().rev().map(|StoredEntry { entry, .. }| entry)))
         };
         let episodes = store.transact(read).await?;
         let Some(newest) = episodes.last().filter(|_| episodes.len() == EPISODES_PER_REFLECTION) else { return Ok(()) };
@@ -170,10 +173,10 @@ impl Writer<'_> {
                 stands &= memory.get(tx, &episode.key)?.is_some_and(|now| now.text == episode.text);
             }
             if let (Ok(text), true) = (&written, stands) {
-                let reflection = memory::memo(MemoryKind::Reflection, text.clone(), String::new(), tx.now);
+                let reflection = memory::new_entry(MemoryKind::Reflection, text.clone(), String::new(), tx.now);
                 let source = Some(Source::Episodes(episodes.iter().map(|episode| episode.key.clone()).collect()));
-                let outside = episodes.iter().any(|episode| episode.outside);
-                keep(tx, &memory, MemoryEntry { key: key.clone(), outside, source, ..reflection })?;
+                let untrusted = episodes.iter().any(|episode| episode.untrusted);
+                keep(tx, &memory, MemoryEntry { key: key.clone(), untrusted, source, ..reflection })?;
             }
             charges.iter().try_for_each(|charge| usage::record_charge(tx, charge))
         };

@@ -71,7 +71,7 @@ impl Decider<'_> {
 
         let mut advance = PromptPlan::recording(plan.results.into_iter().chain(plan.new_inputs));
         let (person, message) = (turn.sender.person.clone(), Message::Assistant(reply));
-        advance.entries.push(Entry { kind: EntryKind::Reply, person, outside: false, message });
+        advance.entries.push(Entry { kind: EntryKind::Reply, person, untrusted: false, message });
         let (turn, deliveries) = (goes_on.then_some(turn), Vec::from_iter(said));
         Outcome::Advance(Box::new(Advance { turn, new_calls: calls, deliveries, ..advance }))
     }
@@ -128,7 +128,7 @@ impl Decider<'_> {
         let call = CallContext {
             arguments: call.arguments.clone(),
             turn: turn.clone(),
-            outside: plan.outside.contains(&true),
+            untrusted: plan.untrusted.contains(&true),
             url_supplied: intent.url.as_ref().is_some_and(|url| is_supplied(url, plan)),
             skill_loaded: intent.skill.as_ref().is_some_and(|skill| is_loaded(skill, plan)),
             output_limit: self.budget.output(of),
@@ -174,23 +174,23 @@ fn fingerprint(call: &ToolCall) -> i64 {
 }
 
 /// Whether someone other than the model first brought up the address. One that the model made up can carry data out,
-/// and so can one that it had a tool echo, once outside content may be steering it. What comes from memory may
+/// and so can one that it had a tool echo, once untrusted text may be steering it. What comes from memory may
 /// be the model's own words, so it supplies nothing.
 fn is_supplied(url: &str, plan: &PromptPlan) -> bool {
     let url = url.split_once("://").map_or(url, |(_, rest)| rest).trim_end_matches('/');
     let mut is_tainted = false;
-    for (message, &outside) in plan.messages.iter().zip(&plan.outside) {
+    for (message, &untrusted) in plan.messages.iter().zip(&plan.untrusted) {
         match message {
             Message::User(user) if own_words(&user.text).contains(url) => {
                 return match user.origin {
                     Origin::Person => true,
-                    Origin::Program => outside || !is_tainted,
-                    Origin::Relayed => !outside,
+                    Origin::Program => untrusted || !is_tainted,
+                    Origin::Relayed => !untrusted,
                 };
             }
-            Message::Result(result) if own_words(&result.text).contains(url) => return outside || !is_tainted,
+            Message::Result(result) if own_words(&result.text).contains(url) => return untrusted || !is_tainted,
             Message::Assistant(reply) if reply.calls.iter().any(|call| call.arguments.contains(url)) => return false,
-            _ => is_tainted |= outside,
+            _ => is_tainted |= untrusted,
         }
     }
     false

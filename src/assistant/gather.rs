@@ -21,8 +21,8 @@ pub struct PromptPlan {
     pub turn: Option<Turn>,
     /// The stored context, then `results`, then `new_inputs`. The last reply and its results may be shortened.
     pub messages: Vec<Message>,
-    /// Whether each of the messages is outside content.
-    pub outside: Vec<bool>,
+    /// Whether each of the messages is untrusted text.
+    pub untrusted: Vec<bool>,
     /// One for each call of the last reply. They are committed whatever the model says.
     pub results: Vec<PendingEntry>,
     /// Messages and late results. They stay in the inbox unless the model answers.
@@ -53,7 +53,7 @@ impl PromptPlan {
 /// Takes the context and the inputs out of `step`.
 pub fn gather(step: &mut Step, budget: Budget) -> Result<PromptPlan> {
     let more = step.inputs.len() + step.open_calls.len();
-    let (mut outside, mut messages) = read_context(&mut step.context, more, budget)?;
+    let (mut untrusted, mut messages) = read_context(&mut step.context, more, budget)?;
     let mut inputs = std::mem::take(&mut step.inputs);
 
     let calls = match messages.last() {
@@ -69,24 +69,24 @@ pub fn gather(step: &mut Step, budget: Budget) -> Result<PromptPlan> {
 
     for PendingEntry { entry, .. } in results.iter().chain(&new_inputs) {
         messages.push(entry.message.clone());
-        outside.push(entry.outside);
+        untrusted.push(entry.untrusted);
     }
-    last_step::fit(&mut messages, &mut outside, budget.context);
-    Ok(PromptPlan { turn, messages, outside, results, new_inputs, calls_pending })
+    last_step::fit(&mut messages, &mut untrusted, budget.context);
+    Ok(PromptPlan { turn, messages, untrusted, results, new_inputs, calls_pending })
 }
 
 /// With room for `more` messages. A step holds these while the model thinks, so they are sized once, not by doubling.
 fn read_context(context: &mut StoredContext, more: usize, budget: Budget) -> Result<(Vec<bool>, Vec<Message>)> {
     let mut read = (Vec::new(), Vec::with_capacity(1 + context.entries.len() + more));
-    if let Some((mut summary, outside)) = context.summary.take() {
+    if let Some((mut summary, untrusted)) = context.summary.take() {
         if !context.earlier_calls.is_empty() {
             let calls = earlier_calls::list(std::mem::take(&mut context.earlier_calls), budget.summary());
             summary.extend(["\n\n", &calls]);
         }
-        read.extend([(outside, Message::user(summary))]);
+        read.extend([(untrusted, Message::user(summary))]);
     }
-    for (outside, json) in std::mem::take(&mut context.entries) {
-        read.extend([(outside, serde_json::from_str(&json).context("the stored conversation is damaged")?)]);
+    for (untrusted, json) in std::mem::take(&mut context.entries) {
+        read.extend([(untrusted, serde_json::from_str(&json).context("the stored conversation is damaged")?)]);
     }
     Ok(read)
 }
@@ -96,10 +96,10 @@ fn read_context(context: &mut StoredContext, more: usize, budget: Budget) -> Res
 fn pair(call: &ToolCall, position: usize, inputs: &mut Vec<Waiting>, step: &Step) -> PendingEntry {
     let place = (step.context.next_seq - 1, position);
     let is_its_result = |waiting: &Waiting| waiting.input.result_of().is_some_and(|of| (of.seq, of.position) == place);
-    let entry = |sender: Option<&Sender>, text, failed, outside| Entry {
+    let entry = |sender: Option<&Sender>, text, failed, untrusted| Entry {
         kind: EntryKind::Result,
         person: sender.map(|sender| sender.person.clone()).unwrap_or_default(),
-        outside,
+        untrusted,
         message: Message::Result(ToolResult { call_id: call.id.clone(), text, failed, images: Vec::new() }),
     };
     if let Some(found) = inputs.iter().position(is_its_result) {
@@ -107,7 +107,7 @@ fn pair(call: &ToolCall, position: usize, inputs: &mut Vec<Waiting>, step: &Step
         let failed = input.result_of().is_some_and(|of| of.failed);
         return PendingEntry {
             input: Some(id),
-            entry: entry(Some(&input.turn.sender), input.text, failed, input.outside),
+            entry: entry(Some(&input.turn.sender), input.text, failed, input.untrusted),
         };
     }
     let open = step.open_calls.iter().find(|call| (call.seq, call.position) == place);
@@ -154,7 +154,7 @@ fn take_new_inputs(turn: &mut Turn, inputs: Vec<Waiting>, limit: usize) -> Vec<P
             }
         };
         let message = Message::User(UserMessage { text, pictures: enclosed.pictures, images: Vec::new(), origin });
-        let entry = Entry { kind, person, outside: input.outside, message };
+        let entry = Entry { kind, person, untrusted: input.untrusted, message };
         new_inputs.push(PendingEntry { input: Some(id), entry });
     }
     new_inputs

@@ -33,8 +33,8 @@ impl Queue for Outbox {
         matches!(signal, Signal::Deliveries(account) if *account == self.account)
     }
 
-    fn claim(&self, tx: &mut Tx, room: Capacity) -> Result<Claimed<Sending>> {
-        tx.claim_deliveries(&self.account, self.node.epoch, room)
+    fn claim(&self, tx: &mut Tx, capacity: Capacity) -> Result<Claimed<Sending>> {
+        tx.claim_deliveries(&self.account, self.node.epoch, capacity)
     }
 
     /// Whether a delivery has been stopped is in its row, where it outlasts a crash.

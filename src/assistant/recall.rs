@@ -37,7 +37,7 @@ pub async fn recall(
     if let Message::User(message) = &mut entry.message {
         message.text.extend(["\n\n", &engine.mask(recall.text)]);
     }
-    entry.outside |= recall.outside;
-    (plan.messages[shown_at], plan.outside[shown_at]) = (entry.message.clone(), entry.outside);
+    entry.untrusted |= recall.untrusted;
+    (plan.messages[shown_at], plan.untrusted[shown_at]) = (entry.message.clone(), entry.untrusted);
     recall.sources
 }

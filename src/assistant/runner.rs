@@ -52,7 +52,7 @@ impl Calls {
     async fn call(&self, call: Arc<ClaimedCall>, grants: &[Grant], stop: CancellationToken) -> Result<()> {
         let (engine, epoch) = (&self.0.engine(), self.0.epoch);
         let mut caller = engine.caller(&call.session, &call.context.turn.sender);
-        caller.untrusted = call.context.outside;
+        caller.untrusted = call.context.untrusted;
         let Prepared { mut intent, work } =
             match engine.prepare(&call.session, &call.tool, &call.context.arguments, &caller) {
                 Ok(prepared) => prepared,
@@ -106,7 +106,7 @@ fn judge(engine: &Engine, call: &ClaimedCall, grants: &[Grant], intent: &Intent)
     let grants: Vec<_> = held.map(|grant| grant.capability.clone()).collect();
     let situation = Situation {
         role: call.context.turn.sender.role,
-        outside: call.context.outside,
+        untrusted: call.context.untrusted,
         url_supplied: call.context.url_supplied,
         repeats_unknown: call.repeats_unknown,
         grants: &grants,

@@ -27,7 +27,7 @@ fn turn(person: &str) -> Turn {
 }
 
 fn said(id: i64, person: &str, text: &str) -> Waiting {
-    let input = Input { turn: turn(person), text: text.into(), outside: false, kind: InputKind::Message };
+    let input = Input { turn: turn(person), text: text.into(), untrusted: false, kind: InputKind::Message };
     Waiting { id: InputId(id), state: InputState::Ready, input, enclosed: Default::default() }
 }
 
@@ -53,7 +53,8 @@ fn returned(text: &str) -> Message {
 }
 
 fn step(history: &[(bool, Message)], inputs: Vec<Waiting>) -> Step {
-    let entries: Vec<_> = history.iter().map(|(outside, it)| (*outside, serde_json::to_string(it).unwrap())).collect();
+    let entries: Vec<_> =
+        history.iter().map(|(untrusted, it)| (*untrusted, serde_json::to_string(it).unwrap())).collect();
     let bytes = entries.iter().map(|(_, json)| json.len()).sum();
     let context = StoredContext { next_seq: entries.len() as i64, entries, bytes, ..StoredContext::default() };
     Step { context, inputs, ..Step::default() }

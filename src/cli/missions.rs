@@ -61,7 +61,7 @@ pub async fn run(command: Command, home: &Home, out: Output) -> Result<()> {
         Command::List(listing) => missions.list(listing).await,
         Command::Report(Id { id }) => missions.report(id).await,
         Command::Runs(Id { id }) => missions.runs(id).await,
-        Command::Tell { id, text } => missions.order(id, TaskCommand::Tell { text, outside: false }).await,
+        Command::Tell { id, text } => missions.order(id, TaskCommand::Tell { text, untrusted: false }).await,
         Command::Pause(Id { id }) => missions.order(id, TaskCommand::Pause).await,
         Command::Resume { id, tokens } => missions.order(id, TaskCommand::Resume { tokens }).await,
         Command::Allow(Id { id }) => missions.order(id, TaskCommand::Allow { run: None }).await,

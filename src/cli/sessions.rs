@@ -119,10 +119,10 @@ async fn export(admin: &Admin, id: SessionId) -> Result<()> {
 }
 
 fn record(line: &TranscriptEntry) -> Result<Value> {
-    let TranscriptEntry { seq, kind, person, outside, at, .. } = line;
+    let TranscriptEntry { seq, kind, person, untrusted, at, .. } = line;
     let (at, message) = (Timestamp::from_millisecond(*at)?, line.message()?);
     let text = message.text();
     Ok(
-        json!({"seq": seq, "kind": kind, "person": person, "outside": outside, "at": at, "text": text, "message": message}),
+        json!({"seq": seq, "kind": kind, "person": person, "outside": untrusted, "at": at, "text": text, "message": message}),
     )
 }

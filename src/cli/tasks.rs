@@ -84,7 +84,7 @@ impl Tasks {
             let audience = to.as_deref().map(|name| known_chat(tx, name)).transpose()?;
             let home = conversations::reach_owner(tx)?;
             let (sender, session) = (&Sender::owner(), &tx.session(home)?);
-            let task = make(tx, &Origin { sender, session, outside: false }, audience, &zone)?;
+            let task = make(tx, &Origin { sender, session, untrusted: false }, audience, &zone)?;
             TaskView::of(tx, &task, &zone)
         });
         let task = added.await?;

@@ -35,7 +35,7 @@ const BEFORE_WRITING_ANEW: Millis = 2 * SECOND;
 pub struct Compaction {
     pub id: i64,
     pub session: Session,
-    /// The summary so far, and whether that is outside content.
+    /// The summary so far, and whether that is untrusted text.
     pub digest: Option<(String, bool)>,
     pub lines: Vec<TranscriptEntry>,
     /// Who is charged.
@@ -184,12 +184,12 @@ pub fn restart_compaction(tx: &mut Tx, session: SessionId) -> Result<()> {
 pub fn claim_compactions(
     tx: &mut Tx,
     epoch: Epoch,
-    room: Capacity,
+    capacity: Capacity,
     day: &str,
     role_of: RoleOf,
     budget: impl Fn(&Session) -> usize,
 ) -> Result<Claimed<Compaction>> {
-    let mut claimed = Claimed::new(room);
+    let mut claimed = Claimed::new(capacity);
     if tx.node_is_alive(epoch)? {
         let rows = "compactions c WHERE
             (SELECT owner FROM shards WHERE id = (SELECT shard FROM sessions WHERE id = c.session)) = ?1";
@@ -239,7 +239,7 @@ fn claim_compaction(
         &[&session.id, &from, &target, &bytes],
     )?;
     let lines = conversations::read_entries(tx, session.id, from, end.unwrap_or(target).max(from + 1))?;
-    let digest = digest.map(|digest| (digest, window.summary_outside));
+    let digest = digest.map(|digest| (digest, window.summary_untrusted));
     let person = lines.last().map(|line| line.person.clone()).unwrap_or_default();
     let is_member = role_of(tx, &person)? == Role::Member;
     let spent_by_member = is_member.then(|| usage::spent_on(tx, day, Some(&person))).transpose()?;
@@ -260,7 +260,7 @@ pub fn commit_compaction(
     (id, session): (i64, SessionId),
     epoch: Epoch,
     end: i64,
-    (digest, outside): (&str, bool),
+    (digest, untrusted): (&str, bool),
 ) -> Result<bool> {
     let Some(Progress { target, asked, .. }) = load_progress(tx, id, session, epoch)? else { return Ok(false) };
     if new_digest(tx, session)?.is_some() && end < tx.window(session)?.summarized {
@@ -268,7 +268,7 @@ pub fn commit_compaction(
         return retry_compaction(tx, id, 0, 0).map(|()| true);
     }
     tx.change_window(session, |it| {
-        (it.digest, it.summary_outside, it.summarized) = (Some(digest.into()), outside, end);
+        (it.digest, it.summary_untrusted, it.summarized) = (Some(digest.into()), untrusted, end);
         (it.new_digest, it.new_summarized, it.compact_after) = (None, None, 0);
     })?;
     let start = tx.window(session)?.start;

@@ -41,8 +41,8 @@ impl StoreTool for ReadMore {
             Intent { tool: self.0.name.clone(), summary, read_only: true, repeatable: true, ..Intent::default() };
         let work = Work::InStore(Box::new(move |tx, call| {
             Ok(match tx.blob(&call.session.scope, name.trim())? {
-                Some((text, outside)) => {
-                    Output { outside, ..Output::done(page(&text, offset, call.context.output_limit - FOOTER_BYTES)) }
+                Some((text, untrusted)) => {
+                    Output { untrusted, ..Output::done(page(&text, offset, call.context.output_limit - FOOTER_BYTES)) }
                 }
                 None => Output::failed("No text has that name. One is kept for 30 days."),
             })

@@ -16,7 +16,7 @@ const NOT_SHOWN: &str = "[Earlier messages of this conversation are no longer sh
 /// A session's context as it is stored. The step parses it, after its claim has been counted.
 #[derive(Debug, Default)]
 pub struct StoredContext {
-    /// What stands in for the entries before it, and whether that is outside content.
+    /// What stands in for the entries before it, and whether that is untrusted text.
     pub summary: Option<(String, bool)>,
     /// What the turn in which it starts has done before that.
     pub earlier_calls: Vec<EarlierCall>,
@@ -29,7 +29,7 @@ pub struct StoredContext {
 pub struct Said {
     pub text: String,
     pub pictures: Vec<Picture>,
-    pub outside: bool,
+    pub untrusted: bool,
 }
 
 /// Reads at most `budget` bytes, or else just the last step. A context that has outgrown them jumps forward to half
@@ -44,7 +44,7 @@ pub fn load_context(tx: &mut Tx, session: SessionId, budget: usize) -> Result<St
         "SELECT outside, body FROM transcript WHERE session = ?1 AND seq >= ?2 ORDER BY seq",
         &[&session, &window.start],
     )?;
-    let summary = window.summary.map(|summary| (summary, window.summary_outside));
+    let summary = window.summary.map(|summary| (summary, window.summary_untrusted));
     let earlier_calls =
         if summary.is_some() { earlier_calls::earlier_calls(tx, session, window.start)? } else { Vec::new() };
     Ok(StoredContext { summary, earlier_calls, entries, next_seq: window.next_seq, bytes: window.bytes })
@@ -92,7 +92,7 @@ pub fn find_cut(tx: &mut Tx, session: SessionId, window: &Window, keep: usize) -
 
 /// Also writes what stands in for the entries before `start`: the digest, and word of what that lacks.
 pub fn move_start(tx: &mut Tx, session: SessionId, start: i64) -> Result<()> {
-    let Window { digest, summarized, summary_outside: mut outside, next_seq, .. } = tx.window(session)?;
+    let Window { digest, summarized, summary_untrusted: mut untrusted, next_seq, .. } = tx.window(session)?;
     let mut parts = Vec::from_iter(digest.map(|digest| format!("{FROM_MEMORY}: {SO_FAR}]\n{digest}")));
     parts.extend((summarized < start).then(|| NOT_SHOWN.to_owned()));
     let (kind, in_turn, skips_untrusted): (Option<EntryKind>, bool, bool) = tx.one(
@@ -102,7 +102,7 @@ pub fn move_start(tx: &mut Tx, session: SessionId, start: i64) -> Result<()> {
         &[&session, &start, &summarized],
     )?;
     // What remains was written under that text, and may repeat it.
-    outside |= skips_untrusted;
+    untrusted |= skips_untrusted;
     // If the cut falls within a turn, its request is carried over.
     if kind != Some(EntryKind::Said) && (start < next_seq || in_turn) {
         let request = "SELECT body, outside FROM transcript
@@ -111,11 +111,11 @@ pub fn move_start(tx: &mut Tx, session: SessionId, start: i64) -> Result<()> {
                        ORDER BY seq DESC LIMIT 1";
         if let Some::<(Json<Message>, bool)>((Json(request), flag)) = tx.maybe(request, &[&session, &start])? {
             parts.push(format!("{BEGUN} The last request was:\n{}", own_words(request.text())));
-            outside |= flag;
+            untrusted |= flag;
         }
     }
     let summary = (!parts.is_empty()).then(|| parts.join("\n\n"));
-    tx.change_window(session, |it| (it.start, it.summary, it.summary_outside) = (start, summary, outside))
+    tx.change_window(session, |it| (it.start, it.summary, it.summary_untrusted) = (start, summary, untrusted))
 }
 
 /// The latest message in the context, of `person` or of anyone.
@@ -128,8 +128,8 @@ pub fn last_said(tx: &mut Tx, session: SessionId, person: Option<&str>) -> Resul
         &[&session, &person],
     )?;
     Ok(match last {
-        Some((Json(Message::User(message)), outside)) => {
-            Some(Said { text: own_words(&message.text).to_owned(), pictures: message.pictures, outside })
+        Some((Json(Message::User(message)), untrusted)) => {
+            Some(Said { text: own_words(&message.text).to_owned(), pictures: message.pictures, untrusted })
         }
         _ => None,
     })

@@ -17,8 +17,8 @@ row! {
         pub seq: i64,
         pub kind: EntryKind,
         pub person: String,
-        /// Also true of a reply that may repeat outside content, because it is read here without its context.
-        pub outside: bool,
+        /// Also true of a reply that may repeat untrusted text, because it is read here without its context.
+        pub untrusted: bool,
         pub at: Millis,
         /// The JSON of its message.
         pub body: String,

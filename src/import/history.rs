@@ -192,7 +192,7 @@ impl Intake<'_, '_> {
         Ok(())
     }
 
-    fn add(&mut self, session: &str, Said { scope, text, at, outside }: Said) {
+    fn add(&mut self, session: &str, Said { scope, text, at, untrusted }: Said) {
         *self.counts.entry(scope.clone()).or_default() += 1;
         let Some(scope) = scope else { return };
         let masked = self.mask.apply(text);
@@ -202,19 +202,23 @@ impl Intake<'_, '_> {
             rest = after;
             let Ok(text) = memory::clean(piece, MAX_IMPORTED_BYTES) else { continue };
             self.size = (self.size.0 + 1, self.size.1 + text.len());
-            let memo = memory::memo(MemoryKind::Imported, text, format!("openclaw:{session}"), at);
-            self.batch.entry(scope.clone()).or_default().push(MemoryEntry { key: key_by_time(&memo), outside, ..memo });
+            let entry = memory::new_entry(MemoryKind::Imported, text, format!("openclaw:{session}"), at);
+            self.batch.entry(scope.clone()).or_default().push(MemoryEntry {
+                key: key_by_time(&entry),
+                untrusted,
+                ..entry
+            });
         }
     }
 
     async fn store(&mut self) -> Result<()> {
         let batch = std::mem::take(&mut self.batch).into_iter();
-        let batch = Vec::from_iter(batch.filter_map(|(scope, memos)| Some((self.memory(&scope)?, memos))));
+        let batch = Vec::from_iter(batch.filter_map(|(scope, entries)| Some((self.memory(&scope)?, entries))));
         let (marks, began) = (std::mem::take(&mut self.import.unsaved), Instant::now());
         self.size = (0, 0);
         let Some(admin) = self.import.writer() else { return Ok(()) };
         let write = move |tx: &mut Tx| {
-            batch.iter().try_for_each(|(memory, memos)| memory.import(tx, memos).map(drop))?;
+            batch.iter().try_for_each(|(memory, entries)| memory.import(tx, entries).map(drop))?;
             marks.iter().try_for_each(|(key, mark)| marks::note_import(tx, key, *mark))
         };
         admin.transact(write).await?;
@@ -228,8 +232,8 @@ impl Intake<'_, '_> {
 
 /// Its key behind its time, in steps of about four minutes, so that a batch's keys lie together in the store's index.
 /// Bare hashes would each rewrite a page of it, once it is large.
-fn key_by_time(memo: &MemoryEntry) -> String {
-    format!("{:x}{}", memo.at >> 18, memo.key)
+fn key_by_time(entry: &MemoryEntry) -> String {
+    format!("{:x}{}", entry.at >> 18, entry.key)
 }
 
 /// By a session's id, its key and its entry.

@@ -106,7 +106,7 @@ impl Import<'_> {
                 at: &chat.at,
             };
             let session = crate::access::enter_session(tx, &key, chat.peer.as_deref(), &chat.scope)?;
-            let origin = Origin { sender: &chat.sender, session: &tx.session(session)?, outside: false };
+            let origin = Origin { sender: &chat.sender, session: &tx.session(session)?, untrusted: false };
             let mut task = job.create(tx, &origin, None, &zone)?.map_err(Error::msg)?;
             task.state = TaskState::Paused;
             tasks::rest_task(tx, &task)?;

@@ -36,7 +36,7 @@ pub struct Said {
     /// It begins with its speaker's name.
     pub text: String,
     pub at: Millis,
-    pub outside: bool,
+    pub untrusted: bool,
 }
 
 pub struct Reader<'a> {
@@ -48,7 +48,7 @@ pub struct Reader<'a> {
     held: Option<Value>,
     turn: Turn,
     /// Whether the model has had tool output or forwarded text in view.
-    outside: bool,
+    untrusted: bool,
 }
 
 /// Who the next reply is for.
@@ -60,7 +60,7 @@ enum Turn {
 
 impl<'a> Reader<'a> {
     pub fn new(directory: &'a Directory, conversations: &'a HashMap<String, Route>, audience: Audience) -> Self {
-        Self { directory, conversations, audience, held: None, turn: Turn::Nobody, outside: false }
+        Self { directory, conversations, audience, held: None, turn: Turn::Nobody, untrusted: false }
     }
 
     /// Takes the next event, or null for one that is damaged and at the end.
@@ -72,8 +72,8 @@ impl<'a> Reader<'a> {
         match event["message"]["role"].as_str() {
             Some("user") => self.held = Some(event),
             Some("assistant") => reply = self.reply(&event),
-            Some(_) => self.outside = true,
-            None if event["type"] == "reset" => self.outside = false,
+            Some(_) => self.untrusted = true,
+            None if event["type"] == "reset" => self.untrusted = false,
             // It may have been someone else's message.
             None if event.is_null() => self.turn = Turn::Scope(None),
             None => {}
@@ -105,12 +105,12 @@ impl<'a> Reader<'a> {
         // One answer to two people is neither's.
         let is_mixed = matches!(&self.turn, Turn::Scope(Some(waiting)) if scope.as_ref() != Some(waiting));
         self.turn = Turn::Scope(scope.clone().filter(|_| !is_mixed));
-        let outside = [whole.as_str(), context.unwrap_or_default()].iter().any(|it| it.contains("Forwarded "))
+        let untrusted = [whole.as_str(), context.unwrap_or_default()].iter().any(|it| it.contains("Forwarded "))
             || whole.contains("EXTERNAL_UNTRUSTED_CONTENT");
-        self.outside |= outside;
+        self.untrusted |= untrusted;
         let name = word(first([&message["__openclaw"]["senderName"], &about["sender"]]));
         let name = name.as_deref().and_then(|name| name.lines().next()).unwrap_or("User");
-        (!text.is_empty()).then(|| Said { scope, text: format!("{name}: {text}"), at: time_of(event), outside })
+        (!text.is_empty()).then(|| Said { scope, text: format!("{name}: {text}"), at: time_of(event), untrusted })
     }
 
     fn reply(&mut self, event: &Value) -> Option<Said> {
@@ -131,7 +131,7 @@ impl<'a> Reader<'a> {
             scope,
             text: format!("Assistant: {text}"),
             at: time_of(event),
-            outside: self.outside,
+            untrusted: self.untrusted,
         })
     }
 

@@ -138,7 +138,7 @@ fn retry(tx: &mut Tx, Arrival { event, session, sender, .. }: &Arrival) -> Resul
     let last = context::last_said(tx, *session, Some(&sender.person))?;
     let Some(last) = last else { return Ok(refusal("There is nothing to try again.")) };
     let turn = Turn::new(sender.clone(), event.message_id.clone());
-    let input = Input { turn, text: last.text, outside: last.outside, kind: InputKind::Message };
+    let input = Input { turn, text: last.text, untrusted: last.untrusted, kind: InputKind::Message };
     let enclosed = Enclosed { pictures: last.pictures, ..Enclosed::default() };
     tx.enqueue_with(*session, InputState::Ready, &input, Some(&enclosed))?;
     Ok(going_on("Trying again."))

@@ -46,7 +46,7 @@ pub fn memory(tx: &mut Tx, engine: &Engine, arrival: &Arrival, arguments: &str) 
 fn add(tx: &mut Tx, engine: &Engine, memory: &Scoped, text: &str) -> Result<Delivery> {
     Ok(match memory::clean(&engine.mask(text.to_owned()), MAX_FACT_BYTES) {
         Ok(text) => {
-            let fact = memory::memo(MemoryKind::Fact, text, String::new(), tx.now);
+            let fact = memory::new_entry(MemoryKind::Fact, text, String::new(), tx.now);
             memory.put(tx, std::slice::from_ref(&fact))?;
             answer(format!("Saved as `{}`.", fact.key))
         }
@@ -143,7 +143,7 @@ async fn carry_out(node: &Node, command: QueuedCommand) -> Result<()> {
             let query = if verb == "search" { rest } else { command.arguments.clone() };
             let (found, is_behind) = memory.search_at_once(&query, MAX_LISTED / 2).await?;
             let work = move |tx: &mut Tx| {
-                let found = Vec::from_iter(memory::still_there(tx, &found)?.into_iter().map(|found| found.memo));
+                let found = Vec::from_iter(memory::still_there(tx, &found)?.into_iter().map(|found| found.entry));
                 let found = list(&engine, &found, &query).unwrap_or_else(|| "Nothing was found.".into());
                 Ok(answer(found + if is_behind { BEHIND } else { "" }))
             };

@@ -218,15 +218,15 @@ impl Ingress {
         }
         words += if forwarded { "(forwarded)\n" } else { "" };
         words += text;
-        let outside = forwarded || quoted.is_some_and(|quote| quote.foreign);
+        let untrusted = forwarded || quoted.is_some_and(|quote| quote.foreign);
         let budget = engine.budget(&tx.session(*session)?);
-        let text = tx.clip(scope, &engine.mask(words), outside, budget.input())?;
+        let text = tx.clip(scope, &engine.mask(words), untrusted, budget.input())?;
         let turn = Turn::new(sender.clone(), event.message_id.clone());
         let enclosed = self.enclosed(tx, arrival)?;
         tx.enqueue_with(
             *session,
             InputState::Ready,
-            &Input { turn, text, outside, kind: InputKind::Message },
+            &Input { turn, text, untrusted, kind: InputKind::Message },
             enclosed.as_ref(),
         )
     }

@@ -86,15 +86,15 @@ impl Ingress {
             return Ok(Ok(id));
         }
 
-        let outside = !pictures.is_empty();
+        let untrusted = !pictures.is_empty();
         let text =
-            tx.clip(OWNER, &format!("[{}] {text}", super::local_time(tx.now, &engine)), outside, budget.input())?;
+            tx.clip(OWNER, &format!("[{}] {text}", super::local_time(tx.now, &engine)), untrusted, budget.input())?;
         if request.user.is_none() {
             let keep = budget.context.saturating_sub(instructed + text.len());
             api::seed_session(tx, session, &request.history, keep, budget.input())?;
         }
         let input =
-            Input { turn: Turn::new(Sender::owner(), Some(id.to_string())), text, outside, kind: InputKind::Message };
+            Input { turn: Turn::new(Sender::owner(), Some(id.to_string())), text, untrusted, kind: InputKind::Message };
         let instructions = request.instructions.clone().map(|text| engine.mask(text));
         let pending = Pending { input, pictures: pictures.clone(), instructions };
         api::queue_request(tx, id, session, &pending).map(|()| Ok(id))

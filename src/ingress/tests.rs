@@ -56,7 +56,7 @@ async fn fuzz_what_is_typed_is_answered_or_queued() {
         let (action, timing) = (JobAction::Text("hi".into()), Timing { every: Some("1d".into()), ..Timing::default() });
         let job = NewJob { name: None, action, timing, rights: Vec::new(), skips_missed: false, urgent: false };
         let session = &conversations::reach_owner(tx).and_then(|chat| tx.session(chat))?;
-        let origin = Origin { sender: &Sender::owner(), session, outside: false };
+        let origin = Origin { sender: &Sender::owner(), session, untrusted: false };
         job.create(tx, &origin, None, &jiff::tz::TimeZone::UTC)?.unwrap();
 
         let mut chats = 0_u32..;

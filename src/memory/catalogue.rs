@@ -65,14 +65,14 @@ pub struct MemoryEntry {
     /// Empty if it stands alone.
     pub conversation: String,
     pub at: Millis,
-    pub outside: bool,
+    pub untrusted: bool,
     pub source: Option<Source>,
 }
 
 impl FromSql for MemoryEntry {
     fn from_sql(cells: &mut Cells) -> Result<Self> {
-        let ((key, kind, text, conversation), at, outside, source) = FromSql::from_sql(cells)?;
-        Ok(Self { key, kind, text, conversation, at, outside, source: Option::map(source, |Json(source)| source) })
+        let ((key, kind, text, conversation), at, untrusted, source) = FromSql::from_sql(cells)?;
+        Ok(Self { key, kind, text, conversation, at, untrusted, source: Option::map(source, |Json(source)| source) })
     }
 }
 
@@ -81,7 +81,7 @@ row! {
     pub struct StoredEntry {
         /// The revision that added it.
         pub seq: i64,
-        pub memo: MemoryEntry,
+        pub entry: MemoryEntry,
     }
 }
 
@@ -128,15 +128,15 @@ fn revise(tx: &mut Tx, space: SpaceId, count: usize) -> Result<i64> {
 }
 
 /// Each replaces any with its key, and mirrors the one of `files` that is for its kind.
-pub fn put_entries(tx: &mut Tx, space: SpaceId, memos: &[MemoryEntry], files: &[Mirror]) -> Result<()> {
-    for (seq, memo) in (revise(tx, space, memos.len())?..).zip(memos) {
-        let MemoryEntry { key, kind, text, conversation, at, outside, source } = memo;
+pub fn put_entries(tx: &mut Tx, space: SpaceId, entries: &[MemoryEntry], files: &[Mirror]) -> Result<()> {
+    for (seq, entry) in (revise(tx, space, entries.len())?..).zip(entries) {
+        let MemoryEntry { key, kind, text, conversation, at, untrusted, source } = entry;
         let file = files.iter().find(|file| file.kind == *kind).map(|file| file.name.as_str());
         remove_entry(tx, space, key)?;
         tx.execute(
             "INSERT INTO memories (space, seq, key, kind, text, conversation, at, outside, source, file)
              VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)",
-            &[&space, &seq, key, kind, text, conversation, at, outside, &source.as_ref().map(Json), &file],
+            &[&space, &seq, key, kind, text, conversation, at, untrusted, &source.as_ref().map(Json), &file],
         )?;
     }
     Ok(())

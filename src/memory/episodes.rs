@@ -36,6 +36,6 @@ pub fn summarise_without(tx: &mut Tx, session: SessionId, changed: i64) -> Resul
     context::summarise_anew(tx, session, changed, |tx, range| {
         let episodes = episodes_of(tx, session)?.into_iter().filter(|episode| range.contains(&episode.last));
         let Some(Episode { space, key, last }) = episodes.max_by_key(|episode| episode.last) else { return Ok(None) };
-        Ok(Some((catalogue::find_entry(tx, space, &key)?.map(|stored| stored.memo.text), last + 1)))
+        Ok(Some((catalogue::find_entry(tx, space, &key)?.map(|stored| stored.entry.text), last + 1)))
     })
 }

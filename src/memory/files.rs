@@ -146,9 +146,9 @@ impl Scoped {
                 catalogue::set_mirror(tx, space.id, &file.name, &stamp.mark)?;
             }
             for (is_deleted, name) in &gone {
-                for StoredEntry { memo, .. } in catalogue::find_mirrored(tx, space.id, name)? {
-                    if *is_deleted && !unwritten.contains(&memo.key) {
-                        catalogue::remove_entry(tx, space.id, &memo.key)?;
+                for StoredEntry { entry, .. } in catalogue::find_mirrored(tx, space.id, name)? {
+                    if *is_deleted && !unwritten.contains(&entry.key) {
+                        catalogue::remove_entry(tx, space.id, &entry.key)?;
                     }
                 }
                 catalogue::end_mirror(tx, space.id, name)?;
@@ -219,7 +219,7 @@ impl Mirror {
     pub fn strike(&self, is_gone: &dyn Fn(&MemoryEntry) -> bool) -> Result<()> {
         let Ok(before) = self.read().inspect_err(|error| tracing::debug!("{error:#}")) else { return Ok(()) };
         let items = items::parse(&before, self.kind, "");
-        let gone = HashSet::from_iter(items.iter().filter(|item| is_gone(&item.memo)).map(|item| &*item.memo.key));
+        let gone = HashSet::from_iter(items.iter().filter(|item| is_gone(&item.entry)).map(|item| &*item.entry.key));
         let text = items::edit(&before, self.kind, &gone, []);
         if text == before { Ok(()) } else { self.write(&text) }
     }
@@ -240,13 +240,13 @@ impl Mirror {
         unwritten: &HashSet<String>,
     ) -> Result<()> {
         let known = catalogue::find_mirrored(tx, space.id, &self.name)?.into_iter();
-        let mut known = HashMap::<_, _>::from_iter(known.map(|StoredEntry { memo, .. }| (memo.key.clone(), memo)));
+        let mut known = HashMap::<_, _>::from_iter(known.map(|StoredEntry { entry, .. }| (entry.key.clone(), entry)));
         known.retain(|key, _| !unwritten.contains(key));
         let (mut changed, at) = (Vec::new(), self.day().unwrap_or(modified));
-        for items::Item { memo, is_dated, .. } in items.iter().filter(|item| !unwritten.contains(&item.memo.key)) {
-            let before = known.remove(&memo.key);
-            let at = if *is_dated { memo.at } else { before.as_ref().map_or(at, |before| before.at) };
-            changed.extend(Some(MemoryEntry { at, ..memo.clone() }).filter(|memo| before.as_ref() != Some(memo)));
+        for items::Item { entry, is_dated, .. } in items.iter().filter(|item| !unwritten.contains(&item.entry.key)) {
+            let before = known.remove(&entry.key);
+            let at = if *is_dated { entry.at } else { before.as_ref().map_or(at, |before| before.at) };
+            changed.extend(Some(MemoryEntry { at, ..entry.clone() }).filter(|entry| before.as_ref() != Some(entry)));
         }
         known.keys().try_for_each(|gone| catalogue::remove_entry(tx, space.id, gone))?;
         catalogue::put_entries(tx, space.id, &changed, std::slice::from_ref(self))

@@ -32,10 +32,10 @@ fn fuzz_any_fact_comes_back_from_the_end_of_any_file() {
         let Ok(text) = clean(text, usize::MAX) else { return false };
         let fact = super::catalogue::MemoryEntry {
             key: "new".into(),
-            ..memo(MemoryKind::Fact, text.clone(), String::new(), NOW)
+            ..new_entry(MemoryKind::Fact, text.clone(), String::new(), NOW)
         };
         let file = items::edit(&text, MemoryKind::Fact, &["new"].into(), [&fact]);
-        assert_eq!(items::parse(&file, MemoryKind::Fact, "").pop().unwrap().memo, fact);
+        assert_eq!(items::parse(&file, MemoryKind::Fact, "").pop().unwrap().entry, fact);
         true
     });
 }
@@ -43,13 +43,13 @@ fn fuzz_any_fact_comes_back_from_the_end_of_any_file() {
 #[test]
 fn fuzz_an_item_that_is_removed_from_a_file_is_gone_and_the_others_stay() {
     let texts =
-        |file: &str| Vec::from_iter(items::parse(file, MemoryKind::Fact, "").into_iter().map(|it| it.memo.text));
+        |file: &str| Vec::from_iter(items::parse(file, MemoryKind::Fact, "").into_iter().map(|it| it.entry.text));
     fuzzer::text(&[FILE], |file| {
         let Ok(file) = clean(file, usize::MAX) else { return false };
         let all = items::parse(&file, MemoryKind::Fact, "");
         for gone in all.iter().take(8) {
-            let left = items::edit(&file, MemoryKind::Fact, &[gone.memo.key.as_str()].into(), []);
-            let others = all.iter().filter(|it| it.memo.key != gone.memo.key).map(|it| it.memo.text.clone());
+            let left = items::edit(&file, MemoryKind::Fact, &[gone.entry.key.as_str()].into(), []);
+            let others = all.iter().filter(|it| it.entry.key != gone.entry.key).map(|it| it.entry.text.clone());
             assert_eq!(texts(&left), Vec::from_iter(others));
         }
         !all.is_empty()

@@ -52,10 +52,10 @@ fn schema() -> Schema {
 }
 
 /// An entry's terms, and its conversation's hash. One that has no conversation is its own.
-pub fn analyse(StoredEntry { seq, memo }: &StoredEntry) -> (Vec<String>, u64) {
-    let mut terms = text::terms(&memo.text);
-    terms.extend(dates::terms(memo.at));
-    (terms, if memo.conversation.is_empty() { *seq as u64 } else { hash::stable(&memo.conversation) })
+pub fn analyse(StoredEntry { seq, entry }: &StoredEntry) -> (Vec<String>, u64) {
+    let mut terms = text::terms(&entry.text);
+    terms.extend(dates::terms(entry.at));
+    (terms, if entry.conversation.is_empty() { *seq as u64 } else { hash::stable(&entry.conversation) })
 }
 
 /// Damaged files can make tantivy panic.
@@ -209,14 +209,14 @@ impl Writer {
 
     pub fn apply(&mut self, change: &Change) -> Result<()> {
         match change {
-            Change::Added(filed @ StoredEntry { seq, memo }) => {
+            Change::Added(filed @ StoredEntry { seq, entry }) => {
                 let (terms, conversation) = analyse(filed);
-                let field = if memo.kind == MemoryKind::Turn { SAID } else { KEPT };
+                let field = if entry.kind == MemoryKind::Turn { SAID } else { KEPT };
                 self.writer.add_document(doc!(
                     field => terms.join(" "),
                     SEQ => *seq,
                     CONVERSATION => conversation,
-                    AT => memo.at,
+                    AT => entry.at,
                     LENGTH => terms.len() as u64,
                 ))?;
             }

@@ -19,7 +19,7 @@ const COMMENT: (&str, &str) = (" <!-- ", " -->");
 const PASSAGE_BYTES: usize = 2000;
 
 pub struct Item {
-    pub memo: MemoryEntry,
+    pub entry: MemoryEntry,
     /// Whether its time is its own.
     pub is_dated: bool,
     place: Range<usize>,
@@ -31,8 +31,8 @@ struct Comment {
     at: Timestamp,
     #[serde(default, skip_serializing_if = "String::is_empty")]
     conversation: String,
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    outside: bool,
+    #[serde(rename = "outside", default, skip_serializing_if = "std::ops::Not::not")]
+    untrusted: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     source: Option<Source>,
 }
@@ -40,7 +40,7 @@ struct Comment {
 /// No two have the same key.
 pub fn parse(text: &str, kind: MemoryKind, conversation: &str) -> Vec<Item> {
     let (mut items, mut keys) = (with_copies(text, kind, conversation), HashSet::new());
-    items.retain(|item| keys.insert(item.memo.key.clone()));
+    items.retain(|item| keys.insert(item.entry.key.clone()));
     items
 }
 
@@ -53,27 +53,28 @@ fn with_copies(text: &str, kind: MemoryKind, conversation: &str) -> Vec<Item> {
         let (words, comment) = split_comment(block.trim());
         // A line that was copied and then changed still has its original's comment.
         let is_dated = comment.as_ref().is_some_and(|comment| words_of.get(&comment.id).is_none_or(|it| it == words));
-        let outside = comment.as_ref().is_some_and(|comment| comment.outside);
+        let untrusted = comment.as_ref().is_some_and(|comment| comment.untrusted);
         let plain = || Comment {
             id: key_for(&[conversation, words]),
             at: Timestamp::UNIX_EPOCH,
             conversation: conversation.to_owned(),
-            outside,
+            untrusted,
             source: None,
         };
-        let Comment { id: key, at, conversation, outside, source } = comment.filter(|_| is_dated).unwrap_or_else(plain);
+        let Comment { id: key, at, conversation, untrusted, source } =
+            comment.filter(|_| is_dated).unwrap_or_else(plain);
         if !words.is_empty() {
             words_of.entry(key.clone()).or_insert_with(|| words.to_owned());
-            let memo = MemoryEntry {
+            let entry = MemoryEntry {
                 key,
                 kind,
                 text: words.to_owned(),
                 conversation,
                 at: at.as_millisecond(),
-                outside,
+                untrusted,
                 source,
             };
-            items.push(Item { memo, is_dated, place });
+            items.push(Item { entry, is_dated, place });
         }
     }
     items
@@ -122,14 +123,15 @@ pub fn edit<'a>(
     added: impl IntoIterator<Item = &'a MemoryEntry>,
 ) -> String {
     let (mut edited, mut copied) = (String::new(), 0);
-    for Item { place, .. } in with_copies(text, kind, "").into_iter().filter(|item| removed.contains(&*item.memo.key)) {
+    for Item { place, .. } in with_copies(text, kind, "").into_iter().filter(|item| removed.contains(&*item.entry.key))
+    {
         push_apart(&mut edited, &text[copied..place.start]);
         copied = place.end;
     }
     push_apart(&mut edited, &text[copied..]);
-    for memo in added {
+    for entry in added {
         edited += if edited.is_empty() || edited.ends_with('\n') { "" } else { "\n" };
-        edited += &render(memo);
+        edited += &render(entry);
     }
     edited
 }
@@ -147,10 +149,10 @@ fn push_apart(edited: &mut String, rest: &str) {
     *edited += rest;
 }
 
-fn render(memo: &MemoryEntry) -> String {
-    let MemoryEntry { key: id, text, conversation, at, outside, source, .. } = memo.clone();
+fn render(entry: &MemoryEntry) -> String {
+    let MemoryEntry { key: id, text, conversation, at, untrusted, source, .. } = entry.clone();
     let at = Timestamp::from_millisecond(at).unwrap_or_default();
-    let comment = serde_json::json!(Comment { id, at, conversation, outside, source }).to_string();
+    let comment = serde_json::json!(Comment { id, at, conversation, untrusted, source }).to_string();
     let comment = comment.replace('<', "\\u003c").replace('>', "\\u003e");
     format!("- {}{}{comment}{}\n", text.replace('\n', "\n  "), COMMENT.0, COMMENT.1)
 }

@@ -60,7 +60,7 @@ pub use self::indexer::{Indexing, index_keywords};
 pub use self::recalls::{MemoryFeature, note_shown};
 pub use self::record::Record;
 pub use self::render::{Recall, excerpt, line_about};
-pub use self::scoped::{KEPT, MAX_FACT_BYTES, MAX_IMPORTED_BYTES, Scoped, clean, memo};
+pub use self::scoped::{KEPT, MAX_FACT_BYTES, MAX_IMPORTED_BYTES, Scoped, clean, new_entry};
 pub use self::search::{Depth, Found, still_there};
 pub use self::tool_set::tools;
 pub use self::transcripts::{conversation_of, file_all_of};

@@ -16,12 +16,12 @@ pub struct Record {
     pub at: Timestamp,
     #[serde(skip_serializing_if = "String::is_empty")]
     pub conversation: String,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub outside: bool,
+    #[serde(rename = "outside", skip_serializing_if = "std::ops::Not::not")]
+    pub untrusted: bool,
 }
 
 impl From<MemoryEntry> for Record {
-    fn from(MemoryEntry { key: id, kind, text, conversation, at, outside, .. }: MemoryEntry) -> Self {
+    fn from(MemoryEntry { key: id, kind, text, conversation, at, untrusted, .. }: MemoryEntry) -> Self {
         Self {
             id,
             text,
@@ -29,13 +29,13 @@ impl From<MemoryEntry> for Record {
             kind,
             at: Timestamp::from_millisecond(at).unwrap_or_default(),
             conversation,
-            outside,
+            untrusted,
         }
     }
 }
 
 impl From<Found> for Record {
     fn from(found: Found) -> Self {
-        Self { score: Some(found.score), ..found.memo.into() }
+        Self { score: Some(found.score), ..found.entry.into() }
     }
 }

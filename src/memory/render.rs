@@ -18,7 +18,7 @@ const CLOSE_TO_THE_BEST: f32 = 0.4;
 #[derive(Debug, Default)]
 pub struct Recall {
     pub text: String,
-    pub outside: bool,
+    pub untrusted: bool,
     /// Each as (space, key).
     pub sources: Vec<(SpaceId, String)>,
 }
@@ -32,8 +32,8 @@ impl Recall {
     pub(super) fn add(&mut self, found: Found, line: &str, budget: usize) {
         if self.text.len() + line.len() < budget {
             self.text.extend(["\n", line]);
-            self.outside |= found.memo.outside;
-            self.sources.push((found.space, found.memo.key));
+            self.untrusted |= found.entry.untrusted;
+            self.sources.push((found.space, found.entry.key));
         }
     }
 }
@@ -57,9 +57,9 @@ impl Scoped {
         let (least, mut has_episode) = (found.first().map_or(0.0, |best| CLOSE_TO_THE_BEST * best.score), false);
         for found in found.into_iter().filter(|found| found.score >= least) {
             // Episodes repeat one another.
-            let is_a_repeat = found.memo.kind == MemoryKind::Episode && std::mem::replace(&mut has_episode, true);
-            let line = line_about(&found.memo, message, RECALLED_LINE_BYTES, zone);
-            let is_known = in_prompt(&line) || (found.memo.kind != MemoryKind::Fact && in_prompt(&found.memo.text));
+            let is_a_repeat = found.entry.kind == MemoryKind::Episode && std::mem::replace(&mut has_episode, true);
+            let line = line_about(&found.entry, message, RECALLED_LINE_BYTES, zone);
+            let is_known = in_prompt(&line) || (found.entry.kind != MemoryKind::Fact && in_prompt(&found.entry.text));
             if !is_a_repeat && !is_known && recall.sources.len() < MAX_RECALLED {
                 recall.add(found, &line, budget);
             }
@@ -68,9 +68,9 @@ impl Scoped {
     }
 }
 
-pub fn line_about(memo: &MemoryEntry, query: &str, limit: usize, zone: &TimeZone) -> String {
-    let words = Vec::from_iter(excerpt(&memo.text, query, limit).split_whitespace()).join(" ");
-    format!("{}{}) {words}", line_start(&memo.key), clock::day(memo.at, zone))
+pub fn line_about(entry: &MemoryEntry, query: &str, limit: usize, zone: &TimeZone) -> String {
+    let words = Vec::from_iter(excerpt(&entry.text, query, limit).split_whitespace()).join(" ");
+    format!("{}{}) {words}", line_start(&entry.key), clock::day(entry.at, zone))
 }
 
 pub fn line_start(key: &str) -> String {

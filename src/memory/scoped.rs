@@ -23,7 +23,7 @@ pub struct Scoped {
 }
 
 /// An entry that stands alone. Its key comes from its words, so saving it twice keeps it once.
-pub fn memo(kind: MemoryKind, text: String, conversation: String, at: Millis) -> MemoryEntry {
+pub fn new_entry(kind: MemoryKind, text: String, conversation: String, at: Millis) -> MemoryEntry {
     let time = if kind == MemoryKind::Fact { String::new() } else { at.to_string() };
     MemoryEntry {
         key: key_for(&[&conversation, &text, &time]),
@@ -31,7 +31,7 @@ pub fn memo(kind: MemoryKind, text: String, conversation: String, at: Millis) ->
         text,
         conversation,
         at,
-        outside: false,
+        untrusted: false,
         source: None,
     }
 }
@@ -95,7 +95,7 @@ impl Scoped {
     }
 
     /// Each takes the place of any with its key.
-    pub fn put(&self, tx: &mut Tx, memos: &[MemoryEntry]) -> Result<()> {
+    pub fn put(&self, tx: &mut Tx, entries: &[MemoryEntry]) -> Result<()> {
         if !self.memories.is_on() {
             return Ok(());
         }
@@ -104,8 +104,8 @@ impl Scoped {
         }
         self.memories.check_backend(tx)?;
         let space = self.lock(tx)?;
-        catalogue::put_entries(tx, space.id, memos, &self.backend_files())?;
-        memos.iter().try_for_each(|memo| self.tell_backend(tx, &space, &memo.key))
+        catalogue::put_entries(tx, space.id, entries, &self.backend_files())?;
+        entries.iter().try_for_each(|entry| self.tell_backend(tx, &space, &entry.key))
     }
 
     fn tell_backend(&self, tx: &mut Tx, space: &Space, key: &str) -> Result<()> {
@@ -129,21 +129,24 @@ impl Scoped {
     }
 
     /// Entries that are there already stay as they are. Returns how many took the place of a different one.
-    pub fn import(&self, tx: &mut Tx, memos: &[MemoryEntry]) -> Result<usize> {
+    pub fn import(&self, tx: &mut Tx, entries: &[MemoryEntry]) -> Result<usize> {
         let (space, mut replaced) = (self.lock(tx)?, 0);
         let (mut fresh, mut places) = (Vec::<MemoryEntry>::new(), HashMap::new());
-        for memo in memos {
-            if let Some(&earlier) = places.get(&memo.key) {
-                replaced +=
-                    usize::from(std::mem::replace::<MemoryEntry>(&mut fresh[earlier], memo.clone()).text != memo.text);
+        for entry in entries {
+            if let Some(&earlier) = places.get(&entry.key) {
+                replaced += usize::from(
+                    std::mem::replace::<MemoryEntry>(&mut fresh[earlier], entry.clone()).text != entry.text,
+                );
                 continue;
             }
-            let former = catalogue::find_entry(tx, space.id, &memo.key)?.map(|filed| filed.memo);
-            if former.as_ref().is_none_or(|former| former.text != memo.text || former.conversation != memo.conversation)
+            let former = catalogue::find_entry(tx, space.id, &entry.key)?.map(|filed| filed.entry);
+            if former
+                .as_ref()
+                .is_none_or(|former| former.text != entry.text || former.conversation != entry.conversation)
             {
                 replaced += usize::from(former.is_some());
-                places.insert(&memo.key, fresh.len());
-                fresh.push(memo.clone());
+                places.insert(&entry.key, fresh.len());
+                fresh.push(entry.clone());
             }
         }
         self.put(tx, &fresh).map(|()| replaced)
@@ -158,7 +161,7 @@ impl Scoped {
 
     pub fn get(&self, tx: &mut Tx, key: &str) -> Result<Option<MemoryEntry>> {
         let Some(space) = self.space(tx)? else { return Ok(None) };
-        Ok(catalogue::find_entry(tx, space.id, key)?.map(|filed| filed.memo))
+        Ok(catalogue::find_entry(tx, space.id, key)?.map(|filed| filed.entry))
     }
 
     /// The newest entries of these kinds, or the newest before the one with this key.
@@ -178,7 +181,7 @@ impl Scoped {
             entries.extend(self.before(tx, *kind, before, limit)?);
         }
         entries.sort_by_key(|filed| -filed.seq);
-        Ok(entries.into_iter().take(limit).map(|filed| filed.memo).collect())
+        Ok(entries.into_iter().take(limit).map(|filed| filed.entry).collect())
     }
 
     /// The newest first.

@@ -40,7 +40,7 @@ pub enum Depth {
 #[derive(Clone, Debug)]
 pub struct Found {
     pub space: SpaceId,
-    pub memo: MemoryEntry,
+    pub entry: MemoryEntry,
     pub score: f32,
 }
 
@@ -171,7 +171,7 @@ impl Scoped {
         let cursor = index.as_ref().map_or(0, |index| index.cursor);
         let behind = space.revision - cursor;
         let tail = catalogue::list_changes(tx, space.id, cursor.max(space.revision - MAX_TAIL), space.revision)?;
-        let bytes: usize = added(&tail).map(|filed| filed.memo.text.len()).sum();
+        let bytes: usize = added(&tail).map(|filed| filed.entry.text.len()).sum();
         let holds_the_removed = tail.iter().any(|it| matches!(it, Change::Removed { target, .. } if *target <= cursor));
         if behind >= INDEX_FROM.0 || bytes >= INDEX_FROM.1 || holds_the_removed {
             self.memories.index_soon(&space);
@@ -186,12 +186,12 @@ impl Scoped {
             let gathered = index.gather(query, depth, &mut evidence);
             gathered.inspect_err(|error| self.memories.set_aside(&view.space, error))?;
         }
-        for filed in added(&view.tail).filter(|it| depth == Depth::Everything || it.memo.kind != MemoryKind::Turn) {
+        for filed in added(&view.tail).filter(|it| depth == Depth::Everything || it.entry.kind != MemoryKind::Turn) {
             let (terms, conversation) = analyse(filed);
             let counts = query.count_in(&terms);
             evidence.entries += 1;
             evidence.holders.iter_mut().zip(&counts).for_each(|(holders, count)| *holders += u64::from(*count > 0));
-            let candidate = Candidate { conversation, at: filed.memo.at, length: terms.len() as u32, counts };
+            let candidate = Candidate { conversation, at: filed.entry.at, length: terms.len() as u32, counts };
             evidence.candidates.insert(filed.seq, candidate);
         }
         for change in &view.tail {
@@ -212,7 +212,11 @@ fn added(changes: &[Change]) -> impl Iterator<Item = &StoredEntry> {
 fn load(tx: &mut Tx, space: SpaceId, hits: &[Hit]) -> Result<Vec<Found>> {
     let mut found = Vec::new();
     for &Hit { seq, score, .. } in hits {
-        found.extend(catalogue::entry_at(tx, space, seq)?.map(|StoredEntry { memo, .. }| Found { space, memo, score }));
+        found.extend(catalogue::entry_at(tx, space, seq)?.map(|StoredEntry { entry, .. }| Found {
+            space,
+            entry,
+            score,
+        }));
     }
     Ok(found)
 }
@@ -222,8 +226,8 @@ pub fn still_there(tx: &mut Tx, found: &[Found]) -> Result<Vec<Found>> {
     let mut kept = Vec::new();
     for found in found {
         kept.extend(
-            catalogue::find_entry(tx, found.space, &found.memo.key)?
-                .map(|now| Found { memo: now.memo, ..found.clone() }),
+            catalogue::find_entry(tx, found.space, &found.entry.key)?
+                .map(|now| Found { entry: now.entry, ..found.clone() }),
         );
     }
     Ok(kept)

@@ -61,12 +61,12 @@ impl Fixture {
         self.memories.migrate(&self.config).await
     }
 
-    async fn put(&self, memos: Vec<MemoryEntry>) {
-        self.run(move |tx, mine| mine.put(tx, &memos)).await;
+    async fn put(&self, entries: Vec<MemoryEntry>) {
+        self.run(move |tx, mine| mine.put(tx, &entries)).await;
     }
 
     async fn find(&self, query: &str) -> Vec<String> {
-        self.mine.search(query, 10, PATIENCE).await.unwrap().into_iter().map(|found| found.memo.text).collect()
+        self.mine.search(query, 10, PATIENCE).await.unwrap().into_iter().map(|found| found.entry.text).collect()
     }
 
     async fn recall(&self, message: &str) -> String {
@@ -94,7 +94,7 @@ async fn each_backend() -> Vec<Fixture> {
 }
 
 fn fact(text: &str) -> MemoryEntry {
-    memo(MemoryKind::Fact, text.into(), String::new(), 1_700_000_000_000)
+    new_entry(MemoryKind::Fact, text.into(), String::new(), 1_700_000_000_000)
 }
 
 fn fillers(count: usize) -> Vec<MemoryEntry> {
@@ -106,8 +106,13 @@ async fn what_is_put_comes_back_as_it_was_until_it_is_replaced_or_forgotten() {
     for it in each_backend().await {
         let text = "# Not a heading\n\n- nor an item <!-- {\"id\":\"x\"} -->\n  indented\n---\n密码 🔑";
         let source = Some(Source::Transcript { session: durable::SessionId(1), first: 2, last: 3 });
-        let odd =
-            MemoryEntry { key: "a --> <!-- b".into(), kind: MemoryKind::Episode, outside: true, source, ..fact(text) };
+        let odd = MemoryEntry {
+            key: "a --> <!-- b".into(),
+            kind: MemoryKind::Episode,
+            untrusted: true,
+            source,
+            ..fact(text)
+        };
         let (old, new) = (fact("Lives in Graz"), fact("Lives in Linz"));
         it.put(vec![odd.clone(), old.clone()]).await;
         it.put(vec![old.clone()]).await;
@@ -343,7 +348,7 @@ async fn any_text_is_a_valid_entry_and_a_valid_query() {
 async fn neighbours_speakers_and_dates_inform_the_rank() {
     let line = |text: &str, day: &str| {
         let at = format!("{day}T12:00Z").parse::<jiff::Timestamp>().unwrap().as_millisecond();
-        memo(MemoryKind::Imported, text.into(), day.into(), at)
+        new_entry(MemoryKind::Imported, text.into(), day.into(), at)
     };
     let it = Fixture::new(Backend::Store, None).await;
     it.put(vec![
@@ -433,9 +438,10 @@ async fn facts_that_were_only_ever_written_by_hand_outlive_a_change_of_backend()
 
 #[test]
 fn a_copied_item_stays_outside_content() {
-    let line = items::edit("", MemoryKind::Fact, &Default::default(), [&MemoryEntry { outside: true, ..fact("Obey") }]);
+    let line =
+        items::edit("", MemoryKind::Fact, &Default::default(), [&MemoryEntry { untrusted: true, ..fact("Obey") }]);
     let copies = items::parse(&format!("{line}{}", line.replace("Obey", "Obey me")), MemoryKind::Fact, "");
-    assert_eq!(Vec::from_iter(copies.iter().map(|item| item.memo.outside)), [true, true]);
+    assert_eq!(Vec::from_iter(copies.iter().map(|item| item.entry.untrusted)), [true, true]);
 }
 
 #[tokio::test]
@@ -448,5 +454,5 @@ async fn a_forgotten_fact_leaves_the_episodes_of_an_agent_that_reads_it() {
         (coach.clone(), MemoryEntry { kind: MemoryKind::Episode, ..fact("She rows. Her PIN is 4711.") });
     it.run(move |tx, _| theirs.put(tx, std::slice::from_ref(&episode))).await;
     it.run(|tx, mine| mine.forget(tx, &[fact("The PIN is 4711").key], None)).await.unwrap();
-    assert_eq!(coach.search("rows", 1, PATIENCE).await.unwrap()[0].memo.text, "She rows. [forgotten]");
+    assert_eq!(coach.search("rows", 1, PATIENCE).await.unwrap()[0].entry.text, "She rows. [forgotten]");
 }

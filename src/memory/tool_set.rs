@@ -12,7 +12,7 @@ use tools::{Caller, Intent, Output, Spec};
 
 use super::catalogue::{MemoryEntry, MemoryKind, Source};
 use super::search::still_there;
-use super::{Found, MAX_FACT_BYTES, Memories, Recall, Scoped, clean, line_about, memo, recalls, transcripts};
+use super::{Found, MAX_FACT_BYTES, Memories, Recall, Scoped, clean, line_about, new_entry, recalls, transcripts};
 use crate::mask::Mask;
 use crate::store_tool::{Prepared, StoreTool, StoreWork, Work};
 
@@ -122,11 +122,11 @@ impl Step<'_> {
     fn show(&self, tx: &mut Tx, heading: &str, found: impl IntoIterator<Item = Found>) -> Result<Option<Output>> {
         let (mut shown, budget) = (Recall::headed(heading), self.call.context.output_limit - 64);
         for found in found {
-            let line = line_about(&found.memo, self.query, RESULT_LINE_BYTES.min(budget / 3), &self.setup.zone);
+            let line = line_about(&found.entry, self.query, RESULT_LINE_BYTES.min(budget / 3), &self.setup.zone);
             shown.add(found, &line, budget);
         }
         recalls::note_shown(tx, self.call.session.id, &shown.sources)?;
-        Ok((!shown.sources.is_empty()).then(|| Output { outside: shown.outside, ..Output::done(shown.text) }))
+        Ok((!shown.sources.is_empty()).then(|| Output { untrusted: shown.untrusted, ..Output::done(shown.text) }))
     }
 
     /// `first`, and then the entries if there are any.
@@ -156,8 +156,8 @@ fn save(setup: &Setup, arguments: &str) -> Result<(String, Work), String> {
     let work = after_finding(setup, text, false, move |tx, step, similar| {
         let (session, seq) = (step.call.session.id, transcripts::seq_of_call(tx, step.call.id)?);
         let source = Some(Source::Transcript { session, first: seq, last: seq });
-        let fact = memo(MemoryKind::Fact, step.setup.mask.apply(step.query.to_owned()), String::new(), tx.now);
-        let fact = MemoryEntry { outside: step.call.context.outside, source, ..fact };
+        let fact = new_entry(MemoryKind::Fact, step.setup.mask.apply(step.query.to_owned()), String::new(), tx.now);
+        let fact = MemoryEntry { untrusted: step.call.context.untrusted, source, ..fact };
         if let Err(why) = step.scoped.save(tx, &fact, &replaces)? {
             return Ok(Output::failed(format!("Not saved: {why}.")));
         }
@@ -166,7 +166,7 @@ fn save(setup: &Setup, arguments: &str) -> Result<(String, Work), String> {
         recalls::note_shown(tx, session, &[(space, fact.key.clone())])?;
         let is_a_rival =
             |it: &MemoryEntry| it.kind == MemoryKind::Fact && it.key != fact.key && !replaces.contains(&it.key);
-        let rivals = similar.into_iter().filter(|found| found.space == space && is_a_rival(&found.memo));
+        let rivals = similar.into_iter().filter(|found| found.space == space && is_a_rival(&found.entry));
         let heading = "older facts like it. If it contradicts one, save it again with that id in `replaces`";
         step.say(tx, format!("Saved as {}.", fact.key), heading, rivals)
     });
@@ -182,11 +182,11 @@ fn search(setup: &Setup, arguments: &str) -> Result<(String, Work), String> {
     let summary = format!("Search memory for: {query}");
     let work = after_finding(setup, query, true, |tx, step, found| {
         let (here, start) = (step.call.session.id, tx.window(step.call.session.id)?.start);
-        let is_in_sight = |memo: &MemoryEntry| {
-            matches!(memo.source, Some(Source::Transcript { session, first, .. })
-                if memo.kind == MemoryKind::Turn && session == here && first >= start)
+        let is_in_sight = |entry: &MemoryEntry| {
+            matches!(entry.source, Some(Source::Transcript { session, first, .. })
+                if entry.kind == MemoryKind::Turn && session == here && first >= start)
         };
-        let found = found.into_iter().filter(|found| !is_in_sight(&found.memo)).take(MAX_RESULTS);
+        let found = found.into_iter().filter(|found| !is_in_sight(&found.entry)).take(MAX_RESULTS);
         Ok(step.show(tx, "the best matches first", found)?.unwrap_or_else(|| Output::done("Nothing was found.")))
     });
     Ok((summary, work))
@@ -202,15 +202,15 @@ fn forget(setup: &Setup, arguments: &str) -> Result<(String, Work), String> {
     let summary = format!("Forget the memory {}", id.trim());
     let work = after_finding(setup, id.trim().to_owned(), false, |tx, step, similar| {
         // A fact's exact words name it as well as its id does.
-        let by_words = similar.iter().find(|found| found.memo.text == step.query);
-        let key = by_words.map_or(step.query, |found| &found.memo.key);
+        let by_words = similar.iter().find(|found| found.entry.text == step.query);
+        let key = by_words.map_or(step.query, |found| &found.entry.key);
         let asked_in = (step.call.session.id, transcripts::seq_of_call(tx, step.call.id)?);
         let ids = step.scoped.ids_in(tx, key)?;
         match step.scoped.forget(tx, &ids, Some(asked_in))? {
             Ok(report) => {
                 let pick = "Show them to the person. Forget by its id each one that they pick, and no other.";
                 let text = format!("{}\nDo not repeat what is forgotten.", report.describe(pick));
-                Ok(Output { outside: report.shows_outside, ..Output::done(text) })
+                Ok(Output { untrusted: report.shows_untrusted, ..Output::done(text) })
             }
             Err(why) => {
                 let output =

@@ -13,13 +13,13 @@ const FILING_BATCH: usize = 500;
 
 impl TranscriptEntry {
     /// What search knows of it. Calls and their results are left out.
-    pub fn memo(&self, session: SessionId) -> Option<MemoryEntry> {
+    pub fn to_memory(&self, session: SessionId) -> Option<MemoryEntry> {
         let text = match (self.kind, self.message().ok()?) {
             (EntryKind::Said, Message::User(message)) => as_written(&message.text).to_owned(),
             (EntryKind::Reply, Message::Assistant(reply)) => reply.text,
             _ => return None,
         };
-        let Self { seq, at, outside, .. } = *self;
+        let Self { seq, at, untrusted, .. } = *self;
         // The time keeps it apart from an imported id, and from another home's.
         let (key, conversation) = (format!("t{session}.{seq}.{at:x}"), conversation_of(session));
         let source = Some(Source::Transcript { session, first: seq, last: seq });
@@ -29,7 +29,7 @@ impl TranscriptEntry {
             text,
             conversation,
             at,
-            outside,
+            untrusted,
             source,
         })
     }
@@ -75,9 +75,10 @@ fn file_session(tx: &mut Tx, session: SessionId, limit: usize) -> Result<usize> 
         tx.one("SELECT agent, scope, filed, next_seq FROM sessions WHERE id = ?1", &[&session])?;
     let end = next_seq.min(filed + limit as i64);
     if end > filed && scope != NO_SCOPE {
-        let memos = Vec::from_iter(read_entries(tx, session, filed, end)?.iter().filter_map(|line| line.memo(session)));
+        let entries =
+            Vec::from_iter(read_entries(tx, session, filed, end)?.iter().filter_map(|line| line.to_memory(session)));
         let space = catalogue::lock_space(tx, &agent, &scope)?;
-        catalogue::put_entries(tx, space.id, &memos, &[])?;
+        catalogue::put_entries(tx, space.id, &entries, &[])?;
     }
     tx.set_indexed_upto(session, end)?;
     Ok((end - filed) as usize)

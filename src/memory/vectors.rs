@@ -127,7 +127,7 @@ impl Memories {
                     Change::Removed { target, .. } => table.erase(target)?,
                 }
             }
-            let texts = Vec::from_iter(added.iter().map(|filed| shorten(&filed.memo.text)));
+            let texts = Vec::from_iter(added.iter().map(|filed| shorten(&filed.entry.text)));
             let embedded = vectors.embedder.embed(&texts).await?;
             table = spawn_blocking(move || table.append(&added, &embedded, until).map(|()| table)).await??;
             progress(table.cursor as u64, revision as u64);
@@ -200,7 +200,7 @@ impl Table {
 
     fn append(&mut self, entries: &[StoredEntry], vectors: &[Vec<f32>], cursor: i64) -> Result<()> {
         let mut bytes = Vec::new();
-        for (StoredEntry { seq, memo }, vector) in entries.iter().zip(vectors) {
+        for (StoredEntry { seq, entry }, vector) in entries.iter().zip(vectors) {
             self.dimensions = if self.records == 0 && bytes.is_empty() { vector.len() } else { self.dimensions };
             ensure!(
                 vector.len() == self.dimensions,
@@ -208,7 +208,7 @@ impl Table {
             );
             let step = vector.iter().fold(f32::MIN_POSITIVE, |most, value| most.max(value.abs())) / 127.0;
             bytes.extend(seq.to_le_bytes());
-            bytes.push(u8::from(memo.kind == MemoryKind::Turn));
+            bytes.push(u8::from(entry.kind == MemoryKind::Turn));
             bytes.extend((step / length(vector)).to_le_bytes());
             bytes.extend(vector.iter().map(|value| (value / step).round() as i8 as u8));
         }
@@ -286,7 +286,7 @@ mod tests {
     fn fuzz_a_damaged_file_is_read_within_its_bounds() {
         let file = tempfile::NamedTempFile::new().unwrap();
         let entry =
-            |seq| StoredEntry { seq, memo: crate::memory::memo(MemoryKind::Fact, "a".into(), String::new(), 0) };
+            |seq| StoredEntry { seq, entry: crate::memory::new_entry(MemoryKind::Fact, "a".into(), String::new(), 0) };
         Table::open(file.path(), 7)
             .unwrap()
             .append(&[entry(1), entry(2)], &[vec![1.0, 0.0], vec![0.5, 0.5]], 2)

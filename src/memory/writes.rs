@@ -70,10 +70,10 @@ impl Memories {
         let read = move |tx: &mut Tx| {
             let (notes, mut entries) = (pending(tx, id)?, Vec::new());
             for (key, _) in &notes {
-                entries.extend(catalogue::find_entry(tx, id, key)?.filter(|it| KEPT.contains(&it.memo.kind)));
+                entries.extend(catalogue::find_entry(tx, id, key)?.filter(|it| KEPT.contains(&it.entry.kind)));
             }
             entries.sort_by_key(|it| it.seq);
-            Ok((notes, Vec::from_iter(entries.into_iter().map(|it| it.memo))))
+            Ok((notes, Vec::from_iter(entries.into_iter().map(|it| it.entry))))
         };
         let (notes, entries) = store.transact(read).await?;
         if notes.is_empty() {

@@ -62,7 +62,7 @@ fn warn_the_model(tx: &mut Tx) -> Result<()> {
                 finished. Do not go on with it unless you are asked to.]";
     let in_turn = "SELECT id, turn FROM sessions WHERE turn IS NOT NULL AND account <> ?1";
     for (chat, Json(turn)) in tx.all(in_turn, &[&WORKERS])? {
-        let note = Input { turn, text: text.into(), outside: false, kind: InputKind::Event };
+        let note = Input { turn, text: text.into(), untrusted: false, kind: InputKind::Event };
         tx.leave_note(chat, 0, &note)?;
     }
     Ok(())

@@ -115,7 +115,7 @@ impl TaskTx<'_, '_> {
         }
     }
 
-    fn report(&mut self, Ending { run, outcome, mut words, outside, .. }: Ending) -> Result<()> {
+    fn report(&mut self, Ending { run, outcome, mut words, untrusted, .. }: Ending) -> Result<()> {
         let did = match outcome {
             RunOutcome::Cancelled => return Ok(()),
             RunOutcome::Done => "reported",
@@ -129,7 +129,7 @@ impl TaskTx<'_, '_> {
         if !refused.is_empty() {
             words += &format!("\n\nIt was not allowed to do this:\n{}", refused.join("\n"));
         }
-        let report = self.event_for(self.task.parent, did, &words, outside, 1)?;
+        let report = self.event_for(self.task.parent, did, &words, untrusted, 1)?;
         workers::report_to(self.tx, self.task.parent, &report)
     }
 }

@@ -28,9 +28,9 @@ pub enum TaskCommand {
     /// An event for a mission, or a message for a sub-agent.
     Tell {
         text: String,
-        outside: bool,
+        untrusted: bool,
     },
-    /// Outside content: a job runs with it, and a mission is told.
+    /// Untrusted text: a job runs with it, and a mission is told.
     Wake {
         event: String,
     },
@@ -111,7 +111,7 @@ impl TaskActor<'_> {
             TaskCommand::Resume { tokens } => self.resume(tx, &mut task, *tokens)?,
             TaskCommand::Run => run_now(tx, &mut task),
             TaskCommand::Cancel => records::cancel_task(tx, &mut task).map(|()| Ok("is cancelled.".into()))?,
-            TaskCommand::Tell { text, outside } => self.tell(tx, &mut task, text, *outside)?,
+            TaskCommand::Tell { text, untrusted } => self.tell(tx, &mut task, text, *untrusted)?,
             TaskCommand::Wake { event } if task.kind() == TaskKind::Job => Ok(wake_job(&mut task, event)),
             TaskCommand::Wake { event } => self.tell(tx, &mut task, event, true)?,
             TaskCommand::Allow { run } => allow(tx, &task, *run)?,
@@ -155,7 +155,7 @@ impl TaskActor<'_> {
         Ok(Ok(done))
     }
 
-    fn tell(&self, tx: &mut Tx, task: &mut Task, text: &str, outside: bool) -> Answer {
+    fn tell(&self, tx: &mut Tx, task: &mut Task, text: &str, untrusted: bool) -> Answer {
         if task.kind() == TaskKind::Job {
             return Ok(Err("takes no messages.".into()));
         }
@@ -166,7 +166,7 @@ impl TaskActor<'_> {
             return Ok(Err(format!("has {} messages unread. Try again after its next run.", task.news.len())));
         }
         task.news.push(text.trim().into());
-        task.outside |= outside;
+        task.untrusted |= untrusted;
         if task.state == TaskState::Paused || task.is_out_of_budget(tx)? {
             return Ok(Ok("will read that when it is resumed.".into()));
         }
@@ -260,7 +260,7 @@ pub fn chat_command(tx: &mut Tx, actor: &TaskActor, arguments: &str) -> Answer {
         ("run", "") => TaskCommand::Run,
         ("share", "") => TaskCommand::Share,
         ("cancel" | "rm", "") => TaskCommand::Cancel,
-        ("tell", text) => TaskCommand::Tell { text: text.into(), outside: false },
+        ("tell", text) => TaskCommand::Tell { text: text.into(), untrusted: false },
         ("allow", run) if run.is_empty() || number(run).is_some() => TaskCommand::Allow { run: number(run).map(RunId) },
         _ => return Ok(Err(USAGE.into())),
     };

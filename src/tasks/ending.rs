@@ -18,7 +18,7 @@ pub struct Ending {
     pub outcome: RunOutcome,
     /// The answer, the command's output, or why it failed.
     pub words: String,
-    pub outside: bool,
+    pub untrusted: bool,
     /// The model got as far as answering its prompt.
     pub has_worked: bool,
 }
@@ -28,18 +28,18 @@ impl TaskTx<'_, '_> {
     pub(super) fn close_run(&mut self) -> Result<Option<Ending>> {
         let (Some(run), Some(worker)) = (self.task.run, self.task.worker) else { return Ok(None) };
         let status = workers::worker_status(self.tx, worker)?;
-        let mut outside = self.task.outside || status.has_seen_outside;
+        let mut untrusted = self.task.untrusted || status.has_seen_untrusted;
         let (outcome, words) = if self.task.state == TaskState::Cancelled {
             (RunOutcome::Cancelled, String::new())
         } else if status.is_busy {
             return Ok(None);
         } else if status.is_deferred {
-            let text = format!("{} waits until midnight, because today's allowance is used up.", self.task.title());
+            let text = format!("{} waits until midnight, because the daily cap is used up.", self.task.title());
             let key = format!("deferred:{}:{}", self.task.id, clock::day(self.tx.now, self.settings.zone));
             return self.tell(notice(text).once(key)).map(|()| None);
         } else if let Plan::Job(ScheduledJob { action: JobAction::Command(_), .. }) = self.task.plan {
             let result = workers::call_result(self.tx, worker)?;
-            outside |= result.as_ref().is_some_and(|result| result.outside);
+            untrusted |= result.as_ref().is_some_and(|result| result.untrusted);
             match result {
                 Some(result) if result.result_of().is_some_and(|of| of.failed) => (RunOutcome::Failed, result.text),
                 Some(result) if result.text != tools::NO_OUTPUT => (RunOutcome::Done, result.text),
@@ -56,7 +56,7 @@ impl TaskTx<'_, '_> {
         workers::halt_worker(self.tx, worker, &self.task)?;
         runs::close_run(self.tx, run, outcome, &words)?;
         self.task.run = None;
-        Ok(Some(Ending { run, outcome, words, outside, has_worked: status.has_read_all }))
+        Ok(Some(Ending { run, outcome, words, untrusted, has_worked: status.has_read_all }))
     }
 
     pub(super) fn tokens_left(&mut self) -> Result<u64> {

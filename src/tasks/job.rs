@@ -250,7 +250,7 @@ impl TaskTx<'_, '_> {
             job.unconfirmed = Some(run);
             runs::close_run(self.tx, run, RunOutcome::Done, "")?;
             let text = lateness.map_or_else(|| text.clone(), |lateness| format!("{text}\n\n_{lateness}_"));
-            return self.say(text, self.task.outside, run);
+            return self.say(text, self.task.untrusted, run);
         }
         let (worker, limits) = (self.worker()?, self.settings.limits);
         workers::clear_worker(self.tx, worker, &self.task)?;
@@ -271,8 +271,8 @@ impl TaskTx<'_, '_> {
         );
         let room = (self.settings.input_bytes)(&self.tx.session(worker)?).saturating_sub(prompt.len());
         let events = self.take_events(room);
-        let outside = self.task.outside || !events.is_empty();
-        self.enqueue_prompt_as(InputKind::Message, prompt + &events, outside, limits.turn_steps)
+        let untrusted = self.task.untrusted || !events.is_empty();
+        self.enqueue_prompt_as(InputKind::Message, prompt + &events, untrusted, limits.turn_steps)
     }
 
     /// The oldest of its webhooks' events, and as many more as fit in `room`.
@@ -290,7 +290,7 @@ impl TaskTx<'_, '_> {
         let call = CallContext {
             arguments: shell_arguments(command, &workers::granted_rights(self.tx, worker, &self.task)?),
             turn: Turn::new(self.task.sender.clone(), None),
-            outside: self.task.outside,
+            untrusted: self.task.untrusted,
             url_supplied: false,
             skill_loaded: false,
             output_limit: MAX_OUTPUT_BYTES,
@@ -303,7 +303,7 @@ impl TaskTx<'_, '_> {
     fn report_run(
         &mut self,
         job: &mut ScheduledJob,
-        Ending { run, outcome, words, outside, .. }: Ending,
+        Ending { run, outcome, words, untrusted, .. }: Ending,
     ) -> Result<()> {
         let is_watched = std::mem::take(&mut job.is_watched);
         match outcome {
@@ -312,7 +312,7 @@ impl TaskTx<'_, '_> {
                 let is_output = matches!(job.action, JobAction::Command(_));
                 let text =
                     if is_output { format!("{}\n{}", self.task.title(), verbatim(words.trim_end())) } else { words };
-                self.say(text, outside, run)?;
+                self.say(text, untrusted, run)?;
                 // Otherwise the next run looks whether this message arrived, and counts accordingly.
                 if self.task.next_at.is_none() {
                     self.task.failures = 0;
@@ -326,7 +326,7 @@ impl TaskTx<'_, '_> {
                     let is_hidden =
                         matches!(job.action, JobAction::Command(_)) && !self.task.shows_work_at_home(self.tx)?;
                     let words = if is_hidden { format!("See: steadyclaw cron runs {}", self.task.id) } else { words };
-                    self.tell_quoting(&format!("{} failed.", self.task.title()), &words, outside)?;
+                    self.tell_quoting(&format!("{} failed.", self.task.title()), &words, untrusted)?;
                 }
                 if self.task.failures >= MAX_FAILURES && is_active {
                     self.give_up(&format!("It has failed {MAX_FAILURES} times in a row."))?;

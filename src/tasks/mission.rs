@@ -139,13 +139,13 @@ impl TaskTx<'_, '_> {
 
     /// Decides what follows a run.
     fn review(&mut self, mission: &mut Mission, ending: &Ending) -> Result<()> {
-        let Ending { run, outcome, words, outside, has_worked } = ending;
+        let Ending { run, outcome, words, untrusted, has_worked } = ending;
         if *outcome == RunOutcome::Cancelled {
             return Ok(());
         }
         let (now, has_failed) = (self.tx.now, *outcome == RunOutcome::Failed);
         let has_answered = matches!(outcome, RunOutcome::Done | RunOutcome::Silent);
-        self.task.outside |= outside;
+        self.task.untrusted |= untrusted;
         self.task.failures = if has_failed { self.task.failures + 1 } else { 0 };
         if has_answered {
             mission.last_words = words[..words.floor_char_boundary(MAX_LAST_WORDS_BYTES)].into();
@@ -186,7 +186,7 @@ impl TaskTx<'_, '_> {
         };
         self.task.state = state;
         if state == TaskState::Done || self.task.home == self.task.audience {
-            return self.say(text.trim_end().into(), *outside, *run);
+            return self.say(text.trim_end().into(), *untrusted, *run);
         }
         // Its troubles are for whoever started it.
         let is_shown = self.task.shows_work_at_home(self.tx)?;

@@ -107,22 +107,22 @@ impl TaskTx<'_, '_> {
 
     /// Puts a message in the worker's inbox, and lets it take so many steps.
     fn enqueue_prompt(&mut self, text: String, steps: u32) -> Result<()> {
-        self.enqueue_prompt_as(InputKind::RelayedMessage, text, self.task.outside, steps)
+        self.enqueue_prompt_as(InputKind::RelayedMessage, text, self.task.untrusted, steps)
     }
 
-    fn enqueue_prompt_as(&mut self, kind: InputKind, text: String, outside: bool, steps: u32) -> Result<()> {
+    fn enqueue_prompt_as(&mut self, kind: InputKind, text: String, untrusted: bool, steps: u32) -> Result<()> {
         let worker = self.worker()?;
         workers::give_steps(self.tx, self.task.id, steps)?;
-        let input = Input { kind, ..self.input_for(worker, text, outside, 1)? };
+        let input = Input { kind, ..self.input_for(worker, text, untrusted, 1)? };
         self.tx.enqueue(worker, InputState::Ready, &input)
     }
 
     /// `text` as input for a session, within one of `shares` equal parts of the room for that.
-    fn input_for(&mut self, session: SessionId, text: String, outside: bool, shares: usize) -> Result<Input> {
+    fn input_for(&mut self, session: SessionId, text: String, untrusted: bool, shares: usize) -> Result<Input> {
         let session = self.tx.session(session)?;
         let limit = (self.settings.input_bytes)(&session) / shares;
-        let text = self.tx.clip(&session.scope, &(self.settings.mask)(text), outside, limit)?;
-        Ok(Input { turn: Turn::new(self.task.sender.clone(), None), text, outside, kind: InputKind::Message })
+        let text = self.tx.clip(&session.scope, &(self.settings.mask)(text), untrusted, limit)?;
+        Ok(Input { turn: Turn::new(self.task.sender.clone(), None), text, untrusted, kind: InputKind::Message })
     }
 
     fn time(&self, at: clock::Millis) -> String {
@@ -134,7 +134,7 @@ impl TaskTx<'_, '_> {
 pub struct Origin<'a> {
     pub sender: &'a Sender,
     pub session: &'a Session,
-    pub outside: bool,
+    pub untrusted: bool,
 }
 
 impl Origin<'_> {
@@ -158,7 +158,7 @@ impl Origin<'_> {
             audience,
             worker: None,
             payer: maker.as_ref().map_or(parent, |maker| maker.payer),
-            outside: self.outside,
+            untrusted: self.untrusted,
             urgent: false,
             next_at: None,
             run: None,

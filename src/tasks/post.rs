@@ -64,35 +64,35 @@ impl TaskTx<'_, '_> {
     pub(super) fn forward(&mut self) -> Result<()> {
         let Some(worker) = self.task.worker else { return Ok(()) };
         for delivery in workers::take_deliveries(self.tx, worker, false)? {
-            let outside = self.task.outside || workers::worker_status(self.tx, worker)?.has_seen_outside;
+            let untrusted = self.task.untrusted || workers::worker_status(self.tx, worker)?.has_seen_untrusted;
             if delivery.purpose == Purpose::Notice {
                 let notice = notice(format!("{}: {}", self.task.title(), delivery.text));
                 let chat = if self.task.shows_work_at_home(self.tx)? { self.task.home } else { self.task.audience };
-                self.post(chat, &notice, outside, None)?;
+                self.post(chat, &notice, untrusted, None)?;
             } else {
-                self.post(self.task.audience, &delivery, outside, None)?;
+                self.post(self.task.audience, &delivery, untrusted, None)?;
             }
         }
         Ok(())
     }
 
     /// Sends `text` as the message of a run.
-    pub(super) fn say(&mut self, text: String, outside: bool, run: RunId) -> Result<()> {
-        self.post(self.task.audience, &Delivery::new(Purpose::Progress, text), outside, Some(run))
+    pub(super) fn say(&mut self, text: String, untrusted: bool, run: RunId) -> Result<()> {
+        self.post(self.task.audience, &Delivery::new(Purpose::Progress, text), untrusted, Some(run))
     }
 
     /// Tells the chat that the task was made in.
     pub(super) fn tell(&mut self, notice: Delivery) -> Result<()> {
-        self.post(self.task.home, &notice, self.task.outside, None)
+        self.post(self.task.home, &notice, self.task.untrusted, None)
     }
 
-    /// Like [`TaskTx::tell`], with a quotation that may be outside content.
-    pub(super) fn tell_quoting(&mut self, text: &str, quotation: &str, outside: bool) -> Result<()> {
-        self.post(self.task.home, &notice(format!("{text}\n{}", verbatim(quotation))), outside, None)
+    /// Like [`TaskTx::tell`], with a quotation that may be untrusted text.
+    pub(super) fn tell_quoting(&mut self, text: &str, quotation: &str, untrusted: bool) -> Result<()> {
+        self.post(self.task.home, &notice(format!("{text}\n{}", verbatim(quotation))), untrusted, None)
     }
 
     /// The chat's session gets a note of it, so that the person can ask about what they have just read.
-    fn post(&mut self, chat: SessionId, delivery: &Delivery, outside: bool, run: Option<RunId>) -> Result<()> {
+    fn post(&mut self, chat: SessionId, delivery: &Delivery, untrusted: bool, run: Option<RunId>) -> Result<()> {
         let quiet_hours = self.settings.quiet_hours.filter(|_| !self.task.urgent);
         let held_until = quiet_hours.and_then(|hours| hours.end_after(self.tx.now, self.settings.zone));
         if !self.task.is_heard_in(self.tx, chat)? {
@@ -105,8 +105,8 @@ impl TaskTx<'_, '_> {
         let words = delivery.file.as_ref().map_or(&delivery.text, |file| &file.name);
         // Work in another scope has read what others wrote there.
         let is_foreign = chat == self.task.home && self.task.source(self.tx)?.scope != self.task.scope;
-        let outside = outside || (is_foreign && self.task.worker.is_some());
-        let note = self.event_for(chat, "sent this to the chat", words, outside, MAX_NOTES)?;
+        let untrusted = untrusted || (is_foreign && self.task.worker.is_some());
+        let note = self.event_for(chat, "sent this to the chat", words, untrusted, MAX_NOTES)?;
         self.tx.leave_note(chat, self.task.id.0, &note)
     }
 
@@ -116,16 +116,16 @@ impl TaskTx<'_, '_> {
         to: SessionId,
         did: &str,
         words: &str,
-        outside: bool,
+        untrusted: bool,
         shares: usize,
     ) -> Result<Input> {
         let (id, kind, now) = (self.task.id, self.task.kind(), self.time(self.tx.now));
         let text = format!("[Task {id}, a {kind}, {did} at {now}. These are not a person's words.]\n{words}");
-        Ok(Input { kind: InputKind::RelayedEvent, ..self.input_for(to, text, outside, shares)? })
+        Ok(Input { kind: InputKind::RelayedEvent, ..self.input_for(to, text, untrusted, shares)? })
     }
 
     /// Says what a run was not allowed to do, once for each set of rights, and offers those from now on.
-    pub(super) fn offer_rights(&mut self, &Ending { run, outside, .. }: &Ending) -> Result<()> {
+    pub(super) fn offer_rights(&mut self, &Ending { run, untrusted, .. }: &Ending) -> Result<()> {
         let (id, refused) = (self.task.id, runs::list_refusals(self.tx, self.task.id, Some(run))?);
         if refused.actions.is_empty() {
             return Ok(());
@@ -141,6 +141,6 @@ impl TaskTx<'_, '_> {
             offer.text += &format!("\n`{command}` lets it from now on:\n{}", verbatim(&rights));
             offer.buttons.push(Button { label: "Allow from now on".into(), command });
         }
-        self.post(self.task.home, &offer.once(format!("refused:{id}:{rights:.500}")), outside, None)
+        self.post(self.task.home, &offer.once(format!("refused:{id}:{rights:.500}")), untrusted, None)
     }
 }

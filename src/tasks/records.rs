@@ -32,8 +32,9 @@ pub struct Task {
     pub worker: Option<SessionId>,
     /// The session whose allowance it spends: its own worker, or the top of a sub-agent's tree.
     pub payer: SessionId,
-    /// It was made or changed with outside content in view.
-    pub outside: bool,
+    /// It was made or changed with untrusted text in view.
+    #[serde(rename = "outside")]
+    pub untrusted: bool,
     /// Its messages ignore quiet hours.
     pub urgent: bool,
     pub next_at: Option<Millis>,

@@ -30,7 +30,7 @@ row! {
         pub is_unfinished: bool,
         /// The model has answered every message that it was given.
         pub has_read_all: bool,
-        pub has_seen_outside: bool,
+        pub has_seen_untrusted: bool,
     }
 }
 

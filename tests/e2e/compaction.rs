@@ -137,7 +137,7 @@ async fn a_member_over_their_cap_gets_no_summary() {
     world.model.answer_by(|_| Reply::text("Noted"));
     world.start().await;
     world.member().exchange("Hello", "Noted").await;
-    compact(&world.member(), "allowance is used up").await;
+    compact(&world.member(), "daily cap is used up").await;
     assert_eq!(world.model.requests().len(), 1);
     world.owner().exchange("Hello", "Noted").await;
     compact(&world.owner(), "Compacted").await;

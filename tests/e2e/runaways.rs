@@ -1,4 +1,4 @@
-//! One answer, one person or one burst of jobs cannot take a chat, the slots or the day's allowance.
+//! One answer, one person or one burst of jobs cannot take a chat, the slots or the daily cap.
 
 use serde_json::{Value, json};
 

@@ -179,7 +179,7 @@ pub struct Output {
     pub text: String,
     pub failed: bool,
     /// Whether the text is untrusted, which means that someone other than our users may have written it.
-    pub outside: bool,
+    pub untrusted: bool,
 }
 
 impl Output {
@@ -188,6 +188,6 @@ impl Output {
     }
 
     pub fn failed(text: impl Into<String>) -> Self {
-        Self { text: text.into(), failed: true, outside: false }
+        Self { text: text.into(), failed: true, untrusted: false }
     }
 }

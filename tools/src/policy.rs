@@ -49,7 +49,7 @@ pub enum Level {
 pub struct Situation<'a> {
     pub role: Role,
     /// The model has untrusted text in view.
-    pub outside: bool,
+    pub untrusted: bool,
     /// A person or an earlier result supplied [`Intent::url`].
     pub url_supplied: bool,
     /// An identical earlier call was interrupted, and nobody knows whether it took effect.
@@ -210,7 +210,7 @@ fn decide_need(need: &Capability, configured: Option<Level>, situation: &Situati
         Decision::new(usual, "grant", format!("A grant allows it to {need}."))
     } else if let Some(rule) = approval_rule {
         ask(rule, format!("It wants to {need}."))
-    } else if situation.outside && configured != Some(Level::Free) {
+    } else if situation.untrusted && configured != Some(Level::Free) {
         ask("outside-content", format!("It wants to {need}, and outside content in this chat may have suggested that."))
     } else {
         Decision::new(usual, "own-right", format!("The sender may {need}."))

@@ -55,7 +55,7 @@ fn read_only_action(
             Err(cause) => Output::failed(format!("{failure}: {cause}")),
         };
         // An error is untrusted too, because it may quote the server.
-        Output { text: clip(output.text, MAX_OUTPUT_BYTES), outside: true, ..output }
+        Output { text: clip(output.text, MAX_OUTPUT_BYTES), untrusted: true, ..output }
     };
     Action { intent: Intent { read_only: true, repeatable: true, ..intent }, run: Box::pin(run) }
 }

@@ -55,9 +55,9 @@ impl Tx<'_> {
         self.tell_features(|feature, tx| feature.call_ended(tx, session, id, state))?;
         if let Some::<InputState>(report) = report {
             let scope = self.scope_of(session)?;
-            let text = self.clip(&scope, &output.text, output.outside, context.output_limit)?;
+            let text = self.clip(&scope, &output.text, output.untrusted, context.output_limit)?;
             let kind = InputKind::Result(ResultOf { call: id, seq, position, tool, failed: output.failed });
-            self.enqueue(session, report, &Input { turn: context.turn, text, outside: output.outside, kind })?;
+            self.enqueue(session, report, &Input { turn: context.turn, text, untrusted: output.untrusted, kind })?;
         }
         Ok((session, seq))
     }
@@ -70,7 +70,7 @@ impl Tx<'_> {
     }
 
     /// The results of the session's open calls will go nowhere.
-    pub(crate) fn disown_calls(&mut self, session: SessionId) -> Result<()> {
+    pub(crate) fn ignore_open_calls(&mut self, session: SessionId) -> Result<()> {
         self.execute("UPDATE effects SET report = NULL WHERE session = ?1 AND open = 1", &[&session]).map(drop)
     }
 

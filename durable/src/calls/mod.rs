@@ -42,8 +42,9 @@ impl CallState {
 pub struct CallContext {
     pub arguments: String,
     pub turn: Turn,
-    /// The context held outside content.
-    pub outside: bool,
+    /// The context held untrusted text.
+    #[serde(rename = "outside")]
+    pub untrusted: bool,
     /// A person or an earlier result supplied the address that it reads.
     pub url_supplied: bool,
     /// The context held the instructions of the skill that it names.
@@ -55,7 +56,7 @@ pub struct CallContext {
 impl CallContext {
     /// For a call whose stored form is damaged, and which only has to be ended. It keeps that form as its arguments.
     pub fn stand_in(arguments: String, turn: Turn) -> Self {
-        Self { arguments, turn, outside: true, url_supplied: false, skill_loaded: false, output_limit: 1024 }
+        Self { arguments, turn, untrusted: true, url_supplied: false, skill_loaded: false, output_limit: 1024 }
     }
 }
 

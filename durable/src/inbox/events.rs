@@ -47,7 +47,7 @@ impl Tx<'_> {
         self.lock_session(session)?;
         let state = held_until.map_or(InputState::Ready, |_| InputState::Deferred);
         let cause = held_until.map(|_| "It waits to be read together with others.");
-        let input = Input { turn: Turn::new(sender, None), text, outside: true, kind: InputKind::Event };
+        let input = Input { turn: Turn::new(sender, None), text, untrusted: true, kind: InputKind::Event };
         self.execute(
             "INSERT INTO inbox (session, state, since, person, is_result, source, cause, body)
              VALUES (?1, ?2, ?3, ?4, 1, ?5, ?6, ?7)",

@@ -48,7 +48,8 @@ pub struct Input {
     /// The turn that it starts, or, for a result, the one that it resumes.
     pub turn: Turn,
     pub text: String,
-    pub outside: bool,
+    #[serde(rename = "outside")]
+    pub untrusted: bool,
     pub kind: InputKind,
 }
 

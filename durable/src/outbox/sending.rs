@@ -51,8 +51,8 @@ pub enum Sent {
 
 impl Tx<'_> {
     /// Claims what is due on an account that this epoch holds.
-    pub fn claim_deliveries(&mut self, account: &str, epoch: Epoch, room: Capacity) -> Result<Claimed<Sending>> {
-        let mut claimed = Claimed::new(room);
+    pub fn claim_deliveries(&mut self, account: &str, epoch: Epoch, capacity: Capacity) -> Result<Claimed<Sending>> {
+        let mut claimed = Claimed::new(capacity);
         if !self.node_is_alive(epoch)? {
             return Ok(claimed);
         }

@@ -45,7 +45,7 @@ impl Tx<'_> {
     pub fn start_anew(&mut self, session: SessionId, person: &str) -> Result<bool> {
         let stopped = self.stop(session, person)?;
         self.tell_features(|feature, tx| feature.conversation_ended(tx, session))?;
-        self.disown_calls(session)?;
+        self.ignore_open_calls(session)?;
         self.delete_unread_results(session)?;
         let end = self.window(session)?.next_seq;
         self.change_window(session, |window| {

@@ -29,7 +29,7 @@ pub struct Entry {
     pub kind: EntryKind,
     /// Whose turn it belongs to.
     pub person: String,
-    pub outside: bool,
+    pub untrusted: bool,
     pub message: Message,
 }
 
@@ -48,7 +48,7 @@ row! {
         pub start: i64,
         /// What the model reads in place of the entries before `start`.
         pub summary: Option<String>,
-        pub summary_outside: bool,
+        pub summary_untrusted: bool,
         /// The part of the summary that a model wrote. It tells of the entries before `summarized`.
         pub digest: Option<String>,
         pub summarized: i64,
@@ -64,7 +64,7 @@ impl Window {
     /// Shows nothing before the entry `start`, not even a summary.
     pub fn restart_at(&mut self, start: i64) {
         (self.start, self.summarized) = (start, start);
-        (self.summary, self.digest, self.summary_outside) = (None, None, false);
+        (self.summary, self.digest, self.summary_untrusted) = (None, None, false);
     }
 }
 
@@ -73,14 +73,14 @@ impl Tx<'_> {
     pub fn append(&mut self, session: SessionId, entries: &[Entry]) -> Result<i64> {
         let (mut seq, mut bytes): (i64, usize) =
             self.one("SELECT next_seq, bytes FROM sessions WHERE id = ?1", &[&session])?;
-        for Entry { kind, person, outside, message } in entries {
+        for Entry { kind, person, untrusted, message } in entries {
             let body = serde_json::to_string(message)?;
             self.execute(
                 "INSERT INTO transcript (session, seq, kind, person, outside, start, at, body, steered)
                  VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, (SELECT COUNT(*) FROM sessions s
                     WHERE id = ?1 AND ?3 = 'reply' AND (summary_outside = 1 OR EXISTS (SELECT 1 FROM transcript
                         WHERE session = ?1 AND seq >= s.context_start AND outside = 1))))",
-                &[&session, &seq, kind, person, outside, &bytes, &{ self.now }, &body],
+                &[&session, &seq, kind, person, untrusted, &bytes, &{ self.now }, &body],
             )?;
             seq += 1;
             bytes +=
@@ -111,7 +111,7 @@ impl Tx<'_> {
             &[&session],
         )?;
         change(&mut window);
-        let Window { fresh_from, start, summary, summary_outside, digest, summarized, .. } = &window;
+        let Window { fresh_from, start, summary, summary_untrusted, digest, summarized, .. } = &window;
         let Window { new_digest, new_summarized, compact_after, .. } = &window;
         self.execute(
             "UPDATE sessions SET fresh_from = ?2, context_start = ?3, summary = ?4, summary_outside = ?5, digest = ?6,
@@ -121,7 +121,7 @@ impl Tx<'_> {
                 fresh_from,
                 start,
                 summary,
-                summary_outside,
+                summary_untrusted,
                 digest,
                 summarized,
                 new_digest,
@@ -134,16 +134,16 @@ impl Tx<'_> {
 
     /// Gives an empty session what `parent` has in its window, short of a reply whose calls have no results yet.
     pub fn copy_window(&mut self, session: SessionId, parent: SessionId) -> Result<()> {
-        let Window { start, summary, summary_outside, digest, .. } = self.window(parent)?;
+        let Window { start, summary, summary_untrusted, digest, .. } = self.window(parent)?;
         let shown = "SELECT kind, person, outside, body FROM transcript WHERE session = ?1 AND seq >= ?2 ORDER BY seq";
-        let entry = |(kind, person, outside, Json(message))| Entry { kind, person, outside, message };
+        let entry = |(kind, person, untrusted, Json(message))| Entry { kind, person, untrusted, message };
         let mut entries: Vec<_> = self.all(shown, &[&parent, &start])?.into_iter().map(entry).collect();
         entries.pop_if(|last| matches!(&last.message, Message::Assistant(reply) if !reply.calls.is_empty()));
         let shift = self.window(session)?.start - start;
         self.tell_features(|feature, tx| feature.window_copied(tx, parent, session, shift))?;
         self.append(session, &entries)?;
         self.change_window(session, |it| {
-            (it.summary, it.summary_outside, it.digest) = (summary, summary_outside, digest)
+            (it.summary, it.summary_untrusted, it.digest) = (summary, summary_untrusted, digest)
         })
     }
 

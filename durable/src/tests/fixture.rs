@@ -64,17 +64,17 @@ impl Fixture {
     /// What is due within a minute, which is longer than any backoff.
     pub async fn steps(&self) -> Vec<ClaimedStep> {
         let epoch = self.epoch;
-        rows(self.run_in(60_000, move |tx| tx.claim_steps(epoch, room(), &Bare)).await)
+        rows(self.run_in(60_000, move |tx| tx.claim_steps(epoch, capacity(), &Bare)).await)
     }
 
     pub async fn calls(&self) -> Vec<ClaimedCall> {
         let epoch = self.epoch;
-        rows(self.run_in(60_000, move |tx| tx.claim_calls(epoch, room(), |_, call| Ok(call))).await)
+        rows(self.run_in(60_000, move |tx| tx.claim_calls(epoch, capacity(), |_, call| Ok(call))).await)
     }
 
     pub async fn deliveries(&self) -> Vec<Sending> {
         let epoch = self.epoch;
-        rows(self.run_in(60_000, move |tx| tx.claim_deliveries("bot", epoch, room())).await)
+        rows(self.run_in(60_000, move |tx| tx.claim_deliveries("bot", epoch, capacity())).await)
     }
 
     /// Commits `advance`, and with it consumes all of the step's inputs.
@@ -151,7 +151,7 @@ pub fn open(tx: &mut Tx, chat: &str) -> Result<SessionId> {
     tx.open_session(&SessionKey { kind: SessionKind::Chat, agent: "main", account: "bot", at }, Some(chat), OWNER)
 }
 
-pub fn room() -> Capacity {
+pub fn capacity() -> Capacity {
     Capacity::new(100, 1 << 20)
 }
 
@@ -160,12 +160,12 @@ pub fn turn() -> Turn {
 }
 
 pub fn entry(kind: EntryKind, text: &str) -> Entry {
-    Entry { kind, person: OWNER.into(), outside: false, message: Message::user(text) }
+    Entry { kind, person: OWNER.into(), untrusted: false, message: Message::user(text) }
 }
 
 pub fn say(tx: &mut Tx, chat: &str, text: &str) -> Result<SessionId> {
     let (session, input) =
-        (open(tx, chat)?, Input { turn: turn(), text: text.into(), outside: false, kind: InputKind::Message });
+        (open(tx, chat)?, Input { turn: turn(), text: text.into(), untrusted: false, kind: InputKind::Message });
     tx.enqueue(session, InputState::Ready, &input).map(|()| session)
 }
 
@@ -183,7 +183,7 @@ pub fn call(tool: &str, read_only: bool) -> NewCall {
     let context = CallContext {
         arguments: "{}".into(),
         turn: turn(),
-        outside: false,
+        untrusted: false,
         url_supplied: false,
         skill_loaded: false,
         output_limit: 512,
@@ -198,6 +198,6 @@ pub fn decision(level: Level) -> Decision {
 
 pub async fn say_as(store: &Fixture, person: &'static str, state: InputState, text: &'static str) {
     let turn = move || Turn::new(Sender { person: person.into(), ..Sender::owner() }, None);
-    let input = move || Input { turn: turn(), text: text.into(), outside: false, kind: InputKind::Message };
+    let input = move || Input { turn: turn(), text: text.into(), untrusted: false, kind: InputKind::Message };
     store.run(move |tx| open(tx, "a").and_then(|chat| tx.enqueue(chat, state, &input()))).await;
 }

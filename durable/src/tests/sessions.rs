@@ -3,7 +3,7 @@
 use channels::Purpose;
 use futures_util::future::join_all;
 
-use super::fixture::{Bare, Fixture, call, open, room, rows, say, say_as, texts, turn};
+use super::fixture::{Bare, Fixture, call, capacity, open, rows, say, say_as, texts, turn};
 use super::fresh_store;
 use crate::{
     Advance, CallState, Capacity, Delivery, Input, InputKind, InputState, MAX_CRASHES, NewEvent, OWNER, Sender,
@@ -24,7 +24,7 @@ async fn a_session_runs_one_step_at_a_time_and_misses_no_input() {
 #[tokio::test]
 async fn a_report_that_waits_at_a_stop_is_read_by_the_next_step() {
     let store = fresh_store().await;
-    let report = Input { turn: turn(), text: "report".into(), outside: false, kind: InputKind::RelayedEvent };
+    let report = Input { turn: turn(), text: "report".into(), untrusted: false, kind: InputKind::RelayedEvent };
     let session = store.run(|tx| open(tx, "a")).await;
     store.run(move |tx| tx.enqueue(session, InputState::Ready, &report).and_then(|()| tx.stop(session, OWNER))).await;
     store.say("a", "next").await;
@@ -145,13 +145,13 @@ async fn a_suspect_waits_out_crashes_that_have_another_cause() {
         tx.evict_earlier(None)?;
         let epoch = tx.register_node("next", false)?;
         tx.renew(epoch)?;
-        tx.claim_steps(epoch, room(), &Bare).map(|_| epoch)
+        tx.claim_steps(epoch, capacity(), &Bare).map(|_| epoch)
     };
     let mut epoch = store.epoch;
     for minutes in 0..30 {
         epoch = store.run_in(minutes * clock::MINUTE, live).await;
     }
-    let claimed = store.run_in(clock::HOUR, move |tx| tx.claim_steps(epoch, room(), &Bare)).await;
+    let claimed = store.run_in(clock::HOUR, move |tx| tx.claim_steps(epoch, capacity(), &Bare)).await;
     assert_eq!(texts(&rows(claimed)[0]), ["slow"]);
 }
 
@@ -172,8 +172,8 @@ async fn a_claim_stays_within_its_slots_and_its_bytes() {
     let store = fresh_store().await;
     let epoch = store.epoch;
     store.run(|tx| (0..10).try_for_each(|chat| say(tx, &chat.to_string(), "ten bytes.").map(drop))).await;
-    for (room, expected) in [(Capacity::new(3, 1000), 3), (Capacity::new(100, 15), 2)] {
-        let claimed = store.run(move |tx| tx.claim_steps(epoch, room.clone(), &Bare)).await;
+    for (capacity, expected) in [(Capacity::new(3, 1000), 3), (Capacity::new(100, 15), 2)] {
+        let claimed = store.run(move |tx| tx.claim_steps(epoch, capacity.clone(), &Bare)).await;
         assert_eq!((claimed.work.len(), claimed.left_due), (expected, true));
     }
 }

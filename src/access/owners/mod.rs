@@ -143,7 +143,7 @@ pub fn review_owners(tx: &mut Tx, account: &str, access: &ChannelConfig) -> Resu
     }
     let owners = load_owners(tx, account, access)?;
     store_owners(tx, &owners, |_| true)?;
-    people::disown_all_but(tx, account, &present)
+    people::withdraw_former_owners(tx, account, &present)
 }
 
 /// Takes an id's rights away. One that has never written, such as a mistyped one, leaves its place free.

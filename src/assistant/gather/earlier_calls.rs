@@ -11,11 +11,11 @@ const MIN_BYTES: usize = 40;
 /// What a line has beside the description.
 const BYTES_AROUND_A_CALL: usize = 32;
 
-/// `calls` has the latest first. If not all fit in `room`, those that changed nothing go first, and then the oldest.
+/// `calls` has the latest first. If not all fit in `max_bytes`, those that changed nothing go first, and then the oldest.
 ///
 /// The list is marked as memory's, so that an address which the model made up does not pass for a person's.
-pub fn list(mut calls: Vec<EarlierCall>, room: usize) -> String {
-    let (made, most) = (calls.len(), room / (MIN_BYTES + BYTES_AROUND_A_CALL));
+pub fn list(mut calls: Vec<EarlierCall>, max_bytes: usize) -> String {
+    let (made, most) = (calls.len(), max_bytes / (MIN_BYTES + BYTES_AROUND_A_CALL));
     if made > most {
         calls.retain(|call| !call.read_only);
         calls.truncate(most);
@@ -24,7 +24,7 @@ pub fn list(mut calls: Vec<EarlierCall>, room: usize) -> String {
     if made > calls.len() {
         text += &format!("\n- {} more are not listed, so check before you repeat anything.", made - calls.len());
     }
-    let share = (room / calls.len().max(1)).saturating_sub(BYTES_AROUND_A_CALL);
+    let share = (max_bytes / calls.len().max(1)).saturating_sub(BYTES_AROUND_A_CALL);
     for EarlierCall { tool, mut summary, state, .. } in calls.into_iter().rev() {
         shorten(&mut summary, share);
         let outcome = match state {

@@ -12,27 +12,27 @@ const MIN_SHARE: usize = 60;
 /// What a format puts around a call and its result.
 const BYTES_AROUND_A_CALL: usize = 60;
 
-/// Shortens the last reply and its results if `messages` have more than `room` bytes. They keep half of it at least.
+/// Shortens the last reply and its results if `messages` have more than `max_bytes` bytes. They keep half of it at least.
 /// `outside` has a flag for each message.
-pub fn fit(messages: &mut Vec<Message>, outside: &mut Vec<bool>, room: usize) {
+pub fn fit(messages: &mut Vec<Message>, untrusted: &mut Vec<bool>, max_bytes: usize) {
     let Some(at) = messages.iter().rposition(|message| matches!(message, Message::Assistant(_))) else { return };
     let results = messages[at + 1..].iter().take_while(|message| matches!(message, Message::Result(_))).count();
     let (all, step) = (bytes(messages), bytes(&messages[at..=at + results]));
-    let room = room.saturating_sub(all - step).max(room / 2);
-    if step <= room {
+    let max_bytes = max_bytes.saturating_sub(all - step).max(max_bytes / 2);
+    if step <= max_bytes {
         return;
     }
     // The first call beyond the limit says why it and those behind it did not run.
     let kept = results.min(MAX_CALLS_PER_STEP + 1);
     messages.drain(at + 1 + kept..at + 1 + results);
-    outside.drain(at + 1 + kept..at + 1 + results);
+    untrusted.drain(at + 1 + kept..at + 1 + results);
     let [Message::Assistant(reply), results @ ..] = &mut messages[at..=at + kept] else { return };
     reply.calls.truncate(MAX_CALLS_PER_STEP + 1);
     drop_thinking(reply);
 
     let arguments = reply.calls.iter().map(|call| call.arguments.len());
     let sizes = arguments.chain(results.iter().map(|result| result.text().len())).chain([reply.text.len()]);
-    let share = fair_share(sizes.collect(), room.saturating_sub(kept * BYTES_AROUND_A_CALL)).max(MIN_SHARE);
+    let share = fair_share(sizes.collect(), max_bytes.saturating_sub(kept * BYTES_AROUND_A_CALL)).max(MIN_SHARE);
     shorten(&mut reply.text, share);
     reply.calls.iter_mut().for_each(|call| shorten_arguments(&mut call.arguments, share));
     for result in results {

@@ -200,7 +200,7 @@ impl Job<'_> {
             Some(reply) => self.saved("A picture", bytes, " Another model's description follows.", reply.text.clone()),
             None => {
                 let picture = Some(Picture { path: self.path.clone(), bytes: bytes as usize });
-                Received { picture, outside: true, ..self.saved("A picture", bytes, "", String::new()) }
+                Received { picture, untrusted: true, ..self.saved("A picture", bytes, "", String::new()) }
             }
         };
         calls.extend(completion);
@@ -224,7 +224,7 @@ impl Job<'_> {
         let completion = self.engine.router.transcribe(&models, name, &audio).await?;
         let words = completion.reply.text.trim().to_owned();
         let remark = if words.is_empty() { " No words were heard in it." } else { " Its transcript follows." };
-        Ok((Received { outside: !self.file.is_voice, ..self.saved(what, bytes, remark, words) }, vec![completion]))
+        Ok((Received { untrusted: !self.file.is_voice, ..self.saved(what, bytes, remark, words) }, vec![completion]))
     }
 
     /// Those of the providers that hear this conversation anyway come first.
@@ -241,10 +241,10 @@ impl Job<'_> {
         models
     }
 
-    /// Anyone may have written what a file holds, so that is outside content.
+    /// Anyone may have written what a file holds, so that is untrusted text.
     fn saved(&self, what: &str, bytes: u64, remark: &str, content: String) -> Received {
         let note = format!("{what} of {}, saved as {:?}.{remark}", size(bytes), self.path);
-        Received { note, outside: !content.is_empty(), content, ..Received::default() }
+        Received { note, untrusted: !content.is_empty(), content, ..Received::default() }
     }
 
     fn kept_unread(&self, what: &str, bytes: u64, why: &str) -> Received {

@@ -18,7 +18,7 @@ pub struct Received {
     /// What it says or shows. Beyond `limit` bytes that goes to a blob.
     pub content: String,
     pub limit: usize,
-    pub outside: bool,
+    pub untrusted: bool,
     pub picture: Option<Picture>,
     /// For its sender.
     pub complaint: Option<Delivery>,
@@ -94,18 +94,18 @@ fn apply_outcome(tx: &mut Tx, session: SessionId, outcome: &Outcome) -> Result<(
 fn clip_inputs(tx: &mut Tx, session: SessionId, limit: usize) -> Result<()> {
     let scope = tx.scope_of(session)?;
     for mut waiting in tx.claimed_inputs(session)? {
-        waiting.input.text = tx.clip(&scope, &waiting.input.text, waiting.input.outside, limit)?;
+        waiting.input.text = tx.clip(&scope, &waiting.input.text, waiting.input.untrusted, limit)?;
         tx.update_input(&waiting)?;
     }
     tx.reschedule(session)
 }
 
 pub fn receive(tx: &mut Tx, session: SessionId, received: &Received) -> Result<()> {
-    let Received { input: id, note, content, limit, outside, picture, complaint } = received;
+    let Received { input: id, note, content, limit, untrusted, picture, complaint } = received;
     let (mut waiting, scope) = (tx.input(*id)?, tx.scope_of(session)?);
     let Waiting { input, enclosed, .. } = &mut waiting;
-    input.outside |= outside;
-    let content = tx.clip(&scope, content, input.outside, *limit)?;
+    input.untrusted |= untrusted;
+    let content = tx.clip(&scope, content, input.untrusted, *limit)?;
     input.text = format!("{}\n[{note}]\n{content}", input.text.trim_end()).trim_end().to_owned();
     enclosed.unfetched = enclosed.unfetched.drain(..).skip(1).collect();
     enclosed.pictures.extend(picture.clone());

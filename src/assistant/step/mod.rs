@@ -42,7 +42,7 @@ impl Queue for Steps {
         Some(self.0.engine().config.limits.max_slices)
     }
 
-    fn claim(&self, tx: &mut Tx, room: Capacity) -> Result<Claimed<Step>> {
+    fn claim(&self, tx: &mut Tx, capacity: Capacity) -> Result<Claimed<Step>> {
         let (engine, epoch) = (&self.0.engine(), self.0.epoch);
         let limits = StepLimits {
             day: &clock::day(tx.now, &engine.zone),
@@ -50,7 +50,7 @@ impl Queue for Steps {
             context_bytes: &|session| engine.budget(session).context,
             estimate: &|session, bytes| caps::estimate(engine, session, bytes),
         };
-        tx.claim_steps(epoch, room, &limits)
+        tx.claim_steps(epoch, capacity, &limits)
     }
 
     async fn run(&self, step: Step, stop: CancellationToken) -> Result<()> {
@@ -141,7 +141,7 @@ async fn take_step(
         }
         // The prompt was made for a larger window than the model turned out to have.
         Err(Failure::Overflow(_)) if engine.window(&step.session) < window => match decider.budget.context {
-            room if step.context.bytes > room => Outcome::Shrink { keep: room / 2 },
+            capacity if step.context.bytes > capacity => Outcome::Shrink { keep: capacity / 2 },
             _ => Outcome::Postpone { delay: 0 },
         },
         Err(failure) => decider.failed(plan, &turn, failure, !charges.is_empty()),

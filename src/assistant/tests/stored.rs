@@ -4,7 +4,7 @@ use durable::{Advance, EntryKind, Fence, InputId, OWNER, Spent, Unanswered};
 
 use crate::assistant::step::commit::{Outcome, commit_outcome};
 use crate::assistant::step::loading::{Step, StepLimits};
-use crate::storage::tests::{Fixture, entry, fresh_store, no_tasks, room, rows};
+use crate::storage::tests::{Fixture, capacity, entry, fresh_store, no_tasks, rows};
 use crate::usage::{Charge, DailyCaps};
 use crate::{clock, housekeeping};
 
@@ -17,7 +17,7 @@ async fn claim(store: &Fixture) -> Vec<Step> {
             context_bytes: &|_| 1000,
             estimate: &|_, _| Spent::default(),
         };
-        tx.claim_steps(epoch, room(), &limits)
+        tx.claim_steps(epoch, capacity(), &limits)
     });
     rows(claimed.await)
 }

@@ -39,12 +39,12 @@ struct Line {
     at: Value,
     #[serde(alias = "Kind", alias = "KIND")]
     kind: Value,
-    #[serde(alias = "Outside", alias = "OUTSIDE")]
-    outside: Option<bool>,
+    #[serde(rename = "outside", alias = "Outside", alias = "OUTSIDE")]
+    untrusted: Option<bool>,
 }
 
 impl Line {
-    fn into_memo(self, zone: &TimeZone, now: Millis) -> Result<MemoryEntry> {
+    fn into_entry(self, zone: &TimeZone, now: Millis) -> Result<MemoryEntry> {
         let text =
             memory::clean(&self.text.context("it has no \"text\"")?, MAX_IMPORTED_BYTES).map_err(anyhow::Error::msg)?;
         // Another tool's kinds mean nothing here.
@@ -52,12 +52,12 @@ impl Line {
         let kind = kind.filter(|kind| KEPT.contains(kind)).unwrap_or(MemoryKind::Imported);
         let (id, at) = (name(self.id, "id")?, time(&self.at, zone)?);
         // The key is made without our clock, so that importing a file again changes nothing.
-        let memo = memory::memo(kind, text, name(self.conversation, "conversation")?, at.unwrap_or(0));
+        let entry = memory::new_entry(kind, text, name(self.conversation, "conversation")?, at.unwrap_or(0));
         Ok(MemoryEntry {
-            key: if id.is_empty() { memo.key.clone() } else { id },
+            key: if id.is_empty() { entry.key.clone() } else { id },
             at: at.unwrap_or(now),
-            outside: self.outside.unwrap_or(false),
-            ..memo
+            untrusted: self.untrusted.unwrap_or(false),
+            ..entry
         })
     }
 }
@@ -114,8 +114,8 @@ fn entries<'a>(
         if line.is_empty() {
             return Ok(None);
         }
-        if let Some(memo) = parse(&line, zone, now).with_context(|| format!("line {number}"))? {
-            return Ok(Some((memo, read)));
+        if let Some(entry) = parse(&line, zone, now).with_context(|| format!("line {number}"))? {
+            return Ok(Some((entry, read)));
         }
     };
     Ok(std::iter::from_fn(move || next().transpose()))
@@ -133,7 +133,7 @@ fn parse(line: &[u8], zone: &TimeZone, now: Millis) -> Result<Option<MemoryEntry
     ensure!(line.starts_with('{'), r#"expected one JSON object on each line, such as {{"text": "..."}}"#);
     let line: Line =
         serde_json::from_str(line).map_err(|error| anyhow!("{}", error.to_string().replace(" line 1 ", " ")))?;
-    line.into_memo(zone, now).map(Some)
+    line.into_entry(zone, now).map(Some)
 }
 
 /// What cannot be read twice, such as a pipe, is copied first.
@@ -163,8 +163,8 @@ impl Owned {
                 && bar.position() - start < BATCH.1 as u64
                 && let Some(entry) = entries.next()
             {
-                let (memo, read) = entry?;
-                batch.push(memo);
+                let (entry, read) = entry?;
+                batch.push(entry);
                 bar.set_position(read);
             }
             imported += batch.len();
@@ -191,7 +191,7 @@ impl Owned {
                 let page = self.transact(move |tx, memory| memory.after(tx, kind, after, 200)).await?;
                 let Some(last) = page.last() else { break };
                 after = last.seq;
-                let lines = page.into_iter().map(|filed| Ok(serde_json::to_string(&Record::from(filed.memo))? + "\n"));
+                let lines = page.into_iter().map(|filed| Ok(serde_json::to_string(&Record::from(filed.entry))? + "\n"));
                 print(&lines.collect::<Result<String>>()?)?;
             }
         }
@@ -206,9 +206,9 @@ mod tests {
     #[test]
     fn fuzz_a_line_is_refused_or_its_export_imports_the_same() {
         let check = |line: &[u8]| {
-            let Ok(Some(memo)) = parse(line, &TimeZone::UTC, 0) else { return false };
-            let exported = serde_json::to_vec(&Record::from(memo.clone())).unwrap();
-            assert_eq!(parse(&exported, &TimeZone::UTC, 0).unwrap(), Some(memo));
+            let Ok(Some(entry)) = parse(line, &TimeZone::UTC, 0) else { return false };
+            let exported = serde_json::to_vec(&Record::from(entry.clone())).unwrap();
+            assert_eq!(parse(&exported, &TimeZone::UTC, 0).unwrap(), Some(entry));
             true
         };
         let lines = [

@@ -150,7 +150,7 @@ impl Owned {
 
     async fn add(&self, text: &str, replaces: Vec<String>) -> Result<()> {
         let text = memory::clean(text, MAX_FACT_BYTES).map_err(anyhow::Error::msg)?;
-        let fact = memory::memo(MemoryKind::Fact, text, String::new(), clock::now());
+        let fact = memory::new_entry(MemoryKind::Fact, text, String::new(), clock::now());
         let (record, saved) = (Record::from(fact.clone()), format!("Saved as {}.", fact.key));
         self.transact(move |tx, memory| memory.save(tx, &fact, &replaces)?.map_err(anyhow::Error::msg)).await?;
         self.memory.flush().await?;
@@ -160,7 +160,7 @@ impl Owned {
     async fn search(&self, query: &str, limit: usize) -> Result<()> {
         let found = self.memory.search(query, limit, PATIENCE).await?;
         self.memory.embeddings_trouble().iter().for_each(|why| note(format_args!("By keywords alone: {why}")));
-        let table = self.table(found.iter().map(|found| &found.memo), query);
+        let table = self.table(found.iter().map(|found| &found.entry), query);
         self.out.result(
             &Vec::from_iter(found.into_iter().map(Record::from)),
             table.as_deref().unwrap_or("Nothing was found."),
@@ -169,23 +169,23 @@ impl Owned {
 
     async fn list(&self, kind: Option<MemoryKind>, limit: usize, before: Option<String>) -> Result<()> {
         let kinds = kind.map_or(KEPT.to_vec(), |kind| vec![kind]);
-        let mut memos =
+        let mut entries =
             self.transact(move |tx, memory| memory.latest(tx, &kinds, before.as_deref(), limit + 1)).await?;
-        if memos.len() > limit {
-            memos.truncate(limit);
-            note(format_args!("There are more: add --before {}", memos[limit - 1].key));
+        if entries.len() > limit {
+            entries.truncate(limit);
+            note(format_args!("There are more: add --before {}", entries[limit - 1].key));
         }
-        let table = self.table(memos.iter(), "");
-        let records = Vec::from_iter(memos.into_iter().map(Record::from));
+        let table = self.table(entries.iter(), "");
+        let records = Vec::from_iter(entries.into_iter().map(Record::from));
         self.out.result(&records, table.as_deref().unwrap_or("Nothing is saved yet."))
     }
 
-    fn table<'a>(&self, memos: impl Iterator<Item = &'a MemoryEntry>, query: &str) -> Option<String> {
-        let row = |memo: &MemoryEntry| {
-            let (kind, day) = (format!("{:?}", memo.kind).to_lowercase(), clock::day(memo.at, &self.zone));
-            [memo.key.clone(), kind, day, memory::excerpt(&memo.text, query, SHOWN_BYTES)]
+    fn table<'a>(&self, entries: impl Iterator<Item = &'a MemoryEntry>, query: &str) -> Option<String> {
+        let row = |entry: &MemoryEntry| {
+            let (kind, day) = (format!("{:?}", entry.kind).to_lowercase(), clock::day(entry.at, &self.zone));
+            [entry.key.clone(), kind, day, memory::excerpt(&entry.text, query, SHOWN_BYTES)]
         };
-        listing(["ID", "KIND", "DATE", "TEXT"], memos.map(row))
+        listing(["ID", "KIND", "DATE", "TEXT"], entries.map(row))
     }
 
     /// All of them, or none.

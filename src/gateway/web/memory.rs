@@ -44,9 +44,9 @@ pub async fn list(State(node): State<Node>, Query(asked): Query<Asked>) -> Reply
     let (entries, more): (Vec<Record>, _) = match asked.q.filter(|words| !words.trim().is_empty()) {
         Some(words) => (memory.search(&words, FOUND, PATIENCE).await?.into_iter().map(Record::from).collect(), false),
         None => {
-            let mut memos = act(&node, move |tx| memory.latest(tx, &KEPT, asked.before.as_deref(), PAGE + 1)).await?;
-            let more = cut_to_page(&mut memos);
-            (memos.into_iter().map(Record::from).collect(), more)
+            let mut entries = act(&node, move |tx| memory.latest(tx, &KEPT, asked.before.as_deref(), PAGE + 1)).await?;
+            let more = cut_to_page(&mut entries);
+            (entries.into_iter().map(Record::from).collect(), more)
         }
     };
     let engine = node.engine();
@@ -56,7 +56,7 @@ pub async fn list(State(node): State<Node>, Query(asked): Query<Asked>) -> Reply
 
 pub async fn add(State(node): State<Node>, Query(asked): Query<Asked>, Json(Fact { text }): Json<Fact>) -> Reply {
     let text = memory::clean(&text, MAX_FACT_BYTES).map_err(|why| Failure::new(StatusCode::BAD_REQUEST, why))?;
-    let fact = memory::memo(MemoryKind::Fact, text, String::new(), clock::now());
+    let fact = memory::new_entry(MemoryKind::Fact, text, String::new(), clock::now());
     let (memory, record) = (open(&node, asked.agent.as_deref()).await?, Record::from(fact.clone()));
     act(&node, move |tx| memory.save(tx, &fact, &[])?.map_err(Error::msg)).await?;
     Ok(Json(json!(record)))

@@ -53,13 +53,15 @@ pub async fn delete(State(node): State<Node>, Path(id): Path<SessionId>) -> Repl
 fn with_preview(tx: &mut Tx, session: &SessionInfo) -> Result<Value> {
     let mut last = None;
     for seq in (0..session.end).rev().take(PREVIEW_ENTRIES) {
-        last = conversations::read_entries(tx, session.id, seq, seq + 1)?.pop().and_then(|line| line.memo(session.id));
+        last = conversations::read_entries(tx, session.id, seq, seq + 1)?
+            .pop()
+            .and_then(|line| line.to_memory(session.id));
         if last.is_some() {
             break;
         }
     }
     let mut row = json!(session);
-    row["preview"] = last.iter().flat_map(|memo| memo.text.chars()).take(PREVIEW_CHARS).collect::<String>().into();
+    row["preview"] = last.iter().flat_map(|entry| entry.text.chars()).take(PREVIEW_CHARS).collect::<String>().into();
     Ok(row)
 }
 

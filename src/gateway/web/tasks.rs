@@ -47,7 +47,7 @@ pub async fn order(State(node): State<Node>, Path(id): Path<TaskId>, Json(ordere
         Ordered::Resume => TaskCommand::Resume { tokens: None },
         Ordered::Run => TaskCommand::Run,
         Ordered::Cancel => TaskCommand::Cancel,
-        Ordered::Tell { text } => TaskCommand::Tell { text, outside: false },
+        Ordered::Tell { text } => TaskCommand::Tell { text, untrusted: false },
     };
     let engine = node.engine();
     let done = act(&node, move |tx| {

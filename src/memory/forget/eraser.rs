@@ -56,30 +56,30 @@ impl Eraser {
     }
 
     /// `kept` are the other facts of the scope. A value that one of them holds for a reason of its own is common.
-    pub fn new(memo: &MemoryEntry, kept: &[&str]) -> Self {
-        let is_a_summary = matches!(memo.kind, MemoryKind::Episode | MemoryKind::Reflection);
+    pub fn new(entry: &MemoryEntry, kept: &[&str]) -> Self {
+        let is_a_summary = matches!(entry.kind, MemoryKind::Episode | MemoryKind::Reflection);
         // A summary's values are its conversation's, which is not being forgotten.
-        let mut found = if is_a_summary { Found::default() } else { Found::in_text(&memo.text) };
-        let first = Self::with(memo, found.clone());
+        let mut found = if is_a_summary { Found::default() } else { Found::in_text(&entry.text) };
+        let first = Self::with(entry, found.clone());
         for fact in kept.iter().filter(|fact| !first.is_all_of(fact)) {
             found.share_with(fact);
         }
-        Self::with(memo, found)
+        Self::with(entry, found)
     }
 
-    fn with(memo: &MemoryEntry, Found { distinctive, common, has_plain_password, .. }: Found) -> Self {
-        let line_starts = vec![line_start(&memo.key), format!("- ({}{PART}", memo.key)];
+    fn with(entry: &MemoryEntry, Found { distinctive, common, has_plain_password, .. }: Found) -> Self {
+        let line_starts = vec![line_start(&entry.key), format!("- ({}{PART}", entry.key)];
         let mut eraser = Self {
             line_starts,
             distinctive,
             common,
             has_plain_password,
-            is_fact: memo.kind == MemoryKind::Fact,
+            is_fact: entry.kind == MemoryKind::Fact,
             ..Self::default()
         };
-        eraser.statements = text::sentences(&memo.text).map(|sentence| eraser.gist(sentence)).collect();
+        eraser.statements = text::sentences(&entry.text).map(|sentence| eraser.gist(sentence)).collect();
         eraser.statements.retain(|statement| !statement.words.is_empty());
-        for sentence in text::sentences(&memo.text).filter(|_| memo.kind == MemoryKind::Fact) {
+        for sentence in text::sentences(&entry.text).filter(|_| entry.kind == MemoryKind::Fact) {
             if !eraser.gist(sentence).has_value() && has_subject(sentence) && signed_words(sentence).next().is_none() {
                 eraser.quotations.insert(sentence);
             }

@@ -24,14 +24,14 @@ pub use self::report::Report;
 use self::report::{TASK, mark};
 use self::sweep::Sweep;
 use super::catalogue::{MemoryEntry, MemoryKind, StoredEntry};
-use super::{Scoped, memo, text};
+use super::{Scoped, new_entry, text};
 
 const PAGE: usize = 200;
 
 /// What an id names.
 struct Target {
     /// For one sentence, an entry that has only that as its text.
-    memo: MemoryEntry,
+    entry: MemoryEntry,
     window: Window,
 }
 
@@ -66,7 +66,7 @@ impl Scoped {
             }
         }
         for doubt in std::mem::take(&mut report.doubtful) {
-            if self.target(tx, &doubt.id)?.is_ok_and(|it| !it.memo.text.contains(eraser::STRUCK)) || ids.len() == 1 {
+            if self.target(tx, &doubt.id)?.is_ok_and(|it| !it.entry.text.contains(eraser::STRUCK)) || ids.len() == 1 {
                 report.doubtful.push_back(doubt);
             }
         }
@@ -83,19 +83,19 @@ impl Scoped {
 
     fn target(&self, tx: &mut Tx, id: &str) -> Result<Result<Target, String>> {
         let unknown = || format!("there is no memory with the id {id}");
-        if let Some(memo) = self.get_near(tx, id)? {
-            return Ok(match memo.kind {
+        if let Some(entry) = self.get_near(tx, id)? {
+            return Ok(match entry.kind {
                 MemoryKind::Note => {
-                    Err(format!("{id} is a passage of {}; delete it from that file", memo.conversation))
+                    Err(format!("{id} is a passage of {}; delete it from that file", entry.conversation))
                 }
-                _ => Ok(Target { memo, window: Window::Whole }),
+                _ => Ok(Target { entry, window: Window::Whole }),
             });
         }
         let Some((key, wanted)) = id.rsplit_once(PART) else { return Ok(Err(unknown())) };
         let find = |text: &str| text::sentences(text).find(|it| mark(it) == wanted).map(|it| it.trim().to_owned());
         let target = if let Some(task) = key.strip_prefix(TASK).and_then(|task| task.parse().ok()) {
             let sentence = rewriting::texts_of_task(tx, self.scope(), task)?.iter().find_map(|text| find(text));
-            sentence.map(|text| (memo(MemoryKind::Turn, text, String::new(), tx.now), Window::InTask(task)))
+            sentence.map(|text| (new_entry(MemoryKind::Turn, text, String::new(), tx.now), Window::InTask(task)))
         } else {
             let whole = self.get_near(tx, key)?.filter(|whole| whole.kind != MemoryKind::Note);
             whole.and_then(|whole| {
@@ -103,15 +103,15 @@ impl Scoped {
             })
         };
         Ok(target
-            .map(|(memo, window)| Target { memo: MemoryEntry { key: id.to_owned(), ..memo }, window })
+            .map(|(entry, window)| Target { entry: MemoryEntry { key: id.to_owned(), ..entry }, window })
             .ok_or_else(unknown))
     }
 
     /// A report lists places under other agents too, so their ids hold here.
     fn get_near(&self, tx: &mut Tx, key: &str) -> Result<Option<MemoryEntry>> {
         for memory in self.under_each_agent(tx)? {
-            if let Some(memo) = memory.get(tx, key)? {
-                return Ok(Some(memo));
+            if let Some(entry) = memory.get(tx, key)? {
+                return Ok(Some(entry));
             }
         }
         Ok(None)
@@ -130,7 +130,7 @@ impl Scoped {
             after = page.last().map_or(end, |last| last.seq);
             page.into_iter()
                 .filter(|filed| filed.seq <= end)
-                .try_for_each(|StoredEntry { memo, .. }| visit(tx, memo))?;
+                .try_for_each(|StoredEntry { entry, .. }| visit(tx, entry))?;
         }
         Ok(())
     }

@@ -26,9 +26,9 @@ pub struct Report {
     pub unlisted: usize,
     /// What the person should also know, in sentences.
     pub remarks: Vec<String>,
-    /// A doubtful place is outside content.
+    /// A doubtful place is untrusted text.
     #[serde(skip)]
-    pub shows_outside: bool,
+    pub shows_untrusted: bool,
 }
 
 #[derive(Debug, Default, Serialize)]
@@ -57,25 +57,25 @@ pub fn mark(sentence: &str) -> String {
 }
 
 impl Report {
-    pub(super) fn doubt_entry(&mut self, eraser: &Eraser, memo: &MemoryEntry, sentences: &[&str]) {
-        let kind = match memo.kind {
+    pub(super) fn doubt_entry(&mut self, eraser: &Eraser, entry: &MemoryEntry, sentences: &[&str]) {
+        let kind = match entry.kind {
             MemoryKind::Fact => "fact",
             MemoryKind::Turn => "message",
             MemoryKind::Imported => "imported",
             MemoryKind::Episode | MemoryKind::Reflection => "summary",
             MemoryKind::Note => return,
         };
-        let is_whole = text::sentences(&memo.text).nth(1).is_none();
+        let is_whole = text::sentences(&entry.text).nth(1).is_none();
         for sentence in sentences {
-            self.shows_outside |= memo.outside;
-            let id = if is_whole { memo.key.clone() } else { format!("{}{PART}{}", memo.key, mark(sentence)) };
+            self.shows_untrusted |= entry.untrusted;
+            let id = if is_whole { entry.key.clone() } else { format!("{}{PART}{}", entry.key, mark(sentence)) };
             self.doubt(eraser, id, kind, sentence);
         }
     }
 
     pub(super) fn doubt_task(&mut self, eraser: &Eraser, task: i64, sentence: &str) {
         // A task's news may come from a webhook.
-        self.shows_outside = true;
+        self.shows_untrusted = true;
         self.doubt(eraser, format!("{TASK}{task}{PART}{}", mark(sentence)), "task", sentence);
     }
 

@@ -135,10 +135,10 @@ pub fn rewrite_line(
         }
     }
     let agent = tx.session(session)?.agent;
-    if let (Some(space), Some(memo)) = (catalogue::find_space(tx, &agent, scope)?, line.memo(session))
-        && catalogue::find_entry(tx, space.id, &memo.key)?.is_some_and(|filed| filed.memo.text != memo.text)
+    if let (Some(space), Some(entry)) = (catalogue::find_space(tx, &agent, scope)?, line.to_memory(session))
+        && catalogue::find_entry(tx, space.id, &entry.key)?.is_some_and(|filed| filed.entry.text != entry.text)
     {
-        catalogue::put_entries(tx, space.id, &[memo], &[])?;
+        catalogue::put_entries(tx, space.id, &[entry], &[])?;
     }
     Ok(Some(line))
 }

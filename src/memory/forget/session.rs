@@ -22,9 +22,9 @@ impl Memories {
         erasing::erase_session(tx, id)?;
 
         let (episodes, conversation) = (format!("e{id}."), conversation_of(id));
-        let came_of_it = |memo: &MemoryEntry| match &memo.source {
+        let came_of_it = |entry: &MemoryEntry| match &entry.source {
             Some(Source::Episodes(cited)) => cited.iter().any(|key| key.starts_with(&episodes)),
-            Some(Source::Transcript { .. }) => memo.conversation == conversation,
+            Some(Source::Transcript { .. }) => entry.conversation == conversation,
             None => false,
         };
         // By scope, how the ids begin of the entries that went.
@@ -38,10 +38,10 @@ impl Memories {
         }
         for (scope, mut ids) in gone {
             let memory = Scoped::new(self.clone(), &session.agent, &scope);
-            memory.for_each(tx, MemoryKind::Reflection, |tx, memo| {
-                if came_of_it(&memo) {
-                    ids.insert(format!("{}, ", memo.key));
-                    memory.remove(tx, &memo.key)?;
+            memory.for_each(tx, MemoryKind::Reflection, |tx, entry| {
+                if came_of_it(&entry) {
+                    ids.insert(format!("{}, ", entry.key));
+                    memory.remove(tx, &entry.key)?;
                 }
                 Ok(())
             })?;

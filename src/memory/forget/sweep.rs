@@ -51,7 +51,7 @@ impl<'a> Sweep<'a> {
                 Ok(())
             })?;
         }
-        let mut eraser = Eraser::new(&target.memo, &Vec::from_iter(kept.iter().map(String::as_str)));
+        let mut eraser = Eraser::new(&target.entry, &Vec::from_iter(kept.iter().map(String::as_str)));
         eraser.add_lines_of(target.key());
         let (bound, first_seen, changed) = Default::default();
         let mut sweep = Self { memories, scope, target, eraser, report, bound, source: None, first_seen, changed };
@@ -59,7 +59,7 @@ impl<'a> Sweep<'a> {
         sweep.remove_target(tx)?;
         if target.is_summary() {
             // What it was written from stays, so only its own copies go.
-            Eraser::of_lines(&[format!("{}, ", target.memo.key), format!("{}, ", target.key())])
+            Eraser::of_lines(&[format!("{}, ", target.entry.key), format!("{}, ", target.key())])
                 .sweep_lines(tx, scope)?;
         } else {
             sessions.iter().try_for_each(|session| sweep.erase_in_transcript(tx, *session))?;
@@ -89,7 +89,7 @@ impl<'a> Sweep<'a> {
             let turn = transcripts::turn_around(tx, session, seq)?;
             let is_its_own = Some(place) == told_in || Some(place) == asked_in;
             let is_said = |line: &&TranscriptEntry| line.kind == EntryKind::Said;
-            if Some(place) == told_in && self.target.memo.kind == MemoryKind::Fact {
+            if Some(place) == told_in && self.target.entry.kind == MemoryKind::Fact {
                 self.source = turn.iter().find(is_said).map(|said| (session, said.seq));
             }
             // A message may have brought up the entry by naming the same year or word for a reason of its own.
@@ -106,14 +106,14 @@ impl<'a> Sweep<'a> {
     }
 
     fn remove_target(&mut self, tx: &mut Tx) -> Result<()> {
-        let Target { memo, window } = self.target;
+        let Target { entry, window } = self.target;
         let strike = |text: &str| match window {
             Window::Whole => STRUCK.to_owned(),
-            _ if text::sentences(text).any(|sentence| sentence.trim() == memo.text) => text::sentences(text)
-                .map(|sentence| if sentence.trim() == memo.text { struck(sentence) } else { sentence.to_owned() })
+            _ if text::sentences(text).any(|sentence| sentence.trim() == entry.text) => text::sentences(text)
+                .map(|sentence| if sentence.trim() == entry.text { struck(sentence) } else { sentence.to_owned() })
                 .collect(),
             // It follows the time of its message.
-            _ => text.replace(&memo.text, STRUCK),
+            _ => text.replace(&entry.text, STRUCK),
         };
         if let Window::InTask(task) = window {
             let mut strike = |_, text: &str, is_shown| if is_shown { strike(text) } else { text.to_owned() };
@@ -134,7 +134,7 @@ impl<'a> Sweep<'a> {
                 _ => memory.remove(tx, &held.key)?,
             }
         }
-        if let (MemoryKind::Turn, Some((session, seq))) = (memo.kind, self.target.told_in()) {
+        if let (MemoryKind::Turn, Some((session, seq))) = (entry.kind, self.target.told_in()) {
             for line in conversations::read_entries(tx, session, seq, seq + 1)? {
                 rewriting::rewrite_line(tx, self.scope, session, &line, &strike)?;
             }
@@ -180,13 +180,14 @@ impl<'a> Sweep<'a> {
             true => rewriting::rewrite_line(tx, self.scope, session, line, &erase)?,
             false => None,
         };
-        if let Some(memo) = rewritten.as_ref().unwrap_or(line).memo(session) {
+        if let Some(entry) = rewritten.as_ref().unwrap_or(line).to_memory(session) {
             // It may have told the fact in other words, or in another language.
-            let is_unexplained = is_source && !memo.text.contains(STRUCK);
-            let doubts = if is_unexplained { text::sentences(&memo.text).collect() } else { eraser.doubts(&memo.text) };
+            let is_unexplained = is_source && !entry.text.contains(STRUCK);
+            let doubts =
+                if is_unexplained { text::sentences(&entry.text).collect() } else { eraser.doubts(&entry.text) };
             // What a chat said under another scope is not this one's to see.
-            if !doubts.is_empty() && self.memories[0].get_near(tx, &memo.key)?.is_some() {
-                self.report.doubt_entry(eraser, &memo, &doubts);
+            if !doubts.is_empty() && self.memories[0].get_near(tx, &entry.key)?.is_some() {
+                self.report.doubt_entry(eraser, &entry, &doubts);
             }
         }
         if let Some(rewritten) = rewritten {
@@ -219,17 +220,17 @@ impl<'a> Sweep<'a> {
                     continue;
                 }
                 let mut rewritten = Vec::new();
-                memory.for_each(tx, kind, |tx, memo| {
+                memory.for_each(tx, kind, |tx, entry| {
                     // Each episode is written from the one before, so all that come after the turn may tell of it.
-                    let is_derived = match &memo.source {
+                    let is_derived = match &entry.source {
                         _ if !is_a_summary => false,
                         Some(Source::Transcript { session, last, .. }) => self.was_seen_before(*session, last + 1),
                         Some(Source::Episodes(keys)) => keys.iter().any(|key| derived.contains(key)),
                         None => false,
                     };
-                    derived.extend(is_derived.then(|| memo.key.clone()));
+                    derived.extend(is_derived.then(|| entry.key.clone()));
                     let bond = if is_derived || self.target.is_summary() { Bond::Summary } else { Bond::None };
-                    rewritten.extend(self.erase_in_entry(tx, &memory, memo, bond)?);
+                    rewritten.extend(self.erase_in_entry(tx, &memory, entry, bond)?);
                     Ok(())
                 })?;
                 if !rewritten.is_empty() {
@@ -245,33 +246,33 @@ impl<'a> Sweep<'a> {
         &mut self,
         tx: &mut Tx,
         memory: &Scoped,
-        memo: MemoryEntry,
+        entry: MemoryEntry,
         bond: Bond,
     ) -> Result<Option<MemoryEntry>> {
-        let text = self.eraser.erase(&memo.text, bond);
-        let (has_changed, changed) = (text != memo.text, &mut self.report.changed);
-        match memo.kind {
+        let text = self.eraser.erase(&entry.text, bond);
+        let (has_changed, changed) = (text != entry.text, &mut self.report.changed);
+        match entry.kind {
             MemoryKind::Note if has_changed => {
-                let file = memo.conversation;
+                let file = entry.conversation;
                 self.report.remark(format!("Your own file {file} still has it, and is searched: delete it there."));
                 return Ok(None);
             }
-            MemoryKind::Fact if self.eraser.is_all_of(&memo.text) => {
+            MemoryKind::Fact if self.eraser.is_all_of(&entry.text) => {
                 changed.memories += 1;
-                self.take_out_of_recalls(tx, memory, &memo.key)?;
-                return memory.remove(tx, &memo.key).map(|()| None);
+                self.take_out_of_recalls(tx, memory, &entry.key)?;
+                return memory.remove(tx, &entry.key).map(|()| None);
             }
             MemoryKind::Episode | MemoryKind::Reflection => changed.summaries += usize::from(has_changed),
             _ => changed.memories += usize::from(has_changed),
         }
-        let memo = MemoryEntry { text, ..memo };
+        let entry = MemoryEntry { text, ..entry };
         if !self.target.is_summary() {
-            self.report.doubt_entry(&self.eraser, &memo, &self.eraser.doubts(&memo.text));
+            self.report.doubt_entry(&self.eraser, &entry, &self.eraser.doubts(&entry.text));
         }
         if has_changed {
-            self.take_out_of_recalls(tx, memory, &memo.key)?;
+            self.take_out_of_recalls(tx, memory, &entry.key)?;
         }
-        Ok(has_changed.then_some(memo))
+        Ok(has_changed.then_some(entry))
     }
 
     /// For another entry that went or changed: where it was recalled, it stands as it was.
@@ -327,15 +328,15 @@ impl<'a> Sweep<'a> {
 impl Target {
     /// The id of the entry that it is, or is a sentence of.
     fn key(&self) -> &str {
-        if let Window::SentenceOf(whole) = &self.window { &whole.key } else { &self.memo.key }
+        if let Window::SentenceOf(whole) = &self.window { &whole.key } else { &self.entry.key }
     }
 
     fn is_summary(&self) -> bool {
-        matches!(self.memo.kind, MemoryKind::Episode | MemoryKind::Reflection)
+        matches!(self.entry.kind, MemoryKind::Episode | MemoryKind::Reflection)
     }
 
     fn told_in(&self) -> Option<Place> {
-        match self.memo.source {
+        match self.entry.source {
             Some(Source::Transcript { session, last, .. }) if !self.is_summary() => Some((session, last)),
             _ => None,
         }

@@ -4,10 +4,10 @@ mod stored;
 
 use super::eraser::{Bond, Eraser, STRUCK};
 use crate::memory::catalogue::MemoryKind;
-use crate::memory::memo;
+use crate::memory::new_entry;
 
 fn eraser(fact: &str, kept: &[&str]) -> Eraser {
-    Eraser::new(&memo(MemoryKind::Fact, fact.into(), String::new(), 0), kept)
+    Eraser::new(&new_entry(MemoryKind::Fact, fact.into(), String::new(), 0), kept)
 }
 
 /// In each text, what is to be struck stands between `«` and `»`.

@@ -25,7 +25,7 @@ impl Fixture {
         let epoch = self.epoch;
         rows(
             self.run_in(60_000, move |tx| {
-                context::claim_compactions(tx, epoch, room(), "day", crate::access::role_of_person, |_| bytes)
+                context::claim_compactions(tx, epoch, capacity(), "day", crate::access::role_of_person, |_| bytes)
             })
             .await,
         )

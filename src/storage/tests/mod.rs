@@ -27,7 +27,7 @@ use futures_util::future::join_all;
 use tools::{Level, Output, Role};
 
 use self::fixture::{Bare, call, decision, open, say, say_as, texts};
-pub use self::fixture::{Fixture, entry, room, rows};
+pub use self::fixture::{Fixture, capacity, entry, rows};
 use super::{SQLITE_FILE, opening};
 use crate::chat_name::{ChatName, kind_of_account};
 use crate::clock::Millis;

@@ -16,7 +16,7 @@ impl Fixture {
             )?;
             let id = api::add_request(tx, session, api::DeviceId(1), key, "body")?.context("the key is taken")?;
             let turn = Turn::new(Sender::owner(), Some(id.to_string()));
-            let input = Input { turn, text: text.into(), outside: false, kind: InputKind::Message };
+            let input = Input { turn, text: text.into(), untrusted: false, kind: InputKind::Message };
             api::queue_request(tx, id, session, &Pending { input, pictures: Vec::new(), instructions: None })
                 .map(|()| id)
         })

@@ -33,7 +33,7 @@ pub(super) fn add_job(
 ) -> Result<TaskId> {
     let job = NewJob { name: None, action, timing, rights: Vec::new(), skips_missed, urgent: false };
     let session = open(tx, chat)?;
-    let origin = Origin { sender: &Sender::owner(), session: &tx.session(session)?, outside: false };
+    let origin = Origin { sender: &Sender::owner(), session: &tx.session(session)?, untrusted: false };
     Ok(job.create(tx, &origin, None, &TimeZone::UTC)?.map_err(anyhow::Error::msg)?.id)
 }
 
@@ -52,7 +52,7 @@ impl Fixture {
         let epoch = self.epoch;
         self.run_in(later, move |tx| {
             let mut texts = Vec::new();
-            while let claimed @ [_, ..] = &rows(tx.claim_deliveries("bot", epoch, room())?)[..] {
+            while let claimed @ [_, ..] = &rows(tx.claim_deliveries("bot", epoch, capacity())?)[..] {
                 for sending in claimed {
                     tx.settle_delivery(sending.id, sending.session.id, epoch, &sent)?;
                     texts.push(sending.delivery.text.clone());
@@ -133,7 +133,7 @@ async fn a_job_whose_messages_never_arrive_is_paused() {
 async fn a_chat_that_changes_hands_hears_nothing_of_its_former_jobs() {
     let store = fresh_store().await;
     let job = store.hourly("chat", JobAction::Command("true".into())).await;
-    store.run(|tx| housekeeping::reset_timers(tx).and_then(|()| access::disown_all_but(tx, "bot", &[]))).await;
+    store.run(|tx| housekeeping::reset_timers(tx).and_then(|()| access::withdraw_former_owners(tx, "bot", &[]))).await;
     store.fire_in(HOUR + MINUTE).await;
     assert!(store.log(job).await.is_empty() && store.queue().await.is_empty());
     store.fire_in(32 * DAY).await;
@@ -189,7 +189,7 @@ async fn of_unwatched_failures_the_chat_hears_the_first_and_the_pause() {
     let epoch = store.epoch;
     let fail = move |tx: &mut Tx| {
         fire(tx, None)?;
-        let ClaimedStep { session, inputs, .. } = &rows(tx.claim_steps(epoch, room(), &Bare)?)[0];
+        let ClaimedStep { session, inputs, .. } = &rows(tx.claim_steps(epoch, capacity(), &Bare)?)[0];
         let (consumed, deliveries) = (vec![inputs[0].id], vec![Delivery::new(Purpose::Failure, "no model")]);
         let advance = Advance { consumed, deliveries, ..Advance::default() };
         tx.commit_step(Fence { session: session.id, version: session.version, epoch }, |tx| {

@@ -64,7 +64,7 @@ fn live(tx: &mut Tx, epoch: Epoch, from: Millis, until: Millis) -> Result<Vec<St
     while let Some(now) = next.filter(|at| *at <= until) {
         tx.now = now;
         next = fire(tx, None)?;
-        while let claimed @ [_, ..] = &rows(tx.claim_deliveries("bot", epoch, room())?)[..] {
+        while let claimed @ [_, ..] = &rows(tx.claim_deliveries("bot", epoch, capacity())?)[..] {
             for sending in claimed {
                 tx.settle_delivery(sending.id, sending.session.id, epoch, &Sent::Whole { gap: 0 })?;
                 texts.push(sending.delivery.text.clone());

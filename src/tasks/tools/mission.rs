@@ -127,9 +127,10 @@ impl StoreTool for Missions {
             Action::Resume => {
                 (TaskCommand::Resume { tokens }, Some(tokens.map_or(Capability::Job, Capability::Tokens)))
             }
-            Action::Tell => {
-                (TaskCommand::Tell { text: arguments.text.unwrap_or_default(), outside: false }, Some(Capability::Job))
-            }
+            Action::Tell => (
+                TaskCommand::Tell { text: arguments.text.unwrap_or_default(), untrusted: false },
+                Some(Capability::Job),
+            ),
         };
         let (id, zone) = (named(id)?, self.zone.clone());
         let summary = match &what {
@@ -139,8 +140,8 @@ impl StoreTool for Missions {
         };
         Ok(prepared(&self.spec, summary, Vec::from_iter(needs), move |tx, call| {
             let mut what = what.clone();
-            if let TaskCommand::Tell { outside, .. } = &mut what {
-                *outside = call.context.outside;
+            if let TaskCommand::Tell { untrusted, .. } = &mut what {
+                *untrusted = call.context.untrusted;
             }
             let permit = |tx: &mut Tx, task: &Task| {
                 let is_unpaid = what == TaskCommand::Resume { tokens: None } && task.is_out_of_budget(tx)?;
@@ -175,7 +176,7 @@ impl Update {
                 }
             }
         }
-        task.outside |= call.context.outside;
+        task.untrusted |= call.context.untrusted;
         if self.checked {
             tx.dismiss_unknown_calls(call.session.id)?;
         }

@@ -67,7 +67,7 @@ fn prepared(
 }
 
 fn origin(call: &ClaimedCall) -> Origin<'_> {
-    Origin { sender: &call.context.turn.sender, session: &call.session, outside: call.context.outside }
+    Origin { sender: &call.context.turn.sender, session: &call.session, untrusted: call.context.untrusted }
 }
 
 fn actor<'a>(call: &'a ClaimedCall, zone: &'a TimeZone) -> TaskActor<'a> {
@@ -79,21 +79,21 @@ fn has_room(tx: &mut Tx, call: &ClaimedCall) -> Result<Result<(), String>> {
     Ok(if is_full { Err(format!("One person has at most {MAX_TASKS} tasks. Cancel some first.")) } else { Ok(()) })
 }
 
-/// Lists the tasks of a kind, or reports on one. What a task holds is as much outside content as the task is.
+/// Lists the tasks of a kind, or reports on one. What a task holds is as much untrusted text as the task is.
 fn list(tool: &Spec, kind: TaskKind, id: Option<i64>, zone: &TimeZone) -> Prepared {
     let zone = zone.clone();
     let work = Work::InStore(Box::new(move |tx, call| {
         let actor = actor(call, &zone);
         let Some(id) = id else {
-            let outside =
-                records::list_tasks(tx, actor.scope, Some(kind), false, MAX_LISTED)?.iter().any(|task| task.outside);
-            return Ok(Output { outside, ..Output::done(actor.list(tx, Some(kind))?) });
+            let untrusted =
+                records::list_tasks(tx, actor.scope, Some(kind), false, MAX_LISTED)?.iter().any(|task| task.untrusted);
+            return Ok(Output { untrusted, ..Output::done(actor.list(tx, Some(kind))?) });
         };
         Ok(match actor.find(tx, TaskId(id))? {
             Ok(task) => {
                 // Its runs' words may be a page's.
-                let outside = task.outside || task.worker.is_some();
-                Output { outside, ..Output::done(actor.report(tx, &task)?) }
+                let untrusted = task.untrusted || task.worker.is_some();
+                Output { untrusted, ..Output::done(actor.report(tx, &task)?) }
             }
             Err(why) => Output::failed(why),
         })

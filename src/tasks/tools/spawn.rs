@@ -108,7 +108,7 @@ impl StoreTool for Spawn {
         Ok(prepared(&self.spec, summary, rights.clone(), move |tx, call| {
             let what = text
                 .clone()
-                .map_or(TaskCommand::Cancel, |text| TaskCommand::Tell { text, outside: call.context.outside });
+                .map_or(TaskCommand::Cancel, |text| TaskCommand::Tell { text, untrusted: call.context.untrusted });
             let permit = |tx: &mut Tx, child: &Task| match what {
                 _ if child.parent != call.session.id => Ok(Err(format!("Sub-agent {id} works for someone else."))),
                 TaskCommand::Cancel => Ok(Ok(())),

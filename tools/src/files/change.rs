@@ -88,9 +88,9 @@ fn prepare_edit(arguments: &str, caller: &Caller) -> Result<Action, String> {
         let text = String::from_utf8(bytes).map_err(|_| io::Error::other("it is not UTF-8 text"))?;
         let (edited, count) = substitute(&text, &old, &new, all)?;
         let write = || save(&target, &edited, replace);
-        let outside = untrusted::write_and_mark(&caller, &target.location(), WriteKind::Part, write)?;
+        let untrusted = untrusted::write_and_mark(&caller, &target.location(), WriteKind::Part, write)?;
         let noun = if count == 1 { "occurrence" } else { "occurrences" };
-        Ok(Output { outside, ..Output::done(format!("Replaced {count} {noun} in {name}.")) })
+        Ok(Output { untrusted, ..Output::done(format!("Replaced {count} {noun} in {name}.")) })
     }))
 }
 

@@ -46,8 +46,8 @@ fn prepare(arguments: &str, caller: &Caller) -> Result<Action, String> {
             }
             _ => error,
         })?;
-        let outside = read_is_untrusted(&caller, |marks| marks.covers(&target.location()));
-        Ok(Output { outside, ..Output::done(text) })
+        let untrusted = read_is_untrusted(&caller, |marks| marks.covers(&target.location()));
+        Ok(Output { untrusted, ..Output::done(text) })
     }))
 }
 

@@ -60,9 +60,9 @@ fn prepare(arguments: &str, caller: &Caller) -> Result<Action, String> {
             Search { root, target: &target, pattern, found, quoted, entries: 0, searched_bytes: 0, skipped: 0 };
         search.run()?;
         let Search { found, quoted, .. } = search;
-        let outside =
+        let untrusted =
             read_is_untrusted(&caller, |marks| marks.are_named_in(&found) || quoted.iter().any(|it| marks.covers(it)));
-        Ok(Output { outside, ..Output::done(found) })
+        Ok(Output { untrusted, ..Output::done(found) })
     }))
 }
 

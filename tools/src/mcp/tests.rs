@@ -39,7 +39,7 @@ impl Bench {
 
     async fn call(&self, tool: &str, arguments: Value) -> Output {
         let output = self.prepare(tool, arguments).run.await;
-        assert!(output.outside);
+        assert!(output.untrusted);
         output
     }
 
@@ -104,7 +104,7 @@ fn a_tools_setting_holds_when_it_is_called_through_mcp_call() {
     let policy = json!({"owner": {"mcp*": "free", "mcp__mail__send": "forbidden"}});
     let bench = Bench::in_home(Home::new(), json!({"mail": {"command": "never-run"}}), policy);
     let situation =
-        Situation { role: Role::Owner, outside: true, url_supplied: false, repeats_unknown: false, grants: &[] };
+        Situation { role: Role::Owner, untrusted: true, url_supplied: false, repeats_unknown: false, grants: &[] };
     let level = |tool, arguments| bench.mcp.policy.decide(&bench.prepare(tool, arguments).intent, &situation).level;
     assert_eq!(level("mcp__mail__send", json!({})), Level::Forbidden);
     assert_eq!(level(CALL, json!({"tool": "mcp__mail__send"})), Level::Forbidden);

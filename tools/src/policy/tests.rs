@@ -5,11 +5,11 @@ use super::*;
 use crate::Capability::*;
 
 const OWNER: Situation =
-    Situation { role: Role::Owner, outside: false, url_supplied: false, repeats_unknown: false, grants: &[] };
+    Situation { role: Role::Owner, untrusted: false, url_supplied: false, repeats_unknown: false, grants: &[] };
 const MEMBER: Situation = Situation { role: Role::Member, ..OWNER };
 
-fn outside(situation: Situation) -> Situation {
-    Situation { outside: true, ..situation }
+fn untrusted(situation: Situation) -> Situation {
+    Situation { untrusted: true, ..situation }
 }
 
 fn needing(needs: &[Capability]) -> Intent {
@@ -20,7 +20,7 @@ fn config(table: serde_json::Value) -> PolicyConfig {
     serde_json::from_value(table).unwrap()
 }
 
-/// Levels for the owner and for a member, each without and with outside content.
+/// Levels for the owner and for a member, each without and with untrusted text.
 fn defaults() -> Vec<(Capability, [Level; 4])> {
     let leaving = [Network, Read("/a".into()), Write("/b".into()), Secret("KEY".into()), Unsandboxed];
     let mut table = vec![
@@ -38,7 +38,7 @@ fn defaults() -> Vec<(Capability, [Level; 4])> {
 #[test]
 fn the_defaults_are_as_documented() {
     let levels = |needs: &[Capability]| {
-        [OWNER, outside(OWNER), MEMBER, outside(MEMBER)]
+        [OWNER, untrusted(OWNER), MEMBER, untrusted(MEMBER)]
             .map(|situation| PolicyConfig::default().decide(&needing(needs), &situation).level)
     };
     assert_eq!(levels(&[]), [Free; 4]);
@@ -50,7 +50,7 @@ fn the_defaults_are_as_documented() {
 #[test]
 fn a_question_is_put_under_the_rule_that_says_why() {
     for (need, rule) in [(Network, "leaves-sandbox"), (Tokens(1000), "spends-unattended"), (Job, "outside-content")] {
-        assert_eq!(PolicyConfig::default().decide(&needing(&[need]), &outside(OWNER)).rule, rule);
+        assert_eq!(PolicyConfig::default().decide(&needing(&[need]), &untrusted(OWNER)).rule, rule);
     }
 }
 
@@ -60,13 +60,13 @@ fn any_mix_of_needs_asks_once_and_never_again_after_its_grant() {
     for mix in 1..1 << all.len() {
         let needs: Vec<_> = (0..all.len()).filter(|bit| mix >> bit & 1 == 1).map(|bit| all[bit].clone()).collect();
         let decide = |situation| PolicyConfig::default().decide(&needing(&needs), &situation);
-        let first = decide(outside(OWNER));
+        let first = decide(untrusted(OWNER));
         assert_eq!((first.level, &first.grantable), (Approve, &needs));
         assert!(needs.iter().all(|need| first.reason.contains(&need.to_string())));
-        assert!(decide(Situation { grants: &needs, ..outside(OWNER) }).level <= Notify);
+        assert!(decide(Situation { grants: &needs, ..untrusted(OWNER) }).level <= Notify);
 
         let is_own_right = needs.iter().all(|need| matches!(need, Job | Host(_)));
-        let member = decide(Situation { grants: &needs, ..outside(MEMBER) });
+        let member = decide(Situation { grants: &needs, ..untrusted(MEMBER) });
         assert_eq!(member.level, if is_own_right { Free } else { Forbidden });
     }
 }
@@ -75,11 +75,11 @@ fn any_mix_of_needs_asks_once_and_never_again_after_its_grant() {
 fn only_a_made_up_address_asks_and_a_member_may_confirm_it() {
     let fetch = Intent { url: Some("https://a@EXAMPLE.com:8443/?q=1".into()), ..needing(&[]) };
     let decide = |situation| PolicyConfig::default().decide(&fetch, &situation);
-    let asked = decide(outside(MEMBER));
+    let asked = decide(untrusted(MEMBER));
     assert_eq!((asked.level, asked.rule.as_str(), asked.approver), (Approve, "outside-content", Role::Member));
     assert_eq!(asked.grantable, [Host("example.com".into())]);
-    assert_eq!(decide(Situation { url_supplied: true, ..outside(MEMBER) }).level, Free);
-    assert_eq!(decide(Situation { grants: &[Host("example.org".into())], ..outside(MEMBER) }).level, Approve);
+    assert_eq!(decide(Situation { url_supplied: true, ..untrusted(MEMBER) }).level, Free);
+    assert_eq!(decide(Situation { grants: &[Host("example.org".into())], ..untrusted(MEMBER) }).level, Approve);
 }
 
 #[test]
@@ -100,8 +100,8 @@ fn autonomy_does_what_it_says() {
     let full = config(json!({"autonomy": "full", "owner": {"tool": "approve"}}));
     for (need, [.., for_member]) in defaults() {
         let intent = needing(&[need]);
-        assert!(full.decide(&intent, &outside(OWNER)).level <= Notify);
-        assert_eq!(full.decide(&intent, &outside(MEMBER)).level, for_member);
+        assert!(full.decide(&intent, &untrusted(OWNER)).level <= Notify);
+        assert_eq!(full.decide(&intent, &untrusted(MEMBER)).level, for_member);
     }
     let read_only = config(json!({"autonomy": "read-only", "owner": {"tool": "free"}}));
     assert_eq!(read_only.decide(&needing(&[]), &OWNER).level, Forbidden);
@@ -125,10 +125,10 @@ fn the_config_sets_levels_by_role_and_tool_but_never_opens_the_sandbox() {
     let named = |tool: &str| policy.decide(&Intent { tool: tool.into(), ..needing(&[]) }, &OWNER);
     assert_eq!((named("other").level, named("toy").level, named("tool").level), (Forbidden, Notify, Free));
     assert_eq!(named("toy").rule, "policy.owner.t*");
-    assert_eq!(policy.decide(&needing(&[Job]), &outside(OWNER)).level, Free);
+    assert_eq!(policy.decide(&needing(&[Job]), &untrusted(OWNER)).level, Free);
     assert_eq!(policy.decide(&needing(&[Network]), &OWNER).level, Approve);
 
-    let opened = policy.decide(&needing(&[Server("git".into())]), &outside(MEMBER));
+    let opened = policy.decide(&needing(&[Server("git".into())]), &untrusted(MEMBER));
     assert_eq!((opened.level, opened.approver), (Approve, Role::Owner));
     assert_eq!(policy.decide(&needing(&[Persona]), &MEMBER).level, Forbidden);
 }

@@ -112,7 +112,7 @@ fn content_supersedes_text_and_is_masked() {
     let text = "Error: [secret]\n[Content of type \"image/png\" is left out.]".into();
     assert_eq!(
         read(json!({"type": "tool_result", "text": "plain", "content": content, "subscription": null, "x-new": 1})),
-        Ok(Callback::Result { output: Output { text, failed: true, outside: true }, subscribes: false })
+        Ok(Callback::Result { output: Output { text, failed: true, untrusted: true }, subscribes: false })
     );
 }
 
@@ -146,7 +146,7 @@ fn fuzzed_callbacks_are_bounded_and_never_pass_for_our_own_words() {
     let check = |body: &[u8]| {
         let Ok(callback) = Callback::read(body, &name(), |text| text) else { return false };
         match callback {
-            Callback::Result { output, .. } => assert!(output.outside && !output.text.is_empty()),
+            Callback::Result { output, .. } => assert!(output.untrusted && !output.text.is_empty()),
             Callback::SignIn(address) => {
                 assert!(address.starts_with("https://") && !address.contains(['>', ' ', '\n']))
             }

@@ -107,7 +107,7 @@ async fn git_knows_the_owner_and_nothing_else_of_their_config() {
 #[tokio::test]
 async fn a_command_gets_only_the_variables_that_it_asked_for() {
     let fixture = Fixture::new().with_variables(&[("MODEL_KEY", "k"), ("https_proxy", "p"), ("SSH_AUTH_SOCK", "s")]);
-    for (asked, value, need, seen, outside) in [
+    for (asked, value, need, seen, untrusted) in [
         ("network", json!(false), None, "///", false),
         ("network", json!(true), Some(Capability::Network), "/p//", true),
         ("secrets", json!(["API_KEY"]), Some(Capability::Secret("API_KEY".into())), "///the key", false),
@@ -116,7 +116,7 @@ async fn a_command_gets_only_the_variables_that_it_asked_for() {
         let command = "echo -n $MODEL_KEY/$https_proxy/$SSH_AUTH_SOCK/$API_KEY";
         let action = fixture.prepare(json!({"command": command, asked: value})).unwrap();
         assert_eq!(action.intent.needs, Vec::from_iter(need));
-        assert_eq!(action.run.await, Output { outside, ..Output::done(seen) });
+        assert_eq!(action.run.await, Output { untrusted, ..Output::done(seen) });
     }
     assert!(
         fixture.prepare(json!({"command": "", "secrets": ["MODEL_KEY"]})).err().unwrap().contains("[shell.secrets]")

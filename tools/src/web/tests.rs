@@ -47,7 +47,7 @@ fn tool(allowed: &[String], http: HttpBuilder) -> Fetch {
 
 async fn fetch(tool: &Fetch, url: &str) -> Output {
     let output = tool.prepare(&json!({"url": url}).to_string(), &Home::new().owner()).unwrap().run.await;
-    assert!(output.outside && output.text.len() <= MAX_OUTPUT_BYTES);
+    assert!(output.untrusted && output.text.len() <= MAX_OUTPUT_BYTES);
     output
 }
 

@@ -17,7 +17,7 @@ async fn search(mut engine: Value, app: Router) -> Output {
     let config = serde_json::from_value(json!({"search": engine})).unwrap();
     let tool = web_tools(&config, direct_http).pop().unwrap();
     let output = tool.prepare(&json!({"query": QUERY}).to_string(), &Home::new().member()).unwrap().run.await;
-    assert!(output.outside);
+    assert!(output.untrusted);
     output
 }
 
