@@ -1,7 +1,15 @@
-//! The three kinds of reply to a chat command.
+//! What a chat command is given, and the three kinds of reply to it.
 
-use channels::Purpose;
-use durable::Delivery;
+use channels::{Event, Purpose};
+use durable::{Delivery, Sender, SessionId};
+
+/// An event from someone who may speak, with its session locked.
+pub struct Arrival<'a> {
+    pub event: &'a Event,
+    pub session: SessionId,
+    pub sender: Sender,
+    pub scope: String,
+}
 
 pub fn answer(text: impl Into<String>) -> Delivery {
     Delivery::new(Purpose::Answer, text)

@@ -2,10 +2,11 @@
 
 use anyhow::Result;
 use channels::{ChannelConfig, Purpose};
-use durable::{Delivery, SessionId, Tx};
+use durable::{Delivery, OWNER, SessionId, Tx};
 use tools::Role;
 
 use super::{owners, people};
+use crate::command::{Arrival, answer};
 use crate::{conversations, tasks};
 
 /// The scope of a group. `origin` is the first id that the group had.
@@ -26,6 +27,16 @@ pub fn role_of_speaker(
     }
     let is_allowed = in_listed_group || config.list_admitting(id).is_some();
     Ok(people::paired_role(tx, account, id)?.or(is_allowed.then_some(Role::Member)))
+}
+
+pub fn whoami_command(account: &str, Arrival { event, sender, .. }: &Arrival) -> Delivery {
+    let role = match sender.role {
+        Role::Owner if sender.person == OWNER => "my owner",
+        Role::Owner => "my owner, with a memory and files apart from the first owner's",
+        Role::Member => "a member",
+    };
+    let group = if event.in_group { format!(" This group's id is `{}`.", event.at.chat) } else { String::new() };
+    answer(format!("You are {role}. Your id on {account} is `{}`.{group}", event.author.id))
 }
 
 /// Brings the account in line with its config, which may no longer name someone who has chats, tasks or work under way.

@@ -7,7 +7,7 @@ mod scopes;
 
 use durable::{Feature, Table};
 
-pub use self::admission::{group_scope, review_access, role_of_speaker};
+pub use self::admission::{group_scope, review_access, role_of_speaker, whoami_command};
 pub use self::owners::{
     Owners, load_owners, make_first_owner, owner_writes, pair_owner, record_new_owners, review_owners, role_of_person,
 };

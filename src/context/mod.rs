@@ -15,7 +15,7 @@ pub use self::compactions::{
 };
 pub use self::earlier_calls::EarlierCall;
 pub use self::read_more::ReadMore;
-pub use self::window::{StoredContext, jump, last_said, load_context, move_start};
+pub use self::window::{StoredContext, jump, load_context, move_start};
 
 pub const COMPACTION_DUE: Signal = Signal::topic("compactions", 0);
 const COMPACTIONS: Table = Table { is_queue: true, ..Table::named("compactions").of_session() };

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use durable::sql::Json;
 use durable::{EntryKind, SessionId, Tx, Window};
-use providers::{Message, Picture};
+use providers::Message;
 
 use super::earlier_calls;
 use super::earlier_calls::EarlierCall;
@@ -24,12 +24,6 @@ pub struct StoredContext {
     pub entries: Vec<(bool, String)>,
     pub next_seq: i64,
     pub bytes: usize,
-}
-
-pub struct Said {
-    pub text: String,
-    pub pictures: Vec<Picture>,
-    pub untrusted: bool,
 }
 
 /// Reads at most `budget` bytes, or else just the last step. A context that has outgrown them jumps forward to half
@@ -116,21 +110,4 @@ pub fn move_start(tx: &mut Tx, session: SessionId, start: i64) -> Result<()> {
     }
     let summary = (!parts.is_empty()).then(|| parts.join("\n\n"));
     tx.change_window(session, |it| (it.start, it.summary, it.summary_untrusted) = (start, summary, untrusted))
-}
-
-/// The latest message in the context, of `person` or of anyone.
-pub fn last_said(tx: &mut Tx, session: SessionId, person: Option<&str>) -> Result<Option<Said>> {
-    let last = tx.maybe(
-        "SELECT body, outside FROM transcript
-         WHERE session = ?1 AND seq >= (SELECT context_start FROM sessions WHERE id = ?1)
-            AND kind = 'said' AND person = COALESCE(?2, person)
-         ORDER BY seq DESC LIMIT 1",
-        &[&session, &person],
-    )?;
-    Ok(match last {
-        Some((Json(Message::User(message)), untrusted)) => {
-            Some(Said { text: own_words(&message.text).to_owned(), pictures: message.pictures, untrusted })
-        }
-        _ => None,
-    })
 }

@@ -1,6 +1,7 @@
 //! Conversations as people know them: finding a chat, listing what was said, and telling of trouble.
 
 mod chats;
+mod commands;
 mod history;
 mod notices;
 mod restores;
@@ -9,9 +10,10 @@ mod transcript;
 pub use self::chats::{
     known_chat, known_chats, move_chat, origin_of, owners_chat, private_chat, reach_owner, tell_owner,
 };
+pub use self::commands::{new_command, retry_command, stop_command};
 pub use self::history::{SessionInfo, session_info, session_page, sessions_before};
 pub use self::notices::Notices;
 pub use self::restores::{Restore, last_restore, mark_restore_resumed, record_restore};
 pub use self::transcript::{
-    FROM_MEMORY, TranscriptEntry, as_written, entries_after, own_words, read_entries, without_memory_mark,
+    FROM_MEMORY, TranscriptEntry, as_written, entries_after, last_said, own_words, read_entries, without_memory_mark,
 };

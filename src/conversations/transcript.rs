@@ -1,9 +1,10 @@
 //! Reads a session's transcript, and tells what a person wrote from what was added to it.
 
 use anyhow::Result;
+use durable::sql::Json;
 use durable::{EntryKind, SessionId, Tx, row};
 use jiff::civil::DateTime;
-use providers::Message;
+use providers::{Message, UserMessage};
 
 use crate::clock::Millis;
 
@@ -56,4 +57,13 @@ pub fn read_entries(tx: &mut Tx, session: SessionId, first: i64, end: i64) -> Re
 /// Up to `limit` entries after the one numbered `seq`.
 pub fn entries_after(tx: &mut Tx, session: SessionId, seq: i64, limit: usize) -> Result<Vec<TranscriptEntry>> {
     tx.all(&format!("{ENTRIES} AND seq > ?2 ORDER BY seq LIMIT ?3"), &[&session, &seq, &limit])
+}
+
+/// The latest message in the context, of `person` or of anyone, and whether it is untrusted.
+pub fn last_said(tx: &mut Tx, session: SessionId, person: Option<&str>) -> Result<Option<(UserMessage, bool)>> {
+    let find =
+        "SELECT body, outside FROM transcript WHERE session = ?1 AND kind = 'said' AND person = COALESCE(?2, person)
+                AND seq >= (SELECT context_start FROM sessions WHERE id = ?1) ORDER BY seq DESC LIMIT 1";
+    let Some((Json(Message::User(said)), untrusted)) = tx.maybe(find, &[&session, &person])? else { return Ok(None) };
+    Ok(Some((said, untrusted)))
 }

@@ -1,14 +1,13 @@
 //! Chat commands. Each applies in the transaction that accepts it, so it waits for no model and survives a crash.
 
 use anyhow::Result;
-use durable::{CallState, Delivery, Enclosed, Input, InputKind, InputState, OWNER, Turn, Tx};
-use tools::Role;
+use durable::{Delivery, Tx};
 
-use super::{Arrival, Ingress, memory_commands, model_commands};
+use super::{Ingress, memory_commands};
 use crate::approvals::Verdict;
-use crate::command::{answer, going_on, refusal};
+use crate::command::{Arrival, answer, refusal};
 use crate::tasks::{TaskActor, chat_command};
-use crate::{access, approvals, clock, context, rap, usage};
+use crate::{access, approvals, assistant, conversations, rap, usage};
 
 /// For the platforms' menus, and for `/help`.
 pub const COMMANDS: &[channels::Command] = &[
@@ -57,46 +56,29 @@ impl Command<'_> {
 
     /// Returns the answer, or `None` if it is delivered later.
     pub(super) fn apply(&self, tx: &mut Tx, ingress: &Ingress, arrival: &Arrival) -> Result<Option<Delivery>> {
-        let (session, person) = (arrival.session, &arrival.sender.person);
-        let decide = |tx: &mut Tx, verdict| {
-            approvals::verdict_command(tx, session, &arrival.sender, self.arguments, verdict, access::role_of_person)
-        };
+        let (Arrival { session, sender, scope, .. }, arguments) = (arrival, self.arguments);
+        let engine = &ingress.node.engine();
+        let decide =
+            |tx: &mut Tx, it| approvals::verdict_command(tx, *session, sender, arguments, it, access::role_of_person);
+        let enqueue = |tx: &mut Tx| ingress.enqueue(tx, arrival, arguments, false, None);
         Ok(Some(match self.name.as_str() {
             "help" | "start" => answer(help()),
-            "new" => start_anew(tx, ingress, arrival, self.arguments)?,
-            "stop" => {
-                let is_owner = arrival.sender.role == Role::Owner;
-                let stopped = if is_owner { tx.stop(session, person)? } else { tx.stop_own(session, person)? };
-                let whose = (!is_owner && arrival.event.in_group).then_some(person.as_str());
-                let was_sending = tx.stop_deliveries(session, whose)?;
-                answer(if was_sending {
-                    "Stopped. I will not send the rest of my answer."
-                } else if stopped {
-                    "Stopped."
-                } else {
-                    "There was nothing to stop."
-                })
-            }
-            "retry" => retry(tx, arrival)?,
-            "status" => answer(status(tx, ingress, arrival)?),
-            "tasks" => {
-                let actor = TaskActor {
-                    sender: &arrival.sender,
-                    scope: Some(&arrival.scope),
-                    zone: &ingress.node.engine().zone,
-                };
-                chat_command(tx, &actor, self.arguments)?.map_or_else(refusal, answer)
-            }
-            "whoami" => answer(whoami(ingress, arrival)),
-            "model" => model_commands::model(tx, &ingress.node.engine(), arrival, self.arguments)?,
-            "think" => model_commands::think(tx, arrival, self.arguments)?,
-            "usage" => usage::usage_command(tx, person, &arrival.scope, &ingress.node.engine().zone)?,
-            "context" => model_commands::context(tx, &ingress.node.engine(), arrival)?,
+            "new" => conversations::new_command(tx, arrival, (!arguments.is_empty()).then_some(enqueue))?,
+            "stop" => conversations::stop_command(tx, arrival)?,
+            "retry" => conversations::retry_command(tx, arrival)?,
+            "status" => assistant::status_command(tx, engine, arrival)?,
+            "tasks" => chat_command(tx, &TaskActor { sender, scope: Some(scope), zone: &engine.zone }, arguments)?
+                .map_or_else(refusal, answer),
+            "whoami" => access::whoami_command(&ingress.account, arrival),
+            "model" => assistant::model_command(tx, engine, arrival, arguments)?,
+            "think" => assistant::think_command(tx, arrival, arguments)?,
+            "usage" => usage::usage_command(tx, &sender.person, scope, &engine.zone)?,
+            "context" => assistant::context_command(tx, engine, arrival)?,
             "compact" => memory_commands::compact(tx, arrival)?,
-            "memory" => return memory_commands::memory(tx, &ingress.node.engine(), arrival, self.arguments),
+            "memory" => return memory_commands::memory(tx, engine, arrival, arguments),
             "approve" => decide(tx, Verdict::Once)?,
             "deny" => decide(tx, Verdict::Deny)?,
-            "choose" => rap::choose_command(tx, session, &arrival.sender, self.arguments)?,
+            "choose" => rap::choose_command(tx, *session, sender, arguments)?,
             unknown => refusal(format!("There is no command /{unknown}. /help lists them.")),
         }))
     }
@@ -105,82 +87,6 @@ impl Command<'_> {
 fn help() -> String {
     let lines = COMMANDS.iter().map(|command| format!("\n/{} – {}", command.name, command.description));
     format!("Write to me as you would to a person. These commands skip the queue:\n{}", lines.collect::<String>())
-}
-
-/// `first` is the new conversation's first message, if it is not empty.
-fn start_anew(tx: &mut Tx, ingress: &Ingress, arrival: &Arrival, first: &str) -> Result<Delivery> {
-    let Arrival { session, sender, .. } = arrival;
-    if sender.role != Role::Owner && tx.people_at_work(*session)?.iter().any(|other| *other != sender.person) {
-        return Ok(refusal("I am working on someone else's request here. Send /new when that is done."));
-    }
-    let had_waiting = tx.backlog(*session, &sender.person)?.messages > 0;
-    tx.start_anew(*session, &sender.person)?;
-    let dropped = match (had_waiting, first.is_empty()) {
-        (false, _) => "",
-        (true, true) => " I have dropped what I had not answered yet; /retry brings it back.",
-        (true, false) => " I have dropped what I had not answered yet.",
-    };
-    let text = format!("This is a fresh conversation.{dropped}");
-    if first.is_empty() {
-        return Ok(answer(text));
-    }
-    ingress.enqueue(tx, arrival, first, false, None).map(|()| going_on(text))
-}
-
-/// What was parked or stopped; or else the last message once more.
-fn retry(tx: &mut Tx, Arrival { event, session, sender, .. }: &Arrival) -> Result<Delivery> {
-    if tx.revive(*session, &sender.person)? {
-        return Ok(going_on("Trying again what I had set aside."));
-    }
-    if tx.backlog(*session, &sender.person)?.messages > 0 || tx.people_at_work(*session)?.contains(&sender.person) {
-        return Ok(going_on("Your message is still waiting for its answer."));
-    }
-    let last = context::last_said(tx, *session, Some(&sender.person))?;
-    let Some(last) = last else { return Ok(refusal("There is nothing to try again.")) };
-    let turn = Turn::new(sender.clone(), event.message_id.clone());
-    let input = Input { turn, text: last.text, untrusted: last.untrusted, kind: InputKind::Message };
-    let enclosed = Enclosed { pictures: last.pictures, ..Enclosed::default() };
-    tx.enqueue_with(*session, InputState::Ready, &input, Some(&enclosed))?;
-    Ok(going_on("Trying again."))
-}
-
-fn status(tx: &mut Tx, ingress: &Ingress, Arrival { session, sender, .. }: &Arrival) -> Result<String> {
-    let engine = &ingress.node.engine();
-    let (activity, calls) = (tx.activity(*session)?, tx.open_calls(*session)?);
-    let doing = match &activity {
-        activity if activity.waiting_for_model => "Waiting for the model to come back.",
-        activity if activity.thinking => "Thinking.",
-        _ if !calls.is_empty() => "Working.",
-        _ => "Idle.",
-    };
-    let mut lines = vec![format!("**{doing}**")];
-    lines.extend(calls.iter().map(|call| match call.state {
-        CallState::Awaiting => format!("`{}` waits for `/approve {id}` or `/deny {id}`", call.tool, id = call.id),
-        CallState::Started => format!("`{}` is running", call.tool),
-        _ => format!("`{}` is waiting its turn", call.tool),
-    }));
-    lines.extend(rap::list_subscriptions(tx, *session)?.iter().map(|it| format!("`{}` sends events", it.tool)));
-    let counts = [("Messages waiting", activity.waiting_messages), ("Messages set aside", activity.parked_messages)];
-    lines.extend(counts.iter().filter(|(_, count)| *count > 0).map(|(what, count)| format!("{what}: {count}")));
-    let session = tx.session(*session)?;
-    lines.extend(engine.models(&session).first().map(|model| format!("Model: `{model}`")));
-    lines.push(format!(
-        "Context: {}% full",
-        (activity.context_bytes * 100 / engine.budget(&session).context.max(1)).min(100)
-    ));
-    let spent = usage::spent_on(tx, &clock::day(tx.now, &engine.zone), Some(&sender.person))?;
-    lines.push(format!("Your tokens today: {}", spent.tokens));
-    Ok(lines.join("\n"))
-}
-
-fn whoami(ingress: &Ingress, Arrival { event, sender, .. }: &Arrival) -> String {
-    let role = match sender.role {
-        Role::Owner if sender.person == OWNER => "my owner",
-        Role::Owner => "my owner, with a memory and files apart from the first owner's",
-        Role::Member => "a member",
-    };
-    let group = if event.in_group { format!(" This group's id is `{}`.", event.at.chat) } else { String::new() };
-    format!("You are {role}. Your id on {} is `{}`.{group}", ingress.account, event.author.id)
 }
 
 #[cfg(test)]

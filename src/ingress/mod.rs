@@ -5,7 +5,6 @@ mod enclosures;
 mod hooks;
 mod listen;
 mod memory_commands;
-mod model_commands;
 mod requests;
 mod restored;
 mod retried;
@@ -33,6 +32,7 @@ pub use self::requests::{NewRequest, Refusal};
 use crate::assistant::{Engine, Node};
 use crate::chat_name::kind_of_account;
 use crate::clock::{HOUR, Millis};
+use crate::command::Arrival;
 use crate::{access, clock, conversations, queue, web_chat};
 
 /// What one sender may have waiting in one chat.
@@ -46,14 +46,6 @@ pub struct Ingress {
     node: Node,
     account: Arc<str>,
     access: watch::Sender<Arc<ChannelConfig>>,
-}
-
-/// An event from someone who may speak, with its session locked.
-struct Arrival<'a> {
-    event: &'a Event,
-    session: SessionId,
-    sender: Sender,
-    scope: String,
 }
 
 #[async_trait]

@@ -34,7 +34,7 @@ use crate::clock::Millis;
 use crate::config::StoreConfig;
 use crate::home::Home;
 use crate::queue::QueueId;
-use crate::{access, clock, context, housekeeping, import, queue};
+use crate::{access, clock, conversations, housekeeping, import, queue};
 
 pub async fn fresh_store() -> Fixture {
     Fixture::new(database::store_url()).await
@@ -109,7 +109,7 @@ async fn what_has_outlived_its_time_is_swept_and_the_transcript_is_not() {
         assert_eq!(is_new, is_forgotten);
     }
     assert_eq!(store.queue().await[0], "d1 parked");
-    assert_eq!(store.run(move |tx| context::last_said(tx, session, None)).await.unwrap().text, "hello");
+    assert_eq!(store.run(move |tx| conversations::last_said(tx, session, None)).await.unwrap().0.text, "hello");
 }
 
 #[tokio::test]

@@ -2,7 +2,7 @@ use durable::{InputState, MAX_CRASHES};
 
 use super::*;
 use crate::queue::QueueId;
-use crate::{context, conversations, housekeeping, queue, tasks};
+use crate::{conversations, housekeeping, queue, tasks};
 
 #[tokio::test]
 async fn a_step_that_keeps_crashing_is_parked_with_a_notice() {
@@ -59,7 +59,7 @@ async fn a_context_is_inherited_within_its_scope_only() {
         let inherited = store.run(move |tx| {
             let heir = enter(tx, scope, scope)?;
             tasks::inherit_context(tx, heir, parent)?;
-            context::last_said(tx, heir, None)
+            conversations::last_said(tx, heir, None)
         });
         assert_eq!(inherited.await.is_some(), inherits);
     }

@@ -1,17 +1,14 @@
-//! The chat commands about the model: which one answers, how hard it thinks, and what it reads.
+//! `/model` and `/think`: which model answers in a chat, and how hard it thinks.
 
 use anyhow::Result;
 use durable::{Delivery, Tx};
 use providers::Thinking;
 use tools::Role;
 
-use super::Arrival;
-use crate::assistant::Engine;
-use crate::command::{answer, refusal};
+use super::Engine;
+use crate::command::{Arrival, answer, refusal};
 
 const MAX_MODEL_NAME: usize = 200;
-/// This counts stored JSON, which is longer than the words in it.
-const STORED_BYTES_PER_TOKEN: u64 = 4;
 const LEVELS: [(&str, Option<Thinking>); 5] = [
     ("off", Some(Thinking::Off)),
     ("low", Some(Thinking::Low)),
@@ -21,7 +18,7 @@ const LEVELS: [(&str, Option<Thinking>); 5] = [
 ];
 
 /// The owner may name any model. A member chooses among those that the owner has configured.
-pub fn model(tx: &mut Tx, engine: &Engine, arrival: &Arrival, wanted: &str) -> Result<Delivery> {
+pub fn model_command(tx: &mut Tx, engine: &Engine, arrival: &Arrival, wanted: &str) -> Result<Delivery> {
     let session = tx.session(arrival.session)?;
     let (current, configured) = (engine.models(&session), &engine.agents.get(&session.agent).models);
     let choices = configured.iter().map(|model| format!("`{model}`")).collect::<Vec<_>>().join(", ");
@@ -47,7 +44,7 @@ pub fn model(tx: &mut Tx, engine: &Engine, arrival: &Arrival, wanted: &str) -> R
     Ok(answer(format!("This chat now uses `{chosen}`.")))
 }
 
-pub fn think(tx: &mut Tx, arrival: &Arrival, wanted: &str) -> Result<Delivery> {
+pub fn think_command(tx: &mut Tx, arrival: &Arrival, wanted: &str) -> Result<Delivery> {
     const HELP: &str = "Send `/think` with off, low, medium, high or default.";
     if wanted.is_empty() {
         let current = tx.session(arrival.session)?.thinking;
@@ -59,28 +56,4 @@ pub fn think(tx: &mut Tx, arrival: &Arrival, wanted: &str) -> Result<Delivery> {
     };
     tx.choose_thinking(arrival.session, level)?;
     Ok(answer(format!("Thinking is now set to {name}.")))
-}
-
-pub fn context(tx: &mut Tx, engine: &Engine, arrival: &Arrival) -> Result<Delivery> {
-    let session = tx.session(arrival.session)?;
-    let (preamble, budget) = (engine.preamble(&session, &arrival.sender), engine.budget(&session));
-    let [said, room] =
-        [tx.activity(session.id)?.context_bytes, budget.context].map(|it| it as u64 / STORED_BYTES_PER_TOKEN);
-    let tools: u64 = preamble.tools.iter().map(|(_, tokens)| tokens).sum();
-    let each_tool = preamble.tools.iter().map(|(name, tokens)| format!("`{name}` {tokens}")).collect::<Vec<_>>();
-    let remark = match budget.tool_tokens {
-        Some(_) => "\nThe window is small, so the prompt is kept lean.",
-        None if engine.router.window_is_assumed(&engine.models(&session)) => {
-            "\nThe window is a guess: the server has not told it to me since I started."
-        }
-        None => "",
-    };
-    Ok(answer(format!(
-        "**About {} of {} tokens**\nInstructions and persona: {}\nTools: {tools} ({})\n\
-         Conversation: {said} of at most {room}; what is older is summarised as that fills{remark}",
-        preamble.system + tools + said,
-        engine.window(&session),
-        preamble.system,
-        if each_tool.is_empty() { "none".into() } else { each_tool.join(", ") },
-    )))
 }

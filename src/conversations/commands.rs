@@ -1,0 +1,54 @@
+//! `/new`, `/stop` and `/retry`.
+
+use anyhow::Result;
+use durable::{Delivery, Enclosed, Input, InputKind, InputState, Turn, Tx};
+use tools::Role;
+
+use super::{last_said, own_words};
+use crate::command::{Arrival, answer, going_on, refusal};
+
+/// `first` queues the new conversation's first message, if the command came with one.
+pub fn new_command(tx: &mut Tx, arrival: &Arrival, first: Option<impl Fn(&mut Tx) -> Result<()>>) -> Result<Delivery> {
+    let Arrival { session, sender, .. } = arrival;
+    if sender.role != Role::Owner && tx.people_at_work(*session)?.iter().any(|other| *other != sender.person) {
+        return Ok(refusal("I am working on someone else's request here. Send /new when that is done."));
+    }
+    let had_waiting = tx.backlog(*session, &sender.person)?.messages > 0;
+    tx.start_anew(*session, &sender.person)?;
+    let dropped = match (had_waiting, first.is_none()) {
+        (false, _) => "",
+        (true, true) => " I have dropped what I had not answered yet; /retry brings it back.",
+        (true, false) => " I have dropped what I had not answered yet.",
+    };
+    let text = format!("This is a fresh conversation.{dropped}");
+    first.map_or(Ok(answer(&text)), |enqueue| enqueue(tx).map(|()| going_on(text)))
+}
+
+pub fn stop_command(tx: &mut Tx, Arrival { event, session, sender, .. }: &Arrival) -> Result<Delivery> {
+    let (is_owner, person) = (sender.role == Role::Owner, sender.person.as_str());
+    let stopped = if is_owner { tx.stop(*session, person)? } else { tx.stop_own(*session, person)? };
+    let was_sending = tx.stop_deliveries(*session, (!is_owner && event.in_group).then_some(person))?;
+    Ok(answer(match (was_sending, stopped) {
+        (true, _) => "Stopped. I will not send the rest of my answer.",
+        (false, true) => "Stopped.",
+        (false, false) => "There was nothing to stop.",
+    }))
+}
+
+/// What was parked or stopped; or else the last message once more.
+pub fn retry_command(tx: &mut Tx, Arrival { event, session, sender, .. }: &Arrival) -> Result<Delivery> {
+    if tx.revive(*session, &sender.person)? {
+        return Ok(going_on("Trying again what I had set aside."));
+    }
+    if tx.backlog(*session, &sender.person)?.messages > 0 || tx.people_at_work(*session)?.contains(&sender.person) {
+        return Ok(going_on("Your message is still waiting for its answer."));
+    }
+    let Some((last, untrusted)) = last_said(tx, *session, Some(&sender.person))? else {
+        return Ok(refusal("There is nothing to try again."));
+    };
+    let turn = Turn::new(sender.clone(), event.message_id.clone());
+    let input = Input { turn, text: own_words(&last.text).into(), untrusted, kind: InputKind::Message };
+    let enclosed = Enclosed { pictures: last.pictures, ..Enclosed::default() };
+    tx.enqueue_with(*session, InputState::Ready, &input, Some(&enclosed))?;
+    Ok(going_on("Trying again."))
+}
