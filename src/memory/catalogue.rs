@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::files::Mirror;
 use crate::clock::Millis;
 
-pub const COLUMNS: &str = "seq, key, kind, text, conversation, at, outside, source";
+pub const COLUMNS: &str = "seq, key, kind, text, conversation, at, outside, source, pinned";
 /// The topic of the signal that an entry has left the space of its id.
 pub const ENTRY_REMOVED: &str = "forgot";
 
@@ -67,12 +67,15 @@ pub struct MemoryEntry {
     pub at: Millis,
     pub untrusted: bool,
     pub source: Option<Source>,
+    /// It is in every prompt of its scope. Only a fact that is not untrusted can be.
+    pub pinned: bool,
 }
 
 impl FromSql for MemoryEntry {
     fn from_sql(cells: &mut Cells) -> Result<Self> {
-        let ((key, kind, text, conversation), at, untrusted, source) = FromSql::from_sql(cells)?;
-        Ok(Self { key, kind, text, conversation, at, untrusted, source: Option::map(source, |Json(source)| source) })
+        let ((key, kind, text, conversation), at, untrusted, (source, pinned)) = FromSql::from_sql(cells)?;
+        let source = Option::map(source, |Json(source)| source);
+        Ok(Self { key, kind, text, conversation, at, untrusted, source, pinned })
     }
 }
 
@@ -130,13 +133,14 @@ fn revise(tx: &mut Tx, space: SpaceId, count: usize) -> Result<i64> {
 /// Each replaces any with its key, and mirrors the one of `files` that is for its kind.
 pub fn put_entries(tx: &mut Tx, space: SpaceId, entries: &[MemoryEntry], files: &[Mirror]) -> Result<()> {
     for (seq, entry) in (revise(tx, space, entries.len())?..).zip(entries) {
-        let MemoryEntry { key, kind, text, conversation, at, untrusted, source } = entry;
+        let MemoryEntry { key, kind, text, conversation, at, untrusted, source, pinned } = entry;
+        let pinned = *pinned && *kind == MemoryKind::Fact && !untrusted;
         let file = files.iter().find(|file| file.kind == *kind).map(|file| file.name.as_str());
         remove_entry(tx, space, key)?;
         tx.execute(
-            "INSERT INTO memories (space, seq, key, kind, text, conversation, at, outside, source, file)
-             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)",
-            &[&space, &seq, key, kind, text, conversation, at, untrusted, &source.as_ref().map(Json), &file],
+            "INSERT INTO memories (space, seq, key, kind, text, conversation, at, outside, source, file, pinned)
+             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11)",
+            &[&space, &seq, key, kind, text, conversation, at, untrusted, &source.as_ref().map(Json), &file, &pinned],
         )?;
     }
     Ok(())

@@ -35,6 +35,8 @@ struct Comment {
     untrusted: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     source: Option<Source>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pinned: bool,
 }
 
 /// No two have the same key.
@@ -60,8 +62,9 @@ fn with_copies(text: &str, kind: MemoryKind, conversation: &str) -> Vec<Item> {
             conversation: conversation.to_owned(),
             untrusted,
             source: None,
+            pinned: false,
         };
-        let Comment { id: key, at, conversation, untrusted, source } =
+        let Comment { id: key, at, conversation, untrusted, source, pinned } =
             comment.filter(|_| is_dated).unwrap_or_else(plain);
         if !words.is_empty() {
             words_of.entry(key.clone()).or_insert_with(|| words.to_owned());
@@ -73,6 +76,7 @@ fn with_copies(text: &str, kind: MemoryKind, conversation: &str) -> Vec<Item> {
                 at: at.as_millisecond(),
                 untrusted,
                 source,
+                pinned,
             };
             items.push(Item { entry, is_dated, place });
         }
@@ -150,9 +154,9 @@ fn push_apart(edited: &mut String, rest: &str) {
 }
 
 fn render(entry: &MemoryEntry) -> String {
-    let MemoryEntry { key: id, text, conversation, at, untrusted, source, .. } = entry.clone();
+    let MemoryEntry { key: id, text, conversation, at, untrusted, source, pinned, .. } = entry.clone();
     let at = Timestamp::from_millisecond(at).unwrap_or_default();
-    let comment = serde_json::json!(Comment { id, at, conversation, untrusted, source }).to_string();
+    let comment = serde_json::json!(Comment { id, at, conversation, untrusted, source, pinned }).to_string();
     let comment = comment.replace('<', "\\u003c").replace('>', "\\u003e");
     format!("- {}{}{comment}{}\n", text.replace('\n', "\n  "), COMMENT.0, COMMENT.1)
 }

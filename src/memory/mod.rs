@@ -24,6 +24,7 @@ mod index;
 mod indexer;
 mod items;
 mod markdown;
+mod pins;
 mod query;
 mod rank;
 mod recalls;

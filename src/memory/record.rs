@@ -18,10 +18,12 @@ pub struct Record {
     pub conversation: String,
     #[serde(rename = "outside", skip_serializing_if = "std::ops::Not::not")]
     pub untrusted: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub pinned: bool,
 }
 
 impl From<MemoryEntry> for Record {
-    fn from(MemoryEntry { key: id, kind, text, conversation, at, untrusted, .. }: MemoryEntry) -> Self {
+    fn from(MemoryEntry { key: id, kind, text, conversation, at, untrusted, pinned, .. }: MemoryEntry) -> Self {
         Self {
             id,
             text,
@@ -30,6 +32,7 @@ impl From<MemoryEntry> for Record {
             at: Timestamp::from_millisecond(at).unwrap_or_default(),
             conversation,
             untrusted,
+            pinned,
         }
     }
 }

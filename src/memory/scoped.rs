@@ -33,6 +33,7 @@ pub fn new_entry(kind: MemoryKind, text: String, conversation: String, at: Milli
         at,
         untrusted: false,
         source: None,
+        pinned: false,
     }
 }
 
@@ -117,14 +118,25 @@ impl Scoped {
         self.memories.flush(Some(&self.scope)).await
     }
 
-    /// Saves a fact in place of those that it contradicts. The error is for whoever named them.
+    /// Saves a fact in place of those that it contradicts, and gives it their pin. Untrusted text cannot take the
+    /// place of a pinned fact. The error is for whoever named them.
     pub fn save(&self, tx: &mut Tx, fact: &MemoryEntry, replaces: &[String]) -> Result<Result<(), String>> {
+        self.lock(tx)?;
+        let mut fact = fact.clone();
+        if let Some(same) = self.get(tx, &fact.key)?.filter(|same| same.text == fact.text) {
+            fact.untrusted &= same.untrusted;
+            fact.pinned |= same.pinned;
+        }
         for key in replaces {
-            if !self.get(tx, key)?.is_some_and(|old| matches!(old.kind, MemoryKind::Fact | MemoryKind::Imported)) {
-                return Ok(Err(format!("there is no fact with the id {key}")));
+            match self.get(tx, key)?.filter(|old| matches!(old.kind, MemoryKind::Fact | MemoryKind::Imported)) {
+                None => return Ok(Err(format!("there is no fact with the id {key}"))),
+                Some(old) if old.pinned && fact.untrusted => {
+                    return Ok(Err(format!("{key} is pinned, and outside content cannot take its place")));
+                }
+                Some(old) => fact.pinned |= old.pinned,
             }
         }
-        self.put(tx, std::slice::from_ref(fact))?;
+        self.put(tx, std::slice::from_ref(&fact))?;
         replaces.iter().filter(|key| **key != fact.key).try_for_each(|key| self.remove(tx, key)).map(Ok)
     }
 
@@ -139,12 +151,10 @@ impl Scoped {
                 );
                 continue;
             }
+            let differs = |it: &MemoryEntry| it.text != entry.text || it.conversation != entry.conversation;
             let former = catalogue::find_entry(tx, space.id, &entry.key)?.map(|filed| filed.entry);
-            if former
-                .as_ref()
-                .is_none_or(|former| former.text != entry.text || former.conversation != entry.conversation)
-            {
-                replaced += usize::from(former.is_some());
+            if former.as_ref().is_none_or(|former| differs(former) || (entry.pinned && !former.pinned)) {
+                replaced += usize::from(former.as_ref().is_some_and(differs));
                 places.insert(&entry.key, fresh.len());
                 fresh.push(entry.clone());
             }

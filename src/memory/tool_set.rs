@@ -51,7 +51,7 @@ pub fn tools(memories: &Memories, zone: &TimeZone, mask: &Arc<Mask>) -> Vec<Box<
         Box::new(MemoryTool { spec, setup: setup.clone(), prepare })
     };
     let text = json!({"type": "string"});
-    let fact = json!({"text": text, "replaces": {"type": "array", "items": text}});
+    let fact = json!({"text": text, "pin": {"type": "boolean"}, "replaces": {"type": "array", "items": text}});
     vec![
         tool(
             "memory_save",
@@ -145,8 +145,9 @@ fn save(setup: &Setup, arguments: &str) -> Result<(String, Work), String> {
         text: String,
         #[serde(default)]
         replaces: Value,
+        pin: Option<bool>,
     }
-    let Arguments { text, replaces } = tools::parse_arguments(arguments)?;
+    let Arguments { text, replaces, pin } = tools::parse_arguments(arguments)?;
     let text = clean(&text, MAX_FACT_BYTES).map_err(|why| format!("Not saved: {why}."))?;
     // Models send one id without its list, and "" for none.
     let replaces = replaces.as_array().map_or(std::slice::from_ref(&replaces), Vec::as_slice).iter();
@@ -160,6 +161,9 @@ fn save(setup: &Setup, arguments: &str) -> Result<(String, Work), String> {
         let fact = MemoryEntry { untrusted: step.call.context.untrusted, source, ..fact };
         if let Err(why) = step.scoped.save(tx, &fact, &replaces)? {
             return Ok(Output::failed(format!("Not saved: {why}.")));
+        }
+        if let Some(pin) = pin.filter(|_| !fact.untrusted) {
+            step.scoped.set_pinned(tx, &fact.key, pin)?.map_err(anyhow::Error::msg)?;
         }
         // Saving it again gives it a new source, and the former must not be lost to forgetting.
         let space = step.scoped.lock(tx)?.id;

@@ -31,6 +31,7 @@ impl TranscriptEntry {
             at,
             untrusted,
             source,
+            pinned: false,
         })
     }
 }

@@ -41,6 +41,8 @@ struct Line {
     kind: Value,
     #[serde(rename = "outside", alias = "Outside", alias = "OUTSIDE")]
     untrusted: Option<bool>,
+    #[serde(alias = "Pinned", alias = "PINNED")]
+    pinned: Value,
 }
 
 impl Line {
@@ -57,6 +59,7 @@ impl Line {
             key: if id.is_empty() { entry.key.clone() } else { id },
             at: at.unwrap_or(now),
             untrusted: self.untrusted.unwrap_or(false),
+            pinned: self.pinned == true,
             ..entry
         })
     }
