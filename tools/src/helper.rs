@@ -13,7 +13,7 @@ type Main = fn(Vec<OsString>) -> i32;
 
 const HELPERS: &[(&str, Main)] = &[
     (crate::shell::supervisor::NAME, crate::shell::supervisor::main),
-    (crate::web::reader::NAME, crate::web::reader::main),
+    (crate::reader::process::NAME, crate::reader::process::main),
 ];
 
 /// Call this first in `main`. In a helper process it does the helper's work and never returns.

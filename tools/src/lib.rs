@@ -10,6 +10,7 @@ mod mcp;
 mod paths;
 mod policy;
 mod rap;
+pub mod reader;
 mod registry;
 mod servers;
 mod shell;
@@ -33,4 +34,4 @@ pub use shell::environment::{IN_SANDBOX, OUTSIDE_SANDBOX, RUN_BY_MODEL, lasting_
 pub use shell::{NO_OUTPUT, ShellConfig, has_sandbox, shell_tool};
 pub use skills::{Skill, Skills, StagedSkill, opens_skill, skill_tool};
 pub use text::{head_and_tail, parse_arguments};
-pub use web::{WebConfig, document_text, web_tools};
+pub use web::{WebConfig, web_tools};

@@ -2,8 +2,6 @@
 
 mod fetch;
 mod guard;
-mod html;
-pub(crate) mod reader;
 mod search;
 #[cfg(test)]
 mod tests;
@@ -14,13 +12,12 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use self::guard::AllowedHost;
-pub use self::reader::document_text;
 use self::search::SearchConfig;
 use crate::text::clip;
 use crate::{Action, HttpBuilder, Intent, MAX_OUTPUT_BYTES, Output, Tool};
 
 /// Longer URLs are not fetched, so they are not shown as links either.
-const MAX_URL_BYTES: usize = 8192;
+pub(crate) const MAX_URL_BYTES: usize = 8192;
 
 /// The `[web]` table.
 #[derive(Clone, Debug, Default, Deserialize)]

@@ -10,7 +10,7 @@ use providers::{Completion, Failure, Message, Picture, Request, UserMessage};
 use tokio::fs::File;
 use tokio::io::{AsyncReadExt, AsyncSeekExt, AsyncWriteExt};
 use tokio_util::sync::CancellationToken;
-use tools::{Disk, Import};
+use tools::{Disk, Import, reader};
 
 use super::pictures::{MAX_PICTURE_BYTES, encode};
 use super::size;
@@ -29,7 +29,6 @@ const MAX_AUDIO_BYTES: u64 = 25_000_000;
 const AUDIO_ENDINGS: [&str; 9] = [".flac", ".m4a", ".mp3", ".mpga", ".oga", ".ogg", ".opus", ".wav", ".weba"];
 /// About four minutes of trying, for which the conversation waits.
 const MAX_FAILURES: u32 = 24;
-const READ_WITHIN: Duration = Duration::from_secs(60);
 /// So many documents fit in one turn.
 const DOCUMENTS_PER_TURN: usize = 5;
 const DESCRIBE: &str = "Describe this picture for someone who cannot see it: what it shows, and any text in it, word \
@@ -139,9 +138,10 @@ impl Job<'_> {
             self.listen_to(saved, bytes).await
         } else {
             saved.rewind().await?;
-            let text = tokio::time::timeout(READ_WITHIN, tools::document_text(saved)).await;
-            Ok(match text.unwrap_or_else(|_| Err("it took too long.".into())) {
-                Ok(text) => (self.saved("A file", bytes, " Its text follows.", text), Vec::new()),
+            Ok(match reader::read_file(saved, reader::Request::default()).await {
+                Ok(reading) => {
+                    (self.saved("A file", bytes, " Its text follows.", reading.text_with_notes()), Vec::new())
+                }
                 Err(why) => {
                     (self.saved("A file", bytes, &format!(" Its text is not shown: {why}"), String::new()), Vec::new())
                 }

@@ -10,13 +10,13 @@ use reqwest::header::{ACCEPT, ACCEPT_ENCODING, LOCATION};
 use reqwest::{Response, redirect};
 use serde::Deserialize;
 use serde_json::json;
-use tokio::process::Command;
 use url::{Host, Url};
 
 use super::guard::{self, AllowedHost};
-use super::{MAX_URL_BYTES, read_only_action, reader};
+use super::{MAX_URL_BYTES, read_only_action};
 use crate::http::cause_of;
-use crate::{Action, Caller, HttpBuilder, Intent, Role, Spec, Tool, helper_command, parse_arguments};
+use crate::reader::{self, Request};
+use crate::{Action, Caller, HttpBuilder, Intent, Role, Spec, Tool, parse_arguments};
 
 const NAME: &str = "web_fetch";
 const MAX_REDIRECTS: usize = 10;
@@ -33,7 +33,6 @@ pub(super) struct Fetcher {
     http: HttpBuilder,
     pub deadline: Duration,
     pub resolve: fn(&str) -> io::Result<Vec<IpAddr>>,
-    pub reader: fn() -> io::Result<Command>,
 }
 
 #[derive(Deserialize)]
@@ -54,7 +53,6 @@ impl Fetch {
             http,
             deadline: Duration::from_secs(60),
             resolve: |name| Ok((name, 0).to_socket_addrs()?.map(|address| address.ip()).collect()),
-            reader: || helper_command(reader::NAME),
         };
         Self { spec, fetcher }
     }
@@ -108,7 +106,7 @@ impl Fetcher {
                 url = next.map_err(|cause| format!("its redirect cannot be followed: {cause}"))?;
                 continue;
             }
-            let text = reader::read(response, self.reader).await;
+            let text = reader::read_response(response, Request::default()).await.map(|it| it.text_with_notes());
             return if !status.is_success() {
                 // An error page often explains the failure, but the status is reported even if the page is unreadable.
                 let page = text.unwrap_or_default();

@@ -9,9 +9,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use url::Url;
 
-use super::html::{Event, events};
 use super::{MAX_URL_BYTES, read_only_action};
 use crate::http::{cause_of, read_body};
+use crate::reader::html::{Event, events};
 use crate::text::one_line;
 use crate::{Action, Caller, HttpBuilder, Intent, Spec, Tool, parse_arguments};
 

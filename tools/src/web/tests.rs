@@ -21,14 +21,6 @@ use super::*;
 use crate::MAX_OUTPUT_BYTES;
 use crate::testing::{Home, direct_http, serve};
 
-#[test]
-#[ignore = "not a test: the other tests run this program again, with this as its main"]
-fn as_reader() {
-    if std::env::var_os("AS_READER").is_some() {
-        std::process::exit(reader::main(Vec::new()));
-    }
-}
-
 /// A tool for which `wiki.test` is this machine, and no other name exists.
 fn tool(allowed: &[String], http: HttpBuilder) -> Fetch {
     let allowed: Vec<_> = allowed.iter().map(|entry| entry.clone().try_into().unwrap()).collect();
@@ -36,11 +28,6 @@ fn tool(allowed: &[String], http: HttpBuilder) -> Fetch {
     tool.fetcher.resolve = |name| match name {
         "wiki.test" => Ok(vec![Ipv4Addr::LOCALHOST.into()]),
         _ => Err(io::Error::other("no such name")),
-    };
-    tool.fetcher.reader = || {
-        let mut command = tokio::process::Command::new(std::env::current_exe()?);
-        command.args(["--exact", "web::tests::as_reader", "--ignored", "--nocapture"]).env("AS_READER", "1");
-        Ok(command)
     };
     tool
 }

@@ -7,8 +7,8 @@
 use html5gum::{StartTag, Token, Tokenizer, naive_next_state};
 use url::Url;
 
-use super::MAX_URL_BYTES;
 use crate::text::clip;
+use crate::web::MAX_URL_BYTES;
 
 const MAX_BOILERPLATE_BYTES: usize = 4000;
 /// As in browsers, deeper elements are treated as siblings.
@@ -16,13 +16,13 @@ const MAX_DEPTH: usize = 512;
 const MAX_INDENT: usize = 8;
 
 /// The parts of the token stream that we use.
-pub(super) enum Event {
+pub(crate) enum Event {
     Open(Tag),
     Close(String),
     Text(String),
 }
 
-pub(super) struct Tag(StartTag<()>);
+pub(crate) struct Tag(StartTag<()>);
 
 impl Tag {
     pub fn name(&self) -> &str {
@@ -38,7 +38,7 @@ impl Tag {
     }
 }
 
-pub(super) fn events(html: &str) -> impl Iterator<Item = Event> {
+pub(crate) fn events(html: &str) -> impl Iterator<Item = Event> {
     let mut tokens = Tokenizer::new(html);
     std::iter::from_fn(move || {
         loop {
