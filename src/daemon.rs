@@ -17,7 +17,7 @@ use crate::assistant::{Engine, Node};
 use crate::config::Config;
 use crate::control::Server;
 use crate::home::Home;
-use crate::ingress::serve_accounts;
+use crate::ingress::{answer_queued, serve_accounts};
 use crate::reload::Reloader;
 use crate::storage::reserve;
 use crate::{access, clock, control, gateway, heap, housekeeping, storage, threads};
@@ -170,15 +170,12 @@ impl Daemon {
     async fn serve(&self, epoch: Epoch) -> Result<()> {
         tracing::info!(%epoch, "running");
         let node = Node::new(self.reloader.engines.subscribe(), epoch);
-        let accounts = async {
-            if !self.guest {
-                return serve_accounts(&node).await;
-            }
-            node.drained.run_until_cancelled(crate::ingress::answer_queued(&node)).await;
-            Ok(())
-        };
+        let accounts = async { if self.guest { Ok(()) } else { serve_accounts(&node).await } };
         let gateway = async { if self.guest { Ok(()) } else { gateway::serve(&node).await } };
-        try_join4(accounts, node.work(&self.closing), self.server.serve(&node), gateway).await.map(drop)
+        tokio::select! {
+            served = try_join4(accounts, node.work(&self.closing), self.server.serve(&node), gateway) => served.map(drop),
+            never = answer_queued(&node) => match never {},
+        }
     }
 }
 

@@ -4,7 +4,7 @@ use std::io;
 
 use anyhow::Result;
 use channels::Purpose;
-use durable::{ClaimedCall, Delivery, Packed, Session, SessionKind, Tx};
+use durable::{ClaimedCall, Delivery, Session, SessionKind, Tx};
 use jiff::tz::TimeZone;
 use serde::Deserialize;
 use serde_json::json;
@@ -15,8 +15,9 @@ use crate::clock::Millis;
 use crate::config::{Config, QuietHours};
 use crate::quoting::verbatim;
 use crate::store_tool::{Prepared, StoreTool, StoreWork, Work};
+use crate::stored_files::Packed;
 use crate::tasks::may_write_to;
-use crate::{conversations, tasks};
+use crate::{conversations, stored_files, tasks};
 
 const NAME: &str = "send_message";
 /// A chat with this many messages on their way takes no more, which bounds what a loop can queue.
@@ -127,7 +128,7 @@ impl OutgoingMessage {
         {
             return Ok(Output::failed(why));
         }
-        if tx.count_unsent(session.id)? >= MAX_WAITING {
+        if conversations::count_unsent(tx, session.id)? >= MAX_WAITING {
             return Ok(Output::failed(format!("Not sent: {MAX_WAITING} messages to that chat are still waiting.")));
         }
         let plain = |text: &str| Delivery::new(Purpose::Progress, text).written_for(&call.context.turn.sender.person);
@@ -138,7 +139,7 @@ impl OutgoingMessage {
                 Some(plain(&verbatim(location)))
             }
             Some(OutgoingFile { name, content: Ok(content), .. }) => {
-                Some(Delivery { file: Some(tx.attach(name, content)?), ..plain("") })
+                Some(Delivery { file: Some(stored_files::store(tx, name, content)?), ..plain("") })
             }
         };
         let held_until = self.held_until(tx, call)?;

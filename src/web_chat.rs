@@ -101,7 +101,7 @@ fn post_delivered(tx: &mut Tx, session: SessionId, delivery: &Delivery) -> Resul
     // The last line spells the buttons out, for chats that have none.
     let spells_them = |line: &str| !buttons.is_empty() && buttons.iter().all(|it| line.contains(&it.command));
     let text = text.rsplit_once('\n').filter(|(_, last)| spells_them(last)).map_or(&**text, |(words, _)| words);
-    let files = Vec::from_iter(file.iter().map(durable::Attachment::reference));
+    let files = Vec::from_iter(file.iter().map(crate::stored_files::reference));
     let text = if files.is_empty() { text } else { "" };
     tx.mark_active(session)?;
     add_post(tx, session, text, &Posted::Delivered { purpose: *purpose, buttons: buttons.clone(), files }, None)
@@ -195,7 +195,7 @@ pub fn rewrite_posts(
 pub fn erase_posts(tx: &mut Tx, session: SessionId) -> Result<()> {
     for Json(posted) in tx.all("DELETE FROM posts WHERE session = ?1 RETURNING body", &[&session])? {
         if let Posted::Said { files, .. } | Posted::Delivered { files, .. } = posted {
-            files.iter().try_for_each(|file| tx.drop_file(&file.reference))?;
+            files.iter().try_for_each(|file| tx.delete_blob(durable::FILES, &file.reference))?;
         }
         tx.signal(POSTS_CHANGED);
     }

@@ -1,22 +1,8 @@
 //! Channel accounts: which node holds each, where it has read to, and how it is doing.
 
 use anyhow::Result;
-use channels::{Chat, MAX_KNOWN_CHATS};
-use serde::Serialize;
 
-use crate::{Epoch, Signal, Tx, row};
-
-row! {
-    #[derive(Debug, Serialize)]
-    pub struct AccountStatus {
-        pub name: String,
-        /// The node that holds it.
-        pub node: Option<String>,
-        /// Known once it has connected.
-        pub identity: Option<String>,
-        pub trouble: Option<String>,
-    }
-}
+use crate::{Epoch, Signal, Tx};
 
 impl Tx<'_> {
     /// Takes an account that no node holds. False if one does, even this one.
@@ -47,15 +33,6 @@ impl Tx<'_> {
             .map(drop)
     }
 
-    pub fn recent_chats(&mut self, account: &str) -> Result<Vec<Chat>> {
-        let chats = self.all(
-            "SELECT chat, thread, peer IS NULL FROM sessions WHERE account = ?1
-             ORDER BY active_at DESC LIMIT ?2",
-            &[&account, &MAX_KNOWN_CHATS],
-        )?;
-        Ok(chats.into_iter().map(|(at, in_group)| Chat { at, in_group }).collect())
-    }
-
     /// Records for `status` who the account is connected as, or why it is not.
     pub fn report_account(&mut self, account: &str, epoch: Epoch, health: Result<&str, &str>) -> Result<()> {
         self.execute(
@@ -63,17 +40,6 @@ impl Tx<'_> {
             &[&account, &epoch, &health.ok(), &health.err()],
         )
         .map(drop)
-    }
-
-    /// The accounts that a node holds, terminals aside. One that listens well may still be unable to send.
-    pub fn accounts(&mut self) -> Result<Vec<AccountStatus>> {
-        self.all(
-            "SELECT a.name, n.name, identity, COALESCE(trouble, (SELECT 'cannot send: ' || cause FROM deliveries
-                WHERE account = a.name AND due_at IS NOT NULL AND failures > 1 LIMIT 1))
-             FROM accounts a JOIN nodes n ON n.epoch = holder
-             WHERE a.name NOT LIKE 'terminal%' ORDER BY a.name",
-            &[],
-        )
     }
 
     pub(crate) fn release_accounts_of(&mut self, epoch: Epoch) -> Result<()> {

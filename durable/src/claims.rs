@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use crate::clock::{Millis, SECOND};
 use crate::sql::{Params, ToSql};
-use crate::{Culprit, Epoch, OWNER, SessionId, Tx, clock, hash, row};
+use crate::{Culprit, Epoch, OWNER, SessionId, Tx, clock, hash};
 
 /// The most rows of a lane that one claim looks at, so that the first of them starts soon.
 const CLAIM_BATCH: usize = 32;
@@ -120,53 +120,59 @@ pub struct Claimed<T> {
     capacity: Capacity,
 }
 
-/// The rows of one lane of a queue.
+/// The rows of a queue that one node may claim.
 pub struct Listing<'a> {
-    pub lane: Lane,
+    /// In the order in which they are served.
+    pub lanes: &'a [Lane],
     pub epoch: Epoch,
     /// A table with the columns `id`, `due_at` and `person`, and a `WHERE` clause that uses all of `params`.
+    /// If there are several lanes, it has the column `lane` too.
     pub rows: &'a str,
     pub params: Params<'a>,
     pub culprit: fn(i64) -> Culprit,
 }
 
-row! {
-    pub struct Due {
-        pub id: i64,
-        due_at: Millis,
-        pub person: String,
-    }
+pub struct Due {
+    pub id: i64,
+    due_at: Millis,
+    pub person: String,
+    pub lane: Lane,
 }
 
-/// What came of trying to claim one row.
+type ClaimRow<'a, T> = dyn Fn(&mut Tx, &Due) -> Result<Claim<T>> + 'a;
+
+/// What came of trying to claim one row. It is missed if it has changed since it was listed, or is locked: a claim holds
+/// many locks, so it waits for none.
 pub enum Claim<T> {
-    Taken {
-        session: SessionId,
-        version: i64,
-        bytes: usize,
-        work: T,
-    },
-    /// It has changed since it was listed, or is locked. A claim holds many locks, so it waits for none.
+    Taken { session: SessionId, version: i64, bytes: usize, work: T },
     Missed,
     Wait(Wait),
 }
 
 impl Listing<'_> {
-    fn first_rows(&self, tx: &mut Tx, passed_over: &[String]) -> Result<Vec<Due>> {
+    fn first_rows(&self, tx: &mut Tx, lane: Lane, passed_over: &[String]) -> Result<Vec<Due>> {
         let numbers = (self.params.len() + 1..).take(passed_over.len());
-        let others: String = numbers.map(|number| format!(" AND person <> ?{number}")).collect();
+        let mut rows = format!("{} AND due_at IS NOT NULL", self.rows);
+        rows.extend((self.lanes.len() > 1).then(|| format!(" AND lane = {}", lane as u32)));
+        rows.extend(numbers.map(|number| format!(" AND person <> ?{number}")));
         let mut params = self.params.to_vec();
         params.extend(passed_over.iter().map(|person| person as &dyn ToSql));
-        let rows = self.rows;
-        let sql = format!(
-            "SELECT id, due_at, person FROM {rows} AND due_at IS NOT NULL{others} ORDER BY due_at LIMIT {CLAIM_BATCH}"
-        );
-        tx.all(&sql, &params)
+        let first = format!("SELECT id, due_at, person FROM {rows} ORDER BY due_at LIMIT {CLAIM_BATCH}");
+        Ok(tx.all(&first, &params)?.into_iter().map(|(id, due_at, person)| Due { id, due_at, person, lane }).collect())
+    }
+
+    /// Claims what is due and fits in `capacity`, with `claim` for each row. A node that was taken for dead gets nothing.
+    pub fn claim<T>(&self, tx: &mut Tx, capacity: Capacity, claim: &ClaimRow<T>) -> Result<Claimed<T>> {
+        let mut claimed = Claimed::new(capacity);
+        if tx.node_is_alive(self.epoch)? {
+            self.lanes.iter().try_for_each(|lane| claimed.take(tx, self, *lane, claim))?;
+        }
+        Ok(claimed)
     }
 }
 
 impl<T> Claimed<T> {
-    pub fn new(capacity: Capacity) -> Self {
+    fn new(capacity: Capacity) -> Self {
         Self { work: Vec::new(), left_due: false, next_due: None, capacity }
     }
 
@@ -176,17 +182,12 @@ impl<T> Claimed<T> {
     }
 
     /// Claims a lane's first rows while they are due and there is room. It passes over those of a person who must wait.
-    pub fn take(
-        &mut self,
-        tx: &mut Tx,
-        listing: &Listing,
-        claim: impl Fn(&mut Tx, &Due) -> Result<Claim<T>>,
-    ) -> Result<()> {
+    fn take(&mut self, tx: &mut Tx, listing: &Listing, lane: Lane, claim: &ClaimRow<T>) -> Result<()> {
         let mut passed_over = Vec::new();
         loop {
-            let (rows, known) = (listing.first_rows(tx, &passed_over)?, passed_over.len());
+            let (rows, known) = (listing.first_rows(tx, lane, &passed_over)?, passed_over.len());
             for due in &rows {
-                if !passed_over.contains(&due.person) && !self.take_row(tx, listing, due, &mut passed_over, &claim)? {
+                if !passed_over.contains(&due.person) && !self.take_row(tx, listing, due, &mut passed_over, claim)? {
                     return Ok(());
                 }
             }
@@ -202,10 +203,10 @@ impl<T> Claimed<T> {
     fn take_row(
         &mut self,
         tx: &mut Tx,
-        &Listing { lane, epoch, culprit, .. }: &Listing,
-        due: &Due,
+        &Listing { epoch, culprit, .. }: &Listing,
+        due @ &Due { lane, .. }: &Due,
         passed_over: &mut Vec<String>,
-        claim: impl Fn(&mut Tx, &Due) -> Result<Claim<T>>,
+        claim: &ClaimRow<T>,
     ) -> Result<bool> {
         if due.due_at > tx.now {
             self.look_again(due.due_at);

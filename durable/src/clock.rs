@@ -77,12 +77,3 @@ pub fn backoff(failures: u32) -> Millis {
 pub fn delay_after_crashes(crashes: u32) -> Millis {
     crashes.checked_sub(2).map_or(0, backoff)
 }
-
-/// For a fault that only the owner can fix, on a platform that counts the tries: from 5 s to a quarter of an hour.
-pub fn long_backoff(failures: u32) -> Millis {
-    ((5 * SECOND) << failures.min(8)).min(HOUR / 4)
-}
-
-pub fn system_time(time: Millis) -> std::time::SystemTime {
-    std::time::UNIX_EPOCH + Duration::from_millis(time.max(0).unsigned_abs())
-}

@@ -82,7 +82,6 @@ mod tables;
 mod tests;
 mod timers;
 
-pub use self::accounts::AccountStatus;
 pub use self::blobs::names_in;
 pub use self::calls::{CallContext, CallState, ClaimedCall, NewCall, OpenCall};
 pub use self::claims::{
@@ -91,18 +90,17 @@ pub use self::claims::{
 pub use self::dispatcher::{MAX_BYTES, Queue, dispatch};
 pub use self::feature::{Feature, Incident};
 pub use self::ids::{CallId, DeliveryId, Epoch, InputId, SessionId};
-pub use self::inbox::events::{FailedEvent, MAX_NOTES, NewEvent, Unread};
+pub use self::inbox::events::{FailedEvent, MAX_NOTES, NewEvent};
 pub use self::inbox::setting_aside::reply_to;
-pub use self::inbox::{Backlog, Enclosed, Input, InputKind, InputState, MAX_LOADED, ResultOf, Waiting};
-pub use self::nodes::{Exit, LEASE, Listening, NodeStatus, SHARDS, TERMINAL_SHARD};
-pub use self::outbox::Delivery;
-pub use self::outbox::attachments::{Attachment, Packed};
+pub use self::inbox::{Enclosed, Input, InputKind, InputState, MAX_LOADED, ResultOf, Waiting};
+pub use self::nodes::{Exit, LEASE, SHARDS, TERMINAL_SHARD};
 pub use self::outbox::drafts::{PostedDraft, SendCursor};
 pub use self::outbox::sending::{Sending, Sent};
+pub use self::outbox::{Attachment, Delivery, FILES};
 pub use self::parking::{Audience, FailedRow};
-pub use self::sessions::steps::{Advance, ClaimedStep, Fence, Spent, StepLoader, Unanswered};
+pub use self::sessions::steps::{Advance, ClaimedStep, Fence, StepLoader, Unanswered};
 pub use self::sessions::transcript::{Entry, EntryKind, Window};
-pub use self::sessions::turns::{Activity, Sender, Turn, own_scope, whose_turn};
+pub use self::sessions::turns::{Sender, Turn, own_scope, whose_turn};
 pub use self::sessions::{NO_SCOPE, OWNER, Session, SessionKey, SessionKind};
 pub use self::signal::{Signal, wait_for};
 pub use self::store::faults::{Culprit, is_outage, unless_damaged};

@@ -1,13 +1,11 @@
 //! Running processes: their leases, their shares of the shards, and what happens to their work when they are gone.
 
-use std::net::SocketAddr;
-
 use anyhow::Result;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use crate::clock::{Millis, SECOND};
 use crate::sql::Json;
-use crate::{Epoch, Signal, Tx, row};
+use crate::{Epoch, Signal, Tx};
 
 pub const SHARDS: usize = 64;
 /// Terminal sessions have a shard of their own, so that `chat` without a daemon takes on nobody else's work.
@@ -21,37 +19,6 @@ pub enum Exit {
     Orderly,
     /// Whatever it was running may be the cause.
     Crash,
-}
-
-row! {
-    #[derive(Debug, Serialize)]
-    pub struct NodeStatus {
-        pub epoch: Epoch,
-        pub name: String,
-        /// It serves a terminal only.
-        pub guest: bool,
-        pub started_at: Millis,
-        pub shards: usize,
-        #[serde(rename = "slices")]
-pub steps: usize,
-        /// Whether its lease holds. On a store that is not shared, none is kept.
-        pub leased: bool,
-    }
-}
-
-/// How a node's gateway is doing.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Listening {
-    Address(SocketAddr),
-    /// Why it does not listen.
-    Trouble(String),
-}
-
-impl Listening {
-    pub fn address(&self) -> Option<SocketAddr> {
-        if let Self::Address(address) = self { Some(*address) } else { None }
-    }
 }
 
 impl Tx<'_> {
@@ -148,29 +115,8 @@ impl Tx<'_> {
         Ok(self.maybe::<Epoch>(member, &[&epoch])?.is_some())
     }
 
-    pub fn nodes(&mut self) -> Result<Vec<NodeStatus>> {
-        let now = self.database_time()?;
-        self.all(
-            "SELECT epoch, name, guest, started_at, (SELECT COUNT(*) FROM shards WHERE owner = n.epoch),
-                    (SELECT COUNT(*) FROM sessions WHERE epoch = n.epoch), lease_until >= ?1
-             FROM nodes n ORDER BY epoch",
-            &[&now],
-        )
-    }
-
-    pub fn report_gateway(&mut self, epoch: Epoch, state: &Listening) -> Result<()> {
+    pub fn report_gateway(&mut self, epoch: Epoch, state: &impl Serialize) -> Result<()> {
         self.execute("UPDATE nodes SET gateway = ?2 WHERE epoch = ?1", &[&epoch, &Json(state)]).map(drop)
-    }
-
-    pub fn gateway_of(&mut self, epoch: Epoch) -> Result<Option<Listening>> {
-        let state = self.maybe("SELECT gateway FROM nodes WHERE epoch = ?1 AND gateway IS NOT NULL", &[&epoch])?;
-        Ok(state.map(|Json(state)| state))
-    }
-
-    /// Whether any node of a shared store is alive.
-    pub fn is_leased(&mut self) -> Result<bool> {
-        let now = self.database_time()?;
-        self.one("SELECT EXISTS (SELECT 1 FROM nodes WHERE lease_until >= ?1)", &[&now])
     }
 
     /// Makes changes of membership take turns, and returns the time that leases go by.
@@ -179,7 +125,7 @@ impl Tx<'_> {
         self.database_time()
     }
 
-    fn database_time(&mut self) -> Result<Millis> {
+    pub fn database_time(&mut self) -> Result<Millis> {
         self.one(self.db.clock(), &[])
     }
 

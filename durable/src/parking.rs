@@ -1,7 +1,6 @@
 //! A row that keeps failing is set aside, so that all others go on.
 
 use anyhow::Result;
-use providers::Thinking;
 
 use crate::{Culprit, InputId, InputState, SessionId, Tx};
 
@@ -26,13 +25,6 @@ pub struct FailedRow<'a> {
 }
 
 impl Tx<'_> {
-    /// Clears a session's `thinking` column if it is damaged. No row of the session can be read while it is.
-    pub fn drop_damaged_thinking(&mut self, session: SessionId) -> Result<()> {
-        let level: Option<String> = self.one("SELECT thinking FROM sessions WHERE id = ?1", &[&session])?;
-        let is_damaged = level.is_some_and(|level| serde_json::from_value::<Thinking>(level.into()).is_err());
-        if is_damaged { self.choose_thinking(session, None) } else { Ok(()) }
-    }
-
     pub(crate) fn park(&mut self, culprit: &Culprit, cause: &str, audience: Audience) -> Result<()> {
         let mut reply_to = None;
         let session = match culprit {

@@ -10,12 +10,15 @@ pub const MONTH: Millis = 30 * DAY;
 /// How long a call that has ended is kept.
 pub const AUDIT_PERIOD: Millis = 90 * DAY;
 
+/// A delivery's time is part of its key against repeats, so it stays while an attempt is in doubt.
+const IN_DOUBT: &str = "parked = 0 AND (maybe_sent = 1 OR epoch IS NOT NULL)";
+
 const CORE: &[Table] = &[
     Table { key: "key", stamp: Some("at"), expiry: Some((MONTH, "TRUE")), ..Table::named("seen") },
     Table { key: "name", stamp: Some("at"), expiry: Some((MONTH, "TRUE")), ..Table::named("blobs") },
-    Table { stamp: Some("active_at"), ..Table::named("sessions") },
-    Table { expiry: Some((AUDIT_PERIOD, "open = 0")), keeps_session: &["session"], ..Table::stamped("effects") },
-    Table { expiry: Some((MONTH, "parked = 1")), is_queue: true, ..Table::stamped("deliveries").of_session() },
+    Table { stamp: Some("active_at"), is_queue: true, ..Table::named("sessions") },
+    Table { expiry: Some((AUDIT_PERIOD, "open = 0")), keeps_session: &["session"], ..Table::queue("effects") },
+    Table { expiry: Some((MONTH, "parked = 1")), keeps_stamp: IN_DOUBT, ..Table::queue("deliveries").of_session() },
     Table { expiry: Some((MONTH, "state IN ('parked', 'stopped', 'quiet')")), ..Table::stamped("inbox") },
 ];
 
@@ -27,6 +30,8 @@ pub struct Table {
     pub key: &'static str,
     /// The column with the time from which a row grows old.
     pub stamp: Option<&'static str>,
+    /// A condition in SQL for the rows whose stamp must not change.
+    pub keeps_stamp: &'static str,
     /// The age at which a row is deleted, and a condition in SQL that it must meet too.
     pub expiry: Option<(Millis, &'static str)>,
     /// Its rows are deleted with the session that their column `session` names.
@@ -43,6 +48,7 @@ impl Table {
             name,
             key: "id",
             stamp: None,
+            keeps_stamp: "FALSE",
             expiry: None,
             goes_with_session: false,
             keeps_session: &[],
@@ -53,6 +59,10 @@ impl Table {
     /// One whose rows grow old from their column `since`.
     pub const fn stamped(name: &'static str) -> Self {
         Self { stamp: Some("since"), ..Self::named(name) }
+    }
+
+    const fn queue(name: &'static str) -> Self {
+        Self { is_queue: true, ..Self::stamped(name) }
     }
 
     pub const fn of_session(self) -> Self {
@@ -85,11 +95,9 @@ impl Tx<'_> {
 
     /// Rows with a time after `horizon` were written while the clock was ahead. From now on they grow old like new ones.
     pub fn restamp(&mut self, horizon: Millis) -> Result<()> {
-        for (name, stamp) in self.tables().filter_map(|table| Some((table.name, table.stamp?))) {
-            // A delivery's time is part of its key against repeats, so it stays while an attempt is in doubt.
-            let unless =
-                if name == "deliveries" { " AND (parked = 1 OR (maybe_sent = 0 AND epoch IS NULL))" } else { "" };
-            let restamp = format!("UPDATE {name} SET {stamp} = ?1 WHERE {stamp} > ?2{unless}");
+        for Table { name, stamp, keeps_stamp, .. } in self.tables() {
+            let Some(stamp) = stamp else { continue };
+            let restamp = format!("UPDATE {name} SET {stamp} = ?1 WHERE {stamp} > ?2 AND NOT ({keeps_stamp})");
             self.execute(&restamp, &[&{ self.now }, &horizon])?;
         }
         Ok(())
@@ -99,9 +107,8 @@ impl Tx<'_> {
     /// intended, the next attempt fails and starts that wait again.
     pub fn follow_clock(&mut self) -> Result<()> {
         self.tell_features(|feature, tx| feature.clock_set_back(tx))?;
-        for queue in self.tables().filter(|table| table.is_queue).map(|table| table.name).chain(["sessions", "effects"])
-        {
-            let hurry = format!("UPDATE {queue} SET due_at = ?1 WHERE due_at > ?2");
+        for Table { name, .. } in self.tables().filter(|table| table.is_queue) {
+            let hurry = format!("UPDATE {name} SET due_at = ?1 WHERE due_at > ?2");
             if self.execute(&hurry, &[&{ self.now }, &(self.now + MINUTE)])? > 0 {
                 self.signal(Signal::Rescan);
             }

@@ -87,10 +87,11 @@ impl Tx<'_> {
 
     /// A key with a damaged byte is not read as it is stored, so that one is found by its place among the timers.
     pub(crate) fn delete_failed_timer(&mut self, key: &str) -> Result<()> {
+        if !key.contains(char::REPLACEMENT_CHARACTER) {
+            return self.execute("DELETE FROM timers WHERE alarm = ?1", &[&key]).map(drop);
+        }
         let place = self.all::<String>("SELECT alarm FROM timers ORDER BY alarm", &[])?.iter().position(|it| it == key);
-        let Some(place) = place else { return Ok(()) };
-        let delete = "DELETE FROM timers WHERE alarm = ?1
-                      OR (?2 = 1 AND alarm = (SELECT alarm FROM timers ORDER BY alarm LIMIT 1 OFFSET ?3))";
-        self.execute(delete, &[&key, &key.contains(char::REPLACEMENT_CHARACTER), &place]).map(drop)
+        let delete = "DELETE FROM timers WHERE alarm = (SELECT alarm FROM timers ORDER BY alarm LIMIT 1 OFFSET ?1)";
+        place.into_iter().try_for_each(|place| self.execute(delete, &[&place]).map(drop))
     }
 }

@@ -4,13 +4,13 @@ use anyhow::Result;
 use channels::Purpose;
 use durable::{Delivery, SessionId, SessionKey, Tx};
 
-use crate::memory;
+use crate::{conversations, memory};
 
 /// What was said under one scope is not shown under another, so the conversation starts anew.
 pub fn set_scope(tx: &mut Tx, session: SessionId, scope: &str) -> Result<()> {
     tx.lock_session(session)?;
     let former = tx.session(session)?.scope;
-    if tx.start_anew(session, &former)? || tx.activity(session)?.parked_messages > 0 {
+    if tx.start_anew(session, &former)? || conversations::activity(tx, session)?.parked_messages > 0 {
         let text = "Your access has changed, so I have dropped what you had waiting here. Send it again if you \
                     still want it.";
         tx.deliver(session, &Delivery::new(Purpose::Failure, text))?;

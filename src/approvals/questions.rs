@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use channels::{Button, Purpose};
-use durable::{CallId, CallState, ClaimedCall, Culprit, Delivery, Packed, Sender, SessionId, Tx};
+use durable::{CallId, CallState, ClaimedCall, Culprit, Delivery, Sender, SessionId, Tx};
 use serde::{Deserialize, Serialize};
 use tools::{Capability, Decision, Intent, Output, Role};
 
@@ -10,8 +10,9 @@ use super::grants;
 use super::grants::Holder;
 use crate::chat_name::ChatName;
 use crate::clock::{HOUR, Millis};
-use crate::conversations;
 use crate::quoting::{abridged, verbatim, visible};
+use crate::stored_files::Packed;
+use crate::{conversations, stored_files};
 
 /// What a waiting call has asked for.
 #[derive(Debug, Serialize, Deserialize)]
@@ -87,7 +88,7 @@ pub fn request_approval(tx: &mut Tx, call: &ClaimedCall, intent: &Intent, decisi
     // Nobody is asked to approve what they cannot read.
     if shown != whole {
         let content = Packed::new(visible(&intent.summary).as_bytes());
-        let file = Some(tx.attach(&format!("call-{id}.txt"), &content)?);
+        let file = Some(stored_files::store(tx, &format!("call-{id}.txt"), &content)?);
         tx.deliver(session, &Delivery { file, ..Delivery::new(Purpose::Notice, whole) })?;
         shown += "\nAll of it is in the message before this one.";
     }

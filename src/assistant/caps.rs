@@ -1,7 +1,7 @@
 //! The limits that keep a turn from reaching the model.
 
 use channels::Purpose;
-use durable::{Advance, Delivery, Session, Spent, Turn, Unanswered};
+use durable::{Advance, Delivery, Session, Turn, Unanswered};
 use jiff::ZonedDateTime;
 use providers::Price;
 use tools::Role;
@@ -14,7 +14,7 @@ use super::step::commit::Outcome;
 use super::step::loading::Step;
 use crate::clock::DAY;
 use crate::config::Limits;
-use crate::usage::{DailyCaps, is_over};
+use crate::usage::{DailyCaps, Spent, is_over};
 
 /// What is reserved for a call besides its conversation: our instructions and tools, and a long answer.
 const RESERVED_PREAMBLE_TOKENS: u64 = 4_000;

@@ -48,7 +48,7 @@ pub use self::budget::Budget;
 pub use self::decide::CUT_OFF;
 pub use self::media::{MAX_PICTURE_BYTES, safe_name, size};
 pub use self::model_commands::{model_command, think_command};
-pub use self::node::{Node, wait_for};
+pub use self::node::Node;
 pub use self::rap::CALLBACK_PATH;
 pub use self::status_commands::{context_command, status_command};
 pub use self::toolbox::Toolbox;
@@ -59,6 +59,7 @@ use crate::home::Home;
 use crate::mask::Mask;
 use crate::memory::{Indexing, Memories};
 use crate::{agents, tasks};
+pub use durable::wait_for;
 
 /// What all work needs, and none changes. A reload makes a new one.
 pub struct Engine {

@@ -7,9 +7,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use channels::Channel;
-use durable::{Epoch, LEASE, Signal, Store, dispatch};
+use durable::{Epoch, LEASE, Signal, Store, dispatch, wait_for};
 use futures_util::future::try_join3;
-use tokio::sync::broadcast::Receiver;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
@@ -171,9 +170,4 @@ impl Node {
             }
         }
     }
-}
-
-/// Returns at `wanted`, or when it may have been missed.
-pub async fn wait_for(signals: &mut Receiver<Signal>, wanted: &Signal) {
-    while signals.recv().await.is_ok_and(|signal| signal != *wanted && signal != Signal::Rescan) {}
 }

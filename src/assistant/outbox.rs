@@ -9,14 +9,15 @@ use std::sync::Arc;
 use anyhow::Result;
 use channels::{Attempt, Channel, Chunk, Error, Outgoing, Upload};
 use durable::crash_points::crash_point;
-use durable::{Attachment, Capacity, Claimed, Packed, Queue, SendCursor, Sending, Sent, Signal, Tx, is_outage};
+use durable::{Attachment, Capacity, Claimed, Queue, SendCursor, Sending, Sent, Signal, Tx, is_outage};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use self::pacer::Pacer;
 use self::parts::{Part, WHOLE_TEXT_FILE, parts};
 use super::{Node, media};
-use crate::{clock, conversations};
+use crate::stored_files::Packed;
+use crate::{clock, conversations, stored_files};
 
 pub struct Outbox {
     node: Node,
@@ -149,7 +150,7 @@ impl DeliverySender<'_> {
     async fn load(&self, file: &Attachment) -> Result<Vec<u8>, Error> {
         let (name, stored) = (media::safe_name(&file.name), file.clone());
         let load = async {
-            let packed = self.outbox.node.store.transact(move |tx| tx.attached(&stored)).await?;
+            let packed = self.outbox.node.store.transact(move |tx| stored_files::load(tx, &stored.blob)).await?;
             tokio::task::spawn_blocking(|| packed.map(Packed::unpack).transpose()).await?
         };
         match load.await {

@@ -6,16 +6,15 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use durable::crash_points::crash_point;
-use durable::{CallState, ClaimedCall, Tx};
+use durable::{CallState, ClaimedCall, Tx, wait_for};
 use futures_util::{StreamExt, stream};
 use tokio_util::sync::CancellationToken;
 use tools::{Callback, Dispatch, Invocation, Notification, Output};
 
-use super::node::wait_for;
 use super::runner::{STOPPED, settle};
 use super::{Engine, Node};
 use crate::rap::{Invoked, NOTIFICATION_DUE};
-use crate::{clock, rap};
+use crate::{clock, nodes, rap};
 
 /// Below the gateway's address. A call's token follows it.
 pub const CALLBACK_PATH: &str = "/rap/";
@@ -34,7 +33,7 @@ pub async fn invoke(
 ) -> Result<()> {
     let (store, epoch) = (&node.store, node.epoch);
     let (started, server) = (call.clone(), invocation.server().to_owned());
-    let record = move |tx: &mut Tx| match tx.gateway_of(epoch)?.and_then(|gateway| gateway.address()) {
+    let record = move |tx: &mut Tx| match nodes::gateway_of(tx, epoch)?.and_then(|gateway| gateway.address()) {
         Some(bound) => Ok(rap::invoke(tx, &started, epoch, &server, &tool)?.map(|invoked| (bound, invoked))),
         None => Ok(Err(NO_GATEWAY.into())),
     };

@@ -5,13 +5,13 @@ use durable::{CallState, Delivery, Tx};
 
 use super::Engine;
 use crate::command::{Arrival, answer};
-use crate::{clock, rap, usage};
+use crate::{clock, conversations, rap, usage};
 
 /// This counts stored JSON, which is longer than the words in it.
 const STORED_BYTES_PER_TOKEN: u64 = 4;
 
 pub fn status_command(tx: &mut Tx, engine: &Engine, Arrival { session, sender, .. }: &Arrival) -> Result<Delivery> {
-    let (activity, calls) = (tx.activity(*session)?, tx.open_calls(*session)?);
+    let (activity, calls) = (conversations::activity(tx, *session)?, tx.open_calls(*session)?);
     let doing = match &activity {
         activity if activity.waiting_for_model => "Waiting for the model to come back.",
         activity if activity.thinking => "Thinking.",
@@ -39,8 +39,8 @@ pub fn status_command(tx: &mut Tx, engine: &Engine, Arrival { session, sender, .
 pub fn context_command(tx: &mut Tx, engine: &Engine, arrival: &Arrival) -> Result<Delivery> {
     let session = tx.session(arrival.session)?;
     let (preamble, budget) = (engine.preamble(&session, &arrival.sender), engine.budget(&session));
-    let [said, room] =
-        [tx.activity(session.id)?.context_bytes, budget.context].map(|it| it as u64 / STORED_BYTES_PER_TOKEN);
+    let [said, room] = [conversations::activity(tx, session.id)?.context_bytes, budget.context]
+        .map(|it| it as u64 / STORED_BYTES_PER_TOKEN);
     let tools: u64 = preamble.tools.iter().map(|(_, tokens)| tokens).sum();
     let each_tool = preamble.tools.iter().map(|(name, tokens)| format!("`{name}` {tokens}")).collect::<Vec<_>>();
     let remark = match budget.tool_tokens {

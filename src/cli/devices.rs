@@ -3,7 +3,6 @@
 use std::io::IsTerminal;
 
 use anyhow::{Result, bail};
-use durable::Listening;
 use qrcode::render::unicode::Dense1x2;
 use qrcode::{EcLevel, QrCode};
 use serde_json::json;
@@ -14,6 +13,7 @@ use crate::config::Config;
 use crate::control::Admin;
 use crate::devices::{Device, INVITATION_LIFETIME};
 use crate::home::Home;
+use crate::nodes::Listening;
 use crate::{clock, devices};
 
 #[derive(clap::Subcommand)]

@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 
 use anyhow::{Error, Result};
-use durable::{AccountStatus, Listening, NodeStatus};
 use indicatif::HumanCount;
 use jiff::tz::TimeZone;
 use serde::Serialize;
@@ -15,9 +14,10 @@ use super::service::variables::see_as_the_service;
 use crate::config::Config;
 use crate::control::Admin;
 use crate::home::Home;
+use crate::nodes::{AccountStatus, Listening, NodeStatus};
 use crate::queue::QueueCounts;
 use crate::reload::Trouble;
-use crate::{access, clock, control, queue, usage};
+use crate::{access, clock, control, nodes, queue, usage};
 
 #[derive(Serialize)]
 pub struct Status {
@@ -60,7 +60,7 @@ pub async fn read(admin: &Admin, home: &Home) -> Result<Status> {
     let (mut nodes, mut channels, queue, spent, requests) = admin
         .transact(move |tx| {
             let spent = usage::spent_on(tx, &clock::day(tx.now, &zone), None)?;
-            Ok((tx.nodes()?, tx.accounts()?, queue::queue_counts(tx)?, spent, access::pairing_requests(tx)?))
+            Ok((nodes::list(tx)?, nodes::accounts(tx)?, queue::queue_counts(tx)?, spent, access::pairing_requests(tx)?))
         })
         .await?;
     // A node that was killed leaves its row behind.

@@ -9,8 +9,8 @@
 use anyhow::Result;
 use channels::Purpose;
 use durable::{
-    Capacity, Claim, Claimed, Culprit, Delivery, EntryKind, Epoch, Exit, Lane, Listing, OWNER, Session, SessionId,
-    Spent, Tx, row,
+    Capacity, Claim, Claimed, Culprit, Delivery, EntryKind, Epoch, Exit, Lane, Listing, OWNER, Session, SessionId, Tx,
+    row,
 };
 use providers::Message;
 use tools::Role;
@@ -18,6 +18,7 @@ use tools::Role;
 use super::{COMPACTION_DUE, window};
 use crate::clock::{Millis, SECOND};
 use crate::conversations::TranscriptEntry;
+use crate::usage::Spent;
 use crate::{clock, conversations, usage};
 
 /// After this many failures in a row a session is left alone for a while.
@@ -189,27 +190,17 @@ pub fn claim_compactions(
     role_of: RoleOf,
     budget: impl Fn(&Session) -> usize,
 ) -> Result<Claimed<Compaction>> {
-    let mut claimed = Claimed::new(capacity);
-    if tx.node_is_alive(epoch)? {
-        let rows = "compactions c WHERE
-            (SELECT owner FROM shards WHERE id = (SELECT shard FROM sessions WHERE id = c.session)) = ?1";
-        let listing = Listing {
-            lane: Lane::People,
-            epoch,
-            rows,
-            params: &[&epoch],
-            culprit: |id| Culprit::Row { table: "compactions", id },
-        };
-        claimed.take(tx, &listing, |tx, due| {
-            // Nothing is reserved for a summary, so a member's are written one at a time, each after a look at the cap.
-            let is_busy = "SELECT EXISTS (SELECT 1 FROM compactions WHERE person = ?1 AND epoch IS NOT NULL)";
-            if !["", OWNER].contains(&due.person.as_str()) && tx.one(is_busy, &[&due.person])? {
-                return Ok(Claim::Wait(durable::Wait::Person));
-            }
-            claim_compaction(tx, due.id, epoch, day, role_of, &budget)
-        })?;
-    }
-    Ok(claimed)
+    let rows = "compactions c WHERE
+        (SELECT owner FROM shards WHERE id = (SELECT shard & 63 FROM sessions WHERE id = c.session)) = ?1";
+    let culprit = |id| Culprit::Row { table: "compactions", id };
+    Listing { lanes: &[Lane::People], epoch, rows, params: &[&epoch], culprit }.claim(tx, capacity, &|tx, due| {
+        // Nothing is reserved for a summary, so a member's are written one at a time, each after a look at the cap.
+        let is_busy = "SELECT EXISTS (SELECT 1 FROM compactions WHERE person = ?1 AND epoch IS NOT NULL)";
+        if !["", OWNER].contains(&due.person.as_str()) && tx.one(is_busy, &[&due.person])? {
+            return Ok(Claim::Wait(durable::Wait::Person));
+        }
+        claim_compaction(tx, due.id, epoch, day, role_of, &budget)
+    })
 }
 
 fn claim_compaction(

@@ -1,14 +1,15 @@
 //! The store, for a command that may or may not have a daemon running beside it.
 
 use anyhow::{Context, Result};
-use durable::{Listening, Signal, Store, Tx};
+use durable::{Signal, Store, Tx};
 use tempfile::TempDir;
 use tokio::sync::broadcast::error::TryRecvError;
 
 use super::{Request, connect};
 use crate::config::StoreConfig;
 use crate::home::Home;
-use crate::storage;
+use crate::nodes::Listening;
+use crate::{nodes, storage};
 
 pub struct Admin {
     home: Home,
@@ -55,19 +56,14 @@ impl Admin {
 
     /// Whether a process is serving this home folder. With a shared store, others may be running elsewhere.
     pub async fn is_served(&self) -> Result<bool> {
-        Self::is_serving(&self.home).await
-    }
-
-    /// The same, without opening the store.
-    pub async fn is_serving(home: &Home) -> Result<bool> {
-        Ok(connect(home).await?.is_some())
+        Ok(connect(&self.home).await?.is_some())
     }
 
     /// The gateway of the daemon that is serving this home folder.
     pub async fn gateway(&self) -> Result<Option<Listening>> {
         let name = self.home.node_name();
-        let latest = move |tx: &mut Tx| match tx.nodes()?.iter().rfind(|node| node.name == name) {
-            Some(node) => tx.gateway_of(node.epoch),
+        let latest = move |tx: &mut Tx| match nodes::list(tx)?.iter().rfind(|node| node.name == name) {
+            Some(node) => nodes::gateway_of(tx, node.epoch),
             None => Ok(None),
         };
         if self.is_served().await? { self.store.transact(latest).await } else { Ok(None) }

@@ -1,7 +1,7 @@
 //! Finding the chats that can be written to.
 
 use anyhow::Result;
-use channels::Address;
+use channels::{Address, Chat, MAX_KNOWN_CHATS};
 use durable::{Delivery, NO_SCOPE, OWNER, Session, SessionId, SessionKey, SessionKind, Tx};
 
 use crate::chat_name::{API, ChatName, ONE_OFF, TERMINAL, WORKERS};
@@ -80,4 +80,14 @@ pub fn move_chat(tx: &mut Tx, account: &str, from: &str, to: &str) -> Result<()>
         &[&account, &to, &origin],
     )?;
     tx.rename_chat(account, from, to)
+}
+
+/// The chats of an account, the latest first.
+pub fn recent_chats(tx: &mut Tx, account: &str) -> Result<Vec<Chat>> {
+    let chats = tx.all(
+        "SELECT chat, thread, peer IS NULL FROM sessions WHERE account = ?1
+         ORDER BY active_at DESC LIMIT ?2",
+        &[&account, &MAX_KNOWN_CHATS],
+    )?;
+    Ok(chats.into_iter().map(|(at, in_group)| Chat { at, in_group }).collect())
 }

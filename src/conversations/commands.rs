@@ -13,7 +13,7 @@ pub fn new_command(tx: &mut Tx, arrival: &Arrival, first: Option<impl Fn(&mut Tx
     if sender.role != Role::Owner && tx.people_at_work(*session)?.iter().any(|other| *other != sender.person) {
         return Ok(refusal("I am working on someone else's request here. Send /new when that is done."));
     }
-    let had_waiting = tx.backlog(*session, &sender.person)?.messages > 0;
+    let had_waiting = super::backlog(tx, *session, &sender.person)?.messages > 0;
     tx.start_anew(*session, &sender.person)?;
     let dropped = match (had_waiting, first.is_none()) {
         (false, _) => "",
@@ -40,7 +40,9 @@ pub fn retry_command(tx: &mut Tx, Arrival { event, session, sender, .. }: &Arriv
     if tx.revive(*session, &sender.person)? {
         return Ok(going_on("Trying again what I had set aside."));
     }
-    if tx.backlog(*session, &sender.person)?.messages > 0 || tx.people_at_work(*session)?.contains(&sender.person) {
+    if super::backlog(tx, *session, &sender.person)?.messages > 0
+        || tx.people_at_work(*session)?.contains(&sender.person)
+    {
         return Ok(going_on("Your message is still waiting for its answer."));
     }
     let Some((last, untrusted)) = last_said(tx, *session, Some(&sender.person))? else {

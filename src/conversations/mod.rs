@@ -6,9 +6,10 @@ mod history;
 mod notices;
 mod restores;
 mod transcript;
+mod waiting;
 
 pub use self::chats::{
-    known_chat, known_chats, move_chat, origin_of, owners_chat, private_chat, reach_owner, tell_owner,
+    known_chat, known_chats, move_chat, origin_of, owners_chat, private_chat, reach_owner, recent_chats, tell_owner,
 };
 pub use self::commands::{new_command, retry_command, stop_command};
 pub use self::history::{SessionInfo, session_info, session_page, sessions_before};
@@ -17,3 +18,4 @@ pub use self::restores::{Restore, last_restore, mark_restore_resumed, record_res
 pub use self::transcript::{
     FROM_MEMORY, TranscriptEntry, as_written, entries_after, last_said, own_words, read_entries, without_memory_mark,
 };
+pub use self::waiting::{Unread, activity, backlog, count_unsent, unread_events};

@@ -1,5 +1,7 @@
 //! `/metrics`, in Prometheus's text format. It is all worked out when asked for.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
@@ -59,12 +61,13 @@ pub async fn report(State(node): State<Node>) -> Answer {
 }
 
 fn histogram(latencies: &Latencies) -> Vec<Sample> {
-    let mut samples = Vec::from_iter(latencies.buckets().map(|(bound, count)| {
-        let bound = bound.map_or("+Inf".into(), |bound| bound.as_secs_f64().to_string());
-        (format!("_bucket{{le=\"{bound}\"}}"), count as f64)
-    }));
-    let count = samples.last().map_or(0.0, |(_, count)| *count);
-    samples.extend([("_sum".into(), latencies.total().as_secs_f64()), ("_count".into(), count)]);
+    let bounds = Latencies::BOUNDS.map(|micros| (micros as f64 / 1e6).to_string());
+    let (mut samples, mut count) = (Vec::new(), 0.0);
+    for (bound, within) in bounds.into_iter().chain(["+Inf".into()]).zip(&latencies.counts) {
+        count += within.load(Relaxed) as f64;
+        samples.push((format!("_bucket{{le=\"{bound}\"}}"), count));
+    }
+    samples.extend([("_sum".into(), latencies.micros.load(Relaxed) as f64 / 1e6), ("_count".into(), count)]);
     samples
 }
 

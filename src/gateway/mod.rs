@@ -14,13 +14,13 @@ mod spool;
 mod web;
 
 use anyhow::Result;
-use durable::Listening;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
 pub use self::error::{Answer, Failure};
 use crate::assistant::Node;
 use crate::clock;
+use crate::nodes::Listening;
 
 /// Serves until the node has drained. Without its port the rest of the node goes on, and the port is tried again.
 pub async fn serve(node: &Node) -> Result<()> {

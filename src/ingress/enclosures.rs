@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use channels::{Attachment, Body};
-use durable::{Enclosed, Tx};
+use durable::{Enclosed, SessionId, Tx};
 
 use super::{Arrival, Ingress};
 use crate::assistant::safe_name;
@@ -20,9 +20,9 @@ impl Ingress {
         let engine = &self.node.engine();
         let is_burst = self.access().join_bursts
             && engine.is_platform(&self.account)
-            && tx.is_in_burst(arrival.session, &arrival.sender.person, tx.now - BURST)?;
+            && is_in_burst(tx, arrival.session, &arrival.sender.person, tx.now - BURST)?;
         if is_burst {
-            tx.recall_step(arrival.session)?;
+            recall_step(tx, arrival.session)?;
         } else if attachments.is_empty() {
             return Ok(None);
         }
@@ -35,4 +35,27 @@ impl Ingress {
         let held_until = if is_whole { 0 } else { tx.now + HOLD };
         Ok(Some(Enclosed { unfetched: attachments.iter().map(place).collect(), pictures: Vec::new(), held_until }))
     }
+}
+
+/// Whether all that waits in a locked session is messages of `person` that came after `since`, and there are some.
+fn is_in_burst(tx: &mut Tx, session: SessionId, person: &str, since: Millis) -> Result<bool> {
+    let (all, recent): (i64, i64) = tx.one(
+        "SELECT COUNT(*), COUNT(CASE WHEN person = ?2 AND is_result = 0 AND since > ?3 THEN 1 END)
+         FROM inbox WHERE session = ?1 AND state = 'ready'",
+        &[&session, &person, &since],
+    )?;
+    Ok(all > 0 && all == recent)
+}
+
+/// Voids a step that is answering the start of a burst, so that the next one has all of it. One that is only
+/// fetching or holding, or that has calls to think of, goes on.
+fn recall_step(tx: &mut Tx, session: SessionId) -> Result<()> {
+    let is_answering = tx.one(
+        "SELECT epoch IS NOT NULL AND claims = 1 AND turn IS NULL
+            AND NOT EXISTS (SELECT 1 FROM effects WHERE session = ?1 AND open = 1)
+            AND NOT EXISTS (SELECT 1 FROM inbox WHERE session = ?1 AND state = 'ready' AND enclosed IS NOT NULL)
+         FROM sessions WHERE id = ?1",
+        &[&session],
+    )?;
+    if is_answering { tx.void_step(session).map(drop) } else { Ok(()) }
 }

@@ -76,8 +76,8 @@ impl HookEvent {
         // A private chat has its own person's rights, whoever speaks there.
         let person = if chat.in_group { OWNER } else { &chat.scope };
         let sender = Sender { person: person.into(), role: access::role_of_person(tx, person)? };
-        let unsent = tx.backlog(chat.id, &sender.person)?.deliveries;
-        if tx.unread_events(chat.id, HOOKS)?.events.max(unsent) >= MAX_WAITING {
+        let unsent = conversations::backlog(tx, chat.id, &sender.person)?.deliveries;
+        if conversations::unread_events(tx, chat.id, HOOKS)?.events.max(unsent) >= MAX_WAITING {
             return Ok(Reception::Flooded(format!("Its chat has {MAX_WAITING} messages waiting.")));
         }
         let text = self.framed(tx, engine, config, &chat)?;

@@ -13,7 +13,6 @@ use futures_util::future::{join, try_join};
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 
-use super::memory_commands::answer_queued;
 use super::retried::admit_retried;
 use super::{COMMANDS, Ingress};
 use crate::assistant::{Engine, Node};
@@ -27,7 +26,6 @@ pub async fn serve_accounts(node: &Node) -> Result<()> {
     tokio::select! {
         served = follow_config(node) => served,
         never = admit_retried(node) => match never {},
-        never = answer_queued(node) => match never {},
     }
 }
 

@@ -71,7 +71,7 @@ impl Sink for Ingress {
 
     async fn known_chats(&self) -> Result<Vec<Chat>, channels::Error> {
         let account = self.account.clone();
-        let chats = self.node.store.transact(move |tx| tx.recent_chats(&account)).await;
+        let chats = self.node.store.transact(move |tx| conversations::recent_chats(tx, &account)).await;
         chats.map_err(|error| channels::Error::Unavailable(format!("could not list the known chats: {error:#}")))
     }
 }
@@ -164,7 +164,7 @@ impl Ingress {
         let Arrival { event, session, sender, .. } = arrival;
         let reply =
             |tx: &mut Tx, delivery: Delivery| tx.deliver(*session, &delivery.replying_to(event.message_id.clone()));
-        let backlog = tx.backlog(*session, &sender.person)?;
+        let backlog = conversations::backlog(tx, *session, &sender.person)?;
         let is_flooded = backlog.deliveries >= MAX_WAITING_DELIVERIES;
         match &event.body {
             // Commands skip the queue, and its quota: /stop is how a sender empties it.

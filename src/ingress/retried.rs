@@ -3,10 +3,10 @@
 use std::convert::Infallible;
 
 use anyhow::Result;
-use durable::{FailedEvent, Tx};
+use durable::{FailedEvent, Tx, wait_for};
 
 use super::Ingress;
-use crate::assistant::{Node, wait_for};
+use crate::assistant::Node;
 use crate::queue;
 use crate::queue::EVENT_RETRIED;
 

@@ -7,6 +7,7 @@ use durable::{
     AT_ONCE, Audience, Culprit, Delivery, FailedEvent, FailedRow, Feature, MONTH, NO_SCOPE, SessionId, SessionKey,
     SessionTimer, Signal, Table, Tx, row, words,
 };
+use providers::Thinking;
 use serde::{Deserialize, Serialize};
 
 use crate::chat_name::kind_of_account;
@@ -72,7 +73,7 @@ impl Feature for QueueFeature {
             _ => failure.session.map(|session| anyhow::Ok((session, notice_of(tx, failure)?))).transpose()?,
         };
         if let (Some((session, Some(delivery))), Audience::ChatAndOwner) = (&notice, audience) {
-            tx.drop_damaged_thinking(*session)?;
+            drop_damaged_thinking(tx, *session)?;
             tx.deliver(*session, delivery)?;
         }
         if audience == Audience::Nobody {
@@ -211,4 +212,11 @@ pub fn discard_parked(tx: &mut Tx, id: i64) -> Result<bool> {
         Some(Parked { kind: Kind::Timer, .. }) => {}
     }
     Ok(true)
+}
+
+/// Clears a session's `thinking` column if it is damaged. No row of the session can be read while it is.
+fn drop_damaged_thinking(tx: &mut Tx, session: SessionId) -> Result<()> {
+    let level: Option<String> = tx.one("SELECT thinking FROM sessions WHERE id = ?1", &[&session])?;
+    let is_damaged = level.is_some_and(|level| serde_json::from_value::<Thinking>(level.into()).is_err());
+    if is_damaged { tx.choose_thinking(session, None) } else { Ok(()) }
 }

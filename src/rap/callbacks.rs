@@ -3,7 +3,7 @@
 use anyhow::Result;
 use channels::{Button, Purpose};
 use durable::sql::Json;
-use durable::{CallState, Delivery, MAX_LOADED, NewEvent, Sender, Tx, Unread};
+use durable::{CallState, Delivery, MAX_LOADED, NewEvent, Sender, Tx};
 use tools::{Callback, Choice, Output};
 
 use super::invocations;
@@ -11,6 +11,8 @@ use super::invocations::InvocationState::{Cancelled, Ended, Overdue, Subscribed,
 use super::invocations::Invoked;
 use crate::clock::{DAY, MINUTE, Millis};
 use crate::codes::hash;
+use crate::conversations;
+use crate::conversations::Unread;
 use crate::quoting::{abridged, verbatim};
 
 /// A subscription may cause so many model calls at once, and then one in each interval. Its events wait meanwhile.
@@ -122,7 +124,7 @@ fn pass_on(tx: &mut Tx, invoked: &Invoked, what: &str, text: &str, held_until: O
 }
 
 fn has_room(tx: &mut Tx, invoked: &Invoked) -> Result<bool> {
-    let Unread { events, bytes, .. } = tx.unread_events(invoked.session, invoked.call.0)?;
+    let Unread { events, bytes, .. } = conversations::unread_events(tx, invoked.session, invoked.call.0)?;
     Ok(events < MAX_UNREAD && bytes < MAX_UNREAD_BYTES)
 }
 
@@ -134,7 +136,7 @@ fn pace_event(tx: &mut Tx, invoked: &Invoked, bytes: usize) -> Result<Option<Mil
     }
     let held_until = next_allowed_at(tx, invoked)?;
     // One that joins those that are held costs only its share of a model call.
-    let joins = held_until.is_some() && tx.unread_events(invoked.session, invoked.call.0)?.held > 0;
+    let joins = held_until.is_some() && conversations::unread_events(tx, invoked.session, invoked.call.0)?.held > 0;
     let share = if joins { bytes.clamp(BYTES_A_CALL / MAX_LOADED, BYTES_A_CALL) } else { BYTES_A_CALL };
     spend_pace(tx, invoked, CALLBACK_INTERVAL * share as Millis / BYTES_A_CALL as Millis).map(|()| held_until)
 }

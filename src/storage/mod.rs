@@ -1,6 +1,7 @@
 //! The store as a whole: opening, migrating, copying and repairing it. `schema.sql` and `migrations/` have its tables.
 
 mod opening;
+mod postgres_url;
 mod progress;
 mod repair;
 pub mod reserve;

@@ -113,5 +113,5 @@ pub fn connect(home: &Home, config: &StoreConfig) -> Result<Store> {
 }
 
 pub fn postgres_address(config: &StoreConfig) -> Result<Option<durable::PostgresAddress>> {
-    config.url.as_ref().map(|url| durable::PostgresAddress::parse(url.expose_secret(), crate::http::tls)).transpose()
+    config.url.as_ref().map(|url| super::postgres_url::parse(url.expose_secret())).transpose()
 }

@@ -8,6 +8,7 @@ use durable::Store;
 use super::snapshot;
 use crate::config::StoreConfig;
 use crate::home::{Home, MIGRATION_COPY};
+use crate::nodes;
 
 /// A store at version N has had the first N. A released one is never edited.
 pub const MIGRATIONS: &[&str] = &[
@@ -29,7 +30,7 @@ pub async fn upgrade(store: &Store, home: &Home, config: &StoreConfig, steps: &'
         return Ok(());
     }
     let _lock = home.try_lock("migration")?.context("another process is migrating it; try again shortly")?;
-    let (version, is_leased) = store.transact(move |tx| Ok((tx.schema_version(steps)?, tx.is_leased()?))).await?;
+    let (version, is_leased) = store.transact(move |tx| Ok((tx.schema_version(steps)?, nodes::is_leased(tx)?))).await?;
     if version == steps.len() {
         return Ok(());
     }

@@ -8,6 +8,7 @@ use durable::sql::{Connection, Value};
 use durable::{Sqlite, Tx};
 
 use crate::features::FEATURES;
+use crate::nodes;
 
 /// One statement takes up to this many rows, or this many bytes.
 const BATCH: (usize, usize) = (200, 4 << 20);
@@ -32,7 +33,7 @@ pub fn is_used(tx: &mut Tx) -> Result<bool> {
 pub fn copy_from(tx: &mut Tx, file: &Path) -> Result<BTreeMap<String, usize>> {
     let mut source = Sqlite::open_to_read(file)?;
     ensure!(!is_used(tx)?, "the database holds conversations already; name an empty one in store.url");
-    ensure!(!tx.is_leased()?, "a node is running on the database; stop it first");
+    ensure!(!nodes::is_leased(tx)?, "a node is running on the database; stop it first");
 
     let mut counts = BTreeMap::new();
     for (table, columns) in Tx::over(&mut source, FEATURES).all::<(String, String)>(TABLES, &[])? {

@@ -226,7 +226,9 @@ impl TaskTx<'_, '_> {
         let Some(last) = job.unconfirmed else { return Ok(true) };
         match runs::find_run(self.tx, last)?.and_then(|run| run.arrival) {
             Some(DeliveryState::Undelivered) => self.task.failures += 1,
-            Some(DeliveryState::Held) if self.tx.count_unsent(self.task.audience)? >= MAX_HELD => return Ok(false),
+            Some(DeliveryState::Held) if conversations::count_unsent(self.tx, self.task.audience)? >= MAX_HELD => {
+                return Ok(false);
+            }
             Some(DeliveryState::Waiting) => {
                 let runs = runs::list_runs(self.tx, self.task.id, KEPT_RUNS)?;
                 if runs.iter().filter(|run| run.arrival == Some(DeliveryState::Waiting)).count() >= MAX_UNSENT {

@@ -4,10 +4,10 @@
 //! left. A running step's estimate is in its session's row, and counts for as long as the session is claimed.
 
 use anyhow::Result;
-use durable::{OWNER, Spent, Tx, Wait};
+use durable::{OWNER, Tx, Wait};
 
-use super::ledger;
 use super::ledger::MICROS_PER_DOLLAR;
+use super::{Spent, ledger};
 use crate::config::Limits;
 
 /// What may be spent in a day. A limit of 0 is none.
@@ -56,7 +56,7 @@ pub fn is_short_of_tokens(tx: &mut Tx, day: &str, limits: &Limits) -> Result<boo
 /// Who must wait because the running calls may use up what is left of a cap. A cap that is already used up holds nobody
 /// back here: the step runs, and tells its sender.
 pub fn waits_for_running_calls(tx: &mut Tx, day: &str, person: &str, caps: DailyCaps) -> Result<Option<Wait>> {
-    let (by_all, by_person) = tx.reserved(person)?;
+    let (by_all, by_person) = reserved(tx, person)?;
     let mut takes_the_rest = |reserved: Spent, person, cap: Spent| {
         if reserved.tokens == 0 {
             return anyhow::Ok(false);
@@ -69,4 +69,15 @@ pub fn waits_for_running_calls(tx: &mut Tx, day: &str, person: &str, caps: Daily
         return Ok(Some(Wait::Everyone));
     }
     Ok((person != OWNER && takes_the_rest(by_person, Some(person), caps.for_a_member)?).then_some(Wait::Person))
+}
+
+/// What all running steps may cost, and what those of `person` may.
+fn reserved(tx: &mut Tx, person: &str) -> Result<(Spent, Spent)> {
+    tx.one(
+        "SELECT CAST(COALESCE(SUM(reserved_tokens), 0) AS BIGINT), CAST(COALESCE(SUM(reserved_cost), 0) AS BIGINT),
+            CAST(COALESCE(SUM(reserved_tokens) FILTER (WHERE person = ?1), 0) AS BIGINT),
+            CAST(COALESCE(SUM(reserved_cost) FILTER (WHERE person = ?1), 0) AS BIGINT)
+         FROM sessions WHERE epoch IS NOT NULL",
+        &[&person],
+    )
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use anyhow::Result;
-use durable::{Spent, Tx, row};
+use durable::{Tx, row};
 use providers::Usage;
 use serde_json::{Value, json};
 
@@ -118,6 +118,16 @@ pub fn record_charge(tx: &mut Tx, Charge { day, person, model, job, usage, cost 
         )?;
     }
     Ok(())
+}
+
+row! {
+    /// What the daily caps count.
+    #[derive(Clone, Copy, Debug, Default)]
+    pub struct Spent {
+        pub tokens: u64,
+        /// In millionths of a dollar.
+        pub cost: u64,
+    }
 }
 
 /// By `person`, or by everyone.

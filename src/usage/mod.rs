@@ -6,4 +6,4 @@ mod ledger;
 
 pub use self::caps::{DailyCaps, is_over, is_short_of_tokens, waits_for_running_calls};
 pub use self::commands::usage_command;
-pub use self::ledger::{By, Charge, Used, expire_usage, record_charge, spent_on, usage_by, usage_since};
+pub use self::ledger::{By, Charge, Spent, Used, expire_usage, record_charge, spent_on, usage_by, usage_since};

@@ -104,7 +104,9 @@ impl Tx<'_> {
     pub(crate) fn plan_calls(&mut self, session: SessionId, seq: i64, calls: &[NewCall]) -> Result<()> {
         let mut refused = Vec::new();
         for (position, NewCall { intent, fingerprint, context, refusal }) in calls.iter().enumerate() {
-            let lane = self.session(session)?.lane() as u32;
+            let (lane, person) = (self.session(session)?.lane() as u32, &context.turn.sender.person);
+            let tools::Intent { tool, read_only, repeatable, summary, .. } = intent;
+            let (now, body) = (&{ self.now }, &Json(context));
             let id: CallId = self.one(
                 "INSERT INTO effects (session, seq, position, person, tool, fingerprint, read_only, repeatable, state,
                     since, report, summary, body, lane)
@@ -113,14 +115,14 @@ impl Tx<'_> {
                     &session,
                     &seq,
                     &position,
-                    &context.turn.sender.person,
-                    &intent.tool,
+                    person,
+                    tool,
                     fingerprint,
-                    &intent.read_only,
-                    &intent.repeatable,
-                    &{ self.now },
-                    &intent.summary,
-                    &Json(context),
+                    read_only,
+                    repeatable,
+                    now,
+                    summary,
+                    body,
                     &lane,
                 ],
             )?;
@@ -165,21 +167,15 @@ impl Tx<'_> {
         capacity: Capacity,
         load: impl Fn(&mut Tx, ClaimedCall) -> Result<T>,
     ) -> Result<Claimed<T>> {
-        let mut claimed = Claimed::new(capacity);
-        if !self.node_is_alive(epoch)? {
-            return Ok(claimed);
-        }
-        for lane in [Lane::People, Lane::Background] {
-            let rows = "effects e WHERE lane = ?1 AND
-                (SELECT owner FROM shards WHERE id = (SELECT shard FROM sessions WHERE id = e.session)) = ?2";
-            let culprit = |id| Culprit::Call(CallId(id));
-            let listing = Listing { lane, epoch, rows, params: &[&(lane as u32), &epoch], culprit };
-            claimed.take(self, &listing, |tx, due| {
+        let rows = "effects e WHERE
+            (SELECT owner FROM shards WHERE id = (SELECT shard & 63 FROM sessions WHERE id = e.session)) = ?1";
+        let (lanes, culprit) = (&[Lane::People, Lane::Background], |id| Culprit::Call(CallId(id)));
+        let claimed =
+            Listing { lanes, epoch, rows, params: &[&epoch], culprit }.claim(self, capacity, &|tx, due| {
                 let Some(call) = tx.claim_call(CallId(due.id), epoch)? else { return Ok(Claim::Missed) };
                 let (session, version, bytes) = (call.session.id, call.session.version, call.context.arguments.len());
                 Ok(Claim::Taken { session, version, bytes, work: load(tx, call)? })
             })?;
-        }
         self.repeat_stops(epoch).map(|()| claimed)
     }
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{Input, InputKind, InputState};
 use crate::clock::Millis;
 use crate::sql::Json;
-use crate::{Incident, Sender, SessionId, SessionTimer, Turn, Tx, row};
+use crate::{Incident, Sender, SessionId, SessionTimer, Turn, Tx};
 
 pub const MAX_NOTES: usize = 8;
 
@@ -20,15 +20,6 @@ pub struct NewEvent {
     pub text: String,
     /// It causes no step before then.
     pub held_until: Option<Millis>,
-}
-
-row! {
-    /// One source's events in one session.
-    pub struct Unread {
-        pub events: usize,
-        pub bytes: usize,
-        pub held: usize,
-    }
 }
 
 /// What a platform sent, and we could not take in.
@@ -57,14 +48,6 @@ impl Tx<'_> {
             Some(until) => self.set_timer_by(&SessionTimer::Resume { session }, until),
             None => self.reschedule(session),
         }
-    }
-
-    pub fn unread_events(&mut self, session: SessionId, source: i64) -> Result<Unread> {
-        self.one(
-            "SELECT COUNT(*), COALESCE(SUM(LENGTH(body)), 0), COUNT(CASE state WHEN 'deferred' THEN 1 END) FROM inbox
-             WHERE session = ?1 AND state IN ('ready', 'deferred') AND source = ?2",
-            &[&session, &source],
-        )
     }
 
     /// Sets aside those of `person`, or of everyone. Their senders were told that we have them, so this is reported.

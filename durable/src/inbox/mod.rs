@@ -94,16 +94,6 @@ impl FromSql for Waiting {
     }
 }
 
-row! {
-    /// What a sender already has in the queues.
-    pub struct Backlog {
-        pub messages: usize,
-        /// The id of the last of them.
-        pub newest: Option<InputId>,
-        pub deliveries: usize,
-    }
-}
-
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "is", rename_all = "snake_case")]
 pub enum InputKind {
@@ -125,29 +115,6 @@ impl Input {
 }
 
 impl Tx<'_> {
-    /// Whether all that waits in a locked session is messages of `person` that came after `since`, and there are some.
-    pub fn is_in_burst(&mut self, session: SessionId, person: &str, since: Millis) -> Result<bool> {
-        let (all, recent): (i64, i64) = self.one(
-            "SELECT COUNT(*), COUNT(CASE WHEN person = ?2 AND is_result = 0 AND since > ?3 THEN 1 END)
-             FROM inbox WHERE session = ?1 AND state = 'ready'",
-            &[&session, &person, &since],
-        )?;
-        Ok(all > 0 && all == recent)
-    }
-
-    /// Voids a step that is answering the start of a burst, so that the next one has all of it. One that is only
-    /// fetching or holding, or that has calls to think of, goes on.
-    pub fn recall_step(&mut self, session: SessionId) -> Result<()> {
-        let is_answering = self.one(
-            "SELECT epoch IS NOT NULL AND claims = 1 AND turn IS NULL
-                AND NOT EXISTS (SELECT 1 FROM effects WHERE session = ?1 AND open = 1)
-                AND NOT EXISTS (SELECT 1 FROM inbox WHERE session = ?1 AND state = 'ready' AND enclosed IS NOT NULL)
-             FROM sessions WHERE id = ?1",
-            &[&session],
-        )?;
-        if is_answering { self.void_step(session).map(drop) } else { Ok(()) }
-    }
-
     /// The session must be locked, which keeps its inputs' ids in the order of their commits.
     pub fn enqueue(&mut self, session: SessionId, state: InputState, input: &Input) -> Result<()> {
         self.enqueue_with(session, state, input, None)
@@ -168,14 +135,6 @@ impl Tx<'_> {
             &[&session, &state, &{ self.now }, person, &is_result, &enclosed.map(Json), &Json(input)],
         )?;
         self.reschedule(session)
-    }
-
-    pub fn backlog(&mut self, session: SessionId, person: &str) -> Result<Backlog> {
-        self.one(
-            "SELECT COUNT(*), MAX(id), (SELECT COUNT(*) FROM deliveries WHERE session = ?1 AND parked = 0 AND lane = 0)
-             FROM inbox WHERE session = ?1 AND state IN ('ready', 'deferred') AND person = ?2 AND source IS NULL",
-            &[&session, &person],
-        )
     }
 
     /// What the session's claimed step may read.

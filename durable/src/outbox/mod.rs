@@ -1,6 +1,5 @@
 //! The outbox: what is to be sent, in order for each chat. Its table is `deliveries`.
 
-pub(crate) mod attachments;
 pub(crate) mod drafts;
 pub(crate) mod parking;
 pub(crate) mod sending;
@@ -9,13 +8,22 @@ use anyhow::Result;
 use channels::{Button, Purpose};
 use serde::{Deserialize, Serialize};
 
-use self::attachments::Attachment;
 use crate::clock::Millis;
 use crate::sql::Json;
 use crate::{DeliveryId, Lane, SessionId, SessionKind, SessionTimer, Signal, Tx, clock};
 
 /// The lane of what quiet hours hold back, which nothing claims from.
 const HELD: u32 = 2;
+/// The scope of the blobs that hold files. No chat has it, so no model can page through one.
+pub const FILES: &str = "outbox";
+
+/// A file that a delivery carries.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Attachment {
+    pub name: String,
+    pub bytes: usize,
+    pub blob: String,
+}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Delivery {
@@ -97,11 +105,6 @@ impl Tx<'_> {
         Ok(true)
     }
 
-    /// In every lane.
-    pub fn count_unsent(&mut self, session: SessionId) -> Result<usize> {
-        self.one("SELECT COUNT(*) FROM deliveries WHERE session = ?1 AND parked = 0", &[&session])
-    }
-
     pub(crate) fn release_held(&mut self, session: SessionId) -> Result<()> {
         self.lock_session(session)?;
         let release = "UPDATE deliveries SET lane = ?3 WHERE session = ?1 AND lane = ?2 AND parked = 0";
@@ -180,7 +183,7 @@ impl Tx<'_> {
         let bodies: Vec<String> = self.all(unsent, &[&session])?;
         // A damaged one has no file that can be found, and the file expires by itself.
         for file in bodies.iter().filter_map(|body| serde_json::from_str::<Delivery>(body).ok()?.file) {
-            self.drop_file(&file.reference().reference)?;
+            self.delete_blob(FILES, &file.blob)?;
         }
         self.release_first(session)
     }

@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 
-use super::Delivery;
 use super::drafts::SendCursor;
+use super::{Attachment, Delivery, FILES};
 use crate::clock::Millis;
 use crate::sql::Json;
 use crate::{
@@ -28,41 +28,22 @@ pub struct Sending {
     pub lane: Lane,
 }
 
-/// How an attempt at a delivery ended.
+/// How an attempt at a delivery ended. After a whole one, the chat's next message must wait for `gap`. A paced one waits
+/// for its turn in the chat, which is no failure.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Sent {
-    /// The chat's next message must wait for `gap`.
-    Whole {
-        gap: Millis,
-    },
-    /// It waits for its turn in the chat, which is no failure.
-    Paced {
-        delay: Millis,
-    },
-    NotYet {
-        delay: Millis,
-        maybe_sent: bool,
-        cause: String,
-    },
-    Never {
-        cause: String,
-    },
+    Whole { gap: Millis },
+    Paced { delay: Millis },
+    NotYet { delay: Millis, maybe_sent: bool, cause: String },
+    Never { cause: String },
 }
 
 impl Tx<'_> {
     /// Claims what is due on an account that this epoch holds.
     pub fn claim_deliveries(&mut self, account: &str, epoch: Epoch, capacity: Capacity) -> Result<Claimed<Sending>> {
-        let mut claimed = Claimed::new(capacity);
-        if !self.node_is_alive(epoch)? {
-            return Ok(claimed);
-        }
-        for lane in [Lane::People, Lane::Background] {
-            let (rows, culprit) =
-                ("deliveries WHERE account = ?1 AND lane = ?2", |id| Culprit::Delivery(DeliveryId(id)));
-            let listing = Listing { lane, epoch, rows, params: &[&account, &(lane as u32)], culprit };
-            claimed.take(self, &listing, |tx, due| tx.claim_delivery(DeliveryId(due.id), epoch, lane))?;
-        }
-        Ok(claimed)
+        let (lanes, culprit) = (&[Lane::People, Lane::Background], |id| Culprit::Delivery(DeliveryId(id)));
+        let listing = Listing { lanes, epoch, rows: "deliveries WHERE account = ?1", params: &[&account], culprit };
+        listing.claim(self, capacity, &|tx, due| tx.claim_delivery(DeliveryId(due.id), epoch, due.lane))
     }
 
     fn claim_delivery(&mut self, id: DeliveryId, epoch: Epoch, lane: Lane) -> Result<Claim<Sending>> {
@@ -97,6 +78,15 @@ impl Tx<'_> {
         let record = "UPDATE deliveries SET chunks_sent = ?3, maybe_sent = 0, claims = 1 WHERE id = ?1 AND epoch = ?2
                       RETURNING stopped = 0";
         Ok(self.maybe(record, &[&id, &epoch, &chunks_sent])? == Some(true))
+    }
+
+    /// Records that a delivery's file has arrived, and drops the copy, unless the delivery is no longer this epoch's.
+    pub fn attachment_sent(&mut self, delivery: DeliveryId, epoch: Epoch, attachment: &Attachment) -> Result<()> {
+        let sent = "UPDATE deliveries SET chunks_sent = 1, maybe_sent = 0, claims = 1 WHERE id = ?1 AND epoch = ?2";
+        if self.execute(sent, &[&delivery, &epoch])? == 1 {
+            self.delete_blob(FILES, &attachment.blob)?;
+        }
+        Ok(())
     }
 
     pub fn settle_delivery(&mut self, id: DeliveryId, session: SessionId, epoch: Epoch, sent: &Sent) -> Result<()> {

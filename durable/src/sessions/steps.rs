@@ -10,7 +10,6 @@ use crate::sql::Json;
 use crate::{
     CRASHED, Capacity, Claim, Claimed, Culprit, Delivery, Due, Epoch, Exit, Incident, InputId, InputState, Lane,
     Listing, MAX_CRASHES, NewCall, OpenCall, SUSPECT_AFTER, SessionId, SessionTimer, Signal, Tx, Wait, Waiting, clock,
-    row,
 };
 
 /// A step commits only if its session still has this version and is still claimed by this epoch.
@@ -41,16 +40,6 @@ pub struct Unanswered {
     pub cause: String,
     /// When they return by themselves. Without it they are parked.
     pub until: Option<Millis>,
-}
-
-row! {
-    /// What the daily caps count.
-    #[derive(Clone, Copy, Debug, Default)]
-    pub struct Spent {
-        pub tokens: u64,
-        /// In millionths of a dollar.
-        pub cost: u64,
-    }
 }
 
 /// A session that one node has claimed, with all that waits in it.
@@ -105,24 +94,18 @@ impl Tx<'_> {
     /// there was one. The caller reschedules the session.
     pub fn void_step(&mut self, session: SessionId) -> Result<bool> {
         let void = "UPDATE sessions SET version = version + 1, epoch = NULL, claims = 0
-                    WHERE id = ?1 AND (epoch IS NOT NULL OR claims > 0) RETURNING version";
+                    WHERE id = ?1 AND (epoch IS NOT NULL OR claims <> 0) RETURNING version";
         let version = self.maybe(void, &[&session])?;
         version.into_iter().for_each(|version| self.signal(Signal::VoidStep { session, version }));
         Ok(version.is_some())
     }
 
     pub(crate) fn recover_steps(&mut self, epoch: Epoch, exit: Exit) -> Result<()> {
-        row! {
-            struct Interrupted {
-                session: SessionId,
-                crashes: u32,
-            }
-        }
-        let interrupted = self.all(
+        let interrupted: Vec<(SessionId, u32)> = self.all(
             "UPDATE sessions SET epoch = NULL, claims = claims - ?2 WHERE epoch = ?1 RETURNING id, claims",
             &[&epoch, &(exit == Exit::Orderly)],
         )?;
-        for Interrupted { session, crashes } in interrupted {
+        for (session, crashes) in interrupted {
             if crashes >= MAX_CRASHES {
                 self.blaming(|| Culprit::Session(session), |tx| tx.park_crashing(session))?;
                 continue;
@@ -165,18 +148,12 @@ impl Tx<'_> {
         capacity: Capacity,
         loader: &L,
     ) -> Result<Claimed<L::Step>> {
-        let mut claimed = Claimed::new(capacity);
-        if !self.node_is_alive(epoch)? {
-            return Ok(claimed);
-        }
         // The small lanes go first, or they would never get their share; they cannot take more than it.
-        for lane in [Lane::Suspects, Lane::Background, Lane::People] {
-            let rows = "sessions s WHERE lane = ?1 AND (SELECT owner FROM shards WHERE id = s.shard) = ?2";
-            let culprit = |id| Culprit::Session(SessionId(id));
-            let listing = Listing { lane, epoch, rows, params: &[&(lane as u32), &epoch], culprit };
-            claimed.take(self, &listing, |tx, due| tx.claim_step(due, epoch, loader))?;
-        }
-        Ok(claimed)
+        let lanes = &[Lane::Suspects, Lane::Background, Lane::People];
+        // With the mask, even a damaged number names a shard.
+        let rows = "sessions s WHERE (SELECT owner FROM shards WHERE id = s.shard & 63) = ?1";
+        let listing = Listing { lanes, epoch, rows, params: &[&epoch], culprit: |id| Culprit::Session(SessionId(id)) };
+        listing.claim(self, capacity, &|tx, due| tx.claim_step(due, epoch, loader))
     }
 
     fn claim_step<L: StepLoader>(&mut self, due: &Due, epoch: Epoch, loader: &L) -> Result<Claim<L::Step>> {
@@ -218,20 +195,9 @@ impl Tx<'_> {
         Ok(is_current)
     }
 
-    /// Sets what a claimed session's model call may cost. It counts in [`Tx::reserved`] for as long as the claim lasts.
-    pub fn reserve(&mut self, session: SessionId, Spent { tokens, cost }: Spent) -> Result<()> {
+    /// Sets what a claimed session's model call may cost. That counts for as long as the claim lasts.
+    pub fn reserve(&mut self, session: SessionId, tokens: u64, cost: u64) -> Result<()> {
         let reserve = "UPDATE sessions SET reserved_tokens = ?2, reserved_cost = ?3 WHERE id = ?1";
         self.execute(reserve, &[&session, &tokens, &cost.min(1 << 32)]).map(drop)
-    }
-
-    /// What all running steps may cost, and what those of `person` may.
-    pub fn reserved(&mut self, person: &str) -> Result<(Spent, Spent)> {
-        self.one(
-            "SELECT CAST(COALESCE(SUM(reserved_tokens), 0) AS BIGINT), CAST(COALESCE(SUM(reserved_cost), 0) AS BIGINT),
-                CAST(COALESCE(SUM(reserved_tokens) FILTER (WHERE person = ?1), 0) AS BIGINT),
-                CAST(COALESCE(SUM(reserved_cost) FILTER (WHERE person = ?1), 0) AS BIGINT)
-             FROM sessions WHERE epoch IS NOT NULL",
-            &[&person],
-        )
     }
 }

@@ -112,24 +112,11 @@ impl Tx<'_> {
         )?;
         change(&mut window);
         let Window { fresh_from, start, summary, summary_untrusted, digest, summarized, .. } = &window;
-        let Window { new_digest, new_summarized, compact_after, .. } = &window;
-        self.execute(
-            "UPDATE sessions SET fresh_from = ?2, context_start = ?3, summary = ?4, summary_outside = ?5, digest = ?6,
-                summarized = ?7, new_digest = ?8, new_summarized = ?9, compact_after = ?10 WHERE id = ?1",
-            &[
-                &session,
-                fresh_from,
-                start,
-                summary,
-                summary_untrusted,
-                digest,
-                summarized,
-                new_digest,
-                new_summarized,
-                compact_after,
-            ],
-        )
-        .map(drop)
+        let shown = "UPDATE sessions SET fresh_from = ?2, context_start = ?3, summary = ?4, summary_outside = ?5,
+                        digest = ?6, summarized = ?7 WHERE id = ?1";
+        self.execute(shown, &[&session, fresh_from, start, summary, summary_untrusted, digest, summarized])?;
+        let coming = "UPDATE sessions SET new_digest = ?2, new_summarized = ?3, compact_after = ?4 WHERE id = ?1";
+        self.execute(coming, &[&session, &window.new_digest, &window.new_summarized, &window.compact_after]).map(drop)
     }
 
     /// Gives an empty session what `parent` has in its window, short of a reply whose calls have no results yet.

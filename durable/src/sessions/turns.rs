@@ -6,7 +6,7 @@ use tools::Role;
 
 use super::OWNER;
 use crate::sql::Json;
-use crate::{Culprit, InputId, InputState, OpenCall, SessionId, Tx, Waiting, row};
+use crate::{Culprit, InputId, InputState, OpenCall, SessionId, Tx, Waiting};
 
 /// Who said something, and with what rights.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -51,17 +51,6 @@ impl Turn {
     }
 }
 
-row! {
-    /// What a session is doing, for `/status`.
-    pub struct Activity {
-        pub thinking: bool,
-        pub waiting_for_model: bool,
-        pub waiting_messages: usize,
-        pub parked_messages: usize,
-        pub context_bytes: usize,
-    }
-}
-
 impl Tx<'_> {
     pub fn turn(&mut self, session: SessionId) -> Result<Option<Turn>> {
         let read = |tx: &mut Tx| tx.one::<Option<Json<Turn>>>("SELECT turn FROM sessions WHERE id = ?1", &[&session]);
@@ -75,17 +64,6 @@ impl Tx<'_> {
             self.execute("UPDATE sessions SET turn = NULL WHERE id = ?1", &[&session])?;
         }
         Ok(is_theirs)
-    }
-
-    pub fn activity(&mut self, session: SessionId) -> Result<Activity> {
-        self.one(
-            "SELECT epoch IS NOT NULL, failures > 0,
-                (SELECT COUNT(*) FROM inbox WHERE session = ?1 AND state IN ('ready', 'deferred') AND is_result = 0),
-                (SELECT COUNT(*) FROM inbox WHERE session = ?1 AND state = 'parked'),
-                bytes - COALESCE((SELECT start FROM transcript WHERE session = ?1 AND seq = context_start), bytes)
-             FROM sessions WHERE id = ?1",
-            &[&session],
-        )
     }
 
     /// The person whose step is running, or else the one whose step is next.

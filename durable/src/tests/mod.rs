@@ -46,7 +46,10 @@ async fn fresh_store() -> Fixture {
 async fn store_at(url: Option<String>) -> Fixture {
     let folder = tempfile::tempdir().unwrap();
     let store = match url {
-        Some(url) => Store::on_postgres(PostgresAddress::parse(&url, tls_without_roots).unwrap(), &[]),
+        Some(url) => Store::on_postgres(
+            PostgresAddress::new(url.parse().unwrap(), tls_without_roots(), |_, _| "no database".into()),
+            &[],
+        ),
         None => Store::on_sqlite(Sqlite::open(&folder.path().join("store"), TABLES).unwrap(), Arc::new(NoKeeper), &[]),
     };
     let store = store.unwrap();

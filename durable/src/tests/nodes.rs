@@ -10,7 +10,7 @@ impl Fixture {
         for &epoch in epochs.iter().chain(epochs) {
             assert!(self.run(move |tx| tx.renew(epoch)).await);
         }
-        self.run(|tx| tx.nodes()).await.iter().map(|node| node.shards).collect()
+        self.run(|tx| tx.all("SELECT COUNT(*) FROM shards GROUP BY owner ORDER BY owner", &[])).await
     }
 }
 
@@ -50,7 +50,7 @@ async fn one_node_at_a_time_holds_an_account_and_moves_its_cursor() {
             })
             .await;
     }
-    assert_eq!(store.run(|tx| tx.accounts()).await[0].identity.as_deref(), Some("ours"));
+    assert_eq!(store.run(|tx| tx.one::<String>("SELECT identity FROM accounts", &[])).await, "ours");
     store.run(move |tx| tx.deregister_node(first, Exit::Crash)).await;
     assert!(store.run(move |tx| tx.hold_account("bot", second)).await);
     assert_eq!(store.run(|tx| tx.cursor("bot")).await.as_deref(), Some("ours"));

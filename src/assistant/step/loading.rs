@@ -1,11 +1,11 @@
 //! What a step is given when it is claimed.
 
 use anyhow::Result;
-use durable::{ClaimedStep, OpenCall, Session, Spent, StepLoader, Turn, Tx, Wait, Waiting, whose_turn};
+use durable::{ClaimedStep, OpenCall, Session, StepLoader, Turn, Tx, Wait, Waiting, whose_turn};
 
 use crate::clock::Millis;
 use crate::context::StoredContext;
-use crate::usage::DailyCaps;
+use crate::usage::{DailyCaps, Spent};
 use crate::{context, memory, usage};
 
 /// What a claim of steps needs to know besides the store.
@@ -55,7 +55,8 @@ impl StepLoader for StepLimits<'_> {
         let budget = (self.context_bytes)(&session).saturating_sub(instructions.as_ref().map_or(0, String::len));
         let context = context::load_context(tx, session.id, budget - input_bytes.min(budget / 2))?;
         let bytes = context.bytes + input_bytes;
-        tx.reserve(session.id, (self.estimate)(&session, bytes))?;
+        let estimate = (self.estimate)(&session, bytes);
+        tx.reserve(session.id, estimate.tokens, estimate.cost)?;
         let sender = whose_turn(turn.as_ref(), &open_calls, &inputs).map(|turn| &turn.sender.person);
         let step = Step {
             at: tx.now,

@@ -1,12 +1,12 @@
 //! The halves of a step that touch the store: its claim and its commit.
 
-use durable::{Advance, EntryKind, Fence, InputId, OWNER, Spent, Unanswered};
+use durable::{Advance, EntryKind, Fence, InputId, OWNER, Unanswered};
 
 use crate::assistant::step::commit::{Outcome, commit_outcome};
 use crate::assistant::step::loading::{Step, StepLimits};
 use crate::storage::tests::{Fixture, capacity, entry, fresh_store, no_tasks, rows};
-use crate::usage::{Charge, DailyCaps};
-use crate::{clock, housekeeping};
+use crate::usage::{Charge, DailyCaps, Spent};
+use crate::{clock, conversations, housekeeping};
 
 async fn claim(store: &Fixture) -> Vec<Step> {
     let epoch = store.epoch;
@@ -58,7 +58,7 @@ async fn input_that_a_daily_cap_held_back_returns_by_itself() {
         Charge { day: "day".into(), person: OWNER.into(), model: "m".into(), job: "chat".into(), usage, cost: None };
     commit(&store, &step, Advance { unanswered, ..Advance::default() }, vec![charge]).await;
     store.run(|tx| tx.fire_timers(no_tasks)).await;
-    assert_eq!(store.run(move |tx| tx.activity(session)).await.waiting_messages, 1);
+    assert_eq!(store.run(move |tx| conversations::activity(tx, session)).await.waiting_messages, 1);
     assert!(claim(&store).await.is_empty());
     store.run(|tx| housekeeping::reset_timers(tx).and_then(|()| tx.fire_timers(no_tasks))).await;
     assert_eq!(claim(&store).await[0].spent_by_all.tokens, 7);

@@ -1,7 +1,7 @@
 //! The checks of what is stored: the store itself, the search indexes, and what the daemon has recorded there.
 
 use anyhow::{Result, bail, ensure};
-use durable::{Listening, OWNER};
+use durable::OWNER;
 use serde_json::Value;
 use tokio::net::TcpListener;
 use tokio::sync::OnceCell;
@@ -13,6 +13,7 @@ use crate::config::{Config, ConfigError};
 use crate::control::Admin;
 use crate::home::Home;
 use crate::memory::{Indexing, Memories};
+use crate::nodes::Listening;
 use crate::reload::Trouble;
 use crate::{access, http, storage};
 

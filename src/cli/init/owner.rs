@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use durable::{AccountStatus, OWNER};
+use durable::OWNER;
 use tokio_util::sync::CancellationToken;
 use tools::Role;
 
@@ -14,7 +14,8 @@ use crate::config::Config;
 use crate::control::Admin;
 use crate::daemon::Daemon;
 use crate::home::Home;
-use crate::{access, queue};
+use crate::nodes::AccountStatus;
+use crate::{access, nodes, queue};
 
 /// The bot's word that the owner is paired gets this long to leave. After that it waits for the next start.
 const SEND_WITHIN: Duration = Duration::from_secs(3);
@@ -48,7 +49,7 @@ pub async fn pair(home: &Home, config: &Config, bot: &Bot, asker: &mut Asker) ->
 async fn is_taken_up(admin: &Admin, bot: &Bot) -> Result<bool> {
     let is_ours = |it: &AccountStatus| it.name == bot.account && it.identity.as_ref() == Some(&bot.name);
     let connected = async {
-        while !admin.transact(|tx| tx.accounts()).await?.iter().any(is_ours) {
+        while !admin.transact(|tx| nodes::accounts(tx)).await?.iter().any(is_ours) {
             crate::clock::sleep(100).await;
         }
         Ok(true)

@@ -25,7 +25,6 @@ use self::variables::Variables;
 use super::output::{Output, note};
 use super::{EXIT_BAD_CONFIG, Exit};
 use crate::config::Config;
-use crate::control::Admin;
 use crate::home::Home;
 use crate::{clock, control, daemon};
 
@@ -200,7 +199,7 @@ impl Service {
         loop {
             clock::sleep(100).await;
             match self.manager.state().await? {
-                State::Running if Admin::is_serving(&self.home).await? => return Ok(true),
+                State::Running if self.home.connect_to_daemon().await?.is_some() => return Ok(true),
                 State::Running | State::Starting => {}
                 _ => return Ok(false),
             }

@@ -8,12 +8,14 @@ use axum::http::StatusCode;
 use axum::http::header::{CONTENT_DISPOSITION, CONTENT_SECURITY_POLICY, CONTENT_TYPE};
 use axum::response::IntoResponse;
 use channels::{Attachment, image_type};
-use durable::{Packed, Store};
+use durable::Store;
 use serde::Deserialize;
 use tokio::task::spawn_blocking;
 
 use crate::assistant::{Node, safe_name};
 use crate::gateway::{Answer, Failure};
+use crate::stored_files;
+use crate::stored_files::Packed;
 
 pub const MAX_FILE_BYTES: usize = 20_000_000;
 pub const GONE: &str = "there is no such file; a chat keeps one for 30 days";
@@ -25,8 +27,8 @@ pub struct Named {
 
 pub async fn upload(State(node): State<Node>, Query(file): Query<Named>, content: Bytes) -> Answer<Json<Attachment>> {
     let packed = spawn_blocking(move || Packed::new(&content)).await.map_err(anyhow::Error::from)?;
-    let stored = node.store.transact(move |tx| tx.attach(&safe_name(&file.name), &packed)).await?;
-    Ok(Json(stored.reference()))
+    let stored = node.store.transact(move |tx| stored_files::store(tx, &safe_name(&file.name), &packed)).await?;
+    Ok(Json(stored_files::reference(&stored)))
 }
 
 /// Only a bitmap is given its own type, and that by its content, so nothing that is served here can run.
@@ -41,6 +43,6 @@ pub async fn download(State(node): State<Node>, Path(reference): Path<String>) -
 }
 
 pub(super) async fn load(store: &Store, reference: String) -> Result<Option<Vec<u8>>> {
-    let packed = store.transact(move |tx| tx.file(&reference)).await?;
+    let packed = store.transact(move |tx| stored_files::load(tx, &reference)).await?;
     spawn_blocking(|| packed.map(Packed::unpack).transpose()).await?
 }

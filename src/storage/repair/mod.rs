@@ -22,6 +22,7 @@ use super::{SQLITE_FILE, opening, progress, restoring, schema, snapshot};
 use crate::config::StoreConfig;
 use crate::features::FEATURES;
 use crate::home::Home;
+use crate::nodes;
 
 /// What has been done does not hang on these, so waiting work can go on though they have lost rows.
 const HISTORY: &[&str] = &["transcript", "memories", "recalls", "removals", "mirrors", "blobs", "posts", "usage"];
@@ -100,7 +101,7 @@ pub async fn repair_postgres<T: Send + 'static>(
     let latest_changes = progress::loss_on_postgres(&store, &record).await?.is_some();
     schema::upgrade(&store, home, config, MIGRATIONS).await?;
     let repair = move |tx: &mut Tx| {
-        ensure!(!tx.is_leased()?, "a node is running on the database; stop it first");
+        ensure!(!nodes::is_leased(tx)?, "a node is running on the database; stop it first");
         if latest_changes {
             restoring::skip_ids_on_postgres(tx)?;
         }

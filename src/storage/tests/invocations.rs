@@ -7,7 +7,7 @@ use super::*;
 use crate::clock::{DAY, HOUR, SweepTimer};
 use crate::housekeeping::HousekeepingFeature;
 use crate::rap::{CALLBACK_INTERVAL, Receipt};
-use crate::{queue, rap};
+use crate::{conversations, queue, rap};
 
 fn result(subscribes: bool) -> Callback {
     Callback::Result { output: Output::done("result"), subscribes }
@@ -128,7 +128,7 @@ async fn events_beyond_the_pace_wait_to_be_read_together_and_only_a_flood_is_tur
     let double = "INSERT INTO inbox (session, state, since, person, is_result, source, body)
                       SELECT session, state, since, person, is_result, source, body FROM inbox WHERE source IS NOT NULL";
     store.run(|tx| (0..3).try_for_each(|_| tx.execute(double, &[]).map(drop))).await;
-    assert_eq!(store.run(move |tx| tx.backlog(session, OWNER)).await.messages, 0);
+    assert_eq!(store.run(move |tx| conversations::backlog(tx, session, OWNER)).await.messages, 0);
     assert_eq!(store.call_back(0, event(false), Some("key")).await, Receipt::Busy);
     assert_eq!(read_in(CALLBACK_INTERVAL).await, 1000);
 

@@ -8,7 +8,7 @@ use crate::memory::forget::{erasing, rewriting};
 use crate::memory::{MemoryKind, catalogue, transcripts};
 use crate::storage::tests::compactions::history;
 use crate::storage::tests::{enter, fresh_store};
-use crate::{context, web_chat};
+use crate::{context, conversations, web_chat};
 
 #[tokio::test]
 async fn a_fresh_start_or_a_forgetting_voids_a_summary_that_is_being_written() {
@@ -60,7 +60,7 @@ async fn a_delivery_to_a_browser_is_a_post_that_can_be_rewritten_and_erased() {
     assert_eq!(latest().await, ["b448", "b449"]);
     assert_eq!(store.run(|tx| web_chat::browser_chats(tx, 5)).await[0].title, "b0");
     assert_eq!(
-        store.run(move |tx| Ok((tx.count_unsent(session)?, web_chat::under_way(tx, "main")?))).await,
+        store.run(move |tx| Ok((conversations::count_unsent(tx, session)?, web_chat::under_way(tx, "main")?))).await,
         Default::default()
     );
     store.run(move |tx| erasing::erase_session(tx, session)).await;
