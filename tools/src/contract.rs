@@ -3,6 +3,7 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -180,6 +181,23 @@ pub struct Output {
     pub failed: bool,
     /// Whether the text is untrusted, which means that someone other than our users may have written it.
     pub untrusted: bool,
+    /// The model is shown these with the text. They are untrusted if the text is.
+    pub pictures: Vec<Image>,
+}
+
+/// A picture that the [reader](crate::reader) has made ready for a model.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Image {
+    /// A JPEG or PNG file.
+    pub base64: String,
+    /// The path and the size of the received file that it shows. It is shown only as long as that file is there.
+    pub file: Option<(String, usize)>,
+}
+
+impl Image {
+    pub fn new(content: &[u8]) -> Self {
+        Self { base64: BASE64_STANDARD.encode(content), file: None }
+    }
 }
 
 impl Output {
@@ -188,6 +206,6 @@ impl Output {
     }
 
     pub fn failed(text: impl Into<String>) -> Self {
-        Self { text: text.into(), failed: true, untrusted: false }
+        Self { failed: true, ..Self::done(text) }
     }
 }

@@ -21,7 +21,7 @@ mod text;
 mod web;
 
 pub use atomic_file::{rename_durably, write_atomically};
-pub use contract::{Action, Caller, Capability, Intent, MAX_OUTPUT_BYTES, Output, Role, Spec, Tool};
+pub use contract::{Action, Caller, Capability, Image, Intent, MAX_OUTPUT_BYTES, Output, Role, Spec, Tool};
 pub use disk::{Disk, Supply};
 pub use files::{Export, Import, file_tools};
 pub use helper::{helper_command, own_program, run_helper_if_asked};

@@ -15,6 +15,7 @@ use tokio::process::ChildStdin;
 use url::Url;
 
 use crate::http::cause_of;
+use crate::{Image, Output};
 
 /// A file may be as large as any that a chat can receive.
 const MAX_FILE_BYTES: u64 = 100 << 20;
@@ -59,6 +60,13 @@ impl Reading {
     pub fn text_with_notes(&self) -> String {
         let notes = self.notes.iter().map(|note| format!("[{note}]"));
         Vec::from_iter(Some(self.text.clone()).filter(|text| !text.is_empty()).into_iter().chain(notes)).join("\n")
+    }
+}
+
+impl From<Reading> for Output {
+    fn from(reading: Reading) -> Self {
+        let pictures = reading.pictures.iter().map(|picture| Image::new(&picture.bytes)).collect();
+        Self { pictures, ..Self::done(reading.text_with_notes()) }
     }
 }
 

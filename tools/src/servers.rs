@@ -210,7 +210,7 @@ fn call<S: Server>(server: &Arc<S>, tool: &str, arguments: Map<String, Value>) -
 /// Wraps a server's text as an output, which is always untrusted.
 pub(crate) fn untrusted_output(text: String, failed: bool) -> Output {
     let text = if text.is_empty() { "[Done, with no output.]".into() } else { clip(text, MAX_OUTPUT_BYTES) };
-    Output { text, failed, untrusted: true }
+    Output { failed, untrusted: true, ..Output::done(text) }
 }
 
 fn search_and_call_specs<S: Server>(catalogs: &[&Catalog]) -> [Spec; 2] {

@@ -112,7 +112,10 @@ fn content_supersedes_text_and_is_masked() {
     let text = "Error: [secret]\n[Content of type \"image/png\" is left out.]".into();
     assert_eq!(
         read(json!({"type": "tool_result", "text": "plain", "content": content, "subscription": null, "x-new": 1})),
-        Ok(Callback::Result { output: Output { text, failed: true, untrusted: true }, subscribes: false })
+        Ok(Callback::Result {
+            output: Output { text, failed: true, untrusted: true, pictures: Vec::new() },
+            subscribes: false
+        })
     );
 }
 

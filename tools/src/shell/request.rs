@@ -80,7 +80,7 @@ impl Request {
             capture::add_line(&mut text, HOW_TO_ASK);
         }
         text.shrink_to_fit();
-        Output { text, failed, untrusted: has_network || has_read_untrusted }
+        Output { failed, untrusted: has_network || has_read_untrusted, ..Output::done(text) }
     }
 
     fn into_plan(self) -> io::Result<Plan> {
