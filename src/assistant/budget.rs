@@ -1,5 +1,7 @@
 //! How a model's window is shared out. Sizes are in bytes, which the store knows without reading what it sizes.
 
+use crate::memory::FactBudget;
+
 /// Few enough for code and CJK, which have the fewest.
 pub const BYTES_PER_TOKEN: usize = 3;
 /// Each running step holds its context in memory, and each step pays for it again.
@@ -8,6 +10,7 @@ const MAX_PERSONA: usize = 64 << 10;
 const MAX_LISTING: usize = 16 << 10;
 const MAX_SUMMARY: usize = 8 << 10;
 const MAX_RECALL: usize = 2_000;
+const MAX_FACTS: FactBudget = FactBudget { all: 4_000, pinned: 16 << 10 };
 /// A window below this gets a lean prompt, whose instructions, persona and tools stay under 1,500 tokens.
 const SMALL_WINDOW: u64 = 20_000;
 const LEAN_PERSONA: usize = 1_000;
@@ -51,6 +54,11 @@ impl Budget {
     /// For the memories that ride with one message.
     pub fn recall(self) -> usize {
         (self.context / 8).min(MAX_RECALL)
+    }
+
+    /// For the facts that are in every prompt.
+    pub fn facts(self) -> FactBudget {
+        FactBudget { all: (self.context / 8).min(MAX_FACTS.all), pinned: (self.context / 4).min(MAX_FACTS.pinned) }
     }
 
     /// For the output of each of a step's `calls`.

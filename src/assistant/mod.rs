@@ -15,6 +15,7 @@ mod caps;
 mod compaction;
 mod decide;
 mod gather;
+mod instructions;
 mod media;
 mod model_commands;
 mod node;

@@ -2,7 +2,8 @@
 
 use std::borrow::Cow;
 
-use durable::{Sender, Session};
+use anyhow::Result;
+use durable::{Sender, Session, Tx};
 use providers::{Price, estimate_tokens};
 use tools::{Caller, Capability, Spec};
 
@@ -14,6 +15,9 @@ use crate::store_tool::Prepared;
 const ESSENTIAL_TOOLS: &[&str] = &[
     "read_file",
     "write_file",
+    "memory_save",
+    "memory_search",
+    "schedule",
     "shell",
     "web_fetch",
     "read_more",
@@ -23,9 +27,6 @@ const ESSENTIAL_TOOLS: &[&str] = &[
     "rap_search",
     "rap_call",
     "cancel_subscription",
-    "memory_save",
-    "memory_search",
-    "schedule",
 ];
 /// What a format puts around each tool.
 const TOKENS_AROUND_A_TOOL: u64 = 20;
@@ -100,11 +101,14 @@ impl Engine {
         Ok(prepared)
     }
 
-    pub fn preamble(&self, session: &Session, sender: &Sender) -> Preamble {
+    pub fn preamble(&self, tx: &mut Tx, session: &Session, sender: &Sender) -> Result<Preamble> {
         let (caller, budget) = (self.caller(session, sender), self.budget(session));
-        let tools = self.tools(session, &caller, budget).into_iter().map(|spec| (spec.name.clone(), tokens(&spec)));
-        let system = estimate_tokens(&prompt::compose(&caller, session.in_group, budget).system);
-        Preamble { system, tools: tools.collect() }
+        let (tools, next_seq) = (self.tools(session, &caller, budget), tx.window(session.id)?.next_seq);
+        let facts = self.memory.of(session).prompt_facts(tx, session.id, next_seq, budget.facts())?;
+        let prompt = self.prompt(session, &caller, &tools, &facts, prompt::is_first_conversation(tx, session)?);
+        let later_facts: u64 = facts.for_entries(&self.zone).map(|(_, lines)| estimate_tokens(&lines)).sum();
+        let tools = tools.iter().map(|spec| (spec.name.clone(), tokens(spec))).collect();
+        Ok(Preamble { system: estimate_tokens(&prompt.system) + later_facts, tools })
     }
 }
 

@@ -38,7 +38,7 @@ pub fn status_command(tx: &mut Tx, engine: &Engine, Arrival { session, sender, .
 
 pub fn context_command(tx: &mut Tx, engine: &Engine, arrival: &Arrival) -> Result<Delivery> {
     let session = tx.session(arrival.session)?;
-    let (preamble, budget) = (engine.preamble(&session, &arrival.sender), engine.budget(&session));
+    let (preamble, budget) = (engine.preamble(tx, &session, &arrival.sender)?, engine.budget(&session));
     let [said, room] = [conversations::activity(tx, session.id)?.context_bytes, budget.context]
         .map(|it| it as u64 / STORED_BYTES_PER_TOKEN);
     let tools: u64 = preamble.tools.iter().map(|(_, tokens)| tokens).sum();
@@ -51,7 +51,7 @@ pub fn context_command(tx: &mut Tx, engine: &Engine, arrival: &Arrival) -> Resul
         None => "",
     };
     Ok(answer(format!(
-        "**About {} of {} tokens**\nInstructions and persona: {}\nTools: {tools} ({})\n\
+        "**About {} of {} tokens**\nInstructions, persona and facts: {}\nTools: {tools} ({})\n\
          Conversation: {said} of at most {room}; what is older is summarised as that fills{remark}",
         preamble.system + tools + said,
         engine.window(&session),

@@ -176,6 +176,12 @@ pub fn entries_before(
     tx.all(&list, &[&space, &kind, &before, &limit])
 }
 
+/// The newest first.
+pub fn list_pinned(tx: &mut Tx, space: SpaceId, limit: usize) -> Result<Vec<MemoryEntry>> {
+    let list = format!("SELECT {COLUMNS} FROM memories WHERE space = ?1 AND pinned = 1 ORDER BY seq DESC LIMIT ?2");
+    Ok(tx.all::<StoredEntry>(&list, &[&space, &limit])?.into_iter().map(|stored| stored.entry).collect())
+}
+
 /// The oldest first.
 pub fn entries_after(
     tx: &mut Tx,

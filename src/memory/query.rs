@@ -1,13 +1,15 @@
 //! What a text asks for. There is no query syntax, so any text is a valid query.
 
+use std::collections::HashMap;
+
 use super::dates::When;
 use super::text::Token;
 use super::{text, words};
 use crate::clock::Millis;
 
 /// Of a longer text, the start and the end are the query.
-const MAX_BYTES: usize = 2000;
-const MAX_CLUES: usize = 48;
+const MAX_BYTES: usize = 4000;
+const MAX_CLUES: usize = 400;
 /// A single character of a script without spaces says less than a pair.
 const CHARACTER_WEIGHT: f32 = 0.3;
 
@@ -16,6 +18,8 @@ pub struct Query {
     pub text: String,
     /// Every term that is looked up. Clues point into it.
     pub terms: Vec<String>,
+    /// Where each of them is in `terms`.
+    places: HashMap<String, usize>,
     pub clues: Vec<Clue>,
     pub when: Option<When>,
     pub date_term: Option<usize>,
@@ -47,14 +51,15 @@ impl Query {
         };
         let tokens = text::tokens(&text);
         let when = When::named_in(&tokens, now);
-        let mut query = Self { text, terms: Vec::new(), clues: Vec::new(), when, date_term: None, now };
+        let mut query =
+            Self { text, terms: Vec::new(), places: HashMap::new(), clues: Vec::new(), when, date_term: None, now };
         let mut words = Vec::from_iter(tokens.iter().flat_map(words_of));
         if when.is_some() || words.iter().any(|word| word.telling) {
             words.retain(|word| word.telling || word.weight < 1.0);
         }
         words.sort_by_key(|word| !word.telling);
         for Word { term, weight, telling } in words {
-            if query.clues.len() < MAX_CLUES && !term.is_empty() && !query.terms.contains(&term) {
+            if query.clues.len() < MAX_CLUES && !term.is_empty() && !query.places.contains_key(&term) {
                 let root = text::root(&term).map(|root| query.look_up(root));
                 let speaker = query.look_up(text::spoken_by(&term));
                 let exact = query.look_up(term);
@@ -66,8 +71,8 @@ impl Query {
     }
 
     fn look_up(&mut self, term: String) -> usize {
-        self.terms.iter().position(|known| *known == term).unwrap_or_else(|| {
-            self.terms.push(term);
+        *self.places.entry(term).or_insert_with_key(|term| {
+            self.terms.push(term.clone());
             self.terms.len() - 1
         })
     }
@@ -78,7 +83,9 @@ impl Query {
 
     /// How often each of the query's terms is among `terms`.
     pub fn count_in(&self, terms: &[String]) -> Vec<u32> {
-        self.terms.iter().map(|wanted| terms.iter().filter(|term| *term == wanted).count() as u32).collect()
+        let mut counts = vec![0; self.terms.len()];
+        terms.iter().filter_map(|term| self.places.get(term)).for_each(|place| counts[*place] += 1);
+        counts
     }
 
     /// How many of its telling words `text` has, in any form.

@@ -26,6 +26,8 @@ const MEANING_OF_NEIGHBOURS: [(i64, f32); 2] = [(-1, 0.2), (1, 0.15)];
 
 /// A word that more than this share of a large memory has is no reason to recall anything.
 const COMMON: f32 = 0.1;
+/// A word that at most so many entries have points at them, however much else a message says.
+const RARE: u64 = 5;
 const SMALL_MEMORY: f32 = 100.0;
 /// The cosine between a query's words and an entry's from which the entry is relevant.
 const RELEVANT_OVERLAP: f32 = 0.1;
@@ -60,6 +62,8 @@ pub struct Hit {
     pub score: f32,
     /// It is about the query, and is not merely the best that there is.
     pub relevant: bool,
+    /// It has a word of the query that hardly any other entry has.
+    pub has_rare_word: bool,
 }
 
 /// The best first.
@@ -105,7 +109,14 @@ pub fn rank(query: &Query, evidence: &Evidence) -> Vec<Hit> {
             speakers.iter().position(|term| candidate.counts[*term] > 0).map_or(0.0, |at| 1.0 / (at + 1) as f32);
         let months_old = (query.now - candidate.at).max(0) as f32 / (30 * DAY) as f32;
         let score = base * (1.0 + DATE * nearness) * (1.0 + SPEAKER * spoke) * (1.0 + RECENCY / (1.0 + months_old));
-        (matched > 0.0 || is_of_that_date).then(|| Hit { seq, score, relevant: evidence.is_relevant(query, seq) })
+        let has_rare_word =
+            query.telling().any(|it| candidate.counts[it.exact] > 0 && evidence.holders[it.exact] <= RARE);
+        (matched > 0.0 || is_of_that_date).then(|| Hit {
+            seq,
+            score,
+            relevant: evidence.is_relevant(query, seq),
+            has_rare_word,
+        })
     };
     let mut hits = Vec::from_iter(candidates.iter().filter_map(hit));
     hits.sort_by(|a, b| b.score.total_cmp(&a.score).then(b.seq.cmp(&a.seq)));
@@ -160,9 +171,9 @@ impl Evidence {
 
     fn is_relevant(&self, query: &Query, seq: i64) -> bool {
         let candidate = &self.candidates[&seq];
-        let is_rare =
+        let is_uncommon =
             |clue: &&Clue| self.holders[clue.exact] as f32 <= COMMON * (self.entries as f32).max(SMALL_MEMORY);
-        let asked = query.telling().filter(is_rare);
+        let asked = query.telling().filter(is_uncommon);
         let (shared, asked) = (asked.filter(|it| candidate.counts[it.exact] > 0).count(), query.telling().count());
         let overlap = shared as f32 / (asked as f32 * candidate.length as f32).sqrt();
         (shared > 0 && (overlap >= RELEVANT_OVERLAP || 2 * shared >= asked))

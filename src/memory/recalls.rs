@@ -4,16 +4,18 @@ use anyhow::Result;
 use durable::{Feature, SessionId, Table, Tx};
 
 use super::catalogue::SpaceId;
+use super::prompt_facts;
 
 /// Keeps the record of where entries were shown in step with the transcripts.
 pub struct MemoryFeature;
 
 impl Feature for MemoryFeature {
     fn tables(&self) -> &'static [Table] {
-        const { &[Table::named("memory_commands").of_session()] }
+        const { &[Table::named("memory_commands").of_session(), Table::named("prompt_facts").of_session()] }
     }
 
     fn transcript_cleared(&self, tx: &mut Tx, session: SessionId) -> Result<()> {
+        prompt_facts::drop_places(tx, session)?;
         tx.execute("DELETE FROM recalls WHERE session = ?1", &[&session]).map(drop)
     }
 

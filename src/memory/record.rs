@@ -14,6 +14,9 @@ pub struct Record {
     pub score: Option<f32>,
     pub kind: MemoryKind,
     pub at: Timestamp,
+    /// Of a message that a search has found: `user` or `assistant`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub speaker: Option<&'static str>,
     #[serde(skip_serializing_if = "String::is_empty")]
     pub conversation: String,
     #[serde(rename = "outside", skip_serializing_if = "std::ops::Not::not")]
@@ -28,6 +31,7 @@ impl From<MemoryEntry> for Record {
             id,
             text,
             score: None,
+            speaker: None,
             kind,
             at: Timestamp::from_millisecond(at).unwrap_or_default(),
             conversation,
@@ -39,6 +43,6 @@ impl From<MemoryEntry> for Record {
 
 impl From<Found> for Record {
     fn from(found: Found) -> Self {
-        Self { score: Some(found.score), ..found.entry.into() }
+        Self { score: Some(found.score), speaker: found.said.map(|said| said.speaker), ..found.entry.into() }
     }
 }

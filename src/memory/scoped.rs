@@ -7,7 +7,7 @@ use durable::{OWNER, Tx, hash};
 
 use super::catalogue::{MemoryEntry, MemoryKind, Space, StoredEntry};
 use super::files::Mirror;
-use super::{Memories, Refusal, catalogue, files, transcripts, writes};
+use super::{Memories, Refusal, catalogue, editing, files, transcripts, writes};
 use crate::clock::Millis;
 
 pub const MAX_FACT_BYTES: usize = 8 << 10;
@@ -121,11 +121,15 @@ impl Scoped {
     /// Saves a fact in place of those that it contradicts, and gives it their pin. Untrusted text cannot take the
     /// place of a pinned fact. The error is for whoever named them.
     pub fn save(&self, tx: &mut Tx, fact: &MemoryEntry, replaces: &[String]) -> Result<Result<(), String>> {
-        self.lock(tx)?;
-        let mut fact = fact.clone();
-        if let Some(same) = self.get(tx, &fact.key)?.filter(|same| same.text == fact.text) {
-            fact.untrusted &= same.untrusted;
-            fact.pinned |= same.pinned;
+        let (space, mut fact) = (self.lock(tx)?.id, fact.clone());
+        match self.get(tx, &fact.key)? {
+            Some(same) if same.text == fact.text => {
+                fact.untrusted &= same.untrusted;
+                fact.pinned |= same.pinned;
+            }
+            // An id is a short hash, so a text can be made to have another's.
+            Some(_) if fact.untrusted => return Ok(Err(format!("another fact has the id {}; reword it", fact.key))),
+            _ => {}
         }
         for key in replaces {
             match self.get(tx, key)?.filter(|old| matches!(old.kind, MemoryKind::Fact | MemoryKind::Imported)) {
@@ -137,7 +141,11 @@ impl Scoped {
             }
         }
         self.put(tx, std::slice::from_ref(&fact))?;
-        replaces.iter().filter(|key| **key != fact.key).try_for_each(|key| self.remove(tx, key)).map(Ok)
+        for key in replaces.iter().filter(|key| **key != fact.key) {
+            self.remove(tx, key)?;
+            editing::withdraw_lines(tx, space, key)?;
+        }
+        Ok(Ok(()))
     }
 
     /// Entries that are there already stay as they are. Returns how many took the place of a different one.
@@ -192,6 +200,11 @@ impl Scoped {
         }
         entries.sort_by_key(|filed| -filed.seq);
         Ok(entries.into_iter().take(limit).map(|filed| filed.entry).collect())
+    }
+
+    /// The pinned facts, the newest first.
+    pub fn pinned(&self, tx: &mut Tx, limit: usize) -> Result<Vec<MemoryEntry>> {
+        self.space(tx)?.map_or(Ok(Vec::new()), |space| catalogue::list_pinned(tx, space.id, limit))
     }
 
     /// The newest first.

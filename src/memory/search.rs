@@ -13,6 +13,7 @@ use tokio::time::{Instant, timeout_at};
 use super::catalogue::{Change, MemoryEntry, MemoryKind, Space, SpaceId, StoredEntry};
 use super::files::Progress;
 use super::index::{Snapshot, analyse};
+use super::neighbours::Said;
 use super::query::Query;
 use super::rank::{Candidate, Evidence, Hit, rank};
 use super::{Scoped, catalogue};
@@ -24,6 +25,8 @@ const MAX_TAIL: i64 = 512;
 const INDEX_FROM: (i64, usize) = (96, 16 << 10);
 /// How many matches a backend is asked for.
 const FROM_BACKEND: usize = 100;
+/// An entry that is no fact counts as one statement up to this length.
+const STATEMENT_BYTES: usize = 400;
 const RECALL_WAITS: Duration = Duration::from_millis(1500);
 
 /// A search of an index takes a thread, and each further thread leaves a heap of its own behind.
@@ -42,6 +45,16 @@ pub struct Found {
     pub space: SpaceId,
     pub entry: MemoryEntry,
     pub score: f32,
+    /// For a message of a transcript.
+    pub said: Option<Said>,
+    /// It is a statement of its own, with a word of the query that hardly any other entry has.
+    pub has_rare_word: bool,
+}
+
+impl Found {
+    pub(super) fn new(tx: &mut Tx, space: SpaceId, entry: MemoryEntry, score: f32) -> Result<Self> {
+        Ok(Self { space, said: Said::of(tx, &entry)?, entry, score, has_rare_word: false })
+    }
 }
 
 /// One space at one moment.
@@ -127,7 +140,7 @@ impl Scoped {
         if hits.is_empty() {
             return Ok(Vec::new());
         }
-        self.memories.0.store.transact(move |tx| load(tx, space, &hits)).await
+        self.memories.0.store.transact(move |tx| load(tx, space, &hits, depth)).await
     }
 
     /// Takes in what is new until `deadline`. An index that is far behind is waited for if `may_index`.
@@ -200,7 +213,7 @@ impl Scoped {
             }
         }
         let hits = rank(query, &evidence).into_iter();
-        Ok(hits.filter(|hit| hit.relevant || depth == Depth::Everything).take(limit).collect())
+        Ok(hits.filter(|hit| hit.relevant || hit.has_rare_word || depth == Depth::Everything).take(limit).collect())
     }
 }
 
@@ -209,16 +222,22 @@ fn added(changes: &[Change]) -> impl Iterator<Item = &StoredEntry> {
 }
 
 /// The words always come from the catalogue, so nothing that has left it is shown, whatever an index says.
-fn load(tx: &mut Tx, space: SpaceId, hits: &[Hit]) -> Result<Vec<Found>> {
+fn load(tx: &mut Tx, space: SpaceId, hits: &[Hit], depth: Depth) -> Result<Vec<Found>> {
     let mut found = Vec::new();
-    for &Hit { seq, score, .. } in hits {
-        found.extend(catalogue::entry_at(tx, space, seq)?.map(|StoredEntry { entry, .. }| Found {
-            space,
-            entry,
-            score,
-        }));
+    for hit in hits {
+        let Some(StoredEntry { entry, .. }) = catalogue::entry_at(tx, space, hit.seq)? else { continue };
+        let has_rare_word = hit.has_rare_word && is_a_statement(&entry);
+        if hit.relevant || has_rare_word || depth == Depth::Everything {
+            found.push(Found { has_rare_word, ..Found::new(tx, space, entry, hit.score)? });
+        }
     }
     Ok(found)
+}
+
+/// A summary, or a line of a conversation, has rare words by the way. A statement has them because it is about them.
+fn is_a_statement(entry: &MemoryEntry) -> bool {
+    let stands_alone = entry.kind == MemoryKind::Note || entry.conversation.is_empty();
+    entry.kind == MemoryKind::Fact || (stands_alone && entry.text.len() <= STATEMENT_BYTES)
 }
 
 /// Something may have been forgotten since it was found.

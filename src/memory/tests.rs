@@ -70,7 +70,7 @@ impl Fixture {
     }
 
     async fn recall(&self, message: &str) -> String {
-        self.mine.recall(message, 2000, &TimeZone::UTC, |_| false).await.unwrap().unwrap_or_default().text
+        self.mine.recall(message, 2000, &TimeZone::UTC, |_, _| false).await.unwrap().text().unwrap_or_default()
     }
 
     fn write(&self, path: &str, text: &str) {

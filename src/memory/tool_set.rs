@@ -11,11 +11,16 @@ use serde_json::{Value, json};
 use tools::{Caller, Intent, Output, Spec};
 
 use super::catalogue::{MemoryEntry, MemoryKind, Source};
+use super::neighbours::Passage;
 use super::search::still_there;
-use super::{Found, MAX_FACT_BYTES, Memories, Recall, Scoped, clean, line_about, new_entry, recalls, transcripts};
+use super::{Found, MAX_FACT_BYTES, Memories, Recall, Scoped, clean, editing, new_entry, recalls, transcripts};
 use crate::mask::Mask;
 use crate::store_tool::{Prepared, StoreTool, StoreWork, Work};
 
+const SAVE: &str = "Remember one lasting fact. `pin` keeps it in every prompt. To change a fact or its pin, save it anew \
+    with its id in `replaces`.";
+const SEARCH: &str =
+    "Search your memory and past conversations. `around`: a hit's id, to read what was said around it.";
 const MAX_RESULTS: usize = 10;
 const RESULT_LINE_BYTES: usize = 1000;
 const MAX_SIMILAR: usize = 3;
@@ -45,23 +50,17 @@ pub fn tools(memories: &Memories, zone: &TimeZone, mask: &Arc<Mask>) -> Vec<Box<
         return Vec::new();
     }
     let setup = Setup { memories: memories.clone(), zone: zone.clone(), mask: mask.clone() };
-    let tool = |name: &str, description: &str, properties: Value, required: &str, prepare| -> Box<dyn StoreTool> {
-        let parameters = json!({"type": "object", "properties": properties, "required": [required]});
+    let tool = |name: &str, description: &str, properties: Value, required: &[&str], prepare| -> Box<dyn StoreTool> {
+        let parameters = json!({"type": "object", "properties": properties, "required": required});
         let spec = Spec { name: name.into(), description: description.into(), parameters };
         Box::new(MemoryTool { spec, setup: setup.clone(), prepare })
     };
     let text = json!({"type": "string"});
     let fact = json!({"text": text, "pin": {"type": "boolean"}, "replaces": {"type": "array", "items": text}});
     vec![
-        tool(
-            "memory_save",
-            "Remember one lasting fact. `replaces`: ids of facts that it contradicts.",
-            fact,
-            "text",
-            save,
-        ),
-        tool("memory_search", "Search your memory and past conversations.", json!({"query": text}), "query", search),
-        tool("memory_forget", "Erase a memory for good, by its id.", json!({"id": text}), "id", forget),
+        tool("memory_save", SAVE, fact, &["text"], save),
+        tool("memory_search", SEARCH, json!({"query": text, "around": text}), &[], search),
+        tool("memory_forget", "Erase a memory for good, by its id.", json!({"id": text}), &["id"], forget),
     ]
 }
 
@@ -122,11 +121,49 @@ impl Step<'_> {
     fn show(&self, tx: &mut Tx, heading: &str, found: impl IntoIterator<Item = Found>) -> Result<Option<Output>> {
         let (mut shown, budget) = (Recall::headed(heading), self.call.context.output_limit - 64);
         for found in found {
-            let line = line_about(&found.entry, self.query, RESULT_LINE_BYTES.min(budget / 3), &self.setup.zone);
-            shown.add(found, &line, budget);
+            shown.add(&found, found.line(self.query, RESULT_LINE_BYTES.min(budget / 3), &self.setup.zone), budget);
         }
+        self.output(tx, &shown)
+    }
+
+    /// The lines nearest to its middle, as far as they fit, and in their order.
+    fn show_passage(&self, tx: &mut Tx, Passage { entries, middle }: Passage) -> Result<Option<Output>> {
+        let mut shown = Recall::headed("in order. Read around the first or the last to go on");
+        let (budget, mut order) = (self.call.context.output_limit - 64, Vec::from_iter(0..entries.len()));
+        order.sort_by_key(|at| at.abs_diff(middle));
+        for &at in &order {
+            let limit = if at == middle { budget / 3 } else { RESULT_LINE_BYTES.min(budget / 8) };
+            if !shown.add(&entries[at], entries[at].line(self.query, limit, &self.setup.zone), budget) {
+                break;
+            }
+        }
+        let mut lines = Vec::from_iter(order.into_iter().zip(std::mem::take(&mut shown.lines)));
+        lines.sort();
+        shown.lines.extend(lines.into_iter().map(|(_, line)| line));
+        self.output(tx, &shown)
+    }
+
+    fn output(&self, tx: &mut Tx, shown: &Recall) -> Result<Option<Output>> {
         recalls::note_shown(tx, self.call.session.id, &shown.sources)?;
-        Ok((!shown.sources.is_empty()).then(|| Output { untrusted: shown.untrusted, ..Output::done(shown.text) }))
+        Ok(shown.text().map(|text| Output { untrusted: shown.untrusted, ..Output::done(text) }))
+    }
+
+    /// Tells the model what it means that a fact is untrusted, and asks the person if it was to be pinned.
+    fn explain_untrusted(
+        &self,
+        tx: &mut Tx,
+        fact: &MemoryEntry,
+        pin: bool,
+        former: Option<&MemoryEntry>,
+    ) -> Result<String> {
+        let session = &self.call.session;
+        let why = " Outside content is in this chat, so it is not pinned, and comes back only with a message that it bears on.";
+        let kept = former.map(|former| format!(" The pinned {} stays.", former.key)).unwrap_or_default();
+        if (pin || former.is_some()) && !session.is_worker() && !session.kind.answers_requests() {
+            tx.deliver(session.id, &editing::offer_to_pin(fact, former))?;
+            return Ok(format!("{why}{kept} The person has been asked whether to pin it."));
+        }
+        Ok(format!("{why}{kept} The person can pin it with /memory pin {}.", fact.key))
     }
 
     /// `first`, and then the entries if there are any.
@@ -145,7 +182,8 @@ fn save(setup: &Setup, arguments: &str) -> Result<(String, Work), String> {
         text: String,
         #[serde(default)]
         replaces: Value,
-        pin: Option<bool>,
+        #[serde(default, alias = "pinned")]
+        pin: Value,
     }
     let Arguments { text, replaces, pin } = tools::parse_arguments(arguments)?;
     let text = clean(&text, MAX_FACT_BYTES).map_err(|why| format!("Not saved: {why}."))?;
@@ -153,18 +191,36 @@ fn save(setup: &Setup, arguments: &str) -> Result<(String, Work), String> {
     let replaces = replaces.as_array().map_or(std::slice::from_ref(&replaces), Vec::as_slice).iter();
     let replaces =
         Vec::from_iter(replaces.filter_map(Value::as_str).map(str::trim).filter(|id| !id.is_empty()).map(String::from));
-    let summary = format!("Remember: {text}");
+    // Models send "true" for true.
+    let pin = pin.as_bool().or_else(|| pin.as_str()?.trim().parse().ok());
+    let summary = format!("Remember{}: {text}", if pin == Some(true) { " and pin" } else { "" });
     let work = after_finding(setup, text, false, move |tx, step, similar| {
         let (session, seq) = (step.call.session.id, transcripts::seq_of_call(tx, step.call.id)?);
         let source = Some(Source::Transcript { session, first: seq, last: seq });
         let fact = new_entry(MemoryKind::Fact, step.setup.mask.apply(step.query.to_owned()), String::new(), tx.now);
         let fact = MemoryEntry { untrusted: step.call.context.untrusted, source, ..fact };
-        if let Err(why) = step.scoped.save(tx, &fact, &replaces)? {
+        // Untrusted text takes the place of a pinned fact only if the person agrees.
+        let (mut replaced, mut kept) = (Vec::new(), None);
+        for key in &replaces {
+            match step.scoped.fact(tx, key)? {
+                Some(former) if former.pinned && fact.untrusted => {
+                    kept = kept.or(Some(former).filter(|it| it.key != fact.key))
+                }
+                _ => replaced.push(key.clone()),
+            }
+        }
+        if let Err(why) = step.scoped.save(tx, &fact, &replaced)? {
             return Ok(Output::failed(format!("Not saved: {why}.")));
         }
         if let Some(pin) = pin.filter(|_| !fact.untrusted) {
-            step.scoped.set_pinned(tx, &fact.key, pin)?.map_err(anyhow::Error::msg)?;
+            step.scoped.set_pinned(tx, std::slice::from_ref(&fact.key), pin)?.map_err(anyhow::Error::msg)?;
         }
+        let is_pinned = step.scoped.fact(tx, &fact.key)?.is_some_and(|stored| stored.pinned);
+        let remark = match is_pinned {
+            true if kept.is_none() => " It is pinned.".into(),
+            _ if fact.untrusted => step.explain_untrusted(tx, &fact, pin == Some(true), kept.as_ref())?,
+            _ => String::new(),
+        };
         // Saving it again gives it a new source, and the former must not be lost to forgetting.
         let space = step.scoped.lock(tx)?.id;
         recalls::note_shown(tx, session, &[(space, fact.key.clone())])?;
@@ -172,7 +228,7 @@ fn save(setup: &Setup, arguments: &str) -> Result<(String, Work), String> {
             |it: &MemoryEntry| it.kind == MemoryKind::Fact && it.key != fact.key && !replaces.contains(&it.key);
         let rivals = similar.into_iter().filter(|found| found.space == space && is_a_rival(&found.entry));
         let heading = "older facts like it. If it contradicts one, save it again with that id in `replaces`";
-        step.say(tx, format!("Saved as {}.", fact.key), heading, rivals)
+        step.say(tx, format!("Saved as {}.{remark}", fact.key), heading, rivals)
     });
     Ok((summary, work))
 }
@@ -180,9 +236,17 @@ fn save(setup: &Setup, arguments: &str) -> Result<(String, Work), String> {
 fn search(setup: &Setup, arguments: &str) -> Result<(String, Work), String> {
     #[derive(Deserialize)]
     struct Arguments {
-        query: String,
+        query: Option<String>,
+        #[serde(default)]
+        around: Value,
     }
-    let Arguments { query } = tools::parse_arguments(arguments)?;
+    let Arguments { query, around } = tools::parse_arguments(arguments)?;
+    // An imported entry's id may look like a number.
+    let around = if around.is_number() { around.to_string() } else { around.as_str().unwrap_or("").trim().to_owned() };
+    if !around.is_empty() {
+        return Ok(read_around(setup, around));
+    }
+    let query = query.ok_or("Give `query`, the words to look for, or `around`, the id of a hit.")?;
     let summary = format!("Search memory for: {query}");
     let work = after_finding(setup, query, true, |tx, step, found| {
         let (here, start) = (step.call.session.id, tx.window(step.call.session.id)?.start);
@@ -194,6 +258,17 @@ fn search(setup: &Setup, arguments: &str) -> Result<(String, Work), String> {
         Ok(step.show(tx, "the best matches first", found)?.unwrap_or_else(|| Output::done("Nothing was found.")))
     });
     Ok((summary, work))
+}
+
+fn read_around(setup: &Setup, id: String) -> (String, Work) {
+    let summary = format!("Read what was said around the memory {id}");
+    let work = after_finding(setup, String::new(), true, move |tx, step, _| {
+        let shown = step.scoped.around(tx, &id)?.map(|passage| step.show_passage(tx, passage)).transpose()?.flatten();
+        Ok(shown.unwrap_or_else(|| {
+            Output::failed(format!("There is no memory with the id {id}. Search with `query` first."))
+        }))
+    });
+    (summary, work)
 }
 
 fn forget(setup: &Setup, arguments: &str) -> Result<(String, Work), String> {

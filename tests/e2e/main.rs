@@ -51,6 +51,7 @@ mod schedule;
 mod service;
 mod socket;
 mod stopping;
+mod system_prompt;
 mod telegram;
 mod tools;
 mod wait;

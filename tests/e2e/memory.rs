@@ -1,6 +1,7 @@
 //! Saving, recalling, searching and forgetting, in chat and on the command line.
 
 mod forgetting;
+mod searching;
 
 use serde_json::{Value, json};
 
@@ -31,6 +32,11 @@ async fn search(world: &World, chat: &Chat, query: &str) -> String {
     call(world, chat, "Look it up", "memory_search", json!({ "query": query })).await
 }
 
+/// Takes the owner's facts past the size up to which all are in every prompt, so that they are recalled.
+async fn outgrow_the_prompt(world: &World) {
+    world.cli(&["memory", "add", &"Filler. ".repeat(600)]).await;
+}
+
 async fn found(world: &World, query: &str) -> Vec<String> {
     let found = world.json(&["memory", "search", query]).await;
     found.as_array().unwrap().iter().map(|it| it["id"].as_str().unwrap().to_owned()).collect()
@@ -40,6 +46,7 @@ async fn found(world: &World, query: &str) -> Vec<String> {
 async fn a_fact_rides_with_a_later_message_once_and_only_where_it_matters() {
     let mut world = World::started().await;
     let owner = world.owner();
+    outgrow_the_prompt(&world).await;
     let old = save(&world, &owner, "I live in Graz", "The user lives in Graz").await;
     let result = call(&world, &owner, "I moved", "memory_save", json!({"text": "The user lives in Linz"})).await;
     assert_has!(result, &old);
@@ -89,6 +96,7 @@ async fn a_secret_reaches_no_other_person_and_no_group_by_any_path() {
 async fn what_is_forgotten_is_in_no_later_prompt() {
     let world = World::started().await;
     let (owner, other_chat) = (world.owner(), ["chat", "-m"]);
+    outgrow_the_prompt(&world).await;
     let id = save(&world, &owner, "I like rowing. My bank PIN is x9z7.", "The user's bank PIN is x9z7").await;
     world.model.script([Reply::text("They row. Their card's number is x9z7.")]);
     compact(&owner, "Compacted").await;
@@ -153,6 +161,7 @@ async fn vectors_find_other_words_and_keywords_work_without_them() {
         world.cli(&["memory", "add", fact]).await;
     }
     assert_eq!(world.json(&["memory", "search", "puppy"]).await[0]["text"], "Rex is the dog");
+    outgrow_the_prompt(&world).await;
     world.start().await;
     let answer = world.owner().ask("Name my pet").await;
     assert!(answer.contains("Rex") && !answer.contains("red") && !answer.contains("Tea"), "{answer}");
@@ -202,7 +211,8 @@ async fn the_daemon_does_not_start_on_a_backend_that_would_seem_empty() {
     world.start().await;
     let file = "memory/main/owner/facts.md";
     world.write(file, &world.read(file).replace("Rex", "Bello"));
-    assert_has!(world.owner().ask("What is my dog called?").await, "Bello is the dog");
+    world.owner().ask("What is my dog called?").await;
+    assert!(last_request(&world).mentions("Bello is the dog"));
 }
 
 #[tokio::test]

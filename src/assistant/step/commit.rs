@@ -4,10 +4,10 @@ use anyhow::Result;
 use durable::{Advance, Delivery, Fence, InputId, SessionId, Tx, Waiting};
 use providers::Picture;
 
+use crate::assistant::recall::Remembered;
 use crate::clock::Millis;
-use crate::memory::SpaceId;
 use crate::usage::Charge;
-use crate::{api, context, memory, tasks, usage};
+use crate::{api, context, tasks, usage};
 
 /// What became of an input's first unfetched file.
 #[derive(Debug, Default, PartialEq)]
@@ -51,13 +51,12 @@ pub enum Outcome {
 }
 
 /// Applies a step's outcome, unless its fence is stale, and says which. The model calls are charged either way.
-/// `recalled` is the memories that ride with the entries, each as (space, key).
 pub fn commit_outcome(
     tx: &mut Tx,
     fence: Fence,
     outcome: &Outcome,
     charges: &[Charge],
-    recalled: &[(SpaceId, String)],
+    remembered: &Remembered,
 ) -> Result<bool> {
     let session = fence.session;
     let charge_work = |tx: &mut Tx| {
@@ -68,7 +67,7 @@ pub fn commit_outcome(
         // This comes before the session is rescheduled, which depends on what its task has left.
         charge_work(tx)?;
         apply_outcome(tx, session, outcome)?;
-        memory::note_shown(tx, session, recalled)
+        remembered.record(tx, session)
     })?;
     if !is_current {
         charge_work(tx)?;

@@ -3,6 +3,7 @@
 use anyhow::Result;
 use durable::{ClaimedStep, OpenCall, Session, StepLoader, Turn, Tx, Wait, Waiting, whose_turn};
 
+use crate::assistant::prompt;
 use crate::clock::Millis;
 use crate::context::StoredContext;
 use crate::usage::{DailyCaps, Spent};
@@ -34,6 +35,7 @@ pub struct Step {
     pub instructions: Option<String>,
     /// Its agent has something on file in its scope.
     pub has_memories: bool,
+    pub is_first_conversation: bool,
     pub failures: u32,
     pub broken_streams: u32,
     pub spent_by_all: Spent,
@@ -61,6 +63,7 @@ impl StepLoader for StepLimits<'_> {
         let step = Step {
             at: tx.now,
             has_memories: memory::find_space(tx, &session.agent, &session.scope)?.is_some(),
+            is_first_conversation: prompt::is_first_conversation(tx, &session)?,
             spent_by_all: usage::spent_on(tx, self.day, None)?,
             spent_by_sender: sender
                 .map(|person| usage::spent_on(tx, self.day, Some(person)))

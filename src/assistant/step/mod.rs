@@ -3,6 +3,7 @@
 pub(super) mod commit;
 pub(super) mod loading;
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -12,7 +13,7 @@ use durable::{Capacity, Claimed, Delivery, Fence, Queue, SessionKind, Signal, Tu
 use jiff::ZonedDateTime;
 use providers::{Completion, Failure, Progress, Request, ToolCall, ToolSpec};
 use tokio_util::sync::CancellationToken;
-use tools::Caller;
+use tools::{Caller, Spec};
 use tracing::Instrument;
 
 use self::commit::Outcome;
@@ -21,10 +22,9 @@ use super::decide::{Decider, unattended};
 use super::gather::{PromptPlan, gather};
 use super::presence::Presence;
 use super::prompt::Prompt;
-use super::recall::recall;
-use super::{Budget, Engine, Node, caps, media, prompt};
+use super::recall::{Remembered, add_memories, load_facts};
+use super::{Budget, Engine, Node, caps, media};
 use crate::config::Limits;
-use crate::memory::SpaceId;
 use crate::usage::Charge;
 use crate::{clock, context, usage};
 
@@ -60,15 +60,15 @@ impl Queue for Steps {
             tracing::info_span!("slice", session = %fence.session, event = step.inputs.first().map(|it| it.id.0));
         let session = step.session.clone();
         crash_point("slice.claimed");
-        let mut recalled = Vec::new();
-        let (mut outcome, charges) = take_step(engine, step, &mut recalled, &stop).instrument(span).await?;
+        let mut remembered = Remembered::default();
+        let (mut outcome, charges) = take_step(engine, step, &mut remembered, &stop).instrument(span).await?;
         if session.is_worker() {
             unattended(&mut outcome);
         }
         crash_point("slice.decided");
         let budget = engine.budget(&session).context;
         let paid = charges.clone();
-        let commit = move |tx: &mut Tx| match commit::commit_outcome(tx, fence, &outcome, &charges, &recalled)? {
+        let commit = move |tx: &mut Tx| match commit::commit_outcome(tx, fence, &outcome, &charges, &remembered)? {
             true if matches!(outcome, Outcome::Advance(_)) && !charges.is_empty() => {
                 context::compact_if_filling(tx, fence.session, budget)
             }
@@ -95,7 +95,7 @@ impl Queue for Steps {
 async fn take_step(
     engine: &Engine,
     mut step: Step,
-    shown: &mut Vec<(SpaceId, String)>,
+    shown: &mut Remembered,
     stop: &CancellationToken,
 ) -> Result<(Outcome, Vec<Charge>)> {
     engine.router.learn_window(&engine.models(&step.session)).await;
@@ -117,12 +117,13 @@ async fn take_step(
     }
 
     let caller = engine.caller(&step.session, &turn.sender);
-    let mut prompt = prompt::compose(&caller, step.session.in_group, budget);
+    let (facts, specs) = (load_facts(engine, &step, budget).await, engine.tools(&step.session, &caller, budget));
+    let mut prompt = engine.prompt(&step.session, &caller, &specs, &facts, step.is_first_conversation);
     prompt.system.extend(step.instructions.iter().flat_map(|text| ["\n\n# From the app in use\n", text]));
     prompt.system = engine.mask(prompt.system);
-    let recalled = recall(engine, &step, &mut plan, &prompt.system, budget).await;
+    let remembered = add_memories(engine, &step, &mut plan, &prompt.system, facts, budget).await;
     let _reserved = media::load_pictures(engine, &mut plan.messages, &caller).await;
-    let (answer, unfinished) = ask(engine, &step, &plan, &turn, &caller, &prompt, stop).await;
+    let (answer, unfinished) = ask(engine, &step, &plan, &turn, &specs, &prompt, stop).await;
 
     let intent_of = |call: &ToolCall| Ok(engine.prepare(&step.session, &call.name, &call.arguments, &caller)?.intent);
     // The budget is asked anew, because an overflow corrects the window.
@@ -151,7 +152,7 @@ async fn take_step(
         let at = if step.session.kind == SessionKind::Terminal { 0 } else { advance.deliveries.len() };
         advance.deliveries.splice(at..at, remarks);
         advance.deliveries.splice(..0, prompt.notices);
-        *shown = if advance.unanswered.is_none() { recalled } else { Vec::new() };
+        *shown = if advance.unanswered.is_none() { remembered } else { Remembered::default() };
     }
     Ok((outcome, charges))
 }
@@ -192,11 +193,10 @@ async fn ask(
     step: &Step,
     plan: &PromptPlan,
     turn: &Turn,
-    caller: &Caller,
+    specs: &[Cow<'_, Spec>],
     prompt: &Prompt,
     stop: &CancellationToken,
 ) -> (Result<Completion, Failure>, Vec<Completion>) {
-    let specs = engine.tools(&step.session, caller, engine.budget(&step.session));
     let tools: Vec<_> = specs
         .iter()
         .map(|it| ToolSpec { name: &it.name, description: &it.description, parameters: &it.parameters })

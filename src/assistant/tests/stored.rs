@@ -25,7 +25,7 @@ async fn claim(store: &Fixture) -> Vec<Step> {
 async fn commit(store: &Fixture, step: &Step, advance: Advance, charges: Vec<Charge>) {
     let fence = Fence { session: step.session.id, version: step.session.version, epoch: store.epoch };
     let outcome = Outcome::Advance(Box::new(advance));
-    assert!(store.run(move |tx| commit_outcome(tx, fence, &outcome, &charges, &[])).await);
+    assert!(store.run(move |tx| commit_outcome(tx, fence, &outcome, &charges, &Default::default())).await);
 }
 
 #[tokio::test]

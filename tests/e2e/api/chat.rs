@@ -147,6 +147,7 @@ async fn a_reminder_that_is_set_through_the_api_comes_to_the_owners_chat() {
 async fn what_is_forgotten_leaves_the_answers_that_are_kept() {
     let (world, device) = paired().await;
     let fact = world.json(&["memory", "add", "The safe opens with marzipan"]).await;
+    world.model.script([Reply::text("The safe opens with marzipan.")]);
     let request = saying("How does the safe open?", json!({}));
     assert_has!(content(&device.complete(&request, Some("k")).await), "marzipan");
     world.cli(&["memory", "forget", fact["id"].as_str().unwrap()]).await;
