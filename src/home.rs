@@ -110,6 +110,10 @@ impl Home {
         self.root.join("config.toml")
     }
 
+    pub fn secrets_file(&self) -> PathBuf {
+        self.root.join("secrets.toml")
+    }
+
     pub fn workspace(&self) -> PathBuf {
         self.root.join("workspace")
     }

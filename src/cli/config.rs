@@ -1,13 +1,10 @@
-//! `config check|get|set`
+//! `config check|get|set|unset`
 
-use anyhow::Result;
-use serde::Deserialize;
-use serde::de::IntoDeserializer;
+use anyhow::{Result, ensure};
 use serde_json::json;
-use toml_edit::{DocumentMut, Item, Value};
 
 use super::output::{Output, note};
-use crate::config::{Config, Draft};
+use crate::config::{Config, Draft, Edit};
 use crate::home::Home;
 
 #[derive(clap::Subcommand)]
@@ -19,13 +16,22 @@ pub enum Command {
         /// Such as agent.model
         key: Option<String>,
     },
-    /// Change one key, keeping the rest of the file as it is
+    /// Change keys, keeping the rest of the file as it is
     Set {
         /// Such as agent.model
         key: String,
         /// Text, a number, yes or no, a list with commas, or any TOML value
         #[arg(allow_hyphen_values = true)]
         value: String,
+        /// Further keys, each with its value, which are checked together with the first
+        #[arg(value_name = "KEY VALUE")]
+        more: Vec<String>,
+    },
+    /// Remove keys or tables, so that their defaults apply
+    Unset {
+        /// Such as agent.quiet_hours
+        #[arg(required = true, value_name = "KEY")]
+        keys: Vec<String>,
     },
 }
 
@@ -37,29 +43,34 @@ pub fn run(command: Command, home: &Home, out: Output) -> Result<()> {
             out.result(&json!({ "file": file, "valid": true }), format_args!("{} is valid.", file.display()))
         }
         Command::Get { key } => {
-            let (value, text) = show(Draft::open(home)?.get(&key.unwrap_or_default())?)?;
+            let (value, text) = Draft::open(home)?.show(&key.unwrap_or_default())?;
             out.result(&value, text)
         }
-        Command::Set { key, value } => {
-            let (draft, remaining) = Draft::change(home, |draft| draft.set(&key, &value))?;
-            if let Some(fault) = remaining {
-                note(format_args!("warning: {fault}"));
-            }
-            let (value, text) = show(draft.get(&key)?)?;
-            let when = if key.starts_with("store") { "at its next start" } else { "at once" };
-            let text = format!("{key} = {}\nA running daemon takes it up {when}.", text.trim_end());
-            out.result(&json!({ "key": key, "value": value }), text)
+        Command::Set { key, value, more } => {
+            let (pairs, odd) = more.as_chunks::<2>();
+            ensure!(odd.is_empty(), "each key needs one value; put a value that has spaces in quotes");
+            let pairs = [[key.clone(), value]].into_iter().chain(pairs.iter().cloned());
+            let edits = Vec::from_iter(pairs.map(|[key, value]| (key, Some(value))));
+            let (draft, when) = save(home, &edits)?;
+            let line = |(key, _): &Edit| Ok(format!("{key} = {}\n", draft.show(key)?.1));
+            let lines = edits.iter().map(line).collect::<Result<String>>()?;
+            out.result(&json!({ "key": key, "value": draft.show(&key)?.0 }), lines + &when)
+        }
+        Command::Unset { keys } => {
+            let (_, when) = save(home, &Vec::from_iter(keys.iter().map(|key| (key.clone(), None))))?;
+            out.result(&json!({ "removed": keys }), format_args!("Removed {}.\n{when}", keys.join(", ")))
         }
     }
 }
 
-/// As JSON, and as text. A string is bare, for the sake of `$(steadyclaw config get ...)`.
-fn show(item: Item) -> Result<(serde_json::Value, String)> {
-    let text = match &item {
-        Item::Value(Value::String(text)) => text.value().clone(),
-        Item::Table(table) => DocumentMut::from(table.clone()).to_string(),
-        other => other.to_string(),
+/// Also returns a sentence on when the change counts.
+fn save(home: &Home, edits: &[Edit]) -> Result<(Draft, String)> {
+    let (draft, remaining) = Draft::change(home, |draft| draft.apply(edits))?;
+    let when = match &remaining {
+        Some(_) => "if it loads there",
+        None if edits.iter().any(|(key, _)| key.starts_with("store")) => "at its next start",
+        None => "at once",
     };
-    let value = item.into_value().ok().map(|value| Deserialize::deserialize(value.into_deserializer())).transpose()?;
-    Ok((value.unwrap_or_default(), text.trim().to_owned()))
+    remaining.into_iter().for_each(|fault| note(format_args!("warning: {fault}")));
+    Ok((draft, format!("A running daemon takes it up {when}.")))
 }

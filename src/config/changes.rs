@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::Config;
 use super::source::Source;
+use super::{Config, SavedSecrets};
 use crate::home::Home;
 
 /// The text that a config was read from.
@@ -19,23 +19,33 @@ impl fmt::Debug for Written {
     }
 }
 
-pub struct Changes([Value; 2]);
+pub struct Changes {
+    files: [Value; 2],
+    /// The names of the saved secrets that differ.
+    secrets: Vec<String>,
+}
 
 impl Changes {
     /// Whether the table or key is as it was, comments and layout aside. A process's variables never change.
     pub fn spare(&self, path: &[&str]) -> bool {
-        let [before, after] = self.0.each_ref().map(|root| path.iter().try_fold(root, |table, name| table.get(name)));
-        before == after
+        let [before, after] =
+            self.files.each_ref().map(|root| path.iter().try_fold(root, |table, name| table.get(name)));
+        // A provider may look for its key under a name that its table does not give.
+        let may_use =
+            |name: &String| path.starts_with(&["providers"]) || after.is_some_and(|it| it.to_string().contains(name));
+        before == after && !self.secrets.iter().any(may_use)
     }
 }
 
 impl Config {
     pub fn changes_since(&self, former: &Self) -> Changes {
-        Changes([former, self].map(|config| toml_edit::de::from_str(&config.written.0).unwrap_or_default()))
+        let files = [former, self].map(|config| toml_edit::de::from_str(&config.written.0).unwrap_or_default());
+        Changes { files, secrets: self.saved_secrets.differences(&former.saved_secrets) }
     }
 
-    /// Whether the file still reads as it did.
+    /// Whether the file and the saved secrets still read as they did.
     pub fn is_as_saved(&self, home: &Home) -> bool {
         matches!(Source::read(&home.config_file()), Ok(Some(source)) if *source.text == *self.written.0)
+            && SavedSecrets::read(home).is_ok_and(|saved| saved.differences(&self.saved_secrets).is_empty())
     }
 }

@@ -5,19 +5,23 @@ use std::io::Write;
 
 use anyhow::{Context, Result, anyhow, bail};
 use channels::ChannelConfig;
-use toml_edit::{Array, DocumentMut, InlineTable, Item, Key, Table, TableLike, Value};
+use serde::Deserialize;
+use serde::de::IntoDeserializer;
+use toml_edit::{DocumentMut, Item, Key, Table, TableLike, Value};
 
+use super::diff::{ChangedKey, diff};
 use super::error::{ConfigError, Problem, nearest};
 use super::merge::merge;
 use super::source::{Source, process_environment};
-use super::{Config, Limits, secrets, source};
+use super::{Config, Limits, SavedSecrets, secrets, source};
 use crate::home::Home;
 
 /// A config file on its way to being changed.
 #[derive(Clone)]
 pub struct Draft {
-    home: Home,
-    document: DocumentMut,
+    pub(super) home: Home,
+    pub(super) document: DocumentMut,
+    pub(super) secrets: SavedSecrets,
     /// As it was read or last saved, which tells this draft's changes from anyone else's.
     opened: DocumentMut,
     crlf: bool,
@@ -25,14 +29,16 @@ pub struct Draft {
 
 impl Draft {
     pub fn empty(home: &Home) -> Self {
-        Self { home: home.clone(), document: DocumentMut::new(), opened: DocumentMut::new(), crlf: false }
+        let (document, secrets) = (DocumentMut::new(), SavedSecrets::default());
+        Self { home: home.clone(), opened: document.clone(), document, secrets, crlf: false }
     }
 
     pub fn open(home: &Home) -> Result<Self> {
-        let Some(source) = Source::read(&home.config_file())? else { return Ok(Self::empty(home)) };
+        let secrets = SavedSecrets::read(home)?;
+        let Some(source) = Source::read(&home.config_file())? else { return Ok(Self { secrets, ..Self::empty(home) }) };
         let document: DocumentMut =
             source.text.parse().map_err(|error| source.explain(Problem::syntax(&error, &source.text)))?;
-        Ok(Self { home: home.clone(), opened: document.clone(), document, crlf: source.text.contains("\r\n") })
+        Ok(Self { home: home.clone(), opened: document.clone(), document, secrets, crlf: source.text.contains("\r\n") })
     }
 
     /// What stands at a dotted key, with secrets hidden. An empty key is the whole file.
@@ -55,6 +61,24 @@ impl Draft {
         Ok(item)
     }
 
+    /// The same as JSON, and as text. A string is bare, for the sake of `$(steadyclaw config get ...)`.
+    pub fn show(&self, key: &str) -> Result<(serde_json::Value, String)> {
+        let item = self.get(key)?;
+        let text = match &item {
+            Item::Value(Value::String(text)) => text.value().clone(),
+            Item::Table(table) => DocumentMut::from(table.clone()).to_string(),
+            other => other.to_string(),
+        };
+        let value = item.into_value().ok().map(|it| Deserialize::deserialize(it.into_deserializer())).transpose()?;
+        Ok((value.unwrap_or_default(), text.trim().to_owned()))
+    }
+
+    /// The dotted keys whose values name this variable.
+    pub fn keys_naming(&self, variable: &str) -> Result<Vec<String>> {
+        let keys = diff(&DocumentMut::new(), &self.document)?;
+        Ok(keys.iter().filter(|key| key.names(variable)).map(ChangedKey::key).collect())
+    }
+
     pub fn has(&self, key: &str) -> bool {
         self.item(key).is_some()
     }
@@ -67,7 +91,7 @@ impl Draft {
     /// The texts and numbers of a list, with the variables that are set filled in.
     pub fn list(&self, key: &str) -> Vec<String> {
         let text = |value: &Value| match value {
-            Value::String(text) => source::substitute(text.value().trim(), &process_environment).ok(),
+            Value::String(text) => source::substitute(text.value().trim(), &|name| self.secrets.variable(name)).ok(),
             other => other.as_integer().map(|number| number.to_string()),
         };
         self.item(key).and_then(Item::as_array).into_iter().flatten().filter_map(text).collect()
@@ -80,7 +104,7 @@ impl Draft {
         serde_json::from_value(serde_json::Value::from_iter(lists)).with_context(|| format!("cannot read [{table}]"))
     }
 
-    fn item(&self, key: &str) -> Option<&Item> {
+    pub(super) fn item(&self, key: &str) -> Option<&Item> {
         Key::parse(key).ok()?.iter().try_fold(self.document.as_item(), |item, part| item.get(part.get()))
     }
 
@@ -136,49 +160,21 @@ impl Draft {
         self.fault().map(|fault| fault.problem.message)
     }
 
-    /// Puts the first reading of `typed` that makes a valid config. What is returned is wrong, but no reason to refuse:
-    /// a variable that this shell lacks, or a fault in a file that is still being put together.
-    pub fn set(&mut self, key: &str, typed: &str) -> Result<Option<ConfigError>> {
-        let before = self.trouble();
-        let mut closest: Option<(Self, Fault)> = None;
-        // A table would take a list too, as the values of its keys in their order.
-        let is_table = self.takes_a_table(key)?;
-        for value in readings(typed.trim()).into_iter().filter(|value| !(is_table && value.is_array())) {
-            let mut changed = self.clone();
-            changed.put(key, value)?;
-            let Some(fault) = changed.fault() else {
-                *self = changed;
-                return Ok(None);
-            };
-            let rank = |fault: &Fault| (fault.stage, before.as_ref() == Some(&fault.problem.message));
-            if closest.as_ref().is_none_or(|(_, closest)| rank(&fault) > rank(closest)) {
-                closest = Some((changed, fault));
-            }
-        }
-        let (changed, fault) = closest.context("the value is empty")?;
-        let source = changed.source();
-        let is_elsewhere = before.is_some() && !stands_at(&source, &fault.problem, key)?;
-        // A provider's or a channel's table is begun with one key, and may need others.
-        let is_begun = key.rsplit_once('.').is_some_and(|(table, _)| table.contains('.') && !self.has(table));
-        let error = source.explain(fault.problem);
-        if fault.stage != Stage::Variables && !is_elsewhere && !(is_begun && fault.stage == Stage::Meaning) {
-            return Err(anyhow!(error).context("nothing was changed"));
-        }
-        *self = changed;
-        Ok(Some(error))
+    /// The keys that differ from the file as it was opened.
+    pub fn changed_keys(&self) -> Result<Vec<ChangedKey>> {
+        diff(&self.opened, &self.document)
     }
 
-    fn takes_a_table(&self, key: &str) -> Result<bool> {
-        let mut alone = Self::empty(&self.home);
-        alone.put(key, InlineTable::new())?;
-        Ok(Config::shaped(alone.document.as_table()).is_ok())
+    /// The config that a daemon would run on, if this were saved.
+    pub fn load(&self) -> Result<Config, ConfigError> {
+        Config::from_source(&self.source(), &self.secrets, &process_environment)
     }
 
     /// A config that holds only `[group.name]`, so that nothing else in the file need work yet.
     pub fn load_table(&self, group: &str, name: &str) -> Result<Config> {
         let mut table = Table::new();
         table.extend(self.document.get(group).and_then(|group| group.get(name)).map(|item| (name, item.clone())));
-        let config = Config::read(&mut Table::from_iter([(group, table)]), &process_environment);
+        let config = Config::read(&mut Table::from_iter([(group, table)]), &self.secrets, &process_environment);
         config.map_err(|problem| anyhow!("[{group}.{name}]: {}", problem.message))
     }
 
@@ -215,13 +211,13 @@ impl Draft {
             .with_context(|| format!("cannot write {}", file.display()))
     }
 
-    fn source(&self) -> Source {
+    pub(super) fn source(&self) -> Source {
         let text = self.document.to_string();
         let text = if self.crlf { text.replace("\r\n", "\n").replace('\n', "\r\n") } else { text };
         Source { file: self.home.config_file(), text }
     }
 
-    fn table(&mut self, path: &[Key]) -> Result<&mut dyn TableLike> {
+    pub(super) fn table(&mut self, path: &[Key]) -> Result<&mut dyn TableLike> {
         let mut table: &mut dyn TableLike = self.document.as_table_mut();
         for key in path {
             let mut new = Table::new();
@@ -233,13 +229,15 @@ impl Draft {
     }
 
     /// Unlike loading, this goes on past variables that are not set.
-    fn fault(&self) -> Option<Fault> {
+    pub(super) fn fault(&self) -> Option<Fault> {
         let source = self.source();
         let at = |stage| move |problem| Fault { stage, problem };
         let check = || {
             let mut root = source.parse().map_err(at(Stage::Shape))?;
-            let unset = source::expand(&mut root, &process_environment);
-            let config = Config::shaped(&root).map_err(at(Stage::Shape))?;
+            let unset = source::expand(&mut root, &|name| self.secrets.variable(name));
+            let misshapen =
+                |problem: Problem| at(if problem.is_missing_key() { Stage::MissingKey } else { Stage::Shape })(problem);
+            let config = Config::shaped(&root).map_err(misshapen)?.with_secrets(&self.secrets);
             // A table cannot be judged without its variables.
             let can_judge = |problem: &Problem| {
                 !unset.iter().any(|variable| table_of(&source, variable) == table_of(&source, problem))
@@ -252,21 +250,22 @@ impl Draft {
     }
 }
 
-struct Fault {
-    stage: Stage,
-    problem: Problem,
+pub(super) struct Fault {
+    pub stage: Stage,
+    pub problem: Problem,
 }
 
 /// How far a config got before it failed.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
-enum Stage {
+pub(super) enum Stage {
     Shape,
+    MissingKey,
     Meaning,
     Variables,
 }
 
 /// The text up to the end of the line that holds `offset`.
-fn through_line(source: &Source, offset: usize) -> std::str::Lines<'_> {
+pub(super) fn through_line(source: &Source, offset: usize) -> std::str::Lines<'_> {
     let end = source.text.match_indices('\n').map(|(at, _)| at).find(|at| *at >= offset);
     source.text[..end.unwrap_or(source.text.len())].lines()
 }
@@ -275,34 +274,9 @@ fn table_of<'a>(source: &'a Source, problem: &Problem) -> Option<&'a str> {
     through_line(source, problem.span.as_ref()?.start).rfind(|line| line.trim_start().starts_with('['))
 }
 
-/// Whether the problem is on the line of `key`, or is that a table on the way to it should not exist.
-fn stands_at(source: &Source, problem: &Problem, key: &str) -> Result<bool> {
-    let root = source.parse().map_err(|problem| source.explain(problem))?;
-    let path = parse_key(key)?;
-    let path: Vec<&str> = path.iter().map(Key::get).collect();
-    let line = |span: Option<std::ops::Range<usize>>| span.map(|span| through_line(source, span.start).count());
-    let is_at = |depth: usize| line(source::locate(&root, &path[..depth])) == line(problem.span.clone());
-    Ok(is_at(path.len()) || (problem.message.starts_with("unknown key") && (1..path.len()).any(is_at)))
-}
-
-fn parse_key(key: &str) -> Result<Vec<Key>> {
+pub(super) fn parse_key(key: &str) -> Result<Vec<Key>> {
     match Key::parse(key.trim()) {
         Ok(path) => Ok(path),
         Err(_) => bail!("a key looks like agent.model or channels.telegram.owners"),
     }
-}
-
-/// What someone may mean by a value, the most literal reading first.
-fn readings(typed: &str) -> Vec<Value> {
-    let literal = |text: &str| text.parse::<Value>().ok();
-    let switch = match typed.to_lowercase().as_str() {
-        "true" | "yes" | "on" => Some(true.into()),
-        "false" | "no" | "off" => Some(false.into()),
-        _ => None,
-    };
-    let grouped_in_threes = typed.split([',', ' ']).skip(1).all(|group| group.len() == 3);
-    let number = typed.replace([',', ' '], "").parse::<i64>().ok().filter(|_| grouped_in_threes).map(Value::from);
-    let items = typed.trim_start_matches('[').trim_end_matches(']').split([',', ' ']).filter(|item| !item.is_empty());
-    let list: Array = items.map(|item| literal(item).unwrap_or_else(|| item.into())).collect();
-    [literal(typed), switch, number, Some(typed.into()), Some(list.into())].into_iter().flatten().collect()
 }

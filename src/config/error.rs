@@ -58,6 +58,11 @@ impl Problem {
         Self { key_is_understood: false, ..Self::new(span, message) }
     }
 
+    /// Whether a table lacks a key that its other keys need.
+    pub fn is_missing_key(&self) -> bool {
+        self.message.starts_with("missing key")
+    }
+
     pub fn syntax(error: &toml_edit::TomlError, text: &str) -> Self {
         let at = error.span().map_or(0, |span| span.start);
         let line = text.split_inclusive('\n').nth(text.bytes().take(at).filter(|&byte| byte == b'\n').count());

@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::error::{advice, nearest};
 use super::source::{Source, process_environment};
-use super::{Config, ConfigError, MAIN_AGENT};
+use super::{Config, ConfigError, MAIN_AGENT, SavedSecrets};
 use crate::home::Home;
 use crate::http;
 
@@ -44,6 +44,7 @@ impl Config {
     /// Only what memory needs. There need be no config, and no variable that another table names.
     pub fn load_for_memory(home: &Home) -> Result<Self, ConfigError> {
         let Some(source) = Source::read(&home.config_file())? else { return Ok(Self::default()) };
+        let secrets = SavedSecrets::read(home)?;
         let read = || {
             let mut root = source.parse()?;
             let model = root.get("memory").and_then(|memory| memory.get("embeddings")?.as_str()).unwrap_or_default();
@@ -56,7 +57,7 @@ impl Config {
                     .filter(|name| !name.eq_ignore_ascii_case(&provider))
                     .for_each(|it| drop(providers.remove(it)));
             }
-            Self::read(&mut root, &process_environment)
+            Self::read(&mut root, &secrets, &process_environment)
         };
         read().map_err(|problem| source.explain(problem))
     }

@@ -2,6 +2,7 @@
 
 mod agents;
 mod changes;
+mod diff;
 mod edit;
 mod error;
 mod gateway;
@@ -9,11 +10,14 @@ mod hooks;
 mod memory;
 mod merge;
 mod quiet_hours;
+mod reloads;
+mod saved_secrets;
 mod secrets;
 mod source;
 #[cfg(test)]
 mod tests;
 mod tool_names;
+mod typed;
 mod variables;
 
 use std::collections::BTreeMap;
@@ -29,6 +33,7 @@ use tools::{McpConfig, PolicyConfig, RapConfig, ShellConfig, WebConfig, overlap}
 pub use self::agents::{MAIN_AGENT, NamedAgent};
 pub use self::changes::Changes;
 use self::changes::Written;
+pub use self::diff::ChangedKey;
 pub use self::edit::Draft;
 pub use self::error::{ConfigError, advice};
 use self::error::{Problem, nearest};
@@ -36,9 +41,12 @@ pub use self::gateway::Gateway;
 pub use self::hooks::HookConfig;
 pub use self::memory::{Backend, MemoryConfig};
 pub use self::quiet_hours::QuietHours;
+pub use self::reloads::Reloads;
+pub use self::saved_secrets::SavedSecrets;
 pub use self::source::saved_text;
 use self::source::{Environment, Source, process_environment};
 pub use self::tool_names::CANCEL_SUBSCRIPTION;
+pub use self::typed::Edit;
 use crate::chat_name::{TERMINAL, WORKERS, is_api};
 use crate::home::Home;
 use crate::http;
@@ -60,6 +68,8 @@ pub struct Config {
     pub gateway: Gateway,
     pub hooks: BTreeMap<String, HookConfig>,
     pub store: StoreConfig,
+    #[serde(skip)]
+    pub saved_secrets: SavedSecrets,
     #[serde(skip)]
     written: Written,
 }
@@ -135,18 +145,23 @@ impl Config {
     /// Reads some of the tables, and leaves the others at their defaults.
     pub fn load_tables(home: &Home, is_wanted: impl Fn(&str) -> bool) -> Result<Self, ConfigError> {
         let Some(source) = Source::read(&home.config_file())? else { return Ok(Self::default()) };
+        let secrets = SavedSecrets::read(home)?;
         let read = || {
             let mut root = source.parse()?;
             root.retain(|name, _| is_wanted(name));
-            Self::read(&mut root, &process_environment)
+            Self::read(&mut root, &secrets, &process_environment)
         };
         read().map_err(|problem| source.explain(problem))
     }
 
     pub fn load(home: &Home) -> Result<Self, ConfigError> {
+        Self::load_with(home, &SavedSecrets::read(home)?)
+    }
+
+    fn load_with(home: &Home, secrets: &SavedSecrets) -> Result<Self, ConfigError> {
         let file = home.config_file();
         let missing = || ConfigError::about_file(&file, "there is no such file; `steadyclaw init` makes it");
-        Self::from_source(&Source::read(&file)?.ok_or_else(missing)?, &process_environment)
+        Self::from_source(&Source::read(&file)?.ok_or_else(missing)?, secrets, &process_environment)
     }
 
     /// What must appear in no log, transcript or chat. [`Router::secrets`] has the providers'.
@@ -161,22 +176,24 @@ impl Config {
             .chain(self.mcp.values().flat_map(McpConfig::secrets))
             .chain(self.hooks.values().flat_map(HookConfig::secrets))
             .chain(self.rap.values().flat_map(RapConfig::secrets))
+            .chain(self.saved_secrets.values())
             .chain(password)
             .collect()
     }
 
-    fn from_source(source: &Source, environment: Environment) -> Result<Self, ConfigError> {
+    fn from_source(source: &Source, secrets: &SavedSecrets, environment: Environment) -> Result<Self, ConfigError> {
         let load = || {
             let mut root = source.parse()?;
-            let config = Self { written: Written(source.text.as_str().into()), ..Self::read(&mut root, environment)? };
+            let config =
+                Self { written: Written(source.text.as_str().into()), ..Self::read(&mut root, secrets, environment)? };
             config.problems(&root).into_iter().next().or_else(|| config.missing_key(&root)).map_or(Ok(config), Err)
         };
         load().map_err(|problem| source.explain(problem))
     }
 
-    fn read(root: &mut Table, environment: Environment) -> Result<Self, Problem> {
-        let unset = source::expand(root, environment);
-        let config = Self::shaped(root)?;
+    fn read(root: &mut Table, secrets: &SavedSecrets, environment: Environment) -> Result<Self, Problem> {
+        let unset = source::expand(root, &|name| secrets.value(name).map(str::to_owned).or_else(|| environment(name)));
+        let config = Self::shaped(root)?.with_secrets(secrets);
         unset.into_iter().next().map_or(Ok(config), Err)
     }
 

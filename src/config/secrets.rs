@@ -1,7 +1,7 @@
 //! Makes config text fit to show.
 
 use toml_edit::visit_mut::{VisitMut, visit_table_like_kv_mut, visit_table_mut, visit_value_mut};
-use toml_edit::{DocumentMut, Item, KeyMut, Table, Value};
+use toml_edit::{Array, DocumentMut, Formatted, Item, KeyMut, Table, Value};
 
 pub const HIDDEN: &str = "<hidden>";
 
@@ -18,6 +18,39 @@ pub fn names_secret(key: &str) -> bool {
     let is_secret = |word: &str| WORDS.iter().any(|secret| strsim::osa_distance(word, secret) <= 1);
     let counts_tokens = key.ends_with("_tokens");
     key == "env" || key.contains(char::is_uppercase) || (!counts_tokens && key.split(['_', '-']).any(is_secret))
+}
+
+/// Takes out of a message every value that it quotes, in whole or in part.
+pub fn without_traces<'a>(message: String, values: impl IntoIterator<Item = &'a str>) -> String {
+    /// Shorter parts are prefixes such as "xoxb", which advice needs to name.
+    const SHORTEST_PART: usize = 5;
+    let parts = |value: &'a str| value.split(|c: char| !c.is_alphanumeric()).filter(|it| it.len() >= SHORTEST_PART);
+    let traces = values.into_iter().flat_map(|value| [value.trim()].into_iter().chain(parts(value)));
+    traces.filter(|trace| !trace.is_empty()).fold(message, |message, trace| message.replace(trace, "…"))
+}
+
+/// Hides what follows a flag such as `--api-key`, and the value in `API_KEY=value`.
+fn hide_in_arguments(arguments: &mut Array) {
+    let mut follows_secret_flag = false;
+    for argument in arguments.iter_mut() {
+        let text = argument.as_str().unwrap_or_default().to_owned();
+        let (name, value) = text.split_once(['=', ':']).map_or((&*text, None), |(name, value)| (name, Some(value)));
+        let is_secret_name = names_secret(&name.to_lowercase());
+        if follows_secret_flag && !is_reference(&text) {
+            *argument = HIDDEN.into();
+        } else if is_secret_name && value.is_some_and(|value| !is_reference(value)) {
+            *argument = format!("{}{HIDDEN}", &text[..=name.len()]).into();
+        }
+        follows_secret_flag = is_secret_name && value.is_none() && name.starts_with('-');
+    }
+}
+
+/// Some servers have their key in the path of their address, where only its length gives it away.
+fn hide_in_path(address: &str) -> String {
+    const SHORTEST_KEY: usize = 24;
+    let is_key = |at: usize, part: &str| at > 2 && part.len() >= SHORTEST_KEY && !is_reference(part);
+    Vec::from_iter(address.split('/').enumerate().map(|(at, part)| if is_key(at, part) { HIDDEN } else { part }))
+        .join("/")
 }
 
 fn is_reference(text: &str) -> bool {
@@ -53,6 +86,13 @@ impl VisitMut for Hider {
         // The names of accounts and providers are the user's own, and say nothing about what is in them.
         let is_table = item.is_table_like() && !matches!(key.get(), "env" | "headers" | "secrets");
         let under_secret_key = self.under_secret_key || (!is_table && names_secret(key.get()));
+        match (key.get(), item.as_value_mut()) {
+            ("args", Some(Value::Array(arguments))) => hide_in_arguments(arguments),
+            ("url", Some(Value::String(url))) if url.value().starts_with("http") => {
+                *url = Formatted::new(hide_in_path(url.value()));
+            }
+            _ => {}
+        }
         visit_table_like_kv_mut(&mut Self { under_secret_key }, key, item);
     }
 

@@ -13,7 +13,7 @@ fn load(text: &str) -> Result<Config, String> {
         _ => None,
     };
     let source = Source { file: "config.toml".into(), text: text.into() };
-    Config::from_source(&source, &environment).map_err(|error| error.to_string())
+    Config::from_source(&source, &SavedSecrets::default(), &environment).map_err(|error| error.to_string())
 }
 
 fn home_with(text: &str) -> (tempfile::TempDir, Home) {
@@ -175,4 +175,43 @@ fn fuzz_set_leaves_a_file_that_reads_or_changes_nothing() {
         }
         outcome.is_ok()
     });
+}
+
+#[test]
+fn keys_that_need_each_other_are_set_in_either_order() {
+    let tables = [
+        [("web.search.kind", "searxng"), ("web.search.base_url", "http://127.0.0.1:9")],
+        [("web.search.kind", "brave"), ("web.search.api_key", "12345")],
+        [("providers.ollama.price.input", "1"), ("providers.ollama.price.output", "2.5")],
+        [("mcp.notes.command", "npx"), ("mcp.notes.args", "-y, notes")],
+    ];
+    for [(first, value), (second, other)] in tables.into_iter().flat_map(|[a, b]| [[a, b], [b, a]]) {
+        let mut draft = Draft::open(&home_with(MINIMAL).1).unwrap();
+        draft.set(first, value).unwrap();
+        assert!(draft.set("limits.turn_step", "5").is_err(), "an unfinished table hides no mistake");
+        assert!(draft.set(second, other).unwrap().is_none(), "{first}, then {second}");
+    }
+    let mut draft = Draft::open(&home_with(MINIMAL).1).unwrap();
+    for (key, typed) in [("web.search.bse_url", "http://a"), ("web.search.kind", "bing"), ("web.search.base_url", "a")]
+    {
+        assert!(draft.set(key, typed).is_err(), "{key}");
+    }
+}
+
+#[test]
+fn keys_that_exclude_each_other_are_swapped() {
+    let mut draft = Draft::open(&home_with(&format!("{MINIMAL}[mcp.notes]\ncommand = 'notes'\n")).1).unwrap();
+    assert!(draft.set("mcp.notes.url", "http://127.0.0.1:9").is_err());
+    assert!(draft.apply(&[("mcp.notes.command".into(), None)]).unwrap().is_some());
+    assert!(draft.set("mcp.notes.url", "http://127.0.0.1:9").unwrap().is_none());
+    let diff = Vec::from_iter(draft.changed_keys().unwrap().iter().map(ToString::to_string));
+    assert_eq!(diff, ["- mcp.notes.command = \"notes\"", "+ mcp.notes.url = \"http://127.0.0.1:9\""]);
+}
+
+#[test]
+fn a_secret_among_a_servers_arguments_or_in_its_address_is_hidden() {
+    let servers = "[mcp.a]\ncommand = 'a'\nargs = ['--api-key', 'hunter2', 'API_TOKEN=hunter2', '--port', '80']\n\
+                   [mcp.b]\nurl = 'https://example.com/s/hunter2hunter2hunter2hunter2/mcp'";
+    let shown = Draft::open(&home_with(servers).1).unwrap().get("mcp").unwrap().into_value().unwrap().to_string();
+    assert!(!shown.contains("hunter2") && shown.contains("80") && shown.contains("/s/<hidden>/mcp"), "{shown}");
 }

@@ -53,11 +53,12 @@ pub struct Reloader {
 }
 
 impl Reloader {
-    /// Reloads at each save and each hangup.
+    /// Reloads at each save, each hangup and each request.
     pub async fn run(&self, mut hangups: Option<Signal>) -> Infallible {
         // Watching begins late, so that neither a start nor one quick `chat -m` pays for it.
         tokio::time::sleep(SETTLE).await;
-        let (mut watcher, mut got_hangup) = (ConfigWatcher::new(self.home.config_file()), false);
+        let (mut watcher, mut got_hangup) =
+            (ConfigWatcher::new([self.home.config_file(), self.home.secrets_file()]), false);
         loop {
             watcher.rewatch();
             if got_hangup || self.trouble.borrow().is_some() || !self.engines.borrow().config.is_as_saved(&self.home) {

@@ -1,4 +1,4 @@
-//! Notices when the config file is saved: in place, by a rename, or by a change to a link that leads to it.
+//! Notices when the config or the secrets are saved: in place, by a rename, or by a change to a link that leads to it.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -18,19 +18,19 @@ const WRITES: EventKindMask =
     if cfg!(target_os = "linux") { EventKindMask::ACCESS_CLOSE } else { EventKindMask::MODIFY_DATA };
 
 pub struct ConfigWatcher {
-    file: PathBuf,
+    files: [PathBuf; 2],
     saved: Arc<Notify>,
     watcher: Option<RecommendedWatcher>,
 }
 
 impl ConfigWatcher {
-    pub fn new(file: PathBuf) -> Self {
-        Self { file, saved: Arc::default(), watcher: None }
+    pub fn new(files: [PathBuf; 2]) -> Self {
+        Self { files, saved: Arc::default(), watcher: None }
     }
 
     /// Watches wherever the path leads now. A save may have replaced the file or a link, so call this after each one.
     pub fn rewatch(&mut self) {
-        let paths = links_and_target(&self.file);
+        let paths = Vec::from_iter(self.files.iter().flat_map(|file| links_and_target(file)));
         let (names, saved) = (paths.clone(), self.saved.clone());
         let on_event = move |event: notify::Result<Event>| match event {
             Ok(event) if event.need_rescan() || is_save(&event, &names) => saved.notify_one(),
@@ -43,7 +43,7 @@ impl ConfigWatcher {
             Err(error) => return warn(&error),
         };
         // The file is watched as well as its folder, which sees no event if the file is mounted into a container.
-        let watched = paths.iter().filter_map(|path| path.parent()).chain([self.file.as_path()]);
+        let watched = paths.iter().filter_map(|path| path.parent()).chain(self.files.iter().map(PathBuf::as_path));
         for path in watched.filter(|path| path.exists()) {
             watcher.watch(path, RecursiveMode::NonRecursive).unwrap_or_else(|error| warn(&error));
         }
@@ -57,7 +57,8 @@ impl ConfigWatcher {
 
     /// Returns once the file has been left alone for a moment.
     pub async fn settle(&self) {
-        let size_and_time = || self.file.metadata().and_then(|it| Ok((it.len(), it.modified()?))).ok();
+        let size_and_time =
+            || self.files.each_ref().map(|file| file.metadata().and_then(|it| Ok((it.len(), it.modified()?))).ok());
         loop {
             let before = size_and_time();
             if tokio::time::timeout(SETTLE, self.saved()).await.is_err() && size_and_time() == before {

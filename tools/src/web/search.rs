@@ -26,12 +26,46 @@ const MAX_SNIPPET_BYTES: usize = 500;
 
 /// The `[web.search]` table.
 #[derive(Clone, Debug, Deserialize)]
-#[serde(tag = "kind", rename_all = "lowercase", deny_unknown_fields)]
+#[serde(try_from = "SearchTable")]
 pub(super) enum SearchConfig {
     DuckDuckGo { base_url: Option<Url> },
     Brave { api_key: SecretString, base_url: Option<Url> },
     Tavily { api_key: SecretString, base_url: Option<Url> },
     SearXng { base_url: Url },
+}
+
+/// The table as it is written. Each key is checked before the missing ones are, so they can be set one at a time.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct SearchTable {
+    kind: Option<Kind>,
+    api_key: Option<SecretString>,
+    base_url: Option<Url>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Kind {
+    DuckDuckGo,
+    Brave,
+    Tavily,
+    SearXng,
+}
+
+impl TryFrom<SearchTable> for SearchConfig {
+    type Error = &'static str;
+
+    fn try_from(SearchTable { kind, api_key, base_url }: SearchTable) -> Result<Self, Self::Error> {
+        const NO_KEY: &str = "missing field `api_key`";
+        Ok(match kind {
+            None if api_key.is_none() && base_url.is_none() => Self::default(),
+            None => return Err("missing field `kind`, which is duckduckgo, brave, tavily or searxng"),
+            Some(Kind::DuckDuckGo) => Self::DuckDuckGo { base_url },
+            Some(Kind::Brave) => Self::Brave { api_key: api_key.ok_or(NO_KEY)?, base_url },
+            Some(Kind::Tavily) => Self::Tavily { api_key: api_key.ok_or(NO_KEY)?, base_url },
+            Some(Kind::SearXng) => Self::SearXng { base_url: base_url.ok_or("missing field `base_url`")? },
+        })
+    }
 }
 
 impl Default for SearchConfig {
