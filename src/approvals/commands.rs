@@ -47,10 +47,9 @@ pub fn verdict_command(
     {
         return Ok(refusal(not_waiting(id)));
     }
-    let done = if verdict == Verdict::Deny { "Denied." } else { "Approved." };
     Ok(match resolve_approval(tx, id, verdict, sender, Some(session))? {
-        Ok(()) if waiting.contains(&id) => going_on(done),
-        Ok(()) => answer(done),
+        Ok(done) if waiting.contains(&id) => going_on(done),
+        Ok(done) => answer(done),
         Err(why) => refusal(why),
     })
 }

@@ -16,7 +16,7 @@ pub use self::grants::{
     Grant, GrantEntry, Holder, add_grant, copy_scope_grants, grants_for, list_grants, move_grants, revoke_grant,
     revoke_skill_grants,
 };
-pub use self::questions::{Approval, Verdict, list_approvals, request_approval, resolve_approval};
+pub use self::questions::{Approval, Verdict, hold_for_answer, list_approvals, request_approval, resolve_approval};
 
 /// Ends the grants that were given for one conversation.
 pub struct ApprovalsFeature;

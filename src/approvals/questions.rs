@@ -104,6 +104,11 @@ pub fn request_approval(tx: &mut Tx, call: &ClaimedCall, intent: &Intent, decisi
     tx.deliver(session, &delivery.replying_to(call.context.turn.reply_to.clone()))
 }
 
+/// Makes a claimed call wait for an answer that is more than a yes. It is listed, denied and stopped like any other.
+pub fn hold_for_answer(tx: &mut Tx, call: &ClaimedCall, summary: &str) -> Result<()> {
+    tx.hold_call(call, summary, &Question { approver: Role::Owner, grantable: Vec::new(), skill: None }).map(drop)
+}
+
 /// Lists the calls that wait for approval, the oldest first.
 pub fn list_approvals(tx: &mut Tx, limit: u32) -> Result<Vec<Approval>> {
     let rows = tx.all(
@@ -119,14 +124,14 @@ pub fn list_approvals(tx: &mut Tx, limit: u32) -> Result<Vec<Approval>> {
 }
 
 /// Settles a waiting call. `from` is the session that the answer came in, if it came in a chat.
-/// The inner error says why nothing was done.
+/// The inner result is the words that confirm it, or say why nothing was done.
 pub fn resolve_approval(
     tx: &mut Tx,
     id: CallId,
     verdict: Verdict,
     by: &Sender,
     from: Option<SessionId>,
-) -> Result<Result<(), String>> {
+) -> Result<Result<&'static str, String>> {
     let not_waiting = Ok(Err(not_waiting(id)));
     let Some(session) = tx.maybe("SELECT session FROM effects WHERE id = ?1", &[&id])? else {
         return not_waiting;
@@ -146,10 +151,13 @@ pub fn resolve_approval(
     let holder = match (verdict, question.skill) {
         (Verdict::Deny, _) => {
             let denied = Output::failed("The person denied this call. Do not try another way to do the same.");
-            return tx.end_call(id, CallState::Denied, &denied).map(Ok);
+            return tx.end_call(id, CallState::Denied, &denied).map(|()| Ok("Denied."));
         }
         (Verdict::Once, _) => None,
-        _ if question.grantable.is_empty() => return Ok(Err(format!("Call {id} can only be approved once."))),
+        _ if question.grantable.is_empty() => {
+            let once = "Approved once. This action has no lasting approval, so I will ask again next time.";
+            return tx.approve_call(id, &by.person).map(|()| Ok(once));
+        }
         (Verdict::Skill, None) => return Ok(Err(format!("Call {id} does not belong to a skill."))),
         (Verdict::Skill, Some(skill)) => Some(Holder::Skill(skill)),
         (Verdict::Chat, _) => Some(Holder::Session(session)),
@@ -159,7 +167,7 @@ pub fn resolve_approval(
         let scope = tx.session(session)?.scope;
         question.grantable.iter().try_for_each(|capability| grants::grant_by(tx, by, &scope, &holder, capability))?;
     }
-    tx.approve_call(id, &by.person).map(Ok)
+    tx.approve_call(id, &by.person).map(|()| Ok("Approved."))
 }
 
 pub(super) fn not_waiting(id: CallId) -> String {

@@ -59,14 +59,11 @@ pub async fn run(command: Option<Command>, home: &Home, out: Output) -> Result<(
         Command::Approve { id, window: Window::Always } => (id, Verdict::Always),
         Command::Deny { id } => (id, Verdict::Deny),
     };
-    admin
+    let done = admin
         .transact(move |tx| approvals::resolve_approval(tx, id, verdict, &Sender::owner(), None)?.map_err(Error::msg))
         .await?;
-    let text = match verdict {
-        Verdict::Deny => "Denied.",
-        _ if admin.is_shared() || admin.is_served().await? => "Approved.",
-        _ => "Approved. It runs when steadyclaw next does.",
-    };
+    let waits = verdict != Verdict::Deny && !admin.is_shared() && !admin.is_served().await?;
+    let text = format!("{done}{}", if waits { " It runs when steadyclaw next does." } else { "" });
     out.result(&json!({"id": id, "approved": verdict != Verdict::Deny}), text)
 }
 

@@ -109,6 +109,10 @@ pub struct Intent {
 pub enum Capability {
     /// Changing the persona or the skills, which shape every later prompt.
     Persona,
+    /// Changing settings that give nobody a right and send nothing to a new place.
+    Preferences,
+    /// Changing any other part of the set-up. It is never granted.
+    Administer,
     /// Writing to another chat.
     Chat(String),
     /// Having unattended work write to another chat while its own scope's memory and files are in view.
@@ -157,6 +161,8 @@ impl fmt::Display for Capability {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Persona => write!(f, "change the persona or the skills"),
+            Self::Preferences => write!(f, "change preferences, such as the model and the time zone"),
+            Self::Administer => write!(f, "make a change that may bear on rights, keys, costs or where data goes"),
             Self::Chat(chat) => write!(f, "write to the chat {chat}"),
             Self::Share(chat) => {
                 write!(f, "have private memory, notes and files in view while it writes to the chat {chat}")

@@ -106,7 +106,9 @@ impl PolicyConfig {
             needs(intent, situation).iter().map(|need| decide_need(need, level, situation)).fold(start, Decision::and);
 
         if self.trusts_fully(situation.role) && decision.level == Level::Approve {
-            let notifies = intent.needs.contains(&Capability::Persona);
+            let notifies = [Capability::Persona, Capability::Preferences, Capability::Administer]
+                .iter()
+                .any(|it| intent.needs.contains(it));
             let level = if notifies { Level::Notify } else { Level::Free };
             decision = Decision::new(level, "full-autonomy", "policy.autonomy is \"full\".");
         }
@@ -190,6 +192,7 @@ fn decide_need(need: &Capability, configured: Option<Level>, situation: &Situati
         Chat(_) | Share(_) => (false, None, Level::Free),
         Persona => (false, None, Level::Notify),
         Network | Read(_) | Write(_) | Secret(_) | Unsandboxed => (false, Some("leaves-sandbox"), Level::Free),
+        Preferences | Administer => (false, Some("changes-settings"), Level::Notify),
         Tokens(_) => (false, Some("spends-unattended"), Level::Free),
     };
     let ask = |rule, reason| Decision {
@@ -199,6 +202,8 @@ fn decide_need(need: &Capability, configured: Option<Level>, situation: &Situati
     };
     if situation.role == Role::Member && !members_may {
         Decision::new(Level::Forbidden, "owner-only", format!("Only the owner may {need}."))
+    } else if *need == Administer {
+        Decision::new(Level::Approve, "widens-rights", format!("It wants to {need}."))
     } else if let Share(_) = need {
         // Each task is approved separately, so grants neither apply nor are offered.
         Decision::new(

@@ -56,7 +56,9 @@ pub async fn decide(
     Path(id): Path<CallId>,
     Json(Decision { verdict }): Json<Decision>,
 ) -> Reply {
-    act(&node, move |tx| approvals::resolve_approval(tx, id, verdict, &Sender::owner(), None)?.map_err(Error::msg))
-        .await?;
+    act(&node, move |tx| {
+        approvals::resolve_approval(tx, id, verdict, &Sender::owner(), None)?.map(drop).map_err(Error::msg)
+    })
+    .await?;
     Ok(Json(json!({ "id": id, "approved": verdict != Verdict::Deny })))
 }
