@@ -41,6 +41,12 @@ pub trait Channel: Send + Sync {
     /// Sends one chunk, which pings nobody and previews no link. An id that it returns is the next [`Attempt::after`].
     async fn send(&self, message: &Outgoing<'_>) -> Result<Option<String>, Error>;
 
+    /// Deletes a message that a person has sent in a private chat. `id` is its [`Event::message_id`]. One that is gone
+    /// already is a success. Most platforms let no bot do this, which is [`Error::Refused`].
+    async fn delete_received(&self, _at: &Address, _id: &str) -> Result<(), Error> {
+        Err(Error::Refused("a bot cannot delete a person's message here".into()))
+    }
+
     /// Shows for the next five seconds that an answer is being written. See also [`DraftStyle::placeholder`].
     async fn typing(&self, _to: &Address) -> Result<(), Error> {
         Ok(())

@@ -1,5 +1,6 @@
 //! Sends one account's deliveries: chunk by chunk, at the platform's pace, with each failure sorted once.
 
+mod deletion;
 mod drafts;
 mod pacer;
 mod parts;
@@ -71,6 +72,9 @@ impl DeliverySender<'_> {
         }
         if self.sending.is_draft {
             return Ok(self.show_draft().await);
+        }
+        if let Err(error) = self.delete_received().await {
+            return Ok(self.after_failure(error));
         }
         let Outbox { channel, node, pacer, .. } = self.outbox;
         let (id, epoch, pace) = (self.sending.id, node.epoch, channel.pace(&self.sending.session.at));

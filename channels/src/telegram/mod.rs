@@ -104,6 +104,14 @@ impl Channel for Telegram {
         Ok(None)
     }
 
+    /// Telegram allows it for 48 hours, by the same call as for a message of our own.
+    async fn delete_received(&self, at: &Address, id: &str) -> Result<(), Error> {
+        match Drafts::remove(self, at, id).await {
+            Err(Error::Refused(why)) if why.contains("message to delete not found") => Ok(()),
+            outcome => outcome,
+        }
+    }
+
     fn drafts(&self) -> Option<&dyn Drafts> {
         Some(self)
     }

@@ -35,6 +35,9 @@ pub struct Delivery {
     /// If there is one, it is sent instead of the text, which is then for a channel that takes no files.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub file: Option<Attachment>,
+    /// The id of a person's message that is to be deleted first.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub delete: Option<String>,
     /// Of the deliveries to a session that have this key, only the first is sent.
     #[serde(skip)]
     pub once: Option<String>,
@@ -51,6 +54,7 @@ impl Delivery {
             reply_to: None,
             buttons: Vec::new(),
             file: None,
+            delete: None,
             once: None,
             written_for: String::new(),
         }

@@ -88,6 +88,6 @@ impl DeliverySender<'_> {
     }
 }
 
-fn is_final(error: &Error) -> bool {
+pub(super) fn is_final(error: &Error) -> bool {
     matches!(error, Error::Refused(_) | Error::BadMarkup(_) | Error::Moved { .. })
 }

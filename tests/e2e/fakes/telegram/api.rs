@@ -181,6 +181,7 @@ impl State {
             "editmessagetext" => return self.edit_message(params),
             "getfile" => return self.get_file(params),
             "sendmessagedraft" => self.send_draft(params)?,
+            "deletemessage" if self.was_heard(params) => self.delete_heard(params)?,
             "deletemessage" => self.find(params, "delete").map(|index| drop(self.sent.remove(index)))?,
             "sendchataction" => drop(self.place(params)?),
             "setmycommands" => check_commands(params).map_err(|why| self.breach(why))?,
@@ -259,6 +260,20 @@ impl State {
         }
         let (text, _) = read_text(params).map_err(|why| self.breach(&why))?;
         self.drafts.insert(chat, text);
+        Ok(())
+    }
+
+    fn was_heard(&self, params: &Value) -> bool {
+        let id = params["message_id"].as_i64().unwrap_or_default();
+        self.heard.get(&id).is_some_and(|message| message["chat"]["id"] == chat_id(params))
+    }
+
+    /// A bot may delete a person's message in a private chat. In a group it would have to be an administrator.
+    fn delete_heard(&mut self, params: &Value) -> Result<(), Refusal> {
+        if self.paced_place(params)?.0 < 0 {
+            return Err(self.breach("message can't be deleted"));
+        }
+        self.heard.remove(&params["message_id"].as_i64().unwrap());
         Ok(())
     }
 

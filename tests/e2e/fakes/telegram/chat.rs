@@ -88,6 +88,11 @@ impl Chat {
         self.shared.push(json!({"callback_query": press}));
     }
 
+    /// Whether a person's message with this text can still be seen here.
+    pub fn shows(&self, text: &str) -> bool {
+        self.shared.state().heard.values().any(|message| message["chat"]["id"] == self.id && message["text"] == text)
+    }
+
     pub fn block_the_bot(&self, blocked: bool) {
         self.shared.state().blocked.insert(self.id, blocked);
     }
