@@ -63,8 +63,8 @@ pub async fn run(command: Command, home: &Home, out: Output) -> Result<()> {
         Command::Export { id } => export(&admin, id).await,
         Command::Delete { id } => {
             let memories = Memories::new(home, &Config::load_for_memory(home)?, admin.store().clone(), Indexing::Here)?;
-            let eraser = memories.clone();
-            let remarks = admin.transact(move |tx| eraser.erase_session(tx, id)).await?;
+            let (eraser, remarks) = (memories.clone(), memories.remarks_on_copies()?);
+            admin.transact(move |tx| eraser.erase_session(tx, id)).await?;
             memories.finish_erasing().await?;
             remarks.iter().for_each(note);
             out.result(&json!({ "deleted": id }), format_args!("Deleted session {id}."))

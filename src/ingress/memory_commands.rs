@@ -129,10 +129,11 @@ async fn carry_out(node: &Node, command: QueuedCommand) -> Result<()> {
         }
         ("forget", _) => {
             memory.refresh().await?;
+            let remarks = engine.memory.remarks_on_copies()?;
             let work = move |tx: &mut Tx| {
                 let (ids, pick) = (scoped.ids_in(tx, &rest)?, "`/memory forget ID ID…` forgets those that you pick.");
                 Ok(match scoped.forget(tx, &ids, None)? {
-                    Ok(report) => answer(engine.mask(report.describe(pick))),
+                    Ok(report) => answer(engine.mask(report.with_remarks(&remarks).describe(pick))),
                     Err(why) => refusal(format!("Not forgotten: {why}. {USAGE}")),
                 })
             };

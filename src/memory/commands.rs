@@ -1,6 +1,7 @@
 //! The queue of `/memory` commands that read files or an index, which the transaction that accepts them must not do.
 
 use anyhow::Result;
+use channels::Purpose;
 use durable::sql::Json;
 use durable::{Delivery, SessionId, Signal, Tx, row};
 
@@ -35,6 +36,19 @@ impl QueuedCommand {
              WHERE c.id IN (SELECT MIN(id) FROM memory_commands GROUP BY scope) ORDER BY c.id",
             &[],
         )
+    }
+
+    /// After a restore. Each may have been carried out since, and an `add` would bring back what was forgotten after it.
+    pub fn drop_all(tx: &mut Tx) -> Result<()> {
+        let text = "I have been restored from a backup or repaired, and have dropped a /memory command that was waiting \
+                    here. If you still want it, please send it again.";
+        let waiting = "SELECT DISTINCT session FROM memory_commands";
+        for session in tx.all::<SessionId>(waiting, &[])? {
+            if !tx.lock_session(session)?.answers_requests() {
+                tx.deliver(session, &Delivery::new(Purpose::Notice, text))?;
+            }
+        }
+        tx.execute("DELETE FROM memory_commands", &[]).map(drop)
     }
 
     /// Runs `work` and keeps its answer, unless that was done before a crash or by another node.

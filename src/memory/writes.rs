@@ -13,7 +13,7 @@ use super::{KEPT, Memories, Scoped, catalogue, files};
 use crate::clock::{DAY, MINUTE};
 use crate::{clock, conversations};
 
-const WRITES_DUE: Signal = Signal::topic("memory writes", 0);
+pub const WRITES_DUE: Signal = Signal::topic("memory writes", 0);
 
 /// Notes that an entry has changed or gone. The space must be locked.
 pub fn note(tx: &mut Tx, space: SpaceId, key: &str) -> Result<()> {
@@ -49,8 +49,13 @@ fn mark_written(tx: &mut Tx, space: SpaceId, written: &[(String, i64)]) -> Resul
 }
 
 impl Memories {
-    /// Returns once the backend has every change that has committed, in this scope or else in all.
+    /// Returns once the backend and the home folder have every change that has committed, in this scope or else in all.
     pub async fn flush(&self, scope: Option<&str>) -> Result<()> {
+        let erased = self.erase_files(scope).await;
+        self.flush_to_backend(scope).await.and(erased)
+    }
+
+    async fn flush_to_backend(&self, scope: Option<&str>) -> Result<()> {
         if self.0.backend.is_none() {
             return Ok(());
         }
@@ -88,9 +93,6 @@ impl Memories {
 
     /// Flushes whenever something has changed, for as long as it is awaited.
     pub async fn flush_when_told(&self) -> Infallible {
-        if self.0.backend.is_none() {
-            return std::future::pending().await;
-        }
         let mut signals = self.0.store.signals();
         loop {
             let failure = self.flush(None).await.err();

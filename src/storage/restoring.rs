@@ -9,6 +9,7 @@ use durable::{Delivery, Input, InputKind, SessionId, Tx};
 use super::transfer;
 use crate::chat_name::WORKERS;
 use crate::clock::Millis;
+use crate::memory::QueuedCommand;
 use crate::{access, api, conversations, devices, rap};
 
 pub const CAUSE: &str = "the store was restored or repaired, and this may have been dealt with already";
@@ -37,6 +38,7 @@ pub fn set_all_aside(tx: &mut Tx, taken_at: Millis) -> Result<()> {
     access::drop_pairing_codes(tx)?;
     devices::drop_invitations(tx)?;
     rap::drop_notifications(tx)?;
+    QueuedCommand::drop_all(tx)?;
     conversations::record_restore(tx, taken_at)?;
 
     let text = "I have been restored from a backup or repaired, and cannot tell whether I finished my work here, so \

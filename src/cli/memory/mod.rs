@@ -109,7 +109,8 @@ pub async fn run(Flags { agent, command }: Flags, home: &Home, out: Output) -> R
         Command::Search { query, limit } => memory.search(&query.join(" "), limit as usize).await,
         Command::List { kind, limit, before } => memory.list(kind, limit as usize, before).await,
         Command::Forget { ids } => {
-            let report = memory.forget(ids).await?;
+            let remarks = memories.remarks_on_copies()?;
+            let report = memory.forget(ids).await?.with_remarks(&remarks);
             memories.finish_erasing().await?;
             let pick = "`steadyclaw memory forget ID...` forgets those that you pick.";
             // A terminal needs no fences around the list.

@@ -64,7 +64,8 @@ pub async fn add(State(node): State<Node>, Query(asked): Query<Asked>, Json(Fact
 
 pub async fn forget(State(node): State<Node>, Query(asked): Query<Asked>, Json(Entry { id }): Json<Entry>) -> Reply {
     let (memory, ids) = (open(&node, asked.agent.as_deref()).await?, [id]);
-    let report = act(&node, move |tx| memory.forget(tx, &ids, None)?.map_err(Error::msg)).await?;
+    let remarks = node.engine().memory.remarks_on_copies()?;
+    let report = act(&node, move |tx| memory.forget(tx, &ids, None)?.map_err(Error::msg)).await?.with_remarks(&remarks);
     node.engine().memory.finish_erasing().await?;
     let mut reply = json!(report);
     reply["outcome"] = report.outcome().into();

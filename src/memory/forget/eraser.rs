@@ -6,7 +6,8 @@
 use std::collections::BTreeSet;
 
 use super::gist::{Gist, VALUE, clauses, has_subject, signed_words, stands_alone};
-use super::values::{Found, Values, skeleton};
+use super::label::Label;
+use super::values::{Found, Values, is_year, skeleton};
 use crate::conversations::{FROM_MEMORY, as_written, own_words};
 use crate::memory::catalogue::{MemoryEntry, MemoryKind};
 use crate::memory::render::line_start;
@@ -20,12 +21,20 @@ const DISTINCT_WORDS: usize = 3;
 /// With more words and values than this, looking for each is no quicker than reading the text.
 const MAX_CUES: usize = 64;
 
+/// A shorter number may be anything, even beside the entry's label.
+const TELLING_DIGITS: usize = 3;
+const BEFORE_A_YEAR: [&str; 6] = ["in", "from", "since", "until", "year", "seit"];
+
 /// How a text is known to be related to the entry.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Bond {
     None,
     /// It is of a turn in which the entry was told, shown or asked for.
     Turn,
+    /// It is the message that a fact was made from.
+    Source,
+    /// It answers a message that told the entry or asked for it, so a number of the entry's is that number.
+    Repeat,
     /// It was written from such a turn, and so may speak of the person as "she" or "they".
     Summary,
 }
@@ -36,6 +45,7 @@ pub struct Eraser {
     line_starts: Vec<String>,
     distinctive: Values,
     common: Values,
+    label: Label,
     has_plain_password: bool,
     /// A fact's sentences that say whom they are about, and so mean the same within a longer one.
     quotations: Values,
@@ -72,6 +82,7 @@ impl Eraser {
         let mut eraser = Self {
             line_starts,
             distinctive,
+            label: Label::of(&entry.text, &common),
             common,
             has_plain_password,
             is_fact: entry.kind == MemoryKind::Fact,
@@ -122,6 +133,9 @@ impl Eraser {
         if !self.may_concern(text) {
             return text.to_owned();
         }
+        if bond == Bond::Source {
+            return self.erase_source(text);
+        }
         let mut erased = String::new();
         for line in text.split_inclusive('\n').filter(|line| !self.line_starts.iter().any(|it| line.starts_with(it))) {
             // Our own headings, and the time before a message, say nothing of it.
@@ -155,7 +169,14 @@ impl Eraser {
                 _ => clause.to_owned(),
             }
         };
-        clauses(sentence).into_iter().map(erase_clause).collect()
+        let erased: String = clauses(sentence).into_iter().map(erase_clause).collect();
+        self.common.replace_if(&erased, STRUCK, |before, after| {
+            let value = &erased[before.len()..erased.len() - after.len()];
+            let previous = before.split_whitespace().next_back().unwrap_or_default().to_lowercase();
+            let reads_as_year = is_year(value) && BEFORE_A_YEAR.contains(&previous.as_str());
+            value.matches(char::is_numeric).count() >= TELLING_DIGITS
+                && ((bond == Bond::Repeat && !reads_as_year) || self.label.ends(before))
+        })
     }
 
     fn has_its_subject(&self, gist: &Gist, bond: Bond) -> bool {
@@ -190,13 +211,14 @@ impl Eraser {
     }
 
     /// For the message that a fact was made from, if nothing in it is sure: strikes its only clause that has all the
-    /// fact's words.
-    pub fn erase_source(&self, message: &str) -> String {
+    /// fact's words, or else the fact's numbers.
+    fn erase_source(&self, message: &str) -> String {
         let erased = self.erase(message, Bond::Turn);
         let has_all = |clause: &&str| !self.words.is_empty() && self.words.is_subset(&self.gist(clause).words);
         match Vec::from_iter(text::sentences(as_written(&erased)).flat_map(clauses).filter(has_all))[..] {
-            [clause] if !as_written(&erased).contains(STRUCK) => erased.replacen(clause, &struck(clause), 1),
-            _ => erased,
+            _ if as_written(&erased).contains(STRUCK) => erased,
+            [clause] => erased.replacen(clause, &struck(clause), 1),
+            _ => self.erase(&erased, Bond::Repeat),
         }
     }
 
@@ -205,10 +227,14 @@ impl Eraser {
         self.may_concern(text) && (self.common.occur_in(text) || self.answer.occur_in(text))
     }
 
-    /// Whether a message asks for the entry and for nothing else.
-    pub fn is_asked_for(&self, message: &str) -> bool {
+    /// Whether a message tells the entry's value, or asks for the entry and for nothing else. Right after a turn that did,
+    /// "What was it again?" is such a question.
+    pub fn invites_repeat(&self, message: &str, bond: Bond, follows_one: bool) -> bool {
+        if self.holds_common(message) {
+            return !self.holds_common(&self.erase(message, bond));
+        }
         let gist = self.gist(message);
-        !gist.words.is_disjoint(&self.words)
+        (follows_one || !gist.words.is_disjoint(&self.words))
             && gist.stays_within(&self.words)
             && self.has_its_subject(&gist, Bond::None)
     }

@@ -7,6 +7,7 @@ mod eraser;
 pub(super) mod erasing;
 mod files;
 mod gist;
+mod label;
 mod report;
 pub(super) mod rewriting;
 mod session;
@@ -46,7 +47,7 @@ enum Window {
 impl Scoped {
     /// Forgets all that `ids` name, or nothing: the inner error is for whoever named them. `asked_in` is the
     /// transcript's entry, as (session, seq), in whose turn this was asked for. It reaches a line that someone
-    /// has added to a file only if [`Scoped::refresh`] has run since.
+    /// has added to a file only if [`Scoped::refresh`] has run since. Files follow at the next flush.
     pub fn forget(
         &self,
         tx: &mut Tx,
@@ -70,7 +71,7 @@ impl Scoped {
                 report.doubtful.push_back(doubt);
             }
         }
-        report.remarks.extend(self.memories.drop_copies(tx)?);
+        files::erase_copies_later(tx, self.scope())?;
         Ok(Ok(report))
     }
 

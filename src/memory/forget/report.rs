@@ -103,6 +103,11 @@ impl Report {
         }
     }
 
+    pub fn with_remarks(mut self, remarks: &[String]) -> Self {
+        self.remarks.extend_from_slice(remarks);
+        self
+    }
+
     /// What changed, and the remarks.
     pub fn outcome(&self) -> String {
         let Changed { messages, summaries, memories, tasks, records } = &self.changed;

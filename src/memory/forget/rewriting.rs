@@ -12,9 +12,32 @@ use crate::memory::catalogue::{self, Source};
 use crate::tasks::{JobAction, Plan, Task, TaskId, TaskState};
 use crate::{context, tasks, web_chat};
 
-const IN_SCOPE: &str = "session IN (SELECT id FROM sessions WHERE scope = ?1)";
+/// The workers of the scope ?1's tasks, and those that they have started. One that works in another chat's scope still
+/// has the brief that it was given here.
+macro_rules! briefed {
+    () => {
+        "(WITH RECURSIVE briefed (worker) AS (SELECT worker FROM tasks WHERE scope = ?1
+            UNION SELECT tasks.worker FROM tasks JOIN briefed ON parent = briefed.worker) SELECT worker FROM briefed)"
+    };
+}
+macro_rules! sessions {
+    () => {
+        concat!("(SELECT id FROM sessions WHERE scope = ?1 UNION SELECT worker FROM ", briefed!(), " AS workers)")
+    };
+}
+macro_rules! tasks {
+    () => {
+        concat!("(scope = ?1 OR worker IN ", sessions!(), " OR parent IN ", briefed!(), ")")
+    };
+}
+
+const IN_SCOPE: &str = concat!("session IN ", sessions!());
 /// The audit log outlasts workers and one-off sessions. A call of theirs is then its person's.
-const CALLS_IN_SCOPE: &str = "COALESCE(NULLIF((SELECT scope FROM sessions WHERE id = session), ''), person) = ?1";
+const CALLS_IN_SCOPE: &str = concat!(
+    "(COALESCE(NULLIF((SELECT scope FROM sessions WHERE id = session), ''), person) = ?1 OR session IN ",
+    briefed!(),
+    ")"
+);
 const CALLS: Records =
     Records { table: "effects", key: "id", of_scope: CALLS_IN_SCOPE, plain: &["summary"], json: &["body"] };
 const RECORDS: [Records; 10] = [
@@ -35,7 +58,7 @@ const RECORDS: [Records; 10] = [
     Records {
         table: "runs",
         key: "id",
-        of_scope: "task IN (SELECT id FROM tasks WHERE scope = ?1 OR worker IN (SELECT id FROM sessions WHERE scope = ?1))",
+        of_scope: concat!("task IN (SELECT id FROM tasks WHERE ", tasks!(), ")"),
         plain: &["detail"],
         json: &["refused"],
     },
@@ -81,9 +104,9 @@ impl TranscriptEntry {
     }
 }
 
-/// Under any agent.
+/// Under any agent, and with the workers that it has briefed.
 pub fn lock_sessions_of(tx: &mut Tx, scope: &str) -> Result<Vec<SessionId>> {
-    tx.all("SELECT id FROM sessions WHERE scope = ?1 ORDER BY id /* FOR UPDATE */", &[&scope])
+    tx.all(concat!("SELECT id FROM sessions WHERE id IN ", sessions!(), " ORDER BY id /* FOR UPDATE */"), &[&scope])
 }
 
 /// Where the messages came from that are filed in a scope which their session no longer has.
@@ -111,11 +134,7 @@ pub fn rewrite_line(
         return tx.rewrite_entry(session, line.seq, &rewrite(&line.body)).map(|()| None);
     };
     let message = rewritten(before.clone(), rewrite, true);
-    for name in durable::names_in(&line.body) {
-        if let Some((text, _)) = tx.blob(scope, name)? {
-            tx.rewrite_blob(name, &rewrite(&text))?;
-        }
-    }
+    rewrite_blobs(tx, scope, session, &line.body, rewrite)?;
     if message == before {
         return Ok(None);
     }
@@ -143,6 +162,17 @@ pub fn rewrite_line(
     Ok(Some(line))
 }
 
+/// The long texts behind a clipped one. A worker keeps them in its own scope.
+fn rewrite_blobs(tx: &mut Tx, scope: &str, session: SessionId, clipped: &str, rewrite: Rewrite) -> Result<()> {
+    for name in durable::names_in(clipped) {
+        let holder = tx.session(session)?;
+        if let Some((text, _)) = tx.blob(if holder.is_worker() { &holder.scope } else { scope }, name)? {
+            tx.rewrite_blob(name, &rewrite(&text))?;
+        }
+    }
+    Ok(())
+}
+
 /// Says whether it has changed.
 pub fn rewrite_summary(tx: &mut Tx, session: SessionId, rewrite: Rewrite) -> Result<bool> {
     let plain = &["summary", "digest", "new_digest"];
@@ -165,6 +195,10 @@ pub fn rewrite_records(tx: &mut Tx, scope: &str, rewrite: Rewrite) -> Result<usi
         if rewritten_json(&body, rewrite) != body {
             tx.end_call(id, CallState::Cancelled, &Output::failed(CANCELLED))?;
         }
+    }
+    let briefs = concat!("SELECT session, body FROM inbox WHERE session IN ", briefed!());
+    for (worker, body) in tx.all::<(SessionId, String)>(briefs, &[&scope])? {
+        rewrite_blobs(tx, scope, worker, &body, rewrite)?;
     }
     let mut changed = 0;
     for records @ Records { table, key, of_scope, .. } in &RECORDS {
@@ -196,8 +230,7 @@ fn rewrite_row(tx: &mut Tx, records: &Records, id: &dyn durable::sql::ToSql, rew
 /// Nothing if the scope has no such task.
 pub fn texts_of_task(tx: &mut Tx, scope: &str, id: i64) -> Result<Vec<String>> {
     let Some(mut task) = tasks::lock_task(tx, TaskId(id))? else { return Ok(Vec::new()) };
-    let worker = task.worker.map(|worker| tx.session(worker)).transpose()?;
-    if task.scope != scope && worker.is_none_or(|worker| worker.scope != scope) {
+    if task.scope != scope && !works_in(tx, &task, scope)? {
         return Ok(Vec::new());
     }
     Ok(texts_of(tx, &mut task, scope)?
@@ -216,9 +249,11 @@ pub fn rewrite_tasks(
     rewrite: &mut dyn FnMut(i64, &str, bool) -> String,
 ) -> Result<RewrittenTasks> {
     let mut rewritten = RewrittenTasks::default();
-    let tasks = "SELECT id, body FROM tasks
-                 WHERE (scope = ?1 OR worker IN (SELECT id FROM sessions WHERE scope = ?1))
-                   AND id = COALESCE(?2, id) ORDER BY id /* FOR UPDATE */";
+    let tasks = concat!(
+        "SELECT id, body FROM tasks WHERE ",
+        tasks!(),
+        " AND id = COALESCE(?2, id) ORDER BY id /* FOR UPDATE */"
+    );
     for (id, body) in tx.all::<(i64, String)>(tasks, &[&scope, &only])? {
         let Ok(task) = serde_json::from_str::<Task>(&body) else {
             tasks::rewrite_task(tx, TaskId(id), &rewrite(id, &body, false))?;
@@ -234,7 +269,7 @@ pub fn rewrite_tasks(
             continue;
         }
         // A name that was cut from a longer text may end in the first half of a value.
-        if task.scope == scope && task.name.ends_with('…') {
+        if (task.scope == scope || !works_in(tx, &task, scope)?) && task.name.ends_with('…') {
             task.name = format!("{}…", task.name.rsplit_once(' ').map_or("", |(start, _)| start));
         }
         rewritten.changed.push(id);
@@ -248,16 +283,21 @@ pub fn rewrite_tasks(
     Ok(rewritten)
 }
 
+fn works_in(tx: &mut Tx, task: &Task, scope: &str) -> Result<bool> {
+    Ok(task.worker.map(|worker| tx.scope_of(worker)).transpose()?.is_some_and(|its| its == scope))
+}
+
 fn command_of(task: &Task) -> Option<&String> {
     let Plan::Job(job) = &task.plan else { return None };
     if let JobAction::Command(command) = &job.action { Some(command) } else { None }
 }
 
 /// A task's texts that `scope` reaches, each with whether it may be shown there. The instructions belong to the scope
-/// where the task was made, and a mission's notes to the one where it works.
+/// where the task was made, and a mission's notes to the one where it works. A task that a briefed worker has made
+/// in another scope may quote the brief, and nothing of it is shown.
 fn texts_of<'a>(tx: &mut Tx, task: &'a mut Task, scope: &str) -> Result<Vec<(&'a mut String, bool)>> {
-    let is_home = task.scope == scope;
-    let shows_notes = !is_home || task.shows_work_at_home(tx)?;
+    let (is_home, works_here) = (task.scope == scope, works_in(tx, task, scope)?);
+    let shows_notes = if is_home { task.shows_work_at_home(tx)? } else { works_here };
     let (instruction, notes) = match &mut task.plan {
         Plan::Job(job) => match &mut job.action {
             JobAction::Text(text) | JobAction::Prompt { text, .. } | JobAction::Command(text) => (Some(text), vec![]),
@@ -265,8 +305,9 @@ fn texts_of<'a>(tx: &mut Tx, task: &'a mut Task, scope: &str) -> Result<Vec<(&'a
         Plan::Mission(it) => (Some(&mut it.goal), vec![&mut it.strategy, &mut it.learnings, &mut it.last_words]),
         Plan::Child(_) => (None, vec![]),
     };
-    let instructions = instruction.into_iter().chain(&mut task.news).chain([&mut task.name]).filter(|_| is_home);
-    Ok(instructions.map(|text| (text, true)).chain(notes.into_iter().map(|text| (text, shows_notes))).collect())
+    let instructions =
+        instruction.into_iter().chain(&mut task.news).chain([&mut task.name]).filter(|_| is_home || !works_here);
+    Ok(instructions.map(|text| (text, is_home)).chain(notes.into_iter().map(|text| (text, shows_notes))).collect())
 }
 
 /// A thought that we may not read could hold anything, so it goes if `drops_unread`.

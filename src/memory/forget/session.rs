@@ -6,7 +6,7 @@ use anyhow::Result;
 use durable::{SessionId, Tx};
 
 use super::eraser::Eraser;
-use super::erasing;
+use super::{erasing, files};
 use crate::conversations;
 use crate::memory::catalogue::{self, MemoryEntry, MemoryKind, Source};
 use crate::memory::transcripts::conversation_of;
@@ -14,8 +14,8 @@ use crate::memory::{Memories, Scoped};
 
 impl Memories {
     /// Deletes a session's transcript and received files, the episodes and reflections that came of it, and its copies
-    /// in tasks and in other conversations' recalls. Facts stay. Returns what the person should also know.
-    pub fn erase_session(&self, tx: &mut Tx, id: SessionId) -> Result<Vec<String>> {
+    /// in tasks and in other conversations' recalls. Facts stay. The files go after the commit.
+    pub fn erase_session(&self, tx: &mut Tx, id: SessionId) -> Result<()> {
         self.check_backend(tx)?;
         conversations::session_info(tx, id)?;
         let (session, received) = (tx.session(id)?, erasing::received_in(tx, id)?);
@@ -45,15 +45,12 @@ impl Memories {
                 }
                 Ok(())
             })?;
-            memory.strike_from_old_files(&came_of_it)?;
+            files::erase_copies_later(tx, &scope)?;
             if !ids.is_empty() {
                 Eraser::of_lines(&Vec::from_iter(ids)).sweep_lines(tx, &scope)?;
             }
         }
-        // Last, because files do not come back if the transaction fails. A worker's are its parent's.
-        if !session.is_worker() {
-            self.remove_received(&session, &received)?;
-        }
-        self.drop_copies(tx)
+        // A worker's files are its parent's.
+        if session.is_worker() { Ok(()) } else { self.erase_received_later(tx, &session, &received) }
     }
 }

@@ -29,8 +29,6 @@ pub struct Sweep<'a> {
     source: Option<Place>,
     /// For each session, the first entry that held it. Later summaries may tell of it.
     first_seen: BTreeMap<SessionId, i64>,
-    /// The ids of the saved entries that went or changed.
-    changed: HashSet<String>,
 }
 
 impl<'a> Sweep<'a> {
@@ -53,8 +51,8 @@ impl<'a> Sweep<'a> {
         }
         let mut eraser = Eraser::new(&target.entry, &Vec::from_iter(kept.iter().map(String::as_str)));
         eraser.add_lines_of(target.key());
-        let (bound, first_seen, changed) = Default::default();
-        let mut sweep = Self { memories, scope, target, eraser, report, bound, source: None, first_seen, changed };
+        let (bound, first_seen) = Default::default();
+        let mut sweep = Self { memories, scope, target, eraser, report, bound, source: None, first_seen };
         sweep.find_turns(tx, asked_in)?;
         sweep.remove_target(tx)?;
         if target.is_summary() {
@@ -67,15 +65,7 @@ impl<'a> Sweep<'a> {
         }
         sweep.erase_in_entries(tx)?;
         sessions.iter().try_for_each(|session| sweep.erase_in_summary(tx, *session))?;
-        if !target.is_summary() {
-            sweep.erase_in_records(tx)?;
-        }
-        let is_gone = |it: &MemoryEntry| sweep.changed.contains(&it.key) || sweep.erase(&it.text) != it.text;
-        sweep.memories.iter().try_for_each(|memory| memory.strike_from_old_files(&is_gone))
-    }
-
-    fn erase(&self, text: &str) -> String {
-        self.eraser.erase(text, Bond::None)
+        if target.is_summary() { Ok(()) } else { sweep.erase_in_records(tx) }
     }
 
     fn find_turns(&mut self, tx: &mut Tx, asked_in: Option<Place>) -> Result<()> {
@@ -123,7 +113,6 @@ impl<'a> Sweep<'a> {
                 .extend(rewriting::rewrite_tasks(tx, self.scope, Some(*task), &mut strike)?.changed);
             return Ok(());
         }
-        self.changed.insert(self.target.key().to_owned());
         for memory in &self.memories {
             let Some(held) = memory.get(tx, self.target.key())? else { continue };
             match window {
@@ -143,40 +132,46 @@ impl<'a> Sweep<'a> {
     }
 
     fn erase_in_transcript(&mut self, tx: &mut Tx, session: SessionId) -> Result<()> {
-        let (mut after, mut request) = (-1, None);
+        let (mut after, mut is_repeating) = (-1, false);
         loop {
             let lines = conversations::entries_after(tx, session, after, PAGE)?;
             let Some(last) = lines.last() else { return Ok(()) };
             after = last.seq;
             for line in lines {
-                self.erase_in_line(tx, session, &line, request.as_ref())?;
                 if line.kind == EntryKind::Said {
-                    request = Some(line);
+                    is_repeating = (is_repeating || line.may_hold(|text| self.eraser.may_concern(text)))
+                        && self.eraser.invites_repeat(&written(&line), self.bond_of(session, &line), is_repeating);
                 }
+                self.erase_in_line(tx, session, &line, is_repeating)?;
             }
         }
     }
 
-    /// `request` is the message that began the line's turn.
+    fn bond_of(&self, session: SessionId, line: &TranscriptEntry) -> Bond {
+        match (session, line.seq) {
+            place if self.source == Some(place) => Bond::Source,
+            place if self.bound.contains(&place) => Bond::Turn,
+            _ => Bond::None,
+        }
+    }
+
+    /// `is_repeating`: the message that began the line's turn told the entry, or asked for it.
     fn erase_in_line(
         &mut self,
         tx: &mut Tx,
         session: SessionId,
         line: &TranscriptEntry,
-        request: Option<&TranscriptEntry>,
+        is_repeating: bool,
     ) -> Result<()> {
         if !self.bound.contains(&(session, line.seq)) && !line.may_hold(|text| self.eraser.may_concern(text)) {
             return Ok(());
         }
         let (place, eraser, words) = ((session, line.seq), &self.eraser, written(line));
         // The model may have had it from its context, where no recall was needed.
-        let answers_with_it = line.kind == EntryKind::Reply
-            && eraser.holds_common(&words)
-            && request.map(written).is_some_and(|it| eraser.is_asked_for(&it) && !eraser.holds_common(&it));
-        let bond = if self.bound.contains(&place) || answers_with_it { Bond::Turn } else { Bond::None };
-        let is_source = self.source == Some(place);
-        let erase = |text: &str| if is_source { eraser.erase_source(text) } else { eraser.erase(text, bond) };
-        let rewritten = match bond == Bond::Turn || line.would_change(&erase) {
+        let answers_with_it = is_repeating && line.kind == EntryKind::Reply && eraser.holds_common(&words);
+        let bond = if answers_with_it { Bond::Repeat } else { self.bond_of(session, line) };
+        let (is_source, erase) = (bond == Bond::Source, |text: &str| eraser.erase(text, bond));
+        let rewritten = match bond != Bond::None || line.would_change(&erase) {
             true => rewriting::rewrite_line(tx, self.scope, session, line, &erase)?,
             false => None,
         };
@@ -206,7 +201,7 @@ impl<'a> Sweep<'a> {
             let Source::Transcript { session, first, .. } = source else { continue };
             conversations::read_entries(tx, session, first, first + 1)?
                 .iter()
-                .try_for_each(|line| self.erase_in_line(tx, session, line, None))?;
+                .try_for_each(|line| self.erase_in_line(tx, session, line, false))?;
         }
         Ok(())
     }
@@ -277,7 +272,6 @@ impl<'a> Sweep<'a> {
 
     /// For another entry that went or changed: where it was recalled, it stands as it was.
     fn take_out_of_recalls(&mut self, tx: &mut Tx, memory: &Scoped, key: &str) -> Result<()> {
-        self.changed.insert(key.to_owned());
         let (space, lines) = (memory.lock(tx)?.id, Eraser::of_lines(&[format!("{key}, ")]));
         for (session, seq) in recalls::shown_in(tx, space, key)? {
             for line in transcripts::turn_around(tx, session, seq)? {

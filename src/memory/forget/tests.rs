@@ -94,6 +94,33 @@ fn sharing_a_word_or_a_common_number_is_no_reason_to_erase() {
 }
 
 #[test]
+fn a_common_number_goes_beside_what_the_fact_calls_it_and_in_an_answer_that_repeats_it() {
+    let pin = eraser("My bank PIN is 1984", &[]);
+    let others = "I was born in 1984. Tom's PIN is 1984. Her PIN is 1984. Read 1984 at the bank.";
+    check(&pin, Bond::None, &["Pay with PIN «1984» at the shop.", "Card two, PIN: «1984», expires soon", others]);
+    check(&pin, Bond::Repeat, &["I will type «1984» at the machine. You were born in 1984."]);
+    let salary = eraser("The user's salary is 85000 euros", &[]);
+    let others = "Tom's salary is 85000. Tom has a salary of 85000. The flat costs 85000 euros.";
+    check(&salary, Bond::None, &["On your salary of €«85,000» the flat is dear.", others]);
+    check(&salary, Bond::Source, &["I make «85000» a year these days"]);
+    check(&eraser("My room is 12", &[]), Bond::Repeat, &["Room 12 has 12 chairs."]);
+}
+
+#[test]
+fn a_street_goes_with_the_number_after_it() {
+    let cases = [
+        ("I live at Hauptstraße 12, Graz", "To «Hauptstrasse 12» or «Hauptstr. 12», Room 12, not Hauptstraße 120."),
+        ("Ich wohne in der Hauptstr. 12", "Ein Taxi zur «Hauptstraße 12»? Die Hauptstraße ist gesperrt."),
+        ("The office is at Berliner Allee 3a", "Meet at «Berliner Allee 3a», not at Kieler Allee 3a."),
+        ("Nonna lives in Via Roma 5", "Send it to «via Roma 5» by 5."),
+        ("I work in Room 12", "Room 12 is free."),
+    ];
+    for (fact, text) in cases {
+        check(&eraser(fact, &[]), Bond::None, &[text]);
+    }
+}
+
+#[test]
 fn a_password_of_several_words_goes_whole() {
     let cases = [
         ("The wifi password is blue heron 42", "Sure, it is «blue heron 42». A blue heron is 42 inches tall."),
@@ -170,7 +197,7 @@ fn fuzz_an_entry_strikes_itself_and_leaves_an_unrelated_text() {
         assert_eq!(eraser("Keeps zebras", &[]).erase(text, Bond::Turn), text);
         let told = format!("Keeps zebras. {text}");
         let eraser = eraser(&told, &[text]);
-        assert!(eraser.erase_source(&told).starts_with(STRUCK));
+        assert!(eraser.erase(&told, Bond::Source).starts_with(STRUCK));
         assert!(eraser.doubts(text).iter().all(|doubt| text.contains(doubt)));
     });
 }

@@ -21,6 +21,13 @@ const QUOTES: [char; 6] = ['"', '\'', '`', '“', '”', '„'];
 /// Beside one of these, four digits are a secret and no amount.
 const CODES: [&str; 6] = ["pin", "code", "passcode", "combination", "puk", "код"];
 const PUBLIC_CODES: [&str; 4] = ["zip code", "post code", "postal code", "area code"];
+/// How the name of a street ends, or begins, where the number of the house comes after it.
+const STREET_ENDS: [&str; 14] = [
+    "strasse", "str", "weg", "gasse", "platz", "allee", "damm", "ufer", "straat", "laan", "gatan", "vej", "gade",
+    "veien",
+];
+const STREET_STARTS: [&str; 10] =
+    ["via", "viale", "piazza", "corso", "calle", "avenida", "plaza", "rua", "ulica", "улица"];
 
 /// Each as its letters and digits, in lower case.
 #[derive(Clone, Debug, Default)]
@@ -43,6 +50,8 @@ impl Found {
     pub fn in_text(text: &str) -> Self {
         let (text, mut found) = (String::from_iter(text.nfkc()), Self::default());
         let has_a_secret = names_a_secret(&text);
+        // The stop in `Hauptstr. 12` ends no sentence.
+        let text = text.replace("str. ", "str ").replace("Str. ", "Str ");
         for part in text::sentences(&text).flat_map(|sentence| sentence.split(" and ")) {
             // As in "and the rent is 1250", whose number is no code.
             let has_own_subject = part.contains(" is ") && !part.to_lowercase().starts_with("it is ");
@@ -60,6 +69,10 @@ impl Found {
             }
             for street in chunks.windows(3).filter(|words| is_street(words)) {
                 found.distinctive.insert(&street.join(" "));
+            }
+            for street in (2..=chunks.len()).filter_map(|end| street_before_number(&chunks[..end])) {
+                let long = street.replace("strasse", "str").replace("str", "strasse");
+                [street.replace("strasse", "str"), long, street].iter().for_each(|it| found.distinctive.insert(it));
             }
         }
         text::sentences(&text).for_each(|sentence| found.add_password(sentence));
@@ -151,7 +164,7 @@ impl Found {
     }
 }
 
-fn names_a_secret(text: &str) -> bool {
+pub fn names_a_secret(text: &str) -> bool {
     let lower = text.to_lowercase();
     let lower = PUBLIC_CODES.iter().fold(lower, |text, code| text.replace(code, ""));
     PASSWORDS.iter().any(|word| lower.contains(word))
@@ -171,7 +184,7 @@ fn is_plain(word: &str) -> bool {
     !word.is_empty() && word.chars().all(char::is_alphabetic)
 }
 
-fn is_year(number: &str) -> bool {
+pub fn is_year(number: &str) -> bool {
     number.len() == 4 && (number.starts_with("19") || number.starts_with("20"))
 }
 
@@ -207,6 +220,20 @@ fn is_street(chunks: &[&str]) -> bool {
     };
     matches!(chunks, [number, first, second]
         if is_house(number) && !is_year(number) && is_plain(first) && is_name(first) && is_name(second))
+}
+
+/// The skeleton of the address that the chunks end in, as in `Hauptstraße 12`, `Berliner Allee 3a` and `Via Roma 5`.
+fn street_before_number(chunks: &[&str]) -> Option<String> {
+    let [earlier @ .., name, number] = chunks else { return None };
+    let (is_name, key) = (|word: &str| word.starts_with(char::is_uppercase), skeleton(name));
+    let kind = earlier.last().filter(|word| is_name(word) || STREET_STARTS.contains(word)).map(|word| skeleton(word));
+    let street = match kind {
+        _ if !is_name(name) || !number.starts_with(char::is_numeric) || skeleton(number).len() > 4 => return None,
+        Some(first) if STREET_STARTS.contains(&first.as_str()) || STREET_ENDS.contains(&key.as_str()) => first + &key,
+        _ if STREET_ENDS.iter().any(|end| key.len() > end.len() && key.ends_with(end)) => key,
+        _ => return None,
+    };
+    Some(street + &skeleton(number))
 }
 
 /// Its letters and digits, in their plain form and in lower case.

@@ -6,10 +6,10 @@ use super::{call, found, last_request, save};
 use crate::compaction::compact;
 use crate::contract::files::{document, picture};
 use crate::contract::stage::{OWNER, Stage};
-use crate::fakes::model::{Asked, Reply};
+use crate::fakes::model::{Asked, Gate, Reply};
 use crate::fakes::telegram::Telegram;
 use crate::wait;
-use crate::world::{World, contents};
+use crate::world::{GROUP, World, contents};
 
 const SECRET: &str = "zq4711xk";
 const WIFI: &str = "the wifi password is zq4711xk";
@@ -323,4 +323,104 @@ async fn a_parked_event_is_reached_by_a_forget_and_by_a_delete() {
     assert!(contents(&world.home()).contains("okapi"));
     world.cli(&["sessions", "delete", "1"]).await;
     assert_in_no_file(&world, "okapi");
+}
+
+#[tokio::test]
+async fn a_pin_that_looks_like_a_year_leaves_the_turns_that_told_and_repeated_it() {
+    let world = World::started().await;
+    let talk = [
+        ("my PIN is 1984", "Sure, 1984."),
+        ("What was it again?", "Type 1984 at the machine."),
+        ("Which novel has Big Brother?", "1984."),
+        ("My sister was born in 1984", "So she was born in 1984."),
+    ];
+    for (message, answer) in talk {
+        world.model.script([Reply::text(answer)]);
+        world.owner().ask(message).await;
+    }
+    let report = world.cli(&["memory", "forget", &add(&world, "My PIN is 1984").await]).await;
+    doubt(&report, "My sister was born");
+    world.owner().ask("Hello").await;
+    let prompt = last_request(&world);
+    let texts = Vec::from_iter(prompt.turns.iter().map(|turn| turn.text()).filter(|text| text.contains("1984")));
+    assert!(
+        matches!(texts[..], ["1984.", sister, "So she was born in 1984."] if sister.contains("sister")),
+        "{texts:?}"
+    );
+}
+
+#[tokio::test]
+async fn a_brief_leaves_the_workers_of_a_job_that_writes_to_a_group() {
+    let (world, gate) = (World::started().await, Gate::default());
+    world.group(crate::world::OWNER).exchange("@steady_test_bot hello", "echo").await;
+    let id = add(&world, WIFI).await;
+    let (before, group) = (world.model.request_count(), format!("telegram:{GROUP}"));
+    let held = gate.clone();
+    world.model.answer_by(move |asked| match asked.turns[0].text() {
+        brief if brief.contains("sub-agent") => Reply::text("Tried.").held(&held),
+        _ if asked.results().is_empty() => Reply::call("spawn", json!({"task": "Try zq4711xk on the router"})),
+        _ => Reply::text("Waiting."),
+    });
+    world.cli(&["cron", "add", "--at", "now", "--prompt", "Test the key zq4711xk", "--to", &group]).await;
+    world.model.request(before + 3).await;
+    world.cli(&["memory", "forget", &id]).await;
+    assert_in_no_file(&world, SECRET);
+    let all = dump(&world).await;
+    assert!(!all.contains(SECRET) && all.contains("try [forgotten] on the router"));
+    gate.open();
+    wait::until("the sub-agent's report", || last_request(&world).mentions("Tried.")).await;
+    assert!(!last_request(&world).body.to_string().contains(SECRET));
+}
+
+#[tokio::test]
+async fn files_that_a_kill_kept_from_being_erased_go_at_the_next_start() {
+    let mut stage = Stage::<Telegram>::started().await;
+    let chat = stage.private(OWNER);
+    chat.send("Read this", vec![document("okapi.txt", "The okapi is well")]);
+    chat.sees("echo").await;
+    let world = &mut stage.world;
+    world.stop().await;
+    let id = add(world, WIFI).await;
+    world.write("memory.migrated-1/main/owner/facts.md", &format!("- {WIFI}\n"));
+    world.write("before-migration-1.db", WIFI);
+
+    world.env.insert("STEADYCLAW_CRASH_AT", "erase.before_files".into());
+    for command in [["memory", "forget", &id], ["sessions", "delete", "1"]] {
+        assert_eq!(world.run(&command).await.code, Some(137));
+    }
+    world.env.remove("STEADYCLAW_CRASH_AT");
+    assert_eq!(contents(&world.home()).matches(SECRET).count(), 2);
+    assert_has!(contents(&world.home().join("workspace/files")), "The okapi is well");
+    world.start().await;
+    // The received file's name must leave the store too.
+    let store = || ["steadyclaw.db", "steadyclaw.db-wal"].map(|file| contents(&world.home().join(file))).concat();
+    let is_left = || [SECRET, "okapi is well"].iter().any(|it| contents(&world.home()).contains(it));
+    wait::until("the files to go", || !is_left() && !store().contains("okapi")).await;
+}
+
+#[tokio::test]
+async fn the_owner_hears_of_a_memory_file_that_cannot_be_written_and_nothing_is_lost() {
+    let mut world = World::new();
+    world.set("memory.backend", "'markdown'");
+    world.write("memory/main/owner/facts.md/in the way", "");
+    world.start().await;
+    world.owner().exchange("/memory add Rex is the dog", "Saved").await;
+    assert_has!(world.owner().expect("My memory has a problem").await.text, "facts.md");
+    std::fs::remove_dir_all(world.home().join("memory/main/owner/facts.md")).unwrap();
+    world.restart().await;
+    wait::until("the file", || contents(&world.home().join("memory")).contains("Rex is the dog")).await;
+}
+
+#[tokio::test]
+async fn a_restore_drops_a_queued_command_and_says_so() {
+    let mut world = World::on_sqlite().running().await;
+    world.owner().ask("Hello").await;
+    world.stop().await;
+    let queue = "INSERT INTO memory_commands (session, scope, arguments) VALUES (1, 'owner', 'add Keeps an okapi')";
+    rusqlite::Connection::open(world.home().join("steadyclaw.db")).unwrap().execute(queue, []).unwrap();
+    let file = world.back_up().await;
+    world.cli(&["restore", &file]).await;
+    world.start().await;
+    world.owner().expect("dropped a /memory command").await;
+    world.owner().exchange("/memory", "no facts").await;
 }
