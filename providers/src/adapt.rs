@@ -24,6 +24,8 @@ pub(crate) struct Target<'a> {
     /// Whether the model gets its own thinking back.
     pub thinking: bool,
     pub images: bool,
+    /// Whether the format lets a tool's result hold images.
+    pub images_in_results: bool,
     pub alternating_roles: bool,
 }
 
@@ -51,6 +53,7 @@ pub(crate) struct Call<'a> {
     pub arguments: &'a RawValue,
     pub signature: Option<&'a str>,
     pub result: &'a str,
+    pub images: &'a [Image],
     pub failed: bool,
 }
 
@@ -123,24 +126,32 @@ impl<'a> History<'a> {
                 _ => None,
             }));
         }
-        let mut images = Vec::new();
+        let mut images_after = Vec::new();
         let calls = reply.calls.iter().map(|call| {
             let result = results.iter().position(|result| result.call_id == call.id).map(|at| results.remove(at));
-            images.extend(result.iter().flat_map(|result| &result.images));
+            let mut images = result.map_or(&[][..], |result| &result.images);
+            let failed = result.is_none_or(|result| result.failed);
+            // Anthropic takes only text in a failed result.
+            if failed || !self.target.images || !self.target.images_in_results {
+                images_after.extend(std::mem::take(&mut images));
+            }
             Call {
                 id: self.unique_id(call, is_own),
                 name: tool_name(&call.name),
                 arguments: object_or_empty(&call.arguments),
                 signature: call.signature.as_deref().filter(|_| echo),
                 result: result.map_or("(no result was recorded)", |result| text_or(&result.text, "(no output)")),
-                failed: result.is_none_or(|result| result.failed),
+                images,
+                failed,
             }
         });
         let calls = calls.collect();
         self.turns.push(Turn::Assistant { text, thinking: if echo { &reply.thinking } else { &[] }, calls });
-        // Only a user's turn can hold images in every format.
-        if !images.is_empty() {
-            self.add_user("(images from the tool results above)", images);
+        if !images_after.is_empty() {
+            self.add_user(
+                "(These images are part of the tool results above. They are not from a person.)",
+                images_after,
+            );
         }
     }
 

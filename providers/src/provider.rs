@@ -151,6 +151,8 @@ impl Provider {
             model: model.id,
             thinking: !omit.thoughts,
             images: !omit.images,
+            // Chat Completions has no place for them, and Gemini has one only from its third generation.
+            images_in_results: matches!(self.format, Format::Anthropic | Format::Responses),
             // Many open models' chat templates insist on it.
             alternating_roles: quirks.alternating_roles || self.preset.local,
         };

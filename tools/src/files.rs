@@ -16,7 +16,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 pub use self::export::Export;
-pub use self::import::Import;
+pub use self::import::{Import, MAX_RECEIVED_BYTES};
 use crate::{Action, Caller, Intent, Output, Spec, Tool};
 
 /// Larger files cannot be written, edited or searched. A file of any size can be read in pages.

@@ -4,6 +4,7 @@ mod config;
 mod connection;
 mod http;
 mod process;
+mod result;
 mod server;
 #[cfg(test)]
 mod tests;
@@ -19,7 +20,7 @@ use serde_json::{Map, Value};
 pub use self::config::McpConfig;
 use self::server::McpServer;
 use crate::servers::{Catalog, CatalogEntry, Server, Servers, untrusted_output};
-use crate::{Capability, HttpBuilder, Output, PolicyConfig};
+use crate::{Caller, Capability, HttpBuilder, Output, PolicyConfig};
 
 pub type Mcp = Servers<McpServer>;
 
@@ -59,31 +60,13 @@ impl Server for McpServer {
         self.list_tools().await
     }
 
-    fn call(self: Arc<Self>, tool: String, arguments: Map<String, Value>) -> Self::Run {
+    fn call(self: Arc<Self>, tool: String, arguments: Map<String, Value>, caller: &Caller) -> Self::Run {
+        let caller = caller.clone();
         Box::pin(async move {
             match self.call_tool(tool, arguments).await {
-                Ok(result) => untrusted_output(text_of(&result), result["isError"] == true),
+                Ok(result) => result::output_of(&result, &caller).await,
                 Err(error) => untrusted_output(error, true),
             }
         })
-    }
-}
-
-/// Turns a tool's result into text. Other content is mentioned, so that the model knows that it exists.
-fn text_of(result: &Value) -> String {
-    let blocks = result["content"].as_array().map(Vec::as_slice).unwrap_or_default();
-    let mut parts: Vec<_> = blocks.iter().map(|block| block.get("resource").unwrap_or(block)).map(block_text).collect();
-    // Structured content is meant to be repeated as text, but need not be.
-    if !blocks.iter().any(|block| block["type"] == "text") {
-        parts.extend(result.get("structuredContent").map(Value::to_string));
-    }
-    parts.join("\n")
-}
-
-fn block_text(block: &Value) -> String {
-    match (block["text"].as_str(), block["uri"].as_str()) {
-        (Some(text), _) => text.into(),
-        (None, Some(uri)) => format!("[Resource {uri}]"),
-        (None, None) => format!("[Content of type {} is left out.]", block["mimeType"]),
     }
 }

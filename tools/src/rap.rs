@@ -20,7 +20,7 @@ pub use self::callback::{Callback, Choice};
 pub use self::config::RapConfig;
 pub use self::server::{Dispatch, RapServer};
 use crate::servers::{Catalog, CatalogEntry, Server, Servers};
-use crate::{Capability, HttpBuilder, Output, PolicyConfig};
+use crate::{Caller, Capability, HttpBuilder, Output, PolicyConfig};
 
 pub type Rap = Servers<RapServer>;
 
@@ -114,7 +114,7 @@ impl Server for RapServer {
         self.discover().await.map(|_| self.catalog.known_tools())
     }
 
-    fn call(self: Arc<Self>, operation: String, arguments: Map<String, Value>) -> RapRun {
+    fn call(self: Arc<Self>, operation: String, arguments: Map<String, Value>, _: &Caller) -> RapRun {
         RapRun::Later(Invocation { server: self, operation, arguments })
     }
 }

@@ -6,6 +6,7 @@
 
 mod convert;
 pub(crate) mod html;
+mod picture;
 pub(crate) mod process;
 
 use reqwest::header::{CONTENT_ENCODING, CONTENT_TYPE};
@@ -16,6 +17,7 @@ use url::Url;
 
 use crate::http::cause_of;
 use crate::{Image, Output};
+pub use pictures::{ending as picture_ending, is_picture};
 
 /// A file may be as large as any that a chat can receive.
 const MAX_FILE_BYTES: u64 = 100 << 20;
@@ -78,6 +80,11 @@ pub async fn read_file(file: tokio::fs::File, request: Request) -> Result<Readin
     let mut file = file.take(MAX_FILE_BYTES);
     process::run(&request, async |input| tokio::io::copy(&mut file, input).await.map(drop).map_err(process::failed))
         .await
+}
+
+/// Reads a file that is in memory already.
+pub(crate) async fn read_bytes(bytes: &[u8]) -> Result<Reading, String> {
+    process::run(&Request::default(), async |input| input.write_all(bytes).await.map_err(process::failed)).await
 }
 
 /// Reads a response's body. The request's address and type are taken from the response.

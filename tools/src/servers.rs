@@ -39,7 +39,7 @@ pub trait Server: Send + Sync + 'static {
     fn list(&self) -> impl Future<Output = Result<Arc<[CatalogEntry]>, String>> + Send;
 
     /// `tool` is the server's own name for it.
-    fn call(self: Arc<Self>, tool: String, arguments: Map<String, Value>) -> Self::Run;
+    fn call(self: Arc<Self>, tool: String, arguments: Map<String, Value>, caller: &Caller) -> Self::Run;
 }
 
 /// All the servers of one protocol.
@@ -129,7 +129,7 @@ impl<S: Server> Servers<S> {
         } else if name == S::CALL {
             Some(parse_arguments(arguments).and_then(|arguments| self.call_by_name(arguments, caller)))
         } else {
-            self.server_of(name, caller).map(|server| Ok(call(server, name, parse_arguments(arguments)?)))
+            self.server_of(name, caller).map(|server| Ok(call(server, name, parse_arguments(arguments)?, caller)))
         }
     }
 
@@ -155,7 +155,7 @@ impl<S: Server> Servers<S> {
             Value::String(text) => parse_arguments(&text)?,
             _ => return Err("`arguments` must be a JSON object.".into()),
         };
-        let Action { intent, run } = call(server, &tool, arguments);
+        let Action { intent, run } = call(server, &tool, arguments, caller);
         Ok(Action { intent: Intent { tool: S::CALL.into(), stands_for: Some(tool), ..intent }, run })
     }
 
@@ -192,7 +192,7 @@ fn allows(policy: &PolicyConfig, caller: &Caller, catalog: &Catalog, tool: &str)
     caller.is_owner_in_private || policy.opens_server_tool(catalog.prefix(), tool)
 }
 
-fn call<S: Server>(server: &Arc<S>, tool: &str, arguments: Map<String, Value>) -> Action<S::Run> {
+fn call<S: Server>(server: &Arc<S>, tool: &str, arguments: Map<String, Value>, caller: &Caller) -> Action<S::Run> {
     let catalog = server.catalog();
     let read_only = catalog.known_tools().iter().any(|entry| entry.name == tool && entry.read_only);
     let own_name = tool[catalog.prefix().len()..].to_owned();
@@ -204,7 +204,7 @@ fn call<S: Server>(server: &Arc<S>, tool: &str, arguments: Map<String, Value>) -
         needs: vec![server.capability()],
         ..Intent::default()
     };
-    Action { intent, run: server.clone().call(own_name, arguments) }
+    Action { intent, run: server.clone().call(own_name, arguments, caller) }
 }
 
 /// Wraps a server's text as an output, which is always untrusted.

@@ -127,7 +127,8 @@ fn fuzz_any_tool_gets_a_name_and_a_schema_that_services_take() {
     fuzzer::json(&[json!({"name": "billing.refund", "schema": schema})], |tool| {
         let name = tool["name"].as_str().unwrap_or_default();
         let tools = [ToolSpec { name, description: "", parameters: &tool["schema"] }];
-        let target = Target { model: "own/m", thinking: true, images: true, alternating_roles: false };
+        let target =
+            Target { model: "own/m", thinking: true, images: true, images_in_results: true, alternating_roles: false };
         let tool = adapt(&Request { tools: &tools, ..Request::default() }, target).tools.remove(0);
         assert!((1..=64).contains(&tool.name.len()));
         assert!(tool.name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c)));

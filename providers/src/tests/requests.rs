@@ -23,7 +23,12 @@ fn messy_transcript(seed: u64) -> Vec<Message> {
         let ids = ["", "a", "functions.look:0"];
         match &*pick(&["user", "reply", "reply", "result"]) {
             "user" => messages.push(Message::User(UserMessage { text, images, ..UserMessage::default() })),
-            "result" => messages.push(Message::Result(ToolResult { call_id: pick(&ids), text, failed: false, images })),
+            "result" => messages.push(Message::Result(ToolResult {
+                call_id: pick(&ids),
+                text,
+                images,
+                ..ToolResult::default()
+            })),
             _ => {
                 let calls = Vec::from_iter((0..pick(&["", "1", "22"]).len()).map(|at| ToolCall {
                     id: pick(&ids),
@@ -56,7 +61,13 @@ fn preset(name: &str) -> Provider {
 fn any_transcript_becomes_a_valid_prompt() {
     for seed in 0..2000 {
         let messages = messy_transcript(seed);
-        let target = Target { model: OWN, thinking: true, images: true, alternating_roles: seed % 5 == 0 };
+        let target = Target {
+            model: OWN,
+            thinking: true,
+            images: true,
+            images_in_results: seed % 2 == 0,
+            alternating_roles: seed % 5 == 0,
+        };
         let turns = adapt(&Request { messages: &messages, ..Request::default() }, target).turns;
         let mut ids = HashSet::new();
         // A user, an answer, or a turn with calls.

@@ -4,11 +4,11 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::{Body, Wire, WireRequest, arguments, budget, count, effort, items, parse, text};
+use super::{Body, Content, Wire, WireRequest, arguments, budget, count, effort, items, parse, text};
 use crate::adapt::{Call, Turn};
 use crate::fault::Fault;
 use crate::partial_reply::{PartialReply, StopReason};
-use crate::{Seal, Thinking, Thought, ToolCall};
+use crate::{Image, Seal, Thinking, Thought, ToolCall};
 
 /// The format requires an output limit. Every Claude since the fourth takes the larger one.
 const CLAUDE_MAX_TOKENS: u64 = 32_000;
@@ -128,7 +128,7 @@ enum Block<'a> {
     Thinking { thinking: &'a str, signature: &'a str },
     RedactedThinking { data: &'a str },
     ToolUse { id: &'a str, name: &'a str, input: &'a RawValue },
-    ToolResult { tool_use_id: &'a str, content: &'a str, is_error: bool },
+    ToolResult { tool_use_id: &'a str, content: Content<'a, Block<'a>>, is_error: bool },
 }
 
 #[derive(Serialize)]
@@ -159,8 +159,7 @@ fn messages<'a>(turns: &'a [Turn]) -> Vec<Message<'a>> {
     for turn in turns {
         match turn {
             Turn::User { text, images } => {
-                let sources = images.iter().map(|image| Source { media_type: &image.media_type, data: &image.base64 });
-                sources.for_each(|source| add("user", Block::Image { source }));
+                images.iter().for_each(|it| add("user", image(it)));
                 add("user", Block::Text { text });
             }
             Turn::Assistant { text, thinking, calls } => {
@@ -190,7 +189,17 @@ fn tool_use<'a>(call: &'a Call) -> Block<'a> {
 }
 
 fn tool_result<'a>(call: &'a Call) -> Block<'a> {
-    Block::ToolResult { tool_use_id: &call.id, content: call.result, is_error: call.failed }
+    let content = match call.images {
+        [] => Content::Text(call.result),
+        images => {
+            Content::Parts([Block::Text { text: call.result }].into_iter().chain(images.iter().map(image)).collect())
+        }
+    };
+    Block::ToolResult { tool_use_id: &call.id, content, is_error: call.failed }
+}
+
+fn image(image: &Image) -> Block<'_> {
+    Block::Image { source: Source { media_type: &image.media_type, data: &image.base64 } }
 }
 
 /// In a stream a block starts empty, and deltas fill it.

@@ -112,7 +112,7 @@ impl<'a> Body<'a> {
     }
 }
 
-/// The content of a message, in either of OpenAI's formats.
+/// The content of a message or of a tool's result.
 #[derive(Serialize)]
 #[serde(untagged)]
 enum Content<'a, Part> {

@@ -7,7 +7,7 @@ use super::{Body, Content, DataUrl, Wire, WireRequest, arguments, count, effort,
 use crate::adapt::{Call, Turn};
 use crate::fault::{Fault, Kind};
 use crate::partial_reply::{PartialReply, StopReason};
-use crate::{Seal, Thought, ToolCall, Usage};
+use crate::{Image, Seal, Thought, ToolCall, Usage};
 
 const MIN_OUTPUT_TOKENS: u64 = 16;
 /// An item's id is copied to every thought before it, so its length is bounded.
@@ -122,7 +122,7 @@ enum Item<'a> {
     },
     FunctionCallOutput {
         call_id: &'a str,
-        output: &'a str,
+        output: Content<'a, Part<'a>>,
     },
 }
 
@@ -142,8 +142,7 @@ fn input<'a>(turns: &'a [Turn]) -> Vec<Item<'a>> {
                 input.push(Item::Message { role: "user", content: Content::Text(text) });
             }
             Turn::User { text, images } => {
-                let images = images.iter().map(|image| Part::InputImage { image_url: DataUrl(image), detail: "auto" });
-                let parts = images.chain([Part::InputText { text }]).collect();
+                let parts = images.iter().copied().map(image).chain([Part::InputText { text }]).collect();
                 input.push(Item::Message { role: "user", content: Content::Parts(parts) });
             }
             // Reasoning is of use only where it led to calls.
@@ -179,7 +178,20 @@ fn add_reply<'a>(text: &'a str, thinking: &'a [Thought], calls: &'a [Call], inpu
         input.extend(before(id));
         input.push(Item::FunctionCall { id, call_id, name, arguments: arguments.get() });
     }
-    input.extend(calls.iter().map(|call| Item::FunctionCallOutput { call_id: &call.id, output: call.result }));
+    input.extend(calls.iter().map(|call| Item::FunctionCallOutput { call_id: &call.id, output: output(call) }));
+}
+
+fn output<'a>(call: &Call<'a>) -> Content<'a, Part<'a>> {
+    match call.images {
+        [] => Content::Text(call.result),
+        images => Content::Parts(
+            [Part::InputText { text: call.result }].into_iter().chain(images.iter().map(image)).collect(),
+        ),
+    }
+}
+
+fn image(image: &Image) -> Part<'_> {
+    Part::InputImage { image_url: DataUrl(image), detail: "auto" }
 }
 
 /// Reads all of an item but its text, which has come in deltas.

@@ -5,9 +5,13 @@ use std::path::{Path, PathBuf};
 
 use cap_std::ambient_authority;
 use cap_std::fs::{Dir, OpenOptions};
+use tokio::io::AsyncWriteExt;
 
 use super::untrusted::Marks;
-use crate::Caller;
+use crate::{Caller, Disk, Output, reader};
+
+/// The limit for all that a scope has received and not deleted.
+pub const MAX_RECEIVED_BYTES: u64 = 2_000_000_000;
 
 pub struct Import {
     caller: Caller,
@@ -32,6 +36,38 @@ impl Import {
             ))
         })
         .await
+    }
+
+    /// Reads a picture and saves its original. The inner error says why it cannot be read.
+    pub async fn keep_picture(&self, content: &[u8]) -> io::Result<Result<Output, String>> {
+        let mut output = match reader::read_bytes(content).await {
+            Ok(reading) => Output::from(reading),
+            Err(why) => return Ok(Err(why)),
+        };
+        // A client of the API sends its history again and again.
+        let size = self.in_folder(|folder, name| Ok(folder.symlink_metadata(name).ok().map(|it| it.len()))).await?;
+        if size != Some(content.len() as u64)
+            && let Err(error) = self.write(content).await
+        {
+            return self.discard().await.and(Err(error));
+        }
+        let path = self.path.display().to_string();
+        output.text = format!("[A picture, saved as \"{path}\".]\n{}", output.text).trim_end().into();
+        output.pictures.iter_mut().for_each(|picture| picture.file = Some((path.clone(), content.len())));
+        Ok(Ok(output))
+    }
+
+    async fn write(&self, content: &[u8]) -> io::Result<()> {
+        let (mut file, used) = self.create().await?;
+        if used + content.len() as u64 > MAX_RECEIVED_BYTES {
+            let limit = MAX_RECEIVED_BYTES / 1_000_000_000;
+            return Err(io::Error::other(format!("the folder `received` is at its limit of {limit} GB")));
+        }
+        Disk::of(&file)?.expect_room(content.len() as u64)?;
+        file.write_all(content).await?;
+        file.flush().await?;
+        file.sync_all().await?;
+        self.mark_untrusted().await
     }
 
     /// Call this once the file is complete. The file then stays untrusted wherever it is moved.

@@ -120,5 +120,8 @@ fn fuzz_any_result_says_something() {
     let content =
         json!([{"type": "text", "text": "a"}, {"resource": {"uri": "b"}}, {"type": "image", "mimeType": "image/png"}]);
     let samples = [json!({"content": content}), json!({"content": [], "structuredContent": {"a": 1}})];
-    fuzzer::json(&samples, |result| assert_ne!(untrusted_output(text_of(result), false).text, ""));
+    let (home, runtime) =
+        (tempfile::tempdir().unwrap(), tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap());
+    let caller = Caller::owner(home.path(), home.path());
+    fuzzer::json(&samples, |it| assert_ne!(runtime.block_on(result::output_of(it, &caller)).text, ""));
 }

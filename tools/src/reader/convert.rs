@@ -16,6 +16,9 @@ const SNIFFED_BYTES: usize = 4096;
 
 pub(super) fn convert(request: &Request, bytes: Vec<u8>) -> Result<Reading, String> {
     let bytes = decompress(&request.content_encoding, bytes)?;
+    if pictures::is_picture(&bytes) {
+        return super::picture::read(&bytes);
+    }
     // Room is left for the line that names a redirect.
     Ok(Reading::of_text(clip(text_of(request, &bytes)?, MAX_OUTPUT_BYTES - 10_000)))
 }

@@ -58,7 +58,7 @@ async fn each_kind_of_result_is_text_and_a_crash_costs_one_call() {
     let bench = Bench::new(json!({"all": table}));
     for (tool, arguments, expected) in [
         ("get-sum", json!({"a": 2, "b": 40}), "42"),
-        ("get-tiny-image", json!({}), "[Content of type \"image/png\" is left out.]"),
+        ("get-tiny-image", json!({}), "[A picture, saved as \"received/picture-"),
         ("get-resource-links", json!({"count": 1}), "[Resource demo://"),
         ("get-resource-reference", json!({}), "plaintext resource"),
         ("get-structured-content", json!({"location": "Chicago"}), "\"temperature\""),
