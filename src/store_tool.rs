@@ -30,8 +30,13 @@ pub enum Work {
     InStore(StoreWork),
     /// The same, after a reading that the store must not wait for. The reading precedes the policy.
     InStoreAfter(Reading),
+    /// What it needs depends on what the store holds. One transaction plans it, has the policy judge it, and does it.
+    InStoreAsPlanned(Planning),
 }
 
 pub type Reading = Box<dyn FnOnce(&ClaimedCall) -> BoxFuture<'static, StoreWork> + Send>;
+
+/// Gives the whole intent and the work, or else tells the model why there is none. It changes nothing.
+pub type Planning = Box<dyn Fn(&mut Tx, &ClaimedCall) -> Result<Result<(Intent, StoreWork), String>> + Send + Sync>;
 
 pub type StoreWork = Box<dyn Fn(&mut Tx, &ClaimedCall) -> Result<Output> + Send + Sync>;

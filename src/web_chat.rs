@@ -85,7 +85,14 @@ impl Feature for WebChatFeature {
         if kind == SessionKind::Hosted { post_delivered(tx, session, delivery) } else { Ok(()) }
     }
 
-    fn call_ended(&self, tx: &mut Tx, session: SessionId, call: CallId, _state: CallState) -> Result<()> {
+    fn call_ended(
+        &self,
+        tx: &mut Tx,
+        session: SessionId,
+        call: CallId,
+        _state: CallState,
+        _: &tools::Output,
+    ) -> Result<()> {
         add_post(tx, session, "", &Posted::Call, Some(call))
     }
 }

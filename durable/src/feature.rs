@@ -1,6 +1,7 @@
 //! The seam between the core and the features that are built on it.
 
 use anyhow::Result;
+use tools::Output;
 
 use crate::{CallId, CallState, Delivery, Epoch, Exit, FailedRow, SessionId, SessionKind, Table, Tx};
 
@@ -58,7 +59,14 @@ pub trait Feature: Sync {
         Ok(())
     }
 
-    fn call_ended(&self, tx: &mut Tx, session: SessionId, call: CallId, state: CallState) -> Result<()> {
+    fn call_ended(
+        &self,
+        tx: &mut Tx,
+        session: SessionId,
+        call: CallId,
+        state: CallState,
+        output: &Output,
+    ) -> Result<()> {
         Ok(())
     }
 

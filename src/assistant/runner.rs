@@ -17,7 +17,7 @@ use super::presence::Presence;
 use super::{Engine, Node, rap};
 use crate::approvals::Grant;
 use crate::quoting::abridged;
-use crate::store_tool::{Prepared, StoreWork, Work};
+use crate::store_tool::{Planning, Prepared, StoreWork, Work};
 use crate::{approvals, tasks};
 
 pub const STOPPED: &str = "Stopped while it ran. It may have partly taken effect.";
@@ -65,6 +65,7 @@ impl Calls {
         let (external, in_store) = match work {
             Work::InStore(work) => (None, Some(work)),
             Work::InStoreAfter(reading) => (None, Some(reading(&call).await)),
+            Work::InStoreAsPlanned(plan) => return self.plan_and_pass(call, grants.to_vec(), plan).await,
             Work::Outside(_) | Work::AtServer(_) => (Some(work), None),
         };
         let (summary, tool) = (intent.summary.clone(), intent.stands_for.clone().unwrap_or(intent.tool.clone()));
@@ -86,6 +87,23 @@ impl Calls {
             settle(engine, epoch, call, state, output).await?;
         }
         Ok(())
+    }
+
+    async fn plan_and_pass(&self, call: Arc<ClaimedCall>, grants: Vec<Grant>, plan: Planning) -> Result<()> {
+        let (engine, epoch) = (self.0.engine(), self.0.epoch);
+        let store = engine.store.clone();
+        let pass = move |tx: &mut Tx| {
+            if !tx.still_claimed(&call, epoch)? {
+                return Ok(());
+            }
+            let (intent, work) = match plan(tx, &call)? {
+                Ok(planned) => planned,
+                Err(why) => return tx.settle_call(&call, epoch, CallState::Failed, &Output::failed(why)),
+            };
+            let decision = judge(&engine, &call, &grants, &intent);
+            Gate { call: call.clone(), epoch, intent, decision, in_store: Some(work) }.pass(tx).map(drop)
+        };
+        store.persist("start a call", pass).await
     }
 }
 

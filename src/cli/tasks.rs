@@ -5,15 +5,17 @@ use std::sync::Arc;
 use anyhow::{Context, Error, Result, ensure};
 use durable::{Sender, SessionId, Tx};
 use jiff::tz::TimeZone;
-use tools::Capability;
+use tools::{Capability, PolicyConfig};
 
 use super::output::{Output, listing, note, span};
 use crate::chat_name::ChatName;
 use crate::config::Config;
 use crate::control::Admin;
 use crate::home::Home;
+use crate::quoting::visible;
 use crate::tasks::{
-    KEPT_RUNS, Origin, RunView, Task, TaskActor, TaskCommand, TaskId, TaskKind, TaskView, parse_rights, zone_named,
+    JobEdit, KEPT_RUNS, Origin, RunView, Task, TaskActor, TaskCommand, TaskId, TaskKind, TaskView, parse_rights,
+    zone_named,
 };
 use crate::{conversations, tasks};
 
@@ -47,6 +49,11 @@ pub struct Placement {
 }
 
 impl Placement {
+    pub fn chat(&self) -> Result<Option<ChatName>> {
+        let parse = |name: &String| ChatName::parse(name).with_context(|| format!("{name:?} is not ACCOUNT:CHAT"));
+        self.to.as_ref().map(parse).transpose()
+    }
+
     pub fn rights(&self) -> Result<Vec<Capability>> {
         let share = self.to.iter().filter(|_| self.share_private).map(|chat| format!("share:{chat}"));
         parse_rights(&Vec::from_iter(self.allow.iter().cloned().chain(share)), ".".as_ref()).map_err(Error::msg)
@@ -88,8 +95,23 @@ impl Tasks {
             TaskView::of(tx, &task, &zone)
         });
         let task = added.await?;
-        let place = task.scope_in_words.as_deref().map_or_else(|| format!("It writes to {}.", task.chat), plain);
-        self.out.result(&task, format_args!("{}\n{place}", plain(&task.line())))?;
+        let place = task.scope_in_words.is_none().then(|| format!("\nIt writes to {}.", task.chat));
+        self.out.result(&task, plain(&task.outline()) + &place.unwrap_or_default())?;
+        self.mention_daemon().await
+    }
+
+    pub async fn edit(&self, id: TaskId, edit: JobEdit) -> Result<()> {
+        let (kind, zone) = (self.kind, self.zone.clone());
+        let edited = self.admin.transact(move |tx| {
+            find(tx, kind, id)?;
+            edit.to.iter().try_for_each(|chat| known_chat(tx, &chat.to_string()).map(drop))?;
+            let owner = TaskActor { sender: &Sender::owner(), scope: None, zone: &zone };
+            let done = edit.apply(tx, &owner, id, &PolicyConfig::default())?.map_err(|why| Error::msg(plain(&why)))?;
+            let task = find(tx, kind, id)?;
+            Ok((done, TaskView::of(tx, &task, &zone)?))
+        });
+        let (done, task) = edited.await?;
+        self.out.result(&task, plain(&done))?;
         self.mention_daemon().await
     }
 
@@ -109,7 +131,7 @@ impl Tasks {
             let last = task.runs.first().map(|run| format!("{} {}", run.outcome_in_words(), run.delivery_in_words()));
             let [plan, next, last] =
                 [task.schedule.clone().or(used), task.next_in_words.clone(), last].map(Option::unwrap_or_default);
-            [task.id.to_string(), task.name.clone(), task.state.clone(), plan, next, last, task.chat.to_string()]
+            [task.id.to_string(), task.name.clone(), task.state.clone(), plan, next, last, task.chat.clone()]
         });
         let plan = if kind == TaskKind::Job { "SCHEDULE" } else { "TOKENS" };
         let text = listing(["ID", "NAME", "STATE", plan, "NEXT", "LAST RUN", "CHAT"], rows);
@@ -128,7 +150,12 @@ impl Tasks {
             [run.due_in_words.clone(), run.outcome_in_words(), run.delivery_in_words(), took, tokens, run.gist()]
         };
         let text = listing(["DUE", "OUTCOME", "DELIVERY", "TOOK", "TOKENS", "DETAIL"], runs.iter().map(row));
-        self.out.result(&runs, text.as_deref().unwrap_or("It has not been due yet."))
+        let mut text = text.unwrap_or_else(|| "It has not been due yet.".into());
+        for run in runs.iter().filter(|run| !run.troubles().is_empty()) {
+            let calls = visible(&run.troubles().join("\n  "));
+            text = format!("{}\n\nCalls of the run due {}:\n  {calls}", text.trim_end(), run.due_in_words);
+        }
+        self.out.result(&runs, text)
     }
 
     pub async fn order(&self, id: TaskId, order: TaskCommand) -> Result<()> {

@@ -67,8 +67,13 @@ impl Command<'_> {
             "stop" => conversations::stop_command(tx, arrival)?,
             "retry" => conversations::retry_command(tx, arrival)?,
             "status" => assistant::status_command(tx, engine, arrival)?,
-            "tasks" => chat_command(tx, &TaskActor { sender, scope: Some(scope), zone: &engine.zone }, arguments)?
-                .map_or_else(refusal, answer),
+            "tasks" => chat_command(
+                tx,
+                &TaskActor { sender, scope: Some(scope), zone: &engine.zone },
+                &engine.config.policy,
+                arguments,
+            )?
+            .map_or_else(refusal, answer),
             "whoami" => access::whoami_command(&ingress.account, arrival),
             "model" => assistant::model_command(tx, engine, arrival, arguments)?,
             "think" => assistant::think_command(tx, arrival, arguments)?,

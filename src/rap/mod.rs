@@ -53,7 +53,14 @@ impl Feature for RapFeature {
         invocations::cancel_at_server(tx, call)
     }
 
-    fn call_ended(&self, tx: &mut Tx, _session: SessionId, call: CallId, state: CallState) -> Result<()> {
+    fn call_ended(
+        &self,
+        tx: &mut Tx,
+        _session: SessionId,
+        call: CallId,
+        state: CallState,
+        _: &tools::Output,
+    ) -> Result<()> {
         invocations::close_invocation(tx, call, state)
     }
 

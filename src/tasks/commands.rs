@@ -3,17 +3,20 @@
 use anyhow::Result;
 use durable::{Sender, Tx};
 use jiff::tz::TimeZone;
-use tools::{Capability, Role};
+use tools::{Capability, PolicyConfig, Role};
 
 use super::records::{JobAction, Plan, Task, TaskKind, TaskState, When};
 use super::scope::share_with;
 use super::when::Calendar;
-use super::{MAX_TEXT_BYTES, RunId, TaskId, TaskView, check_text, records, runs, workers};
+use super::{JobEdit, MAX_TEXT_BYTES, RunId, TaskId, TaskView, Timing, check_text, records, runs, workers};
+use crate::chat_name::ChatName;
 use crate::quoting::verbatim;
 
 pub const MAX_LISTED: usize = 50;
-const USAGE: &str = "Write `/tasks`, `/tasks ID`, `/tasks tell ID TEXT`, or `/tasks` with `pause`, `resume`, `run`, \
-    `cancel`, `allow` or `share` and an id.";
+const USAGE: &str = "Write `/tasks`, `/tasks ID`, `/tasks edit ID CHANGE`, `/tasks tell ID TEXT`, or `/tasks` with \
+    `pause`, `resume`, `run`, `cancel`, `allow` or `share` and an id.";
+const EDIT_USAGE: &str = "Write `/tasks edit ID` and a new time, such as `tomorrow noon` or `weekdays at 9am`; or one of \
+    `text`, `prompt`, `command`, `name`, `cron`, `tz` and `to`, with its new value.";
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum TaskCommand {
@@ -51,7 +54,7 @@ pub struct TaskActor<'a> {
 }
 
 /// The inner error says why nothing was done.
-type Answer<T = String> = Result<Result<T, String>>;
+pub(super) type Answer<T = String> = Result<Result<T, String>>;
 
 impl TaskActor<'_> {
     pub fn find(&self, tx: &mut Tx, id: TaskId) -> Answer<Task> {
@@ -74,7 +77,7 @@ impl TaskActor<'_> {
     pub fn report(&self, tx: &mut Tx, task: &Task) -> Result<String> {
         let mut view = TaskView::of(tx, task, self.zone)?;
         if !task.shows_work_at_home(tx)? {
-            view.runs.iter_mut().for_each(|run| run.detail.clear());
+            view.runs.iter_mut().for_each(|run| (run.detail, run.denied, run.failed) = Default::default());
             view.mission.iter_mut().for_each(|notes| (notes.strategy, notes.learnings) = Default::default());
         }
         Ok(view.report())
@@ -237,11 +240,38 @@ fn grant(tx: &mut Tx, task: &Task, rights: &[Capability]) -> Answer {
     Ok(Ok(format!("may from now on:\n{}", verbatim(&rights.join("\n")))))
 }
 
-/// `/tasks`, with what follows it.
-pub fn chat_command(tx: &mut Tx, actor: &TaskActor, arguments: &str) -> Answer {
-    fn first_word(text: &str) -> (&str, &str) {
-        text.split_once(char::is_whitespace).map_or((text, ""), |(word, rest)| (word, rest.trim_start()))
+fn first_word(text: &str) -> (&str, &str) {
+    text.split_once(char::is_whitespace).map_or((text, ""), |(word, rest)| (word, rest.trim_start()))
+}
+
+/// Reads what follows `/tasks edit ID`. Words that start with no field's name are its new times.
+fn read_edit(words: &str) -> Option<JobEdit> {
+    let ((field, value), mut edit) = (first_word(words), JobEdit::default());
+    let (field, value) = (field.to_ascii_lowercase(), value.to_owned());
+    match field.trim_start_matches("--").trim_end_matches(':') {
+        "" => return None,
+        "text" | "prompt" | "command" | "name" | "cron" | "tz" | "to" | "at" | "every" if value.is_empty() => {
+            return None;
+        }
+        "text" => edit.action = Some(JobAction::Text(value)),
+        "prompt" => edit.action = Some(JobAction::Prompt { text: value, sees_chat: false }),
+        "command" => edit.action = Some(JobAction::Command(value)),
+        "name" => edit.name = Some(value),
+        "cron" => edit.timing.cron = Some(value),
+        "every" => edit.timing.every = Some(value),
+        "tz" => edit.timing.zone = Some(value),
+        // "to 8am" is a time, and "to telegram:123" a chat.
+        "to" if value.starts_with(|c: char| !c.is_ascii_digit()) && !value.contains(' ') && value.contains(':') => {
+            edit.to = ChatName::parse(&value);
+        }
+        "at" | "to" => edit.timing.at = Some(value),
+        _ => edit.timing = Timing { at: Some(words.into()), ..Timing::default() },
     }
+    Some(edit)
+}
+
+/// `/tasks`, with what follows it.
+pub fn chat_command(tx: &mut Tx, actor: &TaskActor, policy: &PolicyConfig, arguments: &str) -> Answer {
     let number = |word: &str| word.trim_start_matches('#').parse().ok();
     let (verb, rest) = match first_word(arguments) {
         ("", _) => return actor.list(tx, None).map(Ok),
@@ -254,6 +284,9 @@ pub fn chat_command(tx: &mut Tx, actor: &TaskActor, arguments: &str) -> Answer {
         ("report", "") => {
             let task = actor.find(tx, id)?;
             return task.map_or_else(|why| Ok(Err(why)), |task| actor.report(tx, &task).map(Ok));
+        }
+        ("edit", words) => {
+            return read_edit(words).map_or(Ok(Err(EDIT_USAGE.into())), |edit| edit.apply(tx, actor, id, policy));
         }
         ("pause", "") => TaskCommand::Pause,
         ("resume", "") => TaskCommand::Resume { tokens: None },

@@ -6,7 +6,7 @@ use durable::SessionId;
 
 use super::records::{JobAction, Plan, ScheduledJob, TaskKind, TaskState};
 use super::runs::RunOutcome;
-use super::{RunId, TaskTx, notice, runs, workers};
+use super::{RunId, TaskTx, last_report, notice, runs, workers};
 use crate::{clock, rap};
 
 /// What a model answers when there is nothing to say.
@@ -55,6 +55,13 @@ impl TaskTx<'_, '_> {
         rap::hand_on_overdue(self.tx, worker, self.task.parent)?;
         workers::halt_worker(self.tx, worker, &self.task)?;
         runs::close_run(self.tx, run, outcome, &words)?;
+        if !untrusted {
+            runs::mark_trusted(self.tx, run)?;
+        }
+        if outcome == RunOutcome::Done {
+            self.note_report(run, &words)?;
+        }
+        last_report::drop_older_reports(self.tx, self.task.id)?;
         self.task.run = None;
         Ok(Some(Ending { run, outcome, words, untrusted, has_worked: status.has_read_all }))
     }

@@ -1,8 +1,10 @@
 //! How tasks follow the core's sessions, deliveries and clock.
 
 use anyhow::Result;
-use durable::{AT_ONCE, Culprit, Feature, SessionId, Table, Tx};
+use durable::{AT_ONCE, CallId, CallState, Culprit, Feature, SessionId, Table, Tx};
 use serde::{Deserialize, Serialize};
+
+use tools::Output;
 
 use super::runs::DeliveryState;
 use super::{RunId, TaskId, records, runs, workers};
@@ -34,6 +36,17 @@ impl Feature for TasksFeature {
 
     fn session_stopped(&self, tx: &mut Tx, session: SessionId, person: &str, _everyones: bool) -> Result<usize> {
         records::cancel_children(tx, session, person)
+    }
+
+    fn call_ended(
+        &self,
+        tx: &mut Tx,
+        session: SessionId,
+        call: CallId,
+        state: CallState,
+        output: &Output,
+    ) -> Result<()> {
+        if output.failed || output.untrusted { workers::note_call(tx, session, call, state, output) } else { Ok(()) }
     }
 
     /// A delivery's tag is the run that it is the message of.

@@ -8,16 +8,15 @@ use jiff::tz::TimeZone;
 use serde_json::json;
 use tools::{Caller, Capability, Intent, PolicyConfig, ShellConfig};
 
+use super::phrases::USUAL_TIME;
 use super::records::{JobAction, Plan, ScheduledJob, Task, TaskState, When};
 use super::runs::{DeliveryState, KEPT_RUNS, RunOutcome};
-use super::scope::share_with;
 use super::set_back::is_run_for;
 use super::when::Calendar;
 use super::workers::Allowance;
 use super::{
     Ending, MAX_TEXT_BYTES, Origin, TaskTx, Timing, check_text, create_worker, notice, records, runs, workers,
 };
-use crate::chat_name::ChatName;
 use crate::clock::{MINUTE, Millis};
 use crate::quoting::verbatim;
 use crate::{clock, conversations};
@@ -85,12 +84,11 @@ impl NewJob {
         audience: Option<SessionId>,
         zone: &TimeZone,
     ) -> Result<Result<Task, String>> {
-        let (when, first) = match self.timing.resolve(tx.now, zone) {
+        let plain = self.timing.in_plain_terms(USUAL_TIME, tx.now, zone);
+        let ((when, first), start_in_words) = match plain.and_then(|it| Ok((it.resolve(tx.now, zone)?, it.at))) {
             Ok(resolved) => resolved,
             Err(why) => return Ok(Err(why)),
         };
-        // Whoever names one moment means that moment, quiet or not.
-        let urgent = self.urgent || matches!((&when, &self.action), (When::At(_), JobAction::Text(_)));
         let job = ScheduledJob {
             action: self.action.clone(),
             when,
@@ -101,18 +99,14 @@ impl NewJob {
             unconfirmed: None,
             made_at: Some(tx.now),
             made_behind: clock::clock_is_behind(tx)?,
-            start_in_words: self.timing.at.clone(),
+            start_in_words,
             caught_up_until: None,
         };
+        let (urgent, needs_worker) = (self.urgent || job.is_always_urgent(), !job.is_reminder());
         let task = origin.draft(tx, self.name.as_deref().unwrap_or(self.action.text()), Plan::Job(job))?;
         let mut task = Task { audience: audience.unwrap_or(task.audience), urgent, next_at: first, ..task };
-        let (needs_worker, chat) = (!matches!(self.action, JobAction::Text(_)), tx.session(task.audience)?);
-        if needs_worker && !task.may_work_in(&chat) && !self.rights.contains(&share_with(&chat)) {
-            return Ok(Err(format!(
-                "That chat is another person's, whose memory and files this job may not use. Schedule a `text`, or add \
-                 the right share:{} for it to work with this chat's.",
-                ChatName::from(chat)
-            )));
+        if needs_worker && let Err(why) = task.check_audience(&tx.session(task.audience)?, &self.rights) {
+            return Ok(Err(why));
         }
         task.id = records::add_task(tx, &task)?;
         if needs_worker {
@@ -267,14 +261,17 @@ impl TaskTx<'_, '_> {
         }
         let (id, now, readers) = (self.task.id, self.time(self.tx.now), self.readers()?);
         let lateness = lateness.map(|lateness| format!(" {lateness}")).unwrap_or_default();
+        let recollection = self.recollect(!self.task.news.is_empty())?;
         let prompt = format!(
             "[{now}] Job {id} is due, so do it now.{lateness} Nobody is here to answer questions. Your answer goes to \
-             the chat; if there is nothing worth saying, answer NO_REPLY and nothing else.{readers}\n\n{text}"
+             the chat; if there is nothing worth saying, answer NO_REPLY and nothing else.{readers}{}\n\n{text}",
+            recollection.words
         );
         let room = (self.settings.input_bytes)(&self.tx.session(worker)?).saturating_sub(prompt.len());
         let events = self.take_events(room);
         let untrusted = self.task.untrusted || !events.is_empty();
-        self.enqueue_prompt_as(InputKind::Message, prompt + &events, untrusted, limits.turn_steps)
+        self.enqueue_prompt_as(InputKind::Message, prompt + &events, untrusted, limits.turn_steps)?;
+        self.enqueue_recollection(recollection)
     }
 
     /// The oldest of its webhooks' events, and as many more as fit in `room`.

@@ -12,13 +12,17 @@
 
 mod child;
 mod commands;
+mod edit;
 mod ending;
 mod feature;
 mod job;
+mod last_report;
 mod mission;
+mod phrases;
 mod post;
 mod records;
 mod restored;
+mod retiming;
 mod rights;
 mod runs;
 mod scope;
@@ -33,6 +37,7 @@ use durable::{Delivery, Input, InputKind, InputState, Sender, Session, SessionId
 use jiff::tz::TimeZone;
 
 pub use self::commands::{TaskActor, TaskCommand, chat_command};
+pub use self::edit::JobEdit;
 use self::ending::Ending;
 pub use self::feature::{TaskTimer, TasksFeature, task_row};
 pub use self::job::NewJob;

@@ -12,7 +12,7 @@ use crate::conversations;
 use crate::quoting::verbatim;
 
 /// The account of the empty session that `references.sql` made for a deleted chat which a task still named.
-const DELETED_ACCOUNT: &str = "@deleted";
+pub const DELETED_ACCOUNT: &str = "@deleted";
 
 impl Task {
     /// Why it cannot go on, whatever it is told. It completes "because ...".
@@ -70,6 +70,7 @@ impl TaskTx<'_, '_> {
                 let chat = if self.task.shows_work_at_home(self.tx)? { self.task.home } else { self.task.audience };
                 self.post(chat, &notice, untrusted, None)?;
             } else {
+                self.task.run.into_iter().try_for_each(|run| self.note_report(run, &delivery.text))?;
                 self.post(self.task.audience, &delivery, untrusted, None)?;
             }
         }

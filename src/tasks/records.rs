@@ -107,7 +107,7 @@ pub struct ScheduledJob {
     pub caught_up_until: Option<Millis>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum JobAction {
     Text(String),

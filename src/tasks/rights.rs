@@ -43,6 +43,14 @@ fn parse(word: &str, folder: &Path) -> Result<Capability, String> {
     })
 }
 
+/// What a call would do. The rights come first, where its text cannot push them out of sight.
+pub fn summary(what: &str, rights: &[Capability], text: &str) -> String {
+    let rights: Vec<_> = rights.iter().map(Capability::to_string).collect();
+    let leave =
+        if rights.is_empty() { String::new() } else { format!(", with permission to {}", rights.join(" and ")) };
+    format!("{what}{leave}:\n{text}")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -5,9 +5,10 @@ use anyhow::Result;
 use durable::{ClaimedCall, OWNER, Session, SessionId, Tx};
 use tools::Capability;
 
+use super::post::DELETED_ACCOUNT;
 use super::records::{Plan, Task, TaskState, When};
 use super::runs::RunOutcome;
-use super::{TaskTx, notice, records, runs, workers};
+use super::{TaskTx, last_report, notice, records, runs, workers};
 use crate::approvals;
 use crate::approvals::Holder;
 use crate::chat_name::ChatName;
@@ -34,6 +35,18 @@ impl Task {
         chat.in_group || self.sender.person == OWNER || self.sender.person == chat.scope
     }
 
+    /// Refuses a job with these rights that would work for `chat`, and may do so neither there nor here.
+    pub(super) fn check_audience(&self, chat: &Session, rights: &[Capability]) -> Result<(), String> {
+        if self.may_work_in(chat) || rights.contains(&share_with(chat)) {
+            return Ok(());
+        }
+        Err(format!(
+            "That chat is another person's, whose memory and files this job may not use. Schedule a `text`, or add the \
+             right share:{} for it to work with this chat's.",
+            ChatName::from(chat.clone())
+        ))
+    }
+
     fn shares_with(&self, tx: &mut Tx, chat: &Session) -> Result<bool> {
         let Some(worker) = self.worker else { return Ok(false) };
         Ok(workers::granted_rights(tx, worker, self)?.contains(&share_with(chat)))
@@ -48,7 +61,8 @@ impl Task {
     /// For whoever makes or inspects a task that works in another chat's scope.
     pub(super) fn scope_in_words(&self, tx: &mut Tx) -> Result<Option<String>> {
         let source = self.source(tx)?;
-        let is_apart = self.worker.is_some() && source.scope != self.scope;
+        let works = self.worker.is_some() && !matches!(&self.plan, Plan::Job(job) if job.is_reminder());
+        let is_apart = works && source.scope != self.scope && source.account != DELETED_ACCOUNT;
         let chat = ChatName::from(source);
         Ok(is_apart.then(|| {
             format!(
@@ -64,6 +78,12 @@ impl Task {
         let (source, former) = (self.source(tx)?, tx.scope_of(worker)?);
         if source.scope == former {
             return Ok(());
+        }
+        // What it said in one scope must reach neither its runs in another, nor those who could not read it before.
+        if former == self.scope {
+            last_report::drop_reports(tx, self.id)?
+        } else {
+            runs::blank_runs(tx, self.id)?
         }
         tx.copy_scope(worker, source.id)?;
         approvals::move_grants(tx, worker, &former, &source.scope)

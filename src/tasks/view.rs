@@ -8,12 +8,13 @@ use jiff::tz::TimeZone;
 use serde::Serialize;
 use tools::Capability;
 
+use super::post::DELETED_ACCOUNT;
 use super::records::{Plan, Task, TaskKind, TaskState};
 use super::runs::{DeliveryState, Run, RunOutcome};
 use super::when::{Calendar, rfc3339};
 use super::{RunId, TaskId, runs, workers};
 use crate::chat_name::ChatName;
-use crate::clock::readable;
+use crate::clock::{Millis, readable};
 use crate::quoting::verbatim;
 
 const REPORTED_RUNS: usize = 5;
@@ -25,7 +26,8 @@ pub struct TaskView {
     pub name: String,
     /// Its [`TaskState`], or `running`.
     pub state: String,
-    pub chat: ChatName,
+    /// Its name, or a word in brackets if it has been deleted.
+    pub chat: String,
     pub person: String,
     /// For a job: `text`, `prompt` or `command`.
     pub action: Option<&'static str>,
@@ -41,6 +43,9 @@ pub struct TaskView {
     pub runs: Vec<RunView>,
     #[serde(skip)]
     pub next_in_words: Option<String>,
+    /// A sentence on the zone of a job's times, and on those that follow the next.
+    #[serde(skip)]
+    pub times_in_words: Option<String>,
     /// In Markdown, if it works in another scope than it was made in.
     #[serde(skip)]
     pub scope_in_words: Option<String>,
@@ -67,6 +72,10 @@ pub struct RunView {
     pub took_ms: Option<i64>,
     pub tokens: u64,
     pub detail: String,
+    /// The calls that it was not allowed to make.
+    pub denied: Vec<String>,
+    /// The calls that failed, each with the gist of its result.
+    pub failed: Vec<String>,
     #[serde(skip)]
     pub due_in_words: String,
 }
@@ -79,11 +88,13 @@ impl TaskView {
 
     pub fn with_runs(tx: &mut Tx, task: &Task, zone: &TimeZone, runs: usize) -> Result<Self> {
         let (mut zone, mut action, mut text, mut schedule, mut notes) = (zone.clone(), None, None, None, None);
+        let (next, mut times_in_words) = (task.next_at.filter(|_| task.state == TaskState::Active), None);
         match &task.plan {
             Plan::Job(job) => {
                 (action, text) = (Some(job.action.kind()), Some(job.action.text().into()));
                 let calendar = Calendar::of(job, &zone);
                 schedule = Some(calendar.as_ref().map_or_else(String::clone, Calendar::to_string));
+                times_in_words = calendar.as_ref().ok().zip(next).map(|(calendar, next)| later_times(calendar, next));
                 zone = calendar.map_or(zone, |calendar| calendar.zone);
             }
             Plan::Mission(mission) => {
@@ -99,7 +110,7 @@ impl TaskView {
             }
             Plan::Child(_) => {}
         }
-        let next = task.next_at.filter(|_| task.state == TaskState::Active);
+        let chat = ChatName::from(tx.session(task.audience)?);
         let state = match (task.state, task.run) {
             (TaskState::Active, Some(_)) => "running".into(),
             (state, _) => word(state),
@@ -109,7 +120,7 @@ impl TaskView {
             kind: task.kind(),
             name: task.name.clone(),
             state,
-            chat: tx.session(task.audience)?.into(),
+            chat: if chat.account == DELETED_ACCOUNT { "(deleted)".into() } else { chat.to_string() },
             person: task.sender.person.clone(),
             action,
             text,
@@ -123,6 +134,7 @@ impl TaskView {
             mission: notes,
             runs: runs::list_runs(tx, task.id, runs)?.into_iter().map(|run| RunView::of(run, &zone)).collect(),
             next_in_words: next.map(|at| readable(at, &zone)),
+            times_in_words,
             scope_in_words: task.scope_in_words(tx)?,
         })
     }
@@ -142,9 +154,9 @@ impl TaskView {
         format!("{}: {}", title(self.kind, self.id, &self.name), facts.join(", "))
     }
 
-    /// Its line, and whose memory it has if that is not the usual. In Markdown.
+    /// Its line, its further times, and whose memory it has if that is not the usual. In Markdown.
     pub fn outline(&self) -> String {
-        self.scope_in_words.iter().fold(self.line(), |line, scope| format!("{line}\n{scope}"))
+        self.times_in_words.iter().chain(&self.scope_in_words).fold(self.line(), |line, more| format!("{line}\n{more}"))
     }
 
     /// In Markdown.
@@ -159,12 +171,28 @@ impl TaskView {
             ("Latest runs", lines(self.runs.iter().map(RunView::to_string).collect())),
         ];
         let sections = sections.iter().filter(|(_, text)| !text.is_empty());
-        sections.fold(self.outline(), |report, (heading, text)| format!("{report}\n\n{heading}:\n{}", verbatim(text)))
+        let report = sections
+            .fold(self.outline(), |report, (heading, text)| format!("{report}\n\n{heading}:\n{}", verbatim(text)));
+        if self.runs.iter().all(|run| run.denied.is_empty()) {
+            return report;
+        }
+        format!(
+            "{report}\nA call is denied if it lacks a right. `/tasks allow {}` grants what it last lacked.",
+            self.id
+        )
     }
+}
+
+fn later_times(calendar: &Calendar, next: Millis) -> String {
+    let later = std::iter::successors(calendar.after(next), |at| calendar.after(*at)).take(2);
+    let later = Vec::from_iter(later.map(|at| readable(at, &calendar.zone))).join(", ");
+    let zone = calendar.zone.iana_name().unwrap_or("the machine's zone");
+    if later.is_empty() { format!("That time is in {zone}.") } else { format!("Then {later} and so on, in {zone}.") }
 }
 
 impl RunView {
     fn of(run: Run, zone: &TimeZone) -> Self {
+        let refused = run.refused();
         Self {
             id: run.id,
             due: rfc3339(run.due_at, zone),
@@ -175,6 +203,8 @@ impl RunView {
             took_ms: run.ended_at.map(|ended_at| ended_at - run.started_at),
             tokens: run.tokens,
             detail: run.detail,
+            denied: refused.actions,
+            failed: refused.failures.into_iter().map(|failure| failure.text).collect(),
             due_in_words: readable(run.due_at, zone),
         }
     }
@@ -188,6 +218,13 @@ impl RunView {
         self.delivery.map(word).unwrap_or_default()
     }
 
+    /// A line for each call that was denied or failed.
+    pub fn troubles(&self) -> Vec<String> {
+        let line = |what: &str, call: &String| format!("{what}: {}", Vec::from_iter(call.split_whitespace()).join(" "));
+        let denied = self.denied.iter().map(|call| line("denied", call));
+        denied.chain(self.failed.iter().map(|call| line("failed", call))).collect()
+    }
+
     /// Its start, on one line.
     pub fn gist(&self) -> String {
         self.detail.split_whitespace().collect::<Vec<_>>().join(" ").chars().take(100).collect()
@@ -197,7 +234,8 @@ impl RunView {
 impl fmt::Display for RunView {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let parts = [self.due_in_words.clone(), self.outcome_in_words(), self.delivery_in_words(), self.gist()];
-        f.write_str(&parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(", "))
+        f.write_str(&parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(", "))?;
+        self.troubles().iter().try_for_each(|line| write!(f, "\n  {line}"))
     }
 }
 
@@ -212,6 +250,17 @@ impl fmt::Display for TaskKind {
 }
 
 impl Task {
+    /// Whether its report may hold untrusted text.
+    pub(super) fn has_untrusted_record(&self, tx: &mut Tx) -> Result<bool> {
+        if self.untrusted || self.worker.is_none() {
+            return Ok(self.untrusted);
+        }
+        let may_quote = |run: &Run| run.untrusted && !matches!(run.outcome, RunOutcome::Missed | RunOutcome::Skipped);
+        // Work in another scope has read what others wrote there.
+        let is_own_job = self.kind() == TaskKind::Job && self.source(tx)?.scope == self.scope;
+        Ok(!is_own_job || runs::list_runs(tx, self.id, REPORTED_RUNS)?.iter().any(may_quote))
+    }
+
     /// In Markdown, to start a sentence with.
     pub fn title(&self) -> String {
         title(self.kind(), self.id, &self.name)

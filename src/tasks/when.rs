@@ -7,6 +7,7 @@ use croner::parser::{CronParser, FixedTimeRule};
 use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp, ZonedDateTime, civil};
 
+use super::phrases::{self, Fault, Meaning, USUAL_TIME, is_whole_days};
 use super::records::{ScheduledJob, When};
 use crate::clock;
 use crate::clock::{MINUTE, Millis, SECOND, readable};
@@ -28,7 +29,49 @@ pub struct Timing {
 impl Timing {
     /// The schedule, and its first time if it has any. `zone` holds unless it names its own.
     pub fn resolve(&self, now: Millis, zone: &TimeZone) -> Result<(When, Option<Millis>), String> {
-        let zone = self.zone.as_deref().map_or_else(|| Ok(zone.clone()), zone_named)?;
+        self.in_plain_terms(USUAL_TIME, now, zone)?.resolve_plain(now, self.own_zone(zone)?)
+    }
+
+    pub(super) fn own_zone(&self, default: &TimeZone) -> Result<TimeZone, String> {
+        self.zone.as_deref().map_or_else(|| Ok(default.clone()), zone_named)
+    }
+
+    /// Turns a phrase that repeats, in whichever field it came, into a cron expression or an interval with its start.
+    /// `usual` is the time of day if it names none.
+    pub(super) fn in_plain_terms(&self, usual: civil::Time, now: Millis, zone: &TimeZone) -> Result<Self, String> {
+        let now = clock::zoned(now, &self.own_zone(zone)?);
+        let parts = [&self.every, &self.at, &self.cron].into_iter().flatten().map(|part| brief(part));
+        let words = parts.collect::<Result<Vec<_>, _>>()?.join(" ");
+        let read = |words: &str, repeats| phrases::understand(words, repeats, usual, &now);
+        let repeats = |at: &str| matches!(read(at, false), Ok(Meaning::Cron(_) | Meaning::Every { .. }));
+        let meaning = match (&self.at, &self.every, &self.cron) {
+            (Some(at), _, None) if repeats(at) => read(&words, true),
+            // An interval that starts on a month's last day, or its first Monday, would not stay on it.
+            (Some(_), Some(_), None)
+                if let Ok(Meaning::Cron(cron)) = read(&words, true)
+                    && cron.contains(['L', '#']) =>
+            {
+                Ok(Meaning::Cron(cron))
+            }
+            (_, Some(every), None) if interval(every).is_err() => read(&words, true),
+            // Words in place of an expression must name their time, since nobody asked for a guess.
+            (None, None, Some(_)) if cron(&words).is_err() && words.contains(|c: char| c.is_ascii_digit()) => {
+                read(&words, true).map_err(|_| Fault::NotUnderstood)
+            }
+            _ => return Ok(self.clone()),
+        };
+        let plain = Self { zone: self.zone.clone(), ..Self::default() };
+        match meaning {
+            Ok(Meaning::Cron(cron)) => Ok(Self { cron: Some(cron), ..plain }),
+            Ok(Meaning::Every { span, start }) => {
+                Ok(Self { every: Some(span.to_string()), at: start.map(|start| start.to_string()), ..plain })
+            }
+            Err(Fault::Unclear(why)) => Err(format!("{words:?} {why}")),
+            _ => Ok(self.clone()),
+        }
+    }
+
+    fn resolve_plain(&self, now: Millis, zone: TimeZone) -> Result<(When, Option<Millis>), String> {
         let at = self.at.as_deref().map(|at| moment(at, now, &zone)).transpose()?;
         let when = match (at, &self.every, &self.cron) {
             (None, None, None) if self.on_demand => return Ok((When::OnDemand, None)),
@@ -48,10 +91,17 @@ impl Timing {
         Ok((when, Some(first.ok_or("That schedule has no time left to come.")?)))
     }
 
+    /// Refuses times that are less than a minute apart. Those that cannot be read pass, and are refused when they are used.
+    pub fn check_rate(&self, now: Millis, zone: &TimeZone) -> Result<(), String> {
+        let times = Vec::from_iter(self.times(now, zone).into_iter().flatten().take(3));
+        let is_too_often = times.windows(2).any(|pair| pair[1] - pair[0] < MINUTE);
+        if is_too_often { Err("A job runs at most once a minute.".into()) } else { Ok(()) }
+    }
+
     /// Its first times after `now`.
     pub fn times(&self, now: Millis, zone: &TimeZone) -> Result<impl Iterator<Item = Millis> + use<>, String> {
         let (when, first) = self.resolve(now, zone)?;
-        let calendar = Calendar::new(&when, self.zone.as_deref().map_or_else(|| Ok(zone.clone()), zone_named)?)?;
+        let calendar = Calendar::new(&when, self.own_zone(zone)?)?;
         Ok(std::iter::successors(first, move |at| calendar.after(*at)))
     }
 }
@@ -59,7 +109,11 @@ impl Timing {
 impl fmt::Display for Timing {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let parts = [("every", &self.every), ("at", &self.at), ("cron", &self.cron), ("in", &self.zone)];
-        let parts = parts.iter().filter_map(|(word, value)| Some(format!("{word} {}", value.as_ref()?.trim())));
+        let parts = parts.iter().filter_map(|(word, value)| {
+            let value = value.as_ref()?.trim();
+            let says_it = ["every ", "at ", "in "].iter().any(|start| value.starts_with(start));
+            Some(if says_it { value.to_owned() } else { format!("{word} {value}") })
+        });
         f.write_str(&parts.collect::<Vec<_>>().join(" "))
     }
 }
@@ -120,7 +174,7 @@ impl fmt::Display for Calendar {
 
 /// Steps are counted from the start, so that neither a skipped hour nor a short month shifts those after it.
 fn step_after(span: Span, from: &ZonedDateTime, skipped: Option<civil::DateTime>, time: Millis) -> Option<Millis> {
-    let keeps_local_time = (span.get_hours(), span.get_minutes(), span.get_seconds()) == (0, 0, 0);
+    let keeps_local_time = is_whole_days(span);
     let step = |count: i64| {
         let span = span.checked_mul(count).ok()?;
         let at = match skipped.filter(|_| keeps_local_time) {
@@ -154,7 +208,7 @@ pub fn zone_named(name: &str) -> Result<TimeZone, String> {
     TimeZone::get(brief(name)?).map_err(|_| format!("{name:?}: {}", crate::config::unknown_zone(name)))
 }
 
-fn interval(text: &str) -> Result<Span, String> {
+pub(super) fn interval(text: &str) -> Result<Span, String> {
     let words = brief(text)?;
     let words = words.strip_prefix("every ").unwrap_or(words).trim_start();
     let span = match words.to_ascii_lowercase().as_str() {
@@ -162,7 +216,9 @@ fn interval(text: &str) -> Result<Span, String> {
         unit if unit.chars().all(char::is_alphabetic) => span(&format!("1 {}", unit.trim_end_matches("ly"))),
         _ => span(words),
     };
-    let span = span.ok_or_else(|| format!("{text:?} is not an interval such as 30m, 2h, 1d, 1w or 1mo."))?;
+    let span = span.ok_or_else(|| {
+        format!("{text:?} is not an interval such as 30m, 2h, 1d, 1w or 1mo, nor days such as \"weekdays at 9am\".")
+    })?;
     let start = clock::zoned(0, &TimeZone::UTC);
     let is_long_enough = start.checked_add(span).is_ok_and(|end| millis(&end) >= SECOND);
     if is_long_enough { Ok(span) } else { Err(format!("An interval is at least a second, and {text:?} is not.")) }
@@ -174,7 +230,7 @@ fn span(text: &str) -> Option<Span> {
     text.to_ascii_lowercase().parse().or_else(|_| text.parse()).ok().filter(|_| !is_ambiguous)
 }
 
-/// A date and time, with or without an offset; a time of day, for its next coming; or a wait, such as `20m`.
+/// A date and time, with or without an offset; everyday words for one time; or a wait, such as `20m`.
 pub fn moment(text: &str, now: Millis, zone: &TimeZone) -> Result<Millis, String> {
     let (words, now) = (brief(text)?, clock::zoned(now, zone));
     let found = if words.eq_ignore_ascii_case("now") {
@@ -183,52 +239,39 @@ pub fn moment(text: &str, now: Millis, zone: &TimeZone) -> Result<Millis, String
         return Ok(instant.as_millisecond());
     } else if words.contains('[') {
         words.parse().ok()
-    } else if let Some(local) = local_time(words, &now) {
-        zone.to_zoned_datetime(local).ok()
     } else {
-        let wait = span(words.strip_prefix("in ").unwrap_or(words).trim_start());
-        wait.and_then(|wait| now.checked_add(wait).ok())
+        match read_local(words, &now) {
+            Ok(Meaning::Once(at)) => Some(at),
+            Ok(Meaning::OnceAtLocal(local)) => zone.to_zoned_datetime(local).ok(),
+            Ok(Meaning::Cron(_) | Meaning::Every { .. }) => return Err(format!("{text:?} repeats. Name one time.")),
+            Err(Fault::Unclear(why)) => return Err(format!("{text:?} {why}")),
+            Err(Fault::NotUnderstood) => {
+                let wait = span(words.strip_prefix("in ").unwrap_or(words).trim_start());
+                wait.and_then(|wait| now.checked_add(wait).ok())
+            }
+        }
     };
-    let advice = || format!("{text:?} is not a time such as \"2031-03-04 09:00\" or 09:00, nor a wait such as 20m.");
-    found.as_ref().map(millis).ok_or_else(advice)
+    found.as_ref().map(millis).ok_or_else(|| {
+        format!(
+            "{text:?} is not a time such as \"2031-03-04 09:00\", \"tomorrow noon\" or \"next friday 9am\", nor a wait \
+             such as 20m. Words are in English, and a zone goes in tz."
+        )
+    })
 }
 
 /// The local time that `words` name, if they were read as `at` because the clocks skip it.
 fn skipped_time(words: &str, at: Millis, now: Millis, zone: &TimeZone) -> Option<civil::DateTime> {
-    let local = local_time(words.trim(), &clock::zoned(now, zone))?;
+    let Ok(Meaning::OnceAtLocal(local)) = read_local(words.trim(), &clock::zoned(now, zone)) else { return None };
     let moved = zone.to_zoned_datetime(local).ok()?;
     (millis(&moved) == at && moved.datetime() != local).then_some(local)
 }
 
-fn local_time(words: &str, now: &ZonedDateTime) -> Option<civil::DateTime> {
+fn read_local(words: &str, now: &ZonedDateTime) -> Result<Meaning, Fault> {
     match words.parse() {
-        // A date alone would mean midnight, which is seldom meant.
-        Ok(local) => words.contains(':').then_some(local),
-        Err(_) => day_and_time(&words.to_ascii_lowercase(), now),
-    }
-}
-
-/// Such as `9:00`, `3:30 pm`, `tomorrow at 9am`, `fri 18:00` or `2031-03-07 9:00`.
-fn day_and_time(text: &str, now: &ZonedDateTime) -> Option<civil::DateTime> {
-    let text = text.replace(" am", "am").replace(" pm", "pm");
-    let mut words = text.split_whitespace().filter(|word| !["at", "on"].contains(word)).rev();
-    let (time, day, None) = (words.next()?, words.next(), words.next()) else { return None };
-    let formats = ["%H:%M", "%H:%M:%S", "%I:%M%p", "%I%p"];
-    let time = formats.iter().find_map(|format| civil::Time::strptime(format, time).ok())?;
-    let on = |date: civil::Date| date.to_datetime(time);
-    let is_named = |date: &civil::Date| {
-        day.is_none_or(|day| day.len() >= 3 && date.strftime("%A").to_string().to_lowercase().starts_with(day))
-    };
-    match day {
-        Some("today") => Some(on(now.date())),
-        Some("tomorrow") => now.date().tomorrow().ok().map(on),
-        Some(day) if let Ok(date) = day.parse() => Some(on(date)),
-        _ => {
-            let week = std::iter::successors(Some(now.date()), |date| date.tomorrow().ok()).take(8);
-            let is_to_come =
-                |local: &civil::DateTime| now.time_zone().to_zoned_datetime(*local).is_ok_and(|at| at > *now);
-            week.filter(is_named).map(on).find(is_to_come)
-        }
+        Ok(local) if words.contains(':') => Ok(Meaning::OnceAtLocal(local)),
+        // In this format a date alone would mean midnight, which is seldom meant.
+        Ok(_) if !words.contains(' ') => Err(Fault::NotUnderstood),
+        _ => phrases::understand(words, false, USUAL_TIME, now),
     }
 }
 
@@ -357,6 +400,13 @@ mod tests {
             "||0 0 L * *",
             "||0 9 * * fri#2",
             "||@daily",
+            "the day after tomorrow at half past 7 in the evening||",
+            "Wednesday, 3rd of June 2026, 9.30 p.m.||",
+            "in an hour and a half||",
+            "25/12 noon|year|",
+            "|mon-fri at 9am and 5pm|",
+            "|every other friday starting next week|",
+            "|last friday of every month|",
         ];
         let now = moment("2026-06-01 12:00", 0, &TimeZone::UTC).unwrap();
         let zone = zone_named("Europe/Berlin").unwrap();

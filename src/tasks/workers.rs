@@ -7,12 +7,12 @@
 use anyhow::{Context, Result};
 use channels::Purpose;
 use durable::sql::Json;
-use durable::{CallState, ClaimedCall, Delivery, EntryKind, Input, InputState, SessionId, Tx, row};
+use durable::{CallId, CallState, ClaimedCall, Delivery, EntryKind, Input, InputState, SessionId, Tx, row};
 use tools::{Capability, Decision, Intent, Output};
 
 use super::feature::TaskTimer;
-use super::records::Task;
-use super::{TaskId, records, runs};
+use super::records::{JobAction, Plan, Task};
+use super::{TaskId, last_report, records, runs};
 use crate::chat_name::WORKERS;
 use crate::usage::Charge;
 
@@ -104,6 +104,24 @@ pub fn refuse_unattended(tx: &mut Tx, call: &ClaimedCall, intent: &Intent, decis
         decision.reason
     );
     tx.end_call(call.id, CallState::Denied, &Output::failed(refusal))
+}
+
+/// Logs a run's call that was denied or has failed, and follows an untrusted result with the last report.
+pub fn note_call(tx: &mut Tx, session: SessionId, call: CallId, state: CallState, output: &Output) -> Result<()> {
+    let Some(task) = records::task_of(tx, session)? else { return Ok(()) };
+    let Some(run) = task.run else { return Ok(()) };
+    // A command's failure is that of its whole run.
+    let is_command = matches!(&task.plan, Plan::Job(job) if matches!(job.action, JobAction::Command(_)));
+    let (tool, summary): (String, String) = tx.one("SELECT tool, summary FROM effects WHERE id = ?1", &[&call])?;
+    let summary = if summary.is_empty() { tool } else { summary };
+    match state {
+        CallState::Denied => runs::log_refusal(tx, task.id, run, &summary, &[])?,
+        CallState::Failed | CallState::Unknown if !is_command => {
+            runs::log_failure(tx, task.id, run, &summary, &output.text)?;
+        }
+        _ => {}
+    }
+    if output.untrusted { last_report::show_withheld_report(tx, &task, session) } else { Ok(()) }
 }
 
 pub fn give_steps(tx: &mut Tx, task: TaskId, steps: u32) -> Result<()> {

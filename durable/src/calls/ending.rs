@@ -52,7 +52,7 @@ impl Tx<'_> {
                      RETURNING session, seq, position, tool, report, body";
         let ((session, seq, position), tool, report, Json::<CallContext>(context)) =
             self.blaming(|| Culprit::Call(id), |tx| tx.one(close, &[&id, &state, &{ tx.now }]))?;
-        self.tell_features(|feature, tx| feature.call_ended(tx, session, id, state))?;
+        self.tell_features(|feature, tx| feature.call_ended(tx, session, id, state, output))?;
         if let Some::<InputState>(report) = report {
             let scope = self.scope_of(session)?;
             let text = self.clip(&scope, &output.text, output.untrusted, context.output_limit)?;

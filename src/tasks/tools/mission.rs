@@ -7,15 +7,15 @@ use serde::Deserialize;
 use serde_json::json;
 use tools::{Caller, Capability, Role, Spec};
 
-use super::{given, has_room, list, named, order, origin, prepared, spec, summary};
+use super::{expect_no_id, given, given_id, has_room, list, named, order, origin, prepared, spec, summary};
 use crate::clock::{DAY, MINUTE};
 use crate::store_tool::{Prepared, StoreTool};
 use crate::tasks::mission::MAX_NOTE_BYTES;
 use crate::tasks::records::{self, Next, Plan, Task, TaskKind};
-use crate::tasks::{DEFAULT_BUDGET, NewMission, TaskCommand, check_text, moment, parse_rights};
+use crate::tasks::{DEFAULT_BUDGET, NewMission, TaskCommand, TaskId, check_text, moment, parse_rights};
 
 const DESCRIPTION: &str = "Work alone for hours or days on a goal (`text`), within `tokens` and rights \
-    (as for schedule). tell passes on `text`. Its runs use update.";
+    (as for schedule). tell passes on `text`. update, with strategy, learnings, next and checked, is only for its own runs.";
 const LONGEST_WAIT: i64 = 366 * DAY;
 
 pub struct Missions {
@@ -40,7 +40,7 @@ enum Action {
 #[serde(deny_unknown_fields)]
 struct Arguments {
     action: Option<Action>,
-    id: Option<i64>,
+    id: Option<TaskId>,
     #[serde(alias = "goal")]
     text: Option<String>,
     strategy: Option<String>,
@@ -115,11 +115,11 @@ impl StoreTool for Missions {
 
     fn prepare(&self, arguments: &str, caller: &Caller) -> Result<Prepared, String> {
         let arguments: Arguments = tools::parse_arguments(arguments)?;
-        let (id, tokens) = (arguments.id.filter(|id| *id != 0), arguments.tokens.filter(|tokens| *tokens > 0));
+        let (id, tokens) = (given_id(arguments.id), arguments.tokens.filter(|tokens| *tokens > 0));
         let action = arguments.action.unwrap_or(Action::Start);
         // Steering a mission, or setting it going, uses its rights.
         let (what, needs) = match action {
-            Action::Start => return self.start(arguments, caller),
+            Action::Start => return expect_no_id(id, "tell").and_then(|()| self.start(arguments, caller)),
             Action::Update => return self.update(arguments),
             Action::List => return Ok(list(&self.spec, TaskKind::Mission, id, &self.zone)),
             Action::Pause => (TaskCommand::Pause, None),

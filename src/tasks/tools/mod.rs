@@ -12,6 +12,7 @@ use tools::{Capability, Intent, Output, Spec};
 
 use super::commands::MAX_LISTED;
 use super::records::{Task, TaskKind};
+use super::rights::summary;
 use super::{Origin, TaskActor, TaskCommand, TaskId, records};
 use crate::config::Config;
 use crate::home::Home;
@@ -47,14 +48,6 @@ fn given(text: Option<String>) -> Option<String> {
     text.filter(|text| !text.trim().is_empty())
 }
 
-/// What a call would do. The rights come first, where its text cannot push them out of sight.
-fn summary(what: &str, rights: &[Capability], text: &str) -> String {
-    let rights: Vec<_> = rights.iter().map(Capability::to_string).collect();
-    let leave =
-        if rights.is_empty() { String::new() } else { format!(", with permission to {}", rights.join(" and ")) };
-    format!("{what}{leave}:\n{text}")
-}
-
 /// `work` gives the result, or why nothing was done.
 fn prepared(
     tool: &Spec,
@@ -80,7 +73,7 @@ fn has_room(tx: &mut Tx, call: &ClaimedCall) -> Result<Result<(), String>> {
 }
 
 /// Lists the tasks of a kind, or reports on one. What a task holds is as much untrusted text as the task is.
-fn list(tool: &Spec, kind: TaskKind, id: Option<i64>, zone: &TimeZone) -> Prepared {
+fn list(tool: &Spec, kind: TaskKind, id: Option<TaskId>, zone: &TimeZone) -> Prepared {
     let zone = zone.clone();
     let work = Work::InStore(Box::new(move |tx, call| {
         let actor = actor(call, &zone);
@@ -89,10 +82,9 @@ fn list(tool: &Spec, kind: TaskKind, id: Option<i64>, zone: &TimeZone) -> Prepar
                 records::list_tasks(tx, actor.scope, Some(kind), false, MAX_LISTED)?.iter().any(|task| task.untrusted);
             return Ok(Output { untrusted, ..Output::done(actor.list(tx, Some(kind))?) });
         };
-        Ok(match actor.find(tx, TaskId(id))? {
+        Ok(match actor.find(tx, id)? {
             Ok(task) => {
-                // Its runs' words may be a page's.
-                let untrusted = task.untrusted || task.worker.is_some();
+                let untrusted = task.has_untrusted_record(tx)?;
                 Output { untrusted, ..Output::done(actor.report(tx, &task)?) }
             }
             Err(why) => Output::failed(why),
@@ -105,8 +97,20 @@ fn list(tool: &Spec, kind: TaskKind, id: Option<i64>, zone: &TimeZone) -> Prepar
     }
 }
 
-fn named(id: Option<i64>) -> Result<TaskId, String> {
-    id.map(TaskId).ok_or_else(|| "Give the task's id; action list shows them.".into())
+/// Models fill in an id that they do not need with 0.
+fn given_id(id: Option<TaskId>) -> Option<TaskId> {
+    id.filter(|id| id.0 != 0)
+}
+
+fn named(id: Option<TaskId>) -> Result<TaskId, String> {
+    id.ok_or_else(|| "Give the task's id; action list shows them.".into())
+}
+
+/// A new task has no id yet, so whoever names one means a task that exists. `action` is the one that changes it.
+fn expect_no_id(id: Option<TaskId>, action: &str) -> Result<(), String> {
+    let advice =
+        |id| format!("Nothing was done. For task {id}, use the action {action}. For a new one, leave out `id`.");
+    id.map_or(Ok(()), |id| Err(advice(id)))
 }
 
 /// Carries out an order on a task of `kind`, if `permit` agrees. Only a chat gives orders to jobs and missions.

@@ -7,19 +7,22 @@ use durable::{ClaimedCall, Tx};
 use jiff::tz::TimeZone;
 use serde::Deserialize;
 use serde_json::json;
-use tools::{Caller, Capability, Role, Spec};
+use tools::{Caller, Capability, Intent, Output, Role, Spec};
 
-use super::{given, has_room, list, named, order, origin, prepared, spec, summary};
+use super::{actor, expect_no_id, given, given_id, has_room, list, named, order, origin, prepared, spec, summary};
 use crate::chat_name::ChatName;
-use crate::clock::MINUTE;
-use crate::store_tool::{Prepared, StoreTool};
+use crate::store_tool::{Prepared, StoreTool, StoreWork, Work};
 use crate::tasks::records::{self, JobAction, TaskKind};
-use crate::tasks::{NewJob, TaskCommand, TaskView, Timing, may_write_to, parse_rights};
+use crate::tasks::{JobEdit, NewJob, TaskCommand, TaskId, TaskView, Timing, may_write_to, parse_rights};
 use crate::{clock, conversations};
 
-const DESCRIPTION: &str = "Add a job that sends `text` as it is, or runs a `prompt` (fresh, or with this chat's \
-    `context`) or a shell `command`. When: at (2031-03-04 09:00, or 20m), every (2h) or cron. It cannot ask later, so \
-    name its rights: network, read:PATH, write:PATH, secret:NAME, mcp:SERVER, share:CHAT.";
+const DESCRIPTION: &str = "Reminders and jobs. One sends `text` as it is, or runs a `prompt` (fresh, or with this \
+    chat's `context`; it sees its last report and may stay silent) or a shell `command`. When: at (2031-03-04 09:00, \
+    tomorrow noon, 20m), every (2h, weekdays at 9am) or cron. It cannot ask later, so name its rights: host:HOST, \
+    network, read:PATH, write:PATH, secret:NAME, mcp:SERVER, share:CHAT. edit changes only what you give. list with \
+    an id shows its runs and what failed.";
+
+const ONE_ACTION: &str = "Give one of text, prompt and command.";
 
 pub struct Schedule {
     spec: Spec,
@@ -27,12 +30,14 @@ pub struct Schedule {
     home: PathBuf,
 }
 
-#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Action {
-    #[default]
     #[serde(alias = "create", alias = "")]
     Add,
+    #[serde(alias = "update")]
+    Edit,
+    #[serde(alias = "show", alias = "runs")]
     List,
     Pause,
     Resume,
@@ -45,7 +50,7 @@ enum Action {
 #[serde(deny_unknown_fields)]
 struct Arguments {
     action: Option<Action>,
-    id: Option<i64>,
+    id: Option<TaskId>,
     name: Option<String>,
     #[serde(alias = "message")]
     text: Option<String>,
@@ -63,31 +68,43 @@ struct Arguments {
     urgent: Option<bool>,
 }
 
+impl Arguments {
+    fn job_action(&self, caller: &Caller) -> Result<Option<JobAction>, String> {
+        Ok(Some(match [&self.text, &self.prompt, &self.command].map(|text| given(text.clone())) {
+            [None, None, None] => return Ok(None),
+            [Some(text), None, None] => JobAction::Text(text),
+            [None, Some(text), None] => JobAction::Prompt { text, sees_chat: self.context.unwrap_or(false) },
+            [None, None, Some(command)] if caller.role == Role::Owner => JobAction::Command(command),
+            [None, None, Some(_)] => return Err("Only the owner may schedule a command.".into()),
+            _ => return Err(ONE_ACTION.into()),
+        }))
+    }
+
+    fn timing(&self) -> Timing {
+        let [at, every, cron, zone] = [&self.at, &self.every, &self.cron, &self.tz].map(|text| given(text.clone()));
+        Timing { at, every, cron, zone, on_demand: false }
+    }
+
+    fn chat(&self) -> Result<Option<ChatName>, String> {
+        let misnamed =
+            "`to` is a chat's name, such as telegram:123, as send_message lists them. Leave it out for this chat.";
+        given(self.to.clone()).map(|name| ChatName::parse(&name).ok_or(misnamed.into())).transpose()
+    }
+}
+
 impl Schedule {
     pub fn new(zone: TimeZone, home: PathBuf) -> Self {
         let flag = json!({"type": "boolean"});
         let flags = json!({"context": flag, "skip_missed": flag, "urgent": flag});
-        let actions = ["add", "list", "pause", "resume", "run", "cancel"];
+        let actions = ["add", "edit", "list", "pause", "resume", "run", "cancel"];
         let texts = ["text", "prompt", "command", "at", "every", "cron", "tz", "to"];
         Self { spec: spec("schedule", DESCRIPTION, &actions, &texts, flags), zone, home }
     }
 
     fn add(&self, arguments: Arguments, caller: &Caller) -> Result<Prepared, String> {
-        let action = match [arguments.text, arguments.prompt, arguments.command].map(given) {
-            [Some(text), None, None] => JobAction::Text(text),
-            [None, Some(text), None] => JobAction::Prompt { text, sees_chat: arguments.context.unwrap_or(false) },
-            [None, None, Some(command)] if caller.role == Role::Owner => JobAction::Command(command),
-            [None, None, Some(_)] => return Err("Only the owner may schedule a command.".into()),
-            _ => return Err("Give one of text, prompt and command.".into()),
-        };
-        let [at, every, cron, zone] = [arguments.at, arguments.every, arguments.cron, arguments.tz].map(given);
-        let timing = Timing { at, every, cron, zone, on_demand: false };
-        let times: Vec<_> = timing.times(clock::now(), &self.zone)?.take(3).collect();
-        if times.windows(2).any(|pair| pair[1] - pair[0] < MINUTE) {
-            return Err("A job runs at most once a minute.".into());
-        }
-        let misnamed = "`to` is a chat's name, such as telegram:123. Leave it out for this chat.";
-        let to = given(arguments.to).map(|name| ChatName::parse(&name).ok_or(misnamed)).transpose()?;
+        let (action, timing) = (arguments.job_action(caller)?.ok_or(ONE_ACTION)?, arguments.timing());
+        let (is_once, to) = (timing.times(clock::now(), &self.zone)?.nth(1).is_none(), arguments.chat()?);
+        timing.check_rate(clock::now(), &self.zone)?;
         let job = NewJob {
             name: given(arguments.name),
             action,
@@ -106,7 +123,7 @@ impl Schedule {
         let mut needs = job.rights.clone();
         needs.extend((!is_reminder).then_some(Capability::Job));
         needs.extend(to.as_ref().map(|chat| Capability::Chat(chat.to_string())));
-        let (zone, is_plain) = (self.zone.clone(), is_reminder && times.len() == 1);
+        let (zone, is_plain) = (self.zone.clone(), is_reminder && is_once);
         Ok(prepared(&self.spec, summary, needs, move |tx, call| {
             // Or jobs could multiply with nobody watching.
             if call.session.is_worker() && !is_plain {
@@ -114,6 +131,40 @@ impl Schedule {
             }
             create(tx, call, &job, to.as_ref(), &zone)
         }))
+    }
+
+    /// What an edit needs depends on the job, so the policy judges it when that has been read.
+    fn edit(&self, id: TaskId, arguments: Arguments, caller: &Caller) -> Result<Prepared, String> {
+        let edit = JobEdit {
+            action: arguments.job_action(caller)?,
+            timing: arguments.timing(),
+            to: arguments.chat()?,
+            name: given(arguments.name),
+            sees_chat: arguments.context,
+            rights: parse_rights(&arguments.rights.unwrap_or_default(), &caller.files)?,
+            skips_missed: arguments.skip_missed,
+            urgent: arguments.urgent,
+            ..JobEdit::default()
+        };
+        edit.timing.check_rate(clock::now(), &self.zone)?;
+        let words = edit.action.as_ref().map_or("", JobAction::text);
+        let summary = summary(format!("Change job {id} {}", edit.timing).trim_end(), &edit.rights, words);
+        let intent = Intent { tool: self.spec.name.clone(), summary, repeatable: true, ..Intent::default() };
+        let (edit, zone) = (edit.with_reach_checked(&self.home, caller), self.zone.clone());
+        let plan = move |tx: &mut Tx, call: &ClaimedCall| {
+            if call.session.is_worker() {
+                return Ok(Err(format!("Only someone in a chat can change job {id}.")));
+            }
+            Ok(edit.plan(tx, &actor(call, &zone), id, Some(call))?.map(|revision| {
+                let (intent, zone) = (revision.intent.clone(), zone.clone());
+                let commit = move |tx: &mut Tx, call: &ClaimedCall| {
+                    let text = revision.commit(tx, &actor(call, &zone))?;
+                    Ok(Output { untrusted: revision.is_untrusted(), ..Output::done(text) })
+                };
+                (intent, Box::new(commit) as StoreWork)
+            }))
+        };
+        Ok(Prepared { intent, work: Work::InStoreAsPlanned(Box::new(plan)) })
     }
 }
 
@@ -124,10 +175,19 @@ impl StoreTool for Schedule {
 
     fn prepare(&self, arguments: &str, caller: &Caller) -> Result<Prepared, String> {
         let arguments: Arguments = tools::parse_arguments(arguments)?;
-        let (action, id) = (arguments.action.unwrap_or_default(), arguments.id.filter(|id| *id != 0));
+        let id = given_id(arguments.id);
+        let action = arguments.action.unwrap_or(if id.is_some() { Action::Edit } else { Action::Add });
         let (what, needs) = match action {
-            Action::Add => return self.add(arguments, caller),
+            Action::Add => return expect_no_id(id, "edit").and_then(|()| self.add(arguments, caller)),
+            Action::Edit => return self.edit(named(id)?, arguments, caller),
             Action::List => return Ok(list(&self.spec, TaskKind::Job, id, &self.zone)),
+            Action::Pause | Action::Resume | Action::Run
+                if [&arguments.at, &arguments.every, &arguments.cron]
+                    .into_iter()
+                    .any(|it| given(it.clone()).is_some()) =>
+            {
+                return Err("Nothing was done. That action takes only an id; edit changes a job's times.".into());
+            }
             Action::Pause => (TaskCommand::Pause, None),
             Action::Cancel => (TaskCommand::Cancel, None),
             Action::Resume => (TaskCommand::Resume { tokens: None }, Some(Capability::Job)),
@@ -161,7 +221,7 @@ fn create(
         return Ok(Err(why));
     }
     let audience = match to.map(|name| conversations::known_chat(tx, name)).transpose()? {
-        Some(None) => return Ok(Err("Nobody has talked to me in that chat.".into())),
+        Some(None) => return Ok(Err("Nobody has talked to me in that chat. send_message lists the chats.".into())),
         found => found.flatten(),
     };
     if let Some(Err(why)) = audience.as_ref().map(|chat| may_write_to(tx, call, chat)).transpose()? {

@@ -7,15 +7,15 @@ use serde::Deserialize;
 use serde_json::json;
 use tools::{Caller, Capability, Spec};
 
-use super::{given, list, named, order, origin, prepared, spec, summary};
+use super::{expect_no_id, given, given_id, list, named, order, origin, prepared, spec, summary};
 use crate::config::{Config, MAIN_AGENT};
 use crate::store_tool::{Prepared, StoreTool};
 use crate::tasks::child::{NewChild, spend_a_start};
 use crate::tasks::records::{Task, TaskKind};
-use crate::tasks::{MAX_TEXT_BYTES, TaskCommand, check_text, parse_rights, workers};
+use crate::tasks::{MAX_TEXT_BYTES, TaskCommand, TaskId, check_text, parse_rights, workers};
 
 const DESCRIPTION: &str = "Start a sub-agent on a `task`, fresh or with this chat's `context`. It reports in a \
-    later message: do not poll. Rights as for schedule.";
+    later message: do not poll. tell sends it a further `task`. Rights as for schedule.";
 
 pub struct Spawn {
     spec: Spec,
@@ -40,7 +40,7 @@ enum Action {
 #[serde(deny_unknown_fields)]
 struct Arguments {
     action: Option<Action>,
-    id: Option<i64>,
+    id: Option<TaskId>,
     #[serde(alias = "text", alias = "message", alias = "prompt")]
     task: Option<String>,
     agent: Option<String>,
@@ -90,9 +90,9 @@ impl StoreTool for Spawn {
 
     fn prepare(&self, arguments: &str, caller: &Caller) -> Result<Prepared, String> {
         let arguments: Arguments = tools::parse_arguments(arguments)?;
-        let id = arguments.id.filter(|id| *id != 0);
+        let id = given_id(arguments.id);
         let (id, text) = match arguments.action.unwrap_or_default() {
-            Action::Start => return self.start(arguments, caller),
+            Action::Start => return expect_no_id(id, "tell").and_then(|()| self.start(arguments, caller)),
             Action::List => return Ok(list(&self.spec, TaskKind::Child, id, &self.zone)),
             Action::Tell => (named(id)?, Some(given(arguments.task).ok_or("Put the message in `task`.")?)),
             Action::Cancel => (named(id)?, None),

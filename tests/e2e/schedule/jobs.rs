@@ -208,7 +208,7 @@ async fn the_three_tools_take_little_of_the_prompt() {
     let ours: Vec<_> =
         tools.filter(|it| ["schedule", "spawn", "mission"].contains(&it["name"].as_str().unwrap())).collect();
     let bytes: usize = ours.iter().map(|tool| tool.to_string().len()).sum();
-    assert!(ours.len() == 3 && bytes <= 1800, "{bytes} bytes");
+    assert!(ours.len() == 3 && bytes <= 2100, "{bytes} bytes");
 }
 
 #[tokio::test]

@@ -2,8 +2,10 @@
 
 mod children;
 mod clock;
+mod edits;
 mod jobs;
 mod missions;
+mod reports;
 mod rights;
 mod scope;
 

@@ -7,7 +7,8 @@ import { prose } from "./markdown.js";
 import { badge, empty, facts, loaded, page, paged, tabs } from "./page.js";
 
 /**
- * @typedef {{due: string, outcome: string, delivery?: string, tokens: number, detail: string}} Run
+ * @typedef {{due: string, outcome: string, delivery?: string, tokens: number, detail: string} & Troubles} Run
+ * @typedef {{denied: string[], failed: string[]}} Troubles
  * @typedef {{strategy: string, learnings: string, run_count: number, tokens_used: number, token_budget: number}} Mission
  * @typedef {{id: number, name: string, state: string, chat: string, person: string, text: string, runs: Run[]}} Common
  * @typedef {Common & ({kind: "job", action: string, schedule: string, next?: string} | {kind: "mission", next?: string} & Mission)} Task
@@ -110,8 +111,10 @@ function budget({ tokens_used: value, token_budget: max }) {
 }
 
 /** @param {Run} run */
-function runRow({ due, outcome, delivery, tokens, detail }) {
+function runRow({ due, outcome, delivery, tokens, detail, denied, failed }) {
   const arrival = delivery && delivery !== "sent" && badge(delivery);
   const about = facts(badge(outcome), arrival, clock(due), tokens > 0 && `${compact(tokens)} tokens`);
-  return h("li", "", about, detail && h("p", "words", detail));
+  const troubles = [...denied.map((call) => `Denied: ${call}`), ...failed.map((call) => `Failed: ${call}`)];
+  const lines = [detail, ...troubles].filter(Boolean).map((line) => h("p", "words", line));
+  return h("li", "", about, lines);
 }
