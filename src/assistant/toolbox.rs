@@ -75,8 +75,10 @@ impl Toolbox {
             };
             return Ok(Prepared { intent, work });
         }
-        let of_a_server = self.mcp.prepare(name, arguments, caller);
-        let action = of_a_server.unwrap_or_else(|| self.external.prepare(name, arguments, caller))?;
+        if let Some(Action { intent, run }) = self.mcp.prepare(name, arguments, caller).transpose()? {
+            return Ok(Prepared { intent, work: Work::Outside(Box::pin(caller.clone().marking_changes(run))) });
+        }
+        let action = self.external.prepare(name, arguments, caller)?;
         Ok(Prepared { intent: action.intent, work: Work::Outside(action.run) })
     }
 }

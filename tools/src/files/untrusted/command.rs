@@ -14,7 +14,7 @@ use super::list::Stamp;
 use super::run_record::{RunRecord, Time, has_changed};
 use super::watch::AccessWatcher;
 use super::{Marks, assume_untrusted, folder_of, lock, own_folders};
-use crate::{Caller, Capability};
+use crate::{Caller, Capability, Output};
 
 /// A stopped command gets this long to exit before its files are checked.
 const EXIT_GRACE: Duration = Duration::from_secs(1);
@@ -52,6 +52,23 @@ impl TrackedCommand {
             Ok(()) => self.task.await?,
             Err(output) => Ok((output, true)),
         }
+    }
+}
+
+impl Caller {
+    /// Runs a call to a program that is outside our sandbox and speaks for others, such as an MCP server, and marks
+    /// the scope's files that changed meanwhile.
+    pub async fn marking_changes(self, call: impl Future<Output = Output>) -> Output {
+        let tracked = match TrackedCommand::begin(self, vec![Capability::Network]).await {
+            Ok(tracked) => tracked,
+            Err(error) => return Output::failed(format!("Not run, because I cannot track what it writes: {error}.")),
+        };
+        let output = call.await;
+        // The record of the run then stays, and the next call marks the files.
+        if let Err(error) = tracked.end(String::new()).await {
+            tracing::warn!("could not mark the files that a server wrote: {error}");
+        }
+        output
     }
 }
 
