@@ -225,3 +225,9 @@ CREATE INDEX blobs_age ON blobs (at);
 CREATE TABLE wipes (
     id INTEGER PRIMARY KEY
 );
+
+-- The program's count of its migrations. The first row is also the lock that nodes take to come and go.
+CREATE TABLE migrations (
+    version INTEGER PRIMARY KEY,
+    at      INTEGER NOT NULL
+);

@@ -20,7 +20,7 @@ use crate::home::Home;
 use crate::ingress::{answer_queued, serve_accounts};
 use crate::reload::Reloader;
 use crate::storage::reserve;
-use crate::{access, clock, control, gateway, heap, housekeeping, storage, threads};
+use crate::{access, clock, control, gateway, heap, housekeeping, queue, storage, threads};
 
 /// Whatever has not ended this long after a request to stop is recovered at the next start, as after a crash.
 const STOP_WITHIN: Duration = Duration::from_secs(8);
@@ -170,6 +170,7 @@ impl Daemon {
     async fn serve(&self, epoch: Epoch) -> Result<()> {
         tracing::info!(%epoch, "running");
         let node = Node::new(self.reloader.engines.subscribe(), epoch);
+        node.store.persist_or_log("look for work that no queue holds", queue::find_strays).await;
         let accounts = async { if self.guest { Ok(()) } else { serve_accounts(&node).await } };
         let gateway = async { if self.guest { Ok(()) } else { gateway::serve(&node).await } };
         tokio::select! {

@@ -41,8 +41,4 @@ impl Tx<'_> {
         )
         .map(drop)
     }
-
-    pub(crate) fn release_accounts_of(&mut self, epoch: Epoch) -> Result<()> {
-        self.execute("UPDATE accounts SET holder = NULL WHERE holder = ?1", &[&epoch]).map(drop)
-    }
 }

@@ -19,10 +19,8 @@ impl Tx<'_> {
     /// Returns its name.
     pub fn save_blob(&mut self, scope: &str, text: &str, untrusted: bool) -> Result<String> {
         let name = format!("b{:012x}", getrandom::u64().context("could not name a blob")? >> 16);
-        self.execute(
-            "INSERT INTO blobs (name, scope, outside, at, text) VALUES (?1, ?2, ?3, ?4, ?5)",
-            &[&name, &scope, &untrusted, &{ self.now }, &text],
-        )?;
+        let save = "INSERT INTO blobs (name, scope, outside, at, text) VALUES (?1, ?2, ?3, ?4, ?5)";
+        self.execute(save, &[&name, &scope, &untrusted, &{ self.now }, &text])?;
         Ok(name)
     }
 

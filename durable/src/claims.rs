@@ -271,9 +271,10 @@ impl Tx<'_> {
     /// another cause is not counted against them.
     pub(crate) fn hold_suspects_back(&mut self) -> Result<()> {
         for queue in ["sessions", "effects", "deliveries"] {
-            let suspects = format!("SELECT id, claims FROM {queue} WHERE due_at IS NOT NULL AND claims >= ?1");
+            let suspects =
+                format!("SELECT id, claims FROM {queue} WHERE due_at IS NOT NULL AND claims BETWEEN ?1 AND ?2");
             let hold = format!("UPDATE {queue} SET due_at = ?2 WHERE id = ?1 AND due_at < ?2");
-            for (id, crashes) in self.all::<(i64, u32)>(&suspects, &[&SUSPECT_AFTER])? {
+            for (id, crashes) in self.all::<(i64, u32)>(&suspects, &[&SUSPECT_AFTER, &MAX_CRASHES])? {
                 self.execute(&hold, &[&id, &(self.now + clock::delay_after_crashes(crashes))])?;
             }
         }

@@ -97,7 +97,7 @@ impl Tx<'_> {
         self.lock_nodes()?;
         self.execute("DELETE FROM nodes WHERE epoch = ?1", &[&epoch])?;
         self.execute("UPDATE shards SET owner = NULL WHERE owner = ?1", &[&epoch])?;
-        self.release_accounts_of(epoch)?;
+        self.execute("UPDATE accounts SET holder = NULL WHERE holder = ?1", &[&epoch])?;
         if exit == Exit::Crash {
             self.hold_suspects_back()?;
         }
@@ -130,7 +130,7 @@ impl Tx<'_> {
     }
 
     /// For a new store.
-    pub(crate) fn create_shards(&mut self) -> Result<()> {
+    pub fn create_shards(&mut self) -> Result<()> {
         (0..SHARDS).try_for_each(|shard| self.execute("INSERT INTO shards (id) VALUES (?1)", &[&shard]).map(drop))
     }
 }

@@ -7,8 +7,9 @@ use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::Result;
 use channels::{Channel, Draft, DraftStyle, Purpose};
-use durable::{CallId, Delivery, Session, Tx};
+use durable::{CallId, Delivery, Session, SessionId, Tx};
 use futures_util::future::join;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
@@ -100,7 +101,7 @@ impl<'a> Presence<'a> {
             sleep(PROGRESS_AFTER).await;
             while self.style().is_some() {
                 let draft = self.draft(format!("⏳ `{line}` · {} s", started.elapsed().as_secs()));
-                if self.store(move |tx| tx.draft_progress(session, call, &draft)).await != Some(true) {
+                if self.store(move |tx| draft_progress(tx, session, call, &draft)).await != Some(true) {
                     break;
                 }
                 sleep(REFRESH_EVERY).await;
@@ -155,7 +156,7 @@ impl<'a> Presence<'a> {
 
     async fn draft_answer(&self, text: String) {
         let (id, version, draft) = (self.session.id, self.session.version, self.draft(text));
-        self.store(move |tx| tx.draft_answer(id, version, &draft)).await;
+        self.store(move |tx| draft_answer(tx, id, version, &draft)).await;
     }
 
     async fn store<T: Send + 'static>(
@@ -179,4 +180,19 @@ fn one_line(summary: &str) -> String {
     let mut words = words.map(|c| if c == '`' { '\'' } else { c });
     let line: String = words.by_ref().take(MAX_PROGRESS_CHARS).collect();
     visible(&line) + if words.next().is_some() { "…" } else { "" }
+}
+
+/// Shows what a running step has written so far; with no text, takes the draft away.
+fn draft_answer(tx: &mut Tx, session: SessionId, version: i64, draft: &Delivery) -> Result<()> {
+    let is_running = "SELECT id FROM sessions WHERE id = ?1 AND version = ?2 AND epoch IS NOT NULL /* FOR UPDATE */";
+    tx.maybe(is_running, &[&session, &version])?.into_iter().try_for_each(|session| tx.add_draft(session, draft))
+}
+
+/// Shows that a call is running. False once its turn has stopped waiting for it.
+fn draft_progress(tx: &mut Tx, session: SessionId, call: CallId, draft: &Delivery) -> Result<bool> {
+    tx.lock_session(session)?;
+    let awaited = "SELECT COUNT(*) FROM effects e JOIN sessions s ON s.id = e.session
+                   WHERE e.id = ?1 AND e.open = 1 AND e.report = 'awaited' AND s.epoch IS NULL";
+    let is_awaited = tx.one::<i64>(awaited, &[&call])? > 0;
+    if is_awaited { tx.add_draft(session, draft).map(|()| true) } else { Ok(false) }
 }

@@ -7,13 +7,14 @@ use tools::Output;
 
 use super::SweepTimer;
 use crate::clock::{DAY, Millis};
-use crate::{access, api, clock, tasks, usage};
+use crate::{access, api, clock, queue, tasks, usage};
 
 const USAGE: Millis = 400 * DAY;
 /// The most rows that one statement deletes, so that a sweep never holds up a reply for long.
 const BATCH: usize = 500;
 
 pub fn sweep(tx: &mut Tx) -> Result<()> {
+    queue::find_strays(tx)?;
     let a_month_ago = clock::expired_before(tx, MONTH)?;
     let most = (give_up_waiting(tx, a_month_ago)?)
         .max(tasks::expire_tasks(tx, a_month_ago, BATCH)?)

@@ -2,6 +2,7 @@
 
 mod gauges;
 mod parked;
+mod strays;
 
 use std::fmt;
 use std::str::FromStr;
@@ -14,6 +15,7 @@ use serde::{Serialize, Serializer};
 
 pub use self::gauges::{Depth, queue_depths, running_and_stuck};
 pub use self::parked::{EVENT_RETRIED, QueueFeature, is_event_parked, take_retried_event};
+pub use self::strays::find_strays;
 use crate::approvals;
 use crate::approvals::Verdict;
 use crate::clock::Millis;

@@ -20,6 +20,8 @@ use crate::{conversations, tasks};
 
 /// So many failed events are no accident of one row. The platform then keeps the next ones, and `status` fails.
 const MAX_PARKED_EVENTS: usize = 1000;
+/// Further ones of the same chat are refused, so that one chat cannot use up the room of all.
+const MAX_PARKED_EVENTS_OF_A_CHAT: usize = 50;
 
 /// The owner wants a parked event taken in again.
 pub const EVENT_RETRIED: Signal = Signal::topic("retried_events", 0);
@@ -149,8 +151,6 @@ fn park_timer(tx: &mut Tx, key: &str, cause: &str) -> Result<Notice> {
 
 fn park_event(tx: &mut Tx, failed: &FailedEvent, cause: &str) -> Result<Notice> {
     let FailedEvent { account, event } = failed;
-    let others: usize = tx.one("SELECT COUNT(*) FROM parked WHERE kind = 'event' AND key <> ?1", &[&event.key])?;
-    ensure!(others < MAX_PARKED_EVENTS, "{others} events have failed already; see `steadyclaw queue list`");
     let latest =
         "SELECT id FROM sessions WHERE account = ?1 AND chat = ?2 AND thread = ?3 ORDER BY active_at DESC LIMIT 1";
     let session = match tx.maybe(latest, &[account, &event.at.chat, &event.at.thread])? {
@@ -160,8 +160,17 @@ fn park_event(tx: &mut Tx, failed: &FailedEvent, cause: &str) -> Result<Notice> 
             tx.open_session(&key, (!event.in_group).then_some(&event.author.id), NO_SCOPE)?
         }
     };
-    add_parked(tx, Kind::Event, &event.key, Some(session), cause, &serde_json::to_string(failed)?)?;
-    let text = "I could not deal with this, because of a fault on my side. It is kept, and my owner has been told.";
+    let count = "SELECT COUNT(*), COUNT(*) FILTER (WHERE session = ?2) FROM parked WHERE kind = 'event' AND key <> ?1";
+    let (others, of_the_chat): (usize, usize) = tx.one(count, &[&event.key, &session])?;
+    let text = if of_the_chat < MAX_PARKED_EVENTS_OF_A_CHAT {
+        ensure!(others < MAX_PARKED_EVENTS, "{others} events have failed already; see `steadyclaw queue list`");
+        add_parked(tx, Kind::Event, &event.key, Some(session), cause, &serde_json::to_string(failed)?)?;
+        "I could not deal with this, because of a fault on my side. It is kept, and my owner has been told."
+    } else {
+        tx.first_time(&event.key)?;
+        "I could not deal with this or keep it, because of a fault on my side. Please send it again once my owner has \
+         fixed that."
+    };
     let delivery = Delivery::new(Purpose::Failure, text).replying_to(event.message_id.clone());
     Ok(Some((session, event.addressed.then_some(delivery))))
 }

@@ -1,5 +1,6 @@
 //! The store as a whole: opening, migrating, copying and repairing it. `schema.sql` and `migrations/` have its tables.
 
+mod migrating;
 mod opening;
 mod postgres_url;
 mod progress;
@@ -8,6 +9,7 @@ pub mod reserve;
 mod restoring;
 mod schema;
 mod snapshot;
+mod sqlite_file;
 #[cfg(test)]
 pub mod tests;
 mod transfer;

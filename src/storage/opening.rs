@@ -1,7 +1,6 @@
 //! Opens a home folder's store, on whichever database the config names.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use durable::{FileKeeper, Sqlite, Store, Tx};
@@ -10,7 +9,7 @@ use secrecy::ExposeSecret;
 use super::progress::{OpenRecord, Progress, Record, explain_damage};
 use super::reserve::Reserve;
 use super::schema::MIGRATIONS;
-use super::{SQLITE_FILE, progress, schema, snapshot, transfer};
+use super::{SQLITE_FILE, migrating, progress, schema, snapshot, sqlite_file, transfer};
 use crate::config::StoreConfig;
 use crate::features::FEATURES;
 use crate::home::{Home, MIGRATION_COPY};
@@ -25,8 +24,10 @@ impl FileKeeper for Keeper {
         self.reserve.make_room(failure)
     }
 
-    fn record_commits(&self, commits: i32) -> std::io::Result<()> {
-        self.record.write(Progress::of_commits(commits))
+    fn commit(&self, db: &mut Sqlite) -> Result<()> {
+        let recorded = self.record.write(Progress::of_commits(sqlite_file::commit_and_count(db)?));
+        recorded.unwrap_or_else(|error| tracing::warn!("could not record how far the store has got: {error}"));
+        Ok(())
     }
 }
 
@@ -55,7 +56,7 @@ async fn open_postgres(home: &Home, config: &StoreConfig) -> Result<Store> {
     if file.exists() && !store.transact(transfer::is_used).await? {
         let file_name = file.display();
         ensure!(
-            !transfer::is_used(&mut Tx::over(&mut Sqlite::open_to_read(&file)?, FEATURES))?,
+            !transfer::is_used(&mut Tx::over(&mut sqlite_file::open_to_read(&file)?, FEATURES))?,
             "store.url names an empty database, and your conversations are in {file_name}; \
              `steadyclaw store migrate` brings them over, or move that file away to start afresh"
         );
@@ -77,7 +78,9 @@ pub async fn move_to_postgres(home: &Home, config: &StoreConfig) -> Result<BTree
     schema::upgrade(&store, home, config, MIGRATIONS).await.context("could not open the store")?;
     // The source stays as it is, so one that an older version wrote is migrated in a copy.
     let scratch = tempfile::Builder::new().prefix(MIGRATION_COPY).tempdir_in(home.root())?;
-    if Tx::over(&mut Sqlite::open_to_read(&file)?, FEATURES).schema_version(MIGRATIONS)? < MIGRATIONS.len() {
+    if migrating::schema_version(&mut Tx::over(&mut sqlite_file::open_to_read(&file)?, FEATURES), MIGRATIONS)?
+        < MIGRATIONS.len()
+    {
         file = scratch.path().join("copy");
         snapshot::snapshot(home, &StoreConfig::default(), file.clone()).await?;
         snapshot::amend(&file, |_| Ok(()))?;
@@ -90,7 +93,8 @@ pub async fn move_to_postgres(home: &Home, config: &StoreConfig) -> Result<BTree
 /// Reads every page of the home folder's SQLite file, and holds up no writer.
 pub async fn verify_file(home: &Home) -> Result<()> {
     let file = home.root().join(SQLITE_FILE);
-    let verify = move || snapshot::verify(&mut Tx::over(&mut Sqlite::open_to_read(&file)?, FEATURES), "quick_check");
+    let verify =
+        move || snapshot::verify(&mut Tx::over(&mut sqlite_file::open_to_read(&file)?, FEATURES), "quick_check");
     tokio::task::spawn_blocking(verify).await?
 }
 
@@ -103,13 +107,13 @@ pub fn connect(home: &Home, config: &StoreConfig) -> Result<Store> {
     // The record comes first, so that a store which is still being made is not taken for a lost one.
     let (record, file) = (Record::of_sqlite(home).open()?, home.root().join(SQLITE_FILE));
     let reserve = Reserve::beside(&file);
-    let db = reserve.cover(|| Sqlite::open(&file, MIGRATIONS));
+    let db = reserve.cover(|| sqlite_file::open(&file));
     let db = db.with_context(|| format!("could not open {}", file.display()))?;
     // This store was copied or restored to here. What its log holds may not be on disk yet, so one commit counts.
-    if db.commits()? > 0 && !record.has_begun {
+    if sqlite_file::commits(&db)? > 0 && !record.has_begun {
         record.write(Progress::of_commits(1))?;
     }
-    Store::on_sqlite(db, Arc::new(Keeper { reserve, record }), FEATURES)
+    Store::on_sqlite(db, Box::new(Keeper { reserve, record }), FEATURES)
 }
 
 pub fn postgres_address(config: &StoreConfig) -> Result<Option<durable::PostgresAddress>> {

@@ -9,12 +9,12 @@ use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use durable::{Signal, Sqlite, Store, Tx};
+use durable::{Signal, Store, Tx};
 use rusqlite::ErrorCode;
 use tokio::sync::broadcast::Receiver;
 
-use super::SQLITE_FILE;
 use super::reserve::Reserve;
+use super::{SQLITE_FILE, sqlite_file};
 use crate::clock;
 use crate::clock::{Millis, SECOND};
 use crate::config::StoreConfig;
@@ -193,8 +193,8 @@ pub async fn keep_recording(store: Store, mut signals: Receiver<Signal>, record:
 }
 
 fn find_loss(file: &Path, recorded: Option<Progress>) -> Result<Option<&'static str>> {
-    let mut db = Sqlite::open_to_read(file)?;
-    let commits = db.commits()?;
+    let mut db = sqlite_file::open_to_read(file)?;
+    let commits = sqlite_file::commits(&db)?;
     // Version 0.1.0 kept no record, and all of a young store in the log.
     if recorded.is_none()
         && !Tx::over(&mut db, FEATURES).one::<bool>("SELECT EXISTS (SELECT 1 FROM sqlite_schema)", &[])?

@@ -5,7 +5,7 @@ use std::fs;
 use anyhow::{Context, Result, ensure};
 use durable::Store;
 
-use super::snapshot;
+use super::{migrating, snapshot};
 use crate::config::StoreConfig;
 use crate::home::{Home, MIGRATION_COPY};
 use crate::nodes;
@@ -28,11 +28,12 @@ pub const MIGRATIONS: &[&str] = &[
 ];
 
 pub async fn upgrade(store: &Store, home: &Home, config: &StoreConfig, steps: &'static [&str]) -> Result<()> {
-    if store.transact(move |tx| tx.create_if_new(steps)).await? == steps.len() {
+    if store.transact(move |tx| migrating::create_if_new(tx, steps)).await? == steps.len() {
         return Ok(());
     }
     let _lock = home.try_lock("migration")?.context("another process is migrating it; try again shortly")?;
-    let (version, is_leased) = store.transact(move |tx| Ok((tx.schema_version(steps)?, nodes::is_leased(tx)?))).await?;
+    let (version, is_leased) =
+        store.transact(move |tx| Ok((migrating::schema_version(tx, steps)?, nodes::is_leased(tx)?))).await?;
     if version == steps.len() {
         return Ok(());
     }
@@ -43,5 +44,5 @@ pub async fn upgrade(store: &Store, home: &Home, config: &StoreConfig, steps: &'
     snapshot::snapshot(home, config, partial.path().join("copy")).await?;
     fs::rename(partial.path().join("copy"), &copy)?;
     tracing::info!("migrating the store; {} is a copy of it as it was", copy.display());
-    store.transact(move |tx| tx.migrate(steps)).await.context("could not migrate it, so it is as it was")
+    store.transact(move |tx| migrating::migrate(tx, steps)).await.context("could not migrate it, so it is as it was")
 }

@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use durable::sql::{Connection, Value};
-use durable::{PostgresAddress, PostgresClient, Sqlite, Tx};
+use durable::{PostgresAddress, PostgresClient, Tx};
 
 use super::progress::{StoreLost, explain_damage};
 use super::schema::MIGRATIONS;
-use super::{SQLITE_FILE, transfer};
+use super::{SQLITE_FILE, migrating, sqlite_file, transfer};
 use crate::config::StoreConfig;
 use crate::features::FEATURES;
 use crate::home::Home;
@@ -28,7 +28,7 @@ pub async fn snapshot(home: &Home, config: &StoreConfig, to: PathBuf) -> Result<
             Some(address) => copy_postgres(address, &to)?,
             None => {
                 let name = to.to_str().context("its path is not UTF-8")?;
-                Sqlite::open_to_read(&file)?.execute("VACUUM INTO ?1", &[Value::Text(name.into())])?;
+                sqlite_file::open_to_read(&file)?.execute("VACUUM INTO ?1", &[Value::Text(name.into())])?;
             }
         }
         anyhow::Ok(File::open(&to)?.sync_all()?)
@@ -38,7 +38,7 @@ pub async fn snapshot(home: &Home, config: &StoreConfig, to: PathBuf) -> Result<
 
 /// Fails if it is damaged, as the copy of a damaged store can be. Returns whether anyone has used it.
 pub fn verify_snapshot(snapshot: &Path) -> Result<bool> {
-    let mut db = Sqlite::open_to_read(snapshot)?;
+    let mut db = sqlite_file::open_to_read(snapshot)?;
     let tx = &mut Tx::over(&mut db, FEATURES);
     verify(tx, "integrity_check")?;
     transfer::is_used(tx)
@@ -47,9 +47,9 @@ pub fn verify_snapshot(snapshot: &Path) -> Result<bool> {
 /// Brings a snapshot to this version's schema, and runs one transaction on it. It is a single file again afterwards.
 pub fn amend<T>(snapshot: &Path, work: impl FnOnce(&mut Tx) -> Result<T>) -> Result<T> {
     fs::metadata(snapshot).context("there is no store in it")?;
-    Sqlite::open(snapshot, MIGRATIONS)?.commit(|db| {
+    sqlite_file::open(snapshot)?.commit(&sqlite_file::Counter, |db| {
         let tx = &mut Tx::over(db, FEATURES);
-        tx.migrate(MIGRATIONS)?;
+        migrating::migrate(tx, MIGRATIONS)?;
         work(tx)
     })
 }
@@ -64,10 +64,10 @@ pub fn verify(tx: &mut Tx, check: &str) -> Result<()> {
 fn copy_postgres(address: &PostgresAddress, to: &Path) -> Result<()> {
     let mut source = PostgresClient::connect(address)?;
     source.batch(READ_ONE_MOMENT)?;
-    let version = Tx::over(&mut source, FEATURES).schema_version(MIGRATIONS)?;
-    Sqlite::open(to, MIGRATIONS)?.commit(|db| {
+    let version = migrating::schema_version(&mut Tx::over(&mut source, FEATURES), MIGRATIONS)?;
+    sqlite_file::open(to)?.commit(&sqlite_file::Counter, |db| {
         let mut copy = Tx::over(db, FEATURES);
-        copy.migrate(&MIGRATIONS[..version])?;
+        migrating::migrate(&mut copy, &MIGRATIONS[..version])?;
         transfer::copy_from_postgres(&mut copy, &mut source)
     })
 }

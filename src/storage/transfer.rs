@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use durable::Tx;
 use durable::sql::{Connection, Value};
-use durable::{Sqlite, Tx};
 
+use super::sqlite_file;
 use crate::features::FEATURES;
 use crate::nodes;
 
@@ -31,7 +32,7 @@ pub fn is_used(tx: &mut Tx) -> Result<bool> {
 
 /// From a SQLite store of the same version. Returns the number of rows in each table, which is the same on both sides.
 pub fn copy_from(tx: &mut Tx, file: &Path) -> Result<BTreeMap<String, usize>> {
-    let mut source = Sqlite::open_to_read(file)?;
+    let mut source = sqlite_file::open_to_read(file)?;
     ensure!(!is_used(tx)?, "the database holds conversations already; name an empty one in store.url");
     ensure!(!nodes::is_leased(tx)?, "a node is running on the database; stop it first");
 

@@ -333,3 +333,78 @@ async fn a_byte_that_is_not_text_holds_up_neither_other_messages_nor_other_timer
     world.member().exchange("and now?", "and now?").await;
     assert_eq!(world.visitor().await.get("/healthz").await["status"], "ok");
 }
+
+#[tokio::test]
+async fn a_session_with_a_damaged_place_in_its_queue_is_answered() {
+    let mut world = World::new().after_greetings().await;
+    for (round, damage) in ["shard = 4000", "shard = -1", "lane = 9", "due_at = NULL", "claims = -5"].iter().enumerate()
+    {
+        let text = format!("interrupted {round}");
+        world.model.script([Reply::text("").then_stalling()]);
+        world.member().say(&text);
+        world.model.request(3 + 2 * round).await;
+        world.kill();
+        let released = if damage.starts_with("claims") { "" } else { ", epoch = NULL" };
+        let due = if damage.starts_with("due_at") { "" } else { ", due_at = 0" };
+        world.sql(&format!("UPDATE sessions SET {damage}{released}{due} WHERE chat = '{MEMBER}'"));
+        world.start().await;
+        world.member().expect(&text).await;
+    }
+    world.sql("UPDATE sessions SET claims = -1, shard = 64");
+    world.assert_everyone_is_answered().await;
+}
+
+#[tokio::test]
+async fn a_message_in_a_state_that_does_not_exist_is_parked() {
+    let mut world = World::new().after_greetings().await;
+    world.model.script([Reply::text("").then_stalling()]);
+    world.member().say("interrupted");
+    world.model.request(3).await;
+    world.kill();
+    world.sql("UPDATE inbox SET state = 'reedy'; UPDATE owners SET is_first = 7");
+    world.start().await;
+    world.member().expect("Please send it again").await;
+    world.owner().expect(OWNERS_NOTICE).await;
+    world.discard_parked().await;
+    world.owner().exchange("/whoami", "You are my owner. ").await;
+    world.assert_everyone_is_answered().await;
+}
+
+#[tokio::test]
+async fn one_chats_failing_events_do_not_fill_the_room_of_all() {
+    let world = World::new().after_greetings().await;
+    world.sql(&format!(
+        "WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 50)
+         INSERT INTO parked (kind, key, session, since, cause, body)
+         SELECT 'event', 'earlier ' || i, id, active_at, 'a fault', '' FROM n, sessions WHERE chat = '{MEMBER}';
+         UPDATE sessions SET thinking = 'deeply' WHERE chat = '{MEMBER}'"
+    ));
+    world.member().exchange("one too many", "Please send it again").await;
+    world.owner().expect(OWNERS_NOTICE).await;
+    world.telegram.wait_until_acknowledged().await;
+    assert_eq!(world.json(&["status"]).await["queue"]["parked_others"], 50);
+    world.assert_everyone_is_answered().await;
+}
+
+#[tokio::test]
+async fn status_fails_when_the_outbox_itself_is_damaged() {
+    let mut world = World::on_sqlite().after_greetings().await;
+    world.stop().await;
+    let file = world.home().join("steadyclaw.db");
+    let find = "SELECT rootpage FROM sqlite_schema WHERE name = 'deliveries'";
+    let page: u32 = rusqlite::Connection::open(&file).unwrap().query_row(find, [], |row| row.get(0)).unwrap();
+    let mut bytes = std::fs::read(&file).unwrap();
+    bytes.chunks_mut(4096).nth(page as usize - 1).unwrap().fill(0);
+    std::fs::write(&file, bytes).unwrap();
+    world.start().await;
+    let visitor = world.visitor().await;
+    world.owner().say("anyone?");
+    let deadline = std::time::Instant::now() + crate::wait::PATIENCE;
+    while visitor.request(Method::GET, "/healthz").send().await.unwrap().status() != 503 {
+        assert!(std::time::Instant::now() < deadline, "/healthz stays green");
+        tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+    }
+    let status = world.run(&["status"]).await;
+    assert_ne!(status.code, Some(0), "{status:?}");
+    assert_has!(format!("{}{}", status.stdout, status.stderr), "store repair");
+}

@@ -64,14 +64,9 @@ impl Tx<'_> {
 
     /// The turn no longer waits for its calls. Their results, present and to come, are in `state`.
     pub(crate) fn stop_awaiting_calls(&mut self, session: SessionId, state: InputState) -> Result<()> {
-        self.stop_awaiting_results(session, state)?;
+        self.execute("UPDATE inbox SET state = ?2 WHERE session = ?1 AND state = 'awaited'", &[&session, &state])?;
         let report = "UPDATE effects SET report = ?2 WHERE session = ?1 AND open = 1 AND report = 'awaited'";
         self.execute(report, &[&session, &state]).map(drop)
-    }
-
-    /// The results of the session's open calls will go nowhere.
-    pub(crate) fn ignore_open_calls(&mut self, session: SessionId) -> Result<()> {
-        self.execute("UPDATE effects SET report = NULL WHERE session = ?1 AND open = 1", &[&session]).map(drop)
     }
 
     /// Takes a session's calls out of the log. None of them may be open.

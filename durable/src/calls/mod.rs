@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use tools::{Decision, Level, Output};
 
-use crate::sql::{Json, Params};
+use crate::sql::Json;
 use crate::{
     CallId, Capacity, Claim, Claimed, Culprit, Epoch, InputState, Lane, Listing, Session, SessionId, Signal, Turn, Tx,
     row, words,
@@ -139,10 +139,8 @@ impl Tx<'_> {
         let open = self.open_calls(session)?;
         for (index, call) in open.iter().filter(|call| call.seq == seq).enumerate() {
             if index == 0 || call.read_only {
-                self.execute(
-                    "UPDATE effects SET due_at = ?2 WHERE id = ?1 AND state = 'planned' AND epoch IS NULL",
-                    &[&call.id, &{ self.now }],
-                )?;
+                let release = "UPDATE effects SET due_at = ?2 WHERE id = ?1 AND state = 'planned' AND epoch IS NULL";
+                self.execute(release, &[&call.id, &{ self.now }])?;
                 self.signal(Signal::Calls);
             }
             if !call.read_only {
@@ -223,11 +221,9 @@ impl Tx<'_> {
             "UPDATE effects SET state = 'started', since = ?2 WHERE id = ?1 AND epoch = ?3 RETURNING fingerprint";
         let fingerprint: i64 = self.one(start, &[&call.id, &{ self.now }, &epoch])?;
         if call.repeats_unknown {
-            self.execute(
-                "UPDATE effects SET checked = 1
-                 WHERE session = ?1 AND fingerprint = ?2 AND state = 'unknown' AND checked = 0",
-                &[&call.session.id, &fingerprint],
-            )?;
+            let check = "UPDATE effects SET checked = 1
+                         WHERE session = ?1 AND fingerprint = ?2 AND state = 'unknown' AND checked = 0";
+            self.execute(check, &[&call.session.id, &fingerprint])?;
         }
         self.reschedule(call.session.id)
     }
@@ -265,14 +261,5 @@ impl Tx<'_> {
     pub fn detach_call(&mut self, id: CallId) -> Result<bool> {
         let release = "UPDATE effects SET epoch = NULL, claims = 0 WHERE id = ?1 RETURNING report";
         Ok(!matches!(self.one(release, &[&id])?, None | Some(InputState::Quiet)))
-    }
-
-    /// `params` is as in [`Tx::reassign_session`].
-    pub(crate) fn reassign_calls(&mut self, params: Params) -> Result<()> {
-        self.execute(
-            "UPDATE effects SET person = ?3, body = REPLACE(body, ?4, ?5) WHERE session = ?1 AND person = ?2 AND open = 1",
-            params,
-        )
-        .map(drop)
     }
 }

@@ -1,12 +1,12 @@
 //! Calls that a crash has cut short. One that may have taken effect is never run again unasked.
 
 use anyhow::Result;
-use tools::Output;
+use tools::{Output, Role};
 
 use super::{CallContext, CallState};
 use crate::sql::Json;
 use crate::{
-    CallId, Culprit, Epoch, Exit, Incident, InputState, MAX_CRASHES, Sender, SessionId, Signal, Turn, Tx, row,
+    CallId, Culprit, Epoch, Exit, Incident, InputState, MAX_CRASHES, OWNER, Sender, SessionId, Signal, Turn, Tx,
 };
 
 impl Tx<'_> {
@@ -19,31 +19,19 @@ impl Tx<'_> {
     }
 
     fn recover_call(&mut self, id: CallId, epoch: Epoch, exit: Exit) -> Result<()> {
-        row! {
-            struct Interrupted {
-                state: CallState,
-                repeatable: bool,
-                crashes: u32,
-                report: Option<InputState>,
-            }
-        }
-        let Some(call): Option<Interrupted> = self.maybe(
-            "UPDATE effects SET epoch = NULL, claims = claims - ?3 WHERE id = ?1 AND epoch = ?2
-             RETURNING state, repeatable, claims, report",
-            &[&id, &epoch, &(exit == Exit::Orderly)],
-        )?
-        else {
-            return Ok(());
-        };
-        if call.state == CallState::Started && !call.repeatable {
+        let release = "UPDATE effects SET epoch = NULL, claims = claims - ?3 WHERE id = ?1 AND epoch = ?2
+                       RETURNING state, repeatable, ABS(claims), report";
+        let call = self.maybe::<(CallState, bool, u32, _)>(release, &[&id, &epoch, &(exit == Exit::Orderly)])?;
+        let Some((state, repeatable, crashes, report)) = call else { return Ok(()) };
+        if state == CallState::Started && !repeatable {
             self.end_as_unknown(id, "steadyclaw was interrupted while this ran")
-        } else if matches!(call.report, None | Some(InputState::Quiet)) {
+        } else if matches!(report, None | Some(InputState::Quiet)) {
             self.end_call(id, CallState::Cancelled, &Output::failed("Stopped while it ran."))
-        } else if call.crashes >= MAX_CRASHES {
+        } else if crashes >= MAX_CRASHES {
             let crashed = Output::failed("steadyclaw crashed each time that it ran this call. Do not try it again.");
             self.end_call(id, CallState::Failed, &crashed)
         } else {
-            let due_at = self.now + crate::clock::delay_after_crashes(call.crashes);
+            let due_at = self.now + crate::clock::delay_after_crashes(crashes);
             self.signal(Signal::Calls);
             self.execute("UPDATE effects SET state = 'planned', due_at = ?2 WHERE id = ?1", &[&id, &due_at]).map(drop)
         }
@@ -97,7 +85,9 @@ impl Tx<'_> {
             return Ok(None);
         };
         if serde_json::from_str::<CallContext>(&body).is_err() {
-            let context = CallContext::stand_in(body, Turn::new(Sender::with_least_rights(person), None));
+            // The record of its sender's role is lost too, so they get the least rights.
+            let role = if person == OWNER { Role::Owner } else { Role::Member };
+            let context = CallContext::stand_in(body, Turn::new(Sender { person, role }, None));
             self.execute("UPDATE effects SET body = ?2 WHERE id = ?1", &[&id, &Json(context)])?;
         }
         if !gives_result {

@@ -72,11 +72,8 @@ impl Tx<'_> {
                  ORDER BY id DESC LIMIT 1 OFFSET ?3))",
             &[&session, &subject, &(MAX_NOTES - 1)],
         )?;
-        self.execute(
-            "INSERT INTO inbox (session, state, since, person, is_result, subject, body)
-             VALUES (?1, 'quiet', ?2, ?3, 1, ?4, ?5)",
-            &[&session, &{ self.now }, &note.turn.sender.person, &subject, &Json(note)],
-        )
-        .map(drop)
+        let leave = "INSERT INTO inbox (session, state, since, person, is_result, subject, body)
+                     VALUES (?1, 'quiet', ?2, ?3, 1, ?4, ?5)";
+        self.execute(leave, &[&session, &{ self.now }, &note.turn.sender.person, &subject, &Json(note)]).map(drop)
     }
 }

@@ -9,8 +9,8 @@ use providers::Picture;
 use serde::{Deserialize, Serialize};
 
 use crate::clock::Millis;
-use crate::sql::{Cells, FromSql, Json, Params};
-use crate::{CallId, Culprit, InputId, SessionId, Turn, Tx, row, words};
+use crate::sql::{Cells, FromSql, Json};
+use crate::{CallId, Culprit, InputId, SessionId, Turn, Tx, words};
 
 /// The most waiting inputs that one step loads.
 pub const MAX_LOADED: usize = 32;
@@ -73,23 +73,12 @@ pub struct Waiting {
     pub enclosed: Enclosed,
 }
 
-/// Read from the columns `id` and `body`. A damaged one is blamed on its row.
-pub struct StoredInput {
-    id: InputId,
-    pub input: Input,
-}
-
-impl FromSql for StoredInput {
-    fn from_sql(cells: &mut Cells) -> Result<Self> {
-        let id = InputId::from_sql(cells)?;
-        Json::from_sql(cells).map(|Json(input)| Self { id, input }).map_err(|error| Culprit::Input(id).blame(error))
-    }
-}
-
+/// A damaged one is blamed on its row.
 impl FromSql for Waiting {
     fn from_sql(cells: &mut Cells) -> Result<Self> {
-        let (StoredInput { id, input }, state) = FromSql::from_sql(cells)?;
-        let enclosed: Option<Json<_>> = FromSql::from_sql(cells).map_err(|error| Culprit::Input(id).blame(error))?;
+        let id = InputId::from_sql(cells)?;
+        let (Json(input), state, enclosed): (_, _, Option<Json<_>>) =
+            FromSql::from_sql(cells).map_err(|error| Culprit::Input(id).blame(error))?;
         Ok(Self { id, state, input, enclosed: enclosed.map_or_else(Enclosed::default, |Json(it)| it) })
     }
 }
@@ -129,11 +118,9 @@ impl Tx<'_> {
     ) -> Result<()> {
         let person = &input.turn.sender.person;
         let is_result = !matches!(input.kind, InputKind::Message | InputKind::RelayedMessage);
-        self.execute(
-            "INSERT INTO inbox (session, state, since, person, is_result, enclosed, body)
-             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)",
-            &[&session, &state, &{ self.now }, person, &is_result, &enclosed.map(Json), &Json(input)],
-        )?;
+        let add = "INSERT INTO inbox (session, state, since, person, is_result, enclosed, body)
+                   VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)";
+        self.execute(add, &[&session, &state, &{ self.now }, person, &is_result, &enclosed.map(Json), &Json(input)])?;
         self.reschedule(session)
     }
 
@@ -175,20 +162,5 @@ impl Tx<'_> {
     pub(crate) fn consume_inputs(&mut self, session: SessionId, read: &[InputId]) -> Result<()> {
         read.iter().try_for_each(|input| self.execute("DELETE FROM inbox WHERE id = ?1", &[input]).map(drop))?;
         self.execute("DELETE FROM inbox WHERE session = ?1 AND state = 'stopped'", &[&session]).map(drop)
-    }
-
-    /// The results that a turn was waiting for go on in `state`.
-    pub(crate) fn stop_awaiting_results(&mut self, session: SessionId, state: InputState) -> Result<()> {
-        self.execute("UPDATE inbox SET state = ?2 WHERE session = ?1 AND state = 'awaited'", &[&session, &state])
-            .map(drop)
-    }
-
-    /// `params` is as in [`Tx::reassign_session`].
-    pub(crate) fn reassign_inputs(&mut self, params: Params) -> Result<()> {
-        self.execute(
-            "UPDATE inbox SET person = ?3, body = REPLACE(body, ?4, ?5) WHERE session = ?1 AND person = ?2",
-            params,
-        )
-        .map(drop)
     }
 }

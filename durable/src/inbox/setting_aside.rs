@@ -94,10 +94,6 @@ impl Tx<'_> {
         )
     }
 
-    pub(crate) fn delete_unread_results(&mut self, session: SessionId) -> Result<()> {
-        self.execute("DELETE FROM inbox WHERE session = ?1 AND is_result = 1 AND source IS NULL", &[&session]).map(drop)
-    }
-
     pub fn clear_inbox(&mut self, session: SessionId) -> Result<()> {
         self.execute("DELETE FROM inbox WHERE session = ?1", &[&session]).map(drop)
     }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::Delivery;
 use crate::clock::Millis;
 use crate::sql::Json;
-use crate::{CallId, DeliveryId, Epoch, Lane, SessionId, Tx};
+use crate::{DeliveryId, Epoch, Lane, SessionId, Tx};
 
 /// What our messages have left in a chat, that the next one must know of.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -28,24 +28,6 @@ pub struct PostedDraft {
 }
 
 impl Tx<'_> {
-    /// Shows what a running step has written so far; with no text, takes the draft away.
-    pub fn draft_answer(&mut self, session: SessionId, version: i64, draft: &Delivery) -> Result<()> {
-        let is_running =
-            "SELECT id FROM sessions WHERE id = ?1 AND version = ?2 AND epoch IS NOT NULL /* FOR UPDATE */";
-        self.maybe(is_running, &[&session, &version])?
-            .into_iter()
-            .try_for_each(|session| self.add_draft(session, draft))
-    }
-
-    /// Shows that a call is running. False once its turn has stopped waiting for it.
-    pub fn draft_progress(&mut self, session: SessionId, call: CallId, draft: &Delivery) -> Result<bool> {
-        self.lock_session(session)?;
-        let awaited = "SELECT COUNT(*) FROM effects e JOIN sessions s ON s.id = e.session
-                       WHERE e.id = ?1 AND e.open = 1 AND e.report = 'awaited' AND s.epoch IS NULL";
-        let is_awaited = self.one::<i64>(awaited, &[&call])? > 0;
-        if is_awaited { self.add_draft(session, draft).map(|()| true) } else { Ok(false) }
-    }
-
     /// For a turn that ends without a message, which would have replaced the draft.
     pub(crate) fn withdraw_draft(&mut self, session: SessionId) -> Result<()> {
         let has_one = "SELECT id FROM sessions WHERE id = ?1 AND (draft IS NOT NULL
@@ -59,7 +41,8 @@ impl Tx<'_> {
         Ok(SendCursor { last_sent, draft: Option::map(draft, |Json(draft)| draft) })
     }
 
-    fn add_draft(&mut self, session: SessionId, draft: &Delivery) -> Result<()> {
+    /// Puts a draft in place of the last. One with no text takes that away.
+    pub fn add_draft(&mut self, session: SessionId, draft: &Delivery) -> Result<()> {
         self.lock_session(session)?;
         self.insert_delivery(session, draft, Lane::People as u32, true, None)
     }

@@ -28,11 +28,9 @@ impl Tx<'_> {
 
     /// Tells nobody.
     fn set_delivery_aside(&mut self, id: DeliveryId, session: SessionId, cause: &str) -> Result<()> {
-        self.execute(
-            "UPDATE deliveries SET parked = 1, cause = ?2, since = ?3, due_at = NULL, epoch = NULL, claims = 0
-             WHERE id = ?1",
-            &[&id, &cause, &{ self.now }],
-        )?;
+        let park = "UPDATE deliveries SET parked = 1, cause = ?2, since = ?3, due_at = NULL, epoch = NULL, claims = 0
+                    WHERE id = ?1";
+        self.execute(park, &[&id, &cause, &{ self.now }])?;
         self.release_first(session)
     }
 
@@ -65,12 +63,10 @@ impl Tx<'_> {
     /// Sends a parked or waiting delivery of a locked session now.
     pub fn retry_delivery(&mut self, session: SessionId, id: DeliveryId) -> Result<()> {
         // A parked one goes to the back, since later messages may be on their way already.
-        self.execute(
-            "INSERT INTO deliveries (session, account, since, chunks_sent, maybe_sent, run, person, body)
-             SELECT session, account, ?2, chunks_sent, maybe_sent, run, person, body FROM deliveries
-             WHERE id = ?1 AND parked = 1",
-            &[&id, &{ self.now }],
-        )?;
+        let requeue = "INSERT INTO deliveries (session, account, since, chunks_sent, maybe_sent, run, person, body)
+                       SELECT session, account, ?2, chunks_sent, maybe_sent, run, person, body FROM deliveries
+                       WHERE id = ?1 AND parked = 1";
+        self.execute(requeue, &[&id, &{ self.now }])?;
         self.execute("DELETE FROM deliveries WHERE id = ?1 AND parked = 1", &[&id])?;
         self.execute("UPDATE deliveries SET due_at = NULL, lane = 0 WHERE id = ?1", &[&id])?;
         self.release_first(session)

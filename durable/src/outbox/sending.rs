@@ -115,12 +115,9 @@ impl Tx<'_> {
             }
             Sent::NotYet { delay, maybe_sent, cause } => {
                 self.signal(Signal::Deliveries(account));
-                self.execute(
-                    "UPDATE deliveries SET epoch = NULL, claims = 0, failures = failures + 1, due_at = ?2,
-                        maybe_sent = ?3, cause = ?4 WHERE id = ?1",
-                    &[&id, &(self.now + delay), maybe_sent, cause],
-                )
-                .map(drop)
+                let wait = "UPDATE deliveries SET epoch = NULL, claims = 0, failures = failures + 1, due_at = ?2,
+                               maybe_sent = ?3, cause = ?4 WHERE id = ?1";
+                self.execute(wait, &[&id, &(self.now + delay), maybe_sent, cause]).map(drop)
             }
             Sent::Never { cause } => self.park_delivery(id, session, cause),
         }
@@ -129,7 +126,7 @@ impl Tx<'_> {
     pub(crate) fn recover_deliveries(&mut self, epoch: Epoch, exit: Exit) -> Result<()> {
         let interrupted: Vec<(DeliveryId, SessionId, String, u32)> = self.all(
             "UPDATE deliveries SET epoch = NULL, maybe_sent = 1, claims = claims - ?2 WHERE epoch = ?1
-             RETURNING id, session, account, claims",
+             RETURNING id, session, account, ABS(claims)",
             &[&epoch, &(exit == Exit::Orderly)],
         )?;
         for (id, session, account, crashes) in interrupted {
@@ -148,11 +145,9 @@ impl Tx<'_> {
 
     /// Makes due an account's deliveries that this node was sending, and those that wait after a failure.
     pub(crate) fn release_deliveries(&mut self, account: &str, epoch: Epoch) -> Result<()> {
-        self.execute(
-            "UPDATE deliveries SET epoch = NULL, claims = 0, maybe_sent = 1, due_at = ?3
-             WHERE account = ?1 AND epoch = ?2",
-            &[&account, &epoch, &{ self.now }],
-        )?;
+        let release = "UPDATE deliveries SET epoch = NULL, claims = 0, maybe_sent = 1, due_at = ?3
+                       WHERE account = ?1 AND epoch = ?2";
+        self.execute(release, &[&account, &epoch, &{ self.now }])?;
         let hurry =
             "UPDATE deliveries SET due_at = ?2, failures = 0 WHERE account = ?1 AND due_at > ?2 AND failures > 0";
         self.execute(hurry, &[&account, &{ self.now }]).map(drop)

@@ -154,13 +154,12 @@ impl Tx<'_> {
         // The JSON is changed as text, so that a damaged row holds nothing up. Within a message the quotes are escaped.
         let [old, new] = [from, to].map(|person| format!(r#""sender":{{"person":{}"#, serde_json::json!(person)));
         let params: Params = &[&session, &from, &to, &old, &new];
-        self.execute(
-            "UPDATE sessions SET scope = CASE scope WHEN ?2 THEN ?3 ELSE scope END, turn = REPLACE(turn, ?4, ?5)
-             WHERE id = ?1",
-            params,
-        )?;
-        self.reassign_inputs(params)?;
-        self.reassign_calls(params)?;
+        let give = "UPDATE sessions SET scope = CASE scope WHEN ?2 THEN ?3 ELSE scope END, turn = REPLACE(turn, ?4, ?5)
+                    WHERE id = ?1";
+        self.execute(give, params)?;
+        let reassign = "SET person = ?3, body = REPLACE(body, ?4, ?5) WHERE session = ?1 AND person = ?2";
+        self.execute(&format!("UPDATE inbox {reassign}"), params)?;
+        self.execute(&format!("UPDATE effects {reassign} AND open = 1"), params)?;
         // A step that is running has read the former scope.
         self.void_step(session)?;
         self.reschedule(session)
@@ -168,12 +167,9 @@ impl Tx<'_> {
 
     /// Carries a chat's sessions over to its new id, unless that has its own already.
     pub fn rename_chat(&mut self, account: &str, from: &str, to: &str) -> Result<()> {
-        self.execute(
-            "UPDATE sessions SET chat = ?3 WHERE account = ?1 AND chat = ?2
-             AND NOT EXISTS (SELECT 1 FROM sessions WHERE account = ?1 AND chat = ?3)",
-            &[&account, &from, &to],
-        )
-        .map(drop)
+        let rename = "UPDATE sessions SET chat = ?3 WHERE account = ?1 AND chat = ?2
+                      AND NOT EXISTS (SELECT 1 FROM sessions WHERE account = ?1 AND chat = ?3)";
+        self.execute(rename, &[&account, &from, &to]).map(drop)
     }
 
     /// Moves a session to a shard of this node, if the node has one.

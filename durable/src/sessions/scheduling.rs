@@ -31,7 +31,7 @@ impl Tx<'_> {
                 (SELECT MIN(since) FROM effects WHERE session = ?1 AND open = 1 AND report = 'awaited'),
                 (SELECT MIN(since) FROM effects WHERE session = ?1 AND open = 1 AND report = 'awaited' AND state = 'started'),
                 kind = 'worker'
-             FROM sessions WHERE id = ?1 AND claims = 0",
+             FROM sessions WHERE id = ?1 AND claims <= 0 AND epoch IS NULL",
             &[&session],
         )?
         else {
@@ -94,10 +94,7 @@ impl Tx<'_> {
             self.set_timer(&SessionTimer::Resume { session }, self.now)?;
         }
         self.signal(Signal::Rescan);
-        self.execute(
-            "UPDATE sessions SET due_at = ?1 WHERE due_at > ?1 AND failures > 0 AND claims = 0",
-            &[&{ self.now }],
-        )
-        .map(drop)
+        let hurry = "UPDATE sessions SET due_at = ?1 WHERE due_at > ?1 AND failures > 0 AND claims = 0";
+        self.execute(hurry, &[&{ self.now }]).map(drop)
     }
 }

@@ -70,10 +70,8 @@ impl Tx<'_> {
     /// Stores a step's entries, calls and deliveries, and consumes its input.
     pub fn advance(&mut self, session: SessionId, advance: &Advance) -> Result<()> {
         let seq = self.append(session, &advance.entries)?;
-        self.execute(
-            "UPDATE sessions SET turn = ?2, failures = 0, broken_streams = 0 WHERE id = ?1",
-            &[&session, &advance.turn.as_ref().map(Json)],
-        )?;
+        let go_on = "UPDATE sessions SET turn = ?2, failures = 0, broken_streams = 0 WHERE id = ?1";
+        self.execute(go_on, &[&session, &advance.turn.as_ref().map(Json)])?;
         self.consume_inputs(session, &advance.consumed)?;
         if let Some(Unanswered { inputs, cause, until }) = &advance.unanswered {
             let state = if until.is_some() { InputState::Deferred } else { InputState::Parked };
@@ -102,7 +100,7 @@ impl Tx<'_> {
 
     pub(crate) fn recover_steps(&mut self, epoch: Epoch, exit: Exit) -> Result<()> {
         let interrupted: Vec<(SessionId, u32)> = self.all(
-            "UPDATE sessions SET epoch = NULL, claims = claims - ?2 WHERE epoch = ?1 RETURNING id, claims",
+            "UPDATE sessions SET epoch = NULL, claims = claims - ?2 WHERE epoch = ?1 RETURNING id, ABS(claims)",
             &[&epoch, &(exit == Exit::Orderly)],
         )?;
         for (session, crashes) in interrupted {
@@ -113,10 +111,8 @@ impl Tx<'_> {
             let delay = clock::delay_after_crashes(crashes);
             let usual_lane = self.blaming(|| Culprit::Session(session), |tx| tx.session(session))?.lane();
             let lane = if crashes >= SUSPECT_AFTER { Lane::Suspects } else { usual_lane };
-            self.execute(
-                "UPDATE sessions SET due_at = ?2, lane = ?3 WHERE id = ?1",
-                &[&session, &(self.now + delay), &(lane as u32)],
-            )?;
+            let queue = "UPDATE sessions SET due_at = ?2, lane = ?3 WHERE id = ?1";
+            self.execute(queue, &[&session, &(self.now + delay), &(lane as u32)])?;
             self.signal(Signal::Steps);
         }
         Ok(())

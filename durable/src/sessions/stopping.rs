@@ -45,8 +45,9 @@ impl Tx<'_> {
     pub fn start_anew(&mut self, session: SessionId, person: &str) -> Result<bool> {
         let stopped = self.stop(session, person)?;
         self.tell_features(|feature, tx| feature.conversation_ended(tx, session))?;
-        self.ignore_open_calls(session)?;
-        self.delete_unread_results(session)?;
+        // The results of its calls, present and to come, go nowhere.
+        self.execute("UPDATE effects SET report = NULL WHERE session = ?1 AND open = 1", &[&session])?;
+        self.execute("DELETE FROM inbox WHERE session = ?1 AND is_result = 1 AND source IS NULL", &[&session])?;
         let end = self.window(session)?.next_seq;
         self.change_window(session, |window| {
             window.restart_at(end);

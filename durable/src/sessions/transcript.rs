@@ -75,13 +75,11 @@ impl Tx<'_> {
             self.one("SELECT next_seq, bytes FROM sessions WHERE id = ?1", &[&session])?;
         for Entry { kind, person, untrusted, message } in entries {
             let body = serde_json::to_string(message)?;
-            self.execute(
-                "INSERT INTO transcript (session, seq, kind, person, outside, start, at, body, steered)
-                 VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, (SELECT COUNT(*) FROM sessions s
-                    WHERE id = ?1 AND ?3 = 'reply' AND (summary_outside = 1 OR EXISTS (SELECT 1 FROM transcript
-                        WHERE session = ?1 AND seq >= s.context_start AND outside = 1))))",
-                &[&session, &seq, kind, person, untrusted, &bytes, &{ self.now }, &body],
-            )?;
+            let add = "INSERT INTO transcript (session, seq, kind, person, outside, start, at, body, steered)
+                       VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, (SELECT COUNT(*) FROM sessions s
+                          WHERE id = ?1 AND ?3 = 'reply' AND (summary_outside = 1 OR EXISTS (SELECT 1 FROM transcript
+                              WHERE session = ?1 AND seq >= s.context_start AND outside = 1))))";
+            self.execute(add, &[&session, &seq, kind, person, untrusted, &bytes, &{ self.now }, &body])?;
             seq += 1;
             bytes +=
                 body.len() + if let Message::User(user) = message { PICTURE_BYTES * user.pictures.len() } else { 0 };

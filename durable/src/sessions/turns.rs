@@ -21,11 +21,6 @@ impl Sender {
         Self { person: OWNER.into(), role: Role::Owner }
     }
 
-    /// For work whose record of its sender's role is lost.
-    pub(crate) fn with_least_rights(person: String) -> Self {
-        if person == OWNER { Self::owner() } else { Self { person, role: Role::Member } }
-    }
-
     pub fn member(account: &str, id: &str) -> Self {
         Self { person: own_scope(account, id), role: Role::Member }
     }

@@ -4,7 +4,6 @@ pub(crate) mod closing;
 pub(crate) mod faults;
 pub(crate) mod health;
 pub(crate) mod latencies;
-pub(crate) mod migrations;
 pub(crate) mod postgres;
 pub mod sql;
 pub(crate) mod sqlite;
@@ -143,7 +142,7 @@ impl Store {
     }
 
     /// Serves a SQLite file on a thread of its own. The caller sees to its migrations.
-    pub fn on_sqlite(db: Sqlite, keeper: Arc<dyn FileKeeper>, features: Features) -> Result<Self> {
+    pub fn on_sqlite(db: Sqlite, keeper: Box<dyn FileKeeper>, features: Features) -> Result<Self> {
         let (store, queue) = Self::new(None, features);
         closing::note(&store.jobs, sqlite::start(db, keeper, queue, store.standbys.clone())?);
         Ok(store)

@@ -59,6 +59,18 @@ pub trait FromSql: Sized {
     fn from_sql(cells: &mut Cells) -> Result<Self>;
 }
 
+/// What one database runs of a migration. A line `-- Only SQLite:` or `-- Only PostgreSQL:` begins a part that the other
+/// one skips, and a line `-- Both:` ends it.
+pub(crate) fn statements_for(database: &str, migration: &str) -> String {
+    let mut applies = true;
+    let is_ours = |line: &&str| {
+        let only = line.trim_end().strip_prefix("-- Only ").and_then(|rest| rest.strip_suffix(':'));
+        applies = only.map_or(applies || line.trim_end() == "-- Both:", |only| only == database);
+        applies
+    };
+    migration.split_inclusive('\n').filter(is_ours).collect()
+}
+
 /// A column that holds JSON.
 pub struct Json<T>(pub T);
 

@@ -1,25 +1,17 @@
 //! SQLite: one thread runs all transactions, and folds those that wait into one commit and one fsync.
 
-use std::fs::OpenOptions;
-use std::io::ErrorKind;
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
-use std::sync::Arc;
 use std::thread::JoinHandle;
-use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use rusqlite::config::DbConfig;
 use rusqlite::types::{Assign, ValueRef};
-use rusqlite::{ErrorCode, OpenFlags, params_from_iter};
+use rusqlite::{ErrorCode, params_from_iter};
 use tokio::sync::mpsc;
 
-use super::Tx;
-use super::migrations::statements_for;
 use super::standby::Standbys;
 use super::transactions::{Job, commit_alone};
 use super::wiping::wipe;
-use crate::sql::{Connection, Take, Value};
+use crate::sql::{Connection, Take, Value, statements_for};
 
 /// The most transactions in one commit, so that the first of them does not wait long.
 const MAX_BATCH: usize = 64;
@@ -27,60 +19,29 @@ const MAX_BATCH: usize = 64;
 type JobQueue = mpsc::Receiver<Box<dyn Job>>;
 
 pub struct Sqlite {
-    connection: rusqlite::Connection,
-    /// If it is a home folder's store.
-    keeper: Option<Arc<dyn FileKeeper>>,
+    pub connection: rusqlite::Connection,
     /// Whether its file is to be wiped after the open transaction.
     needs_wipe: bool,
 }
 
 impl From<rusqlite::Connection> for Sqlite {
     fn from(connection: rusqlite::Connection) -> Self {
-        Self { connection, keeper: None, needs_wipe: false }
+        Self { connection, needs_wipe: false }
     }
 }
 
 impl Sqlite {
-    pub fn open(path: &Path, migrations: &[&str]) -> Result<Self> {
-        // SQLite gives its other files this one's permissions.
-        if let Err(error) = OpenOptions::new().write(true).create_new(true).mode(0o600).open(path)
-            && error.kind() != ErrorKind::AlreadyExists
-        {
-            return Err(error.into());
-        }
-        // Two processes that switch a new file to WAL at once get an error, not a wait.
-        let turnstile = std::fs::File::open(path.parent().context("the path has no folder")?)?;
-        turnstile.lock()?;
-        let db = rusqlite::Connection::open(path)?;
+    /// Sets a connection up for writing: a commit returns only once it is on disk.
+    pub fn for_writing(self) -> Result<Self> {
         // Or a statement with a parameter in its LIMIT is parsed and planned again at each use.
-        db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
-        db.busy_timeout(Duration::from_secs(10))?;
-        db.set_prepared_statement_cache_capacity(160);
-        let mut db = Self::from(db);
-        db.refuse_if_newer(migrations)?;
+        self.connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
+        self.connection.set_prepared_statement_cache_capacity(160);
         // The system caches the file too, and can take that memory back. So SQLite keeps 512 KiB, not 2 MB.
-        db.connection.execute_batch(
+        self.connection.execute_batch(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON;
              PRAGMA journal_size_limit = 8388608; PRAGMA temp_store = MEMORY; PRAGMA cache_size = -512",
         )?;
-        Ok(db)
-    }
-
-    /// Before anything that would write to the file, which closing it would too.
-    fn refuse_if_newer(&mut self, migrations: &[&str]) -> Result<()> {
-        let mut tx = Tx::over(self, &[]);
-        if tx.one("SELECT EXISTS (SELECT 1 FROM sqlite_schema WHERE name = 'migrations')", &[])?
-            && let Err(refusal) = tx.schema_version(migrations)
-        {
-            self.connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
-            return Err(refusal);
-        }
-        Ok(())
-    }
-
-    pub fn open_to_read(path: &Path) -> Result<Self> {
-        let db = rusqlite::Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY);
-        db.map(Self::from).with_context(|| format!("could not open {}", path.display()))
+        Ok(self)
     }
 
     /// Adds to `batch` the transactions that arrive while it runs, and then those that stood by for its signals.
@@ -97,16 +58,12 @@ impl Sqlite {
         batch[ran..].iter_mut().try_for_each(|job| job.run(self).map(drop))
     }
 
-    pub fn commit<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+    pub fn commit<T>(&mut self, keeper: &dyn FileKeeper, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         self.execute("BEGIN IMMEDIATE", &[])?;
         let changes = self.connection.total_changes();
-        let outcome = work(self).and_then(|value| {
-            if self.connection.total_changes() == changes {
-                self.execute("COMMIT", &[])?;
-            } else {
-                self.commit_and_count()?;
-            }
-            Ok(value)
+        let outcome = work(self).and_then(|value| match self.connection.total_changes() == changes {
+            true => self.execute("COMMIT", &[]).map(|_| value),
+            false => keeper.commit(self).map(|()| value),
         });
         // Some errors, such as a full disk, roll back by themselves.
         if !self.connection.is_autocommit() {
@@ -119,31 +76,8 @@ impl Sqlite {
         outcome
     }
 
-    fn commit_and_count(&mut self) -> Result<()> {
-        let commits = self.commits()?.saturating_add(1);
-        self.set_commits(commits)?;
-        self.execute("COMMIT", &[])?;
-        if let Some(Err(error)) = self.keeper.as_ref().map(|keeper| keeper.record_commits(commits)) {
-            tracing::warn!("could not record how far the store has got: {error}");
-        }
-        // Or a young store's file would have no tables, and a copy of it would pass for a new store.
-        if commits == 1 {
-            self.fold_in_the_log();
-        }
-        Ok(())
-    }
-
-    /// How many have changed the store.
-    pub fn commits(&self) -> Result<i32> {
-        Ok(self.connection.prepare_cached("PRAGMA user_version")?.query_row([], |row| row.get(0))?)
-    }
-
-    pub fn set_commits(&self, commits: i32) -> Result<()> {
-        Ok(self.connection.execute_batch(&format!("PRAGMA user_version = {commits}"))?)
-    }
-
     /// If this fails, the log still has everything.
-    fn fold_in_the_log(&self) {
+    pub fn fold_in_the_log(&self) {
         if let Err(error) = self.connection.execute_batch("PRAGMA wal_checkpoint(PASSIVE)") {
             tracing::error!("could not write the store's log into its file, so copy them only together: {error}");
         }
@@ -198,33 +132,36 @@ impl rusqlite::ToSql for Value<'_> {
 }
 
 /// Looks after the file for the program.
-pub trait FileKeeper: Send + Sync {
+pub trait FileKeeper: Send {
     /// A commit has failed. Says whether it has made room on the disk, so that another try may succeed.
-    fn make_room(&self, failure: &anyhow::Error) -> bool;
+    fn make_room(&self, _failure: &anyhow::Error) -> bool {
+        false
+    }
 
-    /// So many commits are on disk. A store that later shows fewer has lost some.
-    fn record_commits(&self, commits: i32) -> std::io::Result<()>;
+    /// Commits a transaction that has changed something.
+    fn commit(&self, db: &mut Sqlite) -> Result<()> {
+        db.execute("COMMIT", &[]).map(drop)
+    }
 }
 
 /// Serves `queue` until it closes. The thread then writes the log into the file.
 pub(crate) fn start(
     mut db: Sqlite,
-    keeper: Arc<dyn FileKeeper>,
+    keeper: Box<dyn FileKeeper>,
     mut queue: JobQueue,
     standbys: Standbys,
 ) -> Result<JoinHandle<()>> {
-    db.keeper = Some(keeper.clone());
     let serve = move || {
         let mut batch = Vec::new();
         while queue.blocking_recv_many(&mut batch, MAX_BATCH) > 0 {
-            if db.commit(|db| db.run_batch(&mut batch, &mut queue, &standbys)).is_ok() {
+            if db.commit(&*keeper, |db| db.run_batch(&mut batch, &mut queue, &standbys)).is_ok() {
                 batch.drain(..).for_each(|job| job.finish(Ok(())));
             }
             // If a batch failed, each of its jobs runs alone, so that an error reaches only the one it belongs to.
             for job in batch.drain(..) {
                 commit_alone(job, |job| {
                     loop {
-                        match db.commit(|db| job.run(db).map(drop)) {
+                        match db.commit(&*keeper, |db| job.run(db).map(drop)) {
                             Err(failure) if keeper.make_room(&failure) => {}
                             outcome => return outcome,
                         }

@@ -10,28 +10,18 @@ mod nodes;
 mod sessions;
 mod transactions;
 
-use std::sync::Arc;
-
 use crate as step_core;
 use rustls::{ClientConfig, RootCertStore};
 
 use self::fixture::Fixture;
 use crate::{FileKeeper, PostgresAddress, Sqlite, Store};
 
-const TABLES: &[&str] = &[include_str!("../../tables.sql")];
+const TABLES: &str = concat!(include_str!("../../tables.sql"), "INSERT INTO migrations VALUES (1, 0)");
 
 /// Keeps nothing beside the SQLite file.
 struct NoKeeper;
 
-impl FileKeeper for NoKeeper {
-    fn make_room(&self, _: &anyhow::Error) -> bool {
-        false
-    }
-
-    fn record_commits(&self, _: i32) -> std::io::Result<()> {
-        Ok(())
-    }
-}
+impl FileKeeper for NoKeeper {}
 
 #[allow(deprecated, reason = "the product uses ring too")]
 fn tls_without_roots() -> ClientConfig {
@@ -50,10 +40,14 @@ async fn store_at(url: Option<String>) -> Fixture {
             PostgresAddress::new(url.parse().unwrap(), tls_without_roots(), |_, _| "no database".into()),
             &[],
         ),
-        None => Store::on_sqlite(Sqlite::open(&folder.path().join("store"), TABLES).unwrap(), Arc::new(NoKeeper), &[]),
+        None => Store::on_sqlite(
+            Sqlite::from(rusqlite::Connection::open(folder.path().join("store")).unwrap()).for_writing().unwrap(),
+            Box::new(NoKeeper),
+            &[],
+        ),
     };
     let store = store.unwrap();
-    store.transact(|tx| tx.migrate(TABLES)).await.unwrap();
+    store.transact(|tx| tx.db.define(TABLES).and_then(|()| tx.create_shards())).await.unwrap();
     Fixture::over(store, folder).await
 }
 

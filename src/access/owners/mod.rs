@@ -104,7 +104,9 @@ pub fn role_of_person(tx: &mut Tx, person: &str) -> Result<Role> {
 
 /// Loads the recorded owners, and adds the new ones as they would be recorded. It changes nothing.
 pub fn load_owners(tx: &mut Tx, account: &str, access: &ChannelConfig) -> Result<Owners> {
-    let known = "SELECT id, is_first, same_as, has_written, person FROM owners WHERE account = ?1 ORDER BY id";
+    // A damaged flag follows the scope that the owner has, so that nobody gains or loses one by it.
+    let known = "SELECT id, is_first = 1 OR (is_first NOT IN (0, 1) AND COALESCE(person, '') = 'owner'), same_as,
+                    has_written <> 0, person FROM owners WHERE account = ?1 ORDER BY id";
     let mut known: Vec<OwnerId> = tx.all(known, &[&account])?;
     let paired = "SELECT id FROM people WHERE account = ?1 AND role = ?2 ORDER BY at, id";
     let paired: Vec<String> = tx.all(paired, &[&account, &Role::Owner])?;

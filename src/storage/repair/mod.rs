@@ -11,8 +11,8 @@ use std::fs::{self, File};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use durable::Tx;
 use durable::sql::Connection;
-use durable::{Sqlite, Tx};
 use serde::Serialize;
 
 use self::pages::{PAGE_SIZE, Pages};
@@ -23,6 +23,7 @@ use crate::config::StoreConfig;
 use crate::features::FEATURES;
 use crate::home::Home;
 use crate::nodes;
+use crate::storage::{migrating, sqlite_file};
 
 /// What has been done does not hang on these, so waiting work can go on though they have lost rows.
 const HISTORY: &[&str] = &["transcript", "memories", "recalls", "removals", "mirrors", "blobs", "posts", "usage"];
@@ -59,14 +60,14 @@ pub fn repair_sqlite<T>(
         checked => checked.is_err(),
     };
     let record = Record::of_sqlite(home);
-    let mut db = Sqlite::open(&fresh, MIGRATIONS)?;
+    let mut db = sqlite_file::open(&fresh)?;
     db.define("PRAGMA foreign_keys = OFF")?;
-    let losses = db.commit(|db| {
+    let losses = db.commit(&sqlite_file::Counter, |db| {
         // So that a copy from before the repair is known as an older one.
-        db.set_commits(record.read()?.unwrap_or_default().commits())?;
+        sqlite_file::set_commits(db, record.read()?.unwrap_or_default().commits())?;
         let tx = &mut Tx::over(db, FEATURES);
         let mut tables = salvage::salvage(tx, &mut pages)?;
-        tx.migrate(MIGRATIONS)?;
+        migrating::migrate(tx, MIGRATIONS)?;
         tables.extend(mend::drop_orphans(tx)?);
         Ok(Losses { latest_changes, tables, chats: mend::mend_conversations(tx)? })
     })?;
@@ -79,7 +80,7 @@ pub fn repair_sqlite<T>(
     })?;
 
     // From here on the old file is refused, so a repair that is killed half-way is not taken for a whole one.
-    let commits = Sqlite::open(&fresh, MIGRATIONS)?.commits()?;
+    let commits = sqlite_file::commits(&sqlite_file::open(&fresh)?)?;
     record.open()?.write(Progress::of_commits(commits))?;
     for name in ["-shm", "-wal", ""].map(|ending| format!("{SQLITE_FILE}{ending}")) {
         if home.root().join(&name).try_exists()? {
@@ -118,7 +119,7 @@ fn read_with_log(file: &Path, copy: &Path) -> Result<Pages> {
         fs::copy(file, copy)?;
     } else {
         // SQLite would delete the log of an empty file.
-        drop(Sqlite::open(copy, MIGRATIONS)?);
+        drop(sqlite_file::open(copy)?);
     }
     if length(&log_of(file))?.is_some() {
         fs::copy(log_of(file), log_of(copy))?;

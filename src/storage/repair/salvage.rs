@@ -9,7 +9,7 @@ use rusqlite::ErrorCode;
 
 use super::pages::{Pages, Row};
 use crate::storage::schema::MIGRATIONS;
-use crate::storage::transfer;
+use crate::storage::{migrating, transfer};
 
 const SCHEMA_ROOT: u32 = 1;
 
@@ -84,11 +84,11 @@ fn take_on_version(tx: &mut Tx, pages: &mut Pages, trees: &mut BTreeMap<String, 
     })?;
     ensure!(version <= Some(MIGRATIONS.len()), "a newer steadyclaw wrote it; upgrade to repair it");
     if let Some(version) = version {
-        return tx.migrate(&MIGRATIONS[..version]);
+        return migrating::migrate(tx, &MIGRATIONS[..version]);
     }
     // Without its ledger, it is at the first version that has all that it is known to have.
     for version in 1..=MIGRATIONS.len() {
-        tx.migrate(&MIGRATIONS[..version])?;
+        migrating::migrate(tx, &MIGRATIONS[..version])?;
         let ours: Vec<Option<String>> = tx.all("SELECT sql FROM sqlite_schema", &[])?;
         if trees.values().all(|tree| ours.contains(&tree.sql)) {
             break;

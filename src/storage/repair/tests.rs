@@ -10,6 +10,7 @@ use super::pages::{PAGE_SIZE, Pages};
 use super::salvage;
 use crate::features::FEATURES;
 use crate::storage::schema::MIGRATIONS;
+use crate::storage::{migrating, sqlite_file};
 
 pub const ROWS: usize = 120;
 
@@ -17,7 +18,7 @@ pub const ROWS: usize = 120;
 fn filled(file: &Path) -> Vec<u8> {
     let fill = |db: &mut Sqlite| {
         let tx = &mut Tx::over(db, FEATURES);
-        tx.migrate(MIGRATIONS)?;
+        migrating::migrate(tx, MIGRATIONS)?;
         for number in 0..ROWS + 40 {
             let (key, text) = (format!("k{number:03}"), "é".repeat(if number % 30 == 0 { 4000 } else { 90 }));
             let at = (1_i64 << (number % 63)) * if number % 2 == 0 { 1 } else { -1 };
@@ -27,7 +28,7 @@ fn filled(file: &Path) -> Vec<u8> {
         tx.execute("DELETE FROM blobs WHERE name >= ?1", &[&format!("k{ROWS}")])?;
         tx.execute("DELETE FROM moves WHERE chat >= ?1", &[&format!("k{ROWS}")])
     };
-    Sqlite::open(file, MIGRATIONS).unwrap().commit(fill).unwrap();
+    sqlite_file::open(file).unwrap().commit(&sqlite_file::Counter, fill).unwrap();
     fs::read(file).unwrap()
 }
 
@@ -41,7 +42,7 @@ fn salvaged(file: &Path) -> Result<(BTreeSet<String>, BTreeSet<String>)> {
     let mut fresh = Sqlite::from(rusqlite::Connection::open_in_memory()?);
     let tx = &mut Tx::over(&mut fresh, FEATURES);
     let tables = salvage::salvage(tx, &mut Pages::new(File::open(file)?)?)?;
-    tx.migrate(MIGRATIONS)?;
+    migrating::migrate(tx, MIGRATIONS)?;
     Ok((tables, rows(tx)))
 }
 
@@ -50,7 +51,7 @@ fn whichever_page_is_zeroed_only_its_own_rows_are_lost_and_that_is_said() {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("store.db");
     let sound = filled(&file);
-    let all = rows(&mut Tx::over(&mut Sqlite::open(&file, MIGRATIONS).unwrap(), FEATURES));
+    let all = rows(&mut Tx::over(&mut sqlite_file::open(&file).unwrap(), FEATURES));
     assert_eq!((salvaged(&file).unwrap(), all.len()), ((BTreeSet::new(), all.clone()), 2 * ROWS));
 
     let damaged = File::options().write(true).open(&file).unwrap();

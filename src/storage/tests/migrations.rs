@@ -7,11 +7,12 @@ use serde_json::json;
 
 use super::*;
 use crate::api::Pending;
+use crate::storage::migrating;
 use crate::storage::schema::MIGRATIONS;
 
 fn in_memory(migrations: &[&str]) -> Sqlite {
     let mut db = Sqlite::from(rusqlite::Connection::open_in_memory().unwrap());
-    Tx::over(&mut db, &[]).migrate(migrations).unwrap();
+    migrating::migrate(&mut Tx::over(&mut db, &[]), migrations).unwrap();
     db
 }
 
@@ -49,7 +50,7 @@ async fn sessions_and_inputs_of_the_first_release_get_their_kinds() {
     let folder = tempfile::tempdir().unwrap();
     let store = opening::connect(&Home::at(folder.path()).unwrap(), &config(database::store_url())).unwrap();
     let released = store.transact(|tx| {
-        tx.migrate(&MIGRATIONS[..1])?;
+        migrating::migrate(tx, &MIGRATIONS[..1])?;
         for account in ["telegram", "terminal-1", "@browser", "@api", "@api-once", "task"] {
             let add = "INSERT INTO sessions (agent, account, chat, thread, scope, shard, active_at) VALUES ('main', ?1, '1', '', 'owner', 1, 0)";
             tx.execute(add, &[&account])?;
@@ -63,7 +64,7 @@ async fn sessions_and_inputs_of_the_first_release_get_their_kinds() {
         tx.execute(add, &[&pending])
     });
     released.await.unwrap();
-    store.transact(|tx| tx.migrate(MIGRATIONS)).await.unwrap();
+    store.transact(|tx| migrating::migrate(tx, MIGRATIONS)).await.unwrap();
     let store = Fixture::over(store, folder).await;
 
     let kinds: Vec<SessionKind> = store.run(|tx| tx.all("SELECT kind FROM sessions ORDER BY id", &[])).await;
@@ -97,7 +98,7 @@ fn messages_of_the_first_release_say_who_wrote_them() {
     let add =
         "INSERT INTO inbox (session, state, since, person, is_result, body) VALUES (1, 'ready', 0, 'owner', 0, ?1)";
     tx.execute(add, &[&released_input("[Task 1, go]", "null")]).unwrap();
-    tx.migrate(MIGRATIONS).unwrap();
+    migrating::migrate(tx, MIGRATIONS).unwrap();
 
     let origin = |Json(message)| if let Message::User(user) = message { Some(user.origin) } else { None };
     let messages = tx.all("SELECT body FROM transcript ORDER BY seq", &[]).unwrap();

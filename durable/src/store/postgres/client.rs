@@ -14,9 +14,8 @@ use tokio_postgres::{Row, Statement};
 
 use super::address::Address;
 use super::dialect::{translate_definitions, translate_statement};
-use crate::sql::{Connection, Take, Value};
+use crate::sql::{Connection, Take, Value, statements_for};
 use crate::store::faults::Outage;
-use crate::store::migrations::statements_for;
 
 const ANSWER_WITHIN: Duration = Duration::from_secs(30);
 const MAX_PREPARED: usize = 256;
