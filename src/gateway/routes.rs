@@ -37,6 +37,7 @@ fn table() -> Vec<Route> {
         post("/api/sessions/{id}/delete", web::sessions::delete),
         get("/api/memory", web::memory::list),
         post("/api/memory", web::memory::add),
+        post("/api/memory/pin", web::memory::pin),
         post("/api/memory/forget", web::memory::forget),
         get("/api/tasks", web::tasks::list),
         post("/api/tasks/{id}", web::tasks::order),

@@ -12,11 +12,15 @@ use crate::command::{answer, going_on, refusal};
 use crate::memory::{COMMAND_QUEUED, MAX_FACT_BYTES, MemoryEntry, MemoryKind, QueuedCommand, Scoped};
 use crate::quoting::verbatim;
 use crate::{clock, context, memory};
+use durable::SessionId;
 
 const MAX_LISTED: usize = 15;
 const LINE_BYTES: usize = 200;
 const BEHIND: &str = "\nI have not searched everything yet. Ask again in a moment.";
-const USAGE: &str = "`/memory WORDS` searches, `/memory add TEXT` saves, and `/memory forget ID` erases.";
+const MAX_PINS_LISTED: usize = 200;
+const USAGE: &str = "`/memory WORDS` searches, `/memory add TEXT` saves, `/memory edit ID TEXT` changes, and \
+    `/memory forget ID` erases. `/memory pin ID` keeps a fact in every prompt, `/memory unpin ID` ends that, and \
+    `/memory pinned` lists those.";
 
 pub fn compact(tx: &mut Tx, arrival: &Arrival) -> Result<Delivery> {
     Ok(match context::compact_now(tx, arrival.session)? {
@@ -52,6 +56,37 @@ fn add(tx: &mut Tx, engine: &Engine, memory: &Scoped, text: &str) -> Result<Deli
         }
         Err(why) => refusal(format!("Not saved: {why}.")),
     })
+}
+
+/// `arguments` are the id, and then the new words.
+fn edit(tx: &mut Tx, memory: &Scoped, arguments: &str) -> Result<Delivery> {
+    let (id, words) = arguments.split_once(char::is_whitespace).unwrap_or((arguments, ""));
+    Ok(match memory.edit(tx, id.trim_matches('`'), words)? {
+        Ok(fact) => answer(format!("Changed. Its id is now `{}`.", fact.key)),
+        Err(why) => refusal(format!("Not changed: {why}. {USAGE}")),
+    })
+}
+
+/// The answer shows the facts, since whoever pins one vouches for its words.
+fn pin(tx: &mut Tx, engine: &Engine, memory: &Scoped, typed: &str, pinned: bool) -> Result<Delivery> {
+    let (ids, done) = (ids(typed), if pinned { "Pinned" } else { "Unpinned" });
+    Ok(match memory.set_pinned(tx, &ids, pinned)? {
+        Ok(facts) => answer(format!("{done}:\n{}", list(engine, &facts).unwrap_or_default())),
+        Err(why) => refusal(format!("Not {}: {why}. {USAGE}", done.to_lowercase())),
+    })
+}
+
+/// The latest facts, and which of all the facts the model is shown in this chat.
+fn overview(tx: &mut Tx, engine: &Engine, memory: &Scoped, session: SessionId) -> Result<Delivery> {
+    let Some(facts) = list(engine, &memory.latest(tx, &[MemoryKind::Fact], None, MAX_LISTED)?) else {
+        return Ok(answer(format!("I have saved no facts here yet.\n{USAGE}")));
+    };
+    let budget = engine.budget(&tx.session(session)?).facts();
+    let shown = match memory.shows_all_facts(tx, budget)? {
+        true => "There are few facts so far, so every prompt has them all, but for any from outside content.",
+        false => "There are many facts, so every prompt has the pinned ones, and I recall the rest when they come up.",
+    };
+    Ok(answer(format!("The latest facts:\n{facts}\n{shown}\n{USAGE}")))
 }
 
 /// The first word in lower case, and the rest.
@@ -116,16 +151,30 @@ async fn carry_out(node: &Node, command: QueuedCommand) -> Result<()> {
     match (verb.as_str(), rest.as_str()) {
         ("" | "list", "") => {
             memory.refresh().await?;
-            let work = move |tx: &mut Tx| {
-                let facts = list(&engine, &scoped.latest(tx, &[MemoryKind::Fact], None, MAX_LISTED)?, "");
-                let facts = facts.map(|facts| format!("The latest facts:\n{facts}"));
-                Ok(answer(format!("{}\n{USAGE}", facts.as_deref().unwrap_or("I have saved no facts here yet."))))
-            };
+            let session = command.session;
+            let work = move |tx: &mut Tx| overview(tx, &engine, &scoped, session);
             node.store.persist("list facts", move |tx| command.carry_out(tx, &work)).await
         }
         ("add", _) => {
             let work = move |tx: &mut Tx| add(tx, &engine, &scoped, &rest);
             node.store.persist("save a fact", move |tx| command.carry_out(tx, &work)).await
+        }
+        ("pinned", "") => {
+            memory.refresh().await?;
+            let work = move |tx: &mut Tx| {
+                let facts = list(&engine, &scoped.pinned(tx, MAX_PINS_LISTED)?);
+                Ok(answer(facts.unwrap_or_else(|| "No fact is pinned here. `/memory pin ID` pins one.".into())))
+            };
+            node.store.persist("list pinned facts", move |tx| command.carry_out(tx, &work)).await
+        }
+        ("edit" | "pin" | "unpin", _) if begins_with_id(node, &memory, &rest).await? => {
+            memory.refresh().await?;
+            let work = move |tx: &mut Tx| match verb.as_str() {
+                "edit" => edit(tx, &scoped, &rest),
+                _ => pin(tx, &engine, &scoped, &rest, verb == "pin"),
+            };
+            node.store.persist("change a fact", move |tx| command.carry_out(tx, &work)).await?;
+            memory.flush().await
         }
         ("forget", _) => {
             memory.refresh().await?;
@@ -144,8 +193,9 @@ async fn carry_out(node: &Node, command: QueuedCommand) -> Result<()> {
             let query = if verb == "search" { rest } else { command.arguments.clone() };
             let (found, is_behind) = memory.search_at_once(&query, MAX_LISTED / 2).await?;
             let work = move |tx: &mut Tx| {
-                let found = Vec::from_iter(memory::still_there(tx, &found)?.into_iter().map(|found| found.entry));
-                let found = list(&engine, &found, &query).unwrap_or_else(|| "Nothing was found.".into());
+                let lines =
+                    memory::still_there(tx, &found)?.into_iter().map(|it| it.line(&query, LINE_BYTES, &engine.zone));
+                let found = quote(&engine, lines).unwrap_or_else(|| "Nothing was found.".into());
                 Ok(answer(found + if is_behind { BEHIND } else { "" }))
             };
             node.store.persist("answer a search", move |tx| command.carry_out(tx, &work)).await
@@ -153,7 +203,25 @@ async fn carry_out(node: &Node, command: QueuedCommand) -> Result<()> {
     }
 }
 
-fn list(engine: &Engine, entries: &[MemoryEntry], query: &str) -> Option<String> {
-    let lines = Vec::from_iter(entries.iter().map(|entry| memory::line_about(entry, query, LINE_BYTES, &engine.zone)));
+/// Whether `words` begin with an id, or with a mistyped one. `/memory pin code` is a search.
+async fn begins_with_id(node: &Node, memory: &Scoped, words: &str) -> Result<bool> {
+    let Some(first) = ids(words).into_iter().next() else { return Ok(false) };
+    if first.starts_with('m') && first.contains(|it: char| it.is_ascii_digit()) {
+        return Ok(true);
+    }
+    let memory = memory.clone();
+    node.store.persist("look up a memory", move |tx| Ok(memory.get(tx, &first)?.is_some())).await
+}
+
+fn ids(typed: &str) -> Vec<String> {
+    typed.split([' ', ',', '\n', '`']).filter(|id| !id.is_empty()).map(String::from).collect()
+}
+
+fn list(engine: &Engine, entries: &[MemoryEntry]) -> Option<String> {
+    quote(engine, entries.iter().map(|entry| memory::line_about(entry, "", LINE_BYTES, &engine.zone)))
+}
+
+fn quote(engine: &Engine, lines: impl Iterator<Item = String>) -> Option<String> {
+    let lines = Vec::from_iter(lines);
     (!lines.is_empty()).then(|| verbatim(&engine.mask(lines.join("\n"))))
 }

@@ -11,6 +11,7 @@ row! {
     #[derive(Clone)]
     pub struct QueuedCommand {
         id: i64,
+        pub session: SessionId,
         pub agent: String,
         /// The scope in which it was given, even if its chat has another by now.
         pub scope: String,
@@ -32,7 +33,7 @@ impl QueuedCommand {
     /// The oldest of each scope, so that one person's many commands do not hold up another's.
     pub fn next_of_each_scope(tx: &mut Tx) -> Result<Vec<Self>> {
         tx.all(
-            "SELECT c.id, agent, c.scope, arguments FROM memory_commands c JOIN sessions s ON s.id = c.session
+            "SELECT c.id, c.session, agent, c.scope, arguments FROM memory_commands c JOIN sessions s ON s.id = c.session
              WHERE c.id IN (SELECT MIN(id) FROM memory_commands GROUP BY scope) ORDER BY c.id",
             &[],
         )

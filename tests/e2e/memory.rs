@@ -1,5 +1,6 @@
 //! Saving, recalling, searching and forgetting, in chat and on the command line.
 
+mod facts;
 mod forgetting;
 mod searching;
 

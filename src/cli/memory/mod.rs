@@ -1,4 +1,4 @@
-//! `memory add|search|list|forget|import|export|reindex|migrate`, which act as the owner.
+//! `memory add|edit|pin|unpin|search|list|forget|import|export|reindex|migrate`, which act as the owner.
 
 mod exchange;
 
@@ -16,7 +16,7 @@ use crate::config::{Config, MAIN_AGENT};
 use crate::control::Admin;
 use crate::home::Home;
 use crate::memory::{
-    Indexing, KEPT, MAX_FACT_BYTES, Memories, MemoryEntry, MemoryKind, Record, Report, Scoped, SpaceId,
+    Indexing, KEPT, MAX_FACT_BYTES, Memories, MemoryEntry, MemoryKind, Record, Report, Said, Scoped, SpaceId,
 };
 use crate::{clock, memory};
 
@@ -43,6 +43,29 @@ enum Command {
         /// A fact that this one contradicts
         #[arg(long, value_name = "ID")]
         replaces: Vec<String>,
+        /// Keep it in every prompt, however many facts there are
+        #[arg(long)]
+        pin: bool,
+    },
+    /// Change a fact's words. It keeps its pin, and gets a new id
+    Edit {
+        /// As `memory list` shows it
+        id: String,
+        /// The new words
+        #[arg(required = true)]
+        text: Vec<String>,
+    },
+    /// Keep facts in every prompt, however many others there are
+    Pin {
+        /// As `memory list` shows them
+        #[arg(required = true, value_name = "ID")]
+        ids: Vec<String>,
+    },
+    /// Make pinned facts ordinary ones again
+    Unpin {
+        /// As `memory list --pinned` shows them
+        #[arg(required = true, value_name = "ID")]
+        ids: Vec<String>,
     },
     /// Search memories, notes and your conversations
     Search {
@@ -64,6 +87,9 @@ enum Command {
         /// Go on from this entry
         #[arg(long, value_name = "ID")]
         before: Option<String>,
+        /// Only the pinned facts
+        #[arg(long, conflicts_with_all = ["kind", "before"])]
+        pinned: bool,
     },
     /// Erase entries and what repeats them, and list the doubtful places
     Forget {
@@ -105,9 +131,13 @@ pub async fn run(Flags { agent, command }: Flags, home: &Home, out: Output) -> R
         memory.memory.refresh().await?;
     }
     match command {
-        Command::Add { text, replaces } => memory.add(&text.join(" "), replaces).await,
+        Command::Add { text, replaces, pin } => memory.add(&text.join(" "), replaces, pin).await,
+        Command::Edit { id, text } => memory.edit(id, text.join(" ")).await,
+        Command::Pin { ids } => memory.pin(ids, true).await,
+        Command::Unpin { ids } => memory.pin(ids, false).await,
         Command::Search { query, limit } => memory.search(&query.join(" "), limit as usize).await,
-        Command::List { kind, limit, before } => memory.list(kind, limit as usize, before).await,
+        Command::List { pinned: true, limit, .. } => memory.list_pinned(limit as usize).await,
+        Command::List { kind, limit, before, .. } => memory.list(kind, limit as usize, before).await,
         Command::Forget { ids } => {
             let remarks = memories.remarks_on_copies()?;
             let report = memory.forget(ids).await?.with_remarks(&remarks);
@@ -149,19 +179,35 @@ impl Owned {
         self.admin.transact(move |tx| work(tx, &memory)).await
     }
 
-    async fn add(&self, text: &str, replaces: Vec<String>) -> Result<()> {
+    async fn add(&self, text: &str, replaces: Vec<String>, pinned: bool) -> Result<()> {
         let text = memory::clean(text, MAX_FACT_BYTES).map_err(anyhow::Error::msg)?;
-        let fact = memory::new_entry(MemoryKind::Fact, text, String::new(), clock::now());
-        let (record, saved) = (Record::from(fact.clone()), format!("Saved as {}.", fact.key));
-        self.transact(move |tx, memory| memory.save(tx, &fact, &replaces)?.map_err(anyhow::Error::msg)).await?;
-        self.memory.flush().await?;
-        self.out.result(&record, saved)
+        let fact = MemoryEntry { pinned, ..memory::new_entry(MemoryKind::Fact, text, String::new(), clock::now()) };
+        let fact = self.change(move |tx, memory| memory.save_and_get(tx, &fact, &replaces)).await?;
+        self.out.result(&Record::from(fact.clone()), format_args!("Saved as {}.", fact.key))
+    }
+
+    async fn edit(&self, id: String, text: String) -> Result<()> {
+        let fact = self.change(move |tx, memory| memory.edit(tx, &id, &text)).await?;
+        self.out.result(&Record::from(fact.clone()), format_args!("Changed. Its id is now {}.", fact.key))
+    }
+
+    async fn pin(&self, ids: Vec<String>, pinned: bool) -> Result<()> {
+        self.show(self.change(move |tx, memory| memory.set_pinned(tx, &ids, pinned)).await?, "")
+    }
+
+    /// Returns once the backend has the change. The inner error of `work` is the command's.
+    async fn change<T: Send + 'static>(
+        &self,
+        work: impl Fn(&mut Tx, &Scoped) -> Result<Result<T, String>> + Send + 'static,
+    ) -> Result<T> {
+        let changed = self.transact(move |tx, memory| work(tx, memory)?.map_err(anyhow::Error::msg)).await?;
+        self.memory.flush().await.map(|()| changed)
     }
 
     async fn search(&self, query: &str, limit: usize) -> Result<()> {
         let found = self.memory.search(query, limit, PATIENCE).await?;
         self.memory.embeddings_trouble().iter().for_each(|why| note(format_args!("By keywords alone: {why}")));
-        let table = self.table(found.iter().map(|found| &found.entry), query);
+        let table = self.table(found.iter().map(|found| (&found.entry, found.said.as_ref())), query);
         self.out.result(
             &Vec::from_iter(found.into_iter().map(Record::from)),
             table.as_deref().unwrap_or("Nothing was found."),
@@ -176,15 +222,36 @@ impl Owned {
             entries.truncate(limit);
             note(format_args!("There are more: add --before {}", entries[limit - 1].key));
         }
-        let table = self.table(entries.iter(), "");
-        let records = Vec::from_iter(entries.into_iter().map(Record::from));
-        self.out.result(&records, table.as_deref().unwrap_or("Nothing is saved yet."))
+        self.show(entries, "Nothing is saved yet.")
     }
 
-    fn table<'a>(&self, entries: impl Iterator<Item = &'a MemoryEntry>, query: &str) -> Option<String> {
-        let row = |entry: &MemoryEntry| {
-            let (kind, day) = (format!("{:?}", entry.kind).to_lowercase(), clock::day(entry.at, &self.zone));
-            [entry.key.clone(), kind, day, memory::excerpt(&entry.text, query, SHOWN_BYTES)]
+    async fn list_pinned(&self, limit: usize) -> Result<()> {
+        let mut facts = self.transact(move |tx, memory| memory.pinned(tx, limit + 1)).await?;
+        if facts.len() > limit {
+            facts.truncate(limit);
+            note("There are more: raise --limit");
+        }
+        self.show(facts, "No fact is pinned.")
+    }
+
+    fn show(&self, entries: Vec<MemoryEntry>, if_none: &str) -> Result<()> {
+        let table = self.table(entries.iter().map(|entry| (entry, None)), "");
+        self.out.result(&Vec::from_iter(entries.into_iter().map(Record::from)), table.as_deref().unwrap_or(if_none))
+    }
+
+    fn table<'a>(
+        &self,
+        entries: impl Iterator<Item = (&'a MemoryEntry, Option<&'a Said>)>,
+        query: &str,
+    ) -> Option<String> {
+        let row = |(entry, said): (&MemoryEntry, Option<&Said>)| {
+            let kind = format!("{}{:?}", if entry.pinned { "pinned " } else { "" }, entry.kind).to_lowercase();
+            let text = memory::excerpt(&entry.text, query, SHOWN_BYTES);
+            let (time, text) = match said {
+                Some(said) => (clock::readable(entry.at, &self.zone), format!("({said}) {text}")),
+                None => (clock::day(entry.at, &self.zone), text),
+            };
+            [entry.key.clone(), kind, time, text]
         };
         listing(["ID", "KIND", "DATE", "TEXT"], entries.map(row))
     }

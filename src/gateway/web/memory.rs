@@ -39,6 +39,12 @@ pub struct Entry {
     id: String,
 }
 
+#[derive(Deserialize)]
+pub struct Pin {
+    id: String,
+    pinned: bool,
+}
+
 pub async fn list(State(node): State<Node>, Query(asked): Query<Asked>) -> Reply {
     let memory = open(&node, asked.agent.as_deref()).await?;
     let (entries, more): (Vec<Record>, _) = match asked.q.filter(|words| !words.trim().is_empty()) {
@@ -60,6 +66,12 @@ pub async fn add(State(node): State<Node>, Query(asked): Query<Asked>, Json(Fact
     let (memory, record) = (open(&node, asked.agent.as_deref()).await?, Record::from(fact.clone()));
     act(&node, move |tx| memory.save(tx, &fact, &[])?.map_err(Error::msg)).await?;
     Ok(Json(json!(record)))
+}
+
+pub async fn pin(State(node): State<Node>, Query(asked): Query<Asked>, Json(Pin { id, pinned }): Json<Pin>) -> Reply {
+    let (memory, ids) = (open(&node, asked.agent.as_deref()).await?, [id]);
+    let facts = act(&node, move |tx| memory.set_pinned(tx, &ids, pinned)?.map_err(Error::msg)).await?;
+    Ok(Json(json!(facts.into_iter().map(Record::from).next())))
 }
 
 pub async fn forget(State(node): State<Node>, Query(asked): Query<Asked>, Json(Entry { id }): Json<Entry>) -> Reply {

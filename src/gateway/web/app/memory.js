@@ -3,7 +3,7 @@ import { button, confirmed, fill, form, h, iconButton, toast } from "./dom.js";
 import { icon } from "./icons.js";
 import { badge, empty, facts, loaded, page, paged, row, section, when } from "./page.js";
 
-/** @typedef {{id: string, text: string, kind: string, at: string, outside?: boolean}} Entry */
+/** @typedef {{id: string, text: string, kind: string, at: string, outside?: boolean, pinned?: boolean}} Entry */
 /** @typedef {{id: string, text: string, kind: string}} Doubt */
 
 const SEARCH_AFTER_MS = 250;
@@ -52,16 +52,21 @@ export function memoryPage() {
   }
 
   /** @param {Entry} entry */
-  function entryRow({ id, text, kind, at, outside }) {
+  function entryRow({ id, text, kind, at, outside, pinned }) {
     const forget = async () => {
       const consequence = "It is erased, and so is what repeats it in conversations, summaries and tasks.";
       if (await confirmed("Forget this?", consequence, "Forget")) await erase(id);
     };
+    const togglePin = async () => {
+      await post(ofAgent("/api/memory/pin"), { id, pinned: !pinned });
+      await list.reload();
+    };
+    const pin = kind === "fact" && button(pinned ? "Unpin" : "Pin", togglePin, "quiet");
     const origin = outside && badge("outside", "From outside");
-    const about = facts(badge(kind === "turn" ? "message" : kind), origin, when(at));
+    const about = facts(badge(kind === "turn" ? "message" : kind), pinned && badge("pinned"), origin, when(at));
     // A note is a passage of a file, and is deleted there.
     const eraser = kind !== "note" && iconButton(icon("trash"), "Forget", forget, "quiet");
-    return row([h("p", { className: "words", dir: "auto" }, text), about], [eraser]);
+    return row([h("p", { className: "words", dir: "auto" }, text), about], [pin, eraser]);
   }
 
   async function add() {
