@@ -3,7 +3,8 @@
 use durable::Features;
 
 use crate::{
-    access, api, approvals, context, conversations, devices, housekeeping, memory, queue, rap, tasks, web_chat,
+    access, api, approvals, context, conversations, devices, housekeeping, learning, memory, queue, rap, tasks,
+    web_chat,
 };
 
 pub const FEATURES: Features = &[
@@ -17,6 +18,7 @@ pub const FEATURES: Features = &[
     &tasks::TasksFeature,
     &memory::MemoryFeature,
     &access::AccessFeature,
+    &learning::LearningFeature,
     &queue::QueueFeature,
     &housekeeping::HousekeepingFeature,
 ];

@@ -25,6 +25,7 @@ mod housekeeping;
 mod http;
 mod import;
 mod ingress;
+mod learning;
 mod mask;
 mod memory;
 mod nodes;

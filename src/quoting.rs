@@ -20,6 +20,14 @@ pub fn abridged(text: &str) -> String {
     }
 }
 
+/// Of a text that is longer than `limit`, the start and the end.
+pub fn shortened(text: &str, limit: usize) -> String {
+    match tools::head_and_tail(text, limit) {
+        (whole, "") => whole.to_owned(),
+        (head, tail) => format!("{head} […] {tail}"),
+    }
+}
+
 /// `text` with escapes for the characters that would hide, overwrite or reorder a part of it.
 pub fn visible(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());

@@ -18,6 +18,8 @@ pub struct Request<'a> {
     pub cache_key: &'a str,
     /// `None` leaves the thinking level to the model.
     pub thinking: Option<Thinking>,
+    /// A limit for the answer, thinking included. The config's holds if it is lower.
+    pub max_output_tokens: Option<u64>,
 }
 
 /// How hard a model should think. A model that does not support the level answers without it.

@@ -156,13 +156,14 @@ impl Provider {
             // Many open models' chat templates insist on it.
             alternating_roles: quirks.alternating_roles || self.preset.local,
         };
+        let configured = self.config.model(model.name).max_output_tokens.map(NonZeroU64::get);
         let wire_request = WireRequest {
             model: model.name,
             system: Some(request.system).filter(|text| !text.trim_start().is_empty()),
             prompt: adapt(request, target),
             thinking: request.thinking.filter(|_| !omit.thinking_level),
             keeps_thoughts: !omit.thoughts,
-            max_output_tokens: self.config.model(model.name).max_output_tokens.map(NonZeroU64::get),
+            max_output_tokens: configured.into_iter().chain(request.max_output_tokens).min(),
             cache_key: (!request.cache_key.is_empty()).then(|| digest(request.cache_key)),
             quirks,
         };

@@ -12,8 +12,9 @@ use super::{Budget, Engine, Node};
 use crate::context::{COMPACTION_DUE, Compaction};
 use crate::conversations::{TranscriptEntry, own_words};
 use crate::memory::{MemoryEntry, MemoryKind, Scoped, Source, StoredEntry, conversation_of};
+use crate::quoting::shortened;
 use crate::usage::{Charge, DailyCaps};
-use crate::{access, clock, context, memory, usage};
+use crate::{access, clock, context, learning, memory, usage};
 
 const SUMMARISE: &str = "You keep the running summary of a conversation between a person and their assistant, who \
     will go on from your summary alone. Merge the new part into the summary so far. Keep what will matter: facts about \
@@ -87,6 +88,7 @@ impl Compactions {
                 // The time keeps it apart from an episode that was imported from another home.
                 let key = format!("e{}.{last}.{:x}", fence.1, tx.now);
                 keep(tx, &memory, MemoryEntry { key: key.clone(), untrusted, source, ..episode })?;
+                learning::note_compaction(tx, fence.1)?;
                 // Only a summary that is written anew has any to replace.
                 let former = memory::episodes_of(tx, fence.1)?
                     .into_iter()
@@ -133,7 +135,8 @@ impl Writer<'_> {
         let limit = engine.budget(session).summary();
         let system = &format!("{task}, in at most {} words.", limit / BYTES_PER_WORD);
         let (models, messages) = (&engine.side_models(session), &[Message::user(engine.mask(text))]);
-        let request = Request { models, system, messages, cache_key: job, thinking: Some(Thinking::Off), tools: &[] };
+        let request =
+            Request { models, system, messages, cache_key: job, thinking: Some(Thinking::Off), ..Request::default() };
         let (now, mut charges) = (clock::zoned(clock::now(), &engine.zone), Vec::new());
         let mut on_progress = |progress: Progress| {
             if let Progress::Unfinished(estimate) = progress {
@@ -202,11 +205,4 @@ fn transcribe(digest: Option<&str>, lines: &[TranscriptEntry], limit: usize) -> 
         }
     }
     text
-}
-
-fn shortened(text: &str, limit: usize) -> String {
-    match tools::head_and_tail(text, limit) {
-        (whole, "") => whole.to_owned(),
-        (head, tail) => format!("{head} […] {tail}"),
-    }
 }

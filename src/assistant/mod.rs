@@ -16,6 +16,7 @@ mod compaction;
 mod decide;
 mod gather;
 mod instructions;
+mod learning;
 mod media;
 mod model_commands;
 mod node;

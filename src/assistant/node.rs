@@ -8,12 +8,13 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 use channels::Channel;
 use durable::{Epoch, LEASE, Signal, Store, dispatch, wait_for};
-use futures_util::future::try_join3;
+use futures_util::future::try_join4;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::Engine;
 use super::compaction::Compactions;
+use super::learning::Lessons;
 use super::outbox::Outbox;
 use super::runner::Calls;
 use super::step::Steps;
@@ -23,6 +24,7 @@ use crate::clock::SECOND;
 const RENEW_EVERY: Duration = Duration::from_millis(LEASE as u64 / 4);
 const MAX_CALLS: usize = 256;
 const MAX_COMPACTIONS: usize = 16;
+const MAX_LESSONS: usize = 4;
 const MAX_SENDS_PER_ACCOUNT: usize = 64;
 
 #[derive(Clone)]
@@ -75,11 +77,13 @@ impl Node {
         let steps = dispatch(Steps(self.clone()), store, self.engine().config.limits.max_slices, closing);
         let calls = dispatch(Calls(self.clone()), store, MAX_CALLS, closing);
         let compactions = dispatch(Compactions(self.clone()), store, MAX_COMPACTIONS, closing);
+        let lessons = dispatch(Lessons(self.clone()), store, MAX_LESSONS, closing);
         tokio::select! {
-            drained = try_join3(steps, calls, compactions) => drained?,
+            drained = try_join4(steps, calls, compactions, lessons) => drained?,
             never = self.with_each_engine(async |engine| engine.memory.flush_when_told().await) => match never {},
             never = self.with_each_engine(async |engine| engine.memory.purge_when_told().await) => match never {},
             never = self.with_each_engine(Engine::notify_servers) => match never {},
+            never = self.with_each_engine(Engine::install_skills_when_told) => match never {},
             never = self.fire_timers() => match never {},
             never = store.hear_other_nodes() => match never {},
             lost = self.keep_lease(), if store.is_shared() => match lost? {},

@@ -14,11 +14,19 @@ use crate::http;
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct MemoryConfig {
+    /// On unless it is set.
+    learn: Option<bool>,
     pub backend: Backend,
     /// `provider/model`
     pub embeddings: Option<String>,
     /// By agent, the others whose memory of the same person or group it may read.
     pub reads: BTreeMap<String, Vec<String>>,
+}
+
+impl MemoryConfig {
+    pub fn learns(&self) -> bool {
+        self.learn != Some(false) && self.backend != Backend::None
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]

@@ -7,7 +7,7 @@ use super::{Ingress, memory_commands};
 use crate::approvals::Verdict;
 use crate::command::{Arrival, answer, refusal};
 use crate::tasks::{TaskActor, chat_command};
-use crate::{access, approvals, assistant, conversations, rap, usage};
+use crate::{access, approvals, assistant, conversations, learning, rap, usage};
 
 /// For the platforms' menus, and for `/help`.
 pub const COMMANDS: &[channels::Command] = &[
@@ -22,6 +22,7 @@ pub const COMMANDS: &[channels::Command] = &[
     entry("context", "Show what fills my prompt"),
     entry("compact", "Replace this conversation with a summary"),
     entry("memory", "Show, search or erase what I remember"),
+    entry("learnt", "Show or undo what I have learnt lately"),
     entry("approve", "Allow an action that I asked about"),
     entry("deny", "Refuse an action that I asked about"),
     entry("whoami", "Show your id and your role"),
@@ -81,6 +82,7 @@ impl Command<'_> {
             "context" => assistant::context_command(tx, engine, arrival)?,
             "compact" => memory_commands::compact(tx, arrival)?,
             "memory" => return memory_commands::memory(tx, engine, arrival, arguments),
+            "learnt" => learning::learnt_command(tx, &engine.memory, &engine.zone, arrival, arguments)?,
             "approve" => decide(tx, Verdict::Once)?,
             "deny" => decide(tx, Verdict::Deny)?,
             "choose" => rap::choose_command(tx, *session, sender, arguments)?,

@@ -52,13 +52,20 @@ impl Scoped {
         Ok(saved.map(|()| stored.unwrap_or_else(|| fact.clone())))
     }
 
+    /// Removes a fact that is no longer true, also from the recalls that showed it.
+    pub fn retire(&self, tx: &mut Tx, key: &str) -> Result<()> {
+        let space = self.lock(tx)?.id;
+        self.remove(tx, key)?;
+        withdraw_lines(tx, space, key)
+    }
+
     pub(super) fn fact(&self, tx: &mut Tx, key: &str) -> Result<Option<MemoryEntry>> {
         Ok(self.get(tx, key)?.filter(|entry| entry.kind == MemoryKind::Fact))
     }
 }
 
 /// Takes a fact that has been replaced out of the recalls and results that showed it. What people said stays.
-pub fn withdraw_lines(tx: &mut Tx, space: SpaceId, key: &str) -> Result<()> {
+fn withdraw_lines(tx: &mut Tx, space: SpaceId, key: &str) -> Result<()> {
     let start = line_start(key);
     for (session, seq) in recalls::shown_in(tx, space, key)? {
         for entry in transcripts::turn_around(tx, session, seq)? {

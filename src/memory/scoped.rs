@@ -7,7 +7,7 @@ use durable::{OWNER, Tx, hash};
 
 use super::catalogue::{MemoryEntry, MemoryKind, Space, StoredEntry};
 use super::files::Mirror;
-use super::{Memories, Refusal, catalogue, editing, files, transcripts, writes};
+use super::{Memories, Refusal, catalogue, files, transcripts, writes};
 use crate::clock::Millis;
 
 pub const MAX_FACT_BYTES: usize = 8 << 10;
@@ -121,7 +121,8 @@ impl Scoped {
     /// Saves a fact in place of those that it contradicts, and gives it their pin. Untrusted text cannot take the
     /// place of a pinned fact. The error is for whoever named them.
     pub fn save(&self, tx: &mut Tx, fact: &MemoryEntry, replaces: &[String]) -> Result<Result<(), String>> {
-        let (space, mut fact) = (self.lock(tx)?.id, fact.clone());
+        self.lock(tx)?;
+        let mut fact = fact.clone();
         match self.get(tx, &fact.key)? {
             Some(same) if same.text == fact.text => {
                 fact.untrusted &= same.untrusted;
@@ -141,11 +142,7 @@ impl Scoped {
             }
         }
         self.put(tx, std::slice::from_ref(&fact))?;
-        for key in replaces.iter().filter(|key| **key != fact.key) {
-            self.remove(tx, key)?;
-            editing::withdraw_lines(tx, space, key)?;
-        }
-        Ok(Ok(()))
+        replaces.iter().filter(|key| **key != fact.key).try_for_each(|key| self.retire(tx, key)).map(Ok)
     }
 
     /// Entries that are there already stay as they are. Returns how many took the place of a different one.

@@ -77,7 +77,7 @@ impl Scoped {
     }
 
     /// What is worth bringing up unasked.
-    pub(super) async fn relevant(&self, text: &str, limit: usize) -> Result<Vec<Found>> {
+    pub async fn relevant(&self, text: &str, limit: usize) -> Result<Vec<Found>> {
         self.find(text, Depth::Kept, limit, RECALL_WAITS).await
     }
 

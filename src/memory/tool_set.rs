@@ -279,7 +279,8 @@ fn forget(setup: &Setup, arguments: &str) -> Result<(String, Work), String> {
     }
     let Arguments { id } = tools::parse_arguments(arguments)?;
     let summary = format!("Forget the memory {}", id.trim());
-    let work = after_finding(setup, id.trim().to_owned(), false, |tx, step, similar| {
+    let remarks = setup.memories.remarks_on_copies().map_err(|error| format!("Not forgotten: {error:#}."))?;
+    let work = after_finding(setup, id.trim().to_owned(), false, move |tx, step, similar| {
         // A fact's exact words name it as well as its id does.
         let by_words = similar.iter().find(|found| found.entry.text == step.query);
         let key = by_words.map_or(step.query, |found| &found.entry.key);
@@ -287,6 +288,7 @@ fn forget(setup: &Setup, arguments: &str) -> Result<(String, Work), String> {
         let ids = step.scoped.ids_in(tx, key)?;
         match step.scoped.forget(tx, &ids, Some(asked_in))? {
             Ok(report) => {
+                let report = report.with_remarks(&remarks);
                 let pick = "Show them to the person. Forget by its id each one that they pick, and no other.";
                 let text = format!("{}\nDo not repeat what is forgotten.", report.describe(pick));
                 Ok(Output { untrusted: report.shows_untrusted, ..Output::done(text) })

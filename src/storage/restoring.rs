@@ -15,7 +15,7 @@ use crate::{access, api, conversations, devices, rap};
 pub const CAUSE: &str = "the store was restored or repaired, and this may have been dealt with already";
 /// Buttons in chats, and servers, hold ids that were given out since the backup. They must not come to mean others.
 const IDS_SKIPPED: i64 = 1_000_000;
-const TABLES_WITH_PUBLIC_IDS: &[&str] = &["effects", "invocations", "runs"];
+const TABLES_WITH_PUBLIC_IDS: &[&str] = &["effects", "invocations", "runs", "stretches"];
 
 /// Stops all work, and tells the chats in which that leaves something unanswered.
 pub fn set_all_aside(tx: &mut Tx, taken_at: Millis) -> Result<()> {

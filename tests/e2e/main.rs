@@ -35,6 +35,7 @@ mod gateway;
 mod groups;
 mod import;
 mod layout;
+mod learning;
 mod limits;
 mod media;
 mod memory;

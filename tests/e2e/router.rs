@@ -45,6 +45,7 @@ impl Talk {
             messages: &self.messages,
             cache_key: "telegram:100001",
             thinking: self.thinking,
+            max_output_tokens: None,
         };
         let mut show = |progress: Progress| match progress {
             Progress::Text(text) => shown.push_str(text),

@@ -49,7 +49,8 @@ fn messy_transcript(seed: u64) -> Vec<Message> {
 
 fn body(provider: &Provider, name: &str, messages: &[Message], thinking: Option<Thinking>) -> Value {
     let tools = [ToolSpec { name: "look", description: "Looks.", parameters: &json!({}) }];
-    let request = Request { system: "Be brief.", tools: &tools, messages, cache_key: "chat", thinking, models: &[] };
+    let request =
+        Request { system: "Be brief.", tools: &tools, messages, cache_key: "chat", thinking, ..Request::default() };
     serde_json::from_slice(&provider.body(Model { id: OWN, name }, &request, Omit::default()).unwrap()).unwrap()
 }
 

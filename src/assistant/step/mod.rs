@@ -26,7 +26,7 @@ use super::recall::{Remembered, add_memories, load_facts};
 use super::{Budget, Engine, Node, caps, media};
 use crate::config::Limits;
 use crate::usage::Charge;
-use crate::{clock, context, usage};
+use crate::{clock, context, learning, usage};
 
 pub struct Steps(pub Node);
 
@@ -67,12 +67,14 @@ impl Queue for Steps {
         }
         crash_point("slice.decided");
         let budget = engine.budget(&session).context;
-        let paid = charges.clone();
-        let commit = move |tx: &mut Tx| match commit::commit_outcome(tx, fence, &outcome, &charges, &remembered)? {
-            true if matches!(outcome, Outcome::Advance(_)) && !charges.is_empty() => {
-                context::compact_if_filling(tx, fence.session, budget)
+        let (paid, learns) = (charges.clone(), engine.config.memory.learns());
+        let commit = move |tx: &mut Tx| {
+            let is_current = commit::commit_outcome(tx, fence, &outcome, &charges, &remembered)?;
+            let (true, Outcome::Advance(advance)) = (is_current, &outcome) else { return Ok(()) };
+            if learns {
+                learning::note_step(tx, &session, &advance.entries, &charges)?;
             }
-            _ => Ok(()),
+            if charges.is_empty() { Ok(()) } else { context::compact_if_filling(tx, fence.session, budget) }
         };
         if let Err(error) = engine.store.persist("commit a slice", commit).await {
             // The calls were made, so the daily caps must count them.
@@ -203,8 +205,15 @@ async fn ask(
         .collect();
     let cache_key = step.session.id.to_string();
     let (models, system, messages) = (&engine.models(&step.session), &prompt.system, &plan.messages);
-    let request =
-        Request { models, system, tools: &tools, messages, cache_key: &cache_key, thinking: step.session.thinking };
+    let request = Request {
+        models,
+        system,
+        tools: &tools,
+        messages,
+        cache_key: &cache_key,
+        thinking: step.session.thinking,
+        max_output_tokens: None,
+    };
 
     let presence = Presence::new(engine, &step.session, turn.reply_to.as_ref());
     let (mut has_written, mut unfinished) = (false, Vec::new());

@@ -64,6 +64,7 @@ impl Scoped {
             // It may have gone with an earlier one.
             if let Ok(target) = self.target(tx, id)? {
                 Sweep::run(self, tx, &target, asked_in, &mut report)?;
+                tx.execute("INSERT INTO forgotten (scope, key) VALUES (?1, ?2)", &[&self.scope(), id])?;
             }
         }
         for doubt in std::mem::take(&mut report.doubtful) {
@@ -73,6 +74,12 @@ impl Scoped {
         }
         files::erase_copies_later(tx, self.scope())?;
         Ok(Ok(report))
+    }
+
+    /// Whether this very entry has been forgotten, so that nothing but a person's wish may save it again.
+    pub fn is_forgotten(&self, tx: &mut Tx, entry: &MemoryEntry) -> Result<bool> {
+        let find = "SELECT EXISTS (SELECT 1 FROM forgotten WHERE scope = ?1 AND key = ?2)";
+        Ok(entry.text.trim() == eraser::STRUCK || tx.one(find, &[&self.scope(), &entry.key])?)
     }
 
     /// The ids in what someone has typed. An imported entry's may have spaces of its own.

@@ -40,7 +40,7 @@ const CALLS_IN_SCOPE: &str = concat!(
 );
 const CALLS: Records =
     Records { table: "effects", key: "id", of_scope: CALLS_IN_SCOPE, plain: &["summary"], json: &["body"] };
-const RECORDS: [Records; 10] = [
+const RECORDS: &[Records] = &[
     CALLS,
     Records { table: "inbox", key: "id", of_scope: IN_SCOPE, plain: &["cause"], json: &["body"] },
     Records { table: "deliveries", key: "id", of_scope: IN_SCOPE, plain: &["cause"], json: &["body"] },
@@ -63,6 +63,7 @@ const RECORDS: [Records; 10] = [
         json: &["refused"],
     },
     Records { table: "memory_commands", key: "id", of_scope: "scope = ?1", plain: &["arguments"], json: &["answer"] },
+    Records { table: "learnt", key: "id", of_scope: "scope = ?1", plain: &["key", "text"], json: &[] },
     Records { table: "blobs", key: "name", of_scope: "scope = ?1", plain: &["text"], json: &[] },
 ];
 /// The fields of those JSON columns that hold words.
@@ -201,7 +202,7 @@ pub fn rewrite_records(tx: &mut Tx, scope: &str, rewrite: Rewrite) -> Result<usi
         rewrite_blobs(tx, scope, worker, &body, rewrite)?;
     }
     let mut changed = 0;
-    for records @ Records { table, key, of_scope, .. } in &RECORDS {
+    for records @ Records { table, key, of_scope, .. } in RECORDS {
         let keys = format!("SELECT CAST({key} AS TEXT) FROM {table} WHERE {of_scope}");
         for key in tx.all::<String>(&keys, &[&scope])? {
             changed += usize::from(rewrite_row(tx, records, &key, rewrite)?);
