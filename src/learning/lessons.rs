@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::answer::{Answer, Change, letters};
 use super::{LessonId, Stretch};
 use crate::clock::Millis;
-use crate::conversations::read_entries;
+use crate::conversations::{TranscriptEntry, read_entries};
 use crate::memory::{MemoryEntry, MemoryKind, Scoped, Source, line_about, new_entry};
 use crate::quoting::verbatim;
 
@@ -107,8 +107,10 @@ impl Lesson {
     fn apply(&mut self, tx: &mut Tx, memory: &Scoped, change: &Change, untrusted: bool) -> Result<()> {
         let Change { seq, quote, fact, pin, retires } = change;
         // The message may have been taken back, and a fact changed, while the model was reading.
-        let said = read_entries(tx, self.session, *seq, seq + 1)?.pop().and_then(|entry| entry.message().ok());
-        if !said.is_some_and(|said| letters(said.text()).contains(quote)) {
+        let has_quote = |said: &TranscriptEntry| said.message().is_ok_and(|it| letters(it.text()).contains(quote));
+        let Some(said) = read_entries(tx, self.session, *seq, seq + 1)?.pop().filter(has_quote) else { return Ok(()) };
+        // A fact that was saved after the message, perhaps in another chat, knows better.
+        if retires.iter().any(|fact| fact.at > said.at) {
             return Ok(());
         }
         let source = Some(Source::Transcript { session: self.session, first: *seq, last: *seq });

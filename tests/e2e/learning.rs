@@ -24,6 +24,10 @@ fn teach(world: &World, mut rule: impl FnMut(&Asked) -> Reply + Send + 'static) 
     world.model.answer_by(move |asked| if is_lesson(asked) { rule(asked) } else { Reply::text("I see.") });
 }
 
+fn output_limit(asked: &Asked) -> usize {
+    asked.body["max_tokens"].as_u64().unwrap() as usize
+}
+
 fn changes(changes: Value) -> Reply {
     Reply::text(json!({ "changes": changes }).to_string())
 }
@@ -123,10 +127,7 @@ async fn learning_costs_at_most_a_tenth_even_if_the_model_uses_all_that_it_may()
         world.cli(&["memory", "add", &format!("Fact {number} is long. ").repeat(20)]).await;
     }
     // Its tokenizer is a wasteful one, and it writes until it is cut off.
-    teach(&world, |asked| {
-        let output = asked.body["max_tokens"].as_u64().or(asked.body["max_completion_tokens"].as_u64()).unwrap();
-        Reply::text("Well").cut_off().using(asked.tokens() * 4 / 3, output as usize)
-    });
+    teach(&world, |asked| Reply::text("Well").cut_off().using(asked.tokens() * 4 / 3, output_limit(asked)));
     let (mut read, mut spent) = (0, 0);
     for (lesson, (messages, words)) in (1..).zip([(6, 12), (6, 600), (30, 60)]) {
         for _ in 0..messages {
@@ -188,6 +189,8 @@ async fn a_kill_before_the_commit_loses_no_lesson_and_doubles_none() {
     world.start().await;
     wait::until("the notice", || world.owner().texts().concat().contains(NOTED)).await;
     restart_at(&mut world, "2031-03-04T15:00:00Z").await;
+    let at_most = lessons(&world).iter().map(|asked| asked.tokens() + output_limit(asked)).sum::<usize>();
+    assert!(10 * at_most as u64 <= used_for(&world.json(&["usage"]).await, "chat").1);
     assert_eq!((lessons(&world).len(), texts_of_facts(&world).await), (2, vec!["Lives in Linz".into()]));
     assert_eq!(world.owner().texts().iter().filter(|text| text.contains(NOTED)).count(), 1);
 }
@@ -233,6 +236,16 @@ async fn rubbish_changes_nothing_and_is_not_asked_again() {
     }
     world.owner().exchange("/learnt", "nothing here").await;
     assert_eq!((lessons(&world).len(), texts_of_facts(&world).await), (3, vec!["Lives in Graz".into()]));
+}
+
+#[tokio::test]
+async fn old_talk_does_not_retire_a_newer_fact() {
+    let world = world().running().await;
+    talk(&world.owner(), "", MOVED).await;
+    world.cli(&["memory", "add", "Is back in Graz"]).await;
+    world.owner().ask("/new").await;
+    wait_for_lessons(&world, 1).await;
+    assert_eq!(texts_of_facts(&world).await, ["Is back in Graz"]);
 }
 
 #[tokio::test]

@@ -59,7 +59,7 @@ const RECORDS: &[Records] = &[
         table: "runs",
         key: "id",
         of_scope: concat!("task IN (SELECT id FROM tasks WHERE ", tasks!(), ")"),
-        plain: &["detail"],
+        plain: &["detail", "report"],
         json: &["refused"],
     },
     Records { table: "memory_commands", key: "id", of_scope: "scope = ?1", plain: &["arguments"], json: &["answer"] },
