@@ -88,12 +88,17 @@ impl Engine {
         caller: &Caller,
     ) -> Result<Prepared, String> {
         let agent = self.agents.get(&session.agent);
-        let expect = |tool: &str| match agent.has_tool(tool) {
-            true => Ok(()),
-            false => Err(format!("There is no tool named {tool:?} here.")),
+        let unknown = |tool: &str| {
+            let offered = self.tools(session, caller, self.budget(session));
+            let names = Vec::from_iter(offered.iter().map(|spec| spec.name.as_str())).join(", ");
+            format!(
+                "There is no tool named {tool:?}. The tools are: {}.",
+                if names.is_empty() { "none" } else { &names }
+            )
         };
+        let expect = |tool: &str| if agent.has_tool(tool) { Ok(()) } else { Err(unknown(tool)) };
         expect(tool)?;
-        let mut prepared = self.toolbox.prepare(tool, arguments, caller)?;
+        let mut prepared = self.toolbox.prepare(tool, arguments, caller)?.ok_or_else(|| unknown(tool))?;
         // To name the chat that the call is made in is the same as to name none.
         let here = Capability::Chat(ChatName::from(session.clone()).to_string());
         prepared.intent.needs.retain(|need| *need != here);

@@ -70,7 +70,9 @@ impl Engine {
     /// The error is for the server.
     pub fn read_callback(&self, invoked: &Invoked, token: &str, body: &[u8]) -> Result<Callback, String> {
         // A server may echo its invocation, and the address in that is as good as a key.
-        let callback = Callback::read(body, &invoked.name(), |text| self.mask(text).replace(token, "[secret]"))?;
+        let callback = Callback::read(body, &invoked.name(), |text| {
+            self.mask(tools::without_terminal_codes(text)).replace(token, "[secret]")
+        })?;
         if let (Callback::Choice { choice, .. }, Some(server)) = (&callback, self.toolbox.rap.named(&invoked.server)) {
             server.named_address(&choice.response_url)?;
         }

@@ -115,7 +115,7 @@ pub async fn settle(
     state: CallState,
     output: Output,
 ) -> Result<()> {
-    let output = Output { text: engine.mask(output.text), ..output };
+    let output = Output { text: engine.mask(tools::without_terminal_codes(output.text)), ..output };
     engine.store.persist("store a call's result", move |tx| tx.settle_call(&call, epoch, state, &output)).await
 }
 

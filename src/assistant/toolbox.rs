@@ -24,7 +24,8 @@ pub struct Toolbox {
 
 impl Toolbox {
     pub fn new(home: &Home, config: &Config) -> Result<Self> {
-        let mut external = tools::file_tools();
+        let mut external =
+            Vec::from_iter(tools::file_tools().into_iter().map(|it| tools::checking_skills(it, &config.shell)));
         external.push(tools::shell_tool(&config.shell, &config.policy, home.root()));
         external.extend(tools::web_tools(&config.web, http::builder));
         external.push(tools::skill_tool(&config.shell));
@@ -63,23 +64,24 @@ impl Toolbox {
         ours.into_iter().map(Cow::Borrowed).chain(of_servers.map(Cow::Owned)).collect()
     }
 
-    /// Finds the tool, and has it check the arguments. The error is written for the model.
-    pub fn prepare(&self, name: &str, arguments: &str, caller: &Caller) -> Result<Prepared, String> {
+    /// Finds the tool, and has it check the arguments. Returns `None` if the caller has no such tool. The error is
+    /// written for the model.
+    pub fn prepare(&self, name: &str, arguments: &str, caller: &Caller) -> Result<Option<Prepared>, String> {
         if let Some(tool) = self.in_store.iter().find(|tool| tool.spec().name == name && tool.is_offered_to(caller)) {
-            return tool.prepare(arguments, caller);
+            return tool.prepare(arguments, caller).map(Some);
         }
         if let Some(Action { intent, run }) = self.rap.prepare(name, arguments, caller).transpose()? {
             let work = match run {
                 RapRun::Now(run) => Work::Outside(run),
                 RapRun::Later(invocation) => Work::AtServer(invocation),
             };
-            return Ok(Prepared { intent, work });
+            return Ok(Some(Prepared { intent, work }));
         }
         if let Some(Action { intent, run }) = self.mcp.prepare(name, arguments, caller).transpose()? {
-            return Ok(Prepared { intent, work: Work::Outside(Box::pin(caller.clone().marking_changes(run))) });
+            return Ok(Some(Prepared { intent, work: Work::Outside(Box::pin(caller.clone().marking_changes(run))) }));
         }
-        let action = self.external.prepare(name, arguments, caller)?;
-        Ok(Prepared { intent: action.intent, work: Work::Outside(action.run) })
+        let action = self.external.prepare(name, arguments, caller).transpose()?;
+        Ok(action.map(|Action { intent, run }| Prepared { intent, work: Work::Outside(run) }))
     }
 }
 

@@ -53,7 +53,7 @@ pub async fn run(command: Command, home: &Home, out: Output) -> Result<()> {
 
 fn list(home: &Home, out: Output) -> Result<()> {
     let (Skills { skills, problems }, config) = (Skills::of(&home.workspace()), Draft::open(home)?);
-    let lacks = |skill: &Skill| [skill.missing_programs(), unset_secrets(skill, &config)].concat();
+    let lacks = |skill: &Skill| skill.needs.lacks(&set_secrets(skill, &config));
     let rows = skills.iter().map(|skill| {
         let description = match skill.description.char_indices().nth(DESCRIPTION_WIDTH) {
             Some((end, _)) => format!("{}…", &skill.description[..end]),
@@ -99,20 +99,22 @@ async fn add(source: &str, name: Option<&str>, yes: bool, home: &Home, out: Outp
         [] => format!("Added {}. It asks in the chat for whatever leaves the sandbox.", skill.name),
         granted => format!("Added {}. In your private chats it may {}.", skill.name, phrase(granted)),
     };
-    let (programs, secrets) = (skill.missing_programs(), unset_secrets(&skill, &config));
+    let set = set_secrets(&skill, &config);
+    let (programs, secrets) = (skill.needs.missing_programs(), skill.needs.missing_secrets(&set));
+    text.extend(skill.needs.other_system().map(|system| format!("\nIt runs only on {system}.")));
     for program in &programs {
         text += &format!("\nIt needs {program}, which is not on PATH.");
     }
     for secret in &secrets {
         text += &format!("\nIt needs a secret: steadyclaw config set {} VALUE", secret_key(secret));
     }
-    out.result(&json!({ "skill": skill, "granted": granted, "lacks": ([programs, secrets].concat()) }), text)
+    out.result(&json!({ "skill": skill, "granted": granted, "lacks": skill.needs.lacks(&set) }), text)
 }
 
 /// The format has no word for the network. A skill that needs a program or a key nearly always calls a service.
 fn needs_of(skill: &Skill) -> Vec<Capability> {
-    let runs_commands = !skill.programs.is_empty() || !skill.secrets.is_empty();
-    let secrets = skill.secrets.iter().cloned().map(Capability::Secret);
+    let runs_commands = !skill.needs.programs.is_empty() || !skill.needs.secrets.is_empty();
+    let secrets = skill.needs.secrets.iter().cloned().map(Capability::Secret);
     runs_commands.then_some(Capability::Network).into_iter().chain(secrets).collect()
 }
 
@@ -127,8 +129,8 @@ fn phrase(capabilities: &[Capability]) -> String {
     visible(&Vec::from_iter(capabilities.iter().map(Capability::to_string)).join(" and "))
 }
 
-fn unset_secrets(skill: &Skill, config: &Draft) -> Vec<String> {
-    skill.secrets.iter().filter(|name| config.get(&secret_key(name)).is_err()).cloned().collect()
+fn set_secrets(skill: &Skill, config: &Draft) -> Vec<String> {
+    skill.needs.secrets.iter().filter(|name| config.get(&secret_key(name)).is_ok()).cloned().collect()
 }
 
 fn secret_key(name: &str) -> String {
@@ -136,15 +138,11 @@ fn secret_key(name: &str) -> String {
 }
 
 async fn remove(typed: &str, home: &Home, out: Output) -> Result<()> {
-    let found = Skills::of(&home.workspace());
-    // A broken skill is not listed, and is removed by its folder's name.
-    let name = found.named(typed).map_or(typed, |skill| &skill.name);
-    let folder = home.workspace().join("skills").join(name);
-    if folder.file_name().is_none_or(|last| last != name) || !folder.is_dir() {
+    let Some((name, folder)) = Skills::folder_named(&home.workspace(), typed) else {
         bail!("there is no skill {typed:?}; `steadyclaw skills list` shows those that there are");
-    }
+    };
     let _lock = home.lock(LOCK)?;
-    revoke_grants(&Admin::open(home).await?, name).await?;
+    revoke_grants(&Admin::open(home).await?, &name).await?;
     fs::remove_dir_all(&folder).with_context(|| format!("cannot delete {}", folder.display()))?;
     out.result(&json!({ "removed": name }), format_args!("Removed {name} and its grants."))
 }

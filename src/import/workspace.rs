@@ -148,7 +148,7 @@ impl Import<'_> {
     }
 
     fn carry_secrets(&mut self, skill: &Skill, settings: &serde_json::Value) {
-        let required = skill.secrets.iter().map(|name| (name, &serde_json::Value::Null));
+        let required = skill.needs.secrets.iter().map(|name| (name, &serde_json::Value::Null));
         let key = skill.primary_secret.iter().map(|name| (name, &settings["apiKey"]));
         // Of two with one name, the later counts.
         let written = key.chain(fields(&settings["env"])).filter(|(_, it)| !it.is_null());

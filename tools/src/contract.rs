@@ -14,6 +14,11 @@ pub const MAX_OUTPUT_BYTES: usize = 1 << 20;
 pub trait Tool: Send + Sync {
     fn spec(&self) -> &Spec;
 
+    /// The description for one caller, if the tool does not work alike for all.
+    fn spec_for(&self, _caller: &Caller) -> &Spec {
+        self.spec()
+    }
+
     /// Whether the model is told of this tool, and may call it, in that caller's turn.
     fn offered_to(&self, _caller: &Caller) -> bool {
         true
@@ -113,6 +118,8 @@ pub enum Capability {
     Preferences,
     /// Changing any other part of the set-up. It is never granted.
     Administer,
+    /// Installing a skill from this address or folder.
+    Install(String),
     /// Writing to another chat.
     Chat(String),
     /// Having unattended work write to another chat while its own scope's memory and files are in view.
@@ -163,6 +170,7 @@ impl fmt::Display for Capability {
             Self::Persona => write!(f, "change the persona or the skills"),
             Self::Preferences => write!(f, "change preferences, such as the model and the time zone"),
             Self::Administer => write!(f, "make a change that may bear on rights, keys, costs or where data goes"),
+            Self::Install(source) => write!(f, "take instructions for every later conversation from {source}"),
             Self::Chat(chat) => write!(f, "write to the chat {chat}"),
             Self::Share(chat) => {
                 write!(f, "have private memory, notes and files in view while it writes to the chat {chat}")

@@ -15,6 +15,7 @@ mod registry;
 mod servers;
 mod shell;
 mod skills;
+mod terminal_codes;
 #[cfg(test)]
 mod testing;
 mod text;
@@ -32,6 +33,7 @@ pub use rap::{CallName, Callback, Choice, Dispatch, Invocation, Notification, Ra
 pub use registry::Registry;
 pub use shell::environment::{IN_SANDBOX, OUTSIDE_SANDBOX, RUN_BY_MODEL, lasting_variables};
 pub use shell::{NO_OUTPUT, ShellConfig, has_sandbox, shell_tool};
-pub use skills::{Skill, Skills, StagedSkill, opens_skill, skill_tool};
+pub use skills::{Skill, Skills, StagedSkill, checking_skills, opens_skill, skill_tool};
+pub use terminal_codes::without_terminal_codes;
 pub use text::{head_and_tail, parse_arguments};
 pub use web::{WebConfig, web_tools};

@@ -193,6 +193,7 @@ fn decide_need(need: &Capability, configured: Option<Level>, situation: &Situati
         Persona => (false, None, Level::Notify),
         Network | Read(_) | Write(_) | Secret(_) | Unsandboxed => (false, Some("leaves-sandbox"), Level::Free),
         Preferences | Administer => (false, Some("changes-settings"), Level::Notify),
+        Install(_) => (false, Some("installs-skill"), Level::Free),
         Tokens(_) => (false, Some("spends-unattended"), Level::Free),
     };
     let ask = |rule, reason| Decision {

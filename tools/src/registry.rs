@@ -15,7 +15,7 @@ impl Registry {
 
     /// Lists the tools that the model sees. The order never changes, so that the provider's prompt cache stays valid.
     pub fn specs(&self, caller: &Caller) -> Vec<&Spec> {
-        self.offered(caller).map(|tool| tool.spec()).collect()
+        self.offered(caller).map(|tool| tool.spec_for(caller)).collect()
     }
 
     /// Lists every tool's name, including tools that some callers are not offered.
@@ -23,13 +23,9 @@ impl Registry {
         self.tools.iter().map(|tool| tool.spec().name.as_str())
     }
 
-    /// Prepares a call. A tool that is not offered to the caller does not exist for them.
-    pub fn prepare(&self, name: &str, arguments: &str, caller: &Caller) -> Result<Action, String> {
-        let Some(tool) = self.offered(caller).find(|tool| tool.spec().name == name) else {
-            let known: Vec<_> = self.offered(caller).map(|tool| tool.spec().name.as_str()).collect();
-            return Err(format!("There is no tool named {name:?}. The tools are: {}.", known.join(", ")));
-        };
-        tool.prepare(arguments, caller)
+    /// Prepares a call, or returns `None` if the caller is offered no tool of that name.
+    pub fn prepare(&self, name: &str, arguments: &str, caller: &Caller) -> Option<Result<Action, String>> {
+        self.offered(caller).find(|tool| tool.spec().name == name).map(|tool| tool.prepare(arguments, caller))
     }
 
     fn offered(&self, caller: &Caller) -> impl Iterator<Item = &Arc<dyn Tool>> {

@@ -5,6 +5,7 @@
 
 mod capture;
 pub(crate) mod environment;
+mod hints;
 mod limits;
 mod processes;
 mod readable;
@@ -61,6 +62,10 @@ impl ShellConfig {
         self.secrets.values()
     }
 
+    pub fn secret_names(&self) -> Vec<String> {
+        self.secrets.keys().cloned().collect()
+    }
+
     /// Finds a secret whose name is not a valid variable name.
     pub fn misnamed_secret(&self) -> Option<&str> {
         let is_variable = |name: &str| {
@@ -83,6 +88,8 @@ pub fn has_sandbox() -> bool {
 
 struct Shell {
     spec: Spec,
+    /// For those whose commands never run in a sandbox.
+    unconfined_spec: Spec,
     config: ShellConfig,
     policy: PolicyConfig,
     home: PathBuf,
@@ -107,7 +114,8 @@ struct Arguments {
 impl Shell {
     fn new(config: &ShellConfig, policy: &PolicyConfig, home: &Path) -> Self {
         Self {
-            spec: spec(config),
+            spec: spec(config, true),
+            unconfined_spec: spec(config, false),
             config: config.clone(),
             policy: policy.clone(),
             home: home.to_owned(),
@@ -154,8 +162,12 @@ impl Shell {
     }
 
     fn secret(&self, name: &str) -> Result<(String, SecretString), String> {
-        let unknown =
-            || format!("There is no secret {name:?}. The owner can add it under [shell.secrets] in the config.");
+        let unknown = || {
+            let known = self.config.secret_names();
+            format!(
+                "There is no secret {name:?}, only {known:?}. The owner can add it under [shell.secrets] in the config."
+            )
+        };
         Ok((name.into(), self.config.secrets.get(name).ok_or_else(unknown)?.clone()))
     }
 }
@@ -163,6 +175,11 @@ impl Shell {
 impl Tool for Shell {
     fn spec(&self) -> &Spec {
         &self.spec
+    }
+
+    fn spec_for(&self, caller: &Caller) -> &Spec {
+        let is_confined = self.sandbox.is_some() && !self.policy.trusts_fully(caller.role);
+        if is_confined { &self.spec } else { &self.unconfined_spec }
     }
 
     fn offered_to(&self, caller: &Caller) -> bool {
@@ -203,18 +220,25 @@ impl Tool for Shell {
     }
 }
 
-fn spec(config: &ShellConfig) -> Spec {
-    let mut description =
-        "Run bash in this chat's folder. By default it is sandboxed: no network, and only that folder, a \
-        private $HOME and a throwaway $TMPDIR. network, read/write (more paths) and unsandboxed ask the owner. \
-        Name the skill that you follow. Its processes end with it."
-            .to_owned();
+fn spec(config: &ShellConfig, is_confined: bool) -> Spec {
+    let reach = if is_confined {
+        "It is sandboxed: no network, and only that folder, a private $HOME and a throwaway $TMPDIR. For more, set \
+         network, read/write (paths) or unsandboxed on each call that needs it; the owner may be asked."
+    } else {
+        "It has the network and all of the owner's files."
+    };
+    let mut description = format!(
+        "Run bash in this chat's folder. {reach} Name the skill that you follow. Its processes and its cd end with it."
+    );
     let (text, flag) = (json!({"type": "string"}), json!({"type": "boolean"}));
-    let list = json!({"type": "array", "items": text});
-    let mut properties = json!({
-        "command": text, "network": flag, "read": list, "write": list, "unsandboxed": flag, "skill": text,
-        "timeout": {"type": "integer", "description": "seconds"},
-    });
+    let mut properties =
+        json!({"command": text, "skill": text, "timeout": {"type": "integer", "description": "seconds"}});
+    if is_confined {
+        let list = json!({"type": "array", "items": text});
+        for (name, kind) in [("network", &flag), ("read", &list), ("write", &list), ("unsandboxed", &flag)] {
+            properties[name] = kind.clone();
+        }
+    }
     if !config.secrets.is_empty() {
         description.push_str(" Ask for secrets to get them as variables.");
         let names = Vec::from_iter(config.secrets.keys());

@@ -5,8 +5,10 @@
 
 mod front_matter;
 mod install;
+mod needs;
 #[cfg(test)]
 mod tests;
+mod written;
 
 use std::fs::{self, File};
 use std::io::{self, Read};
@@ -18,6 +20,8 @@ use serde_json::json;
 
 use self::front_matter::FrontMatter;
 pub use self::install::StagedSkill;
+pub use self::needs::Needs;
+pub use self::written::checking_skills;
 use crate::text::{clip, one_line};
 use crate::{Action, Caller, Intent, MAX_OUTPUT_BYTES, Output, ShellConfig, Spec, Tool, parse_arguments};
 
@@ -32,7 +36,7 @@ const MAX_FILE_BYTES: u64 = 512 << 10;
 
 const HOW_TO_USE: &str = "Before a task that one of these fits, call read_skill.";
 const HOW_TO_WRITE: &str = "To save a procedure, write ../skills/NAME/SKILL.md with name and description in YAML \
-    front matter.";
+    front matter. edit_file mends one.";
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Skill {
@@ -40,10 +44,8 @@ pub struct Skill {
     pub name: String,
     pub description: String,
     pub folder: PathBuf,
-    /// The programs that the skill needs. Each entry lists alternatives, of which one is enough.
-    pub programs: Vec<Vec<String>>,
-    /// The variables that its commands need.
-    pub secrets: Vec<String>,
+    #[serde(flatten)]
+    pub needs: Needs,
     /// The variable that holds the skill's API key.
     #[serde(skip)]
     pub primary_secret: Option<String>,
@@ -98,10 +100,23 @@ impl Skills {
         (!lines.is_empty()).then(|| shortened.find(|section| section.len() <= budget).unwrap_or_else(|| section(0)))
     }
 
+    /// Letter case does not count, and neither does what stands between the words.
     pub fn named(&self, name: &str) -> Option<&Skill> {
-        let alike = || self.skills.iter().find(|skill| skill.name.eq_ignore_ascii_case(name.trim()));
+        let alike = || self.skills.iter().find(|skill| skill.command_name() == as_command(name.trim()));
         self.skills.iter().find(|skill| skill.name == name).or_else(alike)
     }
+
+    /// Finds the name and the folder of a skill, or of a broken one, which goes by its folder's exact name.
+    pub fn folder_named(workspace: &Path, typed: &str) -> Option<(String, PathBuf)> {
+        let name = Self::of(workspace).named(typed).map_or(typed, |skill| &skill.name).to_owned();
+        let folder = workspace.join("skills").join(&name);
+        (folder.file_name().is_some_and(|last| *last == *name) && folder.is_dir()).then_some((name, folder))
+    }
+}
+
+/// Telegram allows only letters, digits and underscores in the name of a command.
+fn as_command(name: &str) -> String {
+    name.to_lowercase().replace(['-', ' ', '.'], "_")
 }
 
 impl Skill {
@@ -118,41 +133,28 @@ impl Skill {
         if description.is_empty() {
             return Err(io::Error::other(format!("the front matter of its {FILE} has no description")));
         }
-        let mut programs: Vec<_> = front.openclaw("requires.bins").into_iter().map(|program| vec![program]).collect();
-        programs.extend(Some(front.openclaw("requires.anybins")).filter(|any| !any.is_empty()));
-        let mut secrets = [front.openclaw("requires.env"), front.openclaw("primaryenv")].concat();
-        // Such a name ends up in a command that the owner is told to run.
-        if let Some(odd) = secrets.iter().find(|name| !name.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'_'))
-        {
-            return Err(io::Error::other(format!("it requires {odd:?}, which is not the name of a variable")));
-        }
-        secrets.sort();
-        secrets.dedup();
+        let needs = Needs::read(front)?;
         let only_by_name = front.values("disable-model-invocation").concat().eq_ignore_ascii_case("true");
         let primary_secret = front.openclaw("primaryenv").pop();
-        Ok(Self { name, description, folder: folder.to_owned(), programs, secrets, primary_secret, only_by_name })
+        Ok(Self { name, description, folder: folder.to_owned(), needs, primary_secret, only_by_name })
     }
 
-    /// Lists the required programs that are not on `PATH`.
-    pub fn missing_programs(&self) -> Vec<String> {
-        let path = std::env::var_os("PATH").unwrap_or_default();
-        let is_installed = |program: &String| std::env::split_paths(&path).any(|bin| bin.join(program).is_file());
-        self.programs.iter().filter(|any| !any.iter().any(is_installed)).map(|any| any.join(" or ")).collect()
+    /// Its name as it is written after a slash.
+    pub fn command_name(&self) -> String {
+        as_command(&self.name)
     }
 
-    /// Returns the skill's instructions, after a note on its folder, its secrets and any missing programs.
-    fn instructions(&self, configured_secrets: &[String]) -> io::Result<String> {
+    /// Returns the skill's instructions, after a note on its folder, its secrets and what it lacks.
+    pub fn instructions(&self, configured_secrets: &[String]) -> io::Result<String> {
         let text = read_start(&self.folder, MAX_FILE_BYTES)?;
         let folder = self.folder.canonicalize()?.display().to_string();
-        let mut notes = format!("Its files are in {folder}. Call shell with skill {:?}", self.name);
-        let (held, unset): (Vec<_>, Vec<_>) = self.secrets.iter().partition(|name| configured_secrets.contains(name));
+        let mut notes = format!(
+            "Its files are in {folder}, or ../skills/{0} for read_file. Call shell with skill {0:?}",
+            self.name
+        );
+        let held = Vec::from_iter(self.needs.secrets.iter().filter(|name| configured_secrets.contains(name)));
         notes += &if held.is_empty() { ".".into() } else { format!(" and secrets {held:?}.") };
-        for name in unset {
-            notes += &format!(" {name} is not set: the owner can add it under [shell.secrets] in the config.");
-        }
-        for program in self.missing_programs() {
-            notes += &format!(" {program} is not on PATH.");
-        }
+        notes += &self.needs.advice(configured_secrets);
         Ok(format!("[{notes}]\n{}", front_matter::split(&text)?.1.trim().replace("{baseDir}", &folder)))
     }
 }
@@ -202,7 +204,7 @@ fn read_start(folder: &Path, max_bytes: u64) -> io::Result<String> {
 pub fn skill_tool(shell: &ShellConfig) -> Arc<dyn Tool> {
     let parameters = json!({"type": "object", "properties": {"name": {"type": "string"}}, "required": ["name"]});
     let spec = Spec { name: TOOL.into(), description: "Read a skill's instructions.".into(), parameters };
-    Arc::new(ReadSkill { spec, configured_secrets: shell.secrets.keys().cloned().collect() })
+    Arc::new(ReadSkill { spec, configured_secrets: shell.secret_names().into() })
 }
 
 struct ReadSkill {
@@ -219,7 +221,7 @@ struct Arguments {
 /// Whether that call shows the model a skill's instructions: by `read_skill`, or by the path of their file.
 pub fn opens_skill(tool: &str, arguments: &str, skill: &str) -> bool {
     match tool {
-        TOOL => parse_arguments(arguments).is_ok_and(|Arguments { name }| name.trim().eq_ignore_ascii_case(skill)),
+        TOOL => parse_arguments(arguments).is_ok_and(|Arguments { name }| as_command(name.trim()) == as_command(skill)),
         _ => arguments.contains(&format!("skills/{skill}/{FILE}")),
     }
 }
@@ -240,8 +242,11 @@ impl Tool for ReadSkill {
         let (workspace, secrets) = (caller.workspace.clone(), self.configured_secrets.clone());
         let read = move || {
             let found = Skills::of(&workspace);
-            let unknown =
-                || io::Error::other(format!("there is no skill with that name. {}", found.problems.join(" ")));
+            let unknown = || {
+                let names = Vec::from_iter(found.skills.iter().map(|skill| skill.name.as_str())).join(", ");
+                let names = if names.is_empty() { names } else { format!(" The skills are: {names}.") };
+                io::Error::other(format!("there is no skill with that name.{names} {}", found.problems.join(" ")))
+            };
             found.named(&name).ok_or_else(unknown)?.instructions(&secrets)
         };
         let run = async move {

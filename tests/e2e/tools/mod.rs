@@ -2,6 +2,7 @@
 
 mod approvals;
 mod errands;
+mod explaining;
 mod mcp;
 mod own_program;
 mod policy;

@@ -8,7 +8,7 @@ use crate::testing::Home;
 use crate::{Capability, Registry};
 
 fn prepare(caller: &Caller, tool: &str, arguments: Value) -> Result<Action, String> {
-    Registry::new(file_tools()).prepare(tool, &arguments.to_string(), caller)
+    Registry::new(file_tools()).prepare(tool, &arguments.to_string(), caller).unwrap()
 }
 
 async fn call(caller: &Caller, tool: &str, arguments: Value) -> Result<String, String> {

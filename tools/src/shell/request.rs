@@ -9,19 +9,15 @@ use secrecy::{ExposeSecret, SecretString};
 use tokio::process::Command;
 
 use super::environment::Environment;
-use super::sandbox::{self, Confinement, Sandbox};
+use super::hints::Ended;
+use super::sandbox::{Confinement, Sandbox};
 use super::supervisor::Plan;
 use super::{capture, limits, readable};
 use crate::disk::ignore_full_disk;
 use crate::files::untrusted::TrackedCommand;
 use crate::paths::real_path;
+use crate::terminal_codes::{without_redrawn_lines, without_terminal_codes};
 use crate::{Caller, Capability, Output};
-
-/// Programs print these when the sandbox stops them. A pipeline can print one and still succeed.
-const SIGNS_OF_A_BLOCK: [&str; 3] = ["ermission denied", "not permitted", sandbox::NO_NETWORK];
-
-const HOW_TO_ASK: &str = "[If the sandbox blocked this, write in the current folder, $HOME or $TMPDIR instead (pip: in a \
-    venv), or call again with what it needs: network, read or write paths, or unsandboxed. The owner is then asked.]";
 
 /// A parsed and checked call. The command gets exactly the capabilities in `needs`.
 pub struct Request {
@@ -55,10 +51,13 @@ impl Request {
     pub async fn run(self, supervisor: fn() -> io::Result<Command>) -> Output {
         let (has_network, is_sandboxed) = (self.has_network(), self.sandbox.is_some());
         let (caller, needs) = (self.caller.clone(), self.needs.clone());
+        let (command, environment) = (self.command.clone(), self.environment.clone());
+        let real_home = environment.path("HOME").filter(|_| caller.is_owner_in_private);
         let finished = async {
             let plan = tokio::task::spawn_blocking(|| self.into_plan()).await??;
             let tracked = TrackedCommand::begin(caller, needs).await?;
             let (text, status) = capture::run(supervisor()?, &plan).await?;
+            let text = without_redrawn_lines(without_terminal_codes(text));
             io::Result::Ok((tracked.end(text).await?, status))
         };
         let ((mut text, has_read_untrusted), status) = match finished.await {
@@ -68,16 +67,16 @@ impl Request {
             }
         };
         let failed = !status.success();
-        let is_unexplained = failed && !limits::is_reported_in(&text);
-        let may_be_blocked =
-            is_sandboxed && (is_unexplained || SIGNS_OF_A_BLOCK.iter().any(|sign| text.contains(sign)));
+        let has_failed = failed && !limits::is_reported_in(&text);
+        let ended = Ended { command: &command, output: &text, has_failed, has_network, real_home };
+        let hint = is_sandboxed.then(|| ended.hint()).flatten();
         if failed {
             capture::add_line(&mut text, &format!("[{status}]"));
         } else if text.is_empty() {
             text.push_str(super::NO_OUTPUT);
         }
-        if may_be_blocked {
-            capture::add_line(&mut text, HOW_TO_ASK);
+        if let Some(hint) = hint {
+            capture::add_line(&mut text, &hint);
         }
         text.shrink_to_fit();
         Output { failed, untrusted: has_network || has_read_untrusted, ..Output::done(text) }

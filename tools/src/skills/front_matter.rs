@@ -2,6 +2,7 @@
 //!
 //! No tree is built and no alias is expanded, so a file costs no more than its length.
 
+use std::collections::BTreeMap;
 use std::io;
 
 use yaml_rust2::ScanError;
@@ -17,7 +18,14 @@ const MAX_DEPTH: usize = 5;
 const MAX_KEY_CHARS: usize = 32;
 
 /// Holds each value with its dotted key in lower case. A list's items all have the list's key.
-pub(super) struct FrontMatter(Vec<(String, String)>);
+pub(super) struct FrontMatter(Vec<Value>);
+
+struct Value {
+    key: String,
+    text: String,
+    /// The number of the innermost table that holds it, which tells the tables of one list apart.
+    table: usize,
+}
 
 impl FrontMatter {
     pub fn parse(text: &str) -> io::Result<Self> {
@@ -31,7 +39,18 @@ impl FrontMatter {
     }
 
     pub fn values(&self, key: &str) -> Vec<String> {
-        self.0.iter().filter(|(at, value)| at == key && !value.is_empty()).map(|(_, value)| value.clone()).collect()
+        self.0.iter().filter(|it| it.key == key && !it.text.is_empty()).map(|it| it.text.clone()).collect()
+    }
+
+    /// The table at `key`, or each table of the list there.
+    pub fn tables(&self, key: &str) -> impl Iterator<Item = BTreeMap<&str, &str>> {
+        let mut tables = BTreeMap::<_, BTreeMap<_, _>>::new();
+        for value in self.0.iter().filter(|value| !value.text.is_empty()) {
+            if let Some(field) = value.key.strip_prefix(key).and_then(|rest| rest.strip_prefix('.')) {
+                tables.entry(value.table).or_default().insert(field, value.text.as_str());
+            }
+        }
+        tables.into_values()
     }
 
     pub fn openclaw(&self, key: &str) -> Vec<String> {
@@ -80,20 +99,28 @@ enum Level {
     Map(Option<String>),
 }
 
-fn flatten(yaml: &str) -> Result<Vec<(String, String)>, ScanError> {
+fn flatten(yaml: &str) -> Result<Vec<Value>, ScanError> {
     let (mut parser, mut levels, mut values) = (Parser::new_from_str(yaml), Vec::new(), Vec::new());
+    let (mut tables, mut count) = (Vec::new(), 0);
     loop {
         match (parser.next_token()?.0, levels.last_mut()) {
             (Event::StreamEnd, _) => return Ok(values),
-            (Event::MappingStart(..), _) => levels.push(Level::Map(None)),
+            (Event::MappingStart(..), _) => {
+                count += 1;
+                tables.push(count);
+                levels.push(Level::Map(None));
+            }
             (Event::SequenceStart(..), _) => levels.push(Level::List),
             (Event::Scalar(text, ..), Some(Level::Map(key @ None))) => {
                 *key = Some(format!("{text:.MAX_KEY_CHARS$}").to_lowercase())
             }
             (ending, _) => {
                 match ending {
-                    Event::Scalar(text, ..) if levels.len() <= MAX_DEPTH => values.push((dotted(&levels), text)),
-                    Event::MappingEnd | Event::SequenceEnd => drop(levels.pop()),
+                    Event::Scalar(text, ..) if levels.len() <= MAX_DEPTH => {
+                        values.push(Value { key: dotted(&levels), text, table: tables.last().copied().unwrap_or(0) });
+                    }
+                    Event::MappingEnd => drop((levels.pop(), tables.pop())),
+                    Event::SequenceEnd => drop(levels.pop()),
                     _ => {}
                 }
                 if let Some(Level::Map(key)) = levels.last_mut() {
@@ -119,7 +146,7 @@ fn fuzz_front_matter_costs_no_more_than_its_length() {
     fuzzer::text(&samples, |text| {
         let Ok(FrontMatter(values)) = FrontMatter::parse(text) else { return false };
         assert!(values.len() <= text.len());
-        assert!(values.iter().all(|(key, _)| key.chars().count() <= 2 * MAX_DEPTH * MAX_KEY_CHARS));
+        assert!(values.iter().all(|value| value.key.chars().count() <= 2 * MAX_DEPTH * MAX_KEY_CHARS));
         let (yaml, body) = split(text).unwrap();
         assert!(text.trim_start().starts_with(yaml) && text.ends_with(body));
         true

@@ -6,6 +6,7 @@ use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
 
@@ -17,6 +18,8 @@ const MAX_BYTES: u64 = 100 << 20;
 /// Skills are looked for this many folders deep in a source.
 const MAX_SEARCH_DEPTH: usize = 4;
 const MAX_COPY_DEPTH: usize = 32;
+/// How long a clone may take that nobody could interrupt.
+const UNATTENDED_CLONE: Duration = Duration::from_secs(300);
 
 /// A checked copy that is not yet in use. Dropping it leaves no trace.
 pub struct StagedSkill {
@@ -28,10 +31,24 @@ pub struct StagedSkill {
 impl StagedSkill {
     /// `wanted` picks one of a source's several skills.
     pub fn new(source: &str, wanted: Option<&str>, workspace: &Path) -> io::Result<Self> {
+        Self::stage(source, wanted, workspace, None)
+    }
+
+    /// As [`Self::new`], but git asks for no password, and is given only so long.
+    pub fn unattended(source: &str, wanted: Option<&str>, workspace: &Path) -> io::Result<Self> {
+        Self::stage(source, wanted, workspace, Some(Instant::now() + UNATTENDED_CLONE))
+    }
+
+    /// Whether `source` is a git address, as opposed to a folder.
+    pub fn is_remote(source: &str) -> bool {
+        source.contains("://") || source.split_once(':').is_some_and(|(host, _)| host.contains('@'))
+    }
+
+    fn stage(source: &str, wanted: Option<&str>, workspace: &Path, deadline: Option<Instant>) -> io::Result<Self> {
         let skills = workspace.join("skills");
         fs::create_dir_all(&skills)?;
         let staging = TempDir::with_prefix_in(".adding-", workspace)?;
-        let (root, start) = fetch_source(source.trim(), staging.path())?;
+        let (root, start) = fetch_source(source.trim(), staging.path(), deadline)?;
         let folder = choose(&start, wanted)?;
         let front = FrontMatter::parse(&read_start(&folder, MAX_FRONT_MATTER_BYTES)?)?;
         let name = folder_name(&front.values("name").concat()).or_else(|| folder_name(&name_of(&folder)));
@@ -51,9 +68,8 @@ impl StagedSkill {
 }
 
 /// Clones the source if it is remote. Returns the real paths of its root and of the folder that was named in it.
-fn fetch_source(source: &str, staging: &Path) -> io::Result<(PathBuf, PathBuf)> {
-    let is_remote = source.contains("://") || source.split_once(':').is_some_and(|(host, _)| host.contains('@'));
-    if !is_remote {
+fn fetch_source(source: &str, staging: &Path, deadline: Option<Instant>) -> io::Result<(PathBuf, PathBuf)> {
+    if !StagedSkill::is_remote(source) {
         let path = Path::new(source).canonicalize();
         let path =
             path.map_err(|error| io::Error::other(format!("{source} is neither a git address nor a folder: {error}")))?;
@@ -65,13 +81,29 @@ fn fetch_source(source: &str, staging: &Path) -> io::Result<(PathBuf, PathBuf)> 
     let root = staging.canonicalize()?.join("clone").join(name.unwrap_or_default());
     let mut git = Command::new("git");
     git.args(["clone", "--quiet", "--depth=1"]).args(branch.map(|branch| format!("--branch={branch}")));
-    let cloned = git.args(["--", repository]).arg(&root).stdin(Stdio::null()).output();
-    let cloned = cloned.map_err(|error| io::Error::other(format!("git could not be run: {error}")))?;
-    if !cloned.status.success() {
-        return Err(io::Error::other(format!("git says: {}", String::from_utf8_lossy(&cloned.stderr).trim())));
-    }
+    git.args(["--", repository]).arg(&root).envs(deadline.map(|_| ("GIT_TERMINAL_PROMPT", "0")));
+    run_git(git, &staging.join("errors"), deadline)?;
     let start = root.join(within).canonicalize().ok().filter(|start| start.starts_with(&root));
     Ok((root, start.ok_or_else(|| io::Error::other(format!("the repository has no folder {within}")))?))
+}
+
+/// What git says goes to the file `errors`, since a pipe that nobody reads could fill and hold it up.
+fn run_git(mut git: Command, errors: &Path, deadline: Option<Instant>) -> io::Result<()> {
+    let started = git.stdin(Stdio::null()).stdout(Stdio::null()).stderr(fs::File::create(errors)?).spawn();
+    let mut child = started.map_err(|error| io::Error::other(format!("git could not be run: {error}")))?;
+    while let Some(deadline) = deadline
+        && child.try_wait()?.is_none()
+    {
+        if Instant::now() > deadline {
+            child.kill().and_then(|()| child.wait())?;
+            return Err(io::Error::other(format!("git took over {} seconds", UNATTENDED_CLONE.as_secs())));
+        }
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    if child.wait()?.success() {
+        return Ok(());
+    }
+    Err(io::Error::other(format!("git says: {}", String::from_utf8_lossy(&fs::read(errors)?).trim())))
 }
 
 /// Splits a URL into repository, branch and folder. It may be the web page of a folder or of a `SKILL.md`.

@@ -59,9 +59,34 @@ fn openclaws_requirements_are_read_in_each_of_their_forms() {
          anyBins: [no-a, no-b]\n      env: KEY",
     ] {
         let skill = tea_with(&format!("description: When: thirsty\nmetadata: {metadata}"));
-        assert_eq!(skill.programs, [vec!["sh"], vec!["no-a", "no-b"]], "{metadata}");
-        assert_eq!((skill.missing_programs(), skill.secrets), (vec!["no-a or no-b".into()], vec!["KEY".into()]));
+        assert_eq!(skill.needs.programs, [vec!["sh"], vec!["no-a", "no-b"]], "{metadata}");
+        assert_eq!(
+            (skill.needs.missing_programs(), skill.needs.secrets),
+            (vec!["no-a or no-b".into()], vec!["KEY".into()])
+        );
     }
+}
+
+#[test]
+fn hermes_requirements_are_read_in_each_of_their_forms() {
+    for front_matter in [
+        "prerequisites:\n  commands: [sh, no-a]\n  env_vars: [KEY]\n  pip: [other]",
+        "metadata:\n  hermes:\n    prerequisites:\n      commands: no-a\nrequired_environment_variables: [KEY]",
+        "prerequisites: {commands: [no-a]}\nsetup:\n  collect_secrets:\n    - env_var: KEY\n      secret: true",
+        "prerequisites: {commands: [no-a]}\nplatforms: [linux, macos]\nrequired_environment_variables:\n  \
+         - optional: true\n    name: EXTRA\n  - name: KEY\n  - {name: URL, required_for: remote use}",
+    ] {
+        let needs = tea_with(&format!("description: Tea\n{front_matter}")).needs;
+        assert_eq!(needs.lacks(&[]), ["no-a", "KEY"], "{front_matter}");
+        assert_eq!(needs.lacks(&["KEY".into()]), ["no-a"]);
+    }
+    let elsewhere =
+        "description: Tea\nplatforms: [windows]\nrequired_environment_variables:\n  - {name: KEY, help: Ask Ann}";
+    let advice = tea_with(elsewhere).needs.advice(&[]);
+    assert!(
+        advice.starts_with(" It runs only on windows. KEY is not set") && advice.ends_with("(Ask Ann)"),
+        "{advice}"
+    );
 }
 
 #[test]
