@@ -26,7 +26,8 @@ use crate::nodes;
 use crate::storage::{migrating, sqlite_file};
 
 /// What has been done does not hang on these, so waiting work can go on though they have lost rows.
-const HISTORY: &[&str] = &["transcript", "memories", "recalls", "removals", "mirrors", "blobs", "posts", "usage"];
+const HISTORY: &[&str] =
+    &["transcript", "memories", "prompt_facts", "recalls", "removals", "mirrors", "blobs", "posts", "usage"];
 
 #[derive(Default, Serialize)]
 pub struct Losses {
