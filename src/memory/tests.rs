@@ -256,7 +256,11 @@ async fn fuzz_the_arguments_of_a_tool_are_understood_or_refused() {
 async fn notes_are_searched_while_they_exist() {
     let it = Fixture::new(Backend::Store, None).await;
     it.write("workspace/Memory/2026-03-04.MD", "## Morning\r-\u{a0}The boiler was\r  repaired.\r\rLunch.");
-    assert!(it.recall("Who repaired the boiler?").await.ends_with("2026-03-04) The boiler was repaired."));
+    assert!(
+        it.recall("Who repaired the boiler?")
+            .await
+            .ends_with("2026-03-04, in workspace/Memory/2026-03-04.MD) The boiler was repaired.")
+    );
     std::fs::remove_dir_all(it._folder.path().join("workspace")).unwrap();
     assert!(it.find("boiler").await.is_empty());
 }
