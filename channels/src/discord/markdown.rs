@@ -21,7 +21,7 @@ fn tags(mark: &Mark) -> (String, String) {
         Mark::Strike => ("~~", "~~"),
         Mark::Code => ("``", "``"),
         Mark::Quote => ("> ", ""),
-        Mark::Address => ("<", ">"),
+        Mark::Address(_) => ("<", ">"),
         Mark::Block(language) => return (format!("```{language}\n"), "\n```".into()),
         Mark::Link(address) => return ("[".into(), format!("](<{}>)", escape_url(address))),
     };
@@ -31,7 +31,7 @@ fn tags(mark: &Mark) -> (String, String) {
 fn escape(context: CharContext) -> Escape {
     match context.c {
         _ if context.is_code() => escape_in_code(context),
-        _ if context.marks.contains(&Mark::Address) => Escape::None,
+        _ if context.is_address() => Escape::None,
         '\n' if context.marks.contains(&Mark::Quote) => Escape::Instead("\n> "),
         '\\' | '*' | '_' | '~' | '`' | '|' | '[' | ']' | '<' | '>' => Escape::Before("\\"),
         '#' | '-' if context.starts_line() => Escape::Before("\\"),

@@ -80,9 +80,10 @@ fn tags(mark: &Mark) -> (String, String) {
         Mark::Strike => around("~~"),
         Mark::Code => ("``".into(), "``".into()),
         Mark::Quote => ("> ".into(), String::new()),
-        Mark::Address => Default::default(),
+        Mark::Address(None) => Default::default(),
         Mark::Block(language) => (format!("```{language}\n"), "\n```".into()),
-        Mark::Link(address) => ("[".into(), format!("]({})", escape_url(address))),
+        // Feishu would end a bare address at its first escape.
+        Mark::Link(address) | Mark::Address(Some(address)) => ("[".into(), format!("]({})", escape_url(address))),
     }
 }
 
@@ -130,6 +131,8 @@ mod tests {
         ] {
             assert_eq!(strict::read(&render(markdown, &MARKDOWN)[0].markup).unwrap().trim(), shown);
         }
+        let address = "https://a.example/_b_?c=1&d=2";
+        assert!(render(address, &MARKDOWN)[0].markup.ends_with(&format!("]({address})")));
         assert_eq!(unescape(&render("1 < 2 & *a*!", &MARKDOWN)[0].markup), "1 < 2 & *a*!");
     }
 }

@@ -25,11 +25,12 @@ pub(super) fn pad(markdown: &str) -> String {
     padded
 }
 
-/// Whether what Markdown reads as emphasis is a sum, a path or a name, whose meaning would go with its signs:
+/// Whether what Markdown reads as emphasis is a sum, a path, an address or a name, whose meaning would go with its signs:
 /// `2*3*4`, `src/*/a/*/b`, `__init__`, `~/a ~/b~`.
 pub(super) fn is_literal(before: &str, delimiter: &str, inside: &str) -> bool {
     match delimiter {
         "~" => true,
+        "_" | "__" if is_in_address(before) => true,
         "__" => inside.len() <= MAX_NAME_BYTES && inside.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'),
         _ if before.ends_with('/') => inside.starts_with(['/', '.']),
         _ => {
@@ -37,4 +38,9 @@ pub(super) fn is_literal(before: &str, delimiter: &str, inside: &str) -> bool {
                 && inside.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '(')
         }
     }
+}
+
+fn is_in_address(before: &str) -> bool {
+    let near = &before[before.ceil_char_boundary(before.len().saturating_sub(MAX_NAME_BYTES))..];
+    near.rsplit(char::is_whitespace).next().is_some_and(|word| word.contains("://"))
 }

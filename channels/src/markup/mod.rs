@@ -4,6 +4,8 @@
 mod delimit;
 mod emphasis;
 pub(crate) mod fenced;
+mod latex;
+mod mend;
 mod parse;
 #[cfg(test)]
 pub(crate) mod properties;
@@ -14,6 +16,7 @@ mod tests;
 use std::ops::Range;
 use std::rc::Rc;
 
+pub use self::mend::mend;
 use crate::Chunk;
 
 /// How a platform writes marked text, and how much of it fits in a message.
@@ -51,6 +54,10 @@ pub struct CharContext<'a> {
 }
 
 impl CharContext<'_> {
+    pub fn is_address(&self) -> bool {
+        matches!(self.marks.last(), Some(Mark::Address(_)))
+    }
+
     pub fn is_code(&self) -> bool {
         matches!(self.marks.last(), Some(Mark::Code | Mark::Block(_)))
     }
@@ -78,8 +85,9 @@ pub enum Mark {
     /// A code block, with its language if it has one.
     Block(Rc<str>),
     Link(Rc<str>),
-    /// An address in running text, which an escape would break. It has nothing but letters, digits and `-._~:/?#&=%+`.
-    Address,
+    /// An address in running text, which an escape would break. It has no spaces, quotes, brackets other than round
+    /// ones, or `*`. The mark holds the address, unless that is too long for a link.
+    Address(Option<Rc<str>>),
     Quote,
 }
 
@@ -130,14 +138,14 @@ impl Document {
 
 /// Cuts Markdown into messages. No message is blank, and only blank Markdown gives no messages.
 pub fn render(markdown: &str, dialect: &Dialect) -> Vec<Chunk> {
-    let mut document = parse::parse(markdown, dialect.max_link_bytes);
+    let mut document = parse::parse(&mend(markdown), dialect.max_link_bytes);
     if is_blank(&document.text) && !markdown.trim().is_empty() {
         // It was all syntax, such as a lone `#`, or all invisible.
         document = Document::default();
         document.push(if is_blank(markdown) { "…" } else { markdown }, &[]);
     }
     if dialect.is_delimited {
-        document = delimit::delimit(&document);
+        document = delimit::delimit(&document, dialect.max_link_bytes);
     }
     split::split(&document, dialect)
 }

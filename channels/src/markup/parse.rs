@@ -263,7 +263,7 @@ impl Builder<'_> {
         let mut widths = vec![0; rows[0].len()];
         for row in &rows {
             for (width, cell) in widths.iter_mut().zip(row) {
-                *width = text[cell.clone()].width().max(*width);
+                *width = text[cell.clone()].lines().map(UnicodeWidthStr::width).fold(*width, usize::max);
             }
         }
         let mut marks = self.document.runs(start..text.len()).flat_map(|(_, marks)| marks);
@@ -272,11 +272,17 @@ impl Builder<'_> {
         if has_link || widths.iter().map(|width| width + CELL_GAP.len()).sum::<usize>() > MAX_GRID_WIDTH {
             return;
         }
+        // A row takes as many lines as its longest cell has.
         let line = |row: &Vec<Range<usize>>| {
-            let cells = row.iter().map(|cell| &text[cell.clone()]).zip(&widths);
-            let cells: Vec<_> =
-                cells.map(|(cell, width)| cell.to_owned() + &" ".repeat(width - cell.width())).collect();
-            cells.join(CELL_GAP).trim_end().to_owned()
+            let mut cells: Vec<_> = row.iter().map(|cell| text[cell.clone()].lines().peekable()).collect();
+            let mut lines = Vec::new();
+            while lines.is_empty() || cells.iter_mut().any(|cell| cell.peek().is_some()) {
+                let parts = cells.iter_mut().map(|cell| cell.next().unwrap_or_default()).zip(&widths);
+                let parts: Vec<_> =
+                    parts.map(|(part, width)| part.to_owned() + &" ".repeat(width - part.width())).collect();
+                lines.push(parts.join(CELL_GAP).trim_end().to_owned());
+            }
+            lines.join("\n")
         };
         let mut lines: Vec<_> = rows.iter().map(line).collect();
         lines.insert(1, widths.iter().map(|width| "-".repeat(*width)).collect::<Vec<_>>().join("-+-"));

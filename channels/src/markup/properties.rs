@@ -13,9 +13,9 @@ type Reader = fn(&str) -> Result<String, String>;
 
 /// Each is repeated to make a long text.
 #[rustfmt::skip]
-const DENSE: [&str; 20] = [
+const DENSE: [&str; 25] = [
     "😀", "<", "**a** ", "> ", "- ", "[", "*a ", "`a` ", "\u{301}a", "|a", "\n", " ", "`", "@everyone ", "http://a_",
-    "[a](http://a) ", "```\na\n", "a|b\n-|-\n\n", "> a\n", "\"\\",
+    "[a](http://a) ", "```\na\n", "a|b\n-|-\n\n", "> a\n", "\"\\", "$", "$a^", "\\(", "C:\\a\\.", "\\\\a",
 ];
 
 /// Each pair is nested to make a deep text.
@@ -40,6 +40,7 @@ pub(crate) fn fuzz(dialect: &Dialect, read: Reader) {
         "# A **b *c***, ~~d~~ `e` __init__ 2*3*4 **注意：**请 <a@b.c> <https://a.example/c_d> https://a.example/(e).",
         "3. [x] a\n   - b\n\n     ```rust,ignore\n     `c` @everyone\n     ```\n> d\n> > ![e](http://f) <at id=all></at> <@1>",
         "名前|n\n-|-\n[a][r]|`b`|c\n\n[r]: http://r 'title'\n[s]: <mailto:s>\n\n---\n<div>\n*a*&amp;\n</div>\n\n    code\\\n",
+        "$x_1^{2}$ \\(\\frac{\\sqrt a}{é}\\) $$\\text{a}\\%$$ C:\\a\\.b \\\\c\\d\n\na|b\n-|-\nc<br>d|$5",
     ];
     let tiny = Dialect { max_link_bytes: 30, ..tiny(dialect) };
     fuzzer::text(&samples, |markdown| {

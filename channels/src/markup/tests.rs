@@ -88,6 +88,61 @@ fn lists_and_tables_are_rendered() {
 }
 
 #[test]
+fn a_path_keeps_its_backslashes_and_an_escape_does_not() {
+    for path in [
+        r"C:\Users\sam\.config",
+        r"C:\Users\Sam Lee\_build\*.txt",
+        r"in D:\$RECYCLE.BIN and %APPDATA%\.minecraft",
+        r"\\nas\share\#old",
+        r"app\.env",
+        r"\d+\.\d+",
+    ] {
+        assert_eq!(one(path).plain, path);
+    }
+    assert_html(&[
+        (r"C:\\Users\\sam\\.config", r"C:\Users\sam\.config"),
+        (r"1\. a\_b \*c\* \$5 \[1\]", "1. a_b *c* $5 [1]"),
+        (r"`C:\a\.b` **C:\a\.b**", r"<code>C:\a\.b</code> <b>C:\a\.b</b>"),
+    ]);
+}
+
+#[test]
+fn a_line_break_in_a_table_is_one() {
+    assert_html(&[
+        ("a|b\n-|-\none<br>two<BR />six|3", "<pre>a   | b\n----+--\none | 3\ntwo |\nsix |</pre>"),
+        ("a|b\n-|-\n`<br>`|3\n\nUse <br>", "<pre>a    | b\n-----+--\n&lt;br&gt; | 3</pre>\n\nUse &lt;br&gt;"),
+    ]);
+}
+
+#[test]
+fn simple_latex_becomes_unicode_and_money_stays() {
+    for (markdown, plain) in [
+        (r"So $E = mc^2$, and \(a_1 \times \pi \le 10^{-3}\).", "So E = mc², and a₁ × π ≤ 10⁻³."),
+        ("\\[\nx = \\frac{-b \\pm \\sqrt{b^2 - 4ac}}{2a}\n\\]", "x = (-b ± √(b² - 4ac))/(2a)"),
+        (r"$$20^\circ\text{C} \to 5\%$$", "20°C → 5%"),
+        (r"$3\frac{1}{2}$ and $\frac12 x$ of $n$, $e^{y+1}$", "3(1/2) and (1/2) x of n, e^(y+1)"),
+        (r"面积是$\pi r^2$。", "面积是π r²。"),
+    ] {
+        assert_eq!(one(markdown).plain, plain);
+    }
+    for text in [
+        "$5 and $10",
+        "$5-$10, US$3 or 4$",
+        "$HOME/$USER_1",
+        "$a_1$b ${a}${b}",
+        "$$ or $$$",
+        "5$ or 10$",
+        "$5/mo ($60/yr)",
+    ] {
+        assert_eq!(one(text).plain, text);
+    }
+    assert_html(&[
+        (r"$\begin{matrix} a \\ b \end{matrix}$", r"<code>\begin{matrix} a \\ b \end{matrix}</code>"),
+        ("`$x^2$`\n```\n$x^2$\n```", "<code>$x^2$</code>\n\n<pre>$x^2$</pre>"),
+    ]);
+}
+
+#[test]
 fn windows_line_ends_change_nothing() {
     let markdown = "# a\n\nb\nc\n\n```\nd\ne\n```\n\n<p>\nf\n</p>\n\ng|h\n-|-\ni|j\n";
     assert_eq!(one(&markdown.replace('\n', "\r\n")), one(markdown));
@@ -132,13 +187,13 @@ fn fuzz_damaged_markdown_fits_telegram() {
 #[test]
 fn delimiters_hug_their_words_and_addresses_are_not_escaped() {
     let tags = |mark: &Mark| match mark {
-        Mark::Address => ("<".into(), ">".into()),
+        Mark::Address(_) => ("<".into(), ">".into()),
         Mark::Block(language) => (format!("```{language}\n"), "\n```".into()),
         Mark::Quote => ("> ".into(), String::new()),
         _ => ("**".into(), "**".into()),
     };
     let escape = |context: CharContext| match context.c {
-        _ if context.is_code() || context.marks.contains(&Mark::Address) => Escape::None,
+        _ if context.is_code() || context.is_address() => Escape::None,
         '\n' if context.marks.contains(&Mark::Quote) => Escape::Instead("\n> "),
         '#' if context.starts_line() => Escape::Before("\\"),
         '_' => Escape::Before("\\"),
@@ -150,6 +205,8 @@ fn delimiters_hug_their_words_and_addresses_are_not_escaped() {
         ("**a `b` c**", "**a** **b** **c**"),
         ("> a\n> b\n> ```\n> c_\n> ```", "> a\n> b\n\n```\nc_\n```"),
         ("a_b https://a.example/c_d.", "a\\_b <https://a.example/c_d>."),
+        ("(see https://a.example/@b/Köln_(c),1), ok", "(see <https://a.example/@b/Köln_(c),1>), ok"),
+        ("见https://a.example/b这里", "见<https://a.example/b>这里"),
         ("\\# a # b", "\\# a # b"),
     ] {
         assert_eq!(render(markdown, &dialect)[0].markup, markup, "{markdown:?}");

@@ -8,10 +8,10 @@ use crate::markup::{self, CharContext, Dialect, Escape, Mark};
 const BOUNDARY: char = '\u{200b}';
 
 const MRKDWN: Dialect = Dialect {
-    // A block that has buttons under it holds no more than this.
+    // A block that has buttons under it holds 3,000 characters, and an edit 4,000 bytes. This keeps within both.
     max_units: 3000,
     max_size: 3000,
-    size: char::len_utf16,
+    size: char::len_utf8,
     max_marks: 500,
     max_link_bytes: 560,
     is_delimited: true,
@@ -32,7 +32,7 @@ fn tags(mark: &Mark) -> (String, String) {
         Mark::Strike => around('~'),
         Mark::Code => around('`'),
         Mark::Quote => ("> ".into(), String::new()),
-        Mark::Address => ("<".into(), ">".into()),
+        Mark::Address(_) => ("<".into(), ">".into()),
         Mark::Block(_) => ("```\n".into(), "\n```".into()),
         Mark::Link(address) => (format!("<{}|", escape_url(address).replace('&', "&amp;")), ">".into()),
     }
@@ -53,7 +53,7 @@ fn escape(context: CharContext) -> Escape {
         // Nothing keeps a backtick from ending inline code, so it becomes its look-alike.
         '`' if !matches!(context.marks.last(), Some(Mark::Block(_))) && context.is_code() => Escape::Instead("\u{2cb}"),
         '`' if context.is_code() && context.before.ends_with("``") => Escape::Before("\u{ad}"),
-        _ if context.is_code() || context.marks.contains(&Mark::Address) => Escape::None,
+        _ if context.is_code() || context.is_address() => Escape::None,
         '\n' if context.marks.contains(&Mark::Quote) => Escape::Instead("\n> "),
         '`' => Escape::Instead("\u{ad}`\u{ad}"),
         '*' | '_' | '~' if is_harmless() => Escape::None,

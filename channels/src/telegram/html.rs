@@ -18,7 +18,7 @@ pub(crate) const HTML: Dialect = Dialect {
 
 fn tags(mark: &Mark) -> (String, String) {
     let (opening, closing) = match mark {
-        Mark::Address => (String::new(), ""),
+        Mark::Address(_) => (String::new(), ""),
         Mark::Bold => ("<b>".into(), "</b>"),
         Mark::Italic => ("<i>".into(), "</i>"),
         Mark::Strike => ("<s>".into(), "</s>"),
