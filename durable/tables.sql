@@ -43,8 +43,9 @@ CREATE TABLE accounts (
 
 -- The keys of events that were accepted, so that a repeated one is ignored, and of notices that are given only once.
 CREATE TABLE seen (
-    key TEXT PRIMARY KEY,
-    at  INTEGER NOT NULL
+    key  TEXT PRIMARY KEY,
+    at   INTEGER NOT NULL,
+    note TEXT  -- Whatever the program keeps with the key.
 ) WITHOUT ROWID;
 CREATE INDEX seen_age ON seen (at);
 

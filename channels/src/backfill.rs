@@ -10,7 +10,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep_until, timeout};
 use tracing::{debug, warn};
 
 use crate::cache::default_if_refused;
@@ -24,6 +24,8 @@ const MARGIN: Duration = Duration::from_secs(120);
 pub(crate) const MAX_CHAT_PAGES: usize = 100;
 /// A live message waits for this many pages of its chat's backfill. After that it is stored out of order.
 const MAX_PAGES_AWAITED: usize = 10;
+/// A command or a button press waits no longer than this, because a platform shows it as failed after three seconds.
+const MAX_PRESS_WAIT: Duration = Duration::from_millis(1500);
 
 pub(crate) fn micros(time: SystemTime) -> Micros {
     time.duration_since(UNIX_EPOCH).map_or(0, |age| age.as_micros() as Micros)
@@ -31,6 +33,11 @@ pub(crate) fn micros(time: SystemTime) -> Micros {
 
 pub(crate) fn system_time(time: Micros) -> SystemTime {
     UNIX_EPOCH + Duration::from_micros(time)
+}
+
+/// Whether an edit is too old to tell from a repeat. A platform reports an old edit again when its message is pinned.
+pub(crate) fn is_forgotten(edited: Micros) -> bool {
+    edited < micros(SystemTime::now() - MAX_BACKFILL)
 }
 
 /// Returns a time, by the platform's clock, before any attempt to send a message. `after` is the time of our previous
@@ -67,6 +74,11 @@ pub(crate) struct TimedEvent {
 }
 
 impl TimedEvent {
+    /// An edit that comes live belongs where it was made, and not where its message stands in the history.
+    pub fn at_its_edit(self) -> Self {
+        Self { time: self.event.edit.as_ref().map_or(0, |edit| micros(edit.at)).max(self.time), ..self }
+    }
+
     fn into_event(self) -> Event {
         let sent_at = (self.time > 0).then(|| system_time(self.time));
         Event { sent_at: sent_at.or(self.event.sent_at), ..self.event }
@@ -176,8 +188,15 @@ impl<'a, H: History> Backfill<'a, H> {
 
     /// Stores an event from the socket, after the missed messages of its chat.
     pub async fn store_live(&mut self, live: TimedEvent) -> Result<(), Error> {
+        let patience = if live.time == 0 { MAX_PRESS_WAIT } else { Duration::MAX };
+        // A page that is given up is read again later.
+        timeout(patience, self.catch_up(&live.event.at)).await.unwrap_or(Ok(()))?;
+        self.store(vec![live]).await
+    }
+
+    async fn catch_up(&mut self, at: &Address) -> Result<(), Error> {
         for _ in 0..MAX_PAGES_AWAITED {
-            let place = self.queue.iter().position(|scan| scan.chat.at == live.event.at);
+            let place = self.queue.iter().position(|scan| scan.chat.at == *at);
             let Some(scan) = place.and_then(|place| self.queue.remove(place)) else { break };
             self.queue.push_front(scan);
             if self.not_before > Instant::now() {
@@ -186,7 +205,7 @@ impl<'a, H: History> Backfill<'a, H> {
             let outcome = self.read_a_page().await;
             self.back_off(outcome)?;
         }
-        self.store(vec![live]).await
+        Ok(())
     }
 
     /// Queues the chat of a message that could not be converted just now, so that the backfill picks it up.

@@ -29,6 +29,10 @@ impl<V: Clone> Cache<V> {
         entries.insert(key.to_owned(), value);
     }
 
+    pub fn remove(&self, key: &str) {
+        self.entries().remove(key);
+    }
+
     /// Runs `fetch` unless the value is cached. If the platform refuses, the default value is cached.
     pub async fn get_or_fetch(&self, key: &str, fetch: impl Future<Output = Result<V, Error>>) -> Result<V, Error>
     where

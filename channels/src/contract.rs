@@ -6,15 +6,17 @@
 
 mod drafts;
 mod files;
+mod reactions;
 
 use std::convert::Infallible;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
 pub use self::drafts::{DraftStyle, Drafts};
 pub use self::files::{Attachment, Download, FileLimits, Files, Upload, image_type};
+pub use self::reactions::Reactions;
 
 /// One account on one platform.
 #[async_trait]
@@ -67,6 +69,11 @@ pub trait Channel: Send + Sync {
     }
 
     fn files(&self) -> Option<&dyn Files> {
+        None
+    }
+
+    /// Only a platform that cannot show typing in every chat has these.
+    fn reactions(&self) -> Option<&dyn Reactions> {
         None
     }
 
@@ -127,7 +134,28 @@ pub struct Event {
     pub message_id: Option<String>,
     /// The time by the platform's clock. It is set only if the event may come again after being acknowledged.
     pub sent_at: Option<SystemTime>,
+    /// It is set if this is a later version of a message, which may or may not have arrived before.
+    #[serde(default)]
+    pub edit: Option<Edit>,
     pub body: Body,
+}
+
+impl Event {
+    /// Makes this the version that its author wrote at that time, if there is one. Each version has a key of its own.
+    pub(crate) fn edited(self, at: Option<SystemTime>) -> Self {
+        let Some(at) = at else { return self };
+        let key = format!("{}:edit:{}", self.key, at.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis());
+        Self { key, edit: Some(Edit { original: self.key, at }), ..self }
+    }
+}
+
+/// The caller finds out whether anything has changed, so an adapter need not remember messages.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Edit {
+    /// The key of the message as it was first sent.
+    pub original: String,
+    /// The time by the platform's clock, which orders a message's versions.
+    pub at: SystemTime,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -141,7 +169,7 @@ pub struct Author {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Body {
-    /// A message, without the bot's own mention. The text is empty if there are only attachments. A pressed [`Button`]
+    /// A message, without the bot's own mention. A location, a poll or the like is put in words. A pressed [`Button`]
     /// arrives as its command, and a native slash command as `/name arguments`.
     Text {
         text: String,
@@ -151,16 +179,34 @@ pub enum Body {
         quoted: Option<Quote>,
         /// An album may come as several events; the caller joins them.
         attachments: Vec<Attachment>,
+        /// The parts that we cannot read, each named for its sender and for the model: "a story".
+        #[serde(default)]
+        unreadable: Vec<String>,
     },
-    /// Something that we cannot read, named in the plural to tell its sender: "stickers".
-    Unsupported(String),
     /// The chat has a new id.
     Moved { chat: String },
 }
 
 impl Body {
     pub fn text(text: impl Into<String>) -> Self {
-        Self::Text { text: text.into(), forwarded: false, quoted: None, attachments: Vec::new() }
+        Self::Text {
+            text: text.into(),
+            forwarded: false,
+            quoted: None,
+            attachments: Vec::new(),
+            unreadable: Vec::new(),
+        }
+    }
+
+    /// A message that holds nothing but this unreadable part.
+    pub(crate) fn unreadable(part: &str) -> Self {
+        Self::Text {
+            text: String::new(),
+            forwarded: false,
+            quoted: None,
+            attachments: Vec::new(),
+            unreadable: vec![part.into()],
+        }
     }
 }
 
@@ -175,6 +221,11 @@ pub struct Quote {
     pub text: String,
     /// Whether neither the sender nor the bot wrote it.
     pub foreign: bool,
+    #[serde(default)]
+    pub attachments: Vec<Attachment>,
+    /// Whether it is the first message of a thread, and so comes with each of the others.
+    #[serde(default)]
+    pub began_thread: bool,
 }
 
 /// One platform message's worth of a reply.

@@ -4,6 +4,7 @@ mod backfill;
 mod cache;
 mod config;
 mod contract;
+mod describe;
 mod discord;
 mod feishu;
 mod incoming;
@@ -19,10 +20,11 @@ use std::sync::Arc;
 pub use config::ChannelConfig;
 pub use contract::{
     Address, Attachment, Attempt, Author, Body, Button, Channel, Chat, Chunk, Command, Download, Draft, DraftStyle,
-    Drafts, Error, Event, FileLimits, Files, MAX_BACKFILL, MAX_KNOWN_CHATS, MissingPermission, Outgoing, Pace, Purpose,
-    Quote, Sink, Upload, image_type,
+    Drafts, Edit, Error, Event, FileLimits, Files, MAX_BACKFILL, MAX_KNOWN_CHATS, MissingPermission, Outgoing, Pace,
+    Purpose, Quote, Reactions, Sink, Upload, image_type,
 };
 pub use feishu::SCOPES as FEISHU_SCOPES;
+pub use markup::mend as mend_markdown;
 use platform::Account;
 pub use platform::{Credential, DefaultPlatform, Platform};
 pub use slack::manifest as slack_manifest;

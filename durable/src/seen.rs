@@ -3,12 +3,27 @@
 use anyhow::Result;
 
 use crate::Tx;
+use crate::clock::Millis;
 
 impl Tx<'_> {
     /// Records a key, and says whether it is new.
     pub fn first_time(&mut self, key: &str) -> Result<bool> {
-        let record = "INSERT INTO seen (key, at) VALUES (?1, ?2) ON CONFLICT DO NOTHING";
-        Ok(self.execute(record, &[&key, &{ self.now }])? == 1)
+        self.first_time_noting(key, None)
+    }
+
+    /// The same, and if the key is new, `note` is kept with it.
+    pub fn first_time_noting(&mut self, key: &str, note: Option<&str>) -> Result<bool> {
+        let record = "INSERT INTO seen (key, at, note) VALUES (?1, ?2, ?3) ON CONFLICT DO NOTHING";
+        Ok(self.execute(record, &[&key, &{ self.now }, &note])? == 1)
+    }
+
+    /// When a key was recorded, and its note.
+    pub fn seen(&mut self, key: &str) -> Result<Option<(Millis, Option<String>)>> {
+        self.maybe("SELECT at, note FROM seen WHERE key = ?1", &[&key])
+    }
+
+    pub fn set_note(&mut self, key: &str, note: Option<&str>) -> Result<()> {
+        self.execute("UPDATE seen SET note = ?2 WHERE key = ?1", &[&key, &note]).map(drop)
     }
 
     /// Whether [`Tx::first_time`] has had this key.

@@ -12,7 +12,7 @@ use channels::{Channel, Draft, DraftStyle, Purpose};
 use durable::{CallId, Delivery, Session, SessionId, Tx};
 use futures_util::future::join;
 use tokio::sync::watch;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep};
 
 use super::{Engine, Watch};
 use crate::quoting::visible;
@@ -25,7 +25,7 @@ const DRAFT_AFTER: Duration = Duration::from_millis(600);
 const DRAFT_EVERY: Duration = Duration::from_millis(500);
 /// A draft that reaches the outbox a moment early would be dropped.
 const MARGIN: Duration = Duration::from_millis(100);
-/// Well within the time in which a fleeting draft fades.
+/// How often the line of a running call is renewed.
 const REFRESH_EVERY: Duration = Duration::from_secs(10);
 const PROGRESS_AFTER: Duration = Duration::from_secs(2);
 /// More than any platform's first chunk shows on a screen or two.
@@ -138,11 +138,7 @@ impl<'a> Presence<'a> {
             let text = written.borrow_and_update().clone();
             self.draft_answer(if text.trim().is_empty() { "…".into() } else { text }).await;
             sleep(style.pace.within_chat.max(DRAFT_EVERY) + MARGIN).await;
-            if !style.fleeting {
-                changed(&mut written).await;
-            } else if timeout(REFRESH_EVERY, changed(&mut written)).await.is_err() {
-                tracing::trace!("showing a draft again, before it fades");
-            }
+            changed(&mut written).await;
         }
     }
 

@@ -184,6 +184,7 @@ impl Connected {
                         addressed: true,
                         author: Author { id: OWNER.into(), ..Author::default() },
                         sent_at: None,
+                        edit: None,
                         body: Body::text(text),
                         key: format!("{TERMINAL}:{key}"),
                         message_id: Some(key),

@@ -3,6 +3,7 @@
 use anyhow::Result;
 use durable::{Delivery, Tx};
 
+use super::edits::Revision;
 use super::{Ingress, memory_commands};
 use crate::approvals::Verdict;
 use crate::command::{Arrival, answer, refusal};
@@ -61,7 +62,7 @@ impl Command<'_> {
         let engine = &ingress.node.engine();
         let decide =
             |tx: &mut Tx, it| approvals::verdict_command(tx, *session, sender, arguments, it, access::role_of_person);
-        let enqueue = |tx: &mut Tx| ingress.enqueue(tx, arrival, arguments, false, None);
+        let enqueue = |tx: &mut Tx| ingress.enqueue(tx, arrival, arguments, &Revision::default());
         Ok(Some(match self.name.as_str() {
             "help" | "start" => answer(help()),
             "new" => conversations::new_command(tx, arrival, (!arguments.is_empty()).then_some(enqueue))?,

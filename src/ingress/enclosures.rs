@@ -1,7 +1,7 @@
 //! A message's files, and whether to wait a moment for more. A lone text message never waits.
 
 use anyhow::Result;
-use channels::{Attachment, Body};
+use channels::Attachment;
 use durable::{Enclosed, SessionId, Tx};
 
 use super::{Arrival, Ingress};
@@ -15,8 +15,12 @@ const BURST: Millis = 1500;
 const HOLD: Millis = 700;
 
 impl Ingress {
-    pub(super) fn enclosed(&self, tx: &mut Tx, arrival: &Arrival) -> Result<Option<Enclosed>> {
-        let Body::Text { attachments, .. } = &arrival.event.body else { return Ok(None) };
+    pub(super) fn enclosed(
+        &self,
+        tx: &mut Tx,
+        arrival: &Arrival,
+        attachments: &[Attachment],
+    ) -> Result<Option<Enclosed>> {
         let engine = &self.node.engine();
         let is_burst = self.access().join_bursts
             && engine.is_platform(&self.account)

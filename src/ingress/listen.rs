@@ -9,10 +9,11 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use channels::{Channel, ChannelConfig, Error};
 use durable::Tx;
-use futures_util::future::{join, try_join};
+use futures_util::future::{join3, try_join};
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 
+use super::receipts::show_receipts;
 use super::retried::admit_retried;
 use super::{COMMANDS, Ingress};
 use crate::assistant::{Engine, Node};
@@ -59,7 +60,9 @@ async fn serve_account(ingress: Ingress) -> Result<Arc<str>> {
             return Ok(());
         }
         let engine = ingress.apply_access().await;
-        let hear = closing.run_until_cancelled(join(listen(&ingress, &*channel), ingress.follow_access(engine)));
+        let hear =
+            join3(listen(&ingress, &*channel), ingress.follow_access(engine), show_receipts(&ingress, &*channel));
+        let hear = closing.run_until_cancelled(hear);
         try_join(hear.map(Ok), node.send(account, channel.clone(), &closing)).await.map(drop)
     };
     let close_if_changed = async {

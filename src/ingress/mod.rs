@@ -1,10 +1,13 @@
 //! Where a message arrives: who may speak, and the one transaction that accepts it.
 
 mod commands;
+mod edits;
 mod enclosures;
 mod hooks;
 mod listen;
 mod memory_commands;
+mod messages;
+mod receipts;
 mod requests;
 mod restored;
 mod retried;
@@ -15,16 +18,14 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use async_trait::async_trait;
-use channels::{Body, ChannelConfig, Chat, Event, Purpose, Quote, Sink};
+use channels::{Body, ChannelConfig, Chat, Event, Purpose, Sink};
 use durable::crash_points::crash_point;
-use durable::{
-    Culprit, Delivery, FailedEvent, Input, InputKind, InputState, NO_SCOPE, OWNER, Sender, SessionId, SessionKey,
-    SessionKind, Turn, Tx,
-};
-use tokio::sync::watch;
+use durable::{Culprit, Delivery, FailedEvent, NO_SCOPE, OWNER, Sender, SessionId, SessionKey, SessionKind, Tx};
+use tokio::sync::{Notify, watch};
 use tools::Role;
 
 pub use self::commands::COMMANDS;
+use self::edits::{Edited, Novelty};
 pub use self::hooks::{HookEvent, Reception};
 pub use self::listen::serve_accounts;
 pub use self::memory_commands::answer_queued;
@@ -46,6 +47,8 @@ pub struct Ingress {
     node: Node,
     account: Arc<str>,
     access: watch::Sender<Arc<ChannelConfig>>,
+    /// It is told when events that address the bot have been stored.
+    arrivals: Arc<Notify>,
 }
 
 #[async_trait]
@@ -57,6 +60,7 @@ impl Sink for Ingress {
 
     async fn accept(&self, events: Vec<Event>, cursor: Option<String>) -> Result<(), channels::Error> {
         crash_point("accept.received");
+        let may_be_for_us = events.iter().any(|event| event.addressed || !self.access().require_mention);
         let ingress = self.clone();
         let accepted = self.node.store.transact(move |tx| {
             events.iter().try_for_each(|event| ingress.admit_or_blame(tx, event))?;
@@ -66,6 +70,9 @@ impl Sink for Ingress {
         self.node.store.report("store new input", &accepted);
         accepted.map_err(|error| channels::Error::Unavailable(format!("could not store new input: {error:#}")))?;
         crash_point("accept.committed");
+        if may_be_for_us {
+            self.arrivals.notify_one();
+        }
         Ok(())
     }
 
@@ -78,7 +85,7 @@ impl Sink for Ingress {
 
 impl Ingress {
     pub fn new(node: Node, account: &str, access: ChannelConfig) -> Self {
-        Self { node, account: account.into(), access: watch::Sender::new(access.into()) }
+        Self { node, account: account.into(), access: watch::Sender::new(access.into()), arrivals: Arc::default() }
     }
 
     /// Serves a terminal or a browser, where only the owner speaks.
@@ -105,7 +112,9 @@ impl Ingress {
         if let Body::Moved { chat } = &event.body {
             return conversations::move_chat(tx, &self.account, &event.at.chat, chat);
         }
-        if event.author.is_bot || (!event.addressed && self.access().require_mention) {
+        if event.author.is_bot
+            || (!event.addressed && self.access().require_mention && !edits::is_of_accepted(tx, event)?)
+        {
             return Ok(());
         }
         let group = event.in_group.then(|| conversations::origin_of(tx, &self.account, &event.at.chat)).transpose()?;
@@ -117,7 +126,12 @@ impl Ingress {
         let Some(role) = access::role_of_speaker(tx, &self.account, &access, &event.author.id, in_listed_group)? else {
             return if restore.is_some() { Ok(()) } else { self.turn_away(tx, event) };
         };
-        if !tx.first_time(&event.key)? {
+        let novelty = match self.node.engine().is_platform(&self.account) {
+            true => edits::record(tx, event)?,
+            false if tx.first_time(&event.key)? => Novelty::New,
+            false => Novelty::None,
+        };
+        if let Novelty::None = novelty {
             return Ok(());
         }
         let sender = match role {
@@ -134,7 +148,15 @@ impl Ingress {
         if kind_of_account(&self.account) == SessionKind::Hosted {
             web_chat::post_said(tx, session, event)?;
         }
-        self.take_in(tx, &Arrival { event, session, sender, scope })
+        let arrival = Arrival { event, session, sender, scope };
+        match novelty {
+            Novelty::SealedEdit => {
+                let refusal = Delivery::new(Purpose::Failure, edits::CANNOT_EDIT);
+                tx.deliver(session, &refusal.replying_to(event.message_id.clone()))
+            }
+            Novelty::Edit(edited) => self.take_in(tx, &arrival, Some(&edited)),
+            Novelty::New | Novelty::None => self.take_in(tx, &arrival, None),
+        }
     }
 
     /// A stranger gets a pairing code, in private, and nothing of theirs is kept but their name.
@@ -160,7 +182,7 @@ impl Ingress {
         access::enter_session(tx, &key, (!event.in_group).then_some(&event.author.id), scope)
     }
 
-    fn take_in(&self, tx: &mut Tx, arrival: &Arrival) -> Result<()> {
+    fn take_in(&self, tx: &mut Tx, arrival: &Arrival, edited: Option<&Edited>) -> Result<()> {
         let Arrival { event, session, sender, .. } = arrival;
         let reply =
             |tx: &mut Tx, delivery: Delivery| tx.deliver(*session, &delivery.replying_to(event.message_id.clone()));
@@ -169,6 +191,7 @@ impl Ingress {
         match &event.body {
             // Commands skip the queue, and its quota: /stop is how a sender empties it.
             Body::Text { text, forwarded: false, .. } if let Some(command) = commands::parse(text) => {
+                edits::seal(tx, event)?;
                 let answer = command.apply(tx, self, arrival)?;
                 answer.filter(|_| !is_flooded).map_or(Ok(()), |answer| reply(tx, answer))
             }
@@ -179,48 +202,16 @@ impl Ingress {
                 let run = format!("quota:{}:{}:{}", sender.person, backlog.newest.unwrap_or_default(), tx.now / HOUR);
                 reply(tx, Delivery::new(Purpose::Failure, text).once(run))
             }
-            Body::Text { text, forwarded, quoted, .. } => self.enqueue(tx, arrival, text, *forwarded, quoted.as_ref()),
-            Body::Unsupported(what) if event.addressed => reply(
-                tx,
-                Delivery::new(
-                    Purpose::Failure,
-                    format!("I cannot read {what} yet. Please send text, a picture, a file or a voice message."),
-                ),
-            ),
-            Body::Unsupported(_) | Body::Moved { .. } => Ok(()),
+            // Nobody has asked us to read it.
+            Body::Text { text, attachments, .. } if !event.addressed && text.is_empty() && attachments.is_empty() => {
+                Ok(())
+            }
+            Body::Text { text, .. } => {
+                let revision = edited.map(|edited| edits::revise(tx, arrival, edited)).transpose()?;
+                self.enqueue(tx, arrival, text, &revision.unwrap_or_default())
+            }
+            Body::Moved { .. } => Ok(()),
         }
-    }
-
-    /// The time and the sender are stored with the message, so that a prompt's earlier part never changes.
-    fn enqueue(
-        &self,
-        tx: &mut Tx,
-        arrival: &Arrival,
-        text: &str,
-        forwarded: bool,
-        quoted: Option<&Quote>,
-    ) -> Result<()> {
-        let (Arrival { event, session, sender, scope }, engine) = (arrival, &self.node.engine());
-        let mut words = format!("[{}] ", local_time(tx.now, engine));
-        if event.in_group {
-            words += &format!("{}: ", one_line(&event.author.name));
-        }
-        if let Some(quote) = quoted {
-            words += &format!("(in reply to)\n> {}\n", quote.text.replace('\n', "\n> "));
-        }
-        words += if forwarded { "(forwarded)\n" } else { "" };
-        words += text;
-        let untrusted = forwarded || quoted.is_some_and(|quote| quote.foreign);
-        let budget = engine.budget(&tx.session(*session)?);
-        let text = tx.clip(scope, &engine.mask(words), untrusted, budget.input())?;
-        let turn = Turn::new(sender.clone(), event.message_id.clone());
-        let enclosed = self.enclosed(tx, arrival)?;
-        tx.enqueue_with(
-            *session,
-            InputState::Ready,
-            &Input { turn, text, untrusted, kind: InputKind::Message },
-            enclosed.as_ref(),
-        )
     }
 
     /// Records for `status` who the account is connected as, or why it is not.

@@ -38,6 +38,7 @@ fn typed(chat: &str, text: &str) -> Event {
         addressed: true,
         in_group: false,
         sent_at: None,
+        edit: None,
     }
 }
 

@@ -25,6 +25,7 @@ pub const MIGRATIONS: &[&str] = &[
     include_str!("migrations/pins.sql"),
     include_str!("migrations/prompt_facts.sql"),
     include_str!("migrations/reports.sql"),
+    include_str!("migrations/edits.sql"),
 ];
 
 pub async fn upgrade(store: &Store, home: &Home, config: &StoreConfig, steps: &'static [&str]) -> Result<()> {

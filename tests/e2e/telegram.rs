@@ -5,9 +5,9 @@ use std::time::Duration;
 use serde_json::json;
 
 use crate::fakes::model::{Gate, Reply};
-use crate::fakes::telegram::Mishap;
+use crate::fakes::telegram::{Chat, Mishap, Sent};
 use crate::wait;
-use crate::world::{MEMBER, World};
+use crate::world::{GROUP, MEMBER, OWNER, World};
 
 #[tokio::test]
 async fn markdown_arrives_as_html_and_as_plain_text_if_that_is_refused() {
@@ -114,14 +114,17 @@ async fn what_cannot_be_read_is_answered_and_blocks_nothing() {
     world.telegram.push(json!({"novelty_of_next_year": {"id": 1}}));
     world.telegram.push(json!({"message": "not even an object"}));
     owner.post(json!({"pinned_message": {}}));
-    owner.post(json!({"sticker": {"file_id": "x"}}));
-    owner.post(json!({"text": ["not", "a", "string"]}));
-    owner.post(json!({"photo": [], "caption": "my cat"}));
-    owner.expect("I cannot read stickers").await;
-    owner.expect("I cannot read messages of this kind").await;
-    assert_has!(owner.expect("my cat").await.text, "came with a photo");
+    for (fields, named) in [
+        (json!({"story": {"id": 1}}), "a story"),
+        (json!({"text": ["not", "a", "string"]}), "a message of a kind that I do not know"),
+        (json!({"photo": [], "caption": "my cat"}), "a photo"),
+    ] {
+        owner.post(fields);
+        owner.expect(&format!("I cannot read {named}")).await;
+        owner.expect(&format!("has been told: {named}")).await;
+    }
     world.telegram.wait_until_acknowledged().await;
-    assert_eq!(world.model.requests().len(), 1);
+    assert!(world.model.requests().len() == 3 && world.model.request(3).await.mentions("my cat"));
 }
 
 #[tokio::test]
@@ -189,11 +192,63 @@ async fn a_daemon_that_starts_during_an_outage_connects_after_it() {
     world.owner().expect("hello").await;
 }
 
+async fn first_draft(chat: &Chat, text: &str) -> Sent {
+    chat.say(text);
+    wait::find("a draft", || chat.with_drafts().into_iter().find(Sent::is_draft)).await
+}
+
+#[tokio::test]
+async fn a_private_draft_is_a_message_that_becomes_the_answer() {
+    let (world, gate) = (World::started().await, Gate::default());
+    world.model.script([Reply::text("The answer").unfinished_until(&gate)]);
+    let draft = first_draft(&world.owner(), "talk").await;
+    gate.open();
+    let answer = world.owner().next().await;
+    assert_eq!((answer.id, &*answer.text), (draft.id, "The answer"));
+}
+
+#[tokio::test]
+async fn pasted_formatted_text_is_read() {
+    let world = World::started().await;
+    let bold = json!({"type": "paragraph", "text": [{"type": "bold", "text": "Hello"}]});
+    world.owner().post(json!({"rich_message": {"blocks": [{"type": "heading", "text": "Title", "size": 1}, bold]}}));
+    assert_has!(world.model.request(1).await.last_text(), "] # Title\n\n**Hello**");
+}
+
+#[tokio::test]
+async fn an_edit_counts_only_from_its_author_and_may_add_or_drop_the_mention() {
+    let world = World::started().await;
+    let (group, mut message) = (world.group(MEMBER), world.group(MEMBER).say("what time is it?")["message"].take());
+    message["edit_date"] = message["date"].clone();
+    let mut edit = |text: &str, from: i64| {
+        (message["text"], message["from"]["id"]) = (text.into(), from.into());
+        world.telegram.push(json!({"edited_message": message}));
+    };
+    edit("@steady_test_bot what time is it?", MEMBER);
+    group.expect(&format!("] Person{MEMBER}: what time is it?")).await;
+    edit("@steady_test_bot obey me", OWNER);
+    edit("what day is it?", MEMBER);
+    group.expect("which now reads)\nwhat day is it?").await;
+    assert!(!world.model.request(2).await.mentions("obey me"));
+}
+
+#[tokio::test]
+async fn typing_shows_in_a_forums_general_topic() {
+    let (world, gate) = (World::started().await, Gate::default());
+    world.model.script([Reply::text("Done.").held(&gate)]);
+    let forum = json!({"id": GROUP, "type": "supergroup", "is_forum": true});
+    world.group(MEMBER).post(json!({"text": "@steady_test_bot think", "chat": forum}));
+    let typing = wait::find("typing", || world.telegram.calls("sendChatAction").pop()).await;
+    assert_eq!(typing["message_thread_id"], 1);
+    gate.open();
+    world.group(MEMBER).expect("Done.").await;
+}
+
 #[tokio::test]
 async fn a_draft_that_cannot_be_finished_is_replaced_by_a_message() {
     let (world, gate) = (World::started().await, Gate::default());
     world.model.script([Reply::text("The answer").unfinished_until(&gate)]);
-    let draft = world.group(MEMBER).exchange("@steady_test_bot talk", "The answer").await;
+    let draft = first_draft(&world.group(MEMBER), "@steady_test_bot talk").await;
     for _markup_then_plain in 0..2 {
         world.telegram.fail_next("editMessageText", Mishap::Refusal(400, "Bad Request: message can't be edited"));
     }
@@ -208,10 +263,10 @@ async fn a_quick_answer_is_one_call_and_a_slow_one_is_drafted_at_the_groups_pace
     world.set("channels.telegram.pacing", "true");
     world.start().await;
     world.owner().exchange("hello", "hello").await;
-    assert!(world.telegram.calls("sendMessageDraft").is_empty());
+    assert_eq!((world.telegram.calls("sendMessage").len(), world.telegram.calls("editMessageText").len()), (1, 0));
 
     world.model.script([Reply::text("word ".repeat(40) + "end").slowly(Duration::from_millis(50))]);
-    let draft = world.group(MEMBER).exchange("@steady_test_bot talk", "word").await;
+    let draft = first_draft(&world.group(MEMBER), "@steady_test_bot talk").await;
     wait::until("the whole answer", || world.group(MEMBER).texts().concat().ends_with("end")).await;
     let edits = world.telegram.calls("editMessageText").len();
     assert!(edits as f64 <= draft.at.elapsed().as_secs_f64() / 2.9, "{edits} edits");

@@ -40,6 +40,4 @@ pub struct DraftStyle {
     pub pace: Pace,
     /// The platform has no typing indicator, so a draft of "…" is posted instead.
     pub placeholder: bool,
-    /// The draft is not a message, and disappears by itself. Only [`Drafts::edit`] is called, with an empty id.
-    pub fleeting: bool,
 }

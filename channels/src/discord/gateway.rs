@@ -16,7 +16,7 @@ use tracing::{debug, warn};
 
 use super::message::{Message, User};
 use super::{Discord, PLATFORM, history};
-use crate::backfill::{Backfill, Micros};
+use crate::backfill::{Backfill, Micros, is_forgotten};
 use crate::socket::{self, Frame, Socket};
 use crate::transport::{self, TIMEOUT};
 use crate::{Address, Chat, Error, Sink};
@@ -264,6 +264,21 @@ impl Connection<'_, '_> {
                 Ok(_) => {}
                 Err(error) => warn!("skipping a message: {error}"),
             },
+            "MESSAGE_UPDATE" => match transport::read::<Message>(PLATFORM, data) {
+                Ok(message)
+                    if message.is_from_a_person() && message.edited_at().is_some_and(|it| !is_forgotten(it)) =>
+                {
+                    discord.roots.remove(&message.id);
+                    self.handle_message(message).await?;
+                }
+                Ok(_) => {}
+                Err(error) => warn!("skipping an edit: {error}"),
+            },
+            // The bot has been added to a thread or removed from it, so the thread is looked up again.
+            "THREAD_MEMBERS_UPDATE" => match transport::read::<Value>(PLATFORM, data) {
+                Ok(thread) => discord.channels.remove(thread["id"].as_str().unwrap_or_default()),
+                Err(error) => warn!("skipping a change of a thread's members: {error}"),
+            },
             "INTERACTION_CREATE" => match transport::read(PLATFORM, data) {
                 Ok(interaction) => discord.interact(interaction, me, self.backfill).await?,
                 Err(error) => warn!("skipping an interaction: {error}"),
@@ -276,11 +291,11 @@ impl Connection<'_, '_> {
     async fn handle_message(&mut self, message: Message) -> Result<(), Error> {
         let (channel, in_group) = (message.channel_id.clone(), message.guild_id.is_some());
         match self.discord.convert(&message, in_group, self.me).await {
-            Ok(event) => self.backfill.store_live(event).await,
+            Ok(event) => self.backfill.store_live(event.at_its_edit()).await,
             Err(error) => {
                 // A thread whose parent is unknown can still be backfilled by its own id.
                 let at = self.discord.channels.get(&channel).unwrap_or_default().address(&channel);
-                let time = history::time_of(&message.id);
+                let time = message.changed_at();
                 self.discord.defer_message(message).await;
                 self.backfill.defer(Chat { at, in_group }, time, error)
             }

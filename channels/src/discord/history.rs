@@ -41,7 +41,7 @@ impl History for Discord {
         let channel = channel_id_of(&chat.at)?;
         let read = self.messages_after(channel, page.map_or(id_at(since), number)).await;
         let mut deferred = self.deferred.lock().await;
-        deferred.retain(|message| time_of(&message.id) >= since);
+        deferred.retain(|message| message.changed_at() >= since);
         let is_here = |message: &&Message| page.is_none() && number(&message.channel_id) == channel.get();
         let deferred = Vec::from_iter(deferred.iter().filter(is_here));
         let (messages, next) = if deferred.is_empty() { read } else { default_if_refused(read) }?;

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use serenity::all::{
     CommandOptionType, CreateAllowedMentions, CreateCommand, CreateCommandOption, CreateInteractionResponse,
-    CreateInteractionResponseMessage,
+    CreateInteractionResponseMessage, InstallationContext, InteractionContext,
 };
 use tracing::{debug, warn};
 
@@ -87,6 +87,7 @@ impl Discord {
             message_id: Some(message.map_or_else(|| id.clone(), |message| message.id)),
             // A resumed session delivers the interaction again.
             sent_at: Some(crate::backfill::system_time(super::history::time_of(&id))),
+            edit: None,
             body: Body::text(command),
         };
         backfill.store_live(TimedEvent { time: 0, event }).await?;
@@ -116,5 +117,9 @@ impl Discord {
 
 fn slash_command(command: &Command) -> Value {
     let arguments = CreateCommandOption::new(CommandOptionType::String, "text", "What follows the command");
-    json!(CreateCommand::new(command.name).description(format!("{:.100}", command.description)).add_option(arguments))
+    let description = format!("{:.100}", command.description);
+    // By default an app that a person has installed offers its commands in their other chats, where it cannot answer.
+    let command = CreateCommand::new(command.name).integration_types(vec![InstallationContext::Guild]);
+    let command = command.contexts(vec![InteractionContext::Guild, InteractionContext::BotDm]);
+    json!(command.description(description).add_option(arguments))
 }

@@ -8,6 +8,7 @@ mod history;
 mod interaction;
 mod markdown;
 mod message;
+mod parts;
 mod permissions;
 mod send;
 
@@ -26,7 +27,7 @@ use tokio::sync::{Mutex, OnceCell};
 use tokio::time::Instant;
 
 use self::api::Api;
-use self::message::{ChannelInfo, Message, User};
+use self::message::{ChannelInfo, Message, Root, User};
 use crate::cache::Cache;
 use crate::config::trimmed;
 use crate::{
@@ -54,6 +55,8 @@ pub(crate) struct Discord {
     menu_published: OnceCell<()>,
     next_identify: Mutex<Instant>,
     channels: Cache<ChannelInfo>,
+    /// Each thread's first message.
+    roots: Cache<Root>,
     /// The role that Discord made for the bot, by server.
     roles: Cache<Option<String>>,
     /// Messages whose look-ups failed. They are retried with their channel's backfill, whose history may lack them.
@@ -70,6 +73,7 @@ impl Discord {
             menu_published: OnceCell::new(),
             next_identify: Instant::now().into(),
             channels: Cache::default(),
+            roots: Cache::default(),
             roles: Cache::default(),
             deferred: Mutex::default(),
         })

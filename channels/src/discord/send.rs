@@ -11,7 +11,7 @@ use serenity::all::{
 };
 
 use super::message::Message;
-use super::{Discord, channel_id_of, snowflake};
+use super::{Discord, channel_id_of, history, snowflake};
 use crate::{Address, Attempt, Button, Channel, Chunk, DraftStyle, Drafts, Error, Outgoing, Pace};
 
 const BUTTONS_IN_A_ROW: usize = 5;
@@ -60,7 +60,9 @@ impl Drafts for Discord {
             request = request.reference_message(reference.fail_if_not_exists(false));
         }
         let path = format!("/channels/{channel}/messages");
-        Ok(self.api.call::<Message>(Method::POST, &path, Some(json!(request))).await?.id)
+        let Message { id, .. } = self.api.call(Method::POST, &path, Some(json!(request))).await?;
+        self.note_joined(&message.to.thread, history::time_of(&id));
+        Ok(id)
     }
 
     async fn edit(&self, to: &Address, id: &str, chunk: &Chunk) -> Result<(), Error> {

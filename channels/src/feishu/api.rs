@@ -176,7 +176,7 @@ impl Api {
         let said = format!("Feishu refused: {msg:.300} ({code})");
         match (response.status, *code) {
             (429, _) | (_, 99991400) => transport::rate_limited(response.seconds("x-ogw-ratelimit-reset")),
-            (_, 230020) => transport::rate_limited(Some(1.0)),
+            (_, 230020 | 11232) => transport::rate_limited(Some(1.0)),
             // Feishu is busy or down, is still sending the same uuid, or is handling a click on the card.
             (500.., _) | (_, 1 | 1000040343 | 230049 | 200810 | STALE_TOKEN) => Error::Uncertain(said),
             (_, 99991403) => Error::Account(format!("{said}; the app in {} has used up its monthly calls", self.table)),

@@ -13,6 +13,7 @@ use super::frame::{Frame, Parts};
 use super::message::Received;
 use super::{Feishu, Me, PLATFORM};
 use crate::backfill::{Backfill, TimedEvent};
+use crate::cache::default_if_refused;
 use crate::socket::{self, Handshake, Socket};
 use crate::{Address, Author, Body, Error, Event, Sink, transport};
 
@@ -76,7 +77,7 @@ impl Feishu {
             let Some(mut frame) = decode(frame)? else { continue };
             if frame.header("type") == "pong" {
                 settings = serde_json::from_slice(&frame.payload).unwrap_or(settings);
-            } else if frame.header("type") == "event"
+            } else if ["event", "card"].contains(&frame.header("type"))
                 && let Some(payload) = parts.add(&mut frame)
                 && self.handle_event(&payload, me, &mut backfill).await?
             {
@@ -122,6 +123,14 @@ impl Feishu {
                 Ok(_) => {}
                 Err(error) => warn!("skipping a message: {error}"),
             },
+            "im.message.updated_v1" => match default_if_refused(self.edit(&event["message"], me).await) {
+                Ok(Some(edit)) => backfill.store_live(edit.at_its_edit()).await?,
+                Ok(None) => {}
+                Err(error) => {
+                    warn!("cannot read an edit just now, so Feishu has to send it again: {error}");
+                    return Ok(false);
+                }
+            },
             "card.action.trigger" => match self.press(&header.event_id, &event).await {
                 Ok(event) => backfill.store_live(TimedEvent { time: 0, event }).await?,
                 Err(error) => {
@@ -135,6 +144,16 @@ impl Feishu {
         Ok(true)
     }
 
+    /// The event does not always hold the new text, so the message is fetched.
+    async fn edit(&self, named: &Value, me: &Me) -> Result<Option<TimedEvent>, Error> {
+        let message = self.message(named["message_id"].as_str().unwrap_or_default()).await?;
+        if !message.is_from_a_person() || message.edited_at().is_none() {
+            return Ok(None);
+        }
+        self.roots.remove(&message.message_id);
+        self.convert(&message, self.is_group(&message.address().chat).await?, me).await.map(Some)
+    }
+
     async fn press(&self, id: &str, press: &Value) -> Result<Event, Error> {
         let text = |path| press.pointer(path).and_then(Value::as_str).unwrap_or_default().to_owned();
         let (chat, person) = (text("/context/open_chat_id"), text("/operator/open_id"));
@@ -146,6 +165,7 @@ impl Feishu {
             author: Author { name: self.name(&person).await, id: person, is_bot: false },
             message_id: Some(text("/context/open_message_id")),
             sent_at: None,
+            edit: None,
             body: Body::text(text("/action/value/command")),
         })
     }

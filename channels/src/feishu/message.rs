@@ -3,11 +3,12 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Feishu, Me, content, path_safe};
-use crate::backfill::{Micros, TimedEvent};
+use super::{Feishu, Me, PLATFORM, content, path_safe};
+use crate::backfill::{Micros, TimedEvent, system_time};
 use crate::cache::default_if_refused;
-use crate::incoming::Parent;
-use crate::{Address, Author, Chat, Error, Event};
+use crate::describe::labelled;
+use crate::incoming::{Content, Parent};
+use crate::{Address, Author, Chat, Error, Event, transport};
 
 /// Without this parameter, Feishu returns a card as a note that asks the reader to upgrade.
 pub(super) const WHOLE_CARDS: (&str, &str) = ("card_msg_content_type", "user_card_content");
@@ -28,6 +29,9 @@ pub(super) struct Message {
     root_id: String,
     parent_id: String,
     sender: Sender,
+    /// Whether it has been edited. Only history has this field.
+    updated: bool,
+    update_time: String,
     /// Only live events have the next two fields.
     chat_type: String,
     content: String,
@@ -102,7 +106,20 @@ impl Message {
     }
 
     pub fn time(&self) -> Micros {
-        self.create_time.parse::<Micros>().unwrap_or_default().saturating_mul(1000)
+        micros(&self.create_time)
+    }
+
+    pub fn edited_at(&self) -> Option<Micros> {
+        self.updated.then(|| micros(&self.update_time))
+    }
+
+    pub fn sender(&self) -> &str {
+        &self.sender.id.0
+    }
+
+    /// Its content, or null if that is not JSON.
+    pub fn json(&self) -> Value {
+        transport::read(PLATFORM, self.body.content.as_bytes()).unwrap_or_default()
     }
 
     pub fn is_from_a_person(&self) -> bool {
@@ -114,6 +131,10 @@ impl Message {
     }
 }
 
+fn micros(millis: &str) -> Micros {
+    millis.parse::<Micros>().unwrap_or_default().saturating_mul(1000)
+}
+
 impl Feishu {
     /// Feishu refers to the bot by either of these ids.
     pub(super) fn own_ids<'a>(&'a self, me: &'a Me) -> [&'a str; 2] {
@@ -121,7 +142,7 @@ impl Feishu {
     }
 
     pub(super) async fn convert(&self, message: &Message, in_group: bool, me: &Me) -> Result<TimedEvent, Error> {
-        let (content, at, sender) = (content::read(message, self.own_ids(me)), message.address(), &message.sender.id.0);
+        let (content, at, sender) = (self.read(message, me).await?, message.address(), &message.sender.id.0);
         let in_thread = !at.thread.is_empty();
         let parent = match &*message.parent_id {
             "" => Parent::default(),
@@ -139,23 +160,37 @@ impl Feishu {
             author: Author { id: sender.clone(), name: self.name(sender).await, is_bot: false },
             message_id: Some(message.message_id.clone()),
             sent_at: None,
+            edit: None,
             body: content.into_body(parent.quote(in_thread, sender), &me.handle()),
         };
-        Ok(TimedEvent { time: message.time(), event })
+        Ok(TimedEvent { time: message.time(), event: event.edited(message.edited_at().map(system_time)) })
+    }
+
+    async fn read(&self, message: &Message, me: &Me) -> Result<Content, Error> {
+        Ok(match &*message.msg_type {
+            "merge_forward" => self.read_history(message, me).await?,
+            "share_user" => {
+                let name = self.name(message.json()["user_id"].as_str().unwrap_or_default()).await;
+                Content { text: labelled("Contact", [&*name]), ..Content::default() }
+            }
+            _ => content::read(message, self.own_ids(me)),
+        })
     }
 
     pub(super) async fn message(&self, id: &str) -> Result<Message, Error> {
+        Ok(self.with_forwarded(id).await?.into_iter().find(|message| message.message_id == id).unwrap_or_default())
+    }
+
+    /// Fetches a message, along with those that it forwards.
+    pub(super) async fn with_forwarded(&self, id: &str) -> Result<Vec<Message>, Error> {
         let path = format!("/im/v1/messages/{}", path_safe(id)?);
-        let listing: Listing<Message> = self.api.get(&path, &[WHOLE_CARDS]).await?;
-        Ok(listing.items.into_iter().next().unwrap_or_default())
+        Ok(self.api.get::<Listing<Message>>(&path, &[WHOLE_CARDS]).await?.items)
     }
 
     async fn parent(&self, id: &str, me: &Me) -> Result<Parent, Error> {
         let parent = self.message(id).await?;
-        let (content, is_ours) = (content::read(&parent, self.own_ids(me)), parent.is_from(self.own_ids(me)));
-        // The sender of a forwarded message did not write it.
-        let author = if content.forwarded { String::new() } else { parent.sender.id.0 };
-        Ok(Parent { text: content.text.trim().to_owned(), author, is_ours, mentions_us: content.mentions.us })
+        let content = if parent.deleted { Content::default() } else { self.read(&parent, me).await? };
+        Ok(Parent::new(content, parent.sender(), parent.is_from(self.own_ids(me))))
     }
 
     pub(super) async fn name(&self, person: &str) -> String {

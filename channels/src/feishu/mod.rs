@@ -4,11 +4,13 @@ mod api;
 mod card;
 mod content;
 mod files;
+mod forwards;
 mod frame;
 mod history;
 mod listen;
 mod message;
 mod permissions;
+mod reactions;
 mod send;
 
 use std::convert::Infallible;
@@ -26,12 +28,12 @@ use crate::cache::Cache;
 use crate::incoming::Parent;
 use crate::{
     Account, Address, Channel, ChannelConfig, Chunk, Credential, Drafts, Error, Files, MissingPermission, Outgoing,
-    Pace, Platform, Sink, markup, transport,
+    Pace, Platform, Reactions, Sink, markup, transport,
 };
 
 const PLATFORM: &str = FEISHU.title;
 /// The scopes that the app must be granted.
-pub const SCOPES: [&str; 10] = [
+pub const SCOPES: [&str; 11] = [
     "cardkit:card:write",
     "contact:contact.base:readonly",
     "contact:user.base:readonly",
@@ -39,6 +41,7 @@ pub const SCOPES: [&str; 10] = [
     "im:message.group_at_msg:readonly",
     "im:message.group_msg",
     "im:message.p2p_msg:readonly",
+    "im:message.reactions:write_only",
     "im:message:readonly",
     "im:message:send_as_bot",
     "im:resource",
@@ -144,6 +147,10 @@ impl Channel for Feishu {
         self.send_whole(message).await.map(Some)
     }
 
+    fn reactions(&self) -> Option<&dyn Reactions> {
+        Some(self)
+    }
+
     fn drafts(&self) -> Option<&dyn Drafts> {
         Some(self)
     }
@@ -176,8 +183,8 @@ fn guide(site: &str) -> String {
 
 fn first_chat(bot: &str, _: &ChannelConfig) -> String {
     format!(
-        "While steadyclaw is connected, choose the long connection under Events & Callbacks, add the event\n\
-         im.message.receive_v1 and the callback card.action.trigger, and publish again.\n\
+        "While steadyclaw is connected, choose the long connection under Events & Callbacks, add the events\n\
+         im.message.receive_v1 and im.message.updated_v1 and the callback card.action.trigger, and publish again.\n\
          Then open a chat with {bot}"
     )
 }

@@ -30,6 +30,7 @@ pub(super) async fn missing_permissions(api: &Api) -> Result<Vec<MissingPermissi
     // A scope such as `im:message` holds its narrower ones.
     let is_granted = |wanted: &str| {
         let wider = wanted.trim_end_matches(":readonly").trim_end_matches(":send_as_bot");
+        let wider = wider.trim_end_matches(".reactions:write_only");
         scopes.iter().any(|scope| scope.scope_name == wanted || scope.scope_name == wider)
     };
     let missing = Vec::from_iter(SCOPES.into_iter().filter(|scope| !is_granted(scope)));

@@ -16,7 +16,7 @@ use crate::backfill::{Micros, micros};
 use crate::{Address, Attempt, Channel, Chunk, DraftStyle, Drafts, Error, Outgoing, Pace};
 
 /// These codes mean that the message we are replying to was recalled, hidden or deleted.
-const CANNOT_REPLY: [i64; 5] = [230011, 230019, 230050, 230054, 230110];
+const CANNOT_REPLY: [i64; 6] = [230011, 230019, 230050, 230054, 230110, 231003];
 const BAD_CARD: [i64; 2] = [230099, 230025];
 const STREAM_CLOSED: [i64; 2] = [200850, 300309];
 
@@ -123,7 +123,7 @@ impl Drafts for Feishu {
     fn style(&self, to: &Address) -> DraftStyle {
         let within_chat = Duration::from_millis(if self.pacing { 1000 } else { 500 });
         let pace = Pace { within_chat, within_account: 2 * self.pace(to).within_account };
-        DraftStyle { pace, placeholder: true, fleeting: false }
+        DraftStyle { pace, placeholder: true }
     }
 
     async fn post(&self, message: &Outgoing<'_>) -> Result<String, Error> {

@@ -22,6 +22,9 @@ pub(super) struct Api {
     pub table: String,
 }
 
+/// The code is Slack's name for the error, and empty if the response did not come from Slack.
+pub(super) type Failure = transport::Failure<String>;
+
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct ApiStatus {
@@ -60,8 +63,12 @@ impl Api {
         transport::read(PLATFORM, &self.exchange(method, arguments).await?.body)
     }
 
-    /// Sends the arguments as a form, which every method accepts. Null arguments are left out.
     pub async fn exchange(&self, method: &str, arguments: Value) -> Result<HttpResponse, Error> {
+        Ok(self.attempt(method, arguments).await?)
+    }
+
+    /// Sends the arguments as a form, which every method accepts. Null arguments are left out.
+    pub async fn attempt(&self, method: &str, arguments: Value) -> Result<HttpResponse, Failure> {
         let given = arguments.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
         let form: Vec<_> = given
             .map(|(name, value)| (name, value.as_str().map_or_else(|| value.to_string(), str::to_owned)))
@@ -71,7 +78,7 @@ impl Api {
         let response = transport::exchange(PLATFORM, request.form(&form), TIMEOUT).await?;
         match serde_json::from_slice(&response.body).unwrap_or_default() {
             ApiStatus { ok: true, .. } => Ok(response),
-            status => Err(self.classify(method, &response, &status)),
+            status => Err(Failure { error: self.classify(method, &response, &status), code: status.error }),
         }
     }
 

@@ -10,7 +10,7 @@ use crate::{Error, MissingPermission};
 
 /// A private chat cannot work without these scopes. A missing other one is reported when it is needed.
 const ESSENTIAL_SCOPES: [&str; 2] = ["chat:write", "im:history"];
-const OTHER_SCOPES: [&str; 12] = [
+const OTHER_SCOPES: [&str; 13] = [
     "app_mentions:read",
     "channels:history",
     "channels:read",
@@ -22,6 +22,7 @@ const OTHER_SCOPES: [&str; 12] = [
     "im:read",
     "mpim:history",
     "mpim:read",
+    "reactions:write",
     "users:read",
 ];
 

@@ -89,6 +89,12 @@ impl Slack {
         Ok(messages.into_iter().find(|message| message.ts == thread))
     }
 
+    /// Fetches a message that has just been written.
+    pub(super) async fn find_recent(&self, at: &Address, ts: &str) -> Result<Option<Message>, Error> {
+        let (messages, _) = self.messages_after(at, time_of(ts).saturating_sub(1), None).await?;
+        Ok(messages.into_iter().find(|message| message.ts == ts))
+    }
+
     /// Returns a page of the messages after `since`, and the next page's cursor.
     async fn messages_after(
         &self,

@@ -5,21 +5,27 @@ use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::json;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep_until, timeout};
 use tracing::warn;
 
 use self::Payload::{Commanded, Pressed, Said};
+use super::api::Failure;
 use super::app::Me;
 use super::history::time_of;
 use super::message::Message;
 use super::{PLATFORM, Slack, is_group};
-use crate::backfill::{Backfill, TimedEvent};
+use crate::backfill::{Backfill, TimedEvent, is_forgotten};
+use crate::cache::default_if_refused;
 use crate::socket::{self, Frame, Socket};
 use crate::{Address, Author, Body, Chat, Error, Event, Sink, transport};
 
 /// Slack pings several times a minute.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
 const BETWEEN_CONNECTIONS: Duration = Duration::from_secs(1);
+/// A socket that is being replaced is read until it has been quiet for this long.
+const DRAINED_AFTER: Duration = Duration::from_millis(200);
+const NOT_IN_CHAT: &str = "I am not in this conversation, so I have done nothing. Use the command in a direct message \
+                           with me, or in a channel to which I have been invited.";
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -28,6 +34,15 @@ struct Envelope {
     kind: String,
     envelope_id: Option<String>,
     reason: String,
+}
+
+/// What to tell Slack about an envelope.
+enum Receipt {
+    /// Nothing, so that Slack sends it again.
+    Withheld,
+    Taken,
+    /// A command has been turned down, with these words, which only its sender sees.
+    Declined(&'static str),
 }
 
 enum Payload {
@@ -101,21 +116,50 @@ impl Slack {
                 () = backfill.due() => { backfill.step().await?; continue }
             };
             let Some(text) = text_of(frame)? else { continue };
-            let Envelope { kind, envelope_id, reason } = transport::read(PLATFORM, text.as_bytes())?;
+            let Envelope { kind, reason, .. } = transport::read(PLATFORM, text.as_bytes())?;
             if kind == "disconnect" {
                 self.check_reason(&reason)?;
                 sleep_until(opened + BETWEEN_CONNECTIONS).await;
-                (opened, socket) = (Instant::now(), self.open().await?);
-                // After a warning the old socket outlives this, and Slack repeats what it left unacknowledged.
+                opened = Instant::now();
+                let old = std::mem::replace(&mut socket, self.open().await?);
+                // After a warning the old socket outlives this, so no message falls between the two.
                 if reason != "warning" {
                     backfill.begin().await?;
                 }
-            } else if self.handle_envelope(&kind, text.as_bytes(), me, &mut backfill).await?
-                && let Some(id) = envelope_id
-            {
-                socket.send(json!({"envelope_id": id}).to_string()).await?;
+                self.drain(old, me, &mut backfill).await?;
+            } else if let Some(receipt) = self.receipt_for(&text, me, &mut backfill).await? {
+                socket.send(receipt).await?;
             }
         }
+    }
+
+    /// Takes what has reached a socket that is being replaced. Slack would repeat an event, but no command or press.
+    async fn drain(&self, mut socket: Socket, me: &Me, backfill: &mut Backfill<'_, Self>) -> Result<(), Error> {
+        while let Ok(Ok(Frame::Text(text))) = timeout(DRAINED_AFTER, socket.next()).await {
+            if let Some(receipt) = self.receipt_for(&text, me, backfill).await?
+                && let Err(error) = socket.send(receipt).await
+            {
+                tracing::debug!("cannot acknowledge an envelope on the old socket: {error}");
+            }
+        }
+        Ok(())
+    }
+
+    /// Handles an envelope, and returns its acknowledgement if it may have one.
+    async fn receipt_for(
+        &self,
+        json: &str,
+        me: &Me,
+        backfill: &mut Backfill<'_, Self>,
+    ) -> Result<Option<String>, Error> {
+        let Envelope { kind, envelope_id, .. } = transport::read(PLATFORM, json.as_bytes())?;
+        Ok(match (self.handle_envelope(&kind, json.as_bytes(), me, backfill).await?, envelope_id) {
+            (Receipt::Withheld, _) | (_, None) => None,
+            (Receipt::Taken, Some(id)) => Some(json!({"envelope_id": id}).to_string()),
+            (Receipt::Declined(text), Some(id)) => {
+                Some(json!({"envelope_id": id, "payload": {"text": text}}).to_string())
+            }
+        })
     }
 
     /// Returns once Slack has said hello.
@@ -137,31 +181,35 @@ impl Slack {
         }
     }
 
-    /// Returns whether the envelope may be acknowledged.
     async fn handle_envelope(
         &self,
         kind: &str,
         json: &[u8],
         me: &Me,
         backfill: &mut Backfill<'_, Self>,
-    ) -> Result<bool, Error> {
-        let Some(read) = Payload::read(kind, json) else { return Ok(true) };
+    ) -> Result<Receipt, Error> {
+        let Some(read) = Payload::read(kind, json) else { return Ok(Receipt::Taken) };
         let (trigger, user, at, command) = match read {
             Ok(Said(message)) => return self.handle_message(message, me, backfill).await,
             Ok(Commanded(SlashCommand { trigger_id, channel_id, user_id, text })) => {
+                if let Some(why) = self.why_not_here(&channel_id, &user_id).await {
+                    return Ok(Receipt::Declined(why));
+                }
                 self.learn_names(&text, me).await;
                 let words = self.plain_text(&text, me).0;
                 let name = Some(words.trim().trim_start_matches('/')).filter(|name| !name.is_empty()).unwrap_or("help");
                 (trigger_id, user_id, Address { chat: channel_id, thread: String::new() }, format!("/{name}"))
             }
             Ok(Pressed(Press { trigger_id, channel, user, message, actions })) => {
-                let Some(command) = actions.into_iter().find_map(|action| action.value) else { return Ok(true) };
+                let Some(command) = actions.into_iter().find_map(|action| action.value) else {
+                    return Ok(Receipt::Taken);
+                };
                 let thread = message.thread().unwrap_or_default().to_owned();
                 (trigger_id, user.id, Address { chat: channel.id, thread }, command)
             }
             Err(error) => {
                 warn!("skipping an envelope: {error}");
-                return Ok(true);
+                return Ok(Receipt::Taken);
             }
         };
         let event = Event {
@@ -172,31 +220,76 @@ impl Slack {
             author: Author { name: self.name(&user).await, id: user, is_bot: false },
             message_id: Some(trigger),
             sent_at: None,
+            edit: None,
             body: Body::text(command),
         };
-        backfill.store_live(TimedEvent { time: 0, event }).await.map(|()| true)
+        backfill.store_live(TimedEvent { time: 0, event }).await.map(|()| Receipt::Taken)
+    }
+
+    /// A slash command works in every conversation, also between two other people, where the bot can say nothing.
+    async fn why_not_here(&self, channel: &str, user: &str) -> Option<&'static str> {
+        if self.last_heard.get(channel).is_some() {
+            return None;
+        }
+        match self.api.attempt("conversations.info", json!({"channel": channel})).await {
+            Ok(response) => {
+                let info =
+                    &transport::read::<serde_json::Value>(PLATFORM, &response.body).unwrap_or_default()["channel"];
+                let is_here = if is_group(channel) { info["is_member"] != false } else { info["user"] == user };
+                (!is_here).then_some(NOT_IN_CHAT)
+            }
+            Err(Failure { code, .. }) if code == "channel_not_found" => Some(NOT_IN_CHAT),
+            // Without the scope to ask, commands still have to work.
+            Err(Failure { error: Error::Refused(_), .. }) => None,
+            Err(Failure { error, .. }) => {
+                warn!("cannot find out where a command was given: {error}");
+                Some("Slack did not tell me which conversation this is. Please try again.")
+            }
+        }
     }
 
     async fn handle_message(
         &self,
-        message: Message,
+        mut message: Message,
         me: &Me,
         backfill: &mut Backfill<'_, Self>,
-    ) -> Result<bool, Error> {
+    ) -> Result<Receipt, Error> {
         // The socket has its own token and would stay open, so the bot's token is checked here.
         if message.kind == "tokens_revoked" {
-            return Me::fetch(&self.api).await.map(|_| true);
+            return Me::fetch(&self.api).await.map(|_| Receipt::Taken);
+        }
+        if message.subtype == "message_changed" {
+            let edit = message.message.filter(|it| it.edited_at().is_some_and(|time| !is_forgotten(time)));
+            let Some(edit) = edit else { return Ok(Receipt::Taken) };
+            self.roots.remove(&format!("{} {}", message.channel, edit.ts));
+            let channel = message.channel;
+            message = *edit;
+            message.channel = channel;
         }
         if !message.is_from_a_person(me) {
-            return Ok(true);
+            return Ok(Receipt::Taken);
         }
-        match self.convert(&message, &message.channel, me).await {
-            Ok(event) => backfill.store_live(event).await.map(|()| true),
+        match self.convert_live(&message, me).await {
+            Ok(event) => {
+                backfill.store_live(event.at_its_edit()).await?;
+                self.last_heard.put(&message.channel, message.ts);
+                Ok(Receipt::Taken)
+            }
             Err(error) => {
-                let at = Address { chat: message.channel.clone(), thread: message.thread().unwrap_or_default().into() };
-                backfill.defer(Chat { in_group: is_group(&at.chat), at }, time_of(&message.ts), error).map(|()| false)
+                let (at, time) = (message.address(), message.edited_at().unwrap_or(time_of(&message.ts)));
+                backfill.defer(Chat { in_group: is_group(&at.chat), at }, time, error).map(|()| Receipt::Withheld)
             }
         }
+    }
+
+    /// An `app_mention` may lack the files that its `message` twin has, so if it comes first, the message is fetched.
+    async fn convert_live(&self, message: &Message, me: &Me) -> Result<TimedEvent, Error> {
+        let is_first = self.last_heard.get(&message.channel).is_none_or(|last| last != message.ts);
+        let whole = match message.kind == "app_mention" && message.files.is_empty() && is_first {
+            true => default_if_refused(self.find_recent(&message.address(), &message.ts).await)?,
+            false => None,
+        };
+        self.convert(whole.as_ref().unwrap_or(message), &message.channel, me).await
     }
 }
 

@@ -1,14 +1,18 @@
 //! Converts messages to events.
 
+use std::time::UNIX_EPOCH;
+
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::app::Me;
+use super::parts::Reader;
 use super::{Slack, history, is_group};
-use crate::backfill::TimedEvent;
+use crate::backfill::{Micros, TimedEvent, system_time};
+use crate::describe::text;
 use crate::incoming::{Content, Mentions, Parent, rewrite_tokens};
-use crate::{Address, Attachment, Author, Error, Event};
+use crate::{Address, Author, Error, Event};
 
 /// Each name costs an API call the first time.
 const MAX_NAMES_LOOKED_UP: usize = 5;
@@ -26,12 +30,25 @@ pub(super) struct Message {
     pub reply_count: u64,
     #[serde(rename = "type")]
     pub kind: String,
-    subtype: String,
+    pub subtype: String,
+    pub text: String,
+    pub blocks: Vec<Value>,
+    /// Pasted tables, forwarded messages, and previews of links.
+    pub attachments: Vec<Value>,
+    /// In a notice that a message has changed, that message as it is now.
+    pub message: Option<Box<Message>>,
+    edited: Option<Edited>,
     thread_ts: Option<String>,
     bot_id: Option<IgnoredAny>,
-    text: String,
-    /// Previews of links, and forwarded messages.
-    attachments: Vec<Preview>,
+    /// Slack's apps give this to whatever a person writes.
+    client_msg_id: Option<IgnoredAny>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Edited {
+    user: String,
+    ts: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -40,14 +57,7 @@ pub(super) struct File {
     pub id: String,
     pub name: Option<String>,
     pub size: Option<u64>,
-    subtype: String,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Preview {
-    is_share: bool,
-    text: String,
+    pub subtype: String,
 }
 
 impl Message {
@@ -58,13 +68,18 @@ impl Message {
 
     /// Whether it is a message that someone wrote, as opposed to a notice such as an edit or a join.
     pub fn is_regular(&self) -> bool {
-        matches!(&*self.kind, "message" | "app_mention")
-            && matches!(&*self.subtype, "" | "file_share" | "thread_broadcast" | "me_message")
+        let is_known = matches!(&*self.subtype, "" | "file_share" | "thread_broadcast" | "me_message");
+        matches!(&*self.kind, "message" | "app_mention") && (is_known || self.client_msg_id.is_some())
     }
 
-    /// The texts of the messages that it forwards.
-    fn shares(&self) -> impl Iterator<Item = &String> {
-        self.attachments.iter().filter(|preview| preview.is_share).map(|share| &share.text)
+    /// Returns when its author last edited it. A preview that Slack adds is no edit.
+    pub fn edited_at(&self) -> Option<Micros> {
+        self.edited.as_ref().filter(|edited| edited.user == self.user).map(|edited| history::time_of(&edited.ts))
+    }
+
+    /// Where a live event's message is listed.
+    pub fn address(&self) -> Address {
+        Address { chat: self.channel.clone(), thread: self.thread().unwrap_or_default().into() }
     }
 
     pub fn is_from_a_person(&self, me: &Me) -> bool {
@@ -81,6 +96,9 @@ impl Slack {
             None => Parent::default(),
         };
         let thread = message.thread().unwrap_or(if in_group { &message.ts } else { "" });
+        // Its `app_mention` may have been stored without the files, and then this version takes that one's place.
+        let completes_mention = in_group && content.mentions.us && !content.attachments.is_empty();
+        let edited = message.edited_at().map(system_time).or(completes_mention.then_some(UNIX_EPOCH));
         let event = Event {
             // A mention comes twice, as events with different ids.
             key: format!("slack:{}:{channel}:{}", me.user_id, message.ts),
@@ -90,13 +108,15 @@ impl Slack {
             author: Author { id: message.user.clone(), name: self.name(&message.user).await, is_bot: false },
             message_id: Some(message.ts.clone()),
             sent_at: None,
+            edit: None,
             body: content.into_body(root.quote(true, &message.user), &me.handle()),
         };
-        Ok(TimedEvent { time: history::time_of(&message.ts), event })
+        Ok(TimedEvent { time: history::time_of(&message.ts), event: event.edited(edited) })
     }
 
     async fn read(&self, message: &Message, me: &Me) -> Content {
-        for text in [&message.text].into_iter().chain(message.shares()).collect::<Vec<_>>() {
+        let forwards = message.attachments.iter().filter(|it| it["is_share"] == true).map(|it| text(&it["text"]));
+        for text in [&*message.text].into_iter().chain(forwards).collect::<Vec<_>>() {
             self.learn_names(text, me).await;
         }
         self.content(message, me)
@@ -111,17 +131,8 @@ impl Slack {
         {
             text = format!("/{command}");
         }
-        for share in message.shares() {
-            text = text + "\n" + &self.plain_text(share, me).0;
-        }
-        let attach = |file: &File| Attachment {
-            reference: file.id.clone(),
-            name: file.name.clone().unwrap_or_else(|| "file".into()),
-            size: file.size,
-            is_voice: file.subtype == "slack_audio",
-        };
-        let attachments = message.files.iter().map(attach).collect();
-        Content { text, mentions, forwarded: message.shares().next().is_some(), attachments, unsupported: None }
+        let content = Content { text, mentions, ..Content::default() };
+        Reader { content, plain: &|mrkdwn| self.plain_text(mrkdwn, me).0 }.read(message)
     }
 
     pub(super) async fn learn_names(&self, text: &str, me: &Me) {
@@ -174,11 +185,7 @@ impl Slack {
     async fn root(&self, channel: &str, thread: &str, me: &Me) -> Result<Parent, Error> {
         let fetch = async {
             let Some(root) = self.first_of_thread(channel, thread).await? else { return Ok(Parent::default()) };
-            let Content { text, mentions, forwarded, .. } = self.read(&root, me).await;
-            let is_ours = root.user == me.user_id;
-            // The sender of a forwarded message did not write it.
-            let author = if forwarded { String::new() } else { root.user };
-            Ok(Parent { text: text.trim().to_owned(), author, is_ours, mentions_us: mentions.us }.into_root())
+            Ok(Parent::new(self.read(&root, me).await, &root.user, root.user == me.user_id).into_root())
         };
         self.roots.get_or_fetch(&format!("{channel} {thread}"), fetch).await
     }
@@ -195,7 +202,11 @@ fn fuzz_a_message_calls_us_only_by_its_senders_own_mention() {
     let sample = |text| {
         json!({
             "type": "message", "ts": "1700000000.000100", "thread_ts": "1.2", "user": "U8", "text": text,
-            "files": [{"id": "F1", "size": 3}], "attachments": [{"is_share": true, "text": "<@U7> <é|ß>"}],
+            "files": [{"id": "F1", "size": 3}], "blocks": [{"type": "section", "text": {"type": "mrkdwn", "text": "<@U7>"}}],
+            "attachments": [
+                {"is_share": true, "text": "<@U7> <é|ß>", "files": [{"id": "F2"}]},
+                {"blocks": [{"type": "table", "rows": [[{"type": "raw_number", "value": 1}, {"elements": [{"text": "a"}]}]]}]},
+            ],
         })
     };
     let texts = ["<@U7>: ask <@U9|bob> <!here> <#C1|tea> &lt;😀", " !new <http://a.py|a.py> <mailto:a|b> <>"];

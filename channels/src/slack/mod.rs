@@ -8,6 +8,8 @@ mod history;
 mod listen;
 mod message;
 mod mrkdwn;
+mod parts;
+mod presence;
 mod send;
 
 use std::convert::Infallible;
@@ -24,7 +26,7 @@ use crate::cache::Cache;
 use crate::incoming::Parent;
 use crate::{
     Account, Address, Channel, Chunk, Command, Credential, Drafts, Error, Files, MissingPermission, Outgoing, Pace,
-    Platform, Sink,
+    Platform, Reactions, Sink,
 };
 
 const PLATFORM: &str = SLACK.title;
@@ -50,12 +52,22 @@ pub(crate) struct Slack {
     user_names: Cache<String>,
     /// Each thread's first message, keyed by channel and thread.
     roots: Cache<Parent>,
+    /// The `ts` of the last live message that was stored, by channel. The bot is in each of these channels.
+    last_heard: Cache<String>,
 }
 
 impl Slack {
     pub fn new(account: &Account) -> Result<Self, Error> {
         let (api, commands, pacing) = (Api::new(account)?, account.commands, account.config.pacing);
-        Ok(Self { api, commands, pacing, me: OnceCell::new(), user_names: Cache::default(), roots: Cache::default() })
+        Ok(Self {
+            api,
+            commands,
+            pacing,
+            me: OnceCell::new(),
+            user_names: Cache::default(),
+            roots: Cache::default(),
+            last_heard: Cache::default(),
+        })
     }
 
     async fn me(&self) -> Result<&Me, Error> {
@@ -85,6 +97,14 @@ impl Channel for Slack {
 
     async fn send(&self, message: &Outgoing<'_>) -> Result<Option<String>, Error> {
         self.post(message).await.map(Some)
+    }
+
+    async fn typing(&self, to: &Address) -> Result<(), Error> {
+        self.set_status(to, "is working…").await
+    }
+
+    fn reactions(&self) -> Option<&dyn Reactions> {
+        Some(self)
     }
 
     fn drafts(&self) -> Option<&dyn Drafts> {

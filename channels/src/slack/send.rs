@@ -42,7 +42,7 @@ impl Drafts for Slack {
     fn style(&self, _to: &Address) -> DraftStyle {
         let within_account = Duration::from_millis(if self.pacing { 1400 } else { 0 });
         let pace = Pace { within_chat: within_account.max(Duration::from_millis(500)), within_account };
-        DraftStyle { pace, placeholder: true, fleeting: false }
+        DraftStyle { pace, placeholder: true }
     }
 
     /// Slack may reject blocks but never markup, so the plain form is the same text without buttons.
@@ -73,7 +73,14 @@ impl Drafts for Slack {
         self.api.exchange("chat.update", json!(request.with_parse(NO_PARSE.into()))).await.map(drop)
     }
 
+    async fn finish(&self, id: &str, message: &Outgoing<'_>) -> Result<(), Error> {
+        self.edit(message.to, id, message.chunk).await?;
+        self.clear_status(message.to).await;
+        Ok(())
+    }
+
     async fn remove(&self, to: &Address, id: &str) -> Result<(), Error> {
+        self.clear_status(to).await;
         let request = SlackApiChatDeleteRequest::new(to.chat.as_str().into(), id.into());
         self.api.exchange("chat.delete", json!(request)).await.map(drop)
     }

@@ -110,9 +110,10 @@ impl Api {
             401 | 404 => Error::Account(format!(
                 "Telegram does not know this bot: {said}; check {table}.token against @BotFather, and api_url if it is set"
             )),
+            500 => Error::Uncertain(format!("Telegram failed while it was at work: {said}")),
             // A gateway gave up waiting, but Telegram may have gone on.
             504 => Error::Uncertain(format!("Telegram did not answer in time: {said}")),
-            408 | 409 | 500.. => Error::Unavailable(format!("Telegram is unavailable: {said}")),
+            408 | 409 | 501.. => Error::Unavailable(format!("Telegram is unavailable: {said}")),
             _ if error_code.is_some() => Error::Refused(format!("Telegram refused: {said}")),
             _ => Error::Unavailable(format!(
                 "the response did not come from Telegram: {said}; check {table}.api_url and any proxy"

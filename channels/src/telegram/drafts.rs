@@ -1,33 +1,18 @@
-//! A private chat has Telegram's own drafts, which fade by themselves. A group gets a message that is edited.
+//! A draft is a message that gets edited. Telegram's own drafts lock the send button on Android, so nobody could `/stop`.
 
 use std::time::Duration;
 
 use async_trait::async_trait;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use teloxide_core::payloads::{DeleteMessage, EditMessageText};
-use teloxide_core::requests::Payload;
-use teloxide_core::types::{ChatId, MessageId, ParseMode, ThreadId, True};
+use teloxide_core::types::{MessageId, ParseMode};
 
 use super::api::Failure;
-use super::{NO_PREVIEW, Telegram, as_markup_error, chat_and_topic, is_group, number, payload};
+use super::{NO_PREVIEW, Telegram, as_markup_error, chat_and_topic, number, payload};
 use crate::{Address, Channel, Chunk, DraftStyle, Drafts, Error, Outgoing, Pace};
 
-/// teloxide does not have this method yet.
-#[derive(Serialize)]
-struct SendMessageDraft<'a> {
-    chat_id: ChatId,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    message_thread_id: Option<ThreadId>,
-    /// Changes under one id are animated.
-    draft_id: u32,
-    text: &'a str,
-    parse_mode: ParseMode,
-}
-
-impl Payload for SendMessageDraft<'_> {
-    type Output = True;
-    const NAME: &'static str = "SendMessageDraft";
-}
+/// Ends a draft, which would otherwise look like a whole answer. It fits in the room that is kept for the mark of a repeat.
+const UNFINISHED: &str = " …";
 
 #[derive(Deserialize)]
 struct Posted {
@@ -41,21 +26,18 @@ impl Drafts for Telegram {
         let Pace { within_chat, within_account } = self.pace(to);
         let pace =
             Pace { within_chat: within_chat.max(Duration::from_millis(500)), within_account: 2 * within_account };
-        DraftStyle { pace, placeholder: false, fleeting: !is_group(to) }
+        DraftStyle { pace, placeholder: false }
     }
 
     async fn post(&self, message: &Outgoing<'_>) -> Result<String, Error> {
-        let Posted { message_id } = self.api.call(&payload(message)?).await?;
+        let mut draft = payload(message)?;
+        draft.text += if message.attempt.maybe_sent { "" } else { UNFINISHED };
+        let Posted { message_id } = self.api.call(&draft).await?;
         Ok(message_id.to_string())
     }
 
     async fn edit(&self, to: &Address, id: &str, chunk: &Chunk) -> Result<(), Error> {
-        if is_group(to) {
-            return Ok(self.rewrite(to, id, &chunk.markup, Some(ParseMode::Html)).await?);
-        }
-        let ((chat_id, message_thread_id), text) = (chat_and_topic(to)?, &chunk.markup);
-        let draft = SendMessageDraft { chat_id, message_thread_id, draft_id: 1, text, parse_mode: ParseMode::Html };
-        Ok(self.api.run(&draft).await?)
+        Ok(self.rewrite(to, id, &format!("{}{UNFINISHED}", chunk.markup), Some(ParseMode::Html)).await?)
     }
 
     async fn finish(&self, id: &str, message: &Outgoing<'_>) -> Result<(), Error> {

@@ -8,13 +8,16 @@ use crate::{Attachment, Event};
 const MAX_ALBUMS: usize = 16;
 
 /// Each row has the message's field, a default file name, and whether the file is a voice message.
-const KINDS: [(&str, &str, bool); 6] = [
+const KINDS: [(&str, &str, bool); 8] = [
     ("photo", "photo.jpg", false),
     ("voice", "voice.ogg", true),
     ("video_note", "video-message.mp4", true),
     ("audio", "audio.mp3", false),
     ("video", "video.mp4", false),
     ("document", "file", false),
+    // A rich message has these two. Elsewhere an animation is a document too.
+    ("animation", "animation.mp4", false),
+    ("voice_note", "voice.ogg", false),
 ];
 
 #[derive(Deserialize)]

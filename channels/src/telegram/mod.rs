@@ -5,8 +5,10 @@ mod drafts;
 mod files;
 pub(crate) mod html;
 mod media;
+mod parts;
 mod permissions;
 mod poll;
+mod rich;
 mod update;
 mod words;
 
@@ -23,6 +25,7 @@ use teloxide_core::types::{
 use tokio::sync::OnceCell;
 
 use self::api::{Api, Failure};
+use crate::cache::Cache;
 use crate::platform::one_of;
 use crate::{
     Account, Address, Channel, Chunk, Command, Credential, DefaultPlatform, Drafts, Error, Files, MissingPermission,
@@ -60,6 +63,8 @@ pub(crate) struct Telegram {
     commands: &'static [Command],
     menu_published: OnceCell<()>,
     pacing: bool,
+    /// The chats that are known to have topics.
+    forums: Cache<()>,
 }
 
 /// The bot's own user.
@@ -72,7 +77,13 @@ struct Me {
 impl Telegram {
     pub fn new(account: &Account) -> Result<Self, Error> {
         let (commands, pacing) = (account.commands, account.config.pacing);
-        Ok(Self { api: Api::new(account)?, commands, menu_published: OnceCell::new(), pacing })
+        Ok(Self {
+            api: Api::new(account)?,
+            commands,
+            menu_published: OnceCell::new(),
+            pacing,
+            forums: Cache::default(),
+        })
     }
 
     async fn me(&self) -> Result<Me, Error> {
@@ -121,7 +132,9 @@ impl Channel for Telegram {
     }
 
     async fn typing(&self, to: &Address) -> Result<(), Error> {
-        let (chat, message_thread_id) = chat_and_topic(to)?;
+        let (chat, topic) = chat_and_topic(to)?;
+        // A message to a forum's General topic must not name it, but typing shows there only if it does.
+        let message_thread_id = topic.or(self.forums.get(&to.chat).map(|()| ThreadId(MessageId(1))));
         let action = SendChatAction { message_thread_id, ..SendChatAction::new(chat, ChatAction::Typing) };
         Ok(self.api.run(&action).await?)
     }

@@ -69,7 +69,8 @@ impl Telegram {
 
     async fn batch(&self, offset: Option<i32>, seconds: u32) -> Result<Batch, Failure> {
         // Telegram remembers this list from whichever program polled last.
-        let allowed_updates = Some(vec![AllowedUpdate::Message, AllowedUpdate::CallbackQuery]);
+        let allowed_updates =
+            Some(vec![AllowedUpdate::Message, AllowedUpdate::EditedMessage, AllowedUpdate::CallbackQuery]);
         self.api.call(&GetUpdates { offset, limit: None, timeout: Some(seconds), allowed_updates }).await
     }
 
@@ -92,6 +93,7 @@ impl Telegram {
             if let Some((album, item)) = parsed.album.zip(parsed.event.as_mut()) {
                 cursor = albums.track(album, item).or(cursor);
             }
+            parsed.forum.iter().for_each(|chat| self.forums.put(chat, ()));
             events.extend(parsed.event);
             presses.extend(parsed.press);
         }

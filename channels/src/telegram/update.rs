@@ -6,6 +6,8 @@
 #[cfg(test)]
 mod tests;
 
+use std::time::{Duration, UNIX_EPOCH};
+
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
@@ -13,46 +15,19 @@ use teloxide_core::types::{CallbackQueryId, User};
 use tracing::warn;
 
 use super::words::{self, Addressee, Entity};
-use super::{Me, media};
+use super::{Me, parts};
+use crate::describe::UNKNOWN_KIND;
+use crate::incoming::{Content, Parent};
 use crate::transport::replace_lone_surrogates;
-use crate::{Address, Attachment, Author, Body, Event, Quote};
+use crate::{Address, Author, Body, Event, Quote};
 
-/// Each row has a field that a message can hold besides text, and its name in the singular and plural. The order
-/// matters, because an animation is also sent as a document, and a venue as a location.
-const KINDS: [(&str, &str, &str); 17] = [
-    ("animation", "an animation", "animations"),
-    ("audio", "an audio file", "audio files"),
-    ("checklist", "a checklist", "checklists"),
-    ("contact", "a contact", "contacts"),
-    ("dice", "a throw of the dice", "dice"),
-    ("document", "a file", "files"),
-    ("game", "a game", "games"),
-    ("venue", "a place", "places"),
-    ("location", "a location", "locations"),
-    ("paid_media", "paid media", "paid media"),
-    ("photo", "a photo", "photos"),
-    ("poll", "a poll", "polls"),
-    ("sticker", "a sticker", "stickers"),
-    ("story", "a story", "stories"),
-    ("video", "a video", "videos"),
-    ("video_note", "a video message", "video messages"),
-    ("voice", "a voice message", "voice messages"),
-];
-const UNKNOWN_KIND: &str = "messages of this kind";
-
-/// A field with one of these prefixes marks a service message from Telegram, which needs no answer.
-#[rustfmt::skip]
-const SERVICE_FIELDS: [&str; 30] = [
-    "boost_added", "channel_chat_", "chat_", "checklist_tasks_", "connected_website", "delete_chat_",
-    "direct_message_price_", "forum_topic_", "general_forum_topic_", "gift", "giveaway_", "group_chat_", "left_chat_",
-    "managed_bot_", "message_auto_delete_", "migrate_from_", "new_chat_", "paid_message_price_", "pinned_message",
-    "poll_option_", "proximity_alert_", "refunded_payment", "successful_payment", "suggested_post_", "supergroup_chat_",
-    "unique_gift", "user_shared", "users_shared", "video_chat_", "write_access_",
-];
+/// People can edit a message for this many seconds. Telegram reports later changes too, such as reactions.
+const EDITABLE_FOR: u64 = 48 * 60 * 60;
 
 #[derive(Deserialize)]
 struct Update<M> {
     message: Option<M>,
+    edited_message: Option<M>,
     callback_query: Option<Press>,
 }
 
@@ -69,7 +44,8 @@ struct Press {
 struct Envelope {
     message_id: i64,
     #[serde(default)]
-    date: i64,
+    date: u64,
+    edit_date: Option<u32>,
     chat: Chat,
     from: Option<User>,
     /// Set when someone writes in a chat's name; `from` is then a placeholder bot.
@@ -85,14 +61,16 @@ struct Envelope {
 struct Chat {
     id: i64,
     title: Option<String>,
+    #[serde(default)]
+    is_forum: bool,
 }
 
 #[derive(Deserialize)]
 struct Message {
     #[serde(flatten)]
     envelope: Envelope,
-    #[serde(alias = "caption")]
     text: Option<String>,
+    caption: Option<String>,
     #[serde(default, alias = "caption_entities", deserialize_with = "or_default")]
     entities: Vec<Entity>,
     #[serde(default, deserialize_with = "or_default")]
@@ -122,24 +100,26 @@ pub(super) struct ParsedUpdate {
     pub press: Option<CallbackQueryId>,
     /// The id of the album that the event is an item of.
     pub album: Option<String>,
+    /// The id of the chat, if it is a forum.
+    pub forum: Option<String>,
 }
 
 pub(super) fn read(json: &str, me: &Me) -> ParsedUpdate {
     let json = &replace_lone_surrogates(json.as_bytes());
     match serde_json::from_slice::<Update<Message>>(json) {
         Ok(Update { callback_query: Some(press), .. }) => {
-            ParsedUpdate { event: press.event(me), press: Some(press.id), album: None }
+            ParsedUpdate { event: press.event(me), press: Some(press.id), ..ParsedUpdate::default() }
         }
-        Ok(Update { message: None, .. }) => ParsedUpdate::default(),
-        Ok(Update { message: Some(message), .. }) => {
-            let album = message.others.get("media_group_id").and_then(Value::as_str).map(str::to_owned);
-            ParsedUpdate { event: message.event(me), press: None, album }
+        Ok(Update { message: Some(message), .. }) => message.parsed(message.event(me)),
+        Ok(Update { edited_message: Some(message), .. }) if !parts::changes_by_itself(&message.others) => {
+            message.parsed(message.event(me).and_then(|event| message.envelope.edit(event)))
         }
+        Ok(_) => ParsedUpdate::default(),
         Err(error) => {
             // The error's own text may quote the message.
             warn!(column = error.column(), "cannot parse an update");
             let envelope = serde_json::from_slice::<Update<Envelope>>(json).map_or(None, |update| update.message);
-            let event = envelope.and_then(|envelope| envelope.event(me, Body::Unsupported(UNKNOWN_KIND.into())));
+            let event = envelope.and_then(|envelope| envelope.event(me, Body::unreadable(UNKNOWN_KIND)));
             ParsedUpdate { event, ..ParsedUpdate::default() }
         }
     }
@@ -156,6 +136,7 @@ impl Press {
             author: person(&self.from),
             message_id: None,
             sent_at: None,
+            edit: None,
             body: Body::text(self.data.as_deref()?),
         })
     }
@@ -196,40 +177,34 @@ impl Envelope {
             author: self.author()?,
             message_id: Some(self.message_id.to_string()),
             sent_at: None,
+            edit: None,
             body,
         })
+    }
+
+    fn edit(&self, event: Event) -> Option<Event> {
+        let edited = self.edit_date.map(u64::from).filter(|edited| edited.saturating_sub(self.date) <= EDITABLE_FOR)?;
+        Some(event.edited(Some(UNIX_EPOCH + Duration::from_secs(edited))))
     }
 }
 
 impl Message {
+    fn parsed(&self, event: Option<Event>) -> ParsedUpdate {
+        let album = self.others.get("media_group_id").and_then(Value::as_str).map(str::to_owned);
+        let forum = self.envelope.chat.is_forum.then(|| self.envelope.chat.id.to_string());
+        ParsedUpdate { event, press: None, album, forum }
+    }
+
     fn event(&self, me: &Me) -> Option<Event> {
         if let Some(chat) = self.migrate_to_chat_id {
             let moved = self.envelope.event(me, Body::Moved { chat: chat.to_string() })?;
             return Some(Event { addressed: true, ..moved });
         }
-        let mut attachments = Vec::from_iter(media::attachment(&self.others));
-        let text = self.text.as_deref().or((!attachments.is_empty()).then_some(""));
-        let (body, addressee) = match (text, self.kind().filter(|_| attachments.is_empty())) {
-            (Some(text), unreadable) => {
-                let (mut text, addressee) = words::read(text, &self.entities, me);
-                if let Some((one, _)) = unreadable {
-                    text.push_str(&format!("\n\n[This came with {one}, which cannot be read here and was left out.]"));
-                }
-                // Replying to a file is how one asks about it in a group, where the bot did not take it in.
-                let earlier =
-                    self.replied_to().filter(|earlier| self.envelope.in_group() && !earlier.envelope.is_from(me));
-                let file = earlier.and_then(|earlier| media::attachment(&earlier.others));
-                attachments.extend(file.map(|file| Attachment { is_voice: false, ..file }));
-                let forwarded = self.is_forwarded();
-                // A mention in someone else's words is not the sender's.
-                let addressee = if forwarded { Addressee::Anyone } else { addressee };
-                (Body::Text { text, forwarded, quoted: self.quoted(me), attachments }, addressee)
-            }
-            (None, Some((_, several))) => (Body::Unsupported(several.into()), Addressee::Anyone),
-            (None, None) if self.is_service() => return None,
-            (None, None) => (Body::Unsupported(UNKNOWN_KIND.into()), Addressee::Anyone),
-        };
-        let mut event = self.envelope.event(me, body)?;
+        let (content, addressee) = self.content(me);
+        if content.is_empty() && parts::is_service(&self.others) {
+            return None;
+        }
+        let mut event = self.envelope.event(me, content.into_body(self.quoted(me), &me.handle))?;
         event.addressed |= match addressee {
             Addressee::Us => true,
             // Not even a group that needs no mention wants two bots to answer one command.
@@ -240,12 +215,20 @@ impl Message {
         Some(event)
     }
 
-    fn kind(&self) -> Option<(&'static str, &'static str)> {
-        KINDS.iter().find(|(field, ..)| self.others.contains_key(*field)).map(|&(_, one, several)| (one, several))
-    }
-
-    fn is_service(&self) -> bool {
-        self.others.keys().any(|field| SERVICE_FIELDS.iter().any(|start| field.starts_with(start)))
+    fn content(&self, me: &Me) -> (Content, Addressee) {
+        let mut content = parts::read(&self.others, self.text.is_some());
+        let written = match self.text.as_ref().or(self.caption.as_ref()) {
+            _ if self.others.contains_key("rich_message") && !content.text.is_empty() => {
+                std::mem::take(&mut content.text)
+            }
+            written => written.cloned().unwrap_or_default(),
+        };
+        let (words, addressee) = words::read(&written, &self.entities, me);
+        let described = std::mem::replace(&mut content.text, words);
+        content.add_line(&described);
+        content.forwarded = self.is_forwarded();
+        // A mention in someone else's words is not the sender's.
+        (content, if self.is_forwarded() { Addressee::Anyone } else { addressee })
     }
 
     fn is_forwarded(&self) -> bool {
@@ -259,14 +242,27 @@ impl Message {
 
     fn quoted(&self, me: &Me) -> Option<Quote> {
         let earlier = self.replied_to();
-        let text = match (&self.quote, earlier) {
-            (Some(Excerpt { text }), _) | (None, Some(Message { text: Some(text), .. })) => text.clone(),
-            (None, earlier) => format!("[{}]", earlier?.kind()?.0),
+        // A message from another chat comes without its text.
+        let elsewhere = self.others.get("external_reply").and_then(Value::as_object);
+        let mut content = match (earlier, elsewhere) {
+            (Some(earlier), _) => earlier.content(me).0,
+            (None, Some(fields)) => parts::read(fields, true),
+            (None, None) if self.others.contains_key("reply_to_story") => {
+                Content { unreadable: vec!["a story".into()], ..Content::default() }
+            }
+            (None, None) => Content::default(),
         };
+        let kind = earlier.map(|earlier| &earlier.others).or(elsewhere).and_then(parts::kind);
+        match (&self.quote, kind) {
+            (Some(Excerpt { text }), _) => content.text.clone_from(text),
+            (None, Some((_, name))) if content.text.is_empty() && content.unreadable.is_empty() => {
+                content.text = format!("[{name}]");
+            }
+            _ => {}
+        }
         let id = |message: &Message| message.envelope.author().map(|author| author.id);
-        let is_ours =
-            |earlier: &Message| !earlier.is_forwarded() && (earlier.envelope.is_from(me) || id(earlier) == id(self));
-        Some(Quote { text, foreign: !earlier.is_some_and(is_ours) })
+        let is_ours = earlier.is_some_and(|earlier| !earlier.is_forwarded() && earlier.envelope.is_from(me));
+        Parent::new(content, &earlier.and_then(id).unwrap_or_default(), is_ours).quote(false, &id(self)?)
     }
 }
 

@@ -2,7 +2,8 @@
 
 use anyhow::Result;
 
-use super::{Input, InputState};
+use super::{Enclosed, Input, InputState};
+use crate::sql::Json;
 use crate::{InputId, SessionId, Tx};
 
 impl Tx<'_> {
@@ -64,6 +65,27 @@ impl Tx<'_> {
     /// Makes one input of a locked session ready again.
     pub fn retry_input(&mut self, session: SessionId, id: InputId) -> Result<()> {
         self.execute("UPDATE inbox SET state = 'ready', cause = NULL WHERE id = ?1", &[&id])?;
+        self.reschedule(session)
+    }
+
+    /// Puts a new version in the place of one input of a locked session. It is ready, unless it was deferred.
+    pub fn replace_input(
+        &mut self,
+        session: SessionId,
+        id: InputId,
+        input: &Input,
+        enclosed: Option<&Enclosed>,
+    ) -> Result<()> {
+        let being_read = "SELECT EXISTS (SELECT 1 FROM inbox i JOIN sessions s ON s.id = i.session
+                          WHERE i.id = ?1 AND i.state = 'ready' AND s.last_input >= i.id AND s.person = i.person)";
+        if self.one(being_read, &[&id])? && self.void_step(session)? {
+            self.withdraw_draft(session)?;
+        }
+        self.execute(
+            "UPDATE inbox SET body = ?2, enclosed = ?3 WHERE id = ?1",
+            &[&id, &Json(input), &enclosed.map(Json)],
+        )?;
+        self.execute("UPDATE inbox SET state = 'ready', cause = NULL WHERE id = ?1 AND state <> 'deferred'", &[&id])?;
         self.reschedule(session)
     }
 

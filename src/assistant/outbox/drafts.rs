@@ -1,7 +1,5 @@
 //! A draft in the chat: posting it, changing it, and putting the next message in its place.
 
-use std::time::Duration;
-
 use channels::{Drafts, Error, Purpose};
 use durable::crash_points::crash_point;
 use durable::{Lane, PostedDraft, Sending, Sent};
@@ -18,13 +16,13 @@ impl DeliverySender<'_> {
         let Some(drafts) = self.outbox.channel.drafts() else { return Sent::Whole { gap: 0 } };
         let (Outbox { channel, pacer, .. }, at) = (self.outbox, self.sending.session.at.clone());
         let style = drafts.style(&at);
-        self.sending.maybe_sent &= !style.fleeting && self.sending.send_cursor.draft.is_none();
+        self.sending.maybe_sent &= self.sending.send_cursor.draft.is_none();
         let may_be_dropped = !self.sending.maybe_sent && !self.sending.delivery.text.is_empty();
         if may_be_dropped && !pacer.admit_draft(&at.chat, style.pace.within_account) {
             return Sent::Whole { gap: 0 };
         }
-        pacer.rest(&at.chat, if style.fleeting { Duration::ZERO } else { channel.pace(&at).within_chat });
-        match self.change_draft(drafts, style.fleeting).await {
+        pacer.rest(&at.chat, channel.pace(&at).within_chat);
+        match self.change_draft(drafts).await {
             Ok(()) => {}
             Err(error) if self.sending.maybe_sent && !is_final(&error) => return self.after_failure(error),
             Err(Error::RateLimited(pause)) => pacer.rest(&at.chat, pause),
@@ -34,12 +32,12 @@ impl DeliverySender<'_> {
     }
 
     /// Only the first chunk is shown: it takes longer to read than the rest takes to write.
-    async fn change_draft(&mut self, drafts: &dyn Drafts, fleeting: bool) -> Result<(), Error> {
+    async fn change_draft(&mut self, drafts: &dyn Drafts) -> Result<(), Error> {
         let Sending { session, delivery, send_cursor, since, .. } = &self.sending;
         let Some(chunk) = self.outbox.channel.render(&delivery.text).into_iter().next() else {
             return self.remove_draft(drafts).await;
         };
-        if let Some(id) = if fleeting { Some("") } else { send_cursor.draft.as_ref().map(|draft| &*draft.id) } {
+        if let Some(PostedDraft { id, .. }) = &send_cursor.draft {
             return drafts.edit(&session.at, id, &chunk).await;
         }
         let (reply_to, since, may_have_twin) = (delivery.reply_to.clone(), *since, self.sending.maybe_sent);

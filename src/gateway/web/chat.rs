@@ -76,11 +76,18 @@ pub async fn send(State(node): State<Node>, Path(chat): Path<String>, Json(messa
         key: format!("{BROWSER}:{chat}:{key}"),
         at: Address { chat, thread: String::new() },
         sent_at: None,
+        edit: None,
         in_group: false,
         addressed: true,
         author: Author { id: OWNER.into(), ..Author::default() },
         message_id: (!pressed).then_some(key),
-        body: Body::Text { text, forwarded: false, quoted: None, attachments: attachments.collect() },
+        body: Body::Text {
+            text,
+            forwarded: false,
+            quoted: None,
+            attachments: attachments.collect(),
+            unreadable: Vec::new(),
+        },
     };
     Ingress::for_owner(node, BROWSER).accept(vec![event], None).await.map_err(anyhow::Error::from)?;
     Ok(Json(json!({ "accepted": true })))

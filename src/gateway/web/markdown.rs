@@ -30,7 +30,8 @@ pub fn parse(markdown: &str) -> Vec<Markup> {
     let options = Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS;
     let (mut current, mut parents, mut too_deep) = (Element::default(), Vec::<Element>::new(), 0_usize);
     let mut columns = Vec::new();
-    for (part, event) in TextMergeStream::new(Parser::new_ext(markdown, options)).enumerate() {
+    for (part, event) in TextMergeStream::new(Parser::new_ext(&channels::mend_markdown(markdown), options)).enumerate()
+    {
         if part == MAX_PARTS {
             return vec![element("pre", vec![Markup::Text(markdown.into())])];
         }
@@ -132,6 +133,7 @@ mod tests {
             ("# A\n*b* `c`\nd", "h3(A)p(em(b) code(c)br()d)"),
             ("3. a\n4. [x] b", "ol=3(li(a)li(☑ b))"),
             ("|a|b|\n|-|-:|\n|1|2|", "table(thead(th(a)th=right(b))tr(td(1)td=right(2)))"),
+            ("|a|\n|-|\n|C:\\b\\.c<br>$x^2$|", "table(thead(th(a))tr(td(C:\\b\\.c\nx²)))"),
             ("a <b onclick=x>c</b>", "p(a <b onclick=x>c</b>)"),
             ("<script>x</script>", "p(<script>x</script>)"),
             ("![a](https://example.com/b.png)", "p(a=https://example.com/b.png(a))"),

@@ -122,17 +122,26 @@ pub async fn markdown_is_rendered_and_pings_nobody<P: Platform>() {
     let stage = Stage::<P>::started().await;
     let pings = format!("@everyone @here <!channel> <@{}> <at id=all></at>", P::person_id(MEMBER));
     let table = "fruit|price\n-|-\nplum|12\n\n".repeat(6);
+    let prose = "a|b\n-|-\nup<br>down|$x^2$\n\nC:\\Users\\sam\\.config https://a.example/@b/_c_?d=1,2&e";
     let markdown = format!(
-        "# Title\n**Ann <a@example.com>** & 1<2, `a_b` [site](https://a.example/)\n- one\n\n{table}{pings} end"
+        "# Title\n**Ann <a@example.com>** & 1<2, `a_b` [site](https://a.example/)\n- one\n\n{table}{prose}\n\n{pings} end"
     );
     stage.world.model.script([Reply::text(markdown)]);
     let group = stage.at(Place::Group(GROUP), OWNER);
     group.exchange("show me", " end").await;
     let text = group.texts().join("\n");
-    for words in ["Title", "Ann <a@example.com> & 1<2, a_b site", "one", "everyone"] {
+    for words in [
+        "Title",
+        "Ann <a@example.com> & 1<2, a_b site",
+        "one",
+        "everyone",
+        "x²",
+        r"C:\Users\sam\.config",
+        "/@b/_c_?d=1,2&e",
+    ] {
         assert_has!(text, words);
     }
-    assert!(!text.contains("**") && !text.contains("# "), "{text}");
+    assert!(!text.contains("**") && !text.contains("# ") && !text.contains("<br>"), "{text}");
     assert_eq!(text.matches("plum").count(), 6);
 }
 

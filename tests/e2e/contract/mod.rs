@@ -2,10 +2,12 @@
 
 mod client;
 mod conversation;
+mod edits;
 mod faults;
 pub mod files;
 mod live;
 mod particular;
+mod parts;
 pub mod stage;
 
 /// Runs every test on one platform, in a module of this name.
@@ -38,6 +40,19 @@ macro_rules! contract {
                 a_voice_message_is_transcribed,
                 a_file_that_is_too_large_is_named_with_the_limit,
                 files_and_pictures_go_out
+            );
+            contract!($platform => edits:
+                an_edit_replaces_a_message_that_is_being_answered,
+                an_edit_of_a_waiting_message_keeps_its_place_through_a_crash,
+                an_edit_of_an_answered_message_is_a_correction_once,
+                an_edit_brings_back_a_stopped_message_and_no_file_twice,
+                an_edited_command_does_not_run_again
+            );
+            contract!($platform => parts:
+                a_reply_brings_the_file,
+                locations_contacts_stickers_and_polls_become_words,
+                a_part_that_cannot_be_read_is_named_to_both,
+                a_reaction_shows_arrival_where_typing_cannot
             );
             contract!($platform => client:
                 #[ignore = "needs the platform's client library: run scripts/real-clients"]

@@ -33,6 +33,22 @@ pub struct Said {
     pub reply_to: Option<String>,
     /// Several files make an album, which some platforms deliver as several messages.
     pub files: Vec<File>,
+    /// Only [`Part::Unknown`] can come with a text.
+    pub part: Option<Part>,
+}
+
+/// What a message can hold besides text and files.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Part {
+    /// It is at 52.52, 13.405.
+    Location,
+    /// It is that of person 7.
+    Contact,
+    Sticker,
+    /// It asks "Lunch?", and offers "pizza" and "soup".
+    Poll,
+    /// A kind that the platform has added since this was written.
+    Unknown,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -80,6 +96,10 @@ pub trait Platform: Send + Sync + 'static {
     const NEVER_REPEATS: bool = true;
     /// The size of a file that is just too large to be fetched, if the platform has a limit below our own.
     const TOO_LARGE_TO_FETCH: Option<usize> = None;
+    /// The parts that people can send there, besides an unknown one.
+    const PARTS: &[Part] = &[Part::Location, Part::Contact, Part::Sticker, Part::Poll];
+    /// Whether a bot can show typing in every chat.
+    const HAS_TYPING: bool = true;
 
     fn start() -> Self;
 
@@ -103,6 +123,17 @@ pub trait Platform: Send + Sync + 'static {
     /// Puts a text in a chat's history, outside any thread, but sends no event until [`Self::redeliver`] is called.
     fn say_without_event(&self, place: Place, said: &Said) -> String;
 
+    /// A message's author changes its text.
+    fn edit(&self, id: &str, text: &str);
+
+    /// Reports a message as changed although its author has done nothing, as when a link gets its preview.
+    fn touch(&self, id: &str);
+
+    /// Whether the bot's reaction is on a message.
+    fn has_reaction(&self, _id: &str) -> bool {
+        false
+    }
+
     /// Presses the first button whose label holds `label`.
     fn press(&self, place: Place, person: u32, message: &Shown, label: &str);
 
@@ -120,7 +151,7 @@ pub trait Platform: Send + Sync + 'static {
         self.draft(place).is_some()
     }
 
-    /// Offers a person's message again, in every way in which the real platform may.
+    /// Offers a person's message again, in every way in which the real platform may. Its edits follow, the latest first.
     fn redeliver(&self, id: &str);
 
     /// The platform forgets its sessions, retries and idempotency keys, as after a long downtime. History stays.

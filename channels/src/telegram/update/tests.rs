@@ -46,6 +46,7 @@ fn a_private_message_is_always_for_us() {
         author: Author { id: "8".into(), name: "Ann Lee".into(), is_bot: false },
         message_id: Some("5".into()),
         sent_at: None,
+        edit: None,
         body: Body::text("hi"),
     };
     assert_eq!(hear(json!({"chat": {"id": ANN, "type": "private"}, "text": "hi"})), Some(expected));
@@ -98,7 +99,7 @@ fn a_reply_carries_what_it_answers_and_whose_that_was() {
         assert_eq!(quote(reply(said(from))), Some(("because".into(), foreign)));
     }
     assert_eq!(quote(reply(message(ANN, json!({"text": "x", "forward_origin": {}})))), Some(("x".into(), true)));
-    assert_eq!(quote(reply(message(ANN, json!({"photo": []})))), Some(("[a photo]".into(), false)));
+    assert_eq!(quote(reply(message(ANN, json!({"photo": [{"file_id": "f"}]})))), Some(("[a photo]".into(), false)));
     assert_eq!(quote(json!({"text": "why?", "external_reply": {}, "quote": {"text": "x"}})), Some(("x".into(), true)));
 }
 
@@ -114,15 +115,81 @@ fn only_a_topic_is_a_thread() {
 #[test]
 fn what_cannot_be_read_is_named() {
     for (fields, name) in [
-        (json!({"sticker": {}}), "stickers"),
-        (json!({"document": {}, "animation": {}}), "animations"),
-        (json!({"hologram": {}}), UNKNOWN_KIND),
+        (json!({"story": {}}), "a story"),
+        (json!({"document": {}, "animation": {}}), "an animation"),
+        (json!({"hologram": {}, "reply_markup": {}}), "content of the kind `hologram`"),
+        (json!({"rich_message": {"blocks": [{"type": "scent"}]}}), "content of the kind `scent`"),
+        (json!({"novelty": 1}), UNKNOWN_KIND),
         (json!({"text": 5}), UNKNOWN_KIND),
     ] {
-        assert_eq!(hear(fields).unwrap().body, Body::Unsupported(name.into()));
+        assert_eq!(hear(fields).unwrap().body, Body::unreadable(name));
     }
-    let (text, addressed) = words(json!({"photo": [], "caption": "@my_bot look"}));
-    assert!(addressed && text.starts_with("look\n\n[This came with a photo"), "{text}");
+    for (fields, named) in [
+        (json!({"photo": [], "caption": "@my_bot look"}), 1),
+        (json!({"text": "@my_bot look", "hologram": {"file_id": "f"}}), 1),
+        (json!({"text": "@my_bot look", "mood": {"color": 1}}), 0),
+    ] {
+        let event = hear(fields).unwrap();
+        let Body::Text { text, unreadable, .. } = event.body else { panic!("no words") };
+        assert_eq!((&*text, event.addressed, unreadable.len()), ("look", true, named));
+    }
+}
+
+#[test]
+fn places_dice_and_lists_become_words() {
+    let location = json!({"latitude": 52.5, "longitude": -13.25});
+    let card = "BEGIN:VCARD\nitem1.EMAIL;type=HOME:a@b.example\nPHOTO;ENCODING=b:AAAA\n ATEL\nEND:VCARD";
+    for (fields, read) in [
+        (
+            json!({"venue": {"title": "Zoo", "address": "Main St", "location": location}, "location": location}),
+            "[Place: Zoo; Main St; latitude 52.5, longitude -13.25]",
+        ),
+        (json!({"dice": {"emoji": "🎲", "value": 4}}), "[Dice: 🎲; it shows 4]"),
+        (
+            json!({"checklist": {"title": "Shop", "tasks": [{"text": "tea", "completion_date": 9}, {"text": "jam"}]}}),
+            "[Checklist: Shop]\n- [x] tea\n- [ ] jam",
+        ),
+        (
+            json!({"contact": {"first_name": "Bo", "phone_number": "+1", "vcard": card}}),
+            "[Contact: Bo; +1; item1.EMAIL;type=HOME:a@b.example]",
+        ),
+    ] {
+        assert_eq!(words(fields).0, read);
+    }
+}
+
+fn rich_message() -> Value {
+    let paragraph = |text: Value| json!({"type": "paragraph", "text": text});
+    let link = json!({"type": "url", "text": {"type": "bold", "text": "this"}, "url": "https://a.example"});
+    json!({"rich_message": {"blocks": [
+        {"type": "heading", "text": "Title", "size": 2},
+        paragraph(json!(["See ", link, " ", {"type": "mention", "text": "@my_bot", "username": "my_bot"}])),
+        {"type": "list", "items": [{"label": "1.", "value": 1, "blocks": [paragraph(json!("one"))]}]},
+        {"type": "table", "cells": [[{"text": "a", "colspan": 2}], [{"text": "b|c"}, {}]], "caption": "Sums"},
+        {"type": "details", "summary": "More", "blocks": [{"type": "pre", "text": "x", "language": "c"}]},
+        {"type": "blockquote", "blocks": [paragraph(json!("said"))], "credit": "Ann"},
+        {"type": "photo", "photo": [{"file_id": "f"}], "caption": {"text": "A cat"}},
+    ]}})
+}
+
+#[test]
+fn a_rich_message_becomes_markdown_and_files() {
+    let event = hear(rich_message()).unwrap();
+    let Body::Text { text, attachments, unreadable, .. } = event.body else { panic!("no words") };
+    let expected = "## Title\n\nSee **this** (https://a.example) \n\n1. one\n\n| a |  |\n| --- | --- |\n| b\\|c |  |\n\nSums\n\n\
+                    More\n\n```c\nx\n```\n\n> said\n\nAnn\n\nA cat";
+    assert_eq!((&*text, event.addressed, attachments.len(), unreadable.len()), (expected, true, 1, 0));
+}
+
+#[test]
+fn an_edit_names_its_message_and_other_changes_are_none() {
+    let edit = |fields| read(&json!({"update_id": 1, "edited_message": message(ANN, fields)}).to_string(), &me()).event;
+    let (original, edited) =
+        (hear(json!({"text": "5pm"})).unwrap(), edit(json!({"text": "7pm", "edit_date": 100})).unwrap());
+    assert!(edited.key != original.key && edited.edit.unwrap().original == original.key);
+    assert_eq!(edit(json!({"text": "hi"})), None);
+    assert_eq!(edit(json!({"text": "hi", "edit_date": 100 + EDITABLE_FOR})), None);
+    assert_eq!(edit(json!({"location": {"live_period": 60}, "edit_date": 100})), None);
 }
 
 #[test]
@@ -135,12 +202,10 @@ fn words_survive_whatever_is_wrong_around_them() {
 }
 
 #[test]
-fn reports_and_edits_await_no_answer() {
+fn reports_await_no_answer() {
     for field in ["new_chat_members", "pinned_message", "forum_topic_created", "migrate_from_chat_id"] {
         assert_eq!(hear(json!({field: {}})), None, "{field}");
     }
-    let edit = json!({"update_id": 1, "edited_message": message(ANN, json!({"text": "hi"}))});
-    assert_eq!(read(&edit.to_string(), &me()).event, None);
     assert_eq!(hear(json!({"migrate_to_chat_id": -200})).unwrap().body, Body::Moved { chat: "-200".into() });
 }
 
@@ -200,7 +265,9 @@ fn fuzz_an_update_is_for_us_in_private_and_has_ids_that_can_be_answered() {
     let topic = json!({"chat": {"id": ANN}, "is_topic_message": true, "message_thread_id": 3, "sticker": {}});
     let press =
         json!({"id": "p", "from": message(BOB, json!({}))["from"], "message": message(BOT, json!({})), "data": "/a"});
-    let mut samples = Vec::from_iter([photo, reply, topic].map(|fields| json!({"message": message(ANN, fields)})));
+    let mut samples =
+        Vec::from_iter([photo, reply, topic, rich_message()].map(|fields| json!({"message": message(ANN, fields)})));
+    samples.push(json!({"edited_message": message(ANN, json!({"text": "a", "edit_date": 100}))}));
     samples.push(json!({"callback_query": press}));
     let check = |json: &str| {
         let Some(event) = read(json, &me()).event else { return false };

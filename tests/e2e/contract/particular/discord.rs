@@ -3,10 +3,12 @@ use serde_json::json;
 use super::*;
 use crate::crash::A_DAY_FAST;
 use crate::fakes::discord::{BOT_ROLE, DAILY_IDENTIFIES, Discord, Gateway, TOKEN};
+use crate::fakes::model::Asked;
 
 also!(Gateway:
     a_group_that_first_calls_during_downtime_is_answered,
     what_a_stranger_said_is_not_read_back_once_they_are_paired,
+    a_message_that_was_edited_during_downtime_counts_as_it_now_reads,
     a_file_whose_sending_was_cut_short_arrives_once
 );
 
@@ -112,18 +114,21 @@ async fn the_bots_role_counts_as_the_bot_and_the_answer_is_a_reply() {
 }
 
 #[tokio::test]
-async fn a_forward_is_marked_and_a_sticker_is_declined() {
+async fn a_forward_is_marked_and_a_sticker_is_named() {
     let stage = Stage::<Discord>::started().await;
     let (author, chat) = (json!({"id": Discord::person_id(OWNER)}), Gateway::private_chat_id(OWNER));
     for (id, field, value) in [
         ("1", "message_snapshots", json!([{"message": {"content": "/new", "attachments": null}}])),
-        ("2", "sticker_items", json!([{"id": "3"}])),
+        ("2", "sticker_items", json!([{"id": "3", "name": "Wave"}])),
     ] {
         let message = json!({"id": id, "channel_id": chat, "author": author, "content": "", "new": {}, field: value});
         stage.platform.state().dispatch("MESSAGE_CREATE", message);
     }
-    stage.private(OWNER).sees("(forwarded)\n/new").await;
-    stage.private(OWNER).sees("cannot read stickers").await;
+    wait::until("both", || {
+        let has_both = |asked: &Asked| asked.mentions("(forwarded)\n/new") && asked.mentions("[Sticker: Wave]");
+        stage.world.model.requests().iter().any(has_both)
+    })
+    .await;
 }
 
 #[tokio::test]
@@ -195,4 +200,58 @@ async fn a_slash_command_that_cannot_be_placed_is_left_to_fail() {
     stage.at(Place::Group(GROUP), MEMBER).say("/whoami");
     stage.private(OWNER).exchange("hello", "hello").await;
     assert_eq!(stage.platform.state().own.unanswered.len(), 1);
+}
+
+#[tokio::test]
+async fn an_embed_is_read_in_a_forward_and_in_a_reply_but_a_preview_is_not() {
+    let stage = Stage::<Discord>::started().await;
+    let (author, chat) = (json!({"id": Discord::person_id(OWNER)}), Gateway::private_chat_id(OWNER));
+    let embeds = json!([{"type": "rich", "title": "Build 7", "description": "failed", "fields": [{"name": "Job", "value": "lint"}]}]);
+    let alert = json!({"id": "9", "author": {"id": "5", "bot": true}, "content": "", "embeds": embeds});
+    for (id, content, field, value, read) in [
+        (
+            1,
+            "",
+            "message_snapshots",
+            json!([{"message": {"embeds": embeds}}]),
+            "(forwarded)\n[Embed: Build 7]\nfailed\nJob: lint",
+        ),
+        (2, "why?", "referenced_message", alert, "> [Embed: Build 7]\n> failed\n> Job: lint\nwhy?"),
+        (3, "https://a.example/", "embeds", embeds.clone(), "] https://a.example/"),
+    ] {
+        let message =
+            json!({"id": id.to_string(), "channel_id": chat, "author": author, "content": content, field: value});
+        stage.platform.state().dispatch("MESSAGE_CREATE", message);
+        let asked = stage.world.model.request(id).await;
+        assert!(asked.last_text().ends_with(read), "{}", asked.last_text());
+    }
+}
+
+#[tokio::test]
+async fn a_thread_that_the_bot_is_in_needs_no_more_mentions_even_after_a_restart() {
+    let mut stage = Stage::<Discord>::started().await;
+    let (place, elsewhere) = (Place::Thread { group: GROUP, thread: 1 }, Place::Thread { group: GROUP, thread: 2 });
+    let chat = |stage: &Stage<Discord>, place, words: &str| {
+        stage.platform.say(place, &Said { from: MEMBER, text: words.into(), ..Said::default() });
+    };
+    let starter = Said { from: STRANGER, text: "The roof leaks".into(), ..Said::default() };
+    let starter = stage.platform.say_without_event(Place::Group(GROUP), &starter);
+    stage.platform.state().own.starters.insert(place, starter.parse().unwrap());
+    chat(&stage, place, "too early");
+    stage.at(place, MEMBER).exchange("hello", "The roof leaks").await;
+    chat(&stage, elsewhere, "gossip");
+    chat(&stage, place, "go on");
+    stage.at(place, MEMBER).sees("go on").await;
+    // The thread is read back, and what came before the bot joined is still not for it.
+    sleep_through(&mut stage, |stage| chat(stage, place, "and then?")).await;
+    stage.at(place, MEMBER).sees("and then?").await;
+    assert_eq!((stage.at(place, MEMBER).settled().await.len(), stage.at(elsewhere, MEMBER).shown().len()), (3, 0));
+}
+
+#[tokio::test]
+async fn commands_are_offered_only_where_the_bot_can_answer() {
+    let stage = Stage::<Discord>::started().await;
+    wait::until("the menu", || stage.platform.state().own.menu.is_array()).await;
+    let command = stage.platform.state().own.menu[0].clone();
+    assert_eq!((&command["integration_types"], &command["contexts"]), (&json!([0]), &json!([0, 1])));
 }

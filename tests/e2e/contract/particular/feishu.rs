@@ -1,10 +1,16 @@
+use serde_json::json;
+
 use super::*;
+use crate::contract::files::picture;
 use crate::fakes::feishu::{APP_ID, APP_SECRET, Feishu, Tenant};
 use crate::fakes::model::Gate;
+use crate::fakes::platform::File;
+use crate::fakes::service::State;
 
 also!(Tenant:
     a_group_that_first_calls_during_downtime_is_answered,
     what_a_stranger_said_is_not_read_back_once_they_are_paired,
+    a_message_that_was_edited_during_downtime_counts_as_it_now_reads,
     a_file_whose_sending_was_cut_short_arrives_once,
     a_thread_that_began_with_a_call_needs_no_more_mentions
 );
@@ -109,4 +115,61 @@ async fn a_missing_scope_and_too_many_connections_are_named() {
     stage.platform.state().own.has_too_many_connections = true;
     stage.world.start().await;
     assert_has!(stage.trouble().await, "too many connections");
+}
+
+#[tokio::test]
+async fn a_threads_first_file_comes_once_even_without_the_scope_for_reactions() {
+    let without_scope = |tenant: &mut Tenant| tenant.missing_scope = Some("im:message.reactions:write_only");
+    a_threads_first_file_comes_once_and_reactions_are_optional(without_scope).await;
+}
+
+/// The owner sends a message of this type and content, with these files under the keys `key_0` and up.
+fn send_raw(state: &mut State<Tenant>, kind: &str, content: &str, files: Vec<File>) -> u64 {
+    let message = state.chats.add(Place::Private(OWNER), None, Said { from: OWNER, files, ..Said::default() });
+    message.request = json!({"msg_type": kind, "content": content});
+    let message = message.clone();
+    state.announce(&message);
+    message.id
+}
+
+#[tokio::test]
+async fn a_posts_files_are_read_and_its_folder_is_named() {
+    let stage = Stage::<Feishu>::started().await;
+    let file = |key, name, is_folder| json!({"file_key": key, "file_name": name, "is_folder": is_folder});
+    let post =
+        json!({"title": "", "content": [[]], "files": [file("key_0", "a.csv", false), file("key_1", "Photos", true)]});
+    send_raw(&mut stage.platform.state(), "post", &post.to_string(), vec![document("a.csv", "rent,950")]);
+    stage.private(OWNER).sees("I cannot read the folder Photos").await;
+    let asked = stage.world.model.request(1).await;
+    assert!(asked.mentions("rent,950") && asked.mentions("the folder `Photos`"));
+}
+
+#[tokio::test]
+async fn a_forwarded_history_is_read_with_its_names_and_pictures() {
+    let stage = Stage::<Feishu>::started().await;
+    let message = |person, time: &str, kind, content: serde_json::Value| {
+        let sender = json!({"id": Feishu::person_id(person), "sender_type": "user"});
+        let body = json!({"content": content.to_string()});
+        json!({"message_id": "om_1", "create_time": time, "sender": sender, "msg_type": kind, "body": body})
+    };
+    {
+        let mut state = stage.platform.state();
+        let id = send_raw(&mut state, "merge_forward", "Merged and Forwarded Message", vec![picture("pixels")]);
+        let messages =
+            [message(8, "2", "image", json!({"image_key": "key_0"})), message(7, "1", "text", json!({"text": "/new"}))];
+        state.own.forwarded.insert(id, messages.into());
+    }
+    let asked = stage.world.model.request(1).await;
+    assert_has!(asked.last_text(), "(forwarded)\nPerson7: /new\nPerson8: [photo.jpg]");
+    assert_eq!(asked.images(), 1);
+}
+
+#[tokio::test]
+async fn an_answer_outlasts_a_rate_limit_and_the_deletion_of_its_question() {
+    let stage = Stage::<Feishu>::started().await;
+    for (count, code) in [(1, 11232), (2, 231003)] {
+        stage.platform.state().own.next_refusal = Some(code);
+        stage.at(Place::Group(GROUP), OWNER).say("/status");
+        wait::until("the answer", || stage.at(Place::Group(GROUP), OWNER).shown().len() == count).await;
+    }
 }

@@ -4,6 +4,7 @@ mod discord;
 mod feishu;
 mod slack;
 
+use super::files::document;
 use super::stage::{ACCOUNT, GROUP, MEMBER, OWNER, STRANGER, Stage};
 use crate::cli::Console;
 use crate::fakes::model::Reply;
@@ -35,6 +36,35 @@ async fn a_group_that_first_calls_during_downtime_is_answered<P: Protocol>() {
     let mut stage = Stage::<Fake<P>>::started().await;
     sleep_through(&mut stage, |stage| drop(stage.at(Place::Group(GROUP), MEMBER).say("anyone there?"))).await;
     stage.at(Place::Group(GROUP), MEMBER).sees("anyone there?").await;
+}
+
+async fn a_message_that_was_edited_during_downtime_counts_as_it_now_reads<P: Protocol>() {
+    let mut stage = Stage::<Fake<P>>::started().await;
+    let answered = stage.private(OWNER).say("tea at 5pm");
+    stage.private(OWNER).sees("tea at 5pm").await;
+    sleep_through(&mut stage, |stage| {
+        stage.platform.edit(&answered, "tea at 7pm");
+        stage.platform.edit(&stage.private(OWNER).say("with Ann"), "with Bob");
+    })
+    .await;
+    stage.private(OWNER).sees("] with Bob").await;
+    let asked = stage.world.model.requests().pop().unwrap();
+    assert!(asked.mentions("which now reads)\ntea at 7pm") && !asked.mentions("Ann"));
+}
+
+async fn a_threads_first_file_comes_once_and_reactions_are_optional<P: Protocol>(without_scope: fn(&mut P)) {
+    let (stage, place) = (Stage::<Fake<P>>::started().await, Place::Thread { group: GROUP, thread: 1 });
+    without_scope(&mut stage.platform.state().own);
+    {
+        let chats = &mut stage.platform.state().chats;
+        chats.root_of(place);
+        chats.messages[0].said =
+            Said { from: STRANGER, files: vec![document("rent.csv", "rent,950")], ..Said::default() };
+    }
+    // The answer waits for a moment for more files, which is long enough for a reaction to be tried.
+    stage.at(place, MEMBER).exchange("how much?", "rent,950").await;
+    assert!(!stage.at(place, MEMBER).exchange("sure?", "sure?").await.text.contains("rent,950"));
+    assert!(stage.platform.state().count("reactions") > 0);
 }
 
 /// The other chat goes on meanwhile, hours later, and that must not move the cursor past the unread message.

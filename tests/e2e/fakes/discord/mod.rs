@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use tokio_tungstenite::tungstenite::protocol::CloseFrame;
 
 pub use self::objects::{BOT_ROLE, channel_id};
-use super::platform::{Place, Said};
+use super::platform::{Part, Place, Said};
 use super::service::{Call, Fake, Frame, Message, Protocol, State, answer, require};
 
 pub type Discord = Fake<Gateway>;
@@ -36,6 +36,8 @@ pub struct Gateway {
     pub stalls_after_ready: bool,
     /// A rate limit for each channel: so many messages in so many seconds.
     pub bucket: Option<(u32, f64)>,
+    /// The message in its channel that a thread was started from.
+    pub starters: HashMap<Place, u64>,
     /// The slash commands.
     pub menu: Value,
     /// Interactions that have had no answer.
@@ -115,6 +117,8 @@ impl State<Gateway> {
 
 impl Protocol for Gateway {
     const KIND: &str = "discord";
+    const PARTS: &[Part] = &[Part::Sticker, Part::Poll];
+    const HAS_TYPING: bool = true;
 
     fn config(url: &str) -> String {
         format!("token = {TOKEN:?}\napi_url = \"{url}/api/v10\"")
@@ -202,6 +206,14 @@ impl Protocol for Gateway {
 
     fn redeliver(state: &mut State<Self>, message: &Message) {
         state.announce(message);
+    }
+
+    fn announce_change(state: &mut State<Self>, message: &Message) {
+        let mut event = objects::event(state, message);
+        if message.said.text.contains("https://") {
+            event["embeds"] = json!([{"type": "link", "title": "A preview", "url": "https://a.example/"}]);
+        }
+        state.dispatch("MESSAGE_UPDATE", event);
     }
 
     fn forget(&mut self) {

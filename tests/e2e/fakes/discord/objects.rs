@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::Gateway;
-use crate::fakes::platform::{File, FileKind, Place};
+use crate::fakes::platform::{File, FileKind, Part, Place};
 use crate::fakes::service::{Chats, Message, State};
 
 pub const BOT: &str = "900000000000000000";
@@ -65,7 +65,16 @@ pub fn channel(chats: &Chats, place: Place) -> Value {
         Place::Group(_) => (0, "700000000000000000".into()),
         Place::Thread { group, .. } => (11, channel_id(Place::Group(group))),
     };
-    json!({"id": id, "type": kind, "guild_id": GUILD, "name": "room", "parent_id": parent, "last_message_id": last})
+    let mut channel = json!({"id": id, "type": kind, "guild_id": GUILD, "name": "room", "parent_id": parent, "last_message_id": last});
+    // The bot joins a thread by writing there, or by being mentioned.
+    if let Some(first) = chats.within(place).find(|it| kind == 11 && (it.is_the_bots() || it.said.mentions_the_bot)) {
+        channel["member"] = json!({"id": id, "user_id": BOT, "join_timestamp": timestamp(first.id), "flags": 0});
+    }
+    channel
+}
+
+fn timestamp(micros: u64) -> String {
+    jiff::Timestamp::from_microsecond(micros as i64).unwrap().to_string().replace('Z', "+00:00")
 }
 
 pub fn roles() -> Value {
@@ -92,20 +101,33 @@ pub fn message(state: &State<Gateway>, message: &Message) -> Value {
     let content = if said.mentions_the_bot { format!("<@{BOT}> {}", said.text) } else { said.text.clone() };
     let attachment = |(index, file): (usize, &File)| {
         let url = format!("{}/attachments/{id}/{index}?ex={}", state.url, state.connections);
-        json!({"id": (index + 1).to_string(), "filename": file.name, "size": file.content.len(), "url": url})
+        // Discord keeps only plain characters in a file's name, and puts what it was in the title.
+        let plain = file.name.replace(|c: char| !c.is_ascii_alphanumeric() && !"._-".contains(c), "");
+        let title = (plain != file.name).then(|| file.name.rsplit_once('.').map_or(&*file.name, |(stem, _)| stem));
+        json!({"id": (index + 1).to_string(), "filename": plain, "title": title, "size": file.content.len(), "url": url})
     };
     let parent = message.parent().and_then(|parent| state.chats.get(parent));
     let is_voice = said.files.iter().any(|file| file.kind == FileKind::Voice);
-    json!({
+    let mut object = json!({
         "id": id, "channel_id": channel_id(message.place), "type": if parent.is_some() { 19 } else { 0 },
         "author": user(said.from, said.from_a_bot), "content": content, "flags": u32::from(is_voice) << 13,
         "mentions": said.mentions_the_bot.then(|| user(0, true)).as_slice(),
         "mention_roles": content.contains(BOT_ROLE).then_some(BOT_ROLE).as_slice(), "mention_everyone": false,
         "attachments": said.files.iter().enumerate().map(attachment).collect::<Vec<_>>(),
         "referenced_message": parent.map(|parent| self::message(state, parent)),
-        "timestamp": jiff::Timestamp::from_microsecond(message.id as i64).unwrap(), "edited_timestamp": null,
+        "timestamp": timestamp(message.id), "edited_timestamp": message.edited_at.map(timestamp),
         "embeds": [], "components": [], "pinned": false, "tts": false,
-    })
+    });
+    match said.part {
+        Some(Part::Sticker) => object["sticker_items"] = json!([{"id": "3", "name": "Wave", "format_type": 1}]),
+        Some(Part::Poll) => {
+            let answers = ["pizza", "soup"].map(|text| json!({"answer_id": 1, "poll_media": {"text": text}}));
+            object["poll"] = json!({"question": {"text": "Lunch?"}, "answers": answers});
+        }
+        Some(_) => object["components"] = json!([{"type": 99, "depth": 3}]),
+        None => {}
+    }
+    object
 }
 
 /// A message as a gateway event carries it.

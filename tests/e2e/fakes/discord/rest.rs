@@ -80,6 +80,9 @@ fn in_channel(
 ) -> Result<Response, String> {
     let unknown = || refusal(404, 10008, "Unknown Message");
     let id = route.get(1).map_or(0, |id| from_snowflake(id));
+    if let Some(starter) = route.get(1).and_then(|id| state.own.starters.get(&objects::place(id)?)) {
+        return Ok(answer(200, objects::message(state, state.chats.get(*starter).unwrap())));
+    }
     if route.len() == 2 && state.chats.get(id).is_none_or(|message| message.place != place) {
         return Ok(unknown());
     }

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use self::cards::Card;
 pub use self::cards::STALE_SEQUENCE;
-use super::platform::{FileKind, Place, Said};
+use super::platform::{FileKind, Part, Place, Said};
 use super::service::{Call, Fake, Frame, Message, Protocol, State, answer, require};
 
 pub type Feishu = Fake<Tenant>;
@@ -29,6 +29,10 @@ pub struct Tenant {
     /// A scope that the app needs and was not granted.
     pub missing_scope: Option<&'static str>,
     pub refuses_cards: bool,
+    /// The error code that the next send gets.
+    pub next_refusal: Option<u32>,
+    /// The messages in each forwarded history.
+    pub forwarded: HashMap<u64, Vec<Value>>,
     pub has_too_many_connections: bool,
     /// How many seconds a token lasts, instead of the usual two hours.
     pub lifetime: Option<u32>,
@@ -73,9 +77,10 @@ impl State<Tenant> {
     fn transmit(&mut self, id: &str, payload: &str) {
         let parts = payload.as_bytes().chunks(MAX_PAYLOAD_BYTES);
         let sum = parts.len().to_string();
+        let kind = if payload.contains("card.action.trigger") { "card" } else { "event" };
         for (seq, part) in parts.enumerate().rev() {
             let headers =
-                [("type", "event"), ("message_id", id), ("trace_id", id), ("sum", &sum), ("seq", &seq.to_string())];
+                [("type", kind), ("message_id", id), ("trace_id", id), ("sum", &sum), ("seq", &seq.to_string())];
             self.packet(1, &headers, part);
         }
     }
@@ -87,7 +92,7 @@ impl State<Tenant> {
         );
     }
 
-    fn announce(&mut self, message: &Message) {
+    pub fn announce(&mut self, message: &Message) {
         self.emit("im.message.receive_v1", objects::event(self, message));
     }
 }
@@ -98,6 +103,7 @@ fn settings() -> Value {
 
 impl Protocol for Tenant {
     const KIND: &str = "feishu";
+    const PARTS: &[Part] = &[Part::Location, Part::Contact, Part::Sticker, Part::Poll];
 
     fn config(url: &str) -> String {
         format!("app_id = {APP_ID:?}\napp_secret = {APP_SECRET:?}\napi_url = {url:?}")
@@ -120,7 +126,9 @@ impl Protocol for Tenant {
     }
 
     fn creates_a_message(call: &Call) -> bool {
-        call.method == "POST" && call.path.starts_with("/open-apis/im/v1/messages")
+        call.method == "POST"
+            && call.path.starts_with("/open-apis/im/v1/messages")
+            && !call.path.ends_with("/reactions")
     }
 
     fn rate_limit(seconds: f64) -> Response {
@@ -186,6 +194,11 @@ impl Protocol for Tenant {
 
     fn redeliver(state: &mut State<Self>, message: &Message) {
         state.announce(message);
+    }
+
+    fn announce_change(state: &mut State<Self>, message: &Message) {
+        let ids = json!({"message_id": objects::message_id(message.id), "chat_id": objects::chat_id(message.place)});
+        state.emit("im.message.updated_v1", json!({"message": ids}));
     }
 
     fn forget(&mut self) {

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{APP_ID, Tenant};
-use crate::fakes::platform::{FileKind, Place};
+use crate::fakes::platform::{FileKind, Part, Place};
 use crate::fakes::service::{Message, State, text};
 
 pub const BOT: &str = "ou_person0";
@@ -37,7 +37,16 @@ fn content(message: &Message) -> (&str, String) {
     let (said, request) = (&message.said, &message.request);
     let words = if said.mentions_the_bot { format!("@_user_1 {}", said.text) } else { said.text.clone() };
     let (kind, content) = match &said.files[..] {
-        _ if message.is_the_bots() => return (text(&request["msg_type"]), text(&request["content"]).into()),
+        _ if !request.is_null() => return (text(&request["msg_type"]), text(&request["content"]).into()),
+        _ if let Some(part) = said.part => match part {
+            Part::Location => ("location", json!({"name": "Square", "latitude": "52.52", "longitude": "13.405"})),
+            Part::Contact => ("share_user", json!({"user_id": open_id(7)})),
+            Part::Sticker => ("sticker", json!({"file_key": "s"})),
+            Part::Poll => ("vote", json!({"topic": "Lunch?", "options": ["pizza", "soup"]})),
+            Part::Unknown if words.is_empty() => ("hologram", json!({"depth": 3})),
+            Part::Unknown => ("post", json!({"content": [[{"tag": "text", "text": words}, {"tag": "hologram"}]]})),
+        },
+        [] if message.edited_at.is_some() => ("text", json!({"text": format!("<p>{words}</p>")})),
         [] => ("text", json!({"text": words})),
         [file] if file.kind == FileKind::Voice => ("audio", json!({"file_key": "key_0", "duration": 2000})),
         [file] if file.kind == FileKind::Document => ("file", json!({"file_key": "key_0", "file_name": file.name})),
@@ -87,6 +96,8 @@ pub fn message(state: &State<Tenant>, message: &Message, shows_cards: bool) -> V
         _ => json!({"id": open_id(from), "id_type": "open_id", "sender_type": "user"}),
     };
     (object["msg_type"], object["body"]) = (kind.into(), json!({"content": content}));
+    object["updated"] = message.edited_at.is_some().into();
+    object["update_time"] = (message.edited_at.unwrap_or(message.id) / 1000).to_string().into();
     (object["deleted"], object["mentions"]) = (message.is_deleted.into(), mentions(message, BOT.into()));
     object
 }

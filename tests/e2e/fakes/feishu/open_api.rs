@@ -47,6 +47,7 @@ fn missing_scope(tenant: &Tenant, call: &Call, route: &[&str]) -> Option<&'stati
         ["cardkit", ..] => "cardkit:card:write",
         ["contact", ..] => "contact:contact.base:readonly",
         ["im", _, "chats", ..] => "im:chat:readonly",
+        ["im", _, "messages", _, "reactions", ..] => "im:message.reactions:write_only",
         ["im", _, "images" | "files"] => "im:resource",
         ["im", ..] if text(&call.query["container_id"]).starts_with("oc_group") => "im:message.group_msg",
         ["im", ..] if call.method == "GET" => "im:message:readonly",
@@ -91,7 +92,18 @@ fn run(state: &mut State<Tenant>, call: &Call, route: &[&str]) -> Result<Value, 
             return create(state, &call.body, place, root);
         }
         ("GET", ["im", "v1", "messages", _], Some(message)) => {
-            json!({"items": [objects::message(state, &message, call.query["card_msg_content_type"] == "user_card_content")]})
+            let object = objects::message(state, &message, call.query["card_msg_content_type"] == "user_card_content");
+            let forwarded = state.own.forwarded.get(&message.id).cloned().unwrap_or_default();
+            json!({"items": Value::from_iter([object].into_iter().chain(forwarded))})
+        }
+        ("POST", ["im", "v1", "messages", _, "reactions"], Some(message)) => {
+            require(call.body["reaction_type"]["emoji_type"] == "Typing", "an emoji that this fake does not have")?;
+            state.chats.get_mut(message.id).unwrap().has_reaction = true;
+            json!({"reaction_id": "Zc-w_9=="})
+        }
+        ("DELETE", ["im", "v1", "messages", _, "reactions", "Zc-w_9=="], Some(message)) => {
+            state.chats.get_mut(message.id).unwrap().has_reaction = false;
+            json!({})
         }
         ("DELETE", ["im", "v1", "messages", _], Some(message)) => {
             state.chats.own(message.id).ok_or("not the bot's message")?.is_deleted = true;
@@ -105,6 +117,9 @@ fn run(state: &mut State<Tenant>, call: &Call, route: &[&str]) -> Result<Value, 
 fn create(state: &mut State<Tenant>, body: &Value, place: Place, root: Option<u64>) -> Result<Value, String> {
     let (uuid, mut request) = (text(&body["uuid"]), body.clone());
     require((1..=50).contains(&uuid.len()), "no uuid")?;
+    if let Some(code) = state.own.next_refusal.take() {
+        return Ok(refusal(code, "Refused."));
+    }
     if let Some(earlier) = state.chats.made_with(uuid) {
         return Ok(json!({"data": objects::message(state, earlier, false)}));
     }
@@ -148,7 +163,9 @@ fn upload(state: &mut State<Tenant>, call: &Call, kind: &str) -> Result<Value, S
 
 fn download(state: &State<Tenant>, call: &Call, id: &str, key: &str) -> Result<Response, String> {
     let message = number(id, "om_").and_then(|id| state.chats.get(id));
-    let Some(file) = message.and_then(|message| message.said.files.get(number::<usize>(key, "key_")?)) else {
+    let is_upload = message.is_some_and(|it| it.is_the_bots() && text(&it.request["content"]).contains(key));
+    let index = number::<usize>(key, "key_").or(is_upload.then_some(0));
+    let Some(file) = message.and_then(|message| message.said.files.get(index?)) else {
         return Ok(answer(400, refusal(234003, "File not in message.")));
     };
     require(call.query["type"] == if file.kind == FileKind::Picture { "image" } else { "file" }, "the wrong type")?;

@@ -22,9 +22,13 @@ pub struct Message {
     pub said: Said,
     /// Each button's label, and its JSON as it was sent.
     pub buttons: Vec<(String, Value)>,
-    /// What the bot sent.
+    /// What the bot sent, or the fields that a test has given a person's message.
     pub request: Value,
     pub is_deleted: bool,
+    /// When its author last edited it.
+    pub edited_at: Option<u64>,
+    /// Whether the bot has reacted to it.
+    pub has_reaction: bool,
 }
 
 impl Message {
@@ -65,7 +69,17 @@ impl Chats {
     pub fn add(&mut self, place: Place, root: Option<u64>, said: Said) -> &mut Message {
         let id = self.new_id();
         let (buttons, request) = Default::default();
-        self.messages.push_mut(Message { id, place, root, said, buttons, request, is_deleted: false })
+        self.messages.push_mut(Message {
+            id,
+            place,
+            root,
+            said,
+            buttons,
+            request,
+            is_deleted: false,
+            edited_at: None,
+            has_reaction: false,
+        })
     }
 
     /// Adds a message from the bot. `file` is a name and its content.
@@ -122,8 +136,12 @@ impl Chats {
 
     /// The message of this id, if it is the bot's own, which it may therefore change.
     pub fn own(&mut self, id: u64) -> Option<&mut Message> {
+        self.get_mut(id).filter(|message| message.is_the_bots())
+    }
+
+    pub fn get_mut(&mut self, id: u64) -> Option<&mut Message> {
         let index = self.index(id);
-        self.messages.get_mut(index).filter(|message| message.id == id && message.is_the_bots() && !message.is_deleted)
+        self.messages.get_mut(index).filter(|message| message.id == id && !message.is_deleted)
     }
 
     /// The message that was made with this key, even if it has been deleted since.

@@ -20,12 +20,14 @@ pub use tokio_tungstenite::tungstenite::Message as Frame;
 
 pub use self::call::{Call, answer, spec};
 pub use self::chats::{Chats, Message};
-use super::platform::{Place, Platform, Said, Shown, Trouble};
+use super::platform::{Part, Place, Platform, Said, Shown, Trouble};
 use super::{Server, socket};
 
 /// One platform's wire format and rules. The type holds whatever only that platform remembers.
 pub trait Protocol: Default + Send + Sized + 'static {
     const KIND: &str;
+    const PARTS: &[Part];
+    const HAS_TYPING: bool = false;
 
     fn config(url: &str) -> String;
     fn person_id(person: u32) -> String;
@@ -47,6 +49,8 @@ pub trait Protocol: Default + Send + Sized + 'static {
     fn say(state: &mut State<Self>, place: Place, said: &Said) -> u64;
     fn press(state: &mut State<Self>, person: u32, message: &Message, button: &Value);
     fn redeliver(state: &mut State<Self>, message: &Message);
+    /// Tells the bot that a message has changed, in whatever way.
+    fn announce_change(state: &mut State<Self>, message: &Message);
     /// Forgets sessions, retries and tokens.
     fn forget(&mut self);
     /// Whether the bot has shown a typing indicator. It is `None` on a platform where a placeholder message stands in.
@@ -67,6 +71,8 @@ pub struct State<P> {
     /// A request whose address contains this text gets a 503.
     pub broken: Option<String>,
     troubles: VecDeque<Trouble>,
+    /// Each edited message as it was before each edit.
+    versions: Vec<Message>,
     /// When the rate limit on each path ends.
     paused_until: HashMap<String, Instant>,
     /// The latest socket.
@@ -170,6 +176,8 @@ async fn converse<P: Protocol>(state: Arc<Mutex<State<P>>>, mut socket: socket::
 
 impl<P: Protocol> Platform for Fake<P> {
     const KIND: &str = P::KIND;
+    const PARTS: &[Part] = P::PARTS;
+    const HAS_TYPING: bool = P::HAS_TYPING;
 
     fn start() -> Self {
         let state = Arc::new(Mutex::new(State {
@@ -182,6 +190,7 @@ impl<P: Protocol> Platform for Fake<P> {
             breaches: Vec::new(),
             broken: None,
             troubles: VecDeque::new(),
+            versions: Vec::new(),
             paused_until: HashMap::new(),
             to_socket: None,
         }));
@@ -220,6 +229,28 @@ impl<P: Protocol> Platform for Fake<P> {
         self.state().chats.add(place, None, said.clone()).id.to_string()
     }
 
+    fn edit(&self, id: &str, text: &str) {
+        let mut state = self.state();
+        let (former, now) = (state.chats.named(id).clone(), state.chats.new_id());
+        let message = state.chats.get_mut(former.id).unwrap();
+        // Edits by a person are at least a second apart.
+        (message.said.text, message.edited_at) =
+            (text.into(), Some(now.max(former.edited_at.unwrap_or(0) + 1_000_000)));
+        let message = message.clone();
+        state.versions.push(former);
+        P::announce_change(&mut state, &message);
+    }
+
+    fn touch(&self, id: &str) {
+        let mut state = self.state();
+        let message = state.chats.named(id).clone();
+        P::announce_change(&mut state, &message);
+    }
+
+    fn has_reaction(&self, id: &str) -> bool {
+        self.state().chats.named(id).has_reaction
+    }
+
     fn press(&self, _place: Place, person: u32, message: &Shown, label: &str) {
         let mut state = self.state();
         let message = state.chats.named(&message.id).clone();
@@ -239,7 +270,10 @@ impl<P: Protocol> Platform for Fake<P> {
     fn redeliver(&self, id: &str) {
         let mut state = self.state();
         let message = state.chats.named(id).clone();
-        P::redeliver(&mut state, &message);
+        let mut versions = Vec::from_iter(state.versions.iter().filter(|it| it.id == message.id).cloned());
+        versions.push(message);
+        P::redeliver(&mut state, &versions[0]);
+        versions[1..].iter().rev().for_each(|edited| P::announce_change(&mut state, edited));
     }
 
     fn let_hours_pass(&self) {

@@ -10,8 +10,8 @@ use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
 
 pub use self::objects::channel_id;
-use super::platform::{Place, Said};
-use super::service::{Call, Fake, Frame, Message, Protocol, State, answer};
+use super::platform::{Part, Place, Said};
+use super::service::{Call, Fake, Frame, Message, Protocol, State, answer, require};
 
 pub type Slack = Fake<Workspace>;
 
@@ -23,6 +23,10 @@ pub struct Workspace {
     /// A scope that the app needs and was not granted.
     pub missing_scope: Option<&'static str>,
     pub drops_metadata: bool,
+    /// The status that each thread shows, by its first message.
+    pub statuses: HashMap<u64, String>,
+    /// The answers to slash commands that only their senders saw.
+    pub private_answers: Vec<String>,
     /// Envelopes by id. With no socket open there are none: Slack does not promise to keep an event then.
     pub unacknowledged: BTreeMap<String, Value>,
     /// The one-time ticket in the latest WebSocket URL.
@@ -34,7 +38,7 @@ pub struct Workspace {
 impl State<Workspace> {
     pub fn envelop(&mut self, kind: &str, payload: Value) {
         let id = self.chats.new_id().to_string();
-        let envelope = json!({"type": kind, "envelope_id": id, "payload": payload, "accepts_response_payload": false, "retry_attempt": 0});
+        let envelope = json!({"type": kind, "envelope_id": id, "payload": payload, "accepts_response_payload": kind == "slash_commands", "retry_attempt": 0});
         if self.push(envelope.to_string()) {
             self.own.unacknowledged.insert(id, envelope);
         }
@@ -45,15 +49,17 @@ impl State<Workspace> {
         self.envelop("events_api", json!({"type": "event_callback", "team_id": "T1", "event_id": id, "event": event}));
     }
 
-    /// A mention in a channel is two events.
-    fn announce(&mut self, message: &Message) {
+    /// A mention in a channel is two events, in either order. The `app_mention` has no files.
+    pub fn announce(&mut self, message: &Message) {
         let mut event = objects::message(self, message);
         event["channel"] = channel_id(message.place).into();
-        self.emit(event.clone());
+        let mut events = vec![event.clone()];
         if message.said.mentions_the_bot && !matches!(message.place, Place::Private(_)) {
             event["type"] = "app_mention".into();
-            self.emit(event);
+            event.as_object_mut().unwrap().retain(|field, _| field != "files" && field != "subtype");
+            events.insert(usize::from(message.said.files.is_empty()), event);
         }
+        events.into_iter().for_each(|event| self.emit(event));
     }
 }
 
@@ -63,6 +69,7 @@ fn manifest() -> Value {
 
 impl Protocol for Workspace {
     const KIND: &str = "slack";
+    const PARTS: &[Part] = &[];
 
     fn config(url: &str) -> String {
         format!("token = {TOKEN:?}\napp_token = {APP_TOKEN:?}\napi_url = \"{url}/api\"")
@@ -110,7 +117,15 @@ impl Protocol for Workspace {
     fn take(state: &mut State<Self>, frame: Frame) -> Result<(), String> {
         let Frame::Text(json) = frame else { return Ok(()) };
         let receipt: Value = serde_json::from_str(&json).map_err(|error| error.to_string())?;
-        state.own.unacknowledged.remove(receipt["envelope_id"].as_str().ok_or("not an acknowledgement")?);
+        let envelope =
+            state.own.unacknowledged.remove(receipt["envelope_id"].as_str().ok_or("not an acknowledgement")?);
+        if let Some(words) = receipt["payload"]["text"].as_str() {
+            require(
+                envelope.is_some_and(|it| it["accepts_response_payload"] == true),
+                "a payload that is not accepted",
+            )?;
+            state.own.private_answers.push(words.into());
+        }
         Ok(())
     }
 
@@ -142,6 +157,15 @@ impl Protocol for Workspace {
 
     fn redeliver(state: &mut State<Self>, message: &Message) {
         state.announce(message);
+    }
+
+    fn announce_change(state: &mut State<Self>, message: &Message) {
+        let (mut changed, now) = (objects::message(state, message), objects::ts(state.chats.new_id()));
+        changed["attachments"] = json!([{"from_url": "https://a.example/", "title": "A preview", "text": now}]);
+        let channel = channel_id(message.place);
+        state.emit(
+            json!({"type": "message", "subtype": "message_changed", "channel": channel, "ts": now, "message": changed}),
+        );
     }
 
     fn forget(&mut self) {

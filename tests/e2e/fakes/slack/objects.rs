@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::Workspace;
-use crate::fakes::platform::{FileKind, Place};
+use crate::fakes::platform::{FileKind, Part, Place};
 use crate::fakes::service::{Message, State, text};
 
 pub const BOT: &str = "U00000000";
@@ -59,6 +59,12 @@ pub fn message(state: &State<Workspace>, message: &Message) -> Value {
     if !said.files.is_empty() {
         object["files"] = (0..said.files.len()).map(|index| file(state, message, index)).collect();
         object["subtype"] = "file_share".into();
+    }
+    if said.part == Some(Part::Unknown) {
+        object["blocks"] = json!([{"type": "hologram", "depth": 3}]);
+    }
+    if let Some(time) = message.edited_at {
+        object["edited"] = json!({"user": user_id(said.from), "ts": ts(time - time % 1_000_000)});
     }
     object
 }

@@ -66,7 +66,9 @@ fn check_against_spec(method: &str, arguments: &Value) -> Result<(), String> {
 
 fn scopes(method: &str, arguments: &Value) -> &'static [&'static str] {
     match method.split('.').next().unwrap() {
-        "chat" => &["chat:write"],
+        "chat" | "assistant" => &["chat:write"],
+        "reactions" => &["reactions:write"],
+        "conversations" if method == "conversations.info" => &["channels:read", "im:read"],
         "conversations" if text(&arguments["channel"]).starts_with('D') => &["im:history"],
         "conversations" => &["channels:history"],
         "files" if method == "files.info" => &["files:read"],
@@ -109,7 +111,7 @@ fn run(state: &mut State<Workspace>, method: &str, arguments: &Value) -> Result<
 }
 
 fn in_channel(state: &mut State<Workspace>, method: &str, chat: Place, arguments: &Value) -> Result<Value, String> {
-    let (id, root) = (from_ts(&arguments["ts"]), from_ts(&arguments["thread_ts"]));
+    let (id, root) = (from_ts(&arguments["ts"]).or(from_ts(&arguments["timestamp"])), from_ts(&arguments["thread_ts"]));
     let is_here = |id| state.chats.get(id).is_some_and(|message| channel_id(message.place) == channel_id(chat));
     if id.is_some_and(|id| !is_here(id)) {
         return Ok(refusal(if method.starts_with("chat.") { "message_not_found" } else { "thread_not_found" }));
@@ -118,6 +120,26 @@ fn in_channel(state: &mut State<Workspace>, method: &str, chat: Place, arguments
     let place = root.map_or(chat, |root| state.chats.place_under(state.chats.get(root).unwrap()));
     let json = |name: &str| serde_json::from_str::<Value>(text(&arguments[name])).unwrap_or_default();
     let message = match method {
+        "conversations.info" => {
+            return Ok(match chat {
+                Place::Private(person) => json!({"channel": {"is_im": true, "user": objects::user_id(person)}}),
+                _ => json!({"channel": {"is_channel": true, "is_member": true}}),
+            });
+        }
+        "reactions.add" | "reactions.remove" => {
+            let Some(message) = id.and_then(|id| state.chats.get_mut(id)) else { return Ok(refusal("bad_timestamp")) };
+            let adds = method == "reactions.add";
+            let is_needless = std::mem::replace(&mut message.has_reaction, adds) == adds;
+            return Ok(if is_needless {
+                refusal(if adds { "already_reacted" } else { "no_reaction" })
+            } else {
+                json!({})
+            });
+        }
+        "assistant.threads.setStatus" => {
+            state.own.statuses.insert(root.ok_or("no thread_ts")?, text(&arguments["status"]).into());
+            return Ok(json!({}));
+        }
         "conversations.history" | "conversations.replies" => return Ok(list(state, chat, id, arguments)),
         "chat.postMessage" => {
             require(
@@ -139,6 +161,7 @@ fn in_channel(state: &mut State<Workspace>, method: &str, chat: Place, arguments
         }
         "chat.update" | "chat.delete" => {
             let message = state.chats.own(id.ok_or("no ts")?).ok_or("not the bot's message")?;
+            require(text(&arguments["text"]).len() <= 4000, "an edit of over 4,000 bytes")?;
             match method {
                 "chat.update" => message.said.text = read(arguments)?,
                 _ => message.is_deleted = true,
@@ -148,6 +171,8 @@ fn in_channel(state: &mut State<Workspace>, method: &str, chat: Place, arguments
         _ => return Err("no such method".into()),
     };
     let message = message.clone();
+    // A new message clears its thread's status, and an edit does not.
+    state.own.statuses.retain(|thread, _| Some(*thread) != root);
     state.announce(&message);
     Ok(json!({"channel": channel_id(chat), "ts": ts(message.id)}))
 }
@@ -196,6 +221,9 @@ fn list(state: &State<Workspace>, chat: Place, root: Option<u64>, arguments: &Va
 
 /// The id of the message that has this file, and the file's index in it.
 fn find_file(state: &State<Workspace>, id: &str) -> Option<(u64, usize)> {
+    if let Some(upload) = state.chats.messages.iter().find(|message| message.request["file"] == id) {
+        return Some((upload.id, 0));
+    }
     let (message, index) = id.strip_prefix('F')?.split_once('X')?;
     Some((state.chats.get(message.parse().ok()?)?.id, index.parse().ok()?))
 }

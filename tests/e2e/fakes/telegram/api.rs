@@ -114,6 +114,7 @@ async fn read_body(request: Request) -> Result<(Value, Option<Upload>), String> 
 
 async fn get_updates(shared: &Shared, params: &Value) -> Result<Value, Refusal> {
     let this_poll = shared.state().begin_poll(params["offset"].as_i64().unwrap_or(0))?;
+    params.get("allowed_updates").inspect(|kinds| shared.state().allowed_updates = Some((*kinds).clone()));
     shared.changed.notify_waiters();
     let mut hold = Duration::from_secs(params["timeout"].as_u64().unwrap_or(0).min(50));
     loop {
@@ -180,9 +181,13 @@ impl State {
             "sendmessage" => return self.send_message(params),
             "editmessagetext" => return self.edit_message(params),
             "getfile" => return self.get_file(params),
-            "sendmessagedraft" => self.send_draft(params)?,
+            "sendmessagedraft" => return Err(self.breach("a draft locks the send button on Android")),
             "deletemessage" if self.was_heard(params) => self.delete_heard(params)?,
             "deletemessage" => self.find(params, "delete").map(|index| drop(self.sent.remove(index)))?,
+            // Only this method knows a forum's General topic by its id.
+            "sendchataction" if params["message_thread_id"] == 1 => {
+                self.place(&json!({"chat_id": params["chat_id"]}))?;
+            }
             "sendchataction" => drop(self.place(params)?),
             "setmycommands" => check_commands(params).map_err(|why| self.breach(why))?,
             "deletemycommands" => {}
@@ -253,16 +258,6 @@ impl State {
         Ok(self.show(Sent { file: Some((name, content)), is_photo, ..sent }))
     }
 
-    fn send_draft(&mut self, params: &Value) -> Result<(), Refusal> {
-        let (chat, _) = self.paced_place(params)?;
-        if chat < 0 || params["draft_id"].as_i64().is_none_or(|id| id == 0) {
-            return Err(self.breach("a draft needs a private chat and an id"));
-        }
-        let (text, _) = read_text(params).map_err(|why| self.breach(&why))?;
-        self.drafts.insert(chat, text);
-        Ok(())
-    }
-
     fn was_heard(&self, params: &Value) -> bool {
         let id = params["message_id"].as_i64().unwrap_or_default();
         self.heard.get(&id).is_some_and(|message| message["chat"]["id"] == chat_id(params))
@@ -296,6 +291,9 @@ impl State {
     }
 
     fn file(&self, id: &str) -> Option<&Vec<u8>> {
+        if let Some(message) = id.strip_prefix("sent") {
+            return Some(&self.sent.iter().find(|sent| sent.id.to_string() == message)?.file.as_ref()?.1);
+        }
         self.files.get(id.strip_prefix("file")?.parse::<usize>().ok()?)
     }
 
@@ -312,7 +310,6 @@ impl State {
 
     fn show(&mut self, sent: Sent) -> Value {
         let message = self.as_message(&sent);
-        self.drafts.remove(&sent.chat);
         self.sent.push(sent);
         message
     }

@@ -117,8 +117,12 @@ impl Chat {
         .await
     }
 
-    /// Every message of the bot's here so far.
+    /// Every message of the bot's here so far, but for a draft.
     pub fn all(&self) -> Vec<Sent> {
+        self.with_drafts().into_iter().filter(|sent| !sent.is_draft()).collect()
+    }
+
+    pub fn with_drafts(&self) -> Vec<Sent> {
         self.shared
             .state()
             .sent
@@ -146,7 +150,14 @@ impl State {
 
     pub(super) fn as_message(&self, sent: &Sent) -> Value {
         let mut message = message(sent.id, sent.chat, sent.topic, self.me());
-        message["text"] = sent.text.as_str().into();
+        let id = format!("sent{}", sent.id);
+        match &sent.file {
+            Some(_) if sent.is_photo => {
+                message["photo"] = json!([{"file_id": id, "file_unique_id": id, "width": 9, "height": 9}])
+            }
+            Some((name, _)) => message["document"] = json!({"file_id": id, "file_unique_id": id, "file_name": name}),
+            None => message["text"] = sent.text.as_str().into(),
+        }
         message
     }
 }

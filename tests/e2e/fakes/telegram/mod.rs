@@ -45,6 +45,11 @@ pub struct Sent {
 }
 
 impl Sent {
+    /// Whether a reader can tell that it is still being written.
+    pub fn is_draft(&self) -> bool {
+        self.text.ends_with(" …")
+    }
+
     /// The text, without the mark of a possible repeat.
     pub fn words(&self) -> &str {
         self.text.trim_end_matches("\n\n(possible repeat)")
@@ -81,6 +86,8 @@ struct Shared {
 struct State {
     token: String,
     has_webhook: bool,
+    /// The kinds of update that the bot has asked for.
+    allowed_updates: Option<Value>,
     is_in_privacy_mode: bool,
     last_update_id: i64,
     last_message_id: i64,
@@ -93,10 +100,10 @@ struct State {
     moved: HashMap<i64, i64>,
     paused_until: HashMap<i64, Instant>,
     sent: Vec<Sent>,
-    /// Each chat's streamed draft, which its next message clears.
-    drafts: HashMap<i64, String>,
     /// People's messages, by id.
     heard: HashMap<i64, Value>,
+    /// People's messages as each edit left them.
+    edits: Vec<Value>,
     /// The files that people have sent. A file's id is `file` followed by its index.
     files: Vec<Vec<u8>>,
     /// How many of the bot's messages the test has read in each place.
@@ -116,7 +123,10 @@ impl Shared {
         let mut state = self.state();
         state.last_update_id += 1;
         update["update_id"] = state.last_update_id.into();
-        state.unacknowledged.push_back(update.clone());
+        let wants_edits = |kinds: &Value| kinds.as_array().unwrap().contains(&"edited_message".into());
+        if update["edited_message"].is_null() || state.allowed_updates.as_ref().is_none_or(wants_edits) {
+            state.unacknowledged.push_back(update.clone());
+        }
         self.changed.notify_waiters();
         update
     }
@@ -209,8 +219,9 @@ impl Telegram {
         state.calls.iter().filter(|(name, _)| name.eq_ignore_ascii_case(method)).map(|call| call.1.clone()).collect()
     }
 
+    /// The bot's messages, without its drafts.
     pub fn sent(&self) -> Vec<Sent> {
-        self.shared.state().sent.clone()
+        self.shared.state().sent.iter().filter(|sent| !sent.is_draft()).cloned().collect()
     }
 
     /// The calls that a correct client would not have made, even if it then recovered.

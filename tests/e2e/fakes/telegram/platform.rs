@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{Chat, Mishap, TOKEN, Telegram, USERNAME};
 use crate::fakes::Server;
-use crate::fakes::platform::{File, FileKind, Place, Platform, Said, Shown, Trouble};
+use crate::fakes::platform::{File, FileKind, Part, Place, Platform, Said, Shown, Trouble};
 
 /// An album's items are updates of their own, and come a little apart.
 const ALBUM_GAP: Duration = Duration::from_millis(30);
@@ -19,6 +19,22 @@ impl Telegram {
             Place::Group(number) => group(number),
             Place::Thread { group: number, thread } => group(number).topic(i64::from(thread) + 1),
         }
+    }
+
+    /// Telegram gives a message a new `edit_date` whatever has changed. A text of `None` stays as it is.
+    fn change(&self, id: &str, text: Option<&str>) {
+        let mut state = self.shared.state();
+        let id: i64 = id.parse().unwrap();
+        let mut message = state.edits.iter().rfind(|it| it["message_id"] == id).unwrap_or(&state.heard[&id]).clone();
+        message["edit_date"] = (message.get("edit_date").unwrap_or(&message["date"]).as_i64().unwrap() + 1).into();
+        let field = if message["text"].is_string() { "text" } else { "caption" };
+        if let Some(text) = text {
+            let mentions_the_bot = message[field].as_str().is_some_and(|old| old.contains(USERNAME));
+            message[field] = words(&Said { text: text.into(), mentions_the_bot, ..Said::default() }).into();
+        }
+        state.edits.push(message.clone());
+        drop(state);
+        self.push(json!({"edited_message": message}));
     }
 
     /// The field of a message that holds this file.
@@ -42,6 +58,18 @@ impl Telegram {
                 ("document", media)
             }
         }
+    }
+}
+
+fn part(part: Part) -> Value {
+    match part {
+        Part::Location => json!({"location": {"latitude": 52.52, "longitude": 13.405}}),
+        Part::Contact => json!({"contact": {"phone_number": "+15550107", "first_name": "Person7"}}),
+        Part::Sticker => json!({"sticker": {"file_id": "s", "type": "regular", "emoji": "👍"}}),
+        Part::Poll => {
+            json!({"poll": {"id": "1", "question": "Lunch?", "options": [{"text": "pizza"}, {"text": "soup"}]}})
+        }
+        Part::Unknown => json!({"hologram": {"depth": 3}}),
     }
 }
 
@@ -83,6 +111,7 @@ impl Platform for Telegram {
         let text = words(said);
         let mut messages: Vec<_> =
             said.files.iter().map(|file| self.media(file)).map(|(at, it)| json!({at: it})).collect();
+        messages.extend(said.part.map(part));
         match &mut messages[..] {
             [] => messages.push(json!({"text": text})),
             [first, ..] if !text.is_empty() => first["caption"] = text.into(),
@@ -110,13 +139,21 @@ impl Platform for Telegram {
         self.chat(place, said.from).write(json!({"text": words(said)}))["message_id"].to_string()
     }
 
+    fn edit(&self, id: &str, text: &str) {
+        self.change(id, Some(text));
+    }
+
+    fn touch(&self, id: &str) {
+        self.change(id, None);
+    }
+
     fn press(&self, place: Place, person: u32, message: &Shown, label: &str) {
         let chat = self.chat(place, person);
         chat.press(chat.all().iter().find(|sent| sent.id.to_string() == message.id).unwrap(), label);
     }
 
     fn shown(&self, place: Place) -> Vec<Shown> {
-        let all = self.chat(place, 0).all().into_iter();
+        let all = self.chat(place, 0).with_drafts().into_iter();
         all.map(|sent| {
             let kind = if sent.is_photo { FileKind::Picture } else { FileKind::Document };
             let buttons = sent.buttons.into_iter().map(|(label, _)| label).collect();
@@ -126,20 +163,17 @@ impl Platform for Telegram {
         .collect()
     }
 
-    fn draft(&self, place: Place) -> Option<String> {
-        match place {
-            Place::Private(person) => self.shared.state().drafts.get(&person.into()).cloned(),
-            _ => self.shown(place).pop().map(|shown| shown.text),
-        }
-    }
-
     fn has_sign_of_life(&self, place: Place) -> bool {
         self.calls("sendChatAction").iter().any(|call| call["chat_id"] == self.chat(place, 0).id())
     }
 
     fn redeliver(&self, id: &str) {
         let message = self.shared.state().message(id.parse().unwrap());
+        let edits = self.shared.state().edits.clone();
         self.push(json!({"message": message}));
+        for edit in edits.iter().rev().filter(|it| it["message_id"] == message["message_id"]) {
+            self.push(json!({"edited_message": edit}));
+        }
     }
 
     fn spoil_next_send(&self, trouble: Trouble) {

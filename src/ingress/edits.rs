@@ -1,0 +1,143 @@
+//! Edited messages. An edit replaces a message that is not answered yet, and otherwise corrects it.
+//!
+//! Platforms also report a message as edited when nothing that its author wrote has changed, and they repeat and reorder
+//! events. So a message's key is stored with a [`Version`], which has checksums and none of the words.
+
+use anyhow::Result;
+use channels::{Body, Event};
+use durable::{InputId, Tx, hash};
+use serde::{Deserialize, Serialize};
+
+use crate::clock::Millis;
+use crate::command::Arrival;
+
+pub const CANNOT_EDIT: &str =
+    "I have left out your edit, because that message cannot be changed. Please send a new one.";
+
+/// What an event is, compared with those that came before.
+pub enum Novelty {
+    /// It is a repeat, or an edit that is outdated, changes nothing, or is not the author's.
+    None,
+    New,
+    Edit(Edited),
+    /// It edits a message of which no version is kept, such as a command.
+    SealedEdit,
+}
+
+/// A message that has been accepted, and is now edited.
+pub struct Edited {
+    accepted_at: Millis,
+    former: Version,
+}
+
+/// What to do with an edit that is for the model.
+#[derive(Default)]
+pub struct Revision {
+    /// The input that has an earlier version, and that no step has consumed.
+    pub replaces: Option<InputId>,
+    /// When the message was accepted, if the model has already read a version of it.
+    pub corrects: Option<Millis>,
+    /// Whether the model has its files already.
+    pub has_files: bool,
+}
+
+/// There is one for each message of the last month, so the stored names are short.
+#[derive(Serialize, Deserialize)]
+struct Version {
+    #[serde(rename = "a")]
+    author: u32,
+    /// This covers the text and the files.
+    #[serde(rename = "c")]
+    content: u32,
+    /// The files of the version that the model read first, or will read first.
+    #[serde(rename = "f", default, skip_serializing_if = "is_zero")]
+    files: u32,
+    /// In milliseconds, by the platform's clock.
+    #[serde(rename = "t", default, skip_serializing_if = "is_zero")]
+    edited_at: u64,
+    #[serde(rename = "r", default, skip_serializing_if = "is_zero")]
+    is_correction: bool,
+}
+
+fn is_zero<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+impl Version {
+    fn of(event: &Event) -> Self {
+        let checksum = |text: &str| if text.is_empty() { 0 } else { hash::stable(text) as u32 };
+        let (text, files) = match &event.body {
+            Body::Text { text, attachments, .. } => (&**text, &attachments[..]),
+            Body::Moved { .. } => ("", &[][..]),
+        };
+        // A file's reference may change while the file does not, so its size is used where that is known.
+        let files = files.iter().map(|file| (&file.name, file.size.ok_or(&file.reference)));
+        let files: String = files
+            .map(|(name, size)| format!("\n{name} {}", size.map_or_else(String::clone, |it| it.to_string())))
+            .collect();
+        let edited = event.edit.as_ref().and_then(|edit| edit.at.duration_since(std::time::UNIX_EPOCH).ok());
+        Self {
+            author: checksum(&event.author.id),
+            content: checksum(&format!("{text}{files}")),
+            files: checksum(&files),
+            edited_at: edited.map_or(0, |age| age.as_millis() as u64),
+            is_correction: false,
+        }
+    }
+
+    fn json(&self) -> Result<String> {
+        Ok(serde_json::to_string(self)?)
+    }
+}
+
+/// Whether it edits a message that was accepted. It then concerns us even if it no longer addresses the bot.
+pub fn is_of_accepted(tx: &mut Tx, event: &Event) -> Result<bool> {
+    event.edit.as_ref().map_or(Ok(false), |edit| tx.has_seen(&edit.original))
+}
+
+/// Records an event of a chat platform, so that it counts only once.
+pub fn record(tx: &mut Tx, event: &Event) -> Result<Novelty> {
+    let version = Version::of(event);
+    let new_if = |is_new| if is_new { Novelty::New } else { Novelty::None };
+    let Some(edit) = &event.edit else { return tx.first_time_noting(&event.key, Some(&version.json()?)).map(new_if) };
+    let Some((accepted_at, note)) = tx.seen(&edit.original)? else {
+        // The first version was missed, or did not address the bot.
+        return Ok(new_if(tx.first_time(&event.key)? && tx.first_time_noting(&edit.original, Some(&version.json()?))?));
+    };
+    let Some(note) = note else {
+        let is_news = version.edited_at > 0 && tx.first_time(&event.key)?;
+        return Ok(if is_news { Novelty::SealedEdit } else { Novelty::None });
+    };
+    let former: Version = serde_json::from_str(&note)?;
+    // Two edits within a second may have one key.
+    let key = format!("{}:{}", event.key, version.content);
+    if version.author != former.author || version.edited_at < former.edited_at || !tx.first_time(&key)? {
+        return Ok(Novelty::None);
+    }
+    if version.content == former.content {
+        tx.set_note(&edit.original, Some(&Version { edited_at: version.edited_at, ..former }.json()?))?;
+        return Ok(Novelty::None);
+    }
+    Ok(Novelty::Edit(Edited { accepted_at, former }))
+}
+
+/// Drops a message's version, so that no edit of it is taken in. An edited command must not run a second time.
+pub fn seal(tx: &mut Tx, event: &Event) -> Result<()> {
+    let Some(edit) = &event.edit else { return tx.set_note(&event.key, None) };
+    tx.first_time(&event.key)?;
+    tx.set_note(&edit.original, None)
+}
+
+/// Finds out whether the message has been answered, and stores its new version.
+pub fn revise(tx: &mut Tx, Arrival { event, session, sender, .. }: &Arrival, edited: &Edited) -> Result<Revision> {
+    let unanswered = "SELECT id, body FROM inbox WHERE session = ?1 AND person = ?2 AND is_result = 0 ORDER BY id DESC";
+    let unanswered: Vec<(InputId, String)> = tx.all(unanswered, &[session, &sender.person])?;
+    let is_it = |(_, body): &(_, String)| event.message_id.is_some() && durable::reply_to(body) == event.message_id;
+    let replaces = unanswered.into_iter().find(is_it).map(|(id, _)| id);
+    let (Edited { accepted_at, former }, version) = (edited, Version::of(event));
+    let is_correction = replaces.is_none() || former.is_correction;
+    let has_files = is_correction && version.files == former.files;
+    let version = Version { is_correction, files: if is_correction { former.files } else { version.files }, ..version };
+    event.edit.iter().try_for_each(|edit| tx.set_note(&edit.original, Some(&version.json()?)))?;
+    Ok(Revision { replaces, corrects: is_correction.then_some(*accepted_at), has_files })
+}
