@@ -26,6 +26,8 @@ pub const MIGRATIONS: &[&str] = &[
     include_str!("migrations/prompt_facts.sql"),
     include_str!("migrations/reports.sql"),
     include_str!("migrations/edits.sql"),
+    include_str!("migrations/erasures.sql"),
+    include_str!("migrations/learning.sql"),
 ];
 
 pub async fn upgrade(store: &Store, home: &Home, config: &StoreConfig, steps: &'static [&str]) -> Result<()> {
