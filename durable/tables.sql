@@ -228,7 +228,7 @@ CREATE TABLE wipes (
 );
 
 -- The program's count of its migrations. The first row is also the lock that nodes take to come and go.
-CREATE TABLE migrations (
+CREATE TABLE IF NOT EXISTS migrations (
     version INTEGER PRIMARY KEY,
     at      INTEGER NOT NULL
 );
