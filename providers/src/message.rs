@@ -22,6 +22,14 @@ impl Message {
             Self::Result(result) => &result.text,
         }
     }
+
+    pub fn pictures(&self) -> &[Picture] {
+        match self {
+            Self::User(message) => &message.pictures,
+            Self::Assistant(_) => &[],
+            Self::Result(result) => &result.pictures,
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -55,11 +63,15 @@ impl Origin {
     }
 }
 
-/// An image that is kept in a file.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// An image that is kept outside the transcript.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Picture {
+    /// The received file that it shows, and that file's size. The path is empty if there is no such file.
     pub path: String,
     pub bytes: usize,
+    /// The name and the length of the copy that the model is shown. Without one, the model is shown the file.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub copy: Option<(String, usize)>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -126,4 +138,7 @@ pub struct ToolResult {
     pub failed: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub images: Vec<Image>,
+    /// These are stored in place of `images`, as in a [`UserMessage`].
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pictures: Vec<Picture>,
 }

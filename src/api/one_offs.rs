@@ -3,6 +3,7 @@
 use anyhow::Result;
 use durable::{Entry, EntryKind, OWNER, SessionId, Tx};
 use providers::{Message, Reply, UserMessage};
+use tools::Image;
 
 use super::ApiTimer;
 use crate::chat_name::ONE_OFF;
@@ -17,18 +18,24 @@ const LEAST_ENTRY_BYTES: usize = 20;
 
 /// Gives a new one-off session the last `keep` bytes of its history, with each message clipped to `limit`. It is
 /// never summarised.
-pub fn seed_session(tx: &mut Tx, session: SessionId, history: &[Message], keep: usize, limit: usize) -> Result<()> {
+pub fn seed_session(
+    tx: &mut Tx,
+    session: SessionId,
+    history: &[(Message, Vec<Image>)],
+    keep: usize,
+    limit: usize,
+) -> Result<()> {
     let (mut entries, mut bytes) = (Vec::new(), 0);
-    for message in history.iter().rev() {
+    for (message, pictures) in history.iter().rev() {
         // What we once said may rest on a page that we read, and only the client remembers.
-        let untrusted = !matches!(message, Message::User(user) if user.pictures.is_empty());
+        let untrusted = !matches!(message, Message::User(_)) || !pictures.is_empty();
         let text = tx.clip(OWNER, message.text(), untrusted, limit)?;
         bytes += text.len() + LEAST_ENTRY_BYTES;
         let (kind, message) = match message {
-            Message::User(UserMessage { pictures, .. }) => (
-                EntryKind::Said,
-                Message::User(UserMessage { text, pictures: pictures.clone(), ..UserMessage::default() }),
-            ),
+            Message::User(_) => {
+                let pictures = tx.save_pictures(session, pictures)?;
+                (EntryKind::Said, Message::User(UserMessage { text, pictures, ..UserMessage::default() }))
+            }
             _ => (EntryKind::Reply, Message::Assistant(Reply { text, ..Reply::default() })),
         };
         entries.push(Entry { kind, person: OWNER.into(), untrusted, message });

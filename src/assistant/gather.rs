@@ -96,23 +96,24 @@ fn read_context(context: &mut StoredContext, more: usize, budget: Budget) -> Res
 fn pair(call: &ToolCall, position: usize, inputs: &mut Vec<Waiting>, step: &Step) -> PendingEntry {
     let place = (step.context.next_seq - 1, position);
     let is_its_result = |waiting: &Waiting| waiting.input.result_of().is_some_and(|of| (of.seq, of.position) == place);
-    let entry = |sender: Option<&Sender>, text, failed, untrusted| Entry {
+    let entry = |sender: Option<&Sender>, text, failed, untrusted, pictures| Entry {
         kind: EntryKind::Result,
         person: sender.map(|sender| sender.person.clone()).unwrap_or_default(),
         untrusted,
-        message: Message::Result(ToolResult { call_id: call.id.clone(), text, failed, images: Vec::new() }),
+        message: Message::Result(ToolResult { call_id: call.id.clone(), text, failed, images: Vec::new(), pictures }),
     };
     if let Some(found) = inputs.iter().position(is_its_result) {
-        let Waiting { id, input, .. } = inputs.remove(found);
+        let Waiting { id, input, enclosed, .. } = inputs.remove(found);
         let failed = input.result_of().is_some_and(|of| of.failed);
         return PendingEntry {
             input: Some(id),
-            entry: entry(Some(&input.turn.sender), input.text, failed, input.untrusted),
+            entry: entry(Some(&input.turn.sender), input.text, failed, input.untrusted, enclosed.pictures),
         };
     }
     let open = step.open_calls.iter().find(|call| (call.seq, call.position) == place);
     let text = open.map_or_else(|| "Its result is no longer available.".into(), still_open);
-    PendingEntry { input: None, entry: entry(step.turn.as_ref().map(|turn| &turn.sender), text, open.is_none(), false) }
+    let sender = step.turn.as_ref().map(|turn| &turn.sender);
+    PendingEntry { input: None, entry: entry(sender, text, open.is_none(), false, Vec::new()) }
 }
 
 pub fn still_open(call: &OpenCall) -> String {

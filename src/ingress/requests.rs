@@ -3,7 +3,8 @@
 use anyhow::{Context, Result};
 use channels::{Address, Author, Event};
 use durable::{Input, InputKind, OWNER, Sender, SessionId, SessionKey, Turn, Tx};
-use providers::{Message, UserMessage};
+use providers::Message;
+use tools::Image;
 
 use super::{Arrival, Ingress, commands};
 use crate::api::{DeviceId, Pending, RequestId, Response};
@@ -22,8 +23,10 @@ pub struct NewRequest {
     /// Names a conversation that continues. With one, there is no history.
     pub user: Option<String>,
     pub instructions: Option<String>,
-    pub history: Vec<Message>,
-    pub message: UserMessage,
+    /// Each message is followed by its pictures.
+    pub history: Vec<(Message, Vec<Image>)>,
+    pub text: String,
+    pub pictures: Vec<Image>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -47,7 +50,7 @@ impl Ingress {
         if let Some(repeat) = request.repeats(tx)? {
             return Ok(repeat);
         }
-        let (engine, UserMessage { text, pictures, .. }) = (self.node.engine(), &request.message);
+        let (engine, NewRequest { text, pictures, .. }) = (self.node.engine(), request);
         let command = commands::parse(text).filter(|_| pictures.is_empty());
         if command.is_none() && api::count_open_requests(tx)? >= MAX_OPEN_REQUESTS {
             return Ok(Err(Refusal::TooManyOpen(MAX_OPEN_REQUESTS)));
@@ -56,7 +59,7 @@ impl Ingress {
         let call = command
             .as_ref()
             .filter(|command| command.is_verdict())
-            .and_then(|_| approvals::call_answered(text, request.history.last().map_or("", Message::text)));
+            .and_then(|_| approvals::call_answered(text, request.history.last().map_or("", |(last, _)| last.text())));
         let session = match call.map(|call| api::api_session_of_call(tx, call)).transpose()?.flatten() {
             Some(session) => session,
             None => request.open_session(tx)?,
@@ -96,7 +99,7 @@ impl Ingress {
         let input =
             Input { turn: Turn::new(Sender::owner(), Some(id.to_string())), text, untrusted, kind: InputKind::Message };
         let instructions = request.instructions.clone().map(|text| engine.mask(text));
-        let pending = Pending { input, pictures: pictures.clone(), instructions };
+        let pending = Pending { input, pictures: tx.save_pictures(session, pictures)?, instructions };
         api::queue_request(tx, id, session, &pending).map(|()| Ok(id))
     }
 }

@@ -1,10 +1,12 @@
 //! What becomes of files that arrive, whichever platform brought them.
 
+mod from_tools;
+
 use serde_json::json;
 
 use crate::contract::files::{document, picture, voice};
 use crate::contract::stage::{GROUP, MEMBER, OWNER, Stage};
-use crate::fakes::model::{Asked, Reply, Turn};
+use crate::fakes::model::{Asked, Reply, Turn, png};
 use crate::fakes::platform::{Place, Said};
 use crate::fakes::telegram::{Mishap, Telegram};
 use crate::world::contents;
@@ -169,4 +171,59 @@ async fn a_description_that_broke_off_is_charged() {
     stage.private(OWNER).send("who is this?", vec![picture("pixels")]);
     stage.private(OWNER).sees("ginger cat").await;
     assert_eq!(stage.world.json(&["usage"]).await["by_job"]["media"]["calls"], 2);
+}
+
+#[tokio::test]
+async fn a_camera_photo_is_scaled_and_its_original_is_kept() {
+    let stage = Stage::<Telegram>::started().await;
+    let mut photo = pictures::encode(&[90; 3 * 3200 * 1600], 3200, 1600).unwrap();
+    photo.resize(6_000_000, 0);
+    stage.private(OWNER).send("look", vec![document("IMG_1.JPG", photo.clone())]);
+    assert_has!(stage.private(OWNER).sees("look").await.text, "3200x1600");
+    let asked = stage.world.model.request(1).await;
+    assert_eq!(asked.pictures[0].size, (1568, 784));
+    let path = asked.last_text().split('"').nth(1).unwrap();
+    assert!(std::fs::read(stage.world.home().join("workspace/files").join(path)).unwrap() == photo);
+}
+
+#[tokio::test]
+async fn a_long_screenshot_comes_in_parts_that_can_be_read() {
+    let stage = Stage::<Telegram>::started().await;
+    stage.private(OWNER).send("look", vec![document("page.png", png(200, 4000, ""))]);
+    let asked = stage.world.model.request(1).await;
+    assert_eq!(Vec::from_iter(asked.pictures.iter().map(|it| it.size)), [(200, 1376); 3]);
+}
+
+/// A whole PNG of black pixels, with one bit for each.
+fn black_png(side: u32) -> Vec<u8> {
+    let chunk = |kind: &[u8], data: &[u8]| {
+        let (body, mut sum) = ([kind, data].concat(), flate2::Crc::new());
+        sum.update(&body);
+        [&(data.len() as u32).to_be_bytes(), &body[..], &sum.sum().to_be_bytes()].concat()
+    };
+    // Each row is compressed as the first one is, so the test need not compress them all.
+    let (row, mut packed) = (vec![0; 1 + side as usize / 8], Vec::with_capacity(1000));
+    let mut packer = flate2::Compress::new(flate2::Compression::best(), false);
+    packer.compress_vec(&row, &mut packed, flate2::FlushCompress::Sync).unwrap();
+    let adler = (((row.len() as u32 * side) % 65521) << 16) + 1;
+    let data = [&[0x78, 0x9c], &packed.repeat(side as usize)[..], &[0x03, 0], &adler.to_be_bytes()].concat();
+    let header = [&side.to_be_bytes()[..], &side.to_be_bytes(), &[1, 0, 0, 0, 0]].concat();
+    [b"\x89PNG\r\n\x1a\n".to_vec(), chunk(b"IHDR", &header), chunk(b"IDAT", &data), chunk(b"IEND", &[])].concat()
+}
+
+#[tokio::test]
+async fn a_billion_pixels_are_refused_by_their_header_and_spoil_no_other_picture() {
+    let stage = Stage::<Telegram>::started().await;
+    let mut photo = pictures::encode(&[0; 3], 1, 1).unwrap();
+    let frame = photo.windows(2).position(|marker| marker == [0xff, 0xc0]).unwrap();
+    photo[frame + 5..frame + 9].copy_from_slice(&[32000_u16.to_be_bytes(); 2].concat());
+    let files = [("vast.png", black_png(32000)), ("vast.jpg", photo), ("cut.png", black_png(800)[..99].to_vec())];
+    let files = files.into_iter().chain([("fine.png", black_png(800))]);
+    stage.private(OWNER).send("look", files.map(|(name, content)| document(name, content)).collect());
+    for (name, cause) in
+        [("vast.png", "32000x32000 pixels"), ("vast.jpg", "32000x32000 pixels"), ("cut.png", "damaged")]
+    {
+        assert_has!(stage.private(OWNER).sees(&format!("could not take in {name}")).await.text, cause);
+    }
+    assert_eq!(stage.world.model.request(1).await.images(), 1);
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use providers::{
     Completion, Failure, Image, Message, Progress, Request, Router, Thinking, ToolResult, ToolSpec, UserMessage,
 };
@@ -10,7 +11,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use crate::fakes::Server;
-use crate::fakes::model::{Anthropic, DIALECTS, FakeModel, Gate, KEYS, Reply, Turn};
+use crate::fakes::model::{Anthropic, DIALECTS, FakeModel, Gate, KEYS, Reply, Turn, png};
 
 /// A router, and one conversation with it.
 struct Talk {
@@ -89,7 +90,7 @@ fn with_keys(model: &FakeModel, keys: &[&str]) -> Talk {
 }
 
 fn picture() -> Message {
-    let image = Image { media_type: "image/png".into(), base64: "iVBORw0KGgo=".into() };
+    let image = Image { media_type: "image/png".into(), base64: BASE64_STANDARD.encode(png(1, 1, "")) };
     Message::User(UserMessage { text: "What is this?".into(), images: vec![image], ..UserMessage::default() })
 }
 
@@ -330,4 +331,22 @@ async fn a_provider_is_reached_through_its_proxy() {
         }
     });
     assert_eq!(Talk::new(&config).ask("a/big").await.reply.text, "echo: hi");
+}
+
+#[tokio::test]
+async fn a_results_image_goes_in_the_result_where_the_format_allows_it() {
+    let Message::User(UserMessage { images, .. }) = picture() else { unreachable!() };
+    for (dialect, failed) in DIALECTS.into_iter().flat_map(|dialect| [(dialect, false), (dialect, true)]) {
+        let model = FakeModel::speaking(dialect);
+        let mut talk = Talk::new(&model.config("a"));
+        model.answer_by(|asked| Reply::call(&asked.tools[0], json!({})));
+        talk.ask("a/big").await;
+        let Some(Message::Result(result)) = talk.messages.last_mut() else { unreachable!() };
+        (result.images, result.failed) = (images.clone(), failed);
+        talk.ask("a/big").await;
+        let asked = model.request(2).await;
+        let has_a_place = asked.body["input"].is_array() || asked.headers.contains_key("anthropic-version");
+        assert_eq!(asked.images(), 1);
+        assert_eq!(matches!(asked.turns.last(), Some(Turn::Result { .. })), has_a_place && !failed);
+    }
 }

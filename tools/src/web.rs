@@ -43,12 +43,12 @@ fn read_only_action(
     intent: Intent,
     failure: &'static str,
     deadline: Duration,
-    work: impl Future<Output = Result<String, String>> + Send + 'static,
+    work: impl Future<Output = Result<Output, String>> + Send + 'static,
 ) -> Action {
     let run = async move {
         let too_slow = |_| Err(format!("it took more than {} s.", deadline.as_secs()));
         let output = match tokio::time::timeout(deadline, work).await.unwrap_or_else(too_slow) {
-            Ok(text) => Output::done(text),
+            Ok(output) => output,
             Err(cause) => Output::failed(format!("{failure}: {cause}")),
         };
         // An error is untrusted too, because it may quote the server.

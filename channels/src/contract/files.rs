@@ -46,7 +46,7 @@ pub type Download = BoxStream<'static, Result<Bytes, Error>>;
 #[derive(Clone, Copy, Debug)]
 pub struct Upload<'a> {
     pub to: &'a Address,
-    /// The name has no quotes, slashes or control characters.
+    /// The name has no double quotes, slashes or control characters.
     pub name: &'a str,
     /// The content is not empty, and is within [`FileLimits::upload`].
     pub content: &'a Bytes,

@@ -33,7 +33,9 @@ impl Files for Discord {
             return Ok(Some(id));
         }
         let mut payload = json!(quiet_message(&file.attempt));
-        payload["attachments"] = json!([{"id": "0", "filename": file.name}]);
+        // Discord keeps little but ASCII letters and digits of `filename`. It shows `title` with the ending instead.
+        let title = file.name.rsplit_once('.').map_or(file.name, |(stem, _)| stem);
+        payload["attachments"] = json!([{"id": "0", "filename": file.name, "title": title}]);
         let form = Form::new().percent_encode_noop().text("payload_json", payload.to_string());
         let path = format!("/channels/{channel}/messages");
         Ok(Some(self.api.upload::<Message>(&path, form.part("files[0]", file.part())).await?.id))

@@ -5,7 +5,7 @@ use tools::Output;
 
 use super::{CallContext, CallState, ClaimedCall};
 use crate::sql::Json;
-use crate::{CallId, Culprit, Epoch, Input, InputKind, InputState, ResultOf, SessionId, Tx};
+use crate::{CallId, Culprit, Enclosed, Epoch, Input, InputKind, InputState, ResultOf, SessionId, Tx};
 
 impl Tx<'_> {
     /// Ends a claimed call, unless it has been stopped or recovered meanwhile.
@@ -57,7 +57,9 @@ impl Tx<'_> {
             let scope = self.scope_of(session)?;
             let text = self.clip(&scope, &output.text, output.untrusted, context.output_limit)?;
             let kind = InputKind::Result(ResultOf { call: id, seq, position, tool, failed: output.failed });
-            self.enqueue(session, report, &Input { turn: context.turn, text, untrusted: output.untrusted, kind })?;
+            let input = Input { turn: context.turn, text, untrusted: output.untrusted, kind };
+            let enclosed = Enclosed { pictures: self.save_pictures(session, &output.pictures)?, ..Enclosed::default() };
+            self.enqueue_with(session, report, &input, Some(&enclosed).filter(|it| !it.pictures.is_empty()))?;
         }
         Ok((session, seq))
     }

@@ -11,6 +11,7 @@ impl Tx<'_> {
     pub fn clear_transcript(&mut self, session: SessionId) -> Result<()> {
         self.tell_features(|feature, tx| feature.transcript_cleared(tx, session))?;
         self.clear_inbox(session)?;
+        self.delete_pictures(session)?;
         self.execute("DELETE FROM transcript WHERE session = ?1", &[&session])?;
         let clear =
             "UPDATE sessions SET filed = next_seq, instructions = NULL, new_digest = NULL, new_summarized = NULL

@@ -9,7 +9,7 @@ use crate::sql::Json;
 use crate::{SessionId, Tx, row, words};
 
 /// What a picture counts for in a context: text of about as many tokens.
-const PICTURE_BYTES: usize = 4096;
+pub const PICTURE_BYTES: usize = 4096;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -81,8 +81,7 @@ impl Tx<'_> {
                               WHERE session = ?1 AND seq >= s.context_start AND outside = 1))))";
             self.execute(add, &[&session, &seq, kind, person, untrusted, &bytes, &{ self.now }, &body])?;
             seq += 1;
-            bytes +=
-                body.len() + if let Message::User(user) = message { PICTURE_BYTES * user.pictures.len() } else { 0 };
+            bytes += body.len() + PICTURE_BYTES * message.pictures().len();
         }
         self.execute("UPDATE sessions SET next_seq = ?2, bytes = ?3 WHERE id = ?1", &[&session, &seq, &bytes])?;
         Ok(seq - 1)

@@ -1,82 +1,123 @@
-//! The transcript names its pictures, and they are read from their files for each request.
+//! The transcript only names its pictures. They are loaded for each request.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use channels::image_type;
-use durable::{OWNER, Sender, Session};
+use durable::{OWNER, PICTURE_BYTES, Sender, Session};
 use providers::{Image, Message, Picture};
-use tokio::io::AsyncWriteExt;
-use tools::{Caller, Export, Import};
+use tools::{Caller, Export, Import, Output};
 
-use super::receive::MAX_FOLDER_BYTES;
-use super::size;
-use crate::assistant::Engine;
+use crate::assistant::{Budget, Engine};
 
-/// Encoded, that is the 5 MB which the strictest provider takes.
-pub const MAX_PICTURE_BYTES: usize = 3_750_000;
-/// Of one request. Beyond either, the oldest are left out.
-const MAX_BYTES: usize = 12_000_000;
+/// These limits are for one request. Beyond 20 pictures, Anthropic lowers its limit on their size.
 const MAX_PICTURES: usize = 20;
+pub const MAX_PICTURE_BYTES: usize = 16_000_000;
+/// This much base64 holds the 12 bytes that tell a picture's type.
+const TYPE_BASE64_BYTES: usize = 16;
 
-/// The memory that they take is reserved until the result is dropped.
-pub async fn load_pictures<'a>(engine: &'a Engine, messages: &mut [Message], caller: &Caller) -> impl Sized + use<'a> {
-    let (mut bytes, mut count) = (0, 0);
-    let mut users: Vec<_> = messages
-        .iter_mut()
-        .rev()
-        .filter_map(|message| match message {
-            Message::User(user) if !user.pictures.is_empty() => Some(user),
-            _ => None,
-        })
-        .collect();
-    let total: usize = users.iter().flat_map(|user| &user.pictures).map(|picture| picture.bytes).sum();
-    if users.is_empty() {
-        return None;
+/// Loads the latest pictures into their messages. The memory that they take is reserved until the result is dropped.
+pub async fn load_pictures<'a>(
+    engine: &'a Engine,
+    messages: &mut [Message],
+    caller: &Caller,
+    budget: Budget,
+) -> Result<impl Sized + use<'a>> {
+    if messages.iter().all(|message| message.pictures().is_empty()) {
+        return Ok(None);
     }
-    let reserved = engine.media.reserve(total.min(MAX_BYTES)).await;
-    for user in &mut users {
-        for picture in &user.pictures {
-            (bytes, count) = (bytes + picture.bytes, count + 1);
-            let fits = bytes <= MAX_BYTES && count <= MAX_PICTURES;
-            match if fits { load(picture, caller).await } else { None } {
-                Some(image) => user.images.push(image),
-                None => user.text += &format!("\n[{} is no longer shown.]", picture.path),
+    let (mut to_leave_out, bytes) = oldest_left_out(messages, (budget.context / PICTURE_BYTES).clamp(1, MAX_PICTURES));
+    let reserved = engine.media.reserve(bytes).await;
+    for message in messages {
+        let (text, pictures, images) = match message {
+            Message::User(user) => (&mut user.text, &user.pictures, &mut user.images),
+            Message::Result(result) => (&mut result.text, &result.pictures, &mut result.images),
+            Message::Assistant(_) => continue,
+        };
+        for picture in pictures {
+            // Boxed, because it is rare and would add to the size of every running step.
+            match if to_leave_out == 0 { Box::pin(load(engine, picture, caller)).await? } else { None } {
+                Some(image) => images.push(image),
+                None if picture.path.is_empty() => text.push_str("\n[A picture is no longer shown.]"),
+                None => text.push_str(&format!("\n[{} is no longer shown.]", picture.path)),
+            }
+            to_leave_out = to_leave_out.saturating_sub(1);
+        }
+    }
+    Ok(Some(reserved))
+}
+
+/// Returns how many of the oldest pictures are left out, and the size of the others.
+///
+/// Leaving one out changes the prompt's prefix, and so empties the provider's cache. So when a limit is passed, pictures
+/// go until half of it is free. Those that came since the model last spoke go only if they alone pass the limit.
+fn oldest_left_out(messages: &[Message], most: usize) -> (usize, usize) {
+    let (mut sizes, mut start) = (Vec::new(), 0);
+    let fits = |sizes: &[usize], share: usize| {
+        sizes.len() * share <= most && sizes.iter().sum::<usize>() * share <= MAX_PICTURE_BYTES
+    };
+    for step in messages.split(|message| matches!(message, Message::Assistant(_))) {
+        let earlier = sizes.len();
+        sizes.extend(step.iter().flat_map(Message::pictures).map(loaded_bytes));
+        if !fits(&sizes[start..], 1) {
+            while !fits(&sizes[start..], if start < earlier { 2 } else { 1 }) {
+                start += 1;
             }
         }
     }
-    Some(reserved)
+    (start, sizes[start..].iter().sum())
+}
+
+pub(super) fn loaded_bytes(picture: &Picture) -> usize {
+    picture.copy.as_ref().map_or(picture.bytes.div_ceil(3) * 4, |(_, bytes)| *bytes)
+}
+
+/// Returns `None` if its copy has expired, or its file has been deleted or changed.
+pub(super) async fn load(engine: &Engine, picture: &Picture, caller: &Caller) -> Result<Option<Image>> {
+    let Ok(file) = Export::find(&picture.path, caller) else { return Ok(None) };
+    let has_its_size = |metadata: std::fs::Metadata| metadata.len() == picture.bytes as u64;
+    if !picture.path.is_empty() && !tokio::fs::metadata(file.location()).await.is_ok_and(has_its_size) {
+        return Ok(None);
+    }
+    let base64 = match picture.copy.clone() {
+        Some((name, _)) => engine.store.persist("load a picture", move |tx| tx.picture_copy(&name)).await?,
+        None => tokio::task::spawn_blocking(move || file.read().map(|it| BASE64_STANDARD.encode(it)).ok()).await?,
+    };
+    Ok(base64.and_then(|base64| {
+        let start = BASE64_STANDARD.decode(base64.get(..TYPE_BASE64_BYTES)?).ok()?;
+        Some(Image { media_type: image_type(&start)?.into(), base64 })
+    }))
 }
 
 impl Engine {
-    /// Saves a picture among the owner's files, unless it is there: a client sends its history again and again.
-    pub async fn keep_picture(&self, agent: &str, path: String, content: &[u8]) -> Result<Picture> {
+    pub const MAX_PICTURES: usize = MAX_PICTURES;
+
+    /// Saves a picture among the owner's files, and reads it. The inner error says why it cannot be read.
+    pub async fn keep_picture(&self, agent: &str, path: &str, content: &[u8]) -> Result<Result<Output, String>> {
         let session = Session { agent: agent.into(), scope: OWNER.into(), ..Session::default() };
-        let (caller, picture) = (self.caller(&session, &Sender::owner()), Picture { path, bytes: content.len() });
+        let import = Import::new(path, &self.caller(&session, &Sender::owner()));
         let _one_at_a_time = self.media.saving.lock().await;
-        if load(&picture, &caller).await.is_some() {
-            return Ok(picture);
-        }
-        let import = Import::new(&picture.path, &caller);
-        let (mut file, used) = import.create().await?;
-        let fits = used + picture.bytes as u64 <= MAX_FOLDER_BYTES;
-        if !fits {
-            import.discard().await?;
-        }
-        ensure!(fits, "the folder `received` is at its limit of {}", size(MAX_FOLDER_BYTES));
-        file.write_all(content).await?;
-        file.flush().await?;
-        file.sync_all().await?;
-        Ok(picture)
+        import.keep_picture(content).await.context("could not save a picture")
     }
 }
 
-/// `None` if the file has gone, or has been changed.
-async fn load(picture: &Picture, caller: &Caller) -> Option<Image> {
-    let (export, bytes) = (Export::find(&picture.path, caller).ok()?, picture.bytes);
-    let read = move || encode(&export.read().ok().filter(|content| content.len() == bytes)?);
-    tokio::task::spawn_blocking(read).await.ok()?
-}
+#[cfg(test)]
+mod tests {
+    use providers::{Reply, UserMessage};
 
-pub fn encode(content: &[u8]) -> Option<Image> {
-    Some(Image { media_type: image_type(content)?.into(), base64: BASE64_STANDARD.encode(content) })
+    use super::*;
+
+    fn left_out(pictures_by_step: &[usize], bytes: usize) -> usize {
+        let step = |count: &usize| {
+            let pictures = vec![Picture { copy: Some((String::new(), bytes)), ..Picture::default() }; *count];
+            [Message::User(UserMessage { pictures, ..UserMessage::default() }), Message::Assistant(Reply::default())]
+        };
+        oldest_left_out(&Vec::from_iter(pictures_by_step.iter().flat_map(step)), MAX_PICTURES).0
+    }
+
+    #[test]
+    fn old_pictures_leave_by_halves_and_new_ones_stay() {
+        assert_eq!([20, 21, 22, 31, 32].map(|steps| left_out(&vec![1; steps], 100)), [0, 11, 11, 11, 22]);
+        assert_eq!([left_out(&[3, 18], 100), left_out(&[3, 25], 100)], [3, 8]);
+        assert_eq!(left_out(&[1; 9], 2_000_000), 5);
+    }
 }

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use durable::{Advance, Delivery, Fence, InputId, SessionId, Tx, Waiting};
-use providers::Picture;
+use tools::Image;
 
 use crate::assistant::recall::Remembered;
 use crate::clock::Millis;
@@ -19,7 +19,7 @@ pub struct Received {
     pub content: String,
     pub limit: usize,
     pub untrusted: bool,
-    pub picture: Option<Picture>,
+    pub pictures: Vec<Image>,
     /// For its sender.
     pub complaint: Option<Delivery>,
 }
@@ -40,6 +40,12 @@ pub enum Outcome {
     },
     /// The step runs again, with one more file fetched.
     Received(Box<Received>),
+    /// The step runs again, with this text in place of the input's first picture. Beyond `limit` bytes it goes to a blob.
+    Described {
+        input: InputId,
+        text: String,
+        limit: usize,
+    },
     /// The step runs again with no more than this many bytes of history.
     Shrink {
         keep: usize,
@@ -86,6 +92,7 @@ fn apply_outcome(tx: &mut Tx, session: SessionId, outcome: &Outcome) -> Result<(
         Outcome::Postpone { delay } => tx.postpone_step(session, *delay),
         Outcome::Clip { limit } => clip_inputs(tx, session, *limit),
         Outcome::Received(received) => receive(tx, session, received),
+        Outcome::Described { input, text, limit } => replace_picture(tx, session, *input, text, *limit),
         Outcome::Shrink { keep } => context::shrink(tx, session, *keep),
     }
 }
@@ -100,16 +107,26 @@ fn clip_inputs(tx: &mut Tx, session: SessionId, limit: usize) -> Result<()> {
 }
 
 pub fn receive(tx: &mut Tx, session: SessionId, received: &Received) -> Result<()> {
-    let Received { input: id, note, content, limit, untrusted, picture, complaint } = received;
+    let Received { input: id, note, content, limit, untrusted, pictures, complaint } = received;
     let (mut waiting, scope) = (tx.input(*id)?, tx.scope_of(session)?);
     let Waiting { input, enclosed, .. } = &mut waiting;
     input.untrusted |= untrusted;
     let content = tx.clip(&scope, content, input.untrusted, *limit)?;
     input.text = format!("{}\n[{note}]\n{content}", input.text.trim_end()).trim_end().to_owned();
     enclosed.unfetched = enclosed.unfetched.drain(..).skip(1).collect();
-    enclosed.pictures.extend(picture.clone());
+    enclosed.pictures.extend(tx.save_pictures(session, pictures)?);
     tx.update_input(&waiting)?;
     tx.reset_failures(session)?;
     complaint.iter().try_for_each(|complaint| tx.deliver(session, complaint))?;
+    tx.reschedule(session)
+}
+
+fn replace_picture(tx: &mut Tx, session: SessionId, id: InputId, description: &str, limit: usize) -> Result<()> {
+    let (mut waiting, scope) = (tx.input(id)?, tx.scope_of(session)?);
+    let Waiting { input, enclosed, .. } = &mut waiting;
+    let description = tx.clip(&scope, description, input.untrusted, limit)?;
+    input.text += &format!("\n[You cannot see pictures, so another model's description follows.]\n{description}");
+    enclosed.pictures = enclosed.pictures.drain(..).skip(1).collect();
+    tx.update_input(&waiting)?;
     tx.reschedule(session)
 }

@@ -119,12 +119,17 @@ async fn take_step(
     }
 
     let caller = engine.caller(&step.session, &turn.sender);
+    let (described, calls) = media::describe(engine, &step.session, &plan, &turn, &caller, stop).await?;
+    let mut charges = Vec::from_iter(calls.iter().map(|it| charge("media", it, &turn.sender.person, &now)));
+    if let Some(outcome) = described {
+        return Ok((outcome, charges));
+    }
     let (facts, specs) = (load_facts(engine, &step, budget).await, engine.tools(&step.session, &caller, budget));
     let mut prompt = engine.prompt(&step.session, &caller, &specs, &facts, step.is_first_conversation);
     prompt.system.extend(step.instructions.iter().flat_map(|text| ["\n\n# From the app in use\n", text]));
     prompt.system = engine.mask(prompt.system);
     let remembered = add_memories(engine, &step, &mut plan, &prompt.system, facts, budget).await;
-    let _reserved = media::load_pictures(engine, &mut plan.messages, &caller).await;
+    let _reserved = media::load_pictures(engine, &mut plan.messages, &caller, budget).await?;
     let (answer, unfinished) = ask(engine, &step, &plan, &turn, &specs, &prompt, stop).await;
 
     let intent_of = |call: &ToolCall| Ok(engine.prepare(&step.session, &call.name, &call.arguments, &caller)?.intent);
@@ -132,8 +137,7 @@ async fn take_step(
     let decider = Decider { step: &step, budget: engine.budget(&step.session), intent_of: &intent_of };
     let mut remarks = Vec::new();
     let job = if step.session.is_worker() { &format!("task {}", step.session.at.chat) } else { "chat" };
-    let mut charges =
-        Vec::from_iter(unfinished.iter().map(|estimate| charge(job, estimate, &turn.sender.person, &now)));
+    charges.extend(unfinished.iter().map(|estimate| charge(job, estimate, &turn.sender.person, &now)));
     let mut outcome = match answer {
         Ok(completion) => {
             let charge = charge(job, &completion, &turn.sender.person, &now);
@@ -147,7 +151,7 @@ async fn take_step(
             capacity if step.context.bytes > capacity => Outcome::Shrink { keep: capacity / 2 },
             _ => Outcome::Postpone { delay: 0 },
         },
-        Err(failure) => decider.failed(plan, &turn, failure, !charges.is_empty()),
+        Err(failure) => decider.failed(plan, &turn, failure, !unfinished.is_empty()),
     };
     if let Outcome::Advance(advance) = &mut outcome {
         // A platform's pace would hold the answer up behind them. A terminal has none, and may leave with the answer.

@@ -11,8 +11,9 @@ use axum::response::Response;
 use axum::{Extension, Json};
 use channels::ChannelConfig;
 use durable::crash_points::crash_point;
-use providers::{Message, Reply, UserMessage};
+use providers::{Message, Reply};
 use serde_json::{Value, json};
+use tools::Image;
 
 use self::answer::Answer;
 use self::error::ApiError;
@@ -43,8 +44,11 @@ pub async fn complete(
     let Asked { fingerprint, model, user, instructions, history, message, stream, include_usage } = asked?;
     let engine = node.engine();
     let agent = agent_named(&engine, &model)?;
+    let mut room = Engine::MAX_PICTURES;
+    let (text, pictures) = kept(&engine, agent, message, &mut room).await?;
     let mut request = NewRequest {
-        message: kept(&engine, agent, message).await?,
+        text,
+        pictures,
         instructions,
         history: Vec::new(),
         agent: agent.into(),
@@ -53,13 +57,13 @@ pub async fn complete(
         fingerprint,
         user,
     };
-    for said in history {
-        let (by_assistant, message) = (said.by_assistant, kept(&engine, agent, said).await?);
-        request.history.push(match by_assistant {
-            true => Message::Assistant(Reply { text: message.text, ..Reply::default() }),
-            false => Message::User(message),
-        });
+    for said in history.into_iter().rev() {
+        let (by_assistant, (text, pictures)) = (said.by_assistant, kept(&engine, agent, said, &mut room).await?);
+        let message =
+            if by_assistant { Message::Assistant(Reply { text, ..Reply::default() }) } else { Message::user(text) };
+        request.history.push((message, pictures));
     }
+    request.history.reverse();
 
     let is_sole_reader = request.key.is_none() && request.user.is_none();
     let (ingress, signals) = (Ingress::new(node.clone(), API, ChannelConfig::default()), node.store.signals());
@@ -106,11 +110,20 @@ fn idempotency_key(headers: &HeaderMap) -> Result<Option<&str>, ApiError> {
     key.map(Some).ok_or_else(wrong)
 }
 
-/// With its pictures in files, and without our own secrets.
-async fn kept(engine: &Engine, agent: &str, said: Said) -> anyhow::Result<UserMessage> {
-    let mut message = UserMessage { text: engine.mask(said.text), ..UserMessage::default() };
+/// Returns a message's text without our own secrets, and its pictures, which it also saves. Only `room` more pictures are
+/// read, because the model would be shown no others.
+async fn kept(engine: &Engine, agent: &str, said: Said, room: &mut usize) -> Result<(String, Vec<Image>), ApiError> {
+    let (mut text, mut pictures) = (engine.mask(said.text), Vec::new());
     for (name, content) in said.pictures {
-        message.pictures.push(engine.keep_picture(agent, format!("received/{name}"), &content).await?);
+        let Some(left) = room.checked_sub(1) else {
+            text += "\n[A picture is not shown, because there are too many.]";
+            continue;
+        };
+        *room = left;
+        let unreadable = |why| ApiError::invalid("messages", format!("A picture cannot be used: {why}"));
+        let output = engine.keep_picture(agent, &format!("received/{name}"), &content).await?.map_err(unreadable)?;
+        text.extend(["\n", &output.text]);
+        pictures.extend(output.pictures);
     }
-    Ok(message)
+    Ok((text, pictures))
 }

@@ -2,12 +2,11 @@
 
 use axum::body::Bytes;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
-use channels::image_type;
 use ring::digest::{SHA256, digest};
 use serde_json::Value;
+use tools::reader::picture_ending;
 
 use super::ApiError;
-use crate::assistant::MAX_PICTURE_BYTES;
 
 const MAX_USER_BYTES: usize = 256;
 const OWN_TOOLS: &str = "steadyclaw runs its own tools, and cannot call a client's. Leave out `tools`, tool calls and \
@@ -136,11 +135,8 @@ fn read_picture(url: &str) -> Result<(String, Vec<u8>), String> {
     let (_, data) = data.ok_or("Pictures are not fetched. Send it as a data: URL, in base64.")?;
     let content = BASE64_STANDARD.decode(String::from_iter(data.split_ascii_whitespace()));
     let content = content.map_err(|error| format!("The picture is not valid base64: {error}"))?;
-    let media_type = image_type(&content).ok_or("A picture must be a PNG, JPEG, WebP or GIF.")?;
-    if content.len() > MAX_PICTURE_BYTES {
-        return Err(format!("A picture can have {MAX_PICTURE_BYTES} bytes, the most that every model takes."));
-    }
-    Ok((format!("{:.24}.{}", hash(&content), media_type.trim_start_matches("image/")), content))
+    let ending = picture_ending(&content).ok_or("A picture must be a PNG, JPEG, HEIC, WebP, GIF, BMP or TIFF.")?;
+    Ok((format!("{:.24}.{ending}", hash(&content)), content))
 }
 
 fn optional<'a, T>(

@@ -5,7 +5,7 @@ use futures_util::future::join_all;
 use serde_json::{Value, json};
 
 use super::{content, paired, saying, spec};
-use crate::fakes::model::{Gate, Reply};
+use crate::fakes::model::{Gate, Reply, png};
 use crate::world::{World, contents};
 
 fn picture(content: &[u8]) -> Value {
@@ -40,7 +40,7 @@ async fn a_history_seeds_a_session_that_leaves_nothing_behind() {
     let (world, device) = paired().await;
     let messages = json!([
         { "role": "system", "content": "Speak like a pirate." },
-        { "role": "user", "content": [{ "type": "text", "text": "A quokka" }, picture(b"\x89PNG\r\n\x1a\nquokka")] },
+        { "role": "user", "content": [{ "type": "text", "text": "A quokka" }, picture(&png(8, 8, "quokka"))] },
         { "role": "assistant", "content": "Arr." },
         { "role": "developer", "content": [{ "type": "text", "text": "Be brief." }] },
         { "role": "user", "content": "What was it?" },
@@ -50,7 +50,8 @@ async fn a_history_seeds_a_session_that_leaves_nothing_behind() {
     }
     let asked = world.model.request(2).await;
     assert!(asked.system.ends_with("Speak like a pirate.\n\nBe brief."), "{}", asked.system);
-    assert_eq!((asked.turns.len(), asked.turns[0].text(), asked.turns[1].text()), (3, "A quokka", "Arr."));
+    assert_eq!((asked.turns.len(), asked.turns[1].text()), (3, "Arr."));
+    assert!(asked.turns[0].text().starts_with("A quokka\n[A picture, saved as"));
     assert_eq!((asked.images(), contents(&world.home().join("workspace/files")).matches("quokka").count()), (1, 1));
     assert_eq!(world.json(&["sessions", "list"]).await, json!([]));
     assert!(!world.cli(&["memory", "search", "quokka"]).await.contains("A quokka"));
@@ -219,4 +220,20 @@ async fn a_memory_command_beside_a_running_turn_gets_its_own_answer() {
         gate.open();
     };
     assert_eq!(tokio::join!(device.ask("think", ann()), commands).0, "the turn's answer");
+}
+
+#[tokio::test]
+async fn a_picture_is_scaled_and_a_damaged_one_is_refused() {
+    let (world, device) = paired().await;
+    let showing = |content: &[u8]| json!({ "messages": [{ "role": "user", "content": [picture(content)] }] });
+    let large = png(1600, 800, &" ".repeat(4_000_000));
+    device.ask("", showing(&large)).await;
+    device.ask("", showing(include_bytes!("../../fixtures/mirrored.heic"))).await;
+    let sizes = Vec::from_iter(world.model.requests().iter().map(|asked| asked.pictures[0].size));
+    assert_eq!(sizes, [(1568, 784), (64, 96)]);
+    let refused =
+        device.request(reqwest::Method::POST, "/v1/chat/completions").json(&saying("", showing(&large[..99])));
+    let refused = refused.send().await.unwrap();
+    assert_eq!(refused.status(), 400);
+    assert_has!(refused.text().await.unwrap(), "the picture is damaged");
 }

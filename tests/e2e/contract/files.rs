@@ -3,16 +3,12 @@
 use serde_json::json;
 
 use super::stage::{GROUP, MEMBER, OWNER, Stage};
-use crate::fakes::model::{Gate, Reply};
+use crate::fakes::model::{Gate, Reply, png};
 use crate::fakes::platform::{File, FileKind, Place, Platform};
 use crate::world::contents;
 
-pub fn picture(pixels: &str) -> File {
-    File {
-        kind: FileKind::Picture,
-        name: "cat.png".into(),
-        content: [b"\x89PNG\r\n\x1a\n", pixels.as_bytes()].concat(),
-    }
+pub fn picture(label: &str) -> File {
+    File { kind: FileKind::Picture, name: "cat.png".into(), content: png(8, 8, label) }
 }
 
 pub fn document(name: &str, content: impl Into<Vec<u8>>) -> File {
@@ -105,4 +101,26 @@ pub async fn files_and_pictures_go_out<P: Platform>() {
         files.each_ref().map(|file| (file.kind, &file.content))
     );
     assert_eq!(sent[0].name, files[0].name);
+}
+
+pub async fn a_file_goes_back_under_the_name_that_it_came_with<P: Platform>() {
+    let stage = Stage::<P>::started().await;
+    let names = ["Mom's Q&A #2.txt", "बिजली का बिल.txt"].map(|name| (name, name));
+    for (given, expected) in names.into_iter().chain([("Re\u{301}sume\u{301}.txt", "Résumé.txt")]) {
+        let calls = stage.world.model.requests().len();
+        stage.world.model.script([Reply::text(format!("Got {calls}."))]);
+        stage.private(OWNER).send("", vec![document(given, "rent,950\n")]);
+        stage.private(OWNER).sees(&format!("Got {calls}.")).await;
+        let asked = stage.world.model.request(calls + 1).await;
+        let path = asked.last_text().split('"').nth(1).unwrap();
+        assert!(path.ends_with(expected), "{path}");
+
+        stage
+            .world
+            .model
+            .script([Reply::call("send_message", json!({"file": path})), Reply::text(format!("Sent {calls}."))]);
+        stage.private(OWNER).exchange("send it back", &format!("Sent {calls}.")).await;
+        let sent = stage.private(OWNER).shown().into_iter().rev().find_map(|shown| shown.file).unwrap();
+        assert_eq!(sent.name, expected);
+    }
 }

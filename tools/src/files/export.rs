@@ -3,7 +3,10 @@
 use std::io;
 use std::path::PathBuf;
 
+use regex::Regex;
+
 use super::scoped_path::{ScopedPath, read_whole};
+use super::untrusted::RECEIVED;
 use crate::Caller;
 
 pub struct Export(ScopedPath);
@@ -24,9 +27,11 @@ impl Export {
         self.0.root.join(&self.0.relative)
     }
 
-    /// Returns the file's name without its folder.
+    /// Returns the file's name without its folder. For a received file, it is the name that the file came with.
     pub fn name(&self) -> String {
-        self.0.relative.file_name().unwrap_or_default().to_string_lossy().into_owned()
+        let name = self.0.relative.file_name().unwrap_or_default().to_string_lossy();
+        let prefix = Regex::new("^[0-9]{4}-[0-9]{2}-[0-9]{2}-[0-9a-f]{6}-").expect("the pattern is valid");
+        if self.0.relative.starts_with(RECEIVED) { prefix.replace(&name, "").into() } else { name.into() }
     }
 
     /// Reads the whole file, blocking the thread.

@@ -4,14 +4,14 @@ use std::borrow::Cow;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::sync::Arc;
 
-use cap_std::fs::OpenOptions;
+use cap_std::fs::{File, OpenOptions};
 use serde::Deserialize;
 use serde_json::json;
 
 use super::scoped_path::{ScopedPath, open_regular};
 use super::untrusted::read_is_untrusted;
 use super::{BOM, ensure_text, file_action, file_tool, read_only_intent};
-use crate::{Action, Caller, Output, Tool, parse_arguments};
+use crate::{Action, Caller, Output, Tool, parse_arguments, reader};
 
 pub(super) const PAGE_BYTES: usize = 15_000;
 
@@ -27,7 +27,7 @@ struct Arguments {
 }
 
 pub(super) fn tool() -> Arc<dyn Tool> {
-    let description = "Read a text file, from a line or byte offset if given. Paths start in this chat's folder. \
+    let description = "Look at a picture, or read a text file, from a line or byte offset if given. Paths start in this chat's folder. \
         The owner's private chat also reaches ../SOUL.md, ../IDENTITY.md, ../AGENTS.md, ../USER.md and ../MEMORY.md.";
     let properties = json!({"path": {"type": "string"}, "line": {"type": "integer"}, "offset": {"type": "integer"}});
     let parameters = json!({"type": "object", "properties": properties, "required": ["path"]});
@@ -40,19 +40,30 @@ fn prepare(arguments: &str, caller: &Caller) -> Result<Action, String> {
     let (name, workspace_file) = (target.name(), target.same_name_in_workspace(caller));
     let caller = caller.clone();
     Ok(file_action(read_only_intent(format!("Read {name}")), format!("read {name}"), move || {
-        let text = read_page(&target, line, offset).map_err(|error| match workspace_file {
+        let output = read(&target, line, offset).map_err(|error| match workspace_file {
             Some(workspace_file) if error.kind() == io::ErrorKind::NotFound => {
                 io::Error::other(format!("there is no such file, but there is {workspace_file}"))
             }
             _ => error,
         })?;
         let untrusted = read_is_untrusted(&caller, |marks| marks.covers(&target.location()));
-        Ok(Output { untrusted, ..Output::done(text) })
+        Ok(Output { untrusted, ..output })
     }))
 }
 
-fn read_page(target: &ScopedPath, line: Option<u64>, offset: Option<u64>) -> io::Result<String> {
-    let file = open_regular(&target.open_root()?, &target.relative, OpenOptions::new().read(true))?;
+fn read(target: &ScopedPath, line: Option<u64>, offset: Option<u64>) -> io::Result<Output> {
+    let mut file = open_regular(&target.open_root()?, &target.relative, OpenOptions::new().read(true))?;
+    let is_picture = reader::is_picture(BufReader::new(&mut file).fill_buf()?);
+    file.rewind()?;
+    if !is_picture {
+        return read_page(file, line, offset).map(Output::done);
+    }
+    let reading = reader::read_file(file.into_std().into(), reader::Request::default());
+    let reading = tokio::runtime::Handle::current().block_on(reading);
+    reading.map(Output::from).map_err(|why| io::Error::other(why.trim_end_matches('.')))
+}
+
+fn read_page(file: File, line: Option<u64>, offset: Option<u64>) -> io::Result<String> {
     let size = file.metadata()?.len();
     let mut reader = BufReader::new(file);
     let start = match offset.filter(|offset| *offset > 0) {

@@ -29,7 +29,7 @@ use crate::Caller;
 use crate::paths::real_path;
 
 /// Attachments are saved in this folder. Everything in it is untrusted, with or without a mark.
-const RECEIVED: &str = "received";
+pub(super) const RECEIVED: &str = "received";
 const OWN_FOLDERS: usize = 2;
 /// A name this short cannot carry an instruction to the model, so listing it is harmless.
 const SHORT_NAME_BYTES: usize = 16;

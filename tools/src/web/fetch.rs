@@ -16,7 +16,7 @@ use super::guard::{self, AllowedHost};
 use super::{MAX_URL_BYTES, read_only_action};
 use crate::http::cause_of;
 use crate::reader::{self, Request};
-use crate::{Action, Caller, HttpBuilder, Intent, Role, Spec, Tool, parse_arguments};
+use crate::{Action, Caller, HttpBuilder, Intent, Output, Role, Spec, Tool, parse_arguments};
 
 const NAME: &str = "web_fetch";
 const MAX_REDIRECTS: usize = 10;
@@ -45,7 +45,7 @@ impl Fetch {
     pub fn new(allowed: &[AllowedHost], http: HttpBuilder) -> Self {
         let spec = Spec {
             name: NAME.into(),
-            description: "Read a web page or PDF as text.".into(),
+            description: "Read a web page or PDF as text, or look at a picture.".into(),
             parameters: json!({"type": "object", "properties": {"url": {"type": "string"}}, "required": ["url"]}),
         };
         let fetcher = Fetcher {
@@ -96,7 +96,7 @@ fn fetchable(url: Result<Url, url::ParseError>) -> Result<Url, String> {
 }
 
 impl Fetcher {
-    async fn fetch(self, asked: Url, role: Role) -> Result<String, String> {
+    async fn fetch(self, asked: Url, role: Role) -> Result<Output, String> {
         let mut url = asked.clone();
         for _ in 0..=MAX_REDIRECTS {
             let response = self.get(&url, role).await?;
@@ -106,16 +106,16 @@ impl Fetcher {
                 url = next.map_err(|cause| format!("its redirect cannot be followed: {cause}"))?;
                 continue;
             }
-            let text = reader::read_response(response, Request::default()).await.map(|it| it.text_with_notes());
+            let output = reader::read_response(response, Request::default()).await.map(Output::from);
             return if !status.is_success() {
                 // An error page often explains the failure, but the status is reported even if the page is unreadable.
-                let page = text.unwrap_or_default();
+                let page = output.unwrap_or_default().text;
                 let start = &page[..page.floor_char_boundary(MAX_ERROR_PAGE_BYTES)];
                 Err(format!("the server answered {status}.\n{start}").trim_end().into())
             } else if url == asked {
-                text
+                output
             } else {
-                Ok(format!("[Redirected to {url}]\n{}", text?))
+                output.map(|output| Output { text: format!("[Redirected to {url}]\n{}", output.text), ..output })
             };
         }
         Err(format!("it redirects more than {MAX_REDIRECTS} times."))

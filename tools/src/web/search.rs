@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures_util::TryFutureExt;
 use reqwest::header::{ACCEPT, REFERER};
 use reqwest::{Client, RequestBuilder, StatusCode, redirect};
 use secrecy::{ExposeSecret, SecretString};
@@ -13,7 +14,7 @@ use super::{MAX_URL_BYTES, read_only_action};
 use crate::http::{cause_of, read_body};
 use crate::reader::html::{Event, events};
 use crate::text::one_line;
-use crate::{Action, Caller, HttpBuilder, Intent, Spec, Tool, parse_arguments};
+use crate::{Action, Caller, HttpBuilder, Intent, Output, Spec, Tool, parse_arguments};
 
 const NAME: &str = "web_search";
 const DEADLINE: Duration = Duration::from_secs(30);
@@ -115,7 +116,7 @@ impl Tool for Search {
         let intent = Intent { tool: NAME.into(), summary: format!("Search the web for {query}"), ..Intent::default() };
         let (engine, http) = (self.engine.clone(), self.http);
         let work = async move { engine.search(query.trim(), http).await.map_err(|cause| format!("{cause}.")) };
-        Ok(read_only_action(intent, "The search failed", DEADLINE, work))
+        Ok(read_only_action(intent, "The search failed", DEADLINE, work.map_ok(Output::done)))
     }
 }
 

@@ -103,7 +103,7 @@ fn read_user(blocks: &[Value], turns: &mut Vec<Turn>) -> Result<(), String> {
     for block in blocks {
         match string(block, "type")?.as_str() {
             "tool_result" => {
-                turns.push(Turn::Result { id: string(block, "tool_use_id")?, text: string(block, "content")? });
+                turns.push(Turn::Result { id: string(block, "tool_use_id")?, text: result(block)? });
             }
             "image" if block["source"]["type"] == "base64" && block["source"]["media_type"].is_string() => images += 1,
             "text" => turns.push(Turn::User { text: text(block)?, images: std::mem::take(&mut images) }),
@@ -111,6 +111,13 @@ fn read_user(blocks: &[Value], turns: &mut Vec<Turn>) -> Result<(), String> {
         }
     }
     Ok(())
+}
+
+fn result(block: &Value) -> Result<String, String> {
+    let Some(blocks) = block["content"].as_array() else { return string(block, "content") };
+    let (images, texts): (Vec<_>, Vec<_>) = blocks.iter().partition(|it| it["type"] == "image");
+    require(images.is_empty() || block["is_error"] != true, "all content must be type `text` if `is_error` is true")?;
+    texts.into_iter().map(text).collect()
 }
 
 fn assistant(model: &str, blocks: &[Value]) -> Result<Turn, String> {

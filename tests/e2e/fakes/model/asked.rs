@@ -5,6 +5,8 @@ use std::collections::HashSet;
 use axum::http::HeaderMap;
 use serde_json::Value;
 
+use super::pictures::{self, Picture};
+
 #[derive(Clone, Debug, Default)]
 pub struct Asked {
     pub model: String,
@@ -13,6 +15,8 @@ pub struct Asked {
     /// The names of the tools that were offered.
     pub tools: Vec<String>,
     pub turns: Vec<Turn>,
+    /// Those of users and those of tools.
+    pub pictures: Vec<Picture>,
     pub headers: HeaderMap,
     pub body: Value,
 }
@@ -50,7 +54,7 @@ impl Asked {
     }
 
     pub fn images(&self) -> usize {
-        self.turns.iter().map(|turn| if let Turn::User { images, .. } = turn { *images } else { 0 }).sum()
+        self.pictures.len()
     }
 
     /// Whether any text of the prompt holds `needle`.
@@ -68,7 +72,8 @@ impl Asked {
         (self.system.len() + self.body["tools"].to_string().len() + turns) / 4
     }
 
-    pub(super) fn check(&self) -> Result<(), String> {
+    pub(super) fn check(&mut self) -> Result<(), String> {
+        self.pictures = pictures::read(&self.body)?;
         let mut names = HashSet::new();
         for name in &self.tools {
             require(is_identifier(name, 64) && names.insert(name), format!("bad or repeated tool name {name:?}"))?;

@@ -82,6 +82,7 @@ fn read_user(parts: &[Value], turns: &mut Vec<Turn>) -> Result<(), String> {
     {
         require(parts.len() == calls.len(), "one turn must hold one response for each call")?;
         for (call, response) in calls.iter().zip(parts.iter().map(|part| &part["functionResponse"])) {
+            require(response.get("parts").is_none(), "Multimodal function responses are not supported for this model")?;
             require(response["name"] == call.name, "a response must name its function")?;
             let text = string(&response["response"], "output").or_else(|_| string(&response["response"], "error"))?;
             turns.push(Turn::Result { id: string(response, "id")?, text });

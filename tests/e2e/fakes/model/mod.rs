@@ -7,6 +7,7 @@ mod anthropic;
 mod asked;
 mod chat;
 mod gemini;
+mod pictures;
 mod reply;
 mod responses;
 mod server;
@@ -20,6 +21,7 @@ use serde_json::Value;
 use tokio::sync::watch;
 
 pub use self::asked::{Asked, Call, Turn};
+pub use self::pictures::png;
 pub use self::reply::{Gate, Reply};
 pub use self::{anthropic::Anthropic, chat::ChatCompletions, gemini::Gemini, responses::Responses};
 use super::Server;

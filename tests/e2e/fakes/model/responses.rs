@@ -36,9 +36,10 @@ impl Dialect for Responses {
         let input = list(body, "input")?;
         for (at, item) in input.iter().enumerate() {
             match (string(item, "type")?.as_str(), item["role"].as_str()) {
-                ("message", Some("user")) => turns.push(content(item, "input_text")?),
+                ("message", Some("user")) => turns.push(content(item, "content", "input_text")?),
                 ("function_call_output", _) => {
-                    turns.push(Turn::Result { id: string(item, "call_id")?, text: string(item, "output")? });
+                    let text = content(item, "output", "input_text")?.text().to_owned();
+                    turns.push(Turn::Result { id: string(item, "call_id")?, text });
                 }
                 _ => read_assistant_item(model, item, input.get(at + 1), turns)?,
             }
@@ -100,11 +101,11 @@ impl Dialect for Responses {
     }
 }
 
-fn content(message: &Value, text_type: &str) -> Result<Turn, String> {
-    if let Some(text) = message["content"].as_str() {
+fn content(message: &Value, field: &str, text_type: &str) -> Result<Turn, String> {
+    if let Some(text) = message[field].as_str() {
         return Ok(Turn::User { text: text.to_owned(), images: 0 });
     }
-    let (texts, images): (Vec<_>, Vec<_>) = list(message, "content")?.iter().partition(|it| it["type"] == text_type);
+    let (texts, images): (Vec<_>, Vec<_>) = list(message, field)?.iter().partition(|it| it["type"] == text_type);
     let is_image = |part: &&Value| part["type"] == "input_image" && part["image_url"].is_string();
     require(images.iter().all(is_image), format!("bad content in {message}"))?;
     let text = texts.into_iter().map(|part| string(part, "text")).collect::<Result<_, _>>()?;
@@ -126,7 +127,7 @@ fn read_assistant_item(model: &str, item: &Value, next: Option<&Value>, turns: &
             require(follower == Some(string(item, "id")?), "reasoning was provided without its following item")?;
             *thought = unseal("responses", model, &string(item, "encrypted_content")?)?;
         }
-        "message" if item["role"] == "assistant" => *text += content(item, "output_text")?.text(),
+        "message" if item["role"] == "assistant" => *text += content(item, "content", "output_text")?.text(),
         "function_call" => {
             let arguments = string(item, "arguments")?;
             calls.push(Call { id: string(item, "call_id")?, name: string(item, "name")?, arguments });
