@@ -68,16 +68,19 @@ fn erase_copy_in(tx: &mut Tx, mut task: Task, session: SessionId, scope: &str) -
     erase_with_copies(tx, worker, &scope)
 }
 
-/// The names, in the folder `received`, of the files that came with a session's messages.
+/// The names, in the folder `received`, of the files that came with a session's messages and tools' results.
 pub fn received_in(tx: &mut Tx, session: SessionId) -> Result<BTreeSet<String>> {
-    let bodies = tx.all::<String>(
-        "SELECT body FROM transcript WHERE session = ?1 AND kind = 'said' AND body LIKE '%received/%'
-         UNION ALL SELECT body || COALESCE(enclosed, '') FROM inbox WHERE session = ?1 AND is_result = 0",
+    let bodies = tx.all::<(String, bool)>(
+        "SELECT body, kind = 'said' FROM transcript WHERE session = ?1 AND body LIKE '%received/%'
+         UNION ALL SELECT body || COALESCE(enclosed, ''), is_result = 0 FROM inbox WHERE session = ?1",
         &[&session],
     )?;
-    // In JSON: a file's note, a picture, and a file that has not been fetched whole. Their names need no escapes.
-    let marks = [r#"saved as \"received/"#, r#""path":"received/"#, r#"["received/"#];
-    let rests = bodies.iter().flat_map(|body| marks.iter().flat_map(move |mark| body.split(mark).skip(1)));
+    // In JSON: a picture, a file's note, and a file that has not been fetched whole. Their names need no escapes.
+    // A tool's result may quote another session's note, so only its pictures count.
+    let marks = [r#""path":"received/"#, r#"saved as \"received/"#, r#"["received/"#];
+    let rests = bodies.iter().flat_map(|(body, is_message)| {
+        marks[..if *is_message { marks.len() } else { 1 }].iter().flat_map(move |mark| body.split(mark).skip(1))
+    });
     let names = rests.filter_map(|rest| rest.split(['"', '\\']).next());
     Ok(names.filter(|name| !name.contains('/')).map(String::from).collect())
 }
