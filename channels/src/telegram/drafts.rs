@@ -11,8 +11,8 @@ use super::api::Failure;
 use super::{NO_PREVIEW, Telegram, as_markup_error, chat_and_topic, number, payload};
 use crate::{Address, Channel, Chunk, DraftStyle, Drafts, Error, Outgoing, Pace};
 
-/// Ends a draft, which would otherwise look like a whole answer. It fits in the room that is kept for the mark of a repeat.
-const UNFINISHED: &str = " …";
+/// A cursor ends a draft, which would otherwise look like a whole answer. It fits in the room kept for a repeat's mark.
+const UNFINISHED: &str = " ▍";
 
 #[derive(Deserialize)]
 struct Posted {

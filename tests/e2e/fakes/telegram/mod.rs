@@ -47,7 +47,7 @@ pub struct Sent {
 impl Sent {
     /// Whether a reader can tell that it is still being written.
     pub fn is_draft(&self) -> bool {
-        self.text.ends_with(" …")
+        self.text.ends_with(" ▍")
     }
 
     /// The text, without the mark of a possible repeat.
