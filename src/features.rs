@@ -3,14 +3,15 @@
 use durable::Features;
 
 use crate::{
-    access, api, approvals, context, conversations, devices, housekeeping, learning, memory, queue, rap, tasks,
-    web_chat,
+    access, api, approvals, context, conversations, devices, housekeeping, learning, memory, queue, rap, secrets,
+    tasks, web_chat,
 };
 
 pub const FEATURES: Features = &[
     &conversations::Notices,
     &context::ContextFeature,
     &approvals::ApprovalsFeature,
+    &secrets::SecretsFeature,
     &rap::RapFeature,
     &web_chat::WebChatFeature,
     &api::ApiFeature,

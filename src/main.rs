@@ -26,6 +26,7 @@ mod http;
 mod import;
 mod ingress;
 mod learning;
+mod manual;
 mod mask;
 mod memory;
 mod nodes;
@@ -33,7 +34,9 @@ mod queue;
 mod quoting;
 mod rap;
 mod reload;
+mod secrets;
 mod send_message;
+mod settings;
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 mod static_glibc;
 mod storage;

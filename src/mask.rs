@@ -3,7 +3,7 @@
 use secrecy::{ExposeSecret, SecretString};
 
 /// A shorter key is a placeholder, such as "ollama", and masking it would spoil ordinary words.
-const SHORTEST_SECRET: usize = 8;
+pub const SHORTEST_SECRET: usize = 8;
 
 pub struct Mask(Vec<SecretString>);
 

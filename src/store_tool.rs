@@ -30,6 +30,8 @@ pub enum Work {
     InStore(StoreWork),
     /// The same, after a reading that the store must not wait for. The reading precedes the policy.
     InStoreAfter(Reading),
+    /// It puts a question to the person, and the call waits as a row until their answer ends it.
+    Asking(Asking),
     /// What it needs depends on what the store holds. One transaction plans it, has the policy judge it, and does it.
     InStoreAsPlanned(Planning),
 }
@@ -40,3 +42,5 @@ pub type Reading = Box<dyn FnOnce(&ClaimedCall) -> BoxFuture<'static, StoreWork>
 pub type Planning = Box<dyn Fn(&mut Tx, &ClaimedCall) -> Result<Result<(Intent, StoreWork), String>> + Send + Sync>;
 
 pub type StoreWork = Box<dyn Fn(&mut Tx, &ClaimedCall) -> Result<Output> + Send + Sync>;
+
+pub type Asking = Box<dyn Fn(&mut Tx, &ClaimedCall) -> Result<()> + Send + Sync>;

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::chat_name::BROWSER;
 use crate::clock::Millis;
+use crate::secrets;
 
 const TITLE_CHARS: usize = 80;
 /// An action can hold a whole file.
@@ -61,6 +62,8 @@ row! {
 pub struct UnderWay {
     pub working: bool,
     pub calls: Vec<CallView>,
+    /// The name of the secret that the next message is taken for.
+    pub secret: Option<String>,
 }
 
 row! {
@@ -160,7 +163,8 @@ pub fn under_way(tx: &mut Tx, chat: &str) -> Result<UnderWay> {
         "SELECT id, tool, state, SUBSTR(summary, 1, {ACTION_CHARS}) FROM effects
          WHERE open = 1 AND session IN (SELECT id FROM sessions WHERE account = ?1 AND chat = ?2) ORDER BY id"
     );
-    Ok(UnderWay { working: tx.one(working, &[&BROWSER, &chat])?, calls: tx.all(&calls, &[&BROWSER, &chat])? })
+    let secret = secrets::request_in(tx, BROWSER, chat)?.filter(|it| !it.expired).map(|request| request.name);
+    Ok(UnderWay { secret, working: tx.one(working, &[&BROWSER, &chat])?, calls: tx.all(&calls, &[&BROWSER, &chat])? })
 }
 
 /// Lists the web app's chats, the latest first.

@@ -56,10 +56,11 @@ pub use self::status_commands::{context_command, status_command};
 pub use self::toolbox::Toolbox;
 pub use self::watched::{Watch, Watched, Writing};
 use crate::agents::Agents;
-use crate::config::Config;
+use crate::config::{Config, Reloads};
 use crate::home::Home;
 use crate::mask::Mask;
 use crate::memory::{Indexing, Memories};
+use crate::settings::Settings;
 use crate::{agents, tasks};
 pub use durable::wait_for;
 
@@ -72,6 +73,7 @@ pub struct Engine {
     pub zone: TimeZone,
     pub router: Router,
     pub home: Home,
+    pub reloads: Reloads,
     toolbox: Toolbox,
     secrets: Arc<Mask>,
     media: media::Media,
@@ -84,18 +86,27 @@ pub struct Engine {
 
 impl Engine {
     pub fn new(home: &Home, config: &Config, store: Store) -> Result<Self> {
-        Self::with_former_secrets(home, config, store, &Mask::new([]))
+        Self::with_former_secrets(home, config, store, &Mask::new([]), Reloads::default())
     }
 
     /// A key that has left the config may still be good, and still lie in a file, so it is still masked.
-    fn with_former_secrets(home: &Home, config: &Config, store: Store, former: &Mask) -> Result<Self> {
+    fn with_former_secrets(
+        home: &Home,
+        config: &Config,
+        store: Store,
+        former: &Mask,
+        reloads: Reloads,
+    ) -> Result<Self> {
         let router = Router::new(&config.providers, &crate::http::client).context("could not set up the providers")?;
         let mut secrets = Mask::new([config.secrets(), router.secrets()].concat());
         secrets.take_over(former);
         let (secrets, zone) = (Arc::new(secrets), config.agent.zone());
         let memory = Memories::new(home, config, store.clone(), Indexing::Apart)?;
         Ok(Self {
-            toolbox: Toolbox::new(home, config)?.with(crate::memory::tools(&memory, &zone, &secrets)),
+            toolbox: Toolbox::new(home, config)?
+                .with(crate::memory::tools(&memory, &zone, &secrets))
+                .with(vec![Box::new(Settings::new(home, &store, &reloads))]),
+            reloads,
             memory,
             store,
             config: config.clone(),
@@ -113,7 +124,8 @@ impl Engine {
 
     /// The engine for a changed config. It shares with this one whatever is connected and has not changed.
     pub fn successor(&self, config: &Config) -> Result<Self> {
-        let mut next = Self::with_former_secrets(&self.home, config, self.store.clone(), &self.secrets)?;
+        let mut next =
+            Self::with_former_secrets(&self.home, config, self.store.clone(), &self.secrets, self.reloads.clone())?;
         let changes = config.changes_since(&self.config);
         next.router.take_over(&self.router, |name| changes.spare(&["providers", name]));
         next.toolbox.take_over(&self.toolbox, &changes);

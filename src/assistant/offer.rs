@@ -67,11 +67,15 @@ impl Engine {
         models.iter().all(|model| self.router.price(model) == Some(Price::default()))
     }
 
+    /// A worker acts on text that nobody reads along with, so it may neither see nor change the set-up.
+    fn has_tool(&self, session: &Session, tool: &str) -> bool {
+        self.agents.get(&session.agent).has_tool(tool) && !(session.is_worker() && tool == crate::settings::TOOL)
+    }
+
     /// A tool that does not fit the budget is not described, but one that the agent lacks cannot be called either.
     pub(super) fn tools(&self, session: &Session, caller: &Caller, budget: Budget) -> Vec<Cow<'_, Spec>> {
-        let agent = self.agents.get(&session.agent);
         let mut specs = self.toolbox.specs(caller, budget);
-        specs.retain(|spec| agent.has_tool(&spec.name));
+        specs.retain(|spec| self.has_tool(session, &spec.name));
         if let Some(mut room) = budget.tool_tokens {
             specs.sort_by_key(|spec| ESSENTIAL_TOOLS.iter().position(|name| *name == spec.name).unwrap_or(usize::MAX));
             specs.retain(|spec| room.checked_sub(tokens(spec)).map(|left| room = left).is_some());
@@ -87,7 +91,6 @@ impl Engine {
         arguments: &str,
         caller: &Caller,
     ) -> Result<Prepared, String> {
-        let agent = self.agents.get(&session.agent);
         let unknown = |tool: &str| {
             let offered = self.tools(session, caller, self.budget(session));
             let names = Vec::from_iter(offered.iter().map(|spec| spec.name.as_str())).join(", ");
@@ -96,7 +99,7 @@ impl Engine {
                 if names.is_empty() { "none" } else { &names }
             )
         };
-        let expect = |tool: &str| if agent.has_tool(tool) { Ok(()) } else { Err(unknown(tool)) };
+        let expect = |tool: &str| if self.has_tool(session, tool) { Ok(()) } else { Err(unknown(tool)) };
         expect(tool)?;
         let mut prepared = self.toolbox.prepare(tool, arguments, caller)?.ok_or_else(|| unknown(tool))?;
         // To name the chat that the call is made in is the same as to name none.

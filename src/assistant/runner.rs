@@ -17,7 +17,7 @@ use super::presence::Presence;
 use super::{Engine, Node, rap};
 use crate::approvals::Grant;
 use crate::quoting::abridged;
-use crate::store_tool::{Planning, Prepared, StoreWork, Work};
+use crate::store_tool::{Asking, Planning, Prepared, StoreWork, Work};
 use crate::{approvals, tasks};
 
 pub const STOPPED: &str = "Stopped while it ran. It may have partly taken effect.";
@@ -63,8 +63,9 @@ impl Calls {
         let decision = judge(engine, &call, grants, &intent);
         tracing::debug!(tool = intent.tool, level = ?decision.level, rule = decision.rule, "decided");
         let (external, in_store) = match work {
-            Work::InStore(work) => (None, Some(work)),
-            Work::InStoreAfter(reading) => (None, Some(reading(&call).await)),
+            Work::InStore(work) => (None, Some(InStore::Whole(work))),
+            Work::Asking(ask) => (None, Some(InStore::Question(ask))),
+            Work::InStoreAfter(reading) => (None, Some(InStore::Whole(reading(&call).await))),
             Work::InStoreAsPlanned(plan) => return self.plan_and_pass(call, grants.to_vec(), plan).await,
             Work::Outside(_) | Work::AtServer(_) => (Some(work), None),
         };
@@ -101,7 +102,9 @@ impl Calls {
                 Err(why) => return tx.settle_call(&call, epoch, CallState::Failed, &Output::failed(why)),
             };
             let decision = judge(&engine, &call, &grants, &intent);
-            Gate { call: call.clone(), epoch, intent, decision, in_store: Some(work) }.pass(tx).map(drop)
+            Gate { call: call.clone(), epoch, intent, decision, in_store: Some(InStore::Whole(work)) }
+                .pass(tx)
+                .map(drop)
         };
         store.persist("start a call", pass).await
     }
@@ -138,7 +141,13 @@ struct Gate {
     epoch: Epoch,
     intent: Intent,
     decision: Decision,
-    in_store: Option<StoreWork>,
+    in_store: Option<InStore>,
+}
+
+/// What a call does in the transaction that lets it pass.
+enum InStore {
+    Whole(StoreWork),
+    Question(Asking),
 }
 
 impl Gate {
@@ -167,8 +176,11 @@ impl Gate {
             }
             Level::Approve | Level::Free => {}
         }
+        if let Some(InStore::Question(ask)) = in_store {
+            return ask(tx, call).map(|()| false);
+        }
         tx.start_call(call, *epoch)?;
-        if let Some(work) = in_store {
+        if let Some(InStore::Whole(work)) = in_store {
             let output = work(tx, call)?;
             tx.settle_call(call, *epoch, CallState::of(&output), &output)?;
         }

@@ -28,7 +28,7 @@ impl Toolbox {
             Vec::from_iter(tools::file_tools().into_iter().map(|it| tools::checking_skills(it, &config.shell)));
         external.push(tools::shell_tool(&config.shell, &config.policy, home.root()));
         external.extend(tools::web_tools(&config.web, http::builder));
-        external.push(tools::skill_tool(&config.shell));
+        external.push(crate::manual::with_manual(tools::skill_tool(&config.shell)));
         let mut in_store: Vec<Box<dyn StoreTool>> = vec![Box::new(SendMessage::new(config)), Box::new(ReadMore::new())];
         in_store.extend(crate::tasks::tools(home, config));
         let rap = Arc::new(config.rap_client(home));

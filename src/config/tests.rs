@@ -16,6 +16,12 @@ fn load(text: &str) -> Result<Config, String> {
     Config::from_source(&source, &SavedSecrets::default(), &environment).map_err(|error| error.to_string())
 }
 
+impl Draft {
+    fn set(&mut self, key: &str, typed: &str) -> anyhow::Result<Option<ConfigError>> {
+        self.apply(&[(key.into(), Some(typed.into()))])
+    }
+}
+
 fn home_with(text: &str) -> (tempfile::TempDir, Home) {
     let folder = tempfile::tempdir().unwrap();
     let home = Home::at(folder.path()).unwrap();

@@ -14,10 +14,6 @@ use super::{Config, secrets, source};
 pub type Edit = (String, Option<String>);
 
 impl Draft {
-    pub fn set(&mut self, key: &str, typed: &str) -> Result<Option<ConfigError>> {
-        self.apply(&[(key.to_owned(), Some(typed.to_owned()))])
-    }
-
     /// Makes all of the edits or none, and checks them together. What is returned is wrong, but no reason to refuse:
     /// a variable that this shell lacks, a fault elsewhere, or a table that needs further keys.
     pub fn apply(&mut self, edits: &[Edit]) -> Result<Option<ConfigError>> {

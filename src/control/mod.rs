@@ -64,6 +64,8 @@ pub enum Response {
     Draft(String),
     DraftCleared,
     Calling(String),
+    /// What is typed next is a secret.
+    SecretWanted,
     Message {
         text: String,
         purpose: Purpose,

@@ -218,6 +218,9 @@ impl Channel for Connected {
     async fn send(&self, message: &Outgoing<'_>) -> Result<Option<String>, Error> {
         let (text, reply_to) = (message.chunk.markup.clone(), message.reply_to.map(str::to_owned));
         let closed = || Error::Unavailable("the terminal is closed".into());
+        if message.buttons.iter().any(|button| button.command == crate::secrets::CANCEL) {
+            self.responses.send(Response::SecretWanted).await.map_err(|_| closed())?;
+        }
         self.responses
             .send(Response::Message { text, purpose: message.purpose, reply_to })
             .await

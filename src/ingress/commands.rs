@@ -26,6 +26,7 @@ pub const COMMANDS: &[channels::Command] = &[
     entry("learnt", "Show or undo what I have learnt lately"),
     entry("approve", "Allow an action that I asked about"),
     entry("deny", "Refuse an action that I asked about"),
+    entry("secret", "Give me a password or a key, unseen by the model"),
     entry("whoami", "Show your id and your role"),
     entry("help", "List these commands"),
 ];
@@ -44,11 +45,19 @@ pub fn parse(text: &str) -> Option<Command<'_>> {
     let text = text.trim().strip_prefix('/')?;
     let (name, arguments) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
     let name = name.to_ascii_lowercase();
-    // `/choose` is in no menu, since the question that needs it names it.
-    let is_known = ["start", "choose"].contains(&&*name) || COMMANDS.iter().any(|command| command.name == name);
     let looks_like_one =
         arguments.is_empty() && (1..=32).contains(&name.len()) && name.chars().all(char::is_alphanumeric);
-    (is_known || looks_like_one).then(|| Command { name, arguments: arguments.trim() })
+    (is_known_name(&name) || looks_like_one).then(|| Command { name, arguments: arguments.trim() })
+}
+
+/// Whether it is one of our commands, and does not only look like one.
+pub fn is_known(text: &str) -> bool {
+    parse(text).is_some_and(|command| is_known_name(&command.name))
+}
+
+fn is_known_name(name: &str) -> bool {
+    // `/choose` is in no menu, since the question that needs it names it.
+    ["start", "choose"].contains(&name) || COMMANDS.iter().any(|command| command.name == name)
 }
 
 impl Command<'_> {
@@ -86,6 +95,7 @@ impl Command<'_> {
             "learnt" => learning::learnt_command(tx, &engine.memory, &engine.zone, arrival, arguments)?,
             "approve" => decide(tx, Verdict::Once)?,
             "deny" => decide(tx, Verdict::Deny)?,
+            "secret" => crate::secrets::secret_command(tx, &engine.config.saved_secrets, arrival, arguments)?,
             "choose" => rap::choose_command(tx, *session, sender, arguments)?,
             unknown => refusal(format!("There is no command /{unknown}. /help lists them.")),
         }))

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use channels::{Attachment, Body, Purpose, Quote};
-use durable::{Delivery, Input, InputKind, InputState, Turn, Tx};
+use durable::{Delivery, Input, InputKind, InputState, OWNER, Turn, Tx};
 
 use super::edits::Revision;
 use super::{Ingress, local_time, one_line};
@@ -26,7 +26,10 @@ impl Ingress {
             );
         }
         if let Some(quote) = quoted {
-            words += &format!("(in reply to)\n> {}\n", quote.text.replace('\n', "\n> "));
+            // The message that it replies to may be the one in which the owner gave a secret.
+            let text =
+                if scope == OWNER { engine.config.saved_secrets.hide_in(&quote.text) } else { quote.text.clone() };
+            words += &format!("(in reply to)\n> {}\n", text.replace('\n', "\n> "));
         }
         words += if *forwarded { "(forwarded)\n" } else { "" };
         words += text;

@@ -11,6 +11,7 @@ mod receipts;
 mod requests;
 mod restored;
 mod retried;
+mod secrets;
 #[cfg(test)]
 mod tests;
 
@@ -61,12 +62,7 @@ impl Sink for Ingress {
     async fn accept(&self, events: Vec<Event>, cursor: Option<String>) -> Result<(), channels::Error> {
         crash_point("accept.received");
         let may_be_for_us = events.iter().any(|event| event.addressed || !self.access().require_mention);
-        let ingress = self.clone();
-        let accepted = self.node.store.transact(move |tx| {
-            events.iter().try_for_each(|event| ingress.admit_or_blame(tx, event))?;
-            cursor.iter().try_for_each(|cursor| tx.set_cursor(&ingress.account, ingress.node.epoch, cursor))
-        });
-        let accepted = accepted.await;
+        let accepted = self.admit_all(events, cursor).await;
         self.node.store.report("store new input", &accepted);
         accepted.map_err(|error| channels::Error::Unavailable(format!("could not store new input: {error:#}")))?;
         crash_point("accept.committed");

@@ -59,13 +59,17 @@ impl Reloader {
         tokio::time::sleep(SETTLE).await;
         let (mut watcher, mut got_hangup) =
             (ConfigWatcher::new([self.home.config_file(), self.home.secrets_file()]), false);
+        let reloads = self.engines.borrow().reloads.clone();
         loop {
             watcher.rewatch();
+            let request = reloads.latest_request();
             if got_hangup || self.trouble.borrow().is_some() || !self.engines.borrow().config.is_as_saved(&self.home) {
                 // Boxed, because it is rare and large.
                 Box::pin(self.reload()).await;
             }
+            reloads.mark_served(request, self.trouble.borrow().as_ref().map(Trouble::to_string));
             got_hangup = tokio::select! {
+                () = reloads.request_after(request) => false,
                 () = watcher.saved() => false,
                 _ = async { if let Some(hangups) = &mut hangups { hangups.recv().await } else { pending().await } } => true,
             };

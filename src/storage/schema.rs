@@ -28,6 +28,7 @@ pub const MIGRATIONS: &[&str] = &[
     include_str!("migrations/edits.sql"),
     include_str!("migrations/erasures.sql"),
     include_str!("migrations/learning.sql"),
+    include_str!("migrations/secrets.sql"),
 ];
 
 pub async fn upgrade(store: &Store, home: &Home, config: &StoreConfig, steps: &'static [&str]) -> Result<()> {

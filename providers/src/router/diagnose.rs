@@ -21,19 +21,22 @@ impl Router {
     pub async fn try_model(&self, model: &str) -> Result<Vec<Diagnosis>, SetupError> {
         let route @ Route { provider, .. } = self.route(model)?;
         let messages = [Message::user("Reply with the one word: ready")];
-        let request = Request { messages: &messages, ..Request::default() };
-        let attempt = async |key| try_and_retry(Route { key, ..route }, &request, &mut |_| {}).await.map(drop);
+        let request = &Request { messages: &messages, ..Request::default() };
+        let attempt = |key| async move { try_and_retry(Route { key, ..route }, request, &mut |_| {}).await.map(drop) };
         Ok(with_each_key(provider, attempt).await)
     }
 
     /// Asks for the list of models with each key.
     pub async fn try_provider(&self, name: &str) -> Result<Vec<Diagnosis>, SetupError> {
         let provider = self.provider(name)?;
-        Ok(with_each_key(provider, async |key| provider.list_models(key).await.map(drop)).await)
+        Ok(with_each_key(provider, |key| async move { provider.list_models(key).await.map(drop) }).await)
     }
 }
 
-async fn with_each_key(provider: &Provider, attempt: impl AsyncFn(usize) -> Result<(), Fault>) -> Vec<Diagnosis> {
+async fn with_each_key<F>(provider: &Provider, attempt: impl Fn(usize) -> F) -> Vec<Diagnosis>
+where
+    F: Future<Output = Result<(), Fault>>,
+{
     let (mut found, keys) = (Vec::new(), provider.key_count());
     for key in 0..keys {
         let Err(fault) = attempt(key).await else { continue };

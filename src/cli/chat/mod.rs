@@ -93,7 +93,7 @@ impl Chat {
                 note(text);
                 Ok(())
             }
-            Heard::Draft(_) | Heard::DraftCleared | Heard::Calling(_) => Ok(()),
+            Heard::Draft(_) | Heard::DraftCleared | Heard::Calling(_) | Heard::SecretWanted => Ok(()),
         };
         self.turn(text, show).await?.context(Exit(EXIT_INTERRUPTED))
     }
@@ -152,7 +152,9 @@ impl Chat {
         };
         let commands = COMMANDS.iter().map(|command| format!("/{}", command.name));
         let completions = commands.chain([WAYS_OUT[0].to_owned()]).collect();
-        let mut typing = std::pin::pin!(editor.read("> ", Aids { completions, ..Aids::default() }));
+        let is_secret = self.terminal.wants_secret;
+        let mut typing =
+            std::pin::pin!(editor.read(if is_secret { "secret> " } else { "> " }, Aids { is_secret, completions }));
         loop {
             let heard = tokio::select! {
                 typed = &mut typing => return typed,
@@ -160,7 +162,7 @@ impl Chat {
             };
             match heard {
                 Ok(Heard::Message { text, purpose, .. }) => show(styled(text.trim(), Some(purpose)))?,
-                Ok(Heard::Draft(_) | Heard::DraftCleared | Heard::Calling(_)) => {}
+                Ok(Heard::Draft(_) | Heard::DraftCleared | Heard::Calling(_) | Heard::SecretWanted) => {}
                 Err(error) => {
                     // Only the end of the line gives the terminal its usual mode back.
                     show(styled("The chat has ended. Press Enter.", Some(Purpose::Failure)))?;

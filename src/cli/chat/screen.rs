@@ -44,6 +44,7 @@ impl Screen {
                 self.draft += piece;
                 self.stream(piece)
             }
+            Heard::SecretWanted => String::new(),
             Heard::DraftCleared if self.draft.is_empty() => String::new(),
             Heard::DraftCleared => {
                 self.draft.clear();

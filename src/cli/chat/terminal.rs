@@ -32,6 +32,8 @@ pub enum Heard {
     DraftCleared,
     /// What a call that has begun does.
     Calling(String),
+    /// What is typed next is a secret.
+    SecretWanted,
     /// `ends_turn`: it is the last word, or a question, on what was said last. Others may be from an earlier visit.
     Message { text: String, purpose: Purpose, ends_turn: bool },
 }
@@ -43,6 +45,8 @@ pub struct Terminal {
     task: JoinHandle<Result<()>>,
     /// The caller has been given a message, and has shown it by the time that it calls again.
     owes_receipt: bool,
+    /// The next line is a secret, which should be neither shown nor remembered.
+    pub wants_secret: bool,
 }
 
 enum Order {
@@ -58,7 +62,13 @@ impl Terminal {
         let link = client.attach().await?;
         let (orders, ordered) = mpsc::channel(64);
         let (tell, heard) = mpsc::channel(64);
-        Ok(Self { orders, heard, task: tokio::spawn(client.run(link, ordered, tell)), owes_receipt: false })
+        Ok(Self {
+            orders,
+            heard,
+            task: tokio::spawn(client.run(link, ordered, tell)),
+            owes_receipt: false,
+            wants_secret: false,
+        })
     }
 
     pub async fn say(&mut self, text: &str) -> Result<()> {
@@ -67,6 +77,7 @@ impl Terminal {
             "a message may have {} MiB; put the rest in a file",
             MAX_MESSAGE_BYTES >> 20
         );
+        self.wants_secret = false;
         self.orders.send(Order::Say(text.to_owned())).await.ok().context("the chat has ended")
     }
 
@@ -78,6 +89,7 @@ impl Terminal {
             bail!("the chat has ended");
         };
         self.owes_receipt = matches!(heard, Heard::Message { .. });
+        self.wants_secret |= heard == Heard::SecretWanted;
         Ok(heard)
     }
 
@@ -171,6 +183,7 @@ impl Client {
     fn understand(&mut self, response: Response) -> Option<Heard> {
         match response {
             Response::Draft(text) => Some(Heard::Draft(text)),
+            Response::SecretWanted => Some(Heard::SecretWanted),
             Response::DraftCleared => Some(Heard::DraftCleared),
             Response::Calling(action) => Some(Heard::Calling(action)),
             Response::Message { text, purpose, reply_to } => {

@@ -3,13 +3,16 @@
 mod approvals;
 mod errands;
 mod explaining;
+mod manual;
 mod mcp;
 mod own_program;
 mod policy;
 mod rap;
 #[cfg(target_os = "linux")]
 mod runaways;
+mod secrets;
 mod send_message;
+mod settings;
 mod shell;
 mod skills;
 mod web;

@@ -12,7 +12,7 @@ import { markRead } from "./shell.js";
 /**
  * @typedef {import("./posts.js").Post} Post
  * @typedef {{keep: number, blocks: import("./markdown.js").Markup[]}} Revision
- * @typedef {{anew: boolean, posts: Post[], more: boolean, working: boolean, calls: import("./posts.js").Call[], draft?: Revision}} Update
+ * @typedef {{anew: boolean, posts: Post[], more: boolean, working: boolean, secret?: string, calls: import("./posts.js").Call[], draft?: Revision}} Update
  */
 
 const OPENERS = ["Remind me to stretch in 20 minutes", "What do you remember about me?", "What can you do?"];
@@ -50,6 +50,7 @@ export function chatPage({ id: chat = "main", signal }) {
     }
     if (fresh.length > 0) markRead(chat, last);
     showWork(update, fresh.length > 0);
+    writer.expectSecret(update.secret);
     welcome.hidden = last > 0 || waiting.size > 0;
   }
 

@@ -1,7 +1,8 @@
 // Where a message is written: its text, which outlasts a reload, its files, and the list of commands.
 
-import { persist, request, withQuery } from "./api.js";
+import { persist, post, request, withQuery } from "./api.js";
 import { button, complain, fill, form, h, iconButton } from "./dom.js";
+import { randomName } from "./format.js";
 import { icon } from "./icons.js";
 import { send } from "./outbox.js";
 import { overview } from "./shell.js";
@@ -18,11 +19,13 @@ export function composer(chat, stop) {
   const uploads = new Map();
   const [chips, commands] = [h("div", "chips"), h("div", "commands")];
   const text = h("textarea", { rows: 1, placeholder: "Write a message", ariaLabel: "Message", dir: "auto" });
+  const secret = h("input", { type: "password", autocomplete: "off", ariaLabel: "Secret", hidden: true });
   const picker = h("input", { type: "file", multiple: true, hidden: true });
   const stopper = Object.assign(iconButton(icon("stop"), "Stop", stop), { hidden: true });
   const sender = h("button", { className: "button primary icon-only", ariaLabel: "Send", title: "Send" }, icon("send"));
   const attacher = iconButton(icon("clip"), "Attach files", () => picker.click(), "quiet");
-  const element = form("composer", submit, commands, chips, h("div", "line", attacher, text, stopper, sender), picker);
+  const line = h("div", "line", attacher, text, secret, stopper, sender);
+  const element = form("composer", () => (secret.hidden ? submit() : submitSecret()), commands, chips, line, picker);
 
   /** @param {string} value */
   function write(value) {
@@ -92,6 +95,22 @@ export function composer(chat, stop) {
     offer("");
   }
 
+  /** A secret has a field of its own, which the browser neither shows nor stores. @param {string | undefined} name */
+  function expectSecret(name) {
+    secret.placeholder = name ?? "";
+    if (secret.hidden === !name) return;
+    [secret.hidden, text.hidden, attacher.hidden, secret.value] = [!name, !!name, !!name, ""];
+    if (hasKeyboard.matches) (name ? secret : text).focus();
+  }
+
+  /** It skips the outbox, which is in the browser's storage. */
+  async function submitSecret() {
+    const message = { key: randomName(), text: secret.value };
+    if (!message.text.trim()) return;
+    await persist(() => post(`/api/chats/${chat}`, message));
+    secret.value = "";
+  }
+
   /** @param {FileList | null | undefined} files @param {Event} event */
   function attachAll(files, event) {
     if (files?.length) event.preventDefault();
@@ -125,5 +144,5 @@ export function composer(chat, stop) {
     write(text.value);
     if (hasKeyboard.matches) text.focus();
   });
-  return { element, stopper, offer, takeBack, attachAll };
+  return { element, stopper, offer, takeBack, attachAll, expectSecret };
 }

@@ -36,10 +36,11 @@ export function postView(post, press) {
   const { purpose, markup, buttons, files, at } = post;
   const choice = (/** @type {Choice} */ { label, command }, /** @type {number} */ index) =>
     button(label, () => press(command), index === 0 ? "primary" : "");
+  const asksForSecret = buttons[0]?.command.startsWith("/secret");
   const view = h(
     "article",
     `post ${purpose}`,
-    purpose === "question" && h("p", "eyebrow", icon("shield"), "Approval"),
+    purpose === "question" && h("p", "eyebrow", icon("shield"), asksForSecret ? "Secret" : "Approval"),
     markup.length > 0 && prose(markup),
     files.map(fileView),
     buttons.length > 0 && h("div", "actions", buttons.map(choice)),

@@ -1,0 +1,125 @@
+//! Tells a secret from what else a person may write when they are asked for one. In doubt, it is neither saved nor read.
+
+const WAYS_TO_CANCEL: [&str; 9] =
+    ["cancel", "stop", "no", "no thanks", "not now", "later", "skip", "never mind", "nevermind"];
+const QUOTES: [(char, char); 7] =
+    [('"', '"'), ('\'', '\''), ('`', '`'), ('“', '”'), ('„', '“'), ('‘', '’'), ('«', '»')];
+/// A single word of fewer letters is more likely "thanks" than a password.
+const SHORTEST_WORD: usize = 8;
+/// No ordinary word in a question has this many letters.
+const SHORTEST_KEY: usize = 16;
+
+#[derive(Debug, PartialEq)]
+pub enum Answer<'a> {
+    Secret(&'a str),
+    Cancel,
+    /// A question in plain words, such as "where do I find it?", which the model may read.
+    Question,
+    Unclear,
+}
+
+impl<'a> Answer<'a> {
+    /// `name` is the secret's, since people paste `NAME=value`.
+    pub fn read(text: &'a str, name: &str) -> Self {
+        let text = text.trim_matches(|c: char| c.is_whitespace() || matches!(c, '\u{200b}' | '\u{feff}'));
+        let text = text.strip_prefix(name).and_then(|rest| rest.trim_start().strip_prefix('=')).map_or(text, str::trim);
+        let bare = text.trim_start_matches('/').trim_end_matches(['.', '!', '?']);
+        if let Some(quoted) = unquoted(text) {
+            if quoted.is_empty() { Self::Unclear } else { Self::Secret(quoted) }
+        } else if WAYS_TO_CANCEL.iter().any(|way| way.eq_ignore_ascii_case(bare)) {
+            Self::Cancel
+        } else if is_key_file(text) || is_grouped(text) || is_token(text, bare) {
+            Self::Secret(text)
+        } else if is_plain_question(text) {
+            Self::Question
+        } else {
+            Self::Unclear
+        }
+    }
+}
+
+/// Whether some part of the text has the looks of a key or a password.
+pub fn looks_random(text: &str) -> bool {
+    let is_random = |word: &str| {
+        let has_digit = word.contains(|c: char| c.is_ascii_digit());
+        word.len() >= if has_digit { SHORTEST_WORD } else { SHORTEST_KEY }
+    };
+    is_grouped(text.trim()) || text.split(|c: char| !c.is_ascii_graphic()).any(is_random)
+}
+
+fn unquoted(text: &str) -> Option<&str> {
+    let fenced = text.strip_prefix("```").and_then(|rest| rest.strip_suffix("```"));
+    let quoted = || QUOTES.iter().find_map(|(open, close)| text.strip_prefix(*open)?.strip_suffix(*close));
+    fenced.or_else(quoted).map(str::trim)
+}
+
+/// A private key in PEM, or an account's key in JSON.
+fn is_key_file(text: &str) -> bool {
+    text.starts_with("-----BEGIN ") || (text.starts_with('{') && text.ends_with('}'))
+}
+
+/// As mail providers show an app password: "abcd efgh ijkl mnop".
+fn is_grouped(text: &str) -> bool {
+    let is_group = |group: &str| group.len() == 4 && group.bytes().all(|byte| byte.is_ascii_alphanumeric());
+    text.split(' ').count() >= 4 && text.split(' ').all(is_group)
+}
+
+/// `bare` is the text without the punctuation of a sentence.
+fn is_token(text: &str, bare: &str) -> bool {
+    let is_short_word = bare.chars().all(char::is_alphabetic) && bare.chars().count() < SHORTEST_WORD;
+    // Scripts without letter case, such as Chinese and Thai, write whole sentences without a space.
+    let is_caseless = |c: char| c.is_alphabetic() && !c.is_lowercase() && !c.is_uppercase();
+    !text.contains(char::is_whitespace)
+        && text.contains(char::is_alphanumeric)
+        && !is_short_word
+        && !text.contains(is_caseless)
+}
+
+fn is_plain_question(text: &str) -> bool {
+    let is_plain = |c: char| !c.is_ascii() || c.is_ascii_alphabetic() || " \n,.'-?!".contains(c);
+    text.ends_with(['?', '？', '؟']) && text.chars().all(is_plain) && !looks_random(text)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_secret_is_told_from_other_answers() {
+        for (text, expected) in [
+            (" hunter2\n", Answer::Secret("hunter2")),
+            ("1234", Answer::Secret("1234")),
+            ("/x9+Tq==", Answer::Secret("/x9+Tq==")),
+            ("Paßwort1?", Answer::Secret("Paßwort1?")),
+            ("abcd efgh ijkl mnop", Answer::Secret("abcd efgh ijkl mnop")),
+            ("“correct horse battery”", Answer::Secret("correct horse battery")),
+            ("KEY = \"no\"", Answer::Secret("no")),
+            ("```\nsk-123\n```", Answer::Secret("sk-123")),
+            ("-----BEGIN KEY-----\nabc", Answer::Secret("-----BEGIN KEY-----\nabc")),
+            ("Never mind.", Answer::Cancel),
+            ("/cancel", Answer::Cancel),
+            ("Wait, where do I find it?", Answer::Question),
+            ("在哪里找？", Answer::Question),
+            ("is it hunter2?", Answer::Unclear),
+            ("here it is: sk-123456789", Answer::Unclear),
+            ("correct horse battery staple", Answer::Unclear),
+            ("Thanks!", Answer::Unclear),
+            ("密码是abc123", Answer::Unclear),
+            ("👍", Answer::Unclear),
+            ("\"\"", Answer::Unclear),
+        ] {
+            assert_eq!(Answer::read(text, "KEY"), expected, "{text}");
+        }
+    }
+
+    #[test]
+    fn fuzz_a_secret_is_a_part_of_the_message_and_never_empty() {
+        fuzzer::text(&["KEY=“a 密 1”", "```a```", "is it?"], |text| match Answer::read(text, "KEY") {
+            Answer::Secret(secret) => {
+                assert!(!secret.is_empty() && text.contains(secret));
+                true
+            }
+            _ => false,
+        });
+    }
+}
