@@ -33,6 +33,7 @@ mod load;
 mod measure;
 mod memory;
 mod pages;
+mod pictures;
 mod prose;
 mod rap;
 mod schedule;
@@ -52,6 +53,7 @@ const PARTS: &[Part] = &[
     ("api", || Box::pin(api::run())),
     ("fallback", || Box::pin(fallback::run())),
     ("tools", || Box::pin(tools::run())),
+    ("pictures", || Box::pin(pictures::run())),
     ("search", || Box::pin(memory::search())),
     ("wake", || Box::pin(memory::wake())),
     ("recall", || Box::pin(memory::recall())),

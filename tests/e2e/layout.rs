@@ -86,9 +86,8 @@ fn the_top_level_modules_import_each_other_in_no_circle() {
 
 #[test]
 fn nothing_is_exported_by_a_glob() {
-    for (path, code) in ["src", "durable/src", "channels/src", "pictures/src", "providers/src", "tools/src"]
-        .into_iter()
-        .flat_map(sources)
+    for (path, code) in
+        ["src", "durable/src", "channels/src", "providers/src", "tools/src"].into_iter().flat_map(sources)
     {
         let exports =
             ["pub use ", "pub(crate) use ", "pub(super) use "].into_iter().flat_map(|it| code.split(it).skip(1));

@@ -9,7 +9,7 @@ use crate::contract::stage::{GROUP, MEMBER, OWNER, Stage};
 use crate::fakes::model::{Asked, Reply, Turn, png};
 use crate::fakes::platform::{Place, Said};
 use crate::fakes::telegram::{Mishap, Telegram};
-use crate::world::contents;
+use crate::world::{World, contents};
 
 /// The model `big` refuses images, and `small` describes them.
 fn half_blind(asked: &Asked) -> Reply {
@@ -226,4 +226,22 @@ async fn a_billion_pixels_are_refused_by_their_header_and_spoil_no_other_picture
         assert_has!(stage.private(OWNER).sees(&format!("could not take in {name}")).await.text, cause);
     }
     assert_eq!(stage.world.model.request(1).await.images(), 1);
+}
+
+/// The first release stored no copy, and showed the model the file itself.
+#[tokio::test]
+async fn a_picture_that_was_stored_without_a_copy_is_still_shown() {
+    let mut world = World::on_sqlite().running().await;
+    let content = png(8, 8, "");
+    world.owner().ask("look").await;
+    world.stop().await;
+    world.write("workspace/files/received/cat.png", "");
+    std::fs::write(world.home().join("workspace/files/received/cat.png"), &content).unwrap();
+    let row = json!({"user": {"text": "look", "pictures": [{"path": "received/cat.png", "bytes": content.len()}]}});
+    let store = rusqlite::Connection::open(world.home().join("steadyclaw.db")).unwrap();
+    store.execute("UPDATE transcript SET body = ?1 WHERE kind = 'said'", [row.to_string()]).unwrap();
+    drop(store);
+    world.start().await;
+    world.owner().ask("again").await;
+    assert_eq!(world.model.request(2).await.pictures[0].content, content);
 }
