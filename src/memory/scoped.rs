@@ -65,10 +65,6 @@ impl Scoped {
         [&self.agent].into_iter().chain(others).map(|agent| Self::new(self.memories.clone(), agent, &self.scope))
     }
 
-    pub(super) fn agent(&self) -> &str {
-        &self.agent
-    }
-
     pub(super) fn scope(&self) -> &str {
         &self.scope
     }
