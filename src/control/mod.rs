@@ -24,9 +24,10 @@ pub use self::admin::Admin;
 pub use self::server::Server;
 use crate::home::Home;
 use crate::reload::Trouble;
+use crate::stored_files::Packed;
 
 pub const MAX_MESSAGE_BYTES: usize = 1 << 20;
-/// Room for the longest reply, with every character escaped.
+/// Room for the longest reply, with every character escaped, or for a message with its files.
 const MAX_FRAME_BYTES: usize = 32 << 20;
 const ANSWER_WITHIN: Duration = Duration::from_secs(2);
 
@@ -46,6 +47,9 @@ pub enum Request {
     Say {
         key: String,
         text: String,
+        /// Each has its name.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        files: Vec<(String, Packed)>,
     },
     /// The last `Message` has been shown.
     Shown,
@@ -166,7 +170,7 @@ mod tests {
                 Signal::Stop { session: durable::SessionId(1), version: 2 },
                 Signal::Deliveries("bot".into())
             ])),
-            json!(Request::Say { key: "k".into(), text: "a\nb".into() }),
+            json!(Request::Say { key: "k".into(), text: "a\nb".into(), files: Vec::new() }),
             json!(Response::Accepted(Err("why".into()))),
             json!(Response::Message { text: "a".into(), purpose: Purpose::Answer, reply_to: Some("k".into()) }),
         ];

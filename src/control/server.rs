@@ -10,7 +10,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
 use channels::{Address, Author, Body, Channel, Chunk, Draft, Error, Event, Outgoing, Sink};
-use durable::OWNER;
+use durable::{OWNER, Store, Tx};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use tokio::net::{UnixListener, UnixStream};
@@ -25,6 +25,7 @@ use crate::clock::SECOND;
 use crate::home::Home;
 use crate::ingress::Ingress;
 use crate::reload::Trouble;
+use crate::stored_files;
 
 /// Long enough for the account's last terminal to be seen off.
 const HOLD_WITHIN: Duration = Duration::from_secs(1);
@@ -126,7 +127,7 @@ async fn chat(node: &Node, account: String, requests: Reader<Request>, mut write
     let ingress = Ingress::for_owner(node.clone(), &account);
     let closing = node.drained.child_token();
     let read = async {
-        terminal.read(requests, &ingress).await.unwrap_or_else(hung_up);
+        terminal.read(requests, &ingress, &node.store).await.unwrap_or_else(hung_up);
         terminal.gone.cancel();
         closing.cancel();
         pending().await
@@ -174,18 +175,26 @@ impl Connected {
         }
     }
 
-    async fn read(&self, mut requests: Reader<Request>, ingress: &Ingress) -> Result<()> {
+    async fn read(&self, mut requests: Reader<Request>, ingress: &Ingress, store: &Store) -> Result<()> {
         while let Some(request) = requests.next().await? {
             match request {
                 Request::Shown => self.shown.notify_one(),
-                Request::Say { key, text } => {
+                Request::Say { key, text, files } => {
+                    let mut body = Body::text(text);
+                    if let Body::Text { attachments, .. } = &mut body {
+                        for (name, packed) in files {
+                            let keep = move |tx: &mut Tx| stored_files::store(tx, &name, &packed);
+                            attachments
+                                .push(stored_files::reference(&store.persist("store a terminal's file", keep).await?));
+                        }
+                    }
                     let event = Event {
                         at: Address { chat: OWNER.into(), thread: String::new() },
                         addressed: true,
                         author: Author { id: OWNER.into(), ..Author::default() },
                         sent_at: None,
                         edit: None,
-                        body: Body::text(text),
+                        body,
                         key: format!("{TERMINAL}:{key}"),
                         message_id: Some(key),
                         in_group: false,

@@ -30,7 +30,7 @@ fn table() -> Vec<Route> {
         get("/api/chats/{chat}", web::chat::read),
         post("/api/chats/{chat}", web::chat::send),
         get("/api/chats/{chat}/events", web::chat::follow),
-        post("/api/files", web::files::upload).body(web::files::MAX_FILE_BYTES),
+        post("/api/files", web::files::upload).body(crate::stored_files::MAX_FILE_BYTES),
         get("/api/files/{reference}", web::files::download),
         get("/api/sessions", web::sessions::list),
         get("/api/sessions/{id}", web::sessions::show),

@@ -5,7 +5,7 @@ use std::fs::File;
 use serde_json::json;
 
 use crate::cli::{Console, assert_fails};
-use crate::fakes::model::{Gate, Reply};
+use crate::fakes::model::{Gate, Reply, png};
 use crate::world::World;
 
 #[tokio::test]
@@ -110,4 +110,20 @@ async fn a_terminal_shows_each_call_and_styles_the_answer() {
     console.at("> ", "try\r").await;
     console.see("→ Run: true").await;
     console.see("\x1b[1mworked\x1b[0m").await;
+}
+
+#[tokio::test]
+async fn files_go_with_a_message() {
+    let world = World::new();
+    let path = world.home().join("my cat.png");
+    std::fs::write(&path, png(1600, 800, "")).unwrap();
+    assert_has!(world.cli(&["chat", "-m", "look", "--file", path.to_str().unwrap()]).await, "my cat.png");
+    assert_eq!(world.model.request(1).await.pictures[0].size, (1568, 784));
+    assert_fails(&world.run(&["chat", "-m", "look", "--file", "missing.png"]).await, 1, "cannot attach missing.png");
+
+    world.write("lines", &format!("/attach {}\nand this\nand no more\n", path.to_str().unwrap().replace(' ', "\\ ")));
+    let mut chat = world.command(&["chat"]);
+    chat.stdin(File::open(world.home().join("lines")).unwrap());
+    assert_eq!(crate::world::Outcome::of(chat).await.code, Some(0));
+    assert_eq!(world.model.request(3).await.images(), 2);
 }

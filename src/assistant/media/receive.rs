@@ -3,8 +3,8 @@
 use std::io;
 use std::time::Duration;
 
-use channels::{Attachment, Error, Purpose};
-use durable::{Delivery, Enclosed, InputId, Session, Turn, Waiting};
+use channels::{Attachment, Error, Files, Purpose};
+use durable::{Delivery, Enclosed, InputId, Session, SessionKind, Turn, Waiting};
 use futures_util::TryStreamExt;
 use providers::{Completion, Failure};
 use tokio::fs::File;
@@ -19,6 +19,7 @@ use crate::assistant::presence::Presence;
 use crate::assistant::step::commit::{Outcome, Received};
 use crate::assistant::step::loading::Step;
 use crate::clock;
+use crate::stored_files::StoredFiles;
 
 /// This holds whatever the platform allows.
 const MAX_FILE_BYTES: u64 = 100_000_000;
@@ -147,7 +148,9 @@ impl Job<'_> {
 
     async fn download(&self, import: &Import) -> Result<(File, u64), Setback> {
         let channel = self.engine.channel(&self.session.account);
-        let files = channel.as_ref().and_then(|channel| channel.files());
+        // A terminal may have closed since it sent the file.
+        let stored = (self.session.kind == SessionKind::Terminal).then(|| StoredFiles(self.engine.store.clone()));
+        let files = stored.as_ref().map(|it| it as &dyn Files).or_else(|| channel.as_ref()?.files());
         let files = files.ok_or_else(|| Setback::Lasting("its channel is no longer set up".into()))?;
         let limit = files.limits().download.min(MAX_FILE_BYTES);
         let (mut saved, used) = import.create().await?;

@@ -1,7 +1,7 @@
 //! What a step leaves in the store.
 
 use anyhow::Result;
-use durable::{Advance, Delivery, Fence, InputId, SessionId, Tx, Waiting};
+use durable::{Advance, Delivery, FILES, Fence, InputId, SessionId, SessionKind, Tx, Waiting};
 use tools::Image;
 
 use crate::assistant::recall::Remembered;
@@ -113,6 +113,10 @@ pub fn receive(tx: &mut Tx, session: SessionId, received: &Received) -> Result<(
     input.untrusted |= untrusted;
     let content = tx.clip(&scope, content, input.untrusted, *limit)?;
     input.text = format!("{}\n[{note}]\n{content}", input.text.trim_end()).trim_end().to_owned();
+    // A terminal's file was in the store only to get here.
+    if let (Some((_, file)), SessionKind::Terminal) = (enclosed.unfetched.first(), tx.session(session)?.kind) {
+        tx.delete_blob(FILES, &file.reference)?;
+    }
     enclosed.unfetched = enclosed.unfetched.drain(..).skip(1).collect();
     enclosed.pictures.extend(tx.save_pictures(session, pictures)?);
     tx.update_input(&waiting)?;

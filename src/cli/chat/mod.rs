@@ -1,10 +1,12 @@
 //! `chat`: a conversation at the terminal, or answers for a script.
 
+mod attachments;
 mod markdown;
 mod screen;
 mod terminal;
 
 use std::io::Read;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -12,6 +14,7 @@ use channels::Purpose;
 use serde_json::json;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
+use self::attachments::{ATTACH, Attachments, path_to_attach};
 use self::screen::{Screen, styled};
 use self::terminal::{Heard, Terminal};
 use super::Exit;
@@ -32,11 +35,17 @@ pub struct Flags {
     /// Send this, print the answer and exit; - is all of stdin
     #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true)]
     message: Option<String>,
+    /// Attach a file to the first message; may be repeated
+    #[arg(short, long, value_name = "PATH")]
+    file: Vec<PathBuf>,
 }
 
 pub async fn run(flags: Flags, home: &Home, out: Output) -> Result<()> {
     let message = flags.message.map(read_message).transpose()?;
-    let mut chat = Chat { terminal: Terminal::open(home).await?, interrupts: signal(SignalKind::interrupt())? };
+    let mut attachments = Attachments::default();
+    flags.file.iter().try_for_each(|path| attachments.add(path))?;
+    let mut chat =
+        Chat { terminal: Terminal::open(home).await?, interrupts: signal(SignalKind::interrupt())?, attachments };
     let outcome = match message {
         Some(message) => chat.answer(&message, out).await.and_then(exit_code),
         None if is_interactive() && !out.json => chat.converse().await,
@@ -68,17 +77,18 @@ fn exit_code(ending: Purpose) -> Result<()> {
 struct Chat {
     terminal: Terminal,
     interrupts: Signal,
+    attachments: Attachments,
 }
 
 impl Chat {
     /// Says `text`, and shows what comes until the last word on it. `None` if Ctrl-C stopped the work.
     async fn turn(&mut self, text: &str, mut show: impl FnMut(&Heard) -> Result<()>) -> Result<Option<Purpose>> {
-        self.terminal.say(text).await?;
+        self.terminal.say(text, self.attachments.take()).await?;
         tokio::select! {
             ending = last_word(&mut self.terminal, &mut show) => return ending.map(Some),
             _ = self.interrupts.recv() => {}
         }
-        self.terminal.say("/stop").await?;
+        self.terminal.say("/stop", Vec::new()).await?;
         let stopped = tokio::time::timeout(STOP_WITHIN, last_word(&mut self.terminal, &mut show)).await;
         stopped.context("the daemon did not confirm the stop")?.map(|_| None)
     }
@@ -110,6 +120,7 @@ impl Chat {
             match line.trim() {
                 "" => {}
                 line if WAYS_OUT.contains(&line) => break,
+                line if let Some(path) = path_to_attach(line) => self.attachments.add(&path)?,
                 line => ending = self.answer(line, out).await?,
             }
         }
@@ -133,6 +144,10 @@ impl Chat {
             match line.trim() {
                 "" => {}
                 line if WAYS_OUT.contains(&line) => return Ok(()),
+                line if let Some(path) = path_to_attach(line) => match self.attachments.add(&path) {
+                    Ok(()) => note("It will go with your next message."),
+                    Err(error) => note(&format!("{error:#}")),
+                },
                 line if line.len() > MAX_MESSAGE_BYTES => note("A message may have 1 MiB; put the rest in a file."),
                 line => {
                     let mut screen = Screen::default();
@@ -151,7 +166,7 @@ impl Chat {
             None => print(&format!("{text}\n\n")),
         };
         let commands = COMMANDS.iter().map(|command| format!("/{}", command.name));
-        let completions = commands.chain([WAYS_OUT[0].to_owned()]).collect();
+        let completions = commands.chain([ATTACH, WAYS_OUT[0]].map(String::from)).collect();
         let is_secret = self.terminal.wants_secret;
         let mut typing =
             std::pin::pin!(editor.read(if is_secret { "secret> " } else { "> " }, Aids { is_secret, completions }));

@@ -17,6 +17,7 @@ use crate::config::Config;
 use crate::control::{Link, MAX_MESSAGE_BYTES, Request, Response, connect};
 use crate::daemon::Daemon;
 use crate::home::Home;
+use crate::stored_files::Packed;
 
 const MAX_TERMINALS: usize = 256;
 /// After a daemon has gone, its successor gets this long to start before we run our own.
@@ -50,7 +51,7 @@ pub struct Terminal {
 }
 
 enum Order {
-    Say(String),
+    Say(String, Vec<(String, Packed)>),
     Shown,
 }
 
@@ -71,14 +72,14 @@ impl Terminal {
         })
     }
 
-    pub async fn say(&mut self, text: &str) -> Result<()> {
+    pub async fn say(&mut self, text: &str, files: Vec<(String, Packed)>) -> Result<()> {
         ensure!(
             text.len() <= MAX_MESSAGE_BYTES,
             "a message may have {} MiB; put the rest in a file",
             MAX_MESSAGE_BYTES >> 20
         );
         self.wants_secret = false;
-        self.orders.send(Order::Say(text.to_owned())).await.ok().context("the chat has ended")
+        self.orders.send(Order::Say(text.to_owned(), files)).await.ok().context("the chat has ended")
     }
 
     /// Safe to cancel. After an error the terminal is of no more use.
@@ -160,10 +161,10 @@ impl Client {
         loop {
             tokio::select! {
                 order = orders.recv() => match order {
-                    Some(Order::Say(text)) => {
+                    Some(Order::Say(text, files)) => {
                         let key = format!("{:032x}", fastrand::u128(..));
                         (self.last_key, self.is_taken_up) = (Some(key.clone()), false);
-                        requests.send(self.unaccepted.push_back_mut(Request::Say { key, text })).await?;
+                        requests.send(self.unaccepted.push_back_mut(Request::Say { key, text, files })).await?;
                     }
                     Some(Order::Shown) if self.unshown.pop_front() == Some(true) => requests.send(&Request::Shown).await?,
                     Some(Order::Shown) => {}

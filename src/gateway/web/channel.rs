@@ -7,17 +7,12 @@ use std::future::pending;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use channels::{
-    Address, Attachment, Channel, Chunk, Download, Draft, Error, FileLimits, Files, Outgoing, Sink, Upload,
-};
-use durable::Store;
-use futures_util::{StreamExt, stream};
+use channels::{Address, Channel, Chunk, Draft, Error, Files, Outgoing, Sink};
 use tokio::sync::watch;
 
-use super::files;
-use super::files::MAX_FILE_BYTES;
 use crate::assistant::Node;
 use crate::chat_name::BROWSER;
+use crate::stored_files::StoredFiles;
 
 /// What is written beyond this shows when the answer is whole.
 const MAX_DRAFT_BYTES: usize = 256 << 10;
@@ -26,13 +21,13 @@ const MAX_DRAFT_BYTES: usize = 256 << 10;
 pub type Drafts = watch::Receiver<HashMap<String, String>>;
 
 struct Browser {
-    store: Store,
+    files: StoredFiles,
     drafts: watch::Sender<HashMap<String, String>>,
 }
 
 pub fn attach(node: &Node) -> Drafts {
     let (drafts, watched) = watch::channel(HashMap::new());
-    node.engine().attach(BROWSER, Some(Arc::new(Browser { store: node.store.clone(), drafts })));
+    node.engine().attach(BROWSER, Some(Arc::new(Browser { files: StoredFiles(node.store.clone()), drafts })));
     watched
 }
 
@@ -51,7 +46,7 @@ impl Channel for Browser {
     }
 
     async fn send(&self, _message: &Outgoing<'_>) -> Result<Option<String>, Error> {
-        Err(has_no_outbox())
+        Err(Error::Refused("the web app's messages are posted in the store".into()))
     }
 
     fn draft(&self, to: &Address, change: Draft<'_>) {
@@ -70,29 +65,6 @@ impl Channel for Browser {
     }
 
     fn files(&self) -> Option<&dyn Files> {
-        Some(self)
+        Some(&self.files)
     }
-}
-
-#[async_trait]
-impl Files for Browser {
-    fn limits(&self) -> FileLimits {
-        FileLimits { download: MAX_FILE_BYTES as u64, upload: 0 }
-    }
-
-    async fn fetch(&self, attachment: &Attachment) -> Result<Download, Error> {
-        match files::load(&self.store, attachment.reference.clone()).await {
-            Ok(Some(content)) => Ok(stream::iter([Ok(content.into())]).boxed()),
-            Ok(None) => Err(Error::Refused(files::GONE.into())),
-            Err(error) => Err(Error::Unavailable(format!("{error:#}"))),
-        }
-    }
-
-    async fn upload(&self, _file: &Upload<'_>) -> Result<Option<String>, Error> {
-        Err(has_no_outbox())
-    }
-}
-
-fn has_no_outbox() -> Error {
-    Error::Refused("the web app's messages are posted in the store".into())
 }
