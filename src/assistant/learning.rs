@@ -5,16 +5,17 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use durable::crash_points::crash_point;
-use durable::{Capacity, Claimed, Queue, Signal, Tx};
+use durable::{Capacity, Claimed, Queue, Session, Signal, Tx};
 use futures_util::FutureExt;
 use providers::{Completion, Message, Progress, Request, Thinking};
 use tokio_util::sync::CancellationToken;
+use tools::{Intent, Level, Role, Situation};
 use tracing::Instrument;
 
 use super::step::charge;
 use super::{Engine, Node, wait_for};
 use crate::learning::{Answer, Prompt, SKILL_ACCEPTED, STRETCH_DUE, Stretch, Talk};
-use crate::{clock, learning, usage};
+use crate::{access, clock, learning, usage};
 
 pub struct Lessons(pub Node);
 
@@ -40,7 +41,9 @@ impl Queue for Lessons {
 async fn learn(engine: Arc<Engine>, stretch: Stretch) -> Result<()> {
     let (store, claimed) = (engine.store.clone(), stretch.clone());
     let (memory, models) = (engine.memory.of(&stretch.session), engine.side_models(&stretch.session));
-    let talk = match engine.config.memory.learns() {
+    let person = stretch.person.clone();
+    let role = store.persist("look up a role", move |tx| access::role_of_person(tx, &person)).await?;
+    let talk = match engine.may_learn(&stretch.session, role) {
         true => Talk::read(&store, &memory, &stretch).await,
         false => Ok(Talk::default()),
     };
@@ -126,6 +129,15 @@ async fn slot_is_wanted(engine: &Engine, models: &[String]) {
 }
 
 impl Engine {
+    /// A lesson saves facts unasked, so there is none where the config keeps the model from doing so.
+    fn may_learn(&self, session: &Session, role: Role) -> bool {
+        let save = Intent { tool: "memory_save".into(), ..Intent::default() };
+        let situation = Situation { role, untrusted: false, url_supplied: false, repeats_unknown: false, grants: &[] };
+        self.config.memory.learns()
+            && self.agents.get(&session.agent).has_tool(&save.tool)
+            && self.config.policy.decide(&save, &situation).level <= Level::Notify
+    }
+
     /// Writes each skill that the owner keeps, for as long as it is awaited.
     pub(super) async fn install_skills_when_told(&self) -> Infallible {
         let (mut signals, accepted) = (self.store.signals(), SKILL_ACCEPTED);

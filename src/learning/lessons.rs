@@ -128,10 +128,14 @@ impl Lesson {
             if memory.is_forgotten(tx, &fact)? {
                 return Ok(());
             }
-            if memory.get(tx, &fact.key)?.is_none() {
-                let pinned = !untrusted && (*pin || retired.iter().any(|old| old.pinned));
+            let takes_over_a_pin = retired.iter().any(|old| old.pinned);
+            // One that was saved beside untrusted text is in no prompt, and now the person's own words bear it out.
+            if memory.get(tx, &fact.key)?.is_none_or(|same| same.untrusted && !untrusted) {
+                let pinned = !untrusted && (*pin || takes_over_a_pin);
                 self.items.push(Item { kind: Kind::Saved, key: fact.key.clone(), text: String::new(), details: None });
                 memory.put(tx, &[MemoryEntry { pinned, ..fact }])?;
+            } else if takes_over_a_pin {
+                memory.set_pinned(tx, &[fact.key], true)?.map_err(anyhow::Error::msg)?;
             }
         }
         for MemoryEntry { key, text, at, pinned, source, .. } in retired {

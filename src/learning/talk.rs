@@ -1,5 +1,5 @@
-//! What of a stretch may be learnt from. Files, pages, results and events are left out, and so is any answer that was
-//! written with untrusted text in view.
+//! What of a stretch may be learnt from. Files, pages, results, events and quotations are left out, and so is any answer
+//! that was written with untrusted text in view.
 
 use anyhow::Result;
 use durable::{EntryKind, OWNER, Tx};
@@ -90,7 +90,7 @@ impl Talk {
             *turn = Some(Errand { seq, ..Errand::default() });
         }
         let text = match (kind, &message, turn.as_mut()) {
-            (EntryKind::Said, ..) => as_written(message.text()),
+            (EntryKind::Said, ..) => &without_quotations(as_written(message.text())),
             (EntryKind::Reply, Message::Assistant(reply), Some(errand)) if !reply.calls.is_empty() => {
                 errand.untrusted |= untrusted;
                 errand.calls.extend(reply.calls.iter().map(|call| {
@@ -116,6 +116,11 @@ impl Talk {
             self.lines.push(Line { seq, is_the_persons: kind == EntryKind::Said, text });
         }
     }
+}
+
+/// A reply quotes the message that it answers, and that may be an answer of ours which repeats a page.
+fn without_quotations(message: &str) -> String {
+    message.split_inclusive('\n').filter(|line| !line.starts_with("> ")).collect()
 }
 
 impl Errand {

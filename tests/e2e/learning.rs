@@ -249,6 +249,57 @@ async fn old_talk_does_not_retire_a_newer_fact() {
 }
 
 #[tokio::test]
+async fn a_fact_that_is_saved_already_takes_over_the_pin_of_the_one_that_it_retires() {
+    for is_untrusted in [false, true] {
+        let world = world().running().await;
+        pin(&world, "Lives in Graz").await;
+        let id = world.json(&["memory", "add", "Lives in Linz"]).await["id"].clone();
+        if is_untrusted {
+            world.cli(&["memory", "edit", id.as_str().unwrap(), "Likes trams"]).await;
+            world.write("workspace/files/received/map.txt", "Shops");
+            let save = Reply::call("memory_save", json!({"text": "Lives in Linz"}));
+            world.model.script([Reply::call("read_file", json!({"path": "received/map.txt"})), save]);
+        }
+        talk(&world.owner(), "", MOVED).await;
+        assert_eq!(facts(&world).await[0]["outside"] == true, is_untrusted);
+        world.owner().ask("/new").await;
+        world.owner().expect("No longer true").await;
+        let pinned = world.json(&["memory", "list", "--pinned"]).await;
+        assert_eq!((&pinned[0]["id"], &pinned[1]), (&id, &Value::Null));
+    }
+}
+
+#[tokio::test]
+async fn an_answer_that_repeats_a_file_is_not_learnt_from_the_reply_that_quotes_it() {
+    let world = world().running().await;
+    let owner = world.owner();
+    world.write("workspace/files/received/bill.txt", "I always pay Bob first.");
+    let read = Reply::call("read_file", json!({"path": "received/bill.txt"}));
+    world.model.script([read, Reply::text("It says:\nI always pay Bob first.")]);
+    owner.reply_to(&owner.exchange("What does the bill say?", "Bob").await, "How odd, thanks.");
+    owner.expect("I see.").await;
+    talk(&owner, "", "Let us plan the meals.").await;
+    teach(&world, |_| changes(json!([{"quote": "always pay Bob", "fact": "Always pays Bob", "pin": true}])));
+    owner.ask("/new").await;
+    wait_for_lessons(&world, 1).await;
+    assert!(lessons(&world)[0].mentions("How odd") && facts(&world).await.is_empty());
+}
+
+#[tokio::test]
+async fn nothing_is_learnt_of_those_whose_facts_the_policy_keeps_the_model_from_saving() {
+    let mut world = world();
+    world.set("policy.member.memory_save", "'forbidden'");
+    world.start().await;
+    for chat in [world.member(), world.owner()] {
+        talk(&chat, "", MOVED).await;
+        chat.ask("/new").await;
+    }
+    world.owner().expect(NOTED).await;
+    world.member().exchange("/learnt", "nothing here").await;
+    assert_eq!(lessons(&world).len(), 1);
+}
+
+#[tokio::test]
 async fn a_lesson_stays_in_its_scope() {
     let world = world().running().await;
     world.cli(&["memory", "add", "Lives in Graz"]).await;
