@@ -105,15 +105,22 @@ fn pair(call: &ToolCall, position: usize, inputs: &mut Vec<Waiting>, step: &Step
     if let Some(found) = inputs.iter().position(is_its_result) {
         let Waiting { id, input, enclosed, .. } = inputs.remove(found);
         let failed = input.result_of().is_some_and(|of| of.failed);
+        let text = output_of(input.result_of().map_or("", |of| &of.tool), &input.text, input.untrusted);
         return PendingEntry {
             input: Some(id),
-            entry: entry(Some(&input.turn.sender), input.text, failed, input.untrusted, enclosed.pictures),
+            entry: entry(Some(&input.turn.sender), text, failed, input.untrusted, enclosed.pictures),
         };
     }
     let open = step.open_calls.iter().find(|call| (call.seq, call.position) == place);
     let text = open.map_or_else(|| "Its result is no longer available.".into(), still_open);
     let sender = step.turn.as_ref().map(|turn| &turn.sender);
     PendingEntry { input: None, entry: entry(sender, text, open.is_none(), false, Vec::new()) }
+}
+
+/// The model is told to take what follows memory's mark for its own memory, so a page must not be able to write it.
+fn output_of(tool: &str, text: &str, untrusted: bool) -> String {
+    let is_from_memory = matches!(tool, "memory_save" | "memory_search" | "memory_forget");
+    if untrusted && !is_from_memory { without_memory_mark(text) } else { text.to_owned() }
 }
 
 pub fn still_open(call: &OpenCall) -> String {
@@ -146,7 +153,11 @@ fn take_new_inputs(turn: &mut Turn, inputs: Vec<Waiting>, limit: usize) -> Vec<P
                 let ended = if of.failed { "failed" } else { "finished" };
                 let frame =
                     format!("[Call {} to {} has {ended}. This is its output, not a person's words.]", of.call, of.tool);
-                (EntryKind::Event, Origin::Program, format!("{frame}\n{}", input.text))
+                (
+                    EntryKind::Event,
+                    Origin::Program,
+                    format!("{frame}\n{}", output_of(&of.tool, &input.text, input.untrusted)),
+                )
             }
             InputKind::Message | InputKind::RelayedMessage => {
                 let origin = if input.kind == InputKind::Message { Origin::Person } else { Origin::Relayed };

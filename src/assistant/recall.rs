@@ -1,8 +1,9 @@
 //! What memory adds to a step's prompt: the scope's facts, and what bears on a new message.
 
 use anyhow::Result;
-use durable::{EntryKind, SessionId, Tx};
+use durable::{EntryKind, NewCall, SessionId, Tx};
 use providers::{Message, ToolResult, UserMessage};
+use tools::Capability;
 
 use super::gather::PromptPlan;
 use super::step::loading::Step;
@@ -23,6 +24,14 @@ impl Remembered {
     pub fn record(&self, tx: &mut Tx, session: SessionId) -> Result<()> {
         self.facts.keep_places(tx, session)?;
         memory::note_shown(tx, session, &self.recalled)
+    }
+}
+
+/// Any member can add to a group's memory, and the owner's turns there are shown it too. So it counts as untrusted for
+/// a call that writes to another chat, which no member may do.
+pub fn distrust_group_memory(step: &Step, calls: &mut [NewCall]) {
+    for call in calls.iter_mut().filter(|_| step.session.in_group && step.has_memories) {
+        call.context.untrusted |= call.intent.needs.iter().any(|need| matches!(need, Capability::Chat(_)));
     }
 }
 

@@ -37,7 +37,7 @@ pub fn memory(tx: &mut Tx, engine: &Engine, arrival: &Arrival, arguments: &str) 
     }
     let (verb, rest) = split(arguments);
     Ok(Some(match (verb.as_str(), rest) {
-        ("add" | "forget" | "search" | "help", "") => answer(USAGE),
+        ("add" | "edit" | "unpin" | "forget" | "search" | "help", "") => answer(USAGE),
         // It must not overtake a forget, which would then strike the new fact.
         ("add", text) if !QueuedCommand::is_any_waiting(tx, &arrival.scope)? => add(tx, engine, &memory, text)?,
         _ => {
@@ -51,7 +51,7 @@ fn add(tx: &mut Tx, engine: &Engine, memory: &Scoped, text: &str) -> Result<Deli
     Ok(match memory::clean(&engine.mask(text.to_owned()), MAX_FACT_BYTES) {
         Ok(text) => {
             let fact = memory::new_entry(MemoryKind::Fact, text, String::new(), tx.now);
-            memory.put(tx, std::slice::from_ref(&fact))?;
+            memory.save(tx, &fact, &[])?.map_err(anyhow::Error::msg)?;
             answer(format!("Saved as `{}`.", fact.key))
         }
         Err(why) => refusal(format!("Not saved: {why}.")),

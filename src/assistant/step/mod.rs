@@ -22,7 +22,7 @@ use super::decide::{Decider, unattended};
 use super::gather::{PromptPlan, gather};
 use super::presence::Presence;
 use super::prompt::Prompt;
-use super::recall::{Remembered, add_memories, load_facts};
+use super::recall::{Remembered, add_memories, distrust_group_memory, load_facts};
 use super::{Budget, Engine, Node, caps, media};
 use crate::config::Limits;
 use crate::usage::Charge;
@@ -158,6 +158,7 @@ async fn take_step(
         let at = if step.session.kind == SessionKind::Terminal { 0 } else { advance.deliveries.len() };
         advance.deliveries.splice(at..at, remarks);
         advance.deliveries.splice(..0, prompt.notices);
+        distrust_group_memory(&step, &mut advance.new_calls);
         *shown = if advance.unanswered.is_none() { remembered } else { Remembered::default() };
     }
     Ok((outcome, charges))
