@@ -58,7 +58,7 @@ async fn learn(engine: Arc<Engine>, stretch: Stretch) -> Result<()> {
     let prompt = Prompt::new(&stretch, talk, engine.router.window(&models), &engine.zone, &|text| engine.mask(text));
     let Some(prompt) = prompt else { return store.persist("drop a lesson", move |tx| claimed.end(tx)).await };
 
-    let (tokens, is_free, limits) = (prompt.tokens(), engine.are_free(&models), engine.config.limits.clone());
+    let (tokens, is_free, limits) = (prompt.tokens(), engine.are_free(&models), engine.config.limits);
     let now = clock::zoned(clock::now(), &engine.zone);
     let day = now.date().to_string();
     if !store.persist("begin a lesson", move |tx| claimed.reserve(tx, tokens, &day, &limits, is_free)).await? {
