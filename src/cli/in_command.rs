@@ -14,7 +14,7 @@ pub fn refuse_in_sandbox() -> Result<()> {
     ensure!(
         env::var_os(RUN_BY_MODEL).is_none_or(|place| place != IN_SANDBOX),
         "nothing was read or changed: the sandbox hides steadyclaw's config, skills and data. Use your own tools for \
-         jobs, memory and skills. For anything else, call shell again with \"unsandboxed\": true, which asks the \
+         settings, jobs, memory and skills. For anything else, call shell again with \"unsandboxed\": true, which asks the \
          owner, or give the owner the command to run"
     );
     Ok(())

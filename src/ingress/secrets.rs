@@ -98,11 +98,19 @@ impl Ingress {
             return Ok(Screened::Ordinary);
         }
         self.blaming_without_text(tx, event, |tx| {
-            // An old message that is edited, or that the platform reads back, is no answer to this question.
-            let is_old = tx.has_seen(&event.key)?
-                || edits::is_of_accepted(tx, event)?
-                || restored::preceding(tx, event)?.is_some();
+            // An old message that the platform reads back is no answer to this question.
+            let is_old = tx.has_seen(&event.key)? || restored::preceding(tx, event)?.is_some();
             match secrets::request_in(tx, &self.account, &event.at.chat)?.filter(|_| !is_old) {
+                // Nor is an edit of one, which may hold the secret all the same. Without its version, it is refused.
+                Some(request)
+                    if let Some(edit) = &event.edit
+                        && edits::is_of_accepted(tx, event)? =>
+                {
+                    if !request.expired {
+                        tx.set_note(&edit.original, None)?;
+                    }
+                    Ok(Screened::Ordinary)
+                }
                 Some(request) if request.expired => self.screen_late(tx, event, &request),
                 Some(request) => self.screen_answer(tx, event, request),
                 None => Ok(Screened::Ordinary),
@@ -158,6 +166,8 @@ impl Ingress {
     ) -> Result<Screened> {
         tx.lock_session(request.session)?;
         tx.first_time(&event.key)?;
+        // The message may have been edited while we were down, so that its first version never came.
+        event.edit.iter().try_for_each(|edit| tx.first_time(&edit.original).map(drop))?;
         edits::seal(tx, event)?;
         web_chat::post_said(tx, request.session, &with_text(event, "[not shown]"))?;
         // On a platform, a reply would show the message once more.

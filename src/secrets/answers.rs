@@ -66,12 +66,14 @@ fn is_grouped(text: &str) -> bool {
 
 /// `bare` is the text without the punctuation of a sentence.
 fn is_token(text: &str, bare: &str) -> bool {
-    let is_short_word = bare.chars().all(char::is_alphabetic) && bare.chars().count() < SHORTEST_WORD;
+    // After a slash, a word of any length is a mistyped command or a skill's name.
+    let is_plain_word =
+        bare.chars().all(char::is_alphabetic) && (bare.chars().count() < SHORTEST_WORD || text.starts_with('/'));
     // Scripts without letter case, such as Chinese and Thai, write whole sentences without a space.
     let is_caseless = |c: char| c.is_alphabetic() && !c.is_lowercase() && !c.is_uppercase();
     !text.contains(char::is_whitespace)
         && text.contains(char::is_alphanumeric)
-        && !is_short_word
+        && !is_plain_word
         && !text.contains(is_caseless)
 }
 
@@ -103,6 +105,7 @@ mod tests {
             ("is it hunter2?", Answer::Unclear),
             ("here it is: sk-123456789", Answer::Unclear),
             ("correct horse battery staple", Answer::Unclear),
+            ("/calendar", Answer::Unclear),
             ("Thanks!", Answer::Unclear),
             ("密码是abc123", Answer::Unclear),
             ("👍", Answer::Unclear),

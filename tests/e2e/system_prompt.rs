@@ -72,6 +72,7 @@ async fn only_the_owners_first_conversation_offers_to_settle_a_name_and_a_manner
     world.cli(&["chat", "-m", "Hello"]).await;
     assert!(!last_system(&world).contains(OFFER));
     assert_has!(system(&world, &world.owner()).await, OFFER);
+    assert_has!(last_system(&world), "agent.timezone");
     world.owner().ask("/new").await;
     assert!(!system(&world, &world.owner()).await.contains(OFFER));
 

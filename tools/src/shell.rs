@@ -165,7 +165,8 @@ impl Shell {
         let unknown = || {
             let known = self.config.secret_names();
             format!(
-                "There is no secret {name:?}, only {known:?}. The owner can add it under [shell.secrets] in the config."
+                "There is no secret {name:?}, only {known:?}. The owner can send it with /secret {name}, or add it \
+                 under [shell.secrets] in the config."
             )
         };
         Ok((name.into(), self.config.secrets.get(name).ok_or_else(unknown)?.clone()))

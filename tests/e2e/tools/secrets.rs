@@ -12,6 +12,7 @@ use crate::fakes::model::{KEYS, Reply};
 use crate::fakes::platform::Platform;
 use crate::fakes::telegram::{Chat, Mishap, Sent};
 use crate::fakes::{discord::Discord, feishu::Feishu, slack::Slack};
+use crate::wait;
 use crate::world::{OWNER, World, contents};
 
 const SECRET: &str = "mZ7-q0ssw0rd&Xk29";
@@ -178,14 +179,18 @@ async fn stays_private<P: Platform>() {
     let mut stage = Stage::<P>::started().await;
     stage.world.model.script([request()]);
     let owner = stage.private(stage::OWNER);
-    owner.exchange("set up my mail", "Send the secret").await;
+    let errand = owner.say("set up my mail");
+    owner.sees("Send the secret").await;
+    stage.platform.edit(&errand, &format!("set up my mail with {SECRET}"));
+    owner.sees("I have left out your edit").await;
     let id = owner.say(SECRET);
     owner.sees("please delete it yourself").await;
     owner.sees("echo: The person has sent it").await;
     owner.exchange("/secret OTHER", "Send the secret OTHER").await;
     stage.platform.redeliver(&id);
     stage.platform.edit(&id, &format!("{SECRET}2"));
-    owner.sees("I have left out your edit").await;
+    let refused_edits = || owner.texts().iter().filter(|text| text.contains("I have left out your edit")).count();
+    wait::until("the second edit's refusal", || refused_edits() == 2).await;
     stage.world.kill();
     stage.platform.let_hours_pass();
     stage.start().await;

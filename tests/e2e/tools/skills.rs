@@ -107,7 +107,7 @@ async fn a_skill_that_the_assistant_writes_is_in_everyones_next_prompt() {
     prompt(&world, &owner, Reply::call("write_file", skill.clone()));
     owner.expect("So that you know").await;
     result(&world, &owner).await;
-    assert!(!world.model.request(1).await.tools.contains(&"read_skill".into()));
+    assert!(!world.model.request(1).await.mentions("- tea"));
     assert_has!(world.model.request(2).await.system, "- tea: Brewing");
 
     assert_has!(call(&world, &member, "read_skill", json!({"name": "tea"})).await, "80 °C");

@@ -92,7 +92,9 @@ impl Needs {
         advice.extend(self.missing_programs().iter().map(|program| format!(" {program} is not on PATH.")));
         for name in self.secrets.iter().filter(|name| !configured.contains(name)) {
             let optional = if self.optional_secrets.contains(name) { ", which is optional," } else { "" };
-            advice += &format!(" {name}{optional} is not set: it belongs in the config, as shell.secrets.{name}.");
+            advice += &format!(
+                " {name}{optional} is not set: the owner can send it with /secret {name}, or set shell.secrets.{name}."
+            );
             let help = self.help.iter().find(|(variable, _)| variable == name);
             advice.extend(help.map(|(_, help)| format!(" ({help})")));
         }
