@@ -225,7 +225,8 @@ async fn fuzz_the_arguments_of_a_tool_in_the_store_are_understood_or_refused() {
         let Some((tool, arguments)) = call.as_object().into_iter().flatten().next() else { return false };
         let outcome = toolbox.prepare(tool, &arguments.to_string(), &caller);
         match &outcome {
-            Ok(prepared) => assert!(prepared.intent.tool == *tool && !prepared.intent.summary.is_empty()),
+            Ok(Some(prepared)) => assert!(prepared.intent.tool == *tool && !prepared.intent.summary.is_empty()),
+            Ok(None) => {}
             Err(why) => assert!(!why.is_empty()),
         }
         outcome.is_ok()
