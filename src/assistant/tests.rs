@@ -223,7 +223,7 @@ async fn fuzz_the_arguments_of_a_tool_in_the_store_are_understood_or_refused() {
     ];
     fuzzer::json(&calls, |call| {
         let Some((tool, arguments)) = call.as_object().into_iter().flatten().next() else { return false };
-        let outcome = toolbox.prepare(tool, &arguments.to_string(), &caller);
+        let Some(outcome) = toolbox.prepare(tool, &arguments.to_string(), &caller).transpose() else { return false };
         match &outcome {
             Ok(Some(prepared)) => assert!(prepared.intent.tool == *tool && !prepared.intent.summary.is_empty()),
             Ok(None) => {}
