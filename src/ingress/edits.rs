@@ -124,7 +124,9 @@ pub fn record(tx: &mut Tx, event: &Event) -> Result<Novelty> {
 /// Drops a message's version, so that no edit of it is taken in. An edited command must not run a second time.
 pub fn seal(tx: &mut Tx, event: &Event) -> Result<()> {
     let Some(edit) = &event.edit else { return tx.set_note(&event.key, None) };
+    // The message may have first arrived as this edit, and its next edit must not pass for a new message.
     tx.first_time(&event.key)?;
+    tx.first_time(&edit.original)?;
     tx.set_note(&edit.original, None)
 }
 

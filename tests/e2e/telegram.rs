@@ -233,6 +233,20 @@ async fn an_edit_counts_only_from_its_author_and_may_add_or_drop_the_mention() {
 }
 
 #[tokio::test]
+async fn no_version_of_a_secret_that_first_arrives_as_an_edit_reaches_the_model() {
+    let world = World::started().await;
+    world.owner().exchange("/secret SHOP_KEY", "SHOP_KEY").await;
+    let mut message = world.owner().write(json!({}));
+    for (seconds, answer) in [(1, "SHOP_KEY"), (2, "Please send a new one")] {
+        message["text"] = format!("sk-9f8Xq2Lm4Tz7Vb{seconds}Rw").into();
+        message["edit_date"] = (message["date"].as_i64().unwrap() + seconds).into();
+        world.telegram.push(json!({"edited_message": message}));
+        world.owner().expect(answer).await;
+    }
+    assert!(world.model.requests().is_empty());
+}
+
+#[tokio::test]
 async fn typing_shows_in_a_forums_general_topic() {
     let (world, gate) = (World::started().await, Gate::default());
     world.model.script([Reply::text("Done.").held(&gate)]);
