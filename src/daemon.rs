@@ -13,6 +13,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
+use crate::assistant::answer_model_commands;
 use crate::assistant::{Engine, Node};
 use crate::config::Config;
 use crate::control::Server;
@@ -176,6 +177,7 @@ impl Daemon {
         tokio::select! {
             served = try_join4(accounts, node.work(&self.closing), self.server.serve(&node), gateway) => served.map(drop),
             never = answer_queued(&node) => match never {},
+            never = answer_model_commands(&node) => match never {},
         }
     }
 }

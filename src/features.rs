@@ -3,12 +3,13 @@
 use durable::Features;
 
 use crate::{
-    access, api, approvals, context, conversations, devices, housekeeping, learning, memory, queue, rap, secrets,
-    tasks, web_chat,
+    access, api, approvals, assistant, context, conversations, devices, groups, housekeeping, learning, memory, queue,
+    rap, secrets, tasks, web_chat,
 };
 
 pub const FEATURES: Features = &[
     &conversations::Notices,
+    &conversations::ConversationsFeature,
     &context::ContextFeature,
     &approvals::ApprovalsFeature,
     &secrets::SecretsFeature,
@@ -21,5 +22,7 @@ pub const FEATURES: Features = &[
     &access::AccessFeature,
     &learning::LearningFeature,
     &queue::QueueFeature,
+    &assistant::ModelCommandsFeature,
+    &groups::GroupsFeature,
     &housekeeping::HousekeepingFeature,
 ];

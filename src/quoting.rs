@@ -28,6 +28,15 @@ pub fn shortened(text: &str, limit: usize) -> String {
     }
 }
 
+/// The start of a text, as Markdown on one line, by which a person knows it again.
+pub fn glimpse(text: &str) -> String {
+    const MAX_CHARS: usize = 80;
+    let mut letters = text.split_whitespace().flat_map(|word| " ".chars().chain(word.chars())).skip(1);
+    let start: String = letters.by_ref().take(MAX_CHARS).collect();
+    let more = if start.is_empty() || letters.next().is_some() { "…" } else { "" };
+    format!("`{}{more}`", visible(&start).replace('`', "'"))
+}
+
 /// `text` with escapes for the characters that would hide, overwrite or reorder a part of it.
 pub fn visible(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());

@@ -89,6 +89,9 @@ pub trait Sink: Send + Sync {
     /// Reports that the connection works, and that the bot's name is `identity`, such as `@my_bot`.
     async fn connected(&self, identity: &str);
 
+    /// Reports a name by which people know the bot. It may come before the first events.
+    fn is_called(&self, _name: &str) {}
+
     /// Stores the events and the cursor in one transaction. On `Err` nothing may be acknowledged.
     ///
     /// The cursor is the adapter's own text, such as JSON with a gateway session and the time up to which all is

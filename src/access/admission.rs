@@ -7,7 +7,7 @@ use tools::Role;
 
 use super::{owners, people};
 use crate::command::{Arrival, answer};
-use crate::{conversations, tasks};
+use crate::{conversations, groups, tasks};
 
 /// The scope of a group. `origin` is the first id that the group had.
 pub fn group_scope(account: &str, origin: &str) -> String {
@@ -44,6 +44,7 @@ pub fn review_access(tx: &mut Tx, account: &str, config: &ChannelConfig) -> Resu
     owners::review_owners(tx, account, config)?;
     let scope_of = |group: &String| Ok(group_scope(account, &conversations::origin_of(tx, account, group)?));
     let listed_groups: Vec<String> = config.groups.iter().map(scope_of).collect::<Result<_>>()?;
+    groups::drop_overheard_outside(tx, account, &listed_groups)?;
     let prefix = format!("{account}:");
     let has_lost_access = |tx: &mut Tx, person: &str, scope: &String| {
         let Some(id) = person.strip_prefix(&prefix) else { return anyhow::Ok(false) };

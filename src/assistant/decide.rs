@@ -14,6 +14,7 @@ use super::step::commit::Outcome;
 use super::step::loading::Step;
 use crate::clock;
 use crate::conversations::own_words;
+use crate::groups;
 
 pub const MAX_CALLS_PER_STEP: usize = 32;
 /// How many of a turn's calls are remembered, to notice repeats.
@@ -41,7 +42,8 @@ pub struct Decider<'a> {
 }
 
 impl Decider<'_> {
-    pub fn answered(&self, plan: PromptPlan, mut turn: Turn, completion: Completion) -> Outcome {
+    pub fn answered(&self, plan: PromptPlan, mut turn: Turn, mut completion: Completion) -> Outcome {
+        groups::read_empty_as_silence(&mut completion, &turn);
         let Completion { reply, usage, cut_off, .. } = completion;
         let has_text = !reply.text.trim().is_empty();
         if !has_text && reply.calls.is_empty() {
@@ -68,6 +70,7 @@ impl Decider<'_> {
             let said = Delivery::new(purpose, format!("{}{note}", reply.text));
             said.replying_to(turn.reply_to.clone()).written_for(&turn.sender.person)
         });
+        let said = said.and_then(|said| groups::unless_silent(said, &self.step.session, &turn));
 
         let mut advance = PromptPlan::recording(plan.results.into_iter().chain(plan.new_inputs));
         let (person, message) = (turn.sender.person.clone(), Message::Assistant(reply));

@@ -35,6 +35,7 @@ pub struct Situation<'a> {
     /// As people write its name, for a chat on a platform.
     pub platform: Option<&'a str>,
     pub in_group: bool,
+    pub require_mention: bool,
     pub is_with_an_owner: bool,
     pub owns_workspace: bool,
     pub zone: &'a str,
@@ -92,7 +93,8 @@ impl Situation<'_> {
         let on_platform = self.platform.map(|platform| format!(" on {platform}")).unwrap_or_default();
         match self.kind {
             SessionKind::Chat if self.in_group => format!(
-                "This is a group chat{on_platform}. Each message names its sender, and everyone reads your answer."
+                "This is a group chat{on_platform}. Each message names its sender, and everyone reads your answer.{}",
+                crate::groups::instructions(self.require_mention)
             ),
             SessionKind::Chat if self.is_with_an_owner => {
                 format!("This is a private chat{on_platform} with your owner.")

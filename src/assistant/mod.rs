@@ -49,7 +49,7 @@ use tools::{Caller, Role};
 pub use self::budget::Budget;
 pub use self::decide::CUT_OFF;
 pub use self::media::{MAX_PICTURE_BYTES, safe_name, size};
-pub use self::model_commands::{model_command, think_command};
+pub use self::model_commands::{ModelCommandsFeature, answer_model_commands, model_command, think_command};
 pub use self::node::Node;
 pub use self::rap::CALLBACK_PATH;
 pub use self::status_commands::{context_command, status_command};

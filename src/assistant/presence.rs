@@ -9,12 +9,13 @@ use std::time::Duration;
 
 use anyhow::Result;
 use channels::{Channel, Draft, DraftStyle, Purpose};
-use durable::{CallId, Delivery, Session, SessionId, Tx};
+use durable::{CallId, Delivery, Session, SessionId, Turn, Tx};
 use futures_util::future::join;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
 use super::{Engine, Watch};
+use crate::groups;
 use crate::quoting::visible;
 
 const TYPING_AFTER: Duration = Duration::from_millis(200);
@@ -38,6 +39,8 @@ pub struct Presence<'a> {
     channel: Option<Arc<dyn Channel>>,
     /// The message that the turn answers. Without one nobody is watching.
     reply_to: Option<&'a String>,
+    /// The turn may end without a word, so nothing stands in for its answer.
+    may_go_unanswered: bool,
     written: watch::Sender<String>,
     /// If that message is a request to the API.
     request: Option<Watch>,
@@ -53,9 +56,14 @@ impl<'a> Presence<'a> {
             session,
             channel: engine.channel(&session.account),
             reply_to,
+            may_go_unanswered: false,
             written: Default::default(),
             request,
         }
+    }
+
+    pub fn in_turn(self, turn: &Turn) -> Self {
+        Self { may_go_unanswered: turn.may_go_unanswered, ..self }
     }
 
     pub fn write(&self, change: Draft) {
@@ -130,13 +138,16 @@ impl<'a> Presence<'a> {
     async fn keep_drafting(&self) -> Infallible {
         let Some(style) = self.style() else { return pending().await };
         let mut written = self.written.subscribe();
-        if !style.placeholder {
+        if !style.placeholder || self.may_go_unanswered {
             changed(&mut written).await;
         }
         sleep(DRAFT_AFTER).await;
         loop {
             let text = written.borrow_and_update().clone();
-            self.draft_answer(if text.trim().is_empty() { "…".into() } else { text }).await;
+            let says_nothing = text.trim().is_empty() || (self.session.in_group && groups::may_become_silence(&text));
+            if !(says_nothing && self.may_go_unanswered) {
+                self.draft_answer(if says_nothing { "…".into() } else { text }).await;
+            }
             sleep(style.pace.within_chat.max(DRAFT_EVERY) + MARGIN).await;
             changed(&mut written).await;
         }

@@ -46,6 +46,7 @@ impl Engine {
             kind: session.kind,
             platform: platform.map(|platform| platform.title),
             in_group: session.in_group,
+            require_mention: table.is_none_or(|table| table.require_mention),
             is_with_an_owner: caller.is_owner_in_private,
             owns_workspace: caller.owns_workspace,
             zone: self.zone.iana_name().unwrap_or("this machine's"),

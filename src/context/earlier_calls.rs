@@ -25,7 +25,8 @@ pub fn earlier_calls(tx: &mut Tx, session: SessionId, start: i64) -> Result<Vec<
     let turn_start: i64 = tx.one(
         "SELECT COALESCE((SELECT seq FROM transcript t
             WHERE session = ?1 AND seq > s.fresh_from AND seq <= ?2 AND kind = 'said'
-                AND (SELECT kind FROM transcript WHERE session = ?1 AND seq = t.seq - 1) = 'reply'
+                AND (SELECT kind FROM transcript WHERE session = ?1 AND seq < t.seq AND kind <> 'event'
+                     ORDER BY seq DESC LIMIT 1) = 'reply'
             ORDER BY seq DESC LIMIT 1), fresh_from)
          FROM sessions s WHERE id = ?1",
         &[&session, &start],

@@ -4,6 +4,7 @@ mod compactions;
 mod read_more;
 
 mod earlier_calls;
+mod reopening;
 mod window;
 
 use anyhow::Result;
@@ -15,6 +16,7 @@ pub use self::compactions::{
 };
 pub use self::earlier_calls::EarlierCall;
 pub use self::read_more::ReadMore;
+pub use self::reopening::{first_in_reach, reopen};
 pub use self::window::{StoredContext, jump, load_context, move_start};
 
 pub const COMPACTION_DUE: Signal = Signal::topic("compactions", 0);

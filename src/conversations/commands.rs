@@ -9,12 +9,10 @@ use crate::command::{Arrival, answer, going_on, refusal};
 
 /// `first` queues the new conversation's first message, if the command came with one.
 pub fn new_command(tx: &mut Tx, arrival: &Arrival, first: Option<impl Fn(&mut Tx) -> Result<()>>) -> Result<Delivery> {
-    let Arrival { session, sender, .. } = arrival;
-    if sender.role != Role::Owner && tx.people_at_work(*session)?.iter().any(|other| *other != sender.person) {
-        return Ok(refusal("I am working on someone else's request here. Send /new when that is done."));
-    }
-    let had_waiting = super::backlog(tx, *session, &sender.person)?.messages > 0;
-    tx.start_anew(*session, &sender.person)?;
+    let had_waiting = match start_anew_for(tx, arrival)? {
+        Ok(had_waiting) => had_waiting,
+        Err(refusal) => return Ok(refusal),
+    };
     let dropped = match (had_waiting, first.is_none()) {
         (false, _) => "",
         (true, true) => " I have dropped what I had not answered yet; /retry brings it back.",
@@ -22,6 +20,15 @@ pub fn new_command(tx: &mut Tx, arrival: &Arrival, first: Option<impl Fn(&mut Tx
     };
     let text = format!("This is a fresh conversation.{dropped}");
     first.map_or(Ok(answer(&text)), |enqueue| enqueue(tx).map(|()| going_on(text)))
+}
+
+/// Ends the conversation, if the sender may. Says whether they had messages waiting.
+pub fn start_anew_for(tx: &mut Tx, Arrival { session, sender, .. }: &Arrival) -> Result<Result<bool, Delivery>> {
+    if sender.role != Role::Owner && tx.people_at_work(*session)?.iter().any(|other| *other != sender.person) {
+        return Ok(Err(refusal("I am working on someone else's request here. Try again when that is done.")));
+    }
+    let had_waiting = super::backlog(tx, *session, &sender.person)?.messages > 0;
+    tx.start_anew(*session, &sender.person).map(|_| Ok(had_waiting))
 }
 
 pub fn stop_command(tx: &mut Tx, Arrival { event, session, sender, .. }: &Arrival) -> Result<Delivery> {

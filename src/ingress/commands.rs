@@ -9,15 +9,18 @@ use crate::approvals::Verdict;
 use crate::command::{Arrival, answer, refusal};
 use crate::tasks::{TaskActor, chat_command};
 use crate::{access, approvals, assistant, conversations, learning, rap, usage};
+use crate::{resume, undo};
 
 /// For the platforms' menus, and for `/help`.
 pub const COMMANDS: &[channels::Command] = &[
     entry("new", "Start a fresh conversation"),
     entry("stop", "Stop what I am doing"),
     entry("retry", "Try your last message again"),
+    entry("undo", "Take back the last exchange"),
+    entry("resume", "Go on with an earlier conversation"),
     entry("status", "Show what I am doing"),
     entry("tasks", "Show or change reminders, jobs and missions"),
-    entry("model", "Show or switch this chat's model"),
+    entry("model", "List the models, or switch this chat's"),
     entry("think", "Set how hard I think"),
     entry("usage", "Show tokens and their cost"),
     entry("context", "Show what fills my prompt"),
@@ -56,8 +59,8 @@ pub fn is_known(text: &str) -> bool {
 }
 
 fn is_known_name(name: &str) -> bool {
-    // `/choose` is in no menu, since the question that needs it names it.
-    ["start", "choose"].contains(&name) || COMMANDS.iter().any(|command| command.name == name)
+    // `/choose` is in no menu, since the question that needs it names it. `/start` and `/reset` are other names.
+    ["start", "reset", "choose"].contains(&name) || COMMANDS.iter().any(|command| command.name == name)
 }
 
 impl Command<'_> {
@@ -74,9 +77,11 @@ impl Command<'_> {
         let enqueue = |tx: &mut Tx| ingress.enqueue(tx, arrival, arguments, &Revision::default());
         Ok(Some(match self.name.as_str() {
             "help" | "start" => answer(help()),
-            "new" => conversations::new_command(tx, arrival, (!arguments.is_empty()).then_some(enqueue))?,
+            "new" | "reset" => conversations::new_command(tx, arrival, (!arguments.is_empty()).then_some(enqueue))?,
             "stop" => conversations::stop_command(tx, arrival)?,
             "retry" => conversations::retry_command(tx, arrival)?,
+            "undo" => undo::undo_command(tx, arrival, &engine.memory, |text| engine.mask(text))?,
+            "resume" => resume::resume_command(tx, arrival, arguments, &engine.zone)?,
             "status" => assistant::status_command(tx, engine, arrival)?,
             "tasks" => chat_command(
                 tx,
@@ -86,7 +91,7 @@ impl Command<'_> {
             )?
             .map_or_else(refusal, answer),
             "whoami" => access::whoami_command(&ingress.account, arrival),
-            "model" => assistant::model_command(tx, engine, arrival, arguments)?,
+            "model" => return assistant::model_command(tx, engine, arrival, arguments),
             "think" => assistant::think_command(tx, arrival, arguments)?,
             "usage" => usage::usage_command(tx, &sender.person, scope, &engine.zone)?,
             "context" => assistant::context_command(tx, engine, arrival)?,

@@ -43,15 +43,25 @@ impl Ingress {
         let untrusted = *forwarded || quoted.as_ref().is_some_and(|quote| quote.foreign);
         let budget = engine.budget(&tx.session(*session)?);
         let text = tx.clip(scope, &engine.mask(words), untrusted, budget.input())?;
-        let turn = Turn::new(sender.clone(), event.message_id.clone());
-        let input = Input { turn, text, untrusted, kind: InputKind::Message };
+        let mut turn = Turn::new(sender.clone(), event.message_id.clone());
+        if event.in_group {
+            turn.may_go_unanswered = !event.addressed || !self.access().require_mention;
+            self.pass_on_overheard(tx, arrival, budget.input() / 2)?;
+        }
+        let mut input = Input { turn, text, untrusted, kind: InputKind::Message };
 
         let own_files = if revision.has_files { &[][..] } else { attachments };
         let files = [own_files, quoted_files(tx, arrival, quoted.as_ref(), revision)?].concat();
-        let enclosed = self.enclosed(tx, arrival, &files)?;
+        let mut enclosed = self.enclosed(tx, arrival, &files)?;
         match revision.replaces {
             Some(id) => tx.replace_input(*session, id, &input, enclosed.as_ref()),
-            None => tx.enqueue_with(*session, InputState::Ready, &input, enclosed.as_ref()),
+            None => {
+                // A reply to a file of their own says itself what it is about, and brings that file.
+                if quoted.as_ref().is_none_or(|quote| quote.foreign || quote.attachments.is_empty()) {
+                    conversations::prepend_stopped(tx, *session, &mut input, &mut enclosed, budget.input())?;
+                }
+                tx.enqueue_with(*session, InputState::Ready, &input, enclosed.as_ref())
+            }
         }
     }
 }

@@ -3,6 +3,7 @@
 mod commands;
 mod edits;
 mod enclosures;
+mod hearing;
 mod hooks;
 mod listen;
 mod memory_commands;
@@ -48,6 +49,7 @@ pub struct Ingress {
     node: Node,
     account: Arc<str>,
     access: watch::Sender<Arc<ChannelConfig>>,
+    names: hearing::Names,
     /// It is told when events that address the bot have been stored.
     arrivals: Arc<Notify>,
 }
@@ -56,13 +58,22 @@ pub struct Ingress {
 impl Sink for Ingress {
     async fn connected(&self, identity: &str) {
         tracing::info!("{} is connected as {identity}", self.account);
+        self.names.add_bots(identity);
         self.report(Ok(identity.to_owned())).await;
+    }
+
+    fn is_called(&self, name: &str) {
+        self.names.add_bots(name);
     }
 
     async fn accept(&self, events: Vec<Event>, cursor: Option<String>) -> Result<(), channels::Error> {
         crash_point("accept.received");
         let may_be_for_us = events.iter().any(|event| event.addressed || !self.access().require_mention);
-        let accepted = self.admit_all(events, cursor).await;
+        let mut ingress = self.clone();
+        if events.iter().any(|event| !event.addressed) {
+            ingress.names.read_personas(&self.node.engine());
+        }
+        let accepted = ingress.admit_all(events, cursor).await;
         self.node.store.report("store new input", &accepted);
         accepted.map_err(|error| channels::Error::Unavailable(format!("could not store new input: {error:#}")))?;
         crash_point("accept.committed");
@@ -81,7 +92,13 @@ impl Sink for Ingress {
 
 impl Ingress {
     pub fn new(node: Node, account: &str, access: ChannelConfig) -> Self {
-        Self { node, account: account.into(), access: watch::Sender::new(access.into()), arrivals: Arc::default() }
+        Self {
+            node,
+            account: account.into(),
+            access: watch::Sender::new(access.into()),
+            names: Default::default(),
+            arrivals: Arc::default(),
+        }
     }
 
     /// Serves a terminal or a browser, where only the owner speaks.
@@ -108,17 +125,21 @@ impl Ingress {
         if let Body::Moved { chat } = &event.body {
             return conversations::move_chat(tx, &self.account, &event.at.chat, chat);
         }
-        if event.author.is_bot
-            || (!event.addressed && self.access().require_mention && !edits::is_of_accepted(tx, event)?)
-        {
+        if event.author.is_bot {
             return Ok(());
         }
         let group = event.in_group.then(|| conversations::origin_of(tx, &self.account, &event.at.chat)).transpose()?;
-        let restore = restored::preceding(tx, event)?;
         let access = self.access();
         let in_listed_group = group
             .as_ref()
             .is_some_and(|origin| access.groups.contains(origin) || access.groups.contains(&event.at.chat));
+        if !event.addressed && access.require_mention && !edits::is_of_accepted(tx, event)? {
+            let Some(group) = &group else { return Ok(()) };
+            if !self.is_named_in(event, group) {
+                return if in_listed_group { self.overhear(tx, event, group) } else { Ok(()) };
+            }
+        }
+        let restore = restored::preceding(tx, event)?;
         let Some(role) = access::role_of_speaker(tx, &self.account, &access, &event.author.id, in_listed_group)? else {
             return if restore.is_some() { Ok(()) } else { self.turn_away(tx, event) };
         };

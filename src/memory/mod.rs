@@ -62,7 +62,7 @@ use self::indexer::Indexes;
 pub use self::indexer::{Indexing, index_keywords};
 pub use self::neighbours::Said;
 pub use self::prompt_facts::{FactBudget, PromptFacts};
-pub use self::recalls::{MemoryFeature, note_shown};
+pub use self::recalls::{MemoryFeature, copy_recalls, note_shown};
 pub use self::record::Record;
 pub use self::render::{Recall, excerpt, line_about};
 pub use self::scoped::{KEPT, MAX_FACT_BYTES, MAX_IMPORTED_BYTES, Scoped, clean, new_entry};

@@ -21,12 +21,8 @@ impl Feature for MemoryFeature {
 
     /// What is forgotten later must be found in the copy too.
     fn window_copied(&self, tx: &mut Tx, from: SessionId, to: SessionId, shift: i64) -> Result<()> {
-        tx.execute(
-            "INSERT INTO recalls (space, key, session, seq) SELECT space, key, ?1, seq + ?3 FROM recalls
-             WHERE session = ?2 AND seq >= (SELECT context_start FROM sessions WHERE id = ?2)",
-            &[&to, &from, &shift],
-        )
-        .map(drop)
+        let start = tx.window(from)?.start;
+        copy_recalls(tx, from, start..i64::MAX, to, shift)
     }
 }
 
@@ -50,4 +46,14 @@ pub fn note_shown(tx: &mut Tx, session: SessionId, shown: &[(SpaceId, String)]) 
 /// Where an entry was shown, as (session, seq).
 pub fn shown_in(tx: &mut Tx, space: SpaceId, key: &str) -> Result<Vec<(SessionId, i64)>> {
     tx.all("SELECT session, seq FROM recalls WHERE space = ?1 AND key = ?2", &[&space, &key])
+}
+
+/// For entries that have been copied to the session `to`, where their numbers are greater by `shift`.
+pub fn copy_recalls(tx: &mut Tx, from: SessionId, seqs: std::ops::Range<i64>, to: SessionId, shift: i64) -> Result<()> {
+    tx.execute(
+        "INSERT INTO recalls (space, key, session, seq) SELECT space, key, ?1, seq + ?2 FROM recalls
+         WHERE session = ?3 AND seq >= ?4 AND seq < ?5",
+        &[&to, &shift, &from, &seqs.start, &seqs.end],
+    )
+    .map(drop)
 }

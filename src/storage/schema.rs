@@ -29,6 +29,9 @@ pub const MIGRATIONS: &[&str] = &[
     include_str!("migrations/erasures.sql"),
     include_str!("migrations/learning.sql"),
     include_str!("migrations/secrets.sql"),
+    include_str!("migrations/model_commands.sql"),
+    include_str!("migrations/resuming.sql"),
+    include_str!("migrations/overheard.sql"),
 ];
 
 pub async fn upgrade(store: &Store, home: &Home, config: &StoreConfig, steps: &'static [&str]) -> Result<()> {

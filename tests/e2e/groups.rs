@@ -1,5 +1,7 @@
 //! Groups and forum topics.
 
+mod hearing;
+
 use serde_json::json;
 
 use crate::fakes::model::{Gate, Reply};
@@ -21,7 +23,7 @@ async fn only_what_is_addressed_to_the_bot_is_answered() {
     group.reply_to(&answer, "and then?");
     group.expect("and then?").await;
     group.exchange("/whoami@steady_test_bot", "This group's id").await;
-    assert!(!world.model.request(2).await.mentions("chatter"));
+    assert_eq!(world.model.requests().len(), 2);
 }
 
 #[tokio::test]

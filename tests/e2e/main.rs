@@ -32,6 +32,7 @@ mod doctor;
 mod fakes;
 mod files;
 mod gateway;
+mod going_back;
 mod groups;
 mod import;
 mod layout;

@@ -1,7 +1,7 @@
 //! Saving, recalling, searching and forgetting, in chat and on the command line.
 
 mod facts;
-mod forgetting;
+pub mod forgetting;
 mod searching;
 
 use serde_json::{Value, json};

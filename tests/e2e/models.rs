@@ -100,6 +100,32 @@ async fn the_model_and_the_thinking_level_belong_to_one_chat_and_outlast_a_resta
 }
 
 #[tokio::test]
+async fn the_command_model_lists_what_is_offered_and_names_a_slip() {
+    let world = World::started().await;
+    let (owner, member) = (world.owner(), world.member());
+    owner.exchange("/model", "fake: fake/big, fake/small").await;
+    assert!(owner.ask("/model list SMA").await.ends_with("fake: fake/small"));
+    assert!(!member.ask("/model").await.contains("small"));
+    member.exchange("/model bigg", "Did you mean fake/big?").await;
+    owner.exchange("/model faek/small", "Did you mean fake/small?").await;
+    for slip in ["/model smal", "/model fake/smalll"] {
+        owner.say(slip);
+    }
+    for _ in 0..2 {
+        owner.expect("not switched. Did you mean fake/small?").await;
+    }
+    owner.ask("hello").await;
+    assert_eq!(world.model.request(1).await.model, "big");
+    owner.exchange("/model zebra", "is not offered").await;
+    owner.exchange("/model zebra anyway", "now uses fake/zebra").await;
+    world.model.go_down().await;
+    owner.exchange("/model other", "could not check").await;
+    owner.exchange("/model", "fake: unknown").await;
+    world.model.come_back();
+    assert_has!(world.cli(&["chat", "-m", "/model"]).await, "fake/small");
+}
+
+#[tokio::test]
 async fn switching_the_model_answers_a_message_that_was_waiting_for_the_old_one() {
     let world = World::started().await;
     world.model.script([Reply::fail(429, "Wait").retry_after(3000)]);

@@ -2,7 +2,11 @@
 
 use serde_json::json;
 
+use crate::contract::files::document;
+use crate::contract::stage::{self, Stage};
 use crate::fakes::model::{Gate, Reply};
+use crate::fakes::platform::Place;
+use crate::fakes::telegram::Telegram;
 use crate::world::{MEMBER, OWNER, STRANGER, World};
 
 const BOT: &str = "@steady_test_bot";
@@ -87,4 +91,33 @@ async fn the_command_new_says_what_it_drops_and_a_stopped_call_is_paid_for() {
     world.wait_for_status(|status| status["tokens_today"].as_u64() > Some(100)).await;
     world.owner().exchange("/retry", "Trying again").await;
     world.owner().expect("unanswered").await;
+}
+
+#[tokio::test]
+async fn what_was_stopped_comes_with_its_senders_next_message_and_its_file() {
+    let stage = Stage::<Telegram>::started().await;
+    let [asker, other] = [stage::MEMBER, stage::OWNER].map(|person| stage.at(Place::Group(stage::GROUP), person));
+    stage.world.model.script([Reply::text("").then_stalling(), Reply::text("Hello."), Reply::text("It is 42.")]);
+    asker.send("explain this bill", vec![document("bill.txt", "water 40, fees 2")]);
+    stage.world.model.request(1).await;
+    asker.exchange("/stop", "Stopped.").await;
+    other.exchange("hello", "Hello.").await;
+    assert!(!stage.world.model.request(2).await.mentions("bill"));
+    asker.exchange("just the total, please", "It is 42.").await;
+    let asked = stage.world.model.request(3).await;
+    for words in ["explain this bill", "water 40, fees 2", "stopped you", "just the total"] {
+        assert_has!(asked.last_text(), words);
+    }
+    assert_eq!(stage.world.model.requests().len(), 3);
+}
+
+#[tokio::test]
+async fn what_was_stopped_does_not_enter_a_fresh_conversation() {
+    let world = World::started().await;
+    world.model.script([Reply::text("").then_stalling()]);
+    world.owner().say("unanswered");
+    world.model.request(1).await;
+    world.owner().exchange("/stop", "Stopped.").await;
+    world.owner().exchange("/reset", "fresh conversation").await;
+    assert!(!world.owner().ask("hello").await.contains("unanswered"));
 }

@@ -72,6 +72,8 @@ struct Me {
     id: u64,
     /// The username, including the `@`.
     handle: String,
+    /// The name that chats show.
+    name: String,
 }
 
 impl Telegram {
@@ -88,7 +90,11 @@ impl Telegram {
 
     async fn me(&self) -> Result<Me, Error> {
         let user: User = self.api.call(&GetMe::new()).await?;
-        Ok(Me { id: user.id.0, handle: format!("@{}", user.username.unwrap_or(user.first_name)) })
+        Ok(Me {
+            id: user.id.0,
+            name: user.first_name.clone(),
+            handle: format!("@{}", user.username.unwrap_or(user.first_name)),
+        })
     }
 }
 

@@ -54,7 +54,9 @@ async fn in_group(api: &Api, bot: &Bot, group: &str) -> Result<Option<MissingPer
         Err(error) => return Err(error.clone()),
         Ok(status) if status == "administrator" || bot.can_read_all_group_messages => return Ok(None),
         Ok(_) => (
-            format!("privacy mode hides all but commands and replies from the bot in the group {group}"),
+            format!(
+                "privacy mode hides all but commands and replies from the bot in the group {group}, so it hears neither its name nor what people say there"
+            ),
             "make it an admin there, or send /setprivacy to @BotFather, choose Disable, and add the bot again".into(),
         ),
     };

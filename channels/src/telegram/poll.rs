@@ -33,6 +33,8 @@ impl Telegram {
     pub(super) async fn poll(&self, mut albums: Albums, sink: &dyn Sink) -> Result<Infallible, Error> {
         // The first poll does not wait for updates, so we learn at once whether the account works.
         let (backlog, me) = try_join(self.first_batch(), self.me()).await?;
+        sink.is_called(&me.handle);
+        sink.is_called(&me.name);
         let offset = self.store_batch(backlog, &me, &mut albums, sink).await?;
         sink.connected(&me.handle).await;
         let menu = async {

@@ -37,7 +37,7 @@ pub enum InputState {
     Deferred,
     /// It could not be answered, and its sender was told why.
     Parked,
-    /// Its sender stopped it. It is kept for `/retry` until the conversation moves on.
+    /// Its sender stopped it. It is kept until their next message is read.
     Stopped,
 }
 
@@ -158,9 +158,15 @@ impl Tx<'_> {
         self.execute(update, &[id, &Json(input), &Json(enclosed)]).map(drop)
     }
 
-    /// Deletes what a step has read, and with it what was stopped, since the conversation has moved on.
+    /// Deletes what a step has read. With a person's message goes what they had stopped, since they have moved on.
     pub(crate) fn consume_inputs(&mut self, session: SessionId, read: &[InputId]) -> Result<()> {
-        read.iter().try_for_each(|input| self.execute("DELETE FROM inbox WHERE id = ?1", &[input]).map(drop))?;
-        self.execute("DELETE FROM inbox WHERE session = ?1 AND state = 'stopped'", &[&session]).map(drop)
+        for input in read {
+            let delete = "DELETE FROM inbox WHERE id = ?1 RETURNING person, is_result";
+            if let Some::<(String, bool)>((person, false)) = self.maybe(delete, &[input])? {
+                let stopped = "DELETE FROM inbox WHERE session = ?1 AND state = 'stopped' AND person = ?2";
+                self.execute(stopped, &[&session, &person])?;
+            }
+        }
+        Ok(())
     }
 }

@@ -124,10 +124,8 @@ impl Tx<'_> {
         )
     }
 
-    /// What waits for the former model, or for a cap on its cost, is tried at once.
     pub fn choose_model(&mut self, session: SessionId, model: Option<&str>) -> Result<()> {
-        self.execute("UPDATE sessions SET model = ?2 WHERE id = ?1", &[&session, &model])?;
-        self.resume_deferred(session)
+        self.execute("UPDATE sessions SET model = ?2 WHERE id = ?1", &[&session, &model]).map(drop)
     }
 
     pub fn choose_thinking(&mut self, session: SessionId, level: Option<Thinking>) -> Result<()> {

@@ -32,6 +32,23 @@ impl Tx<'_> {
         Ok(self.stop_work(session, person, false)? || is_their_turn)
     }
 
+    /// Takes back the entries from `seq` on, whose numbers are then used again. Their calls stay in the log, and report
+    /// to nobody. The caller moves the window.
+    pub fn rewind(&mut self, session: SessionId, seq: i64) -> Result<()> {
+        self.void_step(session)?;
+        self.execute("UPDATE effects SET seq = -1, report = NULL WHERE session = ?1 AND seq >= ?2", &[&session, &seq])?;
+        let rewind = "UPDATE sessions SET next_seq = ?2, filed = CASE WHEN filed > ?2 THEN ?2 ELSE filed END,
+                         bytes = (SELECT start FROM transcript WHERE session = ?1 AND seq = ?2) WHERE id = ?1";
+        self.execute(rewind, &[&session, &seq])?;
+        self.delete_entries(session, seq..i64::MAX).and_then(|()| self.reschedule(session))
+    }
+
+    /// The window must not show them afterwards.
+    pub fn delete_entries(&mut self, session: SessionId, seqs: std::ops::Range<i64>) -> Result<()> {
+        let delete = "DELETE FROM transcript WHERE session = ?1 AND seq >= ?2 AND seq < ?3";
+        self.execute(delete, &[&session, &seqs.start, &seqs.end]).map(drop)
+    }
+
     fn stop_work(&mut self, session: SessionId, person: &str, everyones: bool) -> Result<bool> {
         let caller = (!everyones).then_some(person);
         let mut stopped = self.stop_inputs(session, person, caller)? + self.stop_calls(session, caller)?;

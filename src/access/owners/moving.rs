@@ -68,7 +68,10 @@ fn clear_context_of_former_scope(tx: &mut Tx, session: SessionId) -> Result<()> 
     )?;
     let Some(start) = start else { return Ok(()) };
     context::cancel_compaction(tx, session)?;
-    tx.change_window(session, |window| window.restart_at(start))?;
+    tx.change_window(session, |window| {
+        window.restart_at(start);
+        window.fresh_from = start;
+    })?;
     if let Some(Ok(Message::User(mut request))) =
         conversations::read_entries(tx, session, start, start + 1)?.first().map(|it| it.message())
     {

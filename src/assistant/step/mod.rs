@@ -220,7 +220,7 @@ async fn ask(
         max_output_tokens: None,
     };
 
-    let presence = Presence::new(engine, &step.session, turn.reply_to.as_ref());
+    let presence = Presence::new(engine, &step.session, turn.reply_to.as_ref()).in_turn(turn);
     let (mut has_written, mut unfinished) = (false, Vec::new());
     let mut on_progress = |progress: Progress<'_>| match progress {
         Progress::Text(text) => {

@@ -11,6 +11,7 @@ mod label;
 mod report;
 pub(super) mod rewriting;
 mod session;
+mod stretches;
 mod sweep;
 #[cfg(test)]
 mod tests;

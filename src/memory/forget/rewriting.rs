@@ -10,7 +10,7 @@ use tools::Output;
 use crate::conversations::TranscriptEntry;
 use crate::memory::catalogue::{self, Source};
 use crate::tasks::{JobAction, Plan, Task, TaskId, TaskState};
-use crate::{context, tasks, web_chat};
+use crate::{context, conversations, tasks, web_chat};
 
 /// The workers of the scope ?1's tasks, and those that they have started. One that works in another chat's scope still
 /// has the brief that it was given here.
@@ -64,6 +64,7 @@ const RECORDS: &[Records] = &[
     },
     Records { table: "memory_commands", key: "id", of_scope: "scope = ?1", plain: &["arguments"], json: &["answer"] },
     Records { table: "learnt", key: "id", of_scope: "scope = ?1", plain: &["key", "text"], json: &[] },
+    Records { table: "overheard", key: "id", of_scope: "scope = ?1", plain: &["text"], json: &[] },
     Records { table: "blobs", key: "name", of_scope: "scope = ?1", plain: &["text"], json: &[] },
 ];
 /// The fields of those JSON columns that hold words.
@@ -132,7 +133,7 @@ pub fn rewrite_line(
 ) -> Result<Option<TranscriptEntry>> {
     let Ok(before) = line.message() else {
         // A damaged entry reaches no prompt, but its bytes are on the disk.
-        return tx.rewrite_entry(session, line.seq, &rewrite(&line.body)).map(|()| None);
+        return conversations::rewrite_with_copies(tx, session, line.seq, &rewrite(&line.body)).map(|()| None);
     };
     let message = rewritten(before.clone(), rewrite, true);
     rewrite_blobs(tx, scope, session, &line.body, rewrite)?;
@@ -140,7 +141,7 @@ pub fn rewrite_line(
         return Ok(None);
     }
     let line = TranscriptEntry { body: serde_json::to_string(&message)?, person: line.person.clone(), ..*line };
-    tx.rewrite_entry(session, line.seq, &line.body)?;
+    conversations::rewrite_with_copies(tx, session, line.seq, &line.body)?;
     // A message is posted before it enters the transcript, and a reply after.
     let posted = line.seq + i64::from(line.kind == EntryKind::Reply);
     // So a message and the reply before it have the same number there.

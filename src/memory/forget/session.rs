@@ -20,6 +20,7 @@ impl Memories {
         conversations::session_info(tx, id)?;
         let (session, received) = (tx.session(id)?, erasing::received_in(tx, id)?);
         erasing::erase_session(tx, id)?;
+        self.erase_resumed_copies(tx, id)?;
 
         let (episodes, conversation) = (format!("e{id}."), conversation_of(id));
         let came_of_it = |entry: &MemoryEntry| match &entry.source {

@@ -63,6 +63,7 @@ impl<'a> Sweep<'a> {
             sessions.iter().try_for_each(|session| sweep.erase_in_transcript(tx, *session))?;
             sweep.erase_in_former_sessions(tx)?;
         }
+        sweep.follow_resumed(tx)?;
         sweep.erase_in_entries(tx)?;
         sessions.iter().try_for_each(|session| sweep.erase_in_summary(tx, *session))?;
         if target.is_summary() { Ok(()) } else { sweep.erase_in_records(tx) }
@@ -89,6 +90,16 @@ impl<'a> Sweep<'a> {
             turn.first().into_iter().for_each(|first| self.note_seen((session, first.seq)));
         }
         Ok(())
+    }
+
+    /// An entry's copies change with it, so what was summarised from them may tell of it too.
+    fn follow_resumed(&mut self, tx: &mut Tx) -> Result<()> {
+        for copy in conversations::copies_in_scope(tx, self.scope)? {
+            if let Some(&seq) = self.first_seen.get(&copy.source).filter(|seq| **seq < copy.source_end) {
+                self.note_seen((copy.session, copy.seq_here(seq)));
+            }
+        }
+        conversations::drop_ended_digests(tx, self.scope)
     }
 
     fn note_seen(&mut self, (session, seq): Place) {
@@ -166,6 +177,10 @@ impl<'a> Sweep<'a> {
         if !self.bound.contains(&(session, line.seq)) && !line.may_hold(|text| self.eraser.may_concern(text)) {
             return Ok(());
         }
+        // It may be a resumed copy, and have changed with its original since its page was read.
+        let Some(line) = &conversations::read_entries(tx, session, line.seq, line.seq + 1)?.pop() else {
+            return Ok(());
+        };
         let (place, eraser, words) = ((session, line.seq), &self.eraser, written(line));
         // The model may have had it from its context, where no recall was needed.
         let answers_with_it = is_repeating && line.kind == EntryKind::Reply && eraser.holds_common(&words);

@@ -40,7 +40,7 @@ pub async fn a_group_is_answered_on_a_mention_or_a_reply<P: Platform>() {
     let answer = group.exchange("what is it?", "Forty-two.").await;
     let asked = stage.world.model.request(1).await;
     assert_has!(asked.last_text(), "Person3: what is it?");
-    assert!(!asked.mentions("under the mat"));
+    assert!(!asked.last_text().contains("under the mat"));
 
     group.post(Said { mentions_the_bot: false, reply_to: Some(answer.id), ..group.message("why?") });
     group.sees("why?").await;

@@ -5,6 +5,7 @@ mod conversation;
 mod edits;
 mod faults;
 pub mod files;
+mod hearing;
 mod live;
 mod particular;
 mod parts;
@@ -25,6 +26,12 @@ macro_rules! contract {
                 an_approval_has_buttons_that_outlast_a_restart,
                 markdown_is_rendered_and_pings_nobody,
                 long_replies_arrive_whole
+            );
+            contract!($platform => hearing:
+                it_gets_what_was_said_since_it_spoke,
+                a_thread_is_overheard_by_itself,
+                it_answers_to_its_names,
+                silence_is_never_posted
             );
             contract!($platform => live:
                 there_is_a_sign_of_life_and_it_leaves_no_trace,

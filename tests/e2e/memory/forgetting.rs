@@ -24,7 +24,7 @@ fn assert_in_no_file(world: &World, text: &str) {
 }
 
 /// All that the store holds, on either database.
-async fn dump(world: &World) -> String {
+pub async fn dump(world: &World) -> String {
     let mut archive = flate2::read::GzDecoder::new(std::fs::File::open(world.back_up().await).unwrap());
     let mut bytes = Vec::new();
     std::io::Read::read_to_end(&mut archive, &mut bytes).unwrap();
@@ -39,7 +39,7 @@ async fn summary(world: &World) -> String {
     world.json(&["sessions", "show", "1"]).await["session"]["summary"].as_str().unwrap().to_owned()
 }
 
-async fn wait_for(world: &World, arguments: &[&str], words: &str) {
+pub async fn wait_for(world: &World, arguments: &[&str], words: &str) {
     let deadline = std::time::Instant::now() + wait::PATIENCE;
     while !world.json(arguments).await.to_string().contains(words) {
         assert!(std::time::Instant::now() < deadline, "{arguments:?} never showed {words:?}");

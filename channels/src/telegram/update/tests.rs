@@ -8,7 +8,7 @@ const ANN: u64 = 8;
 const BOB: u64 = 9;
 
 fn me() -> Me {
-    Me { id: BOT, handle: "@my_bot".into() }
+    Me { id: BOT, handle: "@my_bot".into(), name: "Mine".into() }
 }
 
 /// A message in a group, with these further fields.
