@@ -25,6 +25,7 @@ mod api;
 mod chats;
 mod cluster;
 mod crowd;
+mod documents;
 mod fallback;
 mod idle;
 mod import;
@@ -54,6 +55,7 @@ const PARTS: &[Part] = &[
     ("fallback", || Box::pin(fallback::run())),
     ("tools", || Box::pin(tools::run())),
     ("pictures", || Box::pin(pictures::run())),
+    ("documents", || Box::pin(documents::run())),
     ("search", || Box::pin(memory::search())),
     ("wake", || Box::pin(memory::wake())),
     ("recall", || Box::pin(memory::recall())),

@@ -158,7 +158,7 @@ async fn a_document_is_outside_content_and_a_long_one_is_clipped() {
 async fn a_file_that_is_no_text_is_saved_and_named() {
     let stage = Stage::<Telegram>::started().await;
     stage.private(OWNER).send("", vec![document("backup.zip", *b"PK\x03\x04\0\0")]);
-    assert_has!(stage.private(OWNER).sees("backup.zip").await.text, "neither text nor a PDF");
+    assert_has!(stage.private(OWNER).sees("backup.zip").await.text, "incomplete ZIP archive");
 }
 
 #[tokio::test]

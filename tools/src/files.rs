@@ -55,7 +55,7 @@ fn file_tool(name: &str, description: &str, parameters: Value, prepare: Prepare)
 /// Builds an action that runs `work` on a blocking thread. `attempt` completes the error "Could not ...".
 fn file_action(intent: Intent, attempt: String, work: impl FnOnce() -> io::Result<Output> + Send + 'static) -> Action {
     let run = async move {
-        match tokio::task::spawn_blocking(work).await.unwrap_or_else(|panic| Err(panic.into())) {
+        match blocking(work).await {
             Ok(output) => output,
             Err(error) => Output::failed(format!("Could not {attempt}: {error}.")),
         }
@@ -63,17 +63,19 @@ fn file_action(intent: Intent, attempt: String, work: impl FnOnce() -> io::Resul
     Action { intent, run: Box::pin(run) }
 }
 
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> io::Result<T> + Send + 'static) -> io::Result<T> {
+    tokio::task::spawn_blocking(work).await.unwrap_or_else(|panic| Err(panic.into()))
+}
+
 fn read_only_intent(summary: String) -> Intent {
     Intent { summary, read_only: true, repeatable: true, ..Intent::default() }
 }
 
-/// Refuses bytes that are plainly not UTF-8 text, and names what they are.
 fn ensure_text(bytes: &[u8]) -> io::Result<()> {
-    match bytes {
-        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => Err(io::Error::other("it is UTF-16 text, and must be saved as UTF-8")),
-        _ if bytes.contains(&0) => Err(io::Error::other("it is a binary file, not text")),
-        _ => Ok(()),
+    if crate::encoding::is_binary(bytes) || bytes.starts_with(b"%PDF-") {
+        return Err(io::Error::other("it is a binary file, not text"));
     }
+    Ok(())
 }
 
 fn too_large() -> io::Error {

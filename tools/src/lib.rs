@@ -3,6 +3,7 @@
 mod atomic_file;
 mod contract;
 mod disk;
+mod encoding;
 mod files;
 mod helper;
 mod http;

@@ -6,8 +6,16 @@
 
 mod convert;
 pub(crate) mod html;
+mod office;
+mod part;
+mod pdf;
 mod picture;
 pub(crate) mod process;
+mod slots;
+mod table;
+mod workbook;
+
+use std::path::PathBuf;
 
 use reqwest::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use serde::{Deserialize, Serialize};
@@ -15,14 +23,23 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::ChildStdin;
 use url::Url;
 
+pub use self::part::Part;
+pub(crate) use self::part::page_break;
+use crate::MAX_OUTPUT_BYTES;
 use crate::http::cause_of;
 use crate::{Image, Output};
 pub use pictures::{ending as picture_ending, is_picture};
 
 /// A file may be as large as any that a chat can receive.
-const MAX_FILE_BYTES: u64 = 100 << 20;
+pub(crate) const MAX_FILE_BYTES: u64 = 100 << 20;
 /// This limit applies to a response's body as it is sent, and again after it is decompressed.
 const MAX_BODY_BYTES: u64 = 32 << 20;
+/// Room is left for the notes, and for the line that names a redirect.
+const MAX_TEXT_BYTES: usize = MAX_OUTPUT_BYTES - 20_000;
+/// One reading shows at most this many scanned pages, or pictures from a document.
+const MAX_PICTURES: usize = 4;
+
+const LOCKED: &str = "it is locked with a password. Ask for a copy without one.";
 
 /// What is known about the bytes, and which part of them is wanted.
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -31,6 +48,23 @@ pub struct Request {
     pub url: Option<Url>,
     pub content_type: String,
     pub content_encoding: String,
+    pub part: Part,
+    /// How much text is wanted, if less than a tool may return. A PDF's first page is returned whole.
+    pub max_bytes: Option<usize>,
+    /// The folder of the scope that reads, if it may ask for many readings at once.
+    #[serde(skip)]
+    pub scope: Option<PathBuf>,
+}
+
+impl Request {
+    fn max_bytes(&self) -> usize {
+        self.max_bytes.unwrap_or(MAX_TEXT_BYTES)
+    }
+
+    /// Tells the model how to ask for another part.
+    fn call_with(&self, argument: &str, value: impl std::fmt::Display) -> String {
+        format!("call {} with {argument} {value}", if self.url.is_some() { "web_fetch" } else { "read_file" })
+    }
 }
 
 /// What the reader found.
@@ -72,6 +106,11 @@ impl From<Reading> for Output {
     }
 }
 
+/// Whether a file that starts with these bytes is a PDF or an RTF document. Both can also be valid text.
+pub(crate) fn is_document(start: &[u8]) -> bool {
+    start.trim_ascii_start().starts_with(b"%PDF-") || start.starts_with(b"{\\rtf")
+}
+
 /// Reads a file from where it is positioned. An error completes the sentence "Could not read it: ...".
 pub async fn read_file(file: tokio::fs::File, request: Request) -> Result<Reading, String> {
     if file.metadata().await.map_err(process::failed)?.len() > MAX_FILE_BYTES {
@@ -110,8 +149,12 @@ async fn pass_body(input: &mut ChildStdin, mut response: reqwest::Response) -> R
 }
 
 fn unknown_format(content_type: &str) -> String {
-    let kind = if content_type.is_empty() { String::new() } else { format!(" (its type is {content_type:?})") };
-    format!("it is neither text nor a PDF{kind}.")
+    let kind = if matches!(content_type, "" | "text/plain") {
+        String::new()
+    } else {
+        format!(" (its type is {content_type:?})")
+    };
+    format!("it is a binary file, and not text, a document or a picture{kind}.")
 }
 
 fn too_large(limit: u64) -> String {

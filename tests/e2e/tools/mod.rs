@@ -1,6 +1,7 @@
 //! Tools, as the person in the chat and the model see them. Whatever a command reaches, the test made.
 
 mod approvals;
+mod documents;
 mod errands;
 mod explaining;
 mod manual;

@@ -1,17 +1,20 @@
 //! `write_file` and `edit_file`. A change is on disk before it is reported, and a crash never leaves half a rewrite.
 
-use std::io::{self, Write};
+use std::borrow::Cow;
+use std::io::{self, Read, Write};
 use std::path::Path;
 use std::sync::Arc;
 
 use cap_std::fs::{Dir, OpenOptions};
 use cap_tempfile::TempFile;
+use encoding_rs::{Encoding, UTF_8};
 use serde::Deserialize;
 use serde_json::json;
 
 use super::scoped_path::{ScopedPath, ensure_regular, open_regular, read_whole};
 use super::untrusted::{self, WriteKind};
 use super::{MAX_FILE_BYTES, ensure_text, file_action, file_tool, too_large};
+use crate::encoding::{self, encoding_of};
 use crate::{Action, Caller, Disk, Intent, Output, Tool, parse_arguments};
 
 #[derive(Deserialize)]
@@ -66,6 +69,7 @@ fn prepare_write(arguments: &str, caller: &Caller) -> Result<Action, String> {
     }
     let (caller, kind) = (caller.clone(), if append { WriteKind::Part } else { WriteKind::Whole });
     Ok(file_action(intent, format!("write {name}"), move || {
+        let content = encode(&content, if append { present_encoding(&target)? } else { UTF_8 })?;
         let write = || save(&target, &content, if append { append_to } else { replace });
         untrusted::write_and_mark(&caller, &target.location(), kind, write)?;
         Ok(Output::done(report))
@@ -85,13 +89,43 @@ fn prepare_edit(arguments: &str, caller: &Caller) -> Result<Action, String> {
     Ok(file_action(intent, format!("edit {name}"), move || {
         let bytes = read_whole(&target.open_root()?, &target.relative)?;
         ensure_text(&bytes)?;
-        let text = String::from_utf8(bytes).map_err(|_| io::Error::other("it is not UTF-8 text"))?;
+        let encoding = encoding_of(&bytes);
+        let (text, _) = encoding.decode_without_bom_handling(&bytes);
+        if !encoding::encode(&text, encoding).is_ok_and(|again| *again == *bytes) {
+            let name = encoding.name();
+            return Err(io::Error::other(format!(
+                "some of its bytes are not {name} text, and an edit would change them"
+            )));
+        }
         let (edited, count) = substitute(&text, &old, &new, all)?;
+        let edited = encode(&edited, encoding)?;
         let write = || save(&target, &edited, replace);
         let untrusted = untrusted::write_and_mark(&caller, &target.location(), WriteKind::Part, write)?;
         let noun = if count == 1 { "occurrence" } else { "occurrences" };
         Ok(Output { untrusted, ..Output::done(format!("Replaced {count} {noun} in {name}.")) })
     }))
+}
+
+/// Tells a file's encoding from its start, so that what is appended matches the rest.
+fn present_encoding(target: &ScopedPath) -> io::Result<&'static Encoding> {
+    const SNIFFED_BYTES: usize = 1 << 20;
+    let mut start = Vec::new();
+    match open_regular(&target.open_root()?, &target.relative, OpenOptions::new().read(true)) {
+        Ok(file) => file.take(SNIFFED_BYTES as u64).read_to_end(&mut start)?,
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(UTF_8),
+        Err(error) => return Err(error),
+    };
+    let whole_characters = if start.len() == SNIFFED_BYTES { crate::reader::page_break(&start) } else { start.len() };
+    Ok(encoding_of(&start[..whole_characters]))
+}
+
+fn encode<'a>(text: &'a str, encoding: &'static Encoding) -> io::Result<Cow<'a, [u8]>> {
+    encoding::encode(text, encoding).map_err(|missing| {
+        let name = encoding.name();
+        io::Error::other(format!(
+            "its encoding is {name}, which has no {missing:?}. Leave that out, or write the whole file again, as UTF-8"
+        ))
+    })
 }
 
 /// Replaces `old`, and counts the replacements. Models write LF whatever they read, so LF also matches CRLF. The new
@@ -128,7 +162,7 @@ fn split_as_plain(text: &str, length: usize) -> (&str, &str) {
     text.split_at((0..length).fold(0, |at, _| at + 1 + usize::from(text.as_bytes()[at..].starts_with(b"\r\n"))))
 }
 
-fn save(target: &ScopedPath, content: &str, write: fn(&Dir, &Path, &str) -> io::Result<()>) -> io::Result<()> {
+fn save(target: &ScopedPath, content: &[u8], write: fn(&Dir, &Path, &[u8]) -> io::Result<()>) -> io::Result<()> {
     if content.len() > MAX_FILE_BYTES {
         return Err(too_large());
     }
@@ -142,14 +176,14 @@ fn save(target: &ScopedPath, content: &str, write: fn(&Dir, &Path, &str) -> io::
     folder.open(".")?.sync_all()
 }
 
-fn append_to(folder: &Dir, name: &Path, content: &str) -> io::Result<()> {
+fn append_to(folder: &Dir, name: &Path, content: &[u8]) -> io::Result<()> {
     Disk::of(folder)?.expect_room(content.len() as u64)?;
     let mut file = open_regular(folder, name, OpenOptions::new().append(true).create(true))?;
-    file.write_all(content.as_bytes())?;
+    file.write_all(content)?;
     file.sync_all()
 }
 
-fn replace(folder: &Dir, name: &Path, content: &str) -> io::Result<()> {
+fn replace(folder: &Dir, name: &Path, content: &[u8]) -> io::Result<()> {
     let existing = match folder.symlink_metadata(name) {
         Ok(existing) => ensure_regular(&existing).map(|()| Some(existing))?,
         Err(error) if error.kind() == io::ErrorKind::NotFound => None,
@@ -163,7 +197,7 @@ fn replace(folder: &Dir, name: &Path, content: &str) -> io::Result<()> {
     if let Some(existing) = existing {
         temporary.as_file().set_permissions(existing.permissions())?;
     }
-    temporary.write_all(content.as_bytes())?;
+    temporary.write_all(content)?;
     temporary.as_file().sync_all()?;
     temporary.replace(name)
 }

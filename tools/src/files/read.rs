@@ -1,17 +1,20 @@
-//! `read_file` returns one page of a text file. Its memory use does not depend on the file's size.
+//! `read_file` returns one page of a file. It reads UTF-8 text itself, and hands any other file to the [`reader`]. The
+//! daemon's memory use does not depend on the file's size.
 
 use std::borrow::Cow;
+use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::sync::Arc;
 
-use cap_std::fs::{File, OpenOptions};
+use cap_std::fs::OpenOptions;
 use serde::Deserialize;
 use serde_json::json;
 
 use super::scoped_path::{ScopedPath, open_regular};
 use super::untrusted::read_is_untrusted;
-use super::{BOM, ensure_text, file_action, file_tool, read_only_intent};
-use crate::{Action, Caller, Output, Tool, parse_arguments, reader};
+use super::{BOM, blocking, file_tool, read_only_intent};
+use crate::reader::{self, Part, Request, page_break};
+use crate::{Action, Caller, Output, Tool, parse_arguments};
 
 pub(super) const PAGE_BYTES: usize = 15_000;
 
@@ -24,43 +27,87 @@ struct Arguments {
     path: String,
     line: Option<u64>,
     offset: Option<u64>,
+    page: Option<usize>,
+    look: Option<usize>,
 }
 
 pub(super) fn tool() -> Arc<dyn Tool> {
-    let description = "Look at a picture, or read a text file, from a line or byte offset if given. Paths start in this chat's folder. \
+    let description = "Read a text file, document or picture, from a line, byte offset or page if given. Paths start in this chat's folder. \
         The owner's private chat also reaches ../SOUL.md, ../IDENTITY.md, ../AGENTS.md, ../USER.md and ../MEMORY.md.";
-    let properties = json!({"path": {"type": "string"}, "line": {"type": "integer"}, "offset": {"type": "integer"}});
+    let number = json!({"type": "integer"});
+    let properties =
+        json!({"path": {"type": "string"}, "line": number, "offset": number, "page": number, "look": number});
     let parameters = json!({"type": "object", "properties": properties, "required": ["path"]});
     file_tool("read_file", description, parameters, prepare)
 }
 
 fn prepare(arguments: &str, caller: &Caller) -> Result<Action, String> {
-    let Arguments { path, line, offset } = parse_arguments(arguments)?;
+    let Arguments { path, line, offset, page, look } = parse_arguments(arguments)?;
     let target = ScopedPath::find(&path, caller)?;
     let (name, workspace_file) = (target.name(), target.same_name_in_workspace(caller));
-    let caller = caller.clone();
-    Ok(file_action(read_only_intent(format!("Read {name}")), format!("read {name}"), move || {
-        let output = read(&target, line, offset).map_err(|error| match workspace_file {
-            Some(workspace_file) if error.kind() == io::ErrorKind::NotFound => {
-                io::Error::other(format!("there is no such file, but there is {workspace_file}"))
+    // Some models fill every argument that they do not need with 0.
+    let (caller, part) = (caller.clone(), Part { line, offset, page, look: look.filter(|number| *number > 0) });
+    let intent = read_only_intent(format!("Read {name}"));
+    let run = async move {
+        let failed = |why: String| Output::failed(format!("Could not read {name}: {why}"));
+        let location = target.location();
+        let output = match blocking(move || open(&target, part)).await {
+            Ok(Opened::Text(text)) => Output::done(text),
+            Ok(Opened::Other(file)) => {
+                // The type keeps the markup of an HTML file, which the model may want to edit.
+                let (content_type, max_bytes) = ("text/plain".into(), Some(PAGE_BYTES));
+                let request =
+                    Request { content_type, part, max_bytes, scope: Some(caller.files.clone()), ..Request::default() };
+                reader::read_file(file.into(), request).await.map_or_else(&failed, Output::from)
             }
-            _ => error,
-        })?;
-        let untrusted = read_is_untrusted(&caller, |marks| marks.covers(&target.location()));
-        Ok(Output { untrusted, ..output })
-    }))
+            Err(error) => {
+                return failed(match workspace_file.filter(|_| error.kind() == io::ErrorKind::NotFound) {
+                    Some(workspace_file) => format!("there is no such file, but there is {workspace_file}."),
+                    None => format!("{error}."),
+                });
+            }
+        };
+        // The reader's errors may quote the file, so they are as untrusted as its text.
+        let is_untrusted = blocking(move || Ok(read_is_untrusted(&caller, |marks| marks.covers(&location))));
+        is_untrusted.await.map_or_else(|error| failed(format!("{error}.")), |untrusted| Output { untrusted, ..output })
+    };
+    Ok(Action { intent, run: Box::pin(run) })
 }
 
-fn read(target: &ScopedPath, line: Option<u64>, offset: Option<u64>) -> io::Result<Output> {
-    let mut file = open_regular(&target.open_root()?, &target.relative, OpenOptions::new().read(true))?;
-    let is_picture = reader::is_picture(BufReader::new(&mut file).fill_buf()?);
+enum Opened {
+    Text(String),
+    Other(File),
+}
+
+fn open(target: &ScopedPath, part: Part) -> io::Result<Opened> {
+    let mut file = open_regular(&target.open_root()?, &target.relative, OpenOptions::new().read(true))?.into_std();
+    let is_text = file.metadata()?.len() > reader::MAX_FILE_BYTES || is_plain_utf8(&mut file)?;
     file.rewind()?;
-    if !is_picture {
-        return read_page(file, line, offset).map(Output::done);
+    if !is_text {
+        Ok(Opened::Other(file))
+    } else if part.page > Some(1) {
+        Err(io::Error::other("only a PDF or a workbook has pages. Give a `line` or an `offset`"))
+    } else {
+        read_page(file, part.line, part.offset).map(Opened::Text)
     }
-    let reading = reader::read_file(file.into_std().into(), reader::Request::default());
-    let reading = tokio::runtime::Handle::current().block_on(reading);
-    reading.map(Output::from).map_err(|why| io::Error::other(why.trim_end_matches('.')))
+}
+
+/// The whole file is checked, so that all its pages are read in the same way and their offsets agree.
+fn is_plain_utf8(file: &mut File) -> io::Result<bool> {
+    const CHUNK_BYTES: usize = 64 << 10;
+    let (mut chunk, mut is_first) = (Vec::with_capacity(CHUNK_BYTES + 4), true);
+    while Read::take(&mut *file, CHUNK_BYTES as u64).read_to_end(&mut chunk)? > 0 {
+        if std::mem::take(&mut is_first) && (reader::is_document(&chunk) || chunk.contains(&0)) {
+            return Ok(false);
+        }
+        match str::from_utf8(&chunk) {
+            Ok(_) => chunk.clear(),
+            // The rest of the last character is in the next chunk.
+            Err(error) if error.error_len().is_none() => drop(chunk.drain(..error.valid_up_to())),
+            Err(_) => return Ok(false),
+        }
+    }
+    Ok(chunk.is_empty())
 }
 
 fn read_page(file: File, line: Option<u64>, offset: Option<u64>) -> io::Result<String> {
@@ -72,7 +119,10 @@ fn read_page(file: File, line: Option<u64>, offset: Option<u64>) -> io::Result<S
     };
     let mut page = Vec::new();
     reader.take(PAGE_BYTES as u64).read_to_end(&mut page)?;
-    ensure_text(&page)?;
+    if page.contains(&0) {
+        let limit = reader::MAX_FILE_BYTES >> 20;
+        return Err(io::Error::other(format!("it is a binary file, or a document over the limit of {limit} MiB")));
+    }
     if page.is_empty() {
         return Ok(if size == 0 { "[The file is empty.]".into() } else { format!("[The file ends at byte {size}.]") });
     }
@@ -103,11 +153,4 @@ fn skip_to_line(reader: impl BufRead, line: u64) -> io::Result<u64> {
         0 => Err(io::Error::other("that line is not in the first GiB, so give an offset")),
         left => Ok(MAX_SKIPPED_BYTES - left),
     }
-}
-
-/// Finds where to end a full page: after its last whole line or, in one long line, before its last character.
-fn page_break(page: &[u8]) -> usize {
-    let after_line = page.iter().rposition(|byte| *byte == b'\n').map(|newline| newline + 1);
-    let before_character = || page.iter().rposition(|byte| byte & 0xc0 != 0x80).filter(|start| *start > 0);
-    after_line.or_else(before_character).unwrap_or(page.len())
 }

@@ -13,7 +13,7 @@ use serde_json::json;
 use super::read::PAGE_BYTES;
 use super::scoped_path::{ScopedPath, read_whole};
 use super::untrusted::read_is_untrusted;
-use super::{BOM, ensure_text, file_action, file_tool, read_only_intent};
+use super::{ensure_text, file_action, file_tool, read_only_intent};
 use crate::{Action, Caller, Output, Tool, parse_arguments};
 
 const MAX_ENTRIES: usize = 100_000;
@@ -158,9 +158,9 @@ impl Search<'_> {
         let bytes = read_whole(&self.root, path)?;
         self.searched_bytes += bytes.len();
         ensure_text(&bytes)?;
-        let (name, text) = (self.target.name_of(path), String::from_utf8_lossy(&bytes));
+        let (name, text) = (self.target.name_of(path), crate::encoding::decode(&bytes).0);
         let found_before = self.found.len();
-        for (line, number) in text.trim_start_matches(BOM).lines().zip(1..) {
+        for (line, number) in text.lines().zip(1..) {
             if let Some(hit) = pattern.find(line) {
                 self.found += &format!("{name}:{number}: {}\n", excerpt(line, hit.start()));
                 if self.found.len() > PAGE_BYTES {

@@ -120,8 +120,7 @@ async fn what_is_not_a_text_file_is_refused_by_name() {
     let home = Home::new();
     assert!(std::process::Command::new("mkfifo").arg(home.path("workspace/files/pipe")).status().unwrap().success());
     home.write("workspace/files/binary", b"a\0b");
-    home.write("workspace/files/wide", b"\xff\xfea\0");
-    for (path, cause) in [("pipe", "not a regular"), (".", "folder"), ("binary", "binary file"), ("wide", "UTF-16")] {
+    for (path, cause) in [("pipe", "not a regular"), (".", "folder"), ("binary", "binary file")] {
         assert!(read(&home.owner(), path).await.unwrap_err().contains(cause), "{path}");
     }
     assert!(write(&home.owner(), "pipe", "x").await.unwrap_err().contains("not a regular"));

@@ -1,48 +1,87 @@
-//! Runs in the reader's process: tells a file's format, and hands the file to what reads that format.
+//! Runs in the reader's process: tells a file's format from its bytes, and hands it to what reads that format.
 
 use std::io::Read;
 
+use anydoc::Format;
 use encoding_rs::{Encoding, UTF_8};
 use flate2::read::MultiGzDecoder;
 use regex::bytes::Regex;
 use url::Url;
 
-use super::{MAX_BODY_BYTES, Reading, Request, html, too_large, unknown_format};
-use crate::MAX_OUTPUT_BYTES;
-use crate::text::clip;
+use super::office::package::{self, ZIP};
+use super::{
+    LOCKED, MAX_BODY_BYTES, Reading, Request, html, office, part, pdf, picture, too_large, unknown_format, workbook,
+};
+use crate::encoding::{encoding_of, is_binary};
 
-/// How much of a body is looked at to tell its kind and its encoding.
+/// How much of a text is looked at for its kind, and for the encoding that it declares.
 const SNIFFED_BYTES: usize = 4096;
+/// This container holds the old Office formats, and the new ones when they are locked.
+const OLE: &[u8] = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1";
 
 pub(super) fn convert(request: &Request, bytes: Vec<u8>) -> Result<Reading, String> {
     let bytes = decompress(&request.content_encoding, bytes)?;
     if pictures::is_picture(&bytes) {
-        return super::picture::read(&bytes);
+        return picture::read(&bytes);
     }
-    // Room is left for the line that names a redirect.
-    Ok(Reading::of_text(clip(text_of(request, &bytes)?, MAX_OUTPUT_BYTES - 10_000)))
+    let is_zip = bytes.starts_with(ZIP);
+    if is_zip {
+        package::check_size(&bytes)?;
+    }
+    // A text that merely mentions "%PDF-" is not a PDF.
+    let is_pdf = || super::is_document(&bytes) || is_binary(&bytes);
+    let format = Format::from_bytes(&bytes).filter(|format| *format != Format::Pdf || is_pdf());
+    let mut reading = match format {
+        Some(Format::Pdf) => return pdf::read(bytes, request),
+        Some(format @ (Format::Excel | Format::Ods)) => workbook::read(&bytes, format, request)?,
+        _ if request.part.page > Some(1) => return Err("only a PDF or a workbook has pages. Give an `offset`.".into()),
+        Some(format) => office::read(&bytes, format, request)?,
+        None if is_zip => return Err(format!("{} It is a ZIP archive.", unknown_format(""))),
+        None if bytes.starts_with(OLE) => return Err(why_not_office(&bytes)),
+        None => plain_text(request, &bytes)?,
+    };
+    if is_zip && request.part.look.is_none() {
+        reading.text += &package::margins(&bytes, format == Some(Format::Odt))?;
+    }
+    if reading.text.trim().is_empty() {
+        let is_page = request.url.is_some() && !is_zip;
+        reading.text =
+            if is_page { "[The page has no text. It may need JavaScript.]" } else { "[It has no text.]" }.into();
+    }
+    Ok(part::cut(reading, request))
 }
 
-/// Servers often send the wrong content type or none, so the body's first bytes are checked too.
-fn text_of(info: &Request, body: &[u8]) -> Result<String, String> {
-    let start = &body[..body.len().min(SNIFFED_BYTES)];
-    if start.trim_ascii_start().starts_with(b"%PDF-") {
-        return pdf_text(body);
+fn why_not_office(bytes: &[u8]) -> String {
+    match anydoc::to_document(bytes, Format::Docx) {
+        Err(anydoc::ConvertError::Encrypted) => LOCKED.into(),
+        _ => "it is damaged, or in a Microsoft format that cannot be read, such as Outlook's. Ask for a PDF.".into(),
     }
+}
+
+/// Servers often send the wrong content type or none, so the first bytes are checked too.
+fn plain_text(request: &Request, bytes: &[u8]) -> Result<Reading, String> {
+    let start = &bytes[..bytes.len().min(SNIFFED_BYTES)];
     let opening = String::from_utf8_lossy(start).trim_start_matches('\u{feff}').trim_start().to_lowercase();
-    let is_html = match info.content_type.split(';').next().unwrap_or_default().trim() {
+    let is_html = match request.content_type.split(';').next().unwrap_or_default().trim() {
         "text/html" | "application/xhtml+xml" => true,
         "" | "application/octet-stream" => opening.starts_with("<!doctype html") || opening.starts_with("<html"),
         _ => false,
     };
-    let declared = || opening.starts_with('<').then(|| charset_in(start)).flatten().map(Encoding::output_encoding);
-    let (text, ..) = charset_in(info.content_type.as_bytes()).or_else(declared).unwrap_or(UTF_8).decode(body);
+    let in_markup = || opening.starts_with('<').then(|| charset_in(start)).flatten().map(Encoding::output_encoding);
+    let declared = charset_in(request.content_type.as_bytes()).or_else(in_markup);
+    let (text, encoding, has_errors) = declared.unwrap_or_else(|| encoding_of(bytes)).decode(bytes);
     if text.chars().take(SNIFFED_BYTES).any(|character| character == '\0') {
-        return Err(unknown_format(&info.content_type));
+        return Err(unknown_format(&request.content_type));
     }
-    let url = info.url.clone().unwrap_or_else(|| Url::parse("file:///").expect("the address is valid"));
-    let text = if is_html { html::to_markdown(&text, &url) } else { text.into_owned() };
-    Ok(if text.trim().is_empty() { "[The page has no text. It may need JavaScript.]".into() } else { text })
+    let url = request.url.clone().unwrap_or_else(|| Url::parse("file:///").expect("the address is valid"));
+    let mut reading = Reading::of_text(if is_html { html::to_markdown(&text, &url) } else { text.into_owned() });
+    if has_errors {
+        reading.notes.push(format!("Some bytes are not {}, and are shown as \u{fffd}.", encoding.name()));
+    } else if encoding != UTF_8 && request.url.is_none() {
+        // A script that opens the file must be told its encoding.
+        reading.notes.push(format!("Read as {}.", encoding.name()));
+    }
+    Ok(reading)
 }
 
 fn decompress(encoding: &str, body: Vec<u8>) -> Result<Vec<u8>, String> {
@@ -62,11 +101,6 @@ fn decompress(encoding: &str, body: Vec<u8>) -> Result<Vec<u8>, String> {
 fn charset_in(bytes: &[u8]) -> Option<&'static Encoding> {
     let pattern = Regex::new(r#"(?i-u)(?:(?:;|<meta\s[^>]*?)\s*charset|<\?xml[^>]*encoding)\s*=\s*["']?([\w-]+)"#);
     Encoding::for_label_no_replacement(&pattern.expect("the pattern is valid").captures(bytes)?[1])
-}
-
-fn pdf_text(body: &[u8]) -> Result<String, String> {
-    let text = pdf_extract::extract_text_from_mem(body).map_err(|error| format!("the PDF is unreadable: {error}."))?;
-    if text.trim().is_empty() { Err("the PDF has no text. It may be a scan.".into()) } else { Ok(text.trim().into()) }
 }
 
 #[test]

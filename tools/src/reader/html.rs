@@ -33,6 +33,10 @@ impl Tag {
         str::from_utf8(self.0.attributes.get(name.as_bytes())?).ok()
     }
 
+    pub fn is_self_closing(&self) -> bool {
+        self.0.self_closing
+    }
+
     pub fn has_class(&self, class: &str) -> bool {
         self.attribute("class").is_some_and(|classes| classes.split_ascii_whitespace().any(|it| it == class))
     }

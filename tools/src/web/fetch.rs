@@ -15,7 +15,7 @@ use url::{Host, Url};
 use super::guard::{self, AllowedHost};
 use super::{MAX_URL_BYTES, read_only_action};
 use crate::http::cause_of;
-use crate::reader::{self, Request};
+use crate::reader::{self, Part, Request};
 use crate::{Action, Caller, HttpBuilder, Intent, Output, Role, Spec, Tool, parse_arguments};
 
 const NAME: &str = "web_fetch";
@@ -39,14 +39,19 @@ pub(super) struct Fetcher {
 #[serde(deny_unknown_fields)]
 struct Arguments {
     url: String,
+    page: Option<usize>,
+    offset: Option<u64>,
+    look: Option<usize>,
 }
 
 impl Fetch {
     pub fn new(allowed: &[AllowedHost], http: HttpBuilder) -> Self {
+        let number = json!({"type": "integer"});
+        let properties = json!({"url": {"type": "string"}, "page": number, "offset": number, "look": number});
         let spec = Spec {
             name: NAME.into(),
-            description: "Read a web page or PDF as text, or look at a picture.".into(),
-            parameters: json!({"type": "object", "properties": {"url": {"type": "string"}}, "required": ["url"]}),
+            description: "Read a web page, document or picture.".into(),
+            parameters: json!({"type": "object", "properties": properties, "required": ["url"]}),
         };
         let fetcher = Fetcher {
             allowed: allowed.into(),
@@ -64,13 +69,15 @@ impl Tool for Fetch {
     }
 
     fn prepare(&self, arguments: &str, caller: &Caller) -> Result<Action, String> {
-        let Arguments { url } = parse_arguments(arguments)?;
+        let Arguments { url, page, offset, look } = parse_arguments(arguments)?;
         let written = with_scheme(&url);
         let url = fetchable(Url::parse(&written)).map_err(|cause| format!("The URL cannot be used: {cause}"))?;
         let summary = format!("Fetch {url}");
         // The policy gets the URL as it was written, to match it with the message or page that it was copied from.
         let intent = Intent { tool: NAME.into(), summary, url: Some(written), ..Intent::default() };
-        let work = self.fetcher.clone().fetch(url, caller.role);
+        // Some models fill every argument that they do not need with 0.
+        let part = Part { page, offset, look: look.filter(|number| *number > 0), line: None };
+        let work = self.fetcher.clone().fetch(url, part, caller.clone());
         Ok(read_only_action(intent, "Could not read the page", self.fetcher.deadline, work))
     }
 }
@@ -96,17 +103,19 @@ fn fetchable(url: Result<Url, url::ParseError>) -> Result<Url, String> {
 }
 
 impl Fetcher {
-    async fn fetch(self, asked: Url, role: Role) -> Result<Output, String> {
+    async fn fetch(self, asked: Url, part: Part, caller: Caller) -> Result<Output, String> {
         let mut url = asked.clone();
         for _ in 0..=MAX_REDIRECTS {
-            let response = self.get(&url, role).await?;
+            let response = self.get(&url, caller.role).await?;
             let status = response.status();
             if let Some(location) = response.headers().get(LOCATION).filter(|_| status.is_redirection()) {
                 let next = fetchable(url.join(&String::from_utf8_lossy(location.as_bytes())));
                 url = next.map_err(|cause| format!("its redirect cannot be followed: {cause}"))?;
                 continue;
             }
-            let output = reader::read_response(response, Request::default()).await.map(Output::from);
+            let part = if status.is_success() { part } else { Part::default() };
+            let request = Request { part, scope: Some(caller.files), ..Request::default() };
+            let output = reader::read_response(response, request).await.map(Output::from);
             return if !status.is_success() {
                 // An error page often explains the failure, but the status is reported even if the page is unreadable.
                 let page = output.unwrap_or_default().text;

@@ -99,13 +99,10 @@ async fn each_kind_of_document_becomes_its_text() {
 #[tokio::test]
 async fn what_cannot_be_read_says_why() {
     for (content_type, encoding, body, cause) in [
-        ("image/png", "", b"\x89PNG\r\n\x1a\n\0\0".to_vec(), "neither text nor a PDF (its type is \"image/png\")"),
+        ("font/woff2", "", b"wOF2\0\x01\0\0".to_vec(), "a document or a picture (its type is \"font/woff2\")"),
         ("text/html", "gzip", b"plain".to_vec(), "gzip data is damaged"),
         ("text/html", "gzip", gzip(&[b' '; 1 << 20]).repeat(33), "over the limit of 32 MiB"),
         ("application/pdf", "", b"%PDF-1.4 and no more".to_vec(), "the PDF is unreadable"),
-        ("application/pdf", "", pdf(""), "may be a scan"),
-        // The PDF library panics on a font that is not there.
-        ("application/pdf", "", pdf("BT /F9 12 Tf (Tea) Tj ET"), "damaged, or too complex"),
     ] {
         assert_fails(fetch_body(content_type, encoding, body).await, cause);
     }
@@ -117,7 +114,7 @@ async fn what_cannot_be_read_says_why() {
 #[tokio::test]
 async fn size_and_time_are_capped() {
     let long = fetch_body("text/plain", "", format!("start {} end", "é".repeat(MAX_OUTPUT_BYTES)).into()).await.text;
-    assert!(long.starts_with("start é") && long.contains("bytes are left out here") && long.ends_with("é end"));
+    assert!(long.starts_with("start é") && long.contains("é\n[Bytes 0 to ") && long.contains("web_fetch with offset"));
 
     let endless = || async { Body::from_stream(stream::repeat(Ok::<_, String>(vec![b'a'; 1 << 16]))) };
     assert_fails(fetch_from(Router::new().fallback(endless)).await, "over the limit of 32 MiB");

@@ -1,0 +1,140 @@
+//! Looks into the ZIP archive that most documents are, for what the parsers do not report.
+
+use std::io::{Cursor, Read, Write};
+
+use zip::result::{ZipError, ZipResult};
+use zip::write::SimpleFileOptions;
+use zip::{CompressionMethod, ZipArchive, ZipWriter};
+
+use crate::reader::html::{Event, events};
+
+pub const ZIP: &[u8] = b"PK\x03\x04";
+const MAX_UNPACKED_BYTES: u64 = 500 << 20;
+const SLIDE_LINK: &str = "http://schemas.openxmlformats.org/officeDocument/2006/relationships/slide";
+
+/// These hold text that the parsers skip. Each has the start or the end of a part's name, the element that holds the
+/// text, and a label for the model.
+const MARGINS: [(&str, &str, &str); 11] = [
+    ("word/header", "w:t", "Page header"),
+    ("word/footer", "w:t", "Page footer"),
+    ("word/comments.xml", "w:t", "Comments"),
+    ("xl/comments", "t", "Comments on cells"),
+    ("xl/drawings/drawing", "a:t", "Text boxes"),
+    ("xl/charts/chart", "a:t", "The titles of a chart, which is not shown"),
+    ("ppt/comments/comment", "p:text", "Comments"),
+    ("ppt/comments/modern", "a:t", "Comments"),
+    ("styles.xml", "text:p", "Page headers and footers"),
+    ("content.xml", "office:annotation", "Comments"),
+    (".opf", "metadata", "About this book"),
+];
+
+fn open(bytes: &[u8]) -> ZipResult<ZipArchive<Cursor<&[u8]>>> {
+    ZipArchive::new(Cursor::new(bytes))
+}
+
+fn damaged(error: ZipError) -> String {
+    format!("it is a damaged or incomplete ZIP archive or document ({error}).")
+}
+
+/// Refuses a ZIP bomb before anything is unpacked. One that lies about its size meets the process's limits instead.
+pub fn check_size(bytes: &[u8]) -> Result<(), String> {
+    let (mut archive, mut size) = (open(bytes).map_err(damaged)?, 0_u64);
+    for index in 0..archive.len() {
+        size = size.saturating_add(archive.by_index_raw(index).map_err(damaged)?.size());
+    }
+    if size > MAX_UNPACKED_BYTES {
+        return Err(format!("it unpacks to {} MiB, and the limit is {} MiB.", size >> 20, MAX_UNPACKED_BYTES >> 20));
+    }
+    Ok(())
+}
+
+/// anydoc marks the start of a slide only if something links to it, so this copy links each slide to itself.
+pub fn with_marked_slides(bytes: &[u8]) -> Result<Vec<u8>, String> {
+    let copy = || {
+        let (mut archive, mut copy) = (open(bytes)?, ZipWriter::new(Cursor::new(Vec::new())));
+        for index in 0..archive.len() {
+            let name = archive.by_index_raw(index)?.name()?.into_owned();
+            let Some(slide) = name.strip_prefix("ppt/slides/_rels/").and_then(|it| it.strip_suffix(".rels")) else {
+                copy.raw_copy_file(archive.by_index_raw(index)?)?;
+                continue;
+            };
+            let link = format!(r#"<Relationship Id="itself" Type="{SLIDE_LINK}" Target="{slide}"/></Relationships>"#);
+            let links = text_of(archive.by_index(index)?)?.replace("</Relationships>", &link);
+            copy.start_file(&name, SimpleFileOptions::default().compression_method(CompressionMethod::Stored))?;
+            copy.write_all(links.as_bytes())?;
+        }
+        Ok(copy.finish()?.into_inner())
+    };
+    copy().map_err(damaged)
+}
+
+/// Returns the text of headers, footers, comments and the like, to follow the document's own.
+pub fn margins(bytes: &[u8], is_odt: bool) -> Result<String, String> {
+    let (mut archive, mut sections) = (open(bytes).map_err(damaged)?, Vec::new());
+    // OpenDocument's sheets and slides have only the placeholders of a template in their styles.
+    for name in names_in(&archive)?.into_iter().filter(|name| is_odt || name != "styles.xml") {
+        let is_part = |known: &str| {
+            (name.starts_with(known) && name.ends_with(".xml")) || (known.starts_with('.') && name.ends_with(known))
+        };
+        let Some((_, element, label)) = MARGINS.iter().find(|(known, ..)| is_part(known)) else { continue };
+        let words = match archive.by_name(&name).and_then(text_of) {
+            Ok(xml) if xml.contains(&format!("<{element}")) => words_in(&xml, element),
+            Ok(_) => continue,
+            Err(error) => format!("This part could not be read: {error}."),
+        };
+        sections.extend((!words.is_empty()).then(|| format!("\n\n[{label}]\n{words}")));
+    }
+    // The first page, odd pages and even pages often have the same header.
+    sections.sort();
+    sections.dedup();
+    Ok(sections.concat())
+}
+
+/// Returns the pictures that are pasted into a workbook's sheets.
+pub fn sheet_pictures(bytes: &[u8]) -> Result<Vec<Vec<u8>>, String> {
+    let mut archive = open(bytes).map_err(damaged)?;
+    let names = names_in(&archive)?.into_iter().filter(|it| it.starts_with("xl/media/") || it.starts_with("Pictures/"));
+    let files = names.map(|name| archive.by_name(&name).and_then(bytes_of).map_err(damaged));
+    files.filter(|file| file.as_ref().map_or(true, |file| pictures::is_picture(file))).collect()
+}
+
+fn names_in(archive: &ZipArchive<Cursor<&[u8]>>) -> Result<Vec<String>, String> {
+    archive.file_names().map(|name| name.map(String::from).map_err(damaged)).collect()
+}
+
+fn bytes_of(mut part: impl Read) -> ZipResult<Vec<u8>> {
+    let mut bytes = Vec::new();
+    part.read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+fn text_of(part: impl Read) -> ZipResult<String> {
+    Ok(crate::encoding::decode(&bytes_of(part)?).0.into_owned())
+}
+
+/// Returns the text inside each `element`, with a line for each paragraph.
+fn words_in(xml: &str, element: &str) -> String {
+    let (mut words, mut is_inside) = (String::new(), false);
+    for event in events(xml) {
+        match event {
+            Event::Open(tag) if tag.name() == element => is_inside = !tag.is_self_closing(),
+            Event::Open(tag) => {
+                let label = match tag.name() {
+                    "w:comment" => tag.attribute("w:author"),
+                    "comment" => tag.attribute("ref"),
+                    name => name.strip_prefix("dc:").filter(|_| is_inside),
+                };
+                words.extend(label.map(|label| format!("\n{label}: ")));
+                words.extend(matches!(tag.name(), "w:tab" | "text:tab" | "text:s").then_some(' '));
+            }
+            Event::Text(text) if is_inside => words += &text,
+            Event::Text(_) => {}
+            Event::Close(name) => {
+                is_inside &= name != element;
+                let ends_line = name.ends_with(":p") || name.starts_with("dc:") || name == "p:text" || name == "meta";
+                words.extend(ends_line.then_some('\n'));
+            }
+        }
+    }
+    Vec::from_iter(words.lines().map(str::trim).filter(|line| !line.is_empty())).join("\n")
+}

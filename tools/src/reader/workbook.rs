@@ -1,0 +1,168 @@
+//! Reads a spreadsheet as one Markdown table for each sheet.
+//!
+//! calamine reads these, because anydoc drops the name of a lone sheet and all filtered rows, and holds a sheet's whole XML
+//! tree in memory.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::Cursor;
+
+use calamine::{
+    Data, Error, ExcelDateTime, ExcelDateTimeType, NumberFormat, Reader, SheetType, SheetVisible, Sheets, Xlsx,
+    XlsxError, open_workbook_auto_from_rs,
+};
+
+use super::office::package::{self, ZIP};
+use super::{Reading, Request, office, table};
+
+/// One reading has at most this many cells, counting the empty ones in its tables.
+const MAX_CELLS: usize = 2_000_000;
+
+type Source<'a> = Cursor<&'a [u8]>;
+/// The cells that are not empty, by row and column.
+type Cells = BTreeMap<(u32, u32), String>;
+
+/// `page` is the number of the sheet to start at.
+pub fn read(bytes: &[u8], format: anydoc::Format, request: &Request) -> Result<Reading, String> {
+    let Ok(mut book) = open_workbook_auto_from_rs(Cursor::new(bytes)) else {
+        // calamine does not say why. anydoc names the cause, such as a password, and is more lenient.
+        return office::read(bytes, format, request);
+    };
+    let (sheets, first) = (book.sheets_metadata().to_vec(), request.part.page.unwrap_or(1).max(1));
+    if first > sheets.len() {
+        return Err(format!("the workbook ends at sheet {}.", sheets.len()));
+    }
+    let (mut text, mut room) = (String::new(), MAX_CELLS);
+    for sheet in &sheets[first - 1..] {
+        let hidden = if sheet.visible == SheetVisible::Visible { "" } else { " (hidden)" };
+        text += &format!("## {}{hidden}\n\n", sheet.name);
+        if sheet.typ == SheetType::ChartSheet {
+            text += "[This sheet is a chart, which is not shown.]\n";
+        } else if room == 0 {
+            text += "[This sheet is not shown. Give its number as `page`.]\n";
+        } else {
+            match cells_of(&mut book, &sheet.name, room) {
+                Ok(cells) => push_table(&mut text, &cells, &mut room),
+                Err(error) => text += &format!("[This sheet could not be read: {error}.]\n"),
+            }
+        }
+        text.push('\n');
+    }
+    let mut reading = Reading::of_text(text.trim_end());
+    if sheets.len() > 1 && (room == 0 || text.len() > request.max_bytes()) {
+        let names = Vec::from_iter((1..).zip(&sheets).map(|(number, sheet)| format!("{number} {:?}", sheet.name)));
+        let how = request.call_with("page", "set to its number");
+        reading.notes.push(format!("The sheets are {}. To start at one, {how}.", names.join(", ")));
+    }
+    let pasted = if bytes.starts_with(ZIP) { package::sheet_pictures(bytes)? } else { Vec::new() };
+    office::with_pictures(reading, &pasted, request)
+}
+
+/// It stops at one cell more than `most`.
+fn cells_of(book: &mut Sheets<Source<'_>>, name: &str, most: usize) -> Result<Cells, Error> {
+    if let Sheets::Xlsx(book) = book {
+        return Ok(xlsx_cells(book, name, most)?);
+    }
+    let range = book.worksheet_range(name)?;
+    let cells = range.used_cells().map(|(row, column, value)| ((row as u32, column as u32), text_of(value)));
+    Ok(cells.filter(|(_, text)| !text.is_empty()).take(most + 1).collect())
+}
+
+/// This format is streamed, and its cells' number formats are known.
+fn xlsx_cells(book: &mut Xlsx<Source<'_>>, name: &str, most: usize) -> Result<Cells, XlsxError> {
+    let (mut cells, mut has_empty_cells, is_1904) = (Cells::new(), false, book.has_1904_epoch());
+    let mut reader = book.worksheet_cells_reader(name)?;
+    while let Some((cell, style)) = reader.next_cell_with_style_id()?.filter(|_| cells.len() <= most) {
+        let format = reader.styles().get(style).and_then(|style| style.number_format.as_ref());
+        let text = match (Data::from(cell.get_value().clone()), format) {
+            (Data::Float(number), Some(format)) => formatted(number, format, is_1904),
+            (Data::Int(number), Some(format)) => formatted(number as f64, format, is_1904),
+            (value, _) => text_of(&value),
+        };
+        has_empty_cells |= text.is_empty();
+        cells.extend((!text.is_empty()).then(|| (cell.get_position(), text)));
+    }
+    drop(reader);
+    if has_empty_cells {
+        // A workbook that a script wrote holds formulas with no results.
+        let mut reader = book.worksheet_cells_reader(name)?;
+        while let Some(cell) = reader.next_cell_with_formula()?.filter(|_| cells.len() <= most) {
+            let formula = cell.formula.filter(|_| cell.value == calamine::DataRef::Empty);
+            cells.extend(formula.map(|formula| (cell.pos, format!("={formula}"))));
+        }
+    }
+    Ok(cells)
+}
+
+/// Keeps the parts of a format that change what a number means. Rounding and separators do not.
+fn formatted(number: f64, format: &NumberFormat, is_1904: bool) -> String {
+    let code = format.format_code.split(';').next().unwrap_or_default();
+    let unquoted = String::from_iter(code.split('"').step_by(2)).replace("\\%", "");
+    if matches!(format.format_id, Some(27..=36 | 50..=58)) {
+        // These are the dates of Chinese, Japanese and Korean editions of Excel, which calamine takes for numbers.
+        date_text(&ExcelDateTime::new(number, ExcelDateTimeType::DateTime, is_1904))
+    } else if unquoted.contains('%') {
+        format!("{}%", number_text(number * 100.0))
+    } else if code.len() > 1 && code.bytes().all(|it| it == b'0') && number >= 0.0 {
+        format!("{:0>1$}", number_text(number), code.len())
+    } else if let Some(currency) = currency_in(code) {
+        format!("{} {currency}", number_text(number))
+    } else {
+        number_text(number)
+    }
+}
+
+/// A format names its currency as in `[$€-407]`, or holds the bare sign.
+fn currency_in(code: &str) -> Option<&str> {
+    match code.split_once("[$") {
+        Some((_, rest)) => rest.split(['-', ']']).next().filter(|name| !name.is_empty()),
+        None => code.matches(['$', '€', '£', '¥', '￥', '₹', '₩', '₽']).next(),
+    }
+}
+
+fn text_of(value: &Data) -> String {
+    match value {
+        Data::Float(number) => number_text(*number),
+        Data::DateTime(date) => date_text(date),
+        Data::Bool(value) => value.to_string().to_uppercase(),
+        Data::String(text) => text.trim().into(),
+        other => other.to_string(),
+    }
+}
+
+/// Excel shows 15 digits of a fraction, so that 0.1 + 0.2 is 0.3.
+fn number_text(number: f64) -> String {
+    if number.fract() == 0.0 { number } else { format!("{number:.14e}").parse().unwrap_or(number) }.to_string()
+}
+
+fn date_text(date: &ExcelDateTime) -> String {
+    let (year, month, day, hour, minute, second, _) = date.to_ymd_hms_milli();
+    let (day, time) = (format!("{year:04}-{month:02}-{day:02}"), format!("{hour:02}:{minute:02}:{second:02}"));
+    match date.as_f64() {
+        days if date.is_duration() => {
+            let (sign, seconds) = (if days < 0.0 { "-" } else { "" }, (days.abs() * 86_400.0).round() as u64);
+            format!("{sign}{}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60)
+        }
+        0.0..1.0 => time,
+        days if days.fract() == 0.0 => day,
+        _ => format!("{day} {time}"),
+    }
+}
+
+/// Empty rows and columns are left out. `room` is how many cells may still be written.
+fn push_table(text: &mut String, cells: &Cells, room: &mut usize) {
+    let columns = BTreeSet::from_iter(cells.keys().map(|(_, column)| *column));
+    let rows = BTreeSet::from_iter(cells.keys().map(|(row, _)| *row));
+    if rows.is_empty() {
+        text.push_str("[This sheet is empty.]\n");
+    }
+    for (index, row) in rows.into_iter().enumerate() {
+        let Some(left) = room.checked_sub(columns.len()) else {
+            *text += &format!("[The rest is left out, from row {}. The limit is {MAX_CELLS} cells.]\n", row + 1);
+            *room = 0;
+            return;
+        };
+        *room = left;
+        let cell = |column: &u32| cells.get(&(row, *column)).map_or("", String::as_str);
+        table::push_row(text, columns.iter().map(cell), index == 0);
+    }
+}
