@@ -19,6 +19,13 @@ impl Draft {
     pub fn apply(&mut self, edits: &[Edit]) -> Result<Option<ConfigError>> {
         let (was_faulty, mut changed) = (self.trouble().is_some(), self.clone());
         for (key, typed) in edits {
+            // Whoever writes back what they were shown would lose the secret, and a diff would look unchanged.
+            ensure!(
+                !typed.as_ref().is_some_and(|typed| typed.contains(secrets::HIDDEN)),
+                "nothing was changed: in the value for {key}, {} only stands for a secret; leave that key out to keep \
+                 it, or write ${{NAME}} for a saved secret",
+                secrets::HIDDEN
+            );
             changed = match typed {
                 Some(typed) => changed.with_best_reading(key, typed)?,
                 None => changed.without(key)?,

@@ -47,6 +47,7 @@ async fn it_reads_the_config_and_its_own_state_but_no_secret() {
     let config = look(json!({"action": "get"})).await;
     assert!(config.contains("fake/big") && config.contains("${TELEGRAM_BOT_TOKEN}"), "{config}");
     assert_eq!(look(json!({"action": "get", "key": "shell.secrets.MAIL"})).await, "<hidden>");
+    assert_has!(look(set("shell.secrets", json!({"MAIL": "<hidden>"}))).await, "only stands for a secret");
     assert_has!(look(json!({"action": "get", "key": "agent.timezone"})).await, "has its default");
     assert_has!(look(json!({"action": "status"})).await, "running for");
     assert_has!(look(json!({"action": "queue"})).await, "\"kind\":\"call\"");
