@@ -48,9 +48,28 @@ pub fn looks_random(text: &str) -> bool {
 }
 
 fn unquoted(text: &str) -> Option<&str> {
-    let fenced = text.strip_prefix("```").and_then(|rest| rest.strip_suffix("```"));
+    let within = |mark: &str| text.strip_prefix(mark)?.strip_suffix(mark);
+    // Bars make a spoiler on Discord.
+    let fenced = within("```").map(without_language).or_else(|| within("||"));
     let quoted = || QUOTES.iter().find_map(|(open, close)| text.strip_prefix(*open)?.strip_suffix(*close));
     fenced.or_else(quoted).map(str::trim)
+}
+
+/// A block of code may name its language in its first line, as Feishu's always does.
+fn without_language(block: &str) -> &str {
+    let is_language = |line: &str| line.chars().all(|c| c.is_ascii_lowercase() || c == '_');
+    match block.split_once('\n') {
+        Some((first, rest)) if is_language(first) && !rest.trim().is_empty() => rest,
+        _ => block,
+    }
+}
+
+/// Whether it has an emoji, or is one as a platform spells it: `:+1:`, `<:wave:123>` or `[Sticker]`.
+fn is_gesture(text: &str) -> bool {
+    const SPELLINGS: [(&str, &str); 4] = [(":", ":"), ("<:", ">"), ("<a:", ">"), ("[", "]")];
+    // The signs on a keyboard, such as the euro's, come before the arrows in Unicode.
+    text.contains(|c: char| c >= '←' && !c.is_alphanumeric())
+        || SPELLINGS.iter().any(|&(open, close)| text.starts_with(open) && text.ends_with(close))
 }
 
 /// A private key in PEM, or an account's key in JSON.
@@ -74,6 +93,7 @@ fn is_token(text: &str, bare: &str) -> bool {
     !text.contains(char::is_whitespace)
         && text.contains(char::is_alphanumeric)
         && !is_plain_word
+        && !is_gesture(text)
         && !text.contains(is_caseless)
 }
 
@@ -97,6 +117,10 @@ mod tests {
             ("“correct horse battery”", Answer::Secret("correct horse battery")),
             ("KEY = \"no\"", Answer::Secret("no")),
             ("```\nsk-123\n```", Answer::Secret("sk-123")),
+            ("```json\n{\"a\": 1}\n```", Answer::Secret("{\"a\": 1}")),
+            ("```letmein\n```", Answer::Secret("letmein")),
+            ("||sk-123||", Answer::Secret("sk-123")),
+            ("5€uro", Answer::Secret("5€uro")),
             ("-----BEGIN KEY-----\nabc", Answer::Secret("-----BEGIN KEY-----\nabc")),
             ("Never mind.", Answer::Cancel),
             ("/cancel", Answer::Cancel),
@@ -109,6 +133,10 @@ mod tests {
             ("Thanks!", Answer::Unclear),
             ("密码是abc123", Answer::Unclear),
             ("👍", Answer::Unclear),
+            ("ok👍", Answer::Unclear),
+            (":+1:", Answer::Unclear),
+            ("<:wave:123>", Answer::Unclear),
+            ("[Sticker]", Answer::Unclear),
             ("\"\"", Answer::Unclear),
         ] {
             assert_eq!(Answer::read(text, "KEY"), expected, "{text}");

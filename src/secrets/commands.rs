@@ -11,10 +11,11 @@ use crate::config::SavedSecrets;
 const LEFT_OUT: &str = "…";
 const HOW_TO_GIVE: &str = "To give one, send `/secret NAME` with a name in capitals, and then the secret by itself.";
 
-/// People will write `/secret NAME VALUE`. Returns that command without the value, so that nothing stores it.
+/// People will write `/secret NAME VALUE`, also with `/secrets`. Returns the command without the value, so that
+/// nothing stores it.
 pub fn without_value(text: &str) -> Option<String> {
     let mut words = text.split_whitespace().peekable();
-    words.next().filter(|command| command.eq_ignore_ascii_case("/secret"))?;
+    words.next().filter(|word| word.eq_ignore_ascii_case("/secret") || word.eq_ignore_ascii_case("/secrets"))?;
     let is_name = |word: &&str| word.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_');
     let name = words.next_if(|word| word.eq_ignore_ascii_case("cancel") || is_name(word)).unwrap_or_default();
     words.next().map(|_| format!("/secret {name} {LEFT_OUT}"))

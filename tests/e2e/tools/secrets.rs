@@ -125,6 +125,8 @@ async fn what_is_not_the_secret_gets_a_word_and_the_wait_goes_on() {
     owner.expect("The person has sent it").await;
     assert_has!(world.read("secrets.toml"), "MAIL_PASSWORD = \"correct horse battery\"");
     owner.exchange(&format!("/secret OTHER {SECRET}"), "I have not kept what came with the command").await;
+    owner.exchange("/secret cancel", "no longer waiting").await;
+    owner.exchange(&format!("/secrets OTHER {SECRET}"), "I have not kept what came with the command").await;
     assert_unknown(&world, SECRET).await;
 }
 
