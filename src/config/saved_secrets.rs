@@ -54,7 +54,10 @@ impl SavedSecrets {
     /// Hides even those that are too short to be masked everywhere, in a text that may well be one of them.
     pub fn hide_in(&self, text: &str) -> String {
         let values = self.0.values().map(ExposeSecret::expose_secret).filter(|value| !value.is_empty());
-        values.fold(text.to_owned(), |text, value| text.replace(value, "[secret]"))
+        let mut values: Vec<&str> = values.collect();
+        // The longest first, or a PIN that is a part of a password would leave the rest of that showing.
+        values.sort_by_key(|value| std::cmp::Reverse(value.len()));
+        values.into_iter().fold(text.to_owned(), |text, value| text.replace(value, "[secret]"))
     }
 
     pub(super) fn values(&self) -> impl Iterator<Item = SecretString> {

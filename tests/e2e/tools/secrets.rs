@@ -102,6 +102,12 @@ async fn deleting_is_tried_again_and_a_refusal_is_told() {
     let pin = owner.write(json!({"text": "4711"}));
     owner.post(json!({"text": "that one", "reply_to_message": pin}));
     owner.expect("[secret]").await;
+
+    owner.exchange("/secret SAFE", "Send the secret SAFE").await;
+    owner.exchange("4711-open-sesame", "is saved").await;
+    let password = owner.write(json!({"text": "4711-open-sesame"}));
+    owner.post(json!({"text": "and that one", "reply_to_message": password}));
+    assert!(!owner.expect("[secret]").await.text.contains("sesame"));
 }
 
 #[tokio::test]
