@@ -118,7 +118,8 @@ impl JobEdit {
         let is_rewording = is_in_private
             && *actor.sender == task.sender
             && matches!((&former_job.action, &job.action), (JobAction::Prompt { .. }, JobAction::Prompt { .. }));
-        let is_another_job = *has_new_audience || former.state.has_ended() || (has_new_words && !is_rewording);
+        let runs_again = former.state.has_ended() || (job.repeats() && !former_job.repeats());
+        let is_another_job = *has_new_audience || runs_again || (has_new_words && !is_rewording);
         let is_grave =
             |right: &Capability| matches!(right, Capability::Write(_) | Capability::Unsandboxed | Capability::Share(_));
         let mut needs = Vec::from_iter(kept.into_iter().filter(|it| is_another_job || (has_new_words && is_grave(it))));
@@ -190,8 +191,7 @@ impl JobEdit {
         if task.state.has_ended() {
             task.state = TaskState::Active;
         }
-        let stops_repeating =
-            matches!((&former_job.when, &job.when), (When::Every { .. } | When::Cron(_), When::At(_)));
+        let stops_repeating = former_job.repeats() && matches!(job.when, When::At(_));
         let falls_silent = job.is_reminder() && !former_job.is_reminder();
         remarks.extend(stops_repeating.then_some("It no longer repeats."));
         remarks.extend(falls_silent.then_some("It is a fixed text now, which is sent as it is."));
@@ -266,6 +266,10 @@ impl Revision {
 impl ScheduledJob {
     pub(super) fn is_reminder(&self) -> bool {
         matches!(self.action, JobAction::Text(_))
+    }
+
+    fn repeats(&self) -> bool {
+        matches!(self.when, When::Every { .. } | When::Cron(_))
     }
 
     /// Whoever names one moment for a reminder means that moment, quiet or not.

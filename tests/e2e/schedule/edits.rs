@@ -145,7 +145,9 @@ async fn rights_are_not_put_to_another_use_unasked() {
     world.cli(&["cron", "add", "--every", "1d", "--command", "true", "--allow", "network"]).await;
     world.cli(&["cron", "add", "--every", "1d", "--prompt", "Update", "--allow", "unsandboxed"]).await;
     world.cli(&["cron", "add", "--every", "1d", "--prompt", "Brief me", "--allow", "network"]).await;
+    world.cli(&["cron", "add", "--at", "tomorrow noon", "--command", "true", "--allow", "network"]).await;
     let edits = [
+        (json!({"id": 4, "every": "1m"}), "It wants to use the network"),
         (json!({"id": 1, "command": "echo other"}), "It wants to use the network"),
         (json!({"id": 1, "prompt": "Anything"}), "It wants to use the network"),
         (json!({"id": 2, "prompt": "Anything"}), "It wants to run outside the sandbox"),
