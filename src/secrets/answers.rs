@@ -145,12 +145,14 @@ mod tests {
 
     #[test]
     fn fuzz_a_secret_is_a_part_of_the_message_and_never_empty() {
-        fuzzer::text(&["KEY=“a 密 1”", "```a```", "is it?"], |text| match Answer::read(text, "KEY") {
-            Answer::Secret(secret) => {
-                assert!(!secret.is_empty() && text.contains(secret));
-                true
+        fuzzer::text(&["KEY=“a 密 1”", "```a```", "abcd efgh ijkl mnop"], |text| {
+            match Answer::read(text, "KEY") {
+                Answer::Secret(secret) => {
+                    assert!(!secret.is_empty() && text.contains(secret));
+                    true
+                }
+                _ => false,
             }
-            _ => false,
         });
     }
 }
