@@ -39,6 +39,7 @@ mod resume;
 mod secrets;
 mod send_message;
 mod settings;
+mod skills;
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 mod static_glibc;
 mod storage;

@@ -7,7 +7,9 @@ use tools::{Action, Caller, Intent, Output, Spec, Tool};
 
 use crate::config::advice;
 
-const NAME: &str = "steadyclaw";
+pub const NAME: &str = "steadyclaw";
+/// For `/skills`.
+pub const DESCRIPTION: &str = "My own manual: features, commands, set-up and faults";
 
 /// Each page's name and text. `build.rs` writes the list.
 const PAGES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/manual.rs"));

@@ -133,7 +133,10 @@ impl Decider<'_> {
             turn: turn.clone(),
             untrusted: plan.untrusted.contains(&true),
             url_supplied: intent.url.as_ref().is_some_and(|url| is_supplied(url, plan)),
-            skill_loaded: intent.skill.as_ref().is_some_and(|skill| is_loaded(skill, plan)),
+            skill_loaded: intent
+                .skill
+                .as_ref()
+                .is_some_and(|skill| turn.skill.as_ref() == Some(skill) || is_loaded(skill, plan)),
             output_limit: self.budget.output(of),
         };
         NewCall { intent, fingerprint, context: call, refusal }

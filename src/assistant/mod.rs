@@ -105,6 +105,7 @@ impl Engine {
         Ok(Self {
             toolbox: Toolbox::new(home, config)?
                 .with(crate::memory::tools(&memory, &zone, &secrets))
+                .with(vec![Box::new(crate::skills::SkillsTool::new(home, config, store.clone()))])
                 .with(vec![Box::new(Settings::new(home, &store, &reloads))]),
             reloads,
             memory,

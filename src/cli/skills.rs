@@ -15,10 +15,9 @@ use crate::config::Draft;
 use crate::control::Admin;
 use crate::home::Home;
 use crate::quoting::visible;
+use crate::skills::LOCK;
 
 const DESCRIPTION_WIDTH: usize = 60;
-/// Held while a skill's folder and its grants change, so that the two stay in step.
-const LOCK: &str = "skills";
 
 #[derive(Default, clap::Subcommand)]
 pub enum Command {

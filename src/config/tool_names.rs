@@ -8,7 +8,7 @@ use crate::http;
 
 /// A test holds this list and the next to the tools that the model is given.
 const BUILT_IN: &str = "read_file write_file edit_file search_files shell web_fetch web_search read_skill send_message \
-    read_more schedule spawn mission settings";
+    read_more schedule spawn mission skills settings";
 const OF_MEMORY: &str = "memory_save memory_search memory_forget";
 /// The tool that goes with every RAP tool.
 pub const CANCEL_SUBSCRIPTION: &str = "cancel_subscription";

@@ -20,6 +20,8 @@ pub const COMMANDS: &[channels::Command] = &[
     entry("resume", "Go on with an earlier conversation"),
     entry("status", "Show what I am doing"),
     entry("tasks", "Show or change reminders, jobs and missions"),
+    entry("skills", "List my skills"),
+    entry("skill", "Use a skill: its name, then what you want"),
     entry("model", "List the models, or switch this chat's"),
     entry("think", "Set how hard I think"),
     entry("usage", "Show tokens and their cost"),
@@ -90,6 +92,7 @@ impl Command<'_> {
                 arguments,
             )?
             .map_or_else(refusal, answer),
+            "skills" | "skill" => ingress.list_skills(tx, arrival, arguments)?,
             "whoami" => access::whoami_command(&ingress.account, arrival),
             "model" => return assistant::model_command(tx, engine, arrival, arguments),
             "think" => assistant::think_command(tx, arrival, arguments)?,

@@ -40,10 +40,11 @@ impl Ingress {
             let notice = Delivery::new(Purpose::Notice, format!("I cannot read {parts}, so that is left out."));
             tx.deliver(*session, &notice.replying_to(event.message_id.clone()))?;
         }
+        let skill = if *forwarded { None } else { self.load_called_skill(tx, arrival, text)? };
         let untrusted = *forwarded || quoted.as_ref().is_some_and(|quote| quote.foreign);
         let budget = engine.budget(&tx.session(*session)?);
         let text = tx.clip(scope, &engine.mask(words), untrusted, budget.input())?;
-        let mut turn = Turn::new(sender.clone(), event.message_id.clone());
+        let mut turn = Turn { skill, ..Turn::new(sender.clone(), event.message_id.clone()) };
         if event.in_group {
             turn.may_go_unanswered = !event.addressed || !self.access().require_mention;
             self.pass_on_overheard(tx, arrival, budget.input() / 2)?;

@@ -13,6 +13,7 @@ mod requests;
 mod restored;
 mod retried;
 mod secrets;
+mod skill_calls;
 #[cfg(test)]
 mod tests;
 
@@ -207,7 +208,10 @@ impl Ingress {
         let is_flooded = backlog.deliveries >= MAX_WAITING_DELIVERIES;
         match &event.body {
             // Commands skip the queue, and its quota: /stop is how a sender empties it.
-            Body::Text { text, forwarded: false, .. } if let Some(command) = commands::parse(text) => {
+            Body::Text { text, forwarded: false, .. }
+                if let Some(command) = commands::parse(text)
+                    && self.skill_called_by(tx, arrival, text)?.is_none() =>
+            {
                 edits::seal(tx, event)?;
                 let answer = command.apply(tx, self, arrival)?;
                 answer.filter(|_| !is_flooded).map_or(Ok(()), |answer| reply(tx, answer))

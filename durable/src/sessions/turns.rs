@@ -38,6 +38,9 @@ pub struct Turn {
     pub calls: Vec<i64>,
     /// How many steps in a row have asked for nothing new.
     pub stale_steps: u32,
+    /// The skill whose instructions came with its message.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub skill: Option<String>,
     /// Its message may not have been meant for the assistant, so it may end without a word.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub may_go_unanswered: bool,
@@ -45,7 +48,16 @@ pub struct Turn {
 
 impl Turn {
     pub fn new(sender: Sender, reply_to: Option<String>) -> Self {
-        Self { sender, reply_to, steps: 0, tokens: 0, calls: Vec::new(), stale_steps: 0, may_go_unanswered: false }
+        Self {
+            sender,
+            reply_to,
+            steps: 0,
+            tokens: 0,
+            calls: Vec::new(),
+            stale_steps: 0,
+            skill: None,
+            may_go_unanswered: false,
+        }
     }
 }
 

@@ -49,7 +49,7 @@ pub struct Clock {
     pub minute: i8,
     pub second: i8,
     pub half: Option<Half>,
-    /// It has a colon, so it is on the 24-hour clock unless other words say otherwise.
+    /// It has a colon or a leading zero, so it is on the 24-hour clock unless other words say otherwise.
     pub is_exact: bool,
     /// Minutes to add, as in "quarter to".
     pub shift: i64,
@@ -203,6 +203,7 @@ impl Phrase {
     fn take_span(&mut self, words: &[&str]) -> Result<Option<usize>, Fault> {
         let (span, count) = match *words {
             ["half", "an" | "a", "hour", ..] | ["a", "half", "hour", ..] => (30.minutes(), 3),
+            ["a", "couple", unit, ..] if let Some(span) = span_of("2", unit) => (span, 3),
             ["half", "hour", ..] => (30.minutes(), 2),
             ["a", "quarter", "an", "hour", ..] => (15.minutes(), 4),
             [count, "hour" | "hours", "a", "half", ..] | [count, "a", "half", "hours", ..]
@@ -369,7 +370,13 @@ fn clock(word: &str) -> Option<Clock> {
     let mut parts = word.split(':');
     let hour = number(parts.next()?)?.try_into().ok()?;
     let mut next = || parts.next().map_or(Some(0), |part| part.parse().ok().filter(|_| part.len() == 2));
-    let clock = Clock { hour, minute: next()?, second: next()?, is_exact: word.contains(':'), ..Clock::default() };
+    let clock = Clock {
+        hour,
+        minute: next()?,
+        second: next()?,
+        is_exact: word.contains(':') || word.starts_with('0'),
+        ..Clock::default()
+    };
     parts.next().is_none().then_some(clock)
 }
 

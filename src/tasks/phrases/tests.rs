@@ -31,6 +31,8 @@ fn everyday_phrases_for_one_time_are_understood() {
         ("midnight", "Wed 03-05 00:00"),
         ("midnight tonight", "Wed 03-05 00:00"),
         ("in 2 hours", "Tue 03-04 14:00"),
+        ("in a couple of hours", "Tue 03-04 14:00"),
+        ("tomorrow at 08", "Wed 03-05 08:00"),
         ("in half an hour", "Tue 03-04 12:30"),
         ("in an hour and a half", "Tue 03-04 13:30"),
         ("1 hour and ten minutes from now", "Tue 03-04 13:10"),
