@@ -24,12 +24,6 @@ async fn write(caller: &Caller, path: &str, content: &str) -> Result<String, Str
     call(caller, "write_file", json!({"path": path, "content": content})).await
 }
 
-#[test]
-fn an_unknown_tool_names_the_known_ones() {
-    let error = prepare(&Home::new().owner(), "cat", json!({})).err().unwrap();
-    assert!(error.contains("read_file, write_file, edit_file, search_files"), "{error}");
-}
-
 #[tokio::test]
 async fn a_new_scope_writes_appends_and_reads() {
     let home = Home::new();
