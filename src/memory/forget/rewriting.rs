@@ -337,6 +337,7 @@ fn rewritten_arguments(arguments: &str, rewrite: Rewrite) -> String {
 
 fn rewritten_json(json: &str, rewrite: Rewrite) -> String {
     fn walk(value: &mut Value, rewrite: Rewrite) {
+        value.as_array_mut().into_iter().flatten().for_each(|item| walk(item, rewrite));
         for (name, field) in value.as_object_mut().into_iter().flatten() {
             match field {
                 Value::String(arguments) if name == "arguments" => *arguments = rewritten_arguments(arguments, rewrite),

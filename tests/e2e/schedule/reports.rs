@@ -105,6 +105,19 @@ async fn a_runs_record_shows_the_calls_that_were_denied_and_those_that_failed() 
 }
 
 #[tokio::test]
+async fn a_forget_reaches_the_failed_calls_in_a_runs_record() {
+    let world = World::started().await;
+    world.owner().ask("/whoami").await;
+    let fact = world.json(&["memory", "add", "The wifi password is zq4711xk"]).await;
+    world.cli(&["cron", "add", "--every", "1d", "--prompt", "Brief me"]).await;
+    run(&world, [Reply::call("read_file", json!({"path": "key zq4711xk"})), Reply::text("NO_REPLY")]).await;
+    assert_has!(world.cli(&["cron", "runs", "1"]).await, "zq4711xk");
+    world.cli(&["memory", "forget", fact["id"].as_str().unwrap()]).await;
+    let runs = world.cli(&["cron", "runs", "1"]).await;
+    assert!(runs.contains("failed: Read key [forgotten]") && !runs.contains("zq4711xk"), "{runs}");
+}
+
+#[tokio::test]
 async fn a_damaged_run_and_a_deleted_chat_spoil_no_listing() {
     let mut world = World::on_sqlite();
     world.start().await;
