@@ -23,7 +23,7 @@ pub use self::ended::{
 pub use self::history::{SessionInfo, session_info, session_page, sessions_before};
 pub use self::notices::Notices;
 pub use self::restores::{Restore, last_restore, mark_restore_resumed, record_restore};
-pub use self::stopped::{LEFT_BEHIND, prepend_stopped};
+pub use self::stopped::{LEFT_BEHIND, carries_stopped, prepend_stopped};
 pub use self::transcript::{
     FROM_MEMORY, TranscriptEntry, as_written, entries_after, last_said, own_words, read_entries, without_memory_mark,
 };

@@ -37,9 +37,21 @@ pub fn prepend_stopped(
         files.pictures.splice(..0, stopped.enclosed.pictures);
     }
     input.text = format!("{earlier}{REMARK}\n{}", input.text);
+    if let Some(message) = &input.turn.reply_to {
+        tx.first_time(&carrier_key(session, message))?;
+    }
     let taken = "SELECT id FROM inbox WHERE session = ?1 AND state = 'stopped' AND person = ?2";
     let taken: Vec<InputId> = tx.all(taken, &[&session, &input.turn.sender.person])?;
     taken.into_iter().try_for_each(|id| tx.discard_input(session, id).map(drop))
+}
+
+/// Whether the message with this id on its platform was given stopped messages, which are then stored nowhere else.
+pub fn carries_stopped(tx: &mut Tx, session: SessionId, message: &str) -> Result<bool> {
+    tx.has_seen(&carrier_key(session, message))
+}
+
+fn carrier_key(session: SessionId, message: &str) -> String {
+    format!("carries-stopped:{session}:{message}")
 }
 
 /// A fresh conversation must not begin with what was stopped in the one before.

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::clock::Millis;
 use crate::command::Arrival;
+use crate::conversations;
 
 pub const CANNOT_EDIT: &str =
     "I have left out your edit, because that message cannot be changed. Please send a new one.";
@@ -135,7 +136,13 @@ pub fn revise(tx: &mut Tx, Arrival { event, session, sender, .. }: &Arrival, edi
     let unanswered = "SELECT id, body FROM inbox WHERE session = ?1 AND person = ?2 AND is_result = 0 ORDER BY id DESC";
     let unanswered: Vec<(InputId, String)> = tx.all(unanswered, &[session, &sender.person])?;
     let is_it = |(_, body): &(_, String)| event.message_id.is_some() && durable::reply_to(body) == event.message_id;
-    let replaces = unanswered.into_iter().find(is_it).map(|(id, _)| id);
+    let mut replaces = unanswered.into_iter().find(is_it).map(|(id, _)| id);
+    // Replacing it would lose the stopped messages and files that it carries, so it is corrected instead.
+    if let Some(message) = &event.message_id
+        && conversations::carries_stopped(tx, *session, message)?
+    {
+        replaces = None;
+    }
     let (Edited { accepted_at, former }, version) = (edited, Version::of(event));
     let is_correction = replaces.is_none() || former.is_correction;
     let has_files = is_correction && version.files == former.files;

@@ -4,6 +4,7 @@ use super::files::document;
 use super::stage::{GROUP, OWNER, Stage};
 use crate::fakes::model::{Asked, Gate, Reply};
 use crate::fakes::platform::{Place, Platform, Said};
+use crate::fakes::telegram::Telegram;
 
 fn count(asked: &Asked, words: &str) -> usize {
     asked.turns.iter().map(|turn| turn.text().matches(words).count()).sum()
@@ -102,4 +103,25 @@ pub async fn an_edited_command_does_not_run_again<P: Platform>() {
     thread.sees("Please send a new one").await;
     stage.platform.redeliver(&id);
     assert_eq!((thread.settled().await.len(), stage.world.model.requests().len()), (2, 0));
+}
+
+#[tokio::test]
+async fn an_edit_keeps_the_stopped_file_that_its_message_carries() {
+    let (stage, gate) = (Stage::<Telegram>::started().await, Gate::default());
+    let owner = stage.private(OWNER);
+    stage.world.model.script([
+        Reply::text("Never").held(&Gate::default()),
+        Reply::text("Pardon?").held(&gate),
+        Reply::text("It is 950."),
+    ]);
+    owner.send("", vec![document("rent.csv", "rent,950")]);
+    stage.world.model.request(1).await;
+    owner.exchange("/stop", "Stopped").await;
+    let id = owner.say("how mcuh?");
+    stage.world.model.request(2).await;
+    stage.platform.edit(&id, "how much?");
+    owner.settled().await;
+    gate.open();
+    let asked = stage.world.model.request(3).await;
+    assert_eq!((count(&asked, "rent,950"), count(&asked, "how much?")), (1, 1));
 }
