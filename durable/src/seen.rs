@@ -26,6 +26,11 @@ impl Tx<'_> {
         self.execute("UPDATE seen SET note = ?2 WHERE key = ?1", &[&key, &note]).map(drop)
     }
 
+    /// Drops the notes that match a `LIKE` pattern, and keeps their keys.
+    pub fn drop_notes(&mut self, pattern: &str) -> Result<()> {
+        self.execute("UPDATE seen SET note = NULL WHERE note LIKE ?1", &[&pattern]).map(drop)
+    }
+
     /// Whether [`Tx::first_time`] has had this key.
     pub fn has_seen(&mut self, key: &str) -> Result<bool> {
         self.one("SELECT EXISTS (SELECT 1 FROM seen WHERE key = ?1)", &[&key])

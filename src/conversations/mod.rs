@@ -1,6 +1,7 @@
 //! Conversations as people know them: finding a chat, listing what was said, and telling of trouble.
 
 mod chats;
+mod checksums;
 mod commands;
 mod copies;
 mod ended;
@@ -14,6 +15,7 @@ mod waiting;
 pub use self::chats::{
     known_chat, known_chats, move_chat, origin_of, owners_chat, private_chat, reach_owner, recent_chats, tell_owner,
 };
+pub use self::checksums::{checksum_prefix, drop_checksums_in_chat, drop_checksums_in_scope};
 pub use self::commands::{new_command, retry_command, start_anew_for, stop_command};
 pub use self::copies::{Copied, copies_from, copies_in_scope, copy_entries, rewrite_with_copies, unlink_copies_from};
 pub use self::ended::{

@@ -58,6 +58,9 @@ struct Version {
     edited_at: u64,
     #[serde(rename = "r", default, skip_serializing_if = "is_zero")]
     is_correction: bool,
+    /// The contents of earlier versions with the same time. Telegram counts only whole seconds.
+    #[serde(rename = "s", default, skip_serializing_if = "Vec::is_empty")]
+    superseded: Vec<u32>,
 }
 
 fn is_zero<T: Default + PartialEq>(value: &T) -> bool {
@@ -83,11 +86,16 @@ impl Version {
             files: checksum(&files),
             edited_at: edited.map_or(0, |age| age.as_millis() as u64),
             is_correction: false,
+            superseded: Vec::new(),
         }
     }
 
-    fn json(&self) -> Result<String> {
-        Ok(serde_json::to_string(self)?)
+    fn to_note(&self, event: &Event) -> Result<String> {
+        Ok(format!("{}{}", conversations::checksum_prefix(&event.at.chat), serde_json::to_string(self)?))
+    }
+
+    fn from_note(note: &str) -> Result<Self> {
+        Ok(serde_json::from_str(note.trim_start_matches(|c: char| c != '{'))?)
     }
 }
 
@@ -100,23 +108,30 @@ pub fn is_of_accepted(tx: &mut Tx, event: &Event) -> Result<bool> {
 pub fn record(tx: &mut Tx, event: &Event) -> Result<Novelty> {
     let version = Version::of(event);
     let new_if = |is_new| if is_new { Novelty::New } else { Novelty::None };
-    let Some(edit) = &event.edit else { return tx.first_time_noting(&event.key, Some(&version.json()?)).map(new_if) };
+    let Some(edit) = &event.edit else {
+        return tx.first_time_noting(&event.key, Some(&version.to_note(event)?)).map(new_if);
+    };
     let Some((accepted_at, note)) = tx.seen(&edit.original)? else {
         // The first version was missed, or did not address the bot.
-        return Ok(new_if(tx.first_time(&event.key)? && tx.first_time_noting(&edit.original, Some(&version.json()?))?));
+        return Ok(new_if(
+            tx.first_time(&event.key)? && tx.first_time_noting(&edit.original, Some(&version.to_note(event)?))?,
+        ));
     };
     let Some(note) = note else {
         let is_news = version.edited_at > 0 && tx.first_time(&event.key)?;
         return Ok(if is_news { Novelty::SealedEdit } else { Novelty::None });
     };
-    let former: Version = serde_json::from_str(&note)?;
-    // Two edits within a second may have one key.
-    let key = format!("{}:{}", event.key, version.content);
-    if version.author != former.author || version.edited_at < former.edited_at || !tx.first_time(&key)? {
+    let former = Version::from_note(&note)?;
+    let is_outdated = version.edited_at < former.edited_at
+        || (version.edited_at == former.edited_at && former.superseded.contains(&version.content));
+    if version.author != former.author || is_outdated {
         return Ok(Novelty::None);
     }
     if version.content == former.content {
-        tx.set_note(&edit.original, Some(&Version { edited_at: version.edited_at, ..former }.json()?))?;
+        if version.edited_at > former.edited_at {
+            let later = Version { edited_at: version.edited_at, superseded: Vec::new(), ..former };
+            tx.set_note(&edit.original, Some(&later.to_note(event)?))?;
+        }
         return Ok(Novelty::None);
     }
     Ok(Novelty::Edit(Edited { accepted_at, former }))
@@ -146,7 +161,12 @@ pub fn revise(tx: &mut Tx, Arrival { event, session, sender, .. }: &Arrival, edi
     let (Edited { accepted_at, former }, version) = (edited, Version::of(event));
     let is_correction = replaces.is_none() || former.is_correction;
     let has_files = is_correction && version.files == former.files;
-    let version = Version { is_correction, files: if is_correction { former.files } else { version.files }, ..version };
-    event.edit.iter().try_for_each(|edit| tx.set_note(&edit.original, Some(&version.json()?)))?;
+    let files = if is_correction { former.files } else { version.files };
+    let superseded = match version.edited_at == former.edited_at {
+        true => former.superseded.iter().copied().chain([former.content]).collect(),
+        false => Vec::new(),
+    };
+    let note = Version { is_correction, files, superseded, ..version }.to_note(event)?;
+    event.edit.iter().try_for_each(|edit| tx.set_note(&edit.original, Some(&note)))?;
     Ok(Revision { replaces, corrects: is_correction.then_some(*accepted_at), has_files })
 }

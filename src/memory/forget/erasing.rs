@@ -22,6 +22,8 @@ pub fn erase_session(tx: &mut Tx, id: SessionId) -> Result<()> {
         &[&id],
     )?;
     ensure!(!is_busy, "session {id} has work under way; send /stop in its chat, or see `steadyclaw queue list`");
+    let chat = tx.session(id)?.at.chat;
+    conversations::drop_checksums_in_chat(tx, &chat)?;
     erase_with_copies(tx, id, &scope)
 }
 

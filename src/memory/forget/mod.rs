@@ -27,6 +27,7 @@ use self::report::{TASK, mark};
 use self::sweep::Sweep;
 use super::catalogue::{MemoryEntry, MemoryKind, StoredEntry};
 use super::{Scoped, new_entry, text};
+use crate::conversations::drop_checksums_in_scope;
 
 const PAGE: usize = 200;
 
@@ -73,6 +74,7 @@ impl Scoped {
                 report.doubtful.push_back(doubt);
             }
         }
+        drop_checksums_in_scope(tx, self.scope())?;
         files::erase_copies_later(tx, self.scope())?;
         Ok(Ok(report))
     }

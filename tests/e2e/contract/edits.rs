@@ -1,10 +1,11 @@
 //! People edit their messages, before and after the answer.
 
 use super::files::document;
-use super::stage::{GROUP, OWNER, Stage};
+use super::stage::{GROUP, MEMBER, OWNER, Stage};
 use crate::fakes::model::{Asked, Gate, Reply};
 use crate::fakes::platform::{Place, Platform, Said};
 use crate::fakes::telegram::Telegram;
+use crate::wait;
 
 fn count(asked: &Asked, words: &str) -> usize {
     asked.turns.iter().map(|turn| turn.text().matches(words).count()).sum()
@@ -124,4 +125,32 @@ async fn an_edit_keeps_the_stopped_file_that_its_message_carries() {
     gate.open();
     let asked = stage.world.model.request(3).await;
     assert_eq!((count(&asked, "rent,950"), count(&asked, "how much?")), (1, 1));
+}
+
+/// An edit is refused just when its message has no checksum.
+#[tokio::test]
+async fn forgetting_and_deleting_drop_the_checksums_of_their_own_chats() {
+    let stage = Stage::<Telegram>::started().await;
+    let (world, owner, member) = (&stage.world, stage.private(OWNER), stage.private(MEMBER));
+    let refusals = || owner.texts().iter().filter(|text| text.contains("Please send a new one")).count();
+    let pin = owner.say("my PIN is 4711");
+    owner.sees("my PIN is 4711").await;
+    let session = world.json(&["sessions", "list"]).await[0]["id"].to_string();
+    let tea = member.say("tea at 5pm");
+    member.sees("tea at 5pm").await;
+
+    let fact = world.json(&["memory", "add", "my PIN is 4711"]).await;
+    world.cli(&["memory", "forget", fact["id"].as_str().unwrap()]).await;
+    stage.platform.edit(&pin, "my PIN is 4711!");
+    wait::until("the first refusal", || refusals() == 1).await;
+
+    let code = owner.say("the gate opens with 0815");
+    owner.sees("opens with 0815").await;
+    stage.until_none("waiting_messages").await;
+    world.cli(&["sessions", "delete", &session]).await;
+    stage.platform.edit(&code, "the gate opens with 0815!");
+    wait::until("the second refusal", || refusals() == 2).await;
+
+    stage.platform.edit(&tea, "tea at 7pm");
+    member.sees("tea at 7pm").await;
 }
