@@ -1,6 +1,7 @@
 //! Feishu and Lark, which are one product at two addresses, through the long connection.
 
 mod api;
+mod audit;
 mod card;
 mod content;
 mod files;

@@ -10,6 +10,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::api::Failure;
+use super::audit::{FAILED_AUDIT, without_contacts};
 use super::message::Message;
 use super::{Feishu, card, path_safe};
 use crate::backfill::{Micros, micros};
@@ -66,7 +67,16 @@ impl Feishu {
             true => ("text", card::plain(chunk)),
             false => ("interactive", card::finished(chunk, message.buttons, &to.thread)),
         };
-        Ok(self.deliver(to, reply_to, &attempt, kind, &content).await?.to_string())
+        let mut outcome = self.deliver(to, reply_to, &attempt, kind, &content).await;
+        // Nobody should approve a call of which a part is hidden.
+        if matches!(outcome, Err(Failure { code: FAILED_AUDIT, .. }))
+            && message.buttons.is_empty()
+            && let Some(plain) = without_contacts(&chunk.plain)
+        {
+            let content = card::plain(&Chunk { plain, markup: String::new() });
+            outcome = self.deliver(to, reply_to, &attempt, "text", &content).await;
+        }
+        Ok(outcome?.to_string())
     }
 
     pub(super) async fn deliver(
@@ -76,12 +86,14 @@ impl Feishu {
         attempt: &Attempt<'_>,
         kind: &str,
         content: &Value,
-    ) -> Result<Sent, Error> {
+    ) -> Result<Sent, Failure> {
         let with = |name: &str, value: Value| json!({"msg_type": kind, "content": content.to_string(), "uuid": attempt.key, name: value});
         let classify = |outcome: Result<Message, Failure>| match outcome {
             Ok(message) => Ok(Sent::from(&message)),
-            Err(Failure { code, error }) if BAD_CARD.contains(&code) => Err(Error::BadMarkup(error.to_string())),
-            Err(failure) => Err(failure.into_send_error()),
+            Err(Failure { code, error }) if BAD_CARD.contains(&code) => {
+                Err(Failure { code, error: Error::BadMarkup(error.to_string()) })
+            }
+            Err(failure) => Err(Failure { code: failure.code, error: failure.into_send_error() }),
         };
         // A private chat needs no reply marker, since only one person is asking.
         let question = reply_to.filter(|_| self.is_group_by_chat.get(&to.chat) == Some(true));

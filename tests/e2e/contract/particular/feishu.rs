@@ -173,3 +173,17 @@ async fn an_answer_outlasts_a_rate_limit_and_the_deletion_of_its_question() {
         wait::until("the answer", || stage.at(Place::Group(GROUP), OWNER).shown().len() == count).await;
     }
 }
+
+#[tokio::test]
+async fn an_answer_that_fails_the_audit_arrives_without_its_address() {
+    let stage = Stage::<Feishu>::started().await;
+    {
+        let mut state = stage.platform.state();
+        state.own.audited = Some("ann@a.example");
+        // With no draft, the answer is a new message however slow the model is.
+        state.own.missing_scope = Some("cardkit:card:write");
+    }
+    stage.world.model.script([Reply::text("Write to ann@a.example today.")]);
+    let shown = stage.private(OWNER).exchange("who?", "Write to […] today.").await;
+    assert_has!(shown.text, "are left out");
+}

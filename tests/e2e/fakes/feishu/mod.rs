@@ -29,6 +29,8 @@ pub struct Tenant {
     /// A scope that the app needs and was not granted.
     pub missing_scope: Option<&'static str>,
     pub refuses_cards: bool,
+    /// The audit refuses a new message that holds this.
+    pub audited: Option<&'static str>,
     /// The error code that the next send gets.
     pub next_refusal: Option<u32>,
     /// The messages in each forwarded history.

@@ -143,6 +143,9 @@ fn create(state: &mut State<Tenant>, body: &Value, place: Place, root: Option<u6
             Default::default()
         }
     };
+    if state.own.audited.is_some_and(|audited| words.contains(audited)) {
+        return Ok(refusal(230028, "The messages do NOT pass the audit, ext=contain sensitive data: EMAIL_ADDRESS"));
+    }
     let message = state.chats.post(place, root, words, file.map(|(name, content)| (&**name, &content[..])));
     (message.buttons, message.request) = (buttons, request);
     let message = message.clone();
