@@ -59,7 +59,12 @@ pub(super) fn read(fields: &Map<String, Value>, has_text: bool) -> Content {
             None => {}
         }
         let shown = [part].into_iter().chain(items(&part["options"])).filter_map(|it| it["media"].as_object());
-        content.attachments.extend(shown.filter_map(media::attachment));
+        // The JSON parser's limit on depth bounds the recursion.
+        for medium in shown.map(|medium| read(medium, false)) {
+            content.add_line(&medium.text);
+            content.attachments.extend(medium.attachments);
+            content.unreadable.extend(medium.unreadable);
+        }
         if content.is_empty() {
             content.unreadable.push(name.into());
         }

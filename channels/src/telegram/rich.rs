@@ -32,7 +32,7 @@ fn block(block: &Value, content: &mut Content) -> String {
         "blockquote" | "pullquote" => {
             format!("> {}", paragraphs([words, blocks(block, content)]).replace('\n', "\n> "))
         }
-        "table" => describe::table(items(&block["cells"]).iter().map(row)),
+        "table" => describe::table(rows(items(&block["cells"]))),
         "map" => labelled("Location", [&*coordinates(&block["location"])]),
         // A kind that is newer than this code is read if it has the usual fields.
         _ => {
@@ -58,15 +58,29 @@ fn list_item(item: &Value, content: &mut Content) -> String {
     format!("{label} {checkbox}{}", blocks(item, content).replace('\n', "\n  "))
 }
 
-/// A cell that spans columns is followed by empty ones, so that the others stay under their headings.
-fn row(cells: &Value) -> Vec<String> {
+/// The places that a cell spans besides its first become empty cells, so that the others stay under their headings.
+fn rows(table: &[Value]) -> Vec<Vec<String>> {
     /// Telegram allows no more columns.
     const MAX_SPAN: u64 = 20;
-    let spread = |cell: &Value| {
-        let span = cell["colspan"].as_u64().unwrap_or(1).clamp(1, MAX_SPAN);
-        [inline(&cell["text"])].into_iter().chain((1..span).map(|_| String::new()))
-    };
-    items(cells).iter().flat_map(spread).collect()
+    // For each column, the first row that no cell from above reaches.
+    let mut free_from: Vec<u64> = Vec::new();
+    let mut rows = Vec::new();
+    for (number, cells) in (0_u64..).zip(table) {
+        let mut row: Vec<String> = Vec::new();
+        for cell in items(cells) {
+            while free_from.get(row.len()).is_some_and(|free| *free > number) {
+                row.push(String::new());
+            }
+            let start = row.len();
+            let end = start + cell["colspan"].as_u64().unwrap_or(1).clamp(1, MAX_SPAN) as usize;
+            row.push(inline(&cell["text"]));
+            row.resize(end, String::new());
+            free_from.resize(end.max(free_from.len()), 0);
+            free_from[start..end].fill(number.saturating_add(cell["rowspan"].as_u64().unwrap_or(1)));
+        }
+        rows.push(row);
+    }
+    rows
 }
 
 fn inline(rich: &Value) -> String {

@@ -182,6 +182,27 @@ fn a_rich_message_becomes_markdown_and_files() {
 }
 
 #[test]
+fn a_cell_that_spans_rows_leaves_the_others_under_their_headings() {
+    let cells =
+        json!([[{"text": "Ann", "rowspan": 2}, {"text": "1"}], [{"text": "2"}], [{"text": "Bo"}, {"text": "3"}]]);
+    let table = json!({"rich_message": {"blocks": [{"type": "table", "cells": cells}]}});
+    assert_eq!(words(table).0, "| Ann | 1 |\n| --- | --- |\n|  | 2 |\n| Bo | 3 |");
+}
+
+#[test]
+fn what_a_polls_options_show_is_read_or_named() {
+    let options = json!([
+        {"text": "a", "media": {"sticker": {"emoji": "🍕"}}},
+        {"text": "b", "media": {"photo": [{"file_id": "f"}]}},
+        {"text": "c", "media": {"live_photo": {"file_id": "g"}}},
+    ]);
+    let event = hear(json!({"poll": {"question": "Which?", "options": options}})).unwrap();
+    let Body::Text { text, attachments, unreadable, .. } = event.body else { panic!("no words") };
+    assert_eq!(text, "[Poll: Which?]\n- a\n- b\n- c\n[Sticker: 🍕]");
+    assert_eq!((attachments.len(), unreadable), (1, vec!["a live photo".to_owned()]));
+}
+
+#[test]
 fn an_edit_names_its_message_and_other_changes_are_none() {
     let edit = |fields| read(&json!({"update_id": 1, "edited_message": message(ANN, fields)}).to_string(), &me()).event;
     let (original, edited) =
