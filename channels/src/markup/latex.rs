@@ -93,17 +93,31 @@ fn command(source: &mut Peekable<Chars>, depth: usize, follows_digit: bool) -> O
         "frac" | "dfrac" | "tfrac" => {
             let fraction = format!("{}/{}", grouped(&argument(source, depth)?), grouped(&argument(source, depth)?));
             // Without brackets, `1/2x` and `31/2` would be other numbers.
-            let has_factor =
-                source.clone().find(|c| *c != ' ').is_some_and(|c| c.is_alphanumeric() || "(^".contains(c));
-            if has_factor || follows_digit { format!("({fraction})") } else { fraction }
+            if follows_digit || starts_with_factor(source.clone()) { format!("({fraction})") } else { fraction }
         }
         "sqrt" if source.peek() != Some(&'[') => format!("√{}", grouped(&argument(source, depth)?)),
         "text" | "textbf" | "mathrm" | "mathbf" | "mathit" | "operatorname" | "boxed" => argument(source, depth)?,
         "left" | "right" | "displaystyle" => String::new(),
         "quad" | "qquad" => " ".into(),
         name if FUNCTIONS.contains(&name) => name.into(),
-        name => SIGNS.split(' ').skip_while(|word| *word != name).nth(1)?.into(),
+        name => sign_of(name)?.into(),
     })
+}
+
+fn sign_of(command: &str) -> Option<&'static str> {
+    SIGNS.split(' ').skip_while(|word| *word != command).nth(1)
+}
+
+/// Whether the rest of a formula starts with something that would seem to belong to a denominator before it.
+fn starts_with_factor(mut rest: Peekable<Chars>) -> bool {
+    match rest.find(|c| *c != ' ') {
+        Some('\\') => {
+            let name = String::from_iter(rest.take_while(char::is_ascii_alphabetic));
+            let is_operator = sign_of(&name).is_some_and(|sign| !sign.starts_with(char::is_alphabetic));
+            !is_operator && name != "right"
+        }
+        next => next.is_some_and(|c| c.is_alphanumeric() || "(^{".contains(c)),
+    }
 }
 
 /// Adds brackets, unless it is one number or one sign.

@@ -121,6 +121,7 @@ fn simple_latex_becomes_unicode_and_money_stays() {
         ("\\[\nx = \\frac{-b \\pm \\sqrt{b^2 - 4ac}}{2a}\n\\]", "x = (-b ± √(b² - 4ac))/(2a)"),
         (r"$$20^\circ\text{C} \to 5\%$$", "20°C → 5%"),
         (r"$3\frac{1}{2}$ and $\frac12 x$ of $n$, $e^{y+1}$", "3(1/2) and (1/2) x of n, e^(y+1)"),
+        (r"$\frac{4}{3}\pi r^3$ and $\frac{1}{2}\sqrt{3} \le \frac{7}{8} \le 1$", "(4/3)π r³ and (1/2)√3 ≤ 7/8 ≤ 1"),
         (r"面积是$\pi r^2$。", "面积是π r²。"),
     ] {
         assert_eq!(one(markdown).plain, plain);
