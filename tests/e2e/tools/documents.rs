@@ -64,6 +64,32 @@ async fn each_kind_of_document_becomes_markdown() {
 }
 
 #[tokio::test]
+async fn powers_hyphens_symbols_and_form_fields_are_not_lost() {
+    let world = World::started().await;
+    let field = |data: &str| {
+        let begin = format!("<w:fldChar w:fldCharType='begin'><w:ffData>{data}</w:ffData></w:fldChar>");
+        format!("{begin}</w:r><w:r><w:fldChar w:fldCharType='end'/>")
+    };
+    let runs = [
+        "<w:t>10</w:t></w:r><w:r><w:rPr><w:vertAlign w:val='superscript'/></w:rPr><w:t>6</w:t>".to_owned(),
+        "<w:t>1</w:t><w:noBreakHyphen/><w:t>2</w:t>".to_owned(),
+        "<w:sym w:font='Symbol' w:char='F06D'/>".to_owned(),
+        field("<w:checkBox><w:default w:val='0'/><w:checked/></w:checkBox>"),
+        field("<w:checkBox><w:default w:val='0'/></w:checkBox>"),
+        field("<w:ddList><w:result w:val='1'/><w:listEntry w:val='A'/><w:listEntry w:val='B&amp;B'/></w:ddList>"),
+    ];
+    let body = runs.map(|run| format!("<w:p><w:r>{run}</w:r></w:p>")).concat();
+    let expected = "10^6\n\n1-2\n\n[Character F06D of the font Symbol]\n\n[x]\n\n[ ]\n\nB&B";
+    assert_eq!(read(&world, docx(&body, &[])).await, expected);
+
+    let form = "<office:forms><form:form xmlns:form='urn:oasis:names:tc:opendocument:xmlns:form:1.0'>\
+                <form:text form:name='City' form:current-value='Bonn'/>\
+                <form:checkbox form:label='Vegan' form:current-state='checked'/></form:form></office:forms>";
+    let text = read(&world, build::odt(&format!("{form}<text:p>Order</text:p>"))).await;
+    assert_eq!(text, "Order\n\n[Form fields]\nCity: Bonn\nVegan: checked");
+}
+
+#[tokio::test]
 async fn a_sheet_keeps_its_name_its_dates_and_what_its_numbers_mean() {
     let world = World::started().await;
     let number = |(format, value): (usize, &str)| format!("<c s='{format}'><v>{value}</v></c>");

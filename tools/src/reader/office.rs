@@ -2,6 +2,7 @@
 
 mod markdown;
 pub mod package;
+mod spelled_out;
 
 use anydoc::{ConvertError, Format};
 
@@ -11,7 +12,8 @@ use super::{LOCKED, MAX_PICTURES, Reading, Request, picture};
 const MAX_CAPTION_BYTES: usize = 100;
 
 pub fn read(bytes: &[u8], format: Format, request: &Request) -> Result<Reading, String> {
-    let marked = (format == Format::Pptx).then(|| package::with_marked_slides(bytes)).transpose()?;
+    let is_marked = matches!(format, Format::Docx | Format::Pptx) && bytes.starts_with(package::ZIP);
+    let marked = is_marked.then(|| package::with_marks(bytes)).transpose()?;
     let document = anydoc::to_document(marked.as_deref().unwrap_or(bytes), format).map_err(|error| match error {
         ConvertError::Encrypted => LOCKED.into(),
         ConvertError::ResourceLimit { detail, .. } => format!("it is too large once it is unpacked ({detail})."),

@@ -6,11 +6,15 @@ use zip::result::{ZipError, ZipResult};
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
+use super::spelled_out;
 use crate::reader::html::{Event, events};
 
 pub const ZIP: &[u8] = b"PK\x03\x04";
 const MAX_UNPACKED_BYTES: u64 = 500 << 20;
 const SLIDE_LINK: &str = "http://schemas.openxmlformats.org/officeDocument/2006/relationships/slide";
+
+/// The starts of the names of the parts that hold a document's own text.
+const TEXT_PARTS: [&str; 4] = ["word/document", "word/footnotes", "word/endnotes", "ppt/slides/"];
 
 /// These hold text that the parsers skip. Each has the start or the end of a part's name, the element that holds the
 /// text, and a label for the model.
@@ -48,24 +52,44 @@ pub fn check_size(bytes: &[u8]) -> Result<(), String> {
     Ok(())
 }
 
-/// anydoc marks the start of a slide only if something links to it, so this copy links each slide to itself.
-pub fn with_marked_slides(bytes: &[u8]) -> Result<Vec<u8>, String> {
+/// Returns a copy of a Word or PowerPoint file, in which anydoc finds more of what it says.
+pub fn with_marks(bytes: &[u8]) -> Result<Vec<u8>, String> {
     let copy = || {
         let (mut archive, mut copy) = (open(bytes)?, ZipWriter::new(Cursor::new(Vec::new())));
         for index in 0..archive.len() {
             let name = archive.by_index_raw(index)?.name()?.into_owned();
-            let Some(slide) = name.strip_prefix("ppt/slides/_rels/").and_then(|it| it.strip_suffix(".rels")) else {
+            let has_text = name.ends_with(".xml") && TEXT_PARTS.iter().any(|start| name.starts_with(*start));
+            let size = archive.by_index_raw(index)?.size();
+            let marked = match name.strip_prefix("ppt/slides/_rels/").and_then(|it| it.strip_suffix(".rels")) {
+                Some(slide) => Some(linked_to_itself(&text_of(archive.by_index(index)?)?, slide)),
+                None if has_text => {
+                    let xml = text_of(archive.by_index(index)?.take(size))?;
+                    Some(spelled_out::of(&xml)).filter(|marked| *marked != xml)
+                }
+                None => None,
+            };
+            let Some(marked) = marked else {
                 copy.raw_copy_file(archive.by_index_raw(index)?)?;
                 continue;
             };
-            let link = format!(r#"<Relationship Id="itself" Type="{SLIDE_LINK}" Target="{slide}"/></Relationships>"#);
-            let links = text_of(archive.by_index(index)?)?.replace("</Relationships>", &link);
             copy.start_file(&name, SimpleFileOptions::default().compression_method(CompressionMethod::Stored))?;
-            copy.write_all(links.as_bytes())?;
+            copy.write_all(marked.as_bytes())?;
         }
         Ok(copy.finish()?.into_inner())
     };
     copy().map_err(damaged)
+}
+
+/// anydoc marks the start of a slide only if something links to it.
+fn linked_to_itself(links: &str, slide: &str) -> String {
+    let link = format!(r#"<Relationship Id="itself" Type="{SLIDE_LINK}" Target="{slide}"/></Relationships>"#);
+    links.replace("</Relationships>", &link)
+}
+
+/// Whether a workbook asks to be calculated when it is opened, as one that a script wrote does.
+pub fn is_uncalculated(bytes: &[u8]) -> bool {
+    let book = open(bytes).and_then(|mut archive| archive.by_name("xl/workbook.xml").and_then(text_of));
+    book.is_ok_and(|xml| xml.contains("fullCalcOnLoad=\"1\""))
 }
 
 /// Returns the text of headers, footers, comments and the like, to follow the document's own.
@@ -77,12 +101,15 @@ pub fn margins(bytes: &[u8], is_odt: bool) -> Result<String, String> {
             (name.starts_with(known) && name.ends_with(".xml")) || (known.starts_with('.') && name.ends_with(known))
         };
         let Some((_, element, label)) = MARGINS.iter().find(|(known, ..)| is_part(known)) else { continue };
-        let words = match archive.by_name(&name).and_then(text_of) {
-            Ok(xml) if xml.contains(&format!("<{element}")) => words_in(&xml, element),
-            Ok(_) => continue,
-            Err(error) => format!("This part could not be read: {error}."),
+        let (words, fields) = match archive.by_name(&name).and_then(text_of) {
+            Ok(xml) => {
+                let words = if xml.contains(&format!("<{element}")) { words_in(&xml, element) } else { String::new() };
+                (words, if xml.contains("<form:form") { form_fields(&xml) } else { String::new() })
+            }
+            Err(error) => (format!("This part could not be read: {error}."), String::new()),
         };
         sections.extend((!words.is_empty()).then(|| format!("\n\n[{label}]\n{words}")));
+        sections.extend((!fields.is_empty()).then(|| format!("\n\n[Form fields]{fields}")));
     }
     // The first page, odd pages and even pages often have the same header.
     sections.sort();
@@ -110,6 +137,27 @@ fn bytes_of(mut part: impl Read) -> ZipResult<Vec<u8>> {
 
 fn text_of(part: impl Read) -> ZipResult<String> {
     Ok(crate::encoding::decode(&bytes_of(part)?).0.into_owned())
+}
+
+/// Returns a line for each field of an OpenDocument's forms, which are stored apart from the text.
+fn form_fields(xml: &str) -> String {
+    let mut lines = String::new();
+    for event in events(xml) {
+        let Event::Open(tag) = event else { continue };
+        let is_selected = tag.attribute("form:current-selected") == Some("true");
+        let value = match tag.name().strip_prefix("form:") {
+            None | Some("form" | "button") => continue,
+            Some("checkbox") => tag.attribute("form:current-state").unwrap_or("unchecked"),
+            Some("radio" | "option") if is_selected => "selected",
+            Some("radio") => "not selected",
+            Some("option" | "item") => continue,
+            Some(_) => tag.attribute("form:current-value").or(tag.attribute("form:value")).unwrap_or_default(),
+        };
+        if let Some(label) = tag.attribute("form:label").or(tag.attribute("form:name")) {
+            lines += format!("\n{label}: {value}").trim_end();
+        }
+    }
+    lines
 }
 
 /// Returns the text inside each `element`, with a line for each paragraph.
