@@ -161,7 +161,10 @@ fn take_new_inputs(turn: &mut Turn, inputs: Vec<Waiting>, limit: usize) -> Vec<P
             }
             InputKind::Message | InputKind::RelayedMessage => {
                 let origin = if input.kind == InputKind::Message { Origin::Person } else { Origin::Relayed };
+                // A remark that follows a question does not cancel the answer that is owed.
+                let is_owed = !turn.may_go_unanswered && turn.reply_to.is_some() && turn.sender == input.turn.sender;
                 *turn = input.turn;
+                turn.may_go_unanswered &= !is_owed;
                 (EntryKind::Said, origin, without_memory_mark(&input.text))
             }
         };

@@ -46,7 +46,7 @@ impl Ingress {
         let text = tx.clip(scope, &engine.mask(words), untrusted, budget.input())?;
         let mut turn = Turn { skill, ..Turn::new(sender.clone(), event.message_id.clone()) };
         if event.in_group {
-            turn.may_go_unanswered = !event.addressed || !self.access().require_mention;
+            turn.may_go_unanswered = !event.addressed;
             self.pass_on_overheard(tx, arrival, budget.input() / 2)?;
         }
         let mut input = Input { turn, text, untrusted, kind: InputKind::Message };

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::fakes::model::Reply;
+use crate::fakes::model::{Gate, Reply};
 use crate::world::{MEMBER, OWNER, STRANGER, World};
 
 const BOT: &str = "@steady_test_bot";
@@ -101,4 +101,23 @@ async fn it_may_ignore_talk_about_it_but_not_a_mention_or_a_private_message() {
     world.group(MEMBER).exchange(&format!("{BOT} thanks"), "nothing to add").await;
     world.owner().exchange("which word means silence?", "NO_REPLY").await;
     assert!(!world.model.request(4).await.system.contains("NO_REPLY"));
+}
+
+#[tokio::test]
+async fn a_mention_is_owed_an_answer_where_it_hears_everything_and_after_a_remark() {
+    let mut world = World::new();
+    world.set("channels.telegram.require_mention", "false");
+    world.start().await;
+    let (group, gate) = (world.group(MEMBER), Gate::default());
+    world.model.script([Reply::text("NO_REPLY")]);
+    group.exchange(&format!("{BOT} are you there?"), "nothing to add").await;
+
+    world.model.script([Reply::call("memory_search", json!({"query": "dinner"})).held(&gate), Reply::text("NO_REPLY")]);
+    group.say(&format!("{BOT} when is dinner?"));
+    world.model.request(2).await;
+    group.say("I am hungry");
+    world.telegram.wait_until_acknowledged().await;
+    gate.open();
+    group.expect("nothing to add").await;
+    assert!(world.model.request(3).await.mentions("I am hungry"));
 }
