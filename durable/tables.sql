@@ -222,11 +222,6 @@ CREATE TABLE blobs (
 );
 CREATE INDEX blobs_age ON blobs (at);
 
--- A row says that SQLite's files may still hold the bytes of something that was deleted for good.
-CREATE TABLE wipes (
-    id INTEGER PRIMARY KEY
-);
-
 -- The program's count of its migrations. The first row is also the lock that nodes take to come and go.
 CREATE TABLE IF NOT EXISTS migrations (
     version INTEGER PRIMARY KEY,

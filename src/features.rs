@@ -4,12 +4,13 @@ use durable::Features;
 
 use crate::{
     access, api, approvals, assistant, context, conversations, devices, groups, housekeeping, learning, memory, queue,
-    rap, secrets, tasks, web_chat,
+    rap, secrets, stored_pictures, tasks, web_chat,
 };
 
 pub const FEATURES: Features = &[
     &conversations::Notices,
     &conversations::ConversationsFeature,
+    &stored_pictures::PicturesFeature,
     &context::ContextFeature,
     &approvals::ApprovalsFeature,
     &secrets::SecretsFeature,

@@ -83,3 +83,8 @@ pub fn accounts(tx: &mut Tx) -> Result<Vec<AccountStatus>> {
         &[],
     )
 }
+
+/// Where an account has read to.
+pub fn cursor(tx: &mut Tx, account: &str) -> Result<Option<String>> {
+    tx.one("SELECT cursor FROM accounts WHERE name = ?1", &[&account])
+}

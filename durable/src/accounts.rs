@@ -13,19 +13,9 @@ impl Tx<'_> {
         Ok(self.node_is_alive(epoch)? && self.execute(hold, &[&name, &epoch])? == 1)
     }
 
-    /// Lets go of an account whose connection has been closed. Its deliveries are due as soon as there is another.
-    pub fn close_account(&mut self, name: &str, epoch: Epoch) -> Result<()> {
-        self.release_deliveries(name, epoch)?;
-        self.release_account(name, epoch)
-    }
-
     pub fn release_account(&mut self, name: &str, epoch: Epoch) -> Result<()> {
         self.signal(Signal::Nodes);
         self.execute("UPDATE accounts SET holder = NULL WHERE name = ?1 AND holder = ?2", &[&name, &epoch]).map(drop)
-    }
-
-    pub fn cursor(&mut self, account: &str) -> Result<Option<String>> {
-        self.one("SELECT cursor FROM accounts WHERE name = ?1", &[&account])
     }
 
     pub fn set_cursor(&mut self, account: &str, epoch: Epoch, cursor: &str) -> Result<()> {

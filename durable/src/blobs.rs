@@ -19,9 +19,12 @@ impl Tx<'_> {
     /// Returns its name.
     pub fn save_blob(&mut self, scope: &str, text: &str, untrusted: bool) -> Result<String> {
         let name = format!("b{:012x}", getrandom::u64().context("could not name a blob")? >> 16);
+        self.save_blob_as(&name, scope, text, untrusted).map(|()| name)
+    }
+
+    pub fn save_blob_as(&mut self, name: &str, scope: &str, text: &str, untrusted: bool) -> Result<()> {
         let save = "INSERT INTO blobs (name, scope, outside, at, text) VALUES (?1, ?2, ?3, ?4, ?5)";
-        self.execute(save, &[&name, &scope, &untrusted, &{ self.now }, &text])?;
-        Ok(name)
+        self.execute(save, &[&name, &scope, &untrusted, &{ self.now }, &text]).map(drop)
     }
 
     /// A blob's text, and whether that is untrusted text.

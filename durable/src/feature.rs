@@ -3,7 +3,7 @@
 use anyhow::Result;
 use tools::Output;
 
-use crate::{CallId, CallState, Delivery, Epoch, Exit, FailedRow, SessionId, SessionKind, Table, Tx};
+use crate::{CallId, CallState, Delivery, Enclosed, Epoch, Exit, FailedRow, SessionId, SessionKind, Table, Tx};
 
 /// How the core reaches what is built on it. Each method runs within the core's transaction, so one commit covers what
 /// both have done. A feature implements only the methods that concern it.
@@ -67,6 +67,11 @@ pub trait Feature: Sync {
         state: CallState,
         output: &Output,
     ) -> Result<()> {
+        Ok(())
+    }
+
+    /// A call's result is about to go to the inbox. What it has beside its text is for a feature to store.
+    fn enclose(&self, tx: &mut Tx, session: SessionId, output: &tools::Output, enclosed: &mut Enclosed) -> Result<()> {
         Ok(())
     }
 

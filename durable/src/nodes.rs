@@ -26,10 +26,8 @@ impl Tx<'_> {
     pub fn register_node(&mut self, name: &str, guest: bool) -> Result<Epoch> {
         let lease_until = self.lock_nodes()? + LEASE;
         self.signal(Signal::Nodes);
-        self.one(
-            "INSERT INTO nodes (name, guest, started_at, lease_until) VALUES (?1, ?2, ?3, ?4) RETURNING epoch",
-            &[&name, &guest, &{ self.now }, &lease_until],
-        )
+        let add = "INSERT INTO nodes (name, guest, started_at, lease_until) VALUES (?1, ?2, ?3, ?4) RETURNING epoch";
+        self.one(add, &[&name, &guest, &{ self.now }, &lease_until])
     }
 
     /// Extends a node's lease and evens out its share of the shards. False if it has been taken for dead.
@@ -57,16 +55,13 @@ impl Tx<'_> {
         )?;
         let share = SHARDS / nodes + usize::from(elders < SHARDS % nodes);
         if owned > share {
-            self.execute(
-                "UPDATE shards SET owner = NULL WHERE id IN (SELECT id FROM shards WHERE owner = ?1 LIMIT ?2)",
-                &[&epoch, &(owned - share)],
-            )?;
+            let give_up =
+                "UPDATE shards SET owner = NULL WHERE id IN (SELECT id FROM shards WHERE owner = ?1 LIMIT ?2)";
+            self.execute(give_up, &[&epoch, &(owned - share)])?;
             self.signal(Signal::Nodes);
         }
-        self.execute(
-            "UPDATE shards SET owner = ?1 WHERE id IN (SELECT id FROM shards WHERE owner IS NULL LIMIT ?2)",
-            &[&epoch, &share.saturating_sub(owned)],
-        )
+        let take = "UPDATE shards SET owner = ?1 WHERE id IN (SELECT id FROM shards WHERE owner IS NULL LIMIT ?2)";
+        self.execute(take, &[&epoch, &share.saturating_sub(owned)])
     }
 
     /// Recovers the work of every node whose lease has run out.

@@ -37,7 +37,7 @@ impl Tx<'_> {
     }
 
     /// Records the time under a key, new or not, so that there is always something to write.
-    pub(crate) fn touch(&mut self, key: &str) -> Result<()> {
+    pub fn touch(&mut self, key: &str) -> Result<()> {
         let touch = "INSERT INTO seen (key, at) VALUES (?1, ?2) ON CONFLICT (key) DO UPDATE SET at = ?2";
         self.execute(touch, &[&key, &{ self.now }]).map(drop)
     }

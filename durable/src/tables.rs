@@ -44,16 +44,8 @@ pub struct Table {
 
 impl Table {
     pub const fn named(name: &'static str) -> Self {
-        Self {
-            name,
-            key: "id",
-            stamp: None,
-            keeps_stamp: "FALSE",
-            expiry: None,
-            goes_with_session: false,
-            keeps_session: &[],
-            is_queue: false,
-        }
+        let (stamp, expiry, goes_with_session, is_queue) = (None, None, false, false);
+        Self { name, key: "id", stamp, keeps_stamp: "FALSE", expiry, goes_with_session, keeps_session: &[], is_queue }
     }
 
     /// One whose rows grow old from their column `since`.

@@ -26,3 +26,5 @@ impl Feature for AccessFeature {
         const { &[Table { stamp: Some("at"), ..Table::named("pairings").of_session() }] }
     }
 }
+
+pub use self::scopes::member;

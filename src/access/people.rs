@@ -2,10 +2,11 @@
 
 use anyhow::{Context, Result};
 use channels::Purpose;
-use durable::{Delivery, NO_SCOPE, OWNER, SessionId, Tx, own_scope, row};
+use durable::{Delivery, NO_SCOPE, OWNER, SessionId, Tx, row};
 use serde::Serialize;
 use tools::Role;
 
+use super::scopes::own_scope;
 use super::{admission, owners, scopes};
 use crate::clock::{HOUR, Millis};
 use crate::codes::random_code;

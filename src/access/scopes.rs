@@ -2,7 +2,8 @@
 
 use anyhow::Result;
 use channels::Purpose;
-use durable::{Delivery, SessionId, SessionKey, Tx};
+use durable::{Delivery, Sender, SessionId, SessionKey, Tx};
+use tools::Role;
 
 use crate::{conversations, memory};
 
@@ -28,4 +29,13 @@ pub fn enter_session(tx: &mut Tx, key: &SessionKey, peer: Option<&str>, scope: &
         set_scope(tx, session, scope)?;
     }
     Ok(session)
+}
+
+/// The name, and the scope, of a person who is not the first owner.
+pub fn own_scope(account: &str, id: &str) -> String {
+    format!("{account}:{id}")
+}
+
+pub fn member(account: &str, id: &str) -> Sender {
+    Sender { person: own_scope(account, id), role: Role::Member }
 }

@@ -8,7 +8,7 @@ use tools::Image;
 use super::ApiTimer;
 use crate::chat_name::ONE_OFF;
 use crate::clock::{Millis, SECOND};
-use crate::{clock, context};
+use crate::{clock, context, stored_pictures};
 
 /// One-off sessions are deleted in batches, this long after the first of them has ended.
 const TIDY_AFTER: Millis = 2 * SECOND;
@@ -33,7 +33,7 @@ pub fn seed_session(
         bytes += text.len() + LEAST_ENTRY_BYTES;
         let (kind, message) = match message {
             Message::User(_) => {
-                let pictures = tx.save_pictures(session, pictures)?;
+                let pictures = stored_pictures::save(tx, session, pictures)?;
                 (EntryKind::Said, Message::User(UserMessage { text, pictures, ..UserMessage::default() }))
             }
             _ => (EntryKind::Reply, Message::Assistant(Reply { text, ..Reply::default() })),

@@ -2,12 +2,13 @@
 
 use anyhow::{Result, ensure};
 use durable::sql::Json;
-use durable::{Sender, Session, SessionId, Tx, unless_damaged};
+use durable::{Sender, Session, SessionId, Tx};
 use serde::Serialize;
 use tools::{Capability, Role};
 
 use crate::chat_name::ChatName;
 use crate::clock::Millis;
+use crate::damaged::unless_damaged;
 
 /// Who within a scope holds a grant.
 #[derive(Clone, Debug, PartialEq)]

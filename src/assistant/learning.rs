@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use durable::crash_points::crash_point;
-use durable::{Capacity, Claimed, Queue, Session, Signal, Tx};
+use durable::{Capacity, Claimed, Queue, Session, Signal, Tx, wait_for};
 use futures_util::FutureExt;
 use providers::{Completion, Message, Progress, Request, Thinking};
 use tokio_util::sync::CancellationToken;
@@ -13,7 +13,7 @@ use tools::{Intent, Level, Role, Situation};
 use tracing::Instrument;
 
 use super::step::charge;
-use super::{Engine, Node, wait_for};
+use super::{Engine, Node};
 use crate::learning::{Answer, Prompt, SKILL_ACCEPTED, STRETCH_DUE, Stretch, Talk};
 use crate::{access, clock, learning, usage};
 

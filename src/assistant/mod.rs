@@ -62,7 +62,6 @@ use crate::mask::Mask;
 use crate::memory::{Indexing, Memories};
 use crate::settings::Settings;
 use crate::{agents, tasks};
-pub use durable::wait_for;
 
 /// What all work needs, and none changes. A reload makes a new one.
 pub struct Engine {

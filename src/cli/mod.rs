@@ -32,7 +32,6 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::{Parser, Subcommand};
-use durable::Store;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
@@ -200,7 +199,7 @@ fn execute(cli: Cli) -> Result<()> {
     let result = runtime.block_on(dispatch(cli.command, &home, Output { json: cli.json }));
     // A thread that waits for a line of input would otherwise hold up the exit.
     runtime.shutdown_background();
-    Store::close_all();
+    crate::storage::close_all();
     result
 }
 

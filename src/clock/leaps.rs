@@ -4,11 +4,12 @@
 //! nothing is deleted or given up until the clock has kept to its new course for a day.
 
 use anyhow::Result;
+use durable::Tx;
 use durable::sql::Json;
-use durable::{Tx, unless_damaged};
 use serde::{Deserialize, Serialize};
 
 use crate::clock::{DAY, HOUR, Millis};
+use crate::damaged::unless_damaged;
 
 /// The daily sweep looks at the clock. A longer gap between two looks is a leap, or downtime.
 pub const USUAL_GAP: Millis = DAY + 2 * HOUR;

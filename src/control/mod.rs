@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use channels::Purpose;
-use durable::{PROBE_WITHIN, Signal};
+use durable::Signal;
 use futures_util::StreamExt;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -22,6 +22,7 @@ use tokio_util::codec::{FramedRead, LinesCodec};
 
 pub use self::admin::Admin;
 pub use self::server::Server;
+use crate::health::PROBE_WITHIN;
 use crate::home::Home;
 use crate::reload::Trouble;
 use crate::stored_files::Packed;

@@ -20,12 +20,11 @@ use tokio_util::sync::CancellationToken;
 use super::{Reader, Request, Response, Writer, frames};
 use crate::assistant::Node;
 use crate::chat_name::TERMINAL;
-use crate::clock;
 use crate::clock::SECOND;
 use crate::home::Home;
 use crate::ingress::Ingress;
 use crate::reload::Trouble;
-use crate::stored_files;
+use crate::{clock, stored_files};
 
 /// Long enough for the account's last terminal to be seen off.
 const HOLD_WITHIN: Duration = Duration::from_secs(1);
@@ -109,7 +108,9 @@ impl Server {
                 let trouble = self.config_trouble.borrow().clone();
                 responses.send(&Response::ConfigTrouble(trouble)).await?;
             }
-            Some(Request::Health) => responses.send(&Response::Health(node.store.trouble().await)).await?,
+            Some(Request::Health) => {
+                responses.send(&Response::Health(crate::health::trouble(&node.store).await)).await?
+            }
             Some(_) => responses.send(&Response::Refused).await?,
             None => {}
         }

@@ -5,13 +5,13 @@ use std::sync::atomic::Ordering::Relaxed;
 use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
-use durable::{Latencies, Tx};
+use durable::Tx;
 
 use super::Answer;
 use crate::assistant::Node;
 use crate::queue::Depth;
 use crate::usage::By;
-use crate::{clock, queue, usage};
+use crate::{clock, health, queue, usage};
 
 /// One line's labels and value.
 type Sample = (String, f64);
@@ -50,7 +50,7 @@ pub async fn report(State(node): State<Node>) -> Answer {
             vec![(String::new(), unknown as f64)],
         ),
         ("tokens_total", "counter", "Tokens since midnight. Input includes what was cached.", tokens.collect()),
-        ("commit_seconds", "histogram", "This node's transactions, until on disk.", histogram(&node.store.latencies)),
+        ("commit_seconds", "histogram", "This node's transactions, until on disk.", histogram()),
     ];
     let mut text = String::new();
     for (name, kind, help, samples) in families {
@@ -60,14 +60,14 @@ pub async fn report(State(node): State<Node>) -> Answer {
     Ok(([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text).into_response())
 }
 
-fn histogram(latencies: &Latencies) -> Vec<Sample> {
-    let bounds = Latencies::BOUNDS.map(|micros| (micros as f64 / 1e6).to_string());
+fn histogram() -> Vec<Sample> {
+    let bounds = health::COMMIT_BOUNDS.map(|micros| (micros as f64 / 1e6).to_string());
     let (mut samples, mut count) = (Vec::new(), 0.0);
-    for (bound, within) in bounds.into_iter().chain(["+Inf".into()]).zip(&latencies.counts) {
+    for (bound, within) in bounds.into_iter().chain(["+Inf".into()]).zip(&health::COMMITS) {
         count += within.load(Relaxed) as f64;
         samples.push((format!("_bucket{{le=\"{bound}\"}}"), count));
     }
-    samples.extend([("_sum".into(), latencies.micros.load(Relaxed) as f64 / 1e6), ("_count".into(), count)]);
+    samples.extend([("_sum".into(), health::COMMIT_MICROS.load(Relaxed) as f64 / 1e6), ("_count".into(), count)]);
     samples
 }
 

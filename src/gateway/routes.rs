@@ -111,7 +111,7 @@ pub fn router(node: &Node, drafts: web::channel::Drafts) -> Router {
 
 /// Anyone may ask, so the cause is left to `status` and the log.
 async fn health(State(node): State<Node>) -> Answer<Json<Value>> {
-    if node.store.trouble().await.is_some() {
+    if crate::health::trouble(&node.store).await.is_some() {
         let why = "steadyclaw cannot store input or advance its work; `steadyclaw status` says why";
         return Err(Failure::new(StatusCode::SERVICE_UNAVAILABLE, why));
     }

@@ -1,7 +1,7 @@
 //! How long things are kept. Only the transcript, posts, memory, people, devices and grants are kept for good.
 
 use anyhow::Result;
-use durable::{CallId, CallState, DeliveryId, MONTH, SessionId, Tx};
+use durable::{CallId, CallState, DeliveryId, MONTH, NO_SCOPE, SessionId, Tx};
 use jiff::tz::TimeZone;
 use tools::Output;
 
@@ -19,7 +19,7 @@ pub fn sweep(tx: &mut Tx) -> Result<()> {
     let most = (give_up_waiting(tx, a_month_ago)?)
         .max(tasks::expire_tasks(tx, a_month_ago, BATCH)?)
         .max(tx.delete_expired(clock::expired_before, BATCH)?)
-        .max(tx.delete_unused_sessions(a_month_ago, BATCH)?);
+        .max(delete_unused_sessions(tx, a_month_ago, BATCH)?);
     api::tidy_requests(tx)?;
     let oldest_day = clock::day(clock::expired_before(tx, USAGE)?, &TimeZone::UTC);
     usage::expire_usage(tx, &oldest_day)?;
@@ -49,4 +49,18 @@ fn give_up_waiting(tx: &mut Tx, before: Millis) -> Result<usize> {
         tx.park_delivery(id, session, "its channel could not be reached for 30 days")?;
     }
     Ok(unanswered.len().max(unsent.len()))
+}
+
+/// Deletes up to `limit` sessions with no scope in which nothing was said, nothing waits, and nothing has happened since
+/// `before`. Returns how many.
+fn delete_unused_sessions(tx: &mut Tx, before: Millis, limit: usize) -> Result<usize> {
+    let is_free = tx.is_kept_by_no_table();
+    let unused = format!(
+        "SELECT id FROM sessions s WHERE scope = ?1 AND next_seq = 0 AND active_at < ?2{is_free}
+            AND NOT EXISTS (SELECT 1 FROM inbox WHERE session = s.id)
+            AND NOT EXISTS (SELECT 1 FROM deliveries WHERE session = s.id)
+         LIMIT ?3 /* FOR UPDATE SKIP LOCKED */"
+    );
+    let unused: Vec<SessionId> = tx.all(&unused, &[&NO_SCOPE, &before, &limit])?;
+    unused.iter().try_for_each(|session| tx.delete_session(*session)).map(|()| unused.len())
 }

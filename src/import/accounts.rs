@@ -84,7 +84,7 @@ impl Account {
         if let Some(person) = self.further_owners.get(id) {
             return Some(Sender { person: person.clone(), role: Role::Owner });
         }
-        self.name.as_ref().map(|name| Sender::member(name, id))
+        self.name.as_ref().map(|name| crate::access::member(name, id))
     }
 
     /// Whether a later run may bring it, as when its token's variable has been set.

@@ -17,7 +17,7 @@ use super::receipts::show_receipts;
 use super::retried::admit_retried;
 use super::{COMMANDS, Ingress};
 use crate::assistant::{Engine, Node};
-use crate::{access, clock, http};
+use crate::{access, clock, http, nodes};
 
 /// A connection that lasted this long was sound, so the next failure starts the backoff anew.
 const SOUND_AFTER: Duration = Duration::from_secs(30);
@@ -78,7 +78,11 @@ async fn serve_account(ingress: Ingress) -> Result<Arc<str>> {
     if !node.drained.is_cancelled() {
         tracing::info!("{account} is disconnected, because its table has changed");
         let (name, epoch) = (account.clone(), node.epoch);
-        node.store.persist_or_log("let go of an account", move |tx| tx.close_account(&name, epoch)).await;
+        // Its deliveries are due as soon as there is another connection.
+        let close = move |tx: &mut durable::Tx| {
+            tx.release_deliveries(&name, epoch).and_then(|()| tx.release_account(&name, epoch))
+        };
+        node.store.persist_or_log("let go of an account", close).await;
         node.engine().attach(account, None);
     }
     Ok(account.clone())
@@ -110,7 +114,8 @@ async fn listen(ingress: &Ingress, channel: &dyn Channel) -> Infallible {
     let (mut failures, mut last_trouble) = (0, String::new());
     loop {
         let account = ingress.account.clone();
-        let cursor = ingress.node.store.persist("read an account's cursor", move |tx| tx.cursor(&account)).await;
+        let cursor =
+            ingress.node.store.persist("read an account's cursor", move |tx| nodes::cursor(tx, &account)).await;
         let started = Instant::now();
         ingress.node.store.report("read an account's cursor", &cursor);
         let Err(error) = match cursor {

@@ -3,16 +3,15 @@
 use std::convert::Infallible;
 
 use anyhow::Result;
-use durable::{Delivery, Tx};
+use durable::{Delivery, SessionId, Tx, wait_for};
 use futures_util::future::join_all;
 
 use super::Arrival;
-use crate::assistant::{Engine, Node, wait_for};
+use crate::assistant::{Engine, Node};
 use crate::command::{answer, going_on, refusal};
 use crate::memory::{COMMAND_QUEUED, MAX_FACT_BYTES, MemoryEntry, MemoryKind, QueuedCommand, Scoped};
 use crate::quoting::verbatim;
 use crate::{clock, context, memory};
-use durable::SessionId;
 
 const MAX_LISTED: usize = 15;
 const LINE_BYTES: usize = 200;

@@ -154,7 +154,7 @@ impl Ingress {
         }
         let sender = match role {
             Role::Owner => access::owner_writes(tx, &self.account, &event.author.id, &access)?,
-            Role::Member => Sender::member(&self.account, &event.author.id),
+            Role::Member => access::member(&self.account, &event.author.id),
         };
         let scope =
             group.as_ref().map_or_else(|| sender.person.clone(), |group| access::group_scope(&self.account, group));

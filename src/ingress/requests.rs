@@ -9,7 +9,7 @@ use tools::Image;
 use super::{Arrival, Ingress, commands};
 use crate::api::{DeviceId, Pending, RequestId, Response};
 use crate::chat_name::{API, ONE_OFF, kind_of_account};
-use crate::{access, api, approvals};
+use crate::{access, api, approvals, stored_pictures};
 
 /// The limit is for all clients together.
 const MAX_OPEN_REQUESTS: usize = 1000;
@@ -99,7 +99,7 @@ impl Ingress {
         let input =
             Input { turn: Turn::new(Sender::owner(), Some(id.to_string())), text, untrusted, kind: InputKind::Message };
         let instructions = request.instructions.clone().map(|text| engine.mask(text));
-        let pending = Pending { input, pictures: tx.save_pictures(session, pictures)?, instructions };
+        let pending = Pending { input, pictures: stored_pictures::save(tx, session, pictures)?, instructions };
         api::queue_request(tx, id, session, &pending).map(|()| Ok(id))
     }
 }

@@ -58,6 +58,7 @@ pub use self::catalogue::{
 pub use self::commands::{COMMAND_QUEUED, QueuedCommand};
 pub use self::episodes::episodes_of;
 pub use self::forget::Report;
+pub use self::forget::wiping::wipe_file;
 use self::indexer::Indexes;
 pub use self::indexer::{Indexing, index_keywords};
 pub use self::neighbours::Said;

@@ -6,13 +6,14 @@
 use anyhow::{Context, Result};
 use channels::Purpose;
 use durable::sql::Json;
-use durable::{CallId, CallState, ClaimedCall, Delivery, Epoch, Sender, SessionId, Tx, row, unless_damaged, words};
+use durable::{CallId, CallState, ClaimedCall, Delivery, Epoch, Sender, SessionId, Tx, row, words};
 use serde::{Deserialize, Serialize};
 use tools::{CallName, Choice, Notification, Output, Role};
 
 use super::{NOTIFICATION_DUE, RapTimer};
 use crate::clock::Millis;
 use crate::codes::{hash, random_code};
+use crate::damaged::unless_damaged;
 
 /// A conversation's waiting calls and subscriptions together.
 const MAX_LIVE: usize = 100;

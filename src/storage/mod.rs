@@ -14,7 +14,7 @@ mod sqlite_file;
 pub mod tests;
 mod transfer;
 
-pub use self::opening::{move_to_postgres, open, verify_file};
+pub use self::opening::{close_all, move_to_postgres, open, verify_file};
 pub use self::progress::{PROGRESS, StoreLost, check_file, exists, explain_damage};
 pub use self::repair::{Losses, repair_postgres, repair_sqlite};
 pub use self::restoring::{last_activity, set_all_aside, skip_ids_on_sqlite};

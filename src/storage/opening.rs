@@ -1,9 +1,12 @@
 //! Opens a home folder's store, on whichever database the config names.
 
 use std::collections::BTreeMap;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use durable::{FileKeeper, Sqlite, Store, Tx};
+use durable::sync::locked;
+use durable::{Closer, FileKeeper, Sqlite, Store, Tx};
 use secrecy::ExposeSecret;
 
 use super::progress::{OpenRecord, Progress, Record, explain_damage};
@@ -12,7 +15,13 @@ use super::schema::MIGRATIONS;
 use super::{SQLITE_FILE, migrating, progress, schema, snapshot, sqlite_file, transfer};
 use crate::config::StoreConfig;
 use crate::features::FEATURES;
+use crate::health;
 use crate::home::{Home, MIGRATION_COPY};
+
+/// For work on another thread that still holds a store. If that does not let go, the log keeps what the file lacks.
+const LET_GO_WITHIN: Duration = Duration::from_secs(1);
+
+static OPEN: Mutex<Vec<Closer>> = Mutex::new(Vec::new());
 
 struct Keeper {
     reserve: Reserve,
@@ -22,6 +31,10 @@ struct Keeper {
 impl FileKeeper for Keeper {
     fn make_room(&self, failure: &anyhow::Error) -> bool {
         self.reserve.make_room(failure)
+    }
+
+    fn wipe(&self, db: &Sqlite) {
+        sqlite_file::Counter.wipe(db);
     }
 
     fn commit(&self, db: &mut Sqlite) -> Result<()> {
@@ -101,9 +114,15 @@ pub async fn verify_file(home: &Home) -> Result<()> {
 /// Neither checks nor migrates it.
 pub fn connect(home: &Home, config: &StoreConfig) -> Result<Store> {
     home.create()?;
-    if let Some(address) = postgres_address(config)? {
-        return Store::on_postgres(address, FEATURES);
-    }
+    let mut store = match postgres_address(config)? {
+        Some(address) => Store::on_postgres(address, FEATURES)?,
+        None => connect_to_sqlite(home)?,
+    };
+    store.observe = health::count_commit;
+    Ok(store)
+}
+
+fn connect_to_sqlite(home: &Home) -> Result<Store> {
     // The record comes first, so that a store which is still being made is not taken for a lost one.
     let (record, file) = (Record::of_sqlite(home).open()?, home.root().join(SQLITE_FILE));
     let reserve = Reserve::beside(&file);
@@ -113,7 +132,19 @@ pub fn connect(home: &Home, config: &StoreConfig) -> Result<Store> {
     if sqlite_file::commits(&db)? > 0 && !record.has_begun {
         record.write(Progress::of_commits(1))?;
     }
-    Store::on_sqlite(db, Box::new(Keeper { reserve, record }), FEATURES)
+    let (store, closer) = Store::on_sqlite(db, Box::new(Keeper { reserve, record }), FEATURES)?;
+    locked(&OPEN).push(closer);
+    Ok(store)
+}
+
+/// For the end of the process, once the runtime has dropped its tasks.
+pub fn close_all() {
+    let deadline = Instant::now() + LET_GO_WITHIN;
+    for closer in std::mem::take(&mut *locked(&OPEN)) {
+        if !closer.close(deadline) {
+            tracing::warn!("the store was not closed, so copy its file only together with its log");
+        }
+    }
 }
 
 pub fn postgres_address(config: &StoreConfig) -> Result<Option<durable::PostgresAddress>> {

@@ -14,6 +14,7 @@ use rusqlite::config::DbConfig;
 
 use super::migrating::schema_version;
 use super::schema::MIGRATIONS;
+use crate::memory;
 
 /// Keeps a file that no daemon is serving.
 pub struct Counter;
@@ -21,6 +22,11 @@ pub struct Counter;
 impl FileKeeper for Counter {
     fn commit(&self, db: &mut Sqlite) -> Result<()> {
         commit_and_count(db).map(drop)
+    }
+
+    fn wipe(&self, db: &Sqlite) {
+        memory::wipe_file(&db.connection)
+            .unwrap_or_else(|error| tracing::error!("could not wipe deleted text from the store: {error:#}"));
     }
 }
 

@@ -295,7 +295,7 @@ impl TaskTx<'_, '_> {
             output_limit: MAX_OUTPUT_BYTES,
         };
         let intent = Intent { tool: "shell".into(), summary: format!("Run: {command}"), ..Intent::default() };
-        self.tx.plan_call(worker, NewCall { intent, fingerprint: 0, context: call, refusal: None })
+        self.tx.plan_calls(worker, 0, &[NewCall { intent, fingerprint: 0, context: call, refusal: None }])
     }
 
     /// Of failures in a row, the chat hears the first, any that a person asked for, and that they pause the job.

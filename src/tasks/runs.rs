@@ -2,12 +2,13 @@
 
 use anyhow::Result;
 use durable::sql::Json;
-use durable::{Tx, row, unless_damaged, words};
+use durable::{Tx, row, words};
 use serde::{Deserialize, Serialize};
 use tools::Capability;
 
 use super::{RunId, TaskId};
 use crate::clock::Millis;
+use crate::damaged::unless_damaged;
 
 /// How many rows a task's log keeps.
 pub const KEPT_RUNS: usize = 100;

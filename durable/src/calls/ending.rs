@@ -58,7 +58,8 @@ impl Tx<'_> {
             let text = self.clip(&scope, &output.text, output.untrusted, context.output_limit)?;
             let kind = InputKind::Result(ResultOf { call: id, seq, position, tool, failed: output.failed });
             let input = Input { turn: context.turn, text, untrusted: output.untrusted, kind };
-            let enclosed = Enclosed { pictures: self.save_pictures(session, &output.pictures)?, ..Enclosed::default() };
+            let mut enclosed = Enclosed::default();
+            self.tell_features(|feature, tx| feature.enclose(tx, session, output, &mut enclosed))?;
             self.enqueue_with(session, report, &input, Some(&enclosed).filter(|it| !it.pictures.is_empty()))?;
         }
         Ok((session, seq))

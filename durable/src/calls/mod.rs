@@ -101,30 +101,18 @@ pub struct ClaimedCall {
 }
 
 impl Tx<'_> {
-    pub(crate) fn plan_calls(&mut self, session: SessionId, seq: i64, calls: &[NewCall]) -> Result<()> {
+    /// `seq` is the reply that asked for them. A worker that makes a call with no model has none, and gives 0.
+    pub fn plan_calls(&mut self, session: SessionId, seq: i64, calls: &[NewCall]) -> Result<()> {
         let mut refused = Vec::new();
         for (position, NewCall { intent, fingerprint, context, refusal }) in calls.iter().enumerate() {
-            let (lane, person) = (self.session(session)?.lane() as u32, &context.turn.sender.person);
+            let (lane, person) = (&(self.session(session)?.lane() as u32), &context.turn.sender.person);
             let tools::Intent { tool, read_only, repeatable, summary, .. } = intent;
-            let (now, body) = (&{ self.now }, &Json(context));
+            let (session, now, body) = (&session, &{ self.now }, &Json(context));
             let id: CallId = self.one(
                 "INSERT INTO effects (session, seq, position, person, tool, fingerprint, read_only, repeatable, state,
                     since, report, summary, body, lane)
                  VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, 'planned', ?9, 'awaited', ?10, ?11, ?12) RETURNING id",
-                &[
-                    &session,
-                    &seq,
-                    &position,
-                    person,
-                    tool,
-                    fingerprint,
-                    read_only,
-                    repeatable,
-                    now,
-                    summary,
-                    body,
-                    &lane,
-                ],
+                &[session, &seq, &position, person, tool, fingerprint, read_only, repeatable, now, summary, body, lane],
             )?;
             refused.extend(refusal.as_ref().map(|refusal| (id, refusal)));
         }
@@ -226,11 +214,6 @@ impl Tx<'_> {
             self.execute(check, &[&call.session.id, &fingerprint])?;
         }
         self.reschedule(call.session.id)
-    }
-
-    /// Has a worker make one call, with no model before or after it.
-    pub fn plan_call(&mut self, worker: SessionId, call: NewCall) -> Result<()> {
-        self.plan_calls(worker, 0, &[call])
     }
 
     /// Makes a claimed call wait as a row until [`Tx::approve_call`] or [`Tx::end_call`]. Says whether its `question` is to

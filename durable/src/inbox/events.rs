@@ -30,11 +30,8 @@ pub struct FailedEvent {
 }
 
 impl Tx<'_> {
-    pub fn add_event(
-        &mut self,
-        session: SessionId,
-        NewEvent { source, sender, text, held_until }: NewEvent,
-    ) -> Result<()> {
+    pub fn add_event(&mut self, session: SessionId, event: NewEvent) -> Result<()> {
+        let NewEvent { source, sender, text, held_until } = event;
         self.lock_session(session)?;
         let state = held_until.map_or(InputState::Ready, |_| InputState::Deferred);
         let cause = held_until.map(|_| "It waits to be read together with others.");

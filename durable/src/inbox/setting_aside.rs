@@ -73,7 +73,7 @@ impl Tx<'_> {
         &mut self,
         session: SessionId,
         id: InputId,
-        input: &Input,
+        new: &Input,
         enclosed: Option<&Enclosed>,
     ) -> Result<()> {
         let being_read = "SELECT EXISTS (SELECT 1 FROM inbox i JOIN sessions s ON s.id = i.session
@@ -81,12 +81,9 @@ impl Tx<'_> {
         if self.one(being_read, &[&id])? && self.void_step(session)? {
             self.withdraw_draft(session)?;
         }
-        self.execute(
-            "UPDATE inbox SET body = ?2, enclosed = ?3 WHERE id = ?1",
-            &[&id, &Json(input), &enclosed.map(Json)],
-        )?;
-        self.execute("UPDATE inbox SET state = 'ready', cause = NULL WHERE id = ?1 AND state <> 'deferred'", &[&id])?;
-        self.reschedule(session)
+        let replace = "UPDATE inbox SET body = ?2, enclosed = ?3 WHERE id = ?1 RETURNING state = 'deferred'";
+        let is_deferred = self.one(replace, &[&id, &Json(new), &enclosed.map(Json)])?;
+        if is_deferred { self.reschedule(session) } else { self.retry_input(session, id) }
     }
 
     /// Deletes one input of a locked session. Returns the state that it had, and the platform's id of its message.
@@ -109,11 +106,9 @@ impl Tx<'_> {
 
     /// Deletes the messages that are parked or deferred, and returns the state and the cause of one of them.
     pub fn take_unanswered(&mut self, session: SessionId) -> Result<Option<(InputState, String)>> {
-        self.maybe(
-            "DELETE FROM inbox WHERE session = ?1 AND state IN ('parked', 'deferred') AND is_result = 0
-             RETURNING state, cause",
-            &[&session],
-        )
+        let take = "DELETE FROM inbox WHERE session = ?1 AND state IN ('parked', 'deferred') AND is_result = 0
+                    RETURNING state, cause";
+        self.maybe(take, &[&session])
     }
 
     pub fn clear_inbox(&mut self, session: SessionId) -> Result<()> {

@@ -48,16 +48,8 @@ pub struct Delivery {
 
 impl Delivery {
     pub fn new(purpose: Purpose, text: impl Into<String>) -> Self {
-        Self {
-            purpose,
-            text: text.into(),
-            reply_to: None,
-            buttons: Vec::new(),
-            file: None,
-            delete: None,
-            once: None,
-            written_for: String::new(),
-        }
+        let (text, buttons, written_for) = (text.into(), Vec::new(), String::new());
+        Self { purpose, text, reply_to: None, buttons, file: None, delete: None, once: None, written_for }
     }
 
     pub fn replying_to(self, reply_to: Option<String>) -> Self {
@@ -123,10 +115,8 @@ impl Tx<'_> {
         let Some((next, lane)): Option<(i64, u32)> = self.maybe(next, &[&session, &HELD])? else { return Ok(()) };
         let on_its_way = "SELECT id FROM deliveries WHERE session = ?1 AND (due_at IS NOT NULL OR epoch IS NOT NULL)";
         let released = if let Some::<i64>(first) = self.maybe(on_its_way, &[&session])? {
-            self.maybe(
-                "UPDATE deliveries SET lane = ?2 WHERE id = ?1 AND lane > ?2 RETURNING account",
-                &[&first, &lane],
-            )?
+            let hurry = "UPDATE deliveries SET lane = ?2 WHERE id = ?1 AND lane > ?2 RETURNING account";
+            self.maybe(hurry, &[&first, &lane])?
         } else {
             let quiet_until: Millis = self.one("SELECT quiet_until FROM sessions WHERE id = ?1", &[&session])?;
             let release = "UPDATE deliveries SET due_at = ?2 WHERE id = ?1 RETURNING account";

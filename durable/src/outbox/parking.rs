@@ -52,12 +52,10 @@ impl Tx<'_> {
     pub(crate) fn park_all_deliveries(&mut self, cause: &str) -> Result<()> {
         let unneeded = "is_draft = 1 OR session IN (SELECT id FROM sessions WHERE kind = 'worker')";
         self.execute(&format!("DELETE FROM deliveries WHERE {unneeded}"), &[])?;
-        self.execute(
+        let park =
             "UPDATE deliveries SET parked = 1, maybe_sent = 1, cause = ?1, since = ?2, due_at = NULL, epoch = NULL,
-                claims = 0 WHERE parked = 0",
-            &[&cause, &{ self.now }],
-        )
-        .map(drop)
+                       claims = 0 WHERE parked = 0";
+        self.execute(park, &[&cause, &{ self.now }]).map(drop)
     }
 
     /// Sends a parked or waiting delivery of a locked session now.

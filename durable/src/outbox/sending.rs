@@ -144,7 +144,7 @@ impl Tx<'_> {
     }
 
     /// Makes due an account's deliveries that this node was sending, and those that wait after a failure.
-    pub(crate) fn release_deliveries(&mut self, account: &str, epoch: Epoch) -> Result<()> {
+    pub fn release_deliveries(&mut self, account: &str, epoch: Epoch) -> Result<()> {
         let release = "UPDATE deliveries SET epoch = NULL, claims = 0, maybe_sent = 1, due_at = ?3
                        WHERE account = ?1 AND epoch = ?2";
         self.execute(release, &[&account, &epoch, &{ self.now }])?;

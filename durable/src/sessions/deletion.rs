@@ -3,7 +3,6 @@
 use anyhow::Result;
 
 use super::NO_SCOPE;
-use crate::clock::Millis;
 use crate::{SessionId, SessionTimer, Table, Tx};
 
 impl Tx<'_> {
@@ -11,7 +10,6 @@ impl Tx<'_> {
     pub fn clear_transcript(&mut self, session: SessionId) -> Result<()> {
         self.tell_features(|feature, tx| feature.transcript_cleared(tx, session))?;
         self.clear_inbox(session)?;
-        self.delete_pictures(session)?;
         self.execute("DELETE FROM transcript WHERE session = ?1", &[&session])?;
         let clear =
             "UPDATE sessions SET filed = next_seq, instructions = NULL, new_digest = NULL, new_summarized = NULL
@@ -20,7 +18,7 @@ impl Tx<'_> {
     }
 
     /// Deletes a session that has no work under way, and all that is in it. While a row of another table keeps it, it stays
-    /// empty and with no scope, until [`Tx::delete_unused_sessions`] finds it free.
+    /// empty and with no scope, and can be deleted again later.
     pub fn delete_session(&mut self, session: SessionId) -> Result<()> {
         self.tell_features(|feature, tx| feature.conversation_ended(tx, session))?;
         self.clear_transcript(session)?;
@@ -29,7 +27,7 @@ impl Tx<'_> {
         }
         self.clear_timer(&SessionTimer::Resume { session })?;
         self.clear_timer(&SessionTimer::Release { session })?;
-        let is_free = self.free_of(|table| table.keeps_session);
+        let is_free = self.is_kept_by_no_table();
         if self.execute(&format!("DELETE FROM sessions AS s WHERE id = ?1{is_free}"), &[&session])? == 0 {
             self.dismiss_unknown_calls(session)?;
             self.execute(
@@ -41,23 +39,9 @@ impl Tx<'_> {
         Ok(())
     }
 
-    /// Deletes up to `limit` sessions with no scope in which nothing was said, nothing waits, and nothing has happened since
-    /// `before`. Returns how many.
-    pub fn delete_unused_sessions(&mut self, before: Millis, limit: usize) -> Result<usize> {
-        let is_free = self.free_of(|table| table.keeps_session);
-        let unused = format!(
-            "SELECT id FROM sessions s WHERE scope = ?1 AND next_seq = 0 AND active_at < ?2{is_free}
-                AND NOT EXISTS (SELECT 1 FROM inbox WHERE session = s.id)
-                AND NOT EXISTS (SELECT 1 FROM deliveries WHERE session = s.id)
-             LIMIT ?3 /* FOR UPDATE SKIP LOCKED */"
-        );
-        let unused: Vec<SessionId> = self.all(&unused, &[&NO_SCOPE, &before, &limit])?;
-        unused.iter().try_for_each(|session| self.delete_session(*session)).map(|()| unused.len())
-    }
-
-    /// Conditions in SQL that hold for a row `s` of `sessions` which none of these columns names.
-    fn free_of(&mut self, columns: fn(&Table) -> &'static [&'static str]) -> String {
-        let named = self.tables().flat_map(|table| columns(table).iter().map(|column| (table.name, column)));
+    /// Conditions in SQL that hold for a row `s` of `sessions` which no other row keeps.
+    pub fn is_kept_by_no_table(&mut self) -> String {
+        let named = self.tables().flat_map(|table| table.keeps_session.iter().map(|column| (table.name, column)));
         named.map(|(table, column)| format!(" AND NOT EXISTS (SELECT 1 FROM {table} WHERE {column} = s.id)")).collect()
     }
 }

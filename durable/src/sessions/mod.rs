@@ -117,11 +117,9 @@ impl Tx<'_> {
     }
 
     pub fn session(&mut self, id: SessionId) -> Result<Session> {
-        self.one(
-            "SELECT id, kind, version, account, chat, thread, scope, peer IS NULL, agent, model, thinking
-             FROM sessions WHERE id = ?1",
-            &[&id],
-        )
+        let read = "SELECT id, kind, version, account, chat, thread, scope, peer IS NULL, agent, model, thinking
+                    FROM sessions WHERE id = ?1";
+        self.one(read, &[&id])
     }
 
     pub fn choose_model(&mut self, session: SessionId, model: Option<&str>) -> Result<()> {
@@ -189,10 +187,6 @@ impl Tx<'_> {
         self.execute("UPDATE sessions SET instructions = ?2 WHERE id = ?1", &[&session, &text]).map(drop)
     }
 
-    pub fn instructions(&mut self, session: SessionId) -> Result<Option<String>> {
-        self.one("SELECT instructions FROM sessions WHERE id = ?1", &[&session])
-    }
-
     /// Starts a worker with its parent's scope and shard, and its agent unless `agent` names another.
     pub fn open_worker(
         &mut self,
@@ -201,12 +195,10 @@ impl Tx<'_> {
         name: &str,
         agent: Option<&str>,
     ) -> Result<SessionId> {
-        self.one(
-            "INSERT INTO sessions (kind, account, chat, thread, agent, active_at, peer, scope, shard)
-             SELECT 'worker', ?1, ?2, '', COALESCE(?3, agent), ?4, peer, scope, shard FROM sessions WHERE id = ?5
-             RETURNING id",
-            &[&account, &name, &agent, &{ self.now }, &parent],
-        )
+        let open = "INSERT INTO sessions (kind, account, chat, thread, agent, active_at, peer, scope, shard)
+                    SELECT 'worker', ?1, ?2, '', COALESCE(?3, agent), ?4, peer, scope, shard FROM sessions WHERE id = ?5
+                    RETURNING id";
+        self.one(open, &[&account, &name, &agent, &{ self.now }, &parent])
     }
 
     /// Puts a worker in the scope of another session, as if that were its parent.

@@ -20,10 +20,6 @@ impl Sender {
     pub fn owner() -> Self {
         Self { person: OWNER.into(), role: Role::Owner }
     }
-
-    pub fn member(account: &str, id: &str) -> Self {
-        Self { person: own_scope(account, id), role: Role::Member }
-    }
 }
 
 /// One sender's request and the work on it so far.
@@ -117,11 +113,6 @@ impl Tx<'_> {
         )
         .map(drop)
     }
-}
-
-/// The name, and the scope, of a person who is not the first owner.
-pub fn own_scope(account: &str, id: &str) -> String {
-    format!("{account}:{id}")
 }
 
 /// Whose turn the next step is. A turn goes on, unless it only waits for its calls and someone else has something to say.

@@ -5,7 +5,6 @@ use std::io::{self, ErrorKind};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use anyhow::{Result, anyhow};
-use serde::de::DeserializeOwned;
 
 use super::Tx;
 use crate::store::{postgres, sqlite};
@@ -75,11 +74,6 @@ pub fn is_outage(error: &anyhow::Error) -> bool {
         || error.downcast_ref().is_some_and(sqlite::is_outage)
         || error.downcast_ref().is_some_and(postgres::is_outage)
         || error.downcast_ref().is_some_and(is_full)
-}
-
-/// Reads the JSON of a row that work can do without. A damaged one is logged, and counts as missing.
-pub fn unless_damaged<T: DeserializeOwned>(row: impl fmt::Display, json: &str) -> Option<T> {
-    serde_json::from_str(json).inspect_err(|error| tracing::error!("{row} is damaged, and is ignored: {error}")).ok()
 }
 
 pub fn without_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {

@@ -9,16 +9,11 @@ use crate::sync::locked;
 /// Work that fails is tried again sooner than this, so a failure that is older has passed or was given up.
 const STANDS_FOR: Duration = Duration::from_secs(30);
 const LOG_EVERY: Duration = Duration::from_secs(60);
-/// Anyone may ask `/healthz`, and must not be able to keep the disk busy that way.
-const PROBE_EVERY: Duration = Duration::from_secs(1);
-pub const PROBE_WITHIN: Duration = Duration::from_secs(5);
-const PROBE: &str = "write to the store";
 
 #[derive(Default)]
 pub struct Health {
     /// By what was being tried.
     failures: BTreeMap<&'static str, Failure>,
-    probed_at: Option<Instant>,
     /// Damage to the file that keeps even the owner from being told. It stands until the store is repaired.
     pub(super) damage: Option<String>,
 }
@@ -50,13 +45,8 @@ impl Store {
         }
     }
 
-    /// What this process cannot do just now, and why. It tries a write, since an idle process has had no failure.
-    pub async fn trouble(&self) -> Option<String> {
-        if locked(&self.shared.health).probed_at.is_none_or(|at| at.elapsed() > PROBE_EVERY) {
-            locked(&self.shared.health).probed_at = Some(Instant::now());
-            let write = tokio::time::timeout(PROBE_WITHIN, self.transact(|tx| tx.touch("health")));
-            self.report(PROBE, &write.await.unwrap_or_else(|_| Err(anyhow::anyhow!("it does not answer"))));
-        }
+    /// What this process has lately failed to do, and why.
+    pub fn trouble(&self) -> Option<String> {
         let health = locked(&self.shared.health);
         let mut standing = health.failures.iter().filter(|(_, failure)| failure.at.elapsed() < STANDS_FOR);
         let failure =

@@ -3,23 +3,21 @@
 pub(crate) mod closing;
 pub(crate) mod faults;
 pub(crate) mod health;
-pub(crate) mod latencies;
 pub(crate) mod postgres;
 pub mod sql;
 pub(crate) mod sqlite;
 pub(crate) mod standby;
 pub(crate) mod transactions;
-pub(crate) mod wiping;
 
 use std::convert::Infallible;
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use tokio::sync::{broadcast, mpsc};
 
+use self::closing::Closer;
 use self::faults::{Outage, is_outage};
-use self::latencies::Latencies;
 use self::sqlite::{FileKeeper, Sqlite};
 use self::standby::Standbys;
 use self::transactions::{Job, Work};
@@ -39,7 +37,8 @@ pub struct Store {
     shared: Shared,
     standbys: Standbys,
     postgres: Option<Arc<postgres::Address>>,
-    pub latencies: Arc<Latencies>,
+    /// Is told how long each transaction took, from being handed in to being on disk.
+    pub observe: fn(Duration),
 }
 
 /// An open transaction. Its methods are the core's operations, and a feature writes its own SQL with the first four.
@@ -82,7 +81,7 @@ impl Store {
     async fn hand_in<T: Send + 'static>(&self, work: Work<T>) -> Result<T> {
         let (started, (job, outcome)) = (Instant::now(), transactions::job(work, &self.shared));
         self.jobs.send(job).await.ok().context(Outage)?;
-        outcome.await.context(Outage)?.inspect(|_| self.latencies.observe(started.elapsed()))
+        outcome.await.context(Outage)?.inspect(|_| (self.observe)(started.elapsed()))
     }
 
     /// Like [`Store::transact`], but waits out an outage, such as a full disk: for writes that must not be lost. Any
@@ -142,10 +141,10 @@ impl Store {
     }
 
     /// Serves a SQLite file on a thread of its own. The caller sees to its migrations.
-    pub fn on_sqlite(db: Sqlite, keeper: Box<dyn FileKeeper>, features: Features) -> Result<Self> {
+    pub fn on_sqlite(db: Sqlite, keeper: Box<dyn FileKeeper>, features: Features) -> Result<(Self, Closer)> {
         let (store, queue) = Self::new(None, features);
-        closing::note(&store.jobs, sqlite::start(db, keeper, queue, store.standbys.clone())?);
-        Ok(store)
+        let (jobs, thread) = (store.jobs.downgrade(), sqlite::start(db, keeper, queue, store.standbys.clone())?);
+        Ok((store, Closer { jobs, thread }))
     }
 
     /// The same for PostgreSQL, which it connects to at the first transaction.
@@ -158,8 +157,7 @@ impl Store {
     fn new(postgres: Option<Arc<postgres::Address>>, features: Features) -> (Self, mpsc::Receiver<Box<dyn Job>>) {
         let (jobs, queue) = mpsc::channel(MAX_WAITING_JOBS);
         let shared = Shared { signals: broadcast::Sender::new(MAX_UNHEARD_SIGNALS), features, health: Arc::default() };
-        let (standbys, latencies) = Default::default();
-        (Self { jobs, shared, standbys, postgres, latencies }, queue)
+        (Self { jobs, shared, standbys: Standbys::default(), postgres, observe: drop }, queue)
     }
 }
 

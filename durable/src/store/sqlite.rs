@@ -10,7 +10,6 @@ use tokio::sync::mpsc;
 
 use super::standby::Standbys;
 use super::transactions::{Job, commit_alone};
-use super::wiping::wipe;
 use crate::sql::{Connection, Take, Value, statements_for};
 
 /// The most transactions in one commit, so that the first of them does not wait long.
@@ -70,8 +69,7 @@ impl Sqlite {
             self.execute("ROLLBACK", &[])?;
         }
         if std::mem::take(&mut self.needs_wipe) && outcome.is_ok() {
-            wipe(&self.connection)
-                .unwrap_or_else(|error| tracing::error!("could not wipe deleted text from the store: {error:#}"));
+            keeper.wipe(self);
         }
         outcome
     }
@@ -137,6 +135,9 @@ pub trait FileKeeper: Send {
     fn make_room(&self, _failure: &anyhow::Error) -> bool {
         false
     }
+
+    /// Overwrites deleted text, after a commit that asked for that and before anyone hears of it.
+    fn wipe(&self, _db: &Sqlite) {}
 
     /// Commits a transaction that has changed something.
     fn commit(&self, db: &mut Sqlite) -> Result<()> {

@@ -44,7 +44,8 @@ async fn store_at(url: Option<String>) -> Fixture {
             Sqlite::from(rusqlite::Connection::open(folder.path().join("store")).unwrap()).for_writing().unwrap(),
             Box::new(NoKeeper),
             &[],
-        ),
+        )
+        .map(|(store, _)| store),
     };
     let store = store.unwrap();
     store.transact(|tx| tx.db.define(TABLES).and_then(|()| tx.create_shards())).await.unwrap();

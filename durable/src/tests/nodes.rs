@@ -53,5 +53,5 @@ async fn one_node_at_a_time_holds_an_account_and_moves_its_cursor() {
     assert_eq!(store.run(|tx| tx.one::<String>("SELECT identity FROM accounts", &[])).await, "ours");
     store.run(move |tx| tx.deregister_node(first, Exit::Crash)).await;
     assert!(store.run(move |tx| tx.hold_account("bot", second)).await);
-    assert_eq!(store.run(|tx| tx.cursor("bot")).await.as_deref(), Some("ours"));
+    assert_eq!(store.run(|tx| tx.one::<String>("SELECT cursor FROM accounts", &[])).await, "ours");
 }

@@ -9,11 +9,12 @@ mod tests;
 
 use anyhow::{Context, Result};
 use channels::ChannelConfig;
-use durable::{OWNER, Sender, SessionKind, Tx, own_scope, row};
+use durable::{OWNER, Sender, SessionKind, Tx, row};
 use tools::Role;
 
 use super::people;
 use super::people::Person;
+use super::scopes::own_scope;
 use crate::chat_name::kind_of_account;
 use crate::conversations;
 

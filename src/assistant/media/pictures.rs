@@ -8,6 +8,7 @@ use providers::{Image, Message, Picture};
 use tools::{Caller, Export, Import, Output};
 
 use crate::assistant::{Budget, Engine};
+use crate::stored_pictures;
 
 /// These limits are for one request. Beyond 20 pictures, Anthropic lowers its limit on their size.
 const MAX_PICTURES: usize = 20;
@@ -79,7 +80,7 @@ pub(super) async fn load(engine: &Engine, picture: &Picture, caller: &Caller) ->
         return Ok(None);
     }
     let base64 = match picture.copy.clone() {
-        Some((name, _)) => engine.store.persist("load a picture", move |tx| tx.picture_copy(&name)).await?,
+        Some((name, _)) => engine.store.persist("load a picture", move |tx| stored_pictures::load(tx, &name)).await?,
         None => tokio::task::spawn_blocking(move || file.read().map(|it| BASE64_STANDARD.encode(it)).ok()).await?,
     };
     Ok(base64.and_then(|base64| {

@@ -7,11 +7,11 @@ use std::convert::Infallible;
 use std::sync::Arc;
 
 use anyhow::Result;
-use durable::{Delivery, Feature, SessionId, Signal, Table, Tx, row};
+use durable::{Delivery, Feature, SessionId, Signal, Table, Tx, row, wait_for};
 
 use super::offered::{Lookup, Offered};
 use super::{in_use, switch};
-use crate::assistant::{Engine, Node, wait_for};
+use crate::assistant::{Engine, Node};
 use crate::command::{Arrival, answer, refusal};
 use crate::{api, clock};
 

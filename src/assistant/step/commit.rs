@@ -7,7 +7,7 @@ use tools::Image;
 use crate::assistant::recall::Remembered;
 use crate::clock::Millis;
 use crate::usage::Charge;
-use crate::{api, context, tasks, usage};
+use crate::{api, context, stored_pictures, tasks, usage};
 
 /// What became of an input's first unfetched file.
 #[derive(Debug, Default, PartialEq)]
@@ -118,7 +118,7 @@ pub fn receive(tx: &mut Tx, session: SessionId, received: &Received) -> Result<(
         tx.delete_blob(FILES, &file.reference)?;
     }
     enclosed.unfetched = enclosed.unfetched.drain(..).skip(1).collect();
-    enclosed.pictures.extend(tx.save_pictures(session, pictures)?);
+    enclosed.pictures.extend(stored_pictures::save(tx, session, pictures)?);
     tx.update_input(&waiting)?;
     tx.reset_failures(session)?;
     complaint.iter().try_for_each(|complaint| tx.deliver(session, complaint))?;

@@ -52,7 +52,8 @@ impl StepLoader for StepLimits<'_> {
 
     fn load(&self, tx: &mut Tx, claimed: ClaimedStep) -> Result<(Step, usize)> {
         let ClaimedStep { session, turn, inputs, open_calls, failures, broken_streams } = claimed;
-        let instructions = if session.kind.answers_requests() { tx.instructions(session.id)? } else { None };
+        let read = "SELECT instructions FROM sessions WHERE id = ?1";
+        let instructions = if session.kind.answers_requests() { tx.one(read, &[&session.id])? } else { None };
         let input_bytes: usize = inputs.iter().map(|waiting| waiting.input.text.len()).sum();
         let budget = (self.context_bytes)(&session).saturating_sub(instructions.as_ref().map_or(0, String::len));
         let context = context::load_context(tx, session.id, budget - input_bytes.min(budget / 2))?;

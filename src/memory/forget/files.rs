@@ -23,7 +23,7 @@ use crate::memory::{Memories, Refusal, catalogue, items};
 /// Has the store's file wiped of what is no longer in it, and the copies of this scope's data brought in line.
 pub fn erase_copies_later(tx: &mut Tx, scope: &str) -> Result<()> {
     note(tx, scope, None)?;
-    tx.wipe_after_commit()
+    wiping::wipe_after_commit(tx)
 }
 
 fn note(tx: &mut Tx, scope: &str, received: Option<&str>) -> Result<()> {
@@ -77,7 +77,7 @@ impl Memories {
                 done.iter()
                     .try_for_each(|id| tx.execute("DELETE FROM file_erasures WHERE id = ?1", &[id]).map(drop))?;
                 // A file's name may tell as much as its content.
-                if has_names { tx.wipe_after_commit() } else { Ok(()) }
+                if has_names { wiping::wipe_after_commit(tx) } else { Ok(()) }
             };
             self.0.store.transact(end).await?;
         }

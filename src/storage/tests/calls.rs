@@ -9,7 +9,7 @@ use crate::{approvals, queue};
 #[tokio::test]
 async fn a_members_grant_serves_their_own_calls_and_the_owners_serves_all() {
     let store = fresh_store().await;
-    let [ann, bob] = ["ann", "bob"].map(|id| Sender::member("bot", id));
+    let [ann, bob] = ["ann", "bob"].map(|id| crate::access::member("bot", id));
     let held = store.run(move |tx| {
         let session = open(tx, "a").and_then(|id| tx.session(id))?;
         for (by, right) in [(&ann, Capability::Job), (&ann, Capability::Job), (&Sender::owner(), Capability::Network)] {
@@ -54,7 +54,7 @@ async fn an_approval_waits_through_a_crash_for_someone_with_the_right() {
                 tx,
                 CallId(1),
                 Verdict::Chat,
-                &Sender { role, ..Sender::member("bot", "7") },
+                &Sender { role, ..crate::access::member("bot", "7") },
                 Some(session),
             )
         });
