@@ -48,7 +48,7 @@ use tools::{Caller, Role};
 
 pub use self::budget::Budget;
 pub use self::decide::CUT_OFF;
-pub use self::media::{MAX_PICTURE_BYTES, safe_name, size};
+pub use self::media::{MAX_PICTURES, safe_name, size};
 pub use self::model_commands::{ModelCommandsFeature, answer_model_commands, model_command, think_command};
 pub use self::node::Node;
 pub use self::rap::CALLBACK_PATH;

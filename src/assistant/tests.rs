@@ -225,8 +225,7 @@ async fn fuzz_the_arguments_of_a_tool_in_the_store_are_understood_or_refused() {
         let Some((tool, arguments)) = call.as_object().into_iter().flatten().next() else { return false };
         let Some(outcome) = toolbox.prepare(tool, &arguments.to_string(), &caller).transpose() else { return false };
         match &outcome {
-            Ok(Some(prepared)) => assert!(prepared.intent.tool == *tool && !prepared.intent.summary.is_empty()),
-            Ok(None) => {}
+            Ok(prepared) => assert!(prepared.intent.tool == *tool && !prepared.intent.summary.is_empty()),
             Err(why) => assert!(!why.is_empty()),
         }
         outcome.is_ok()

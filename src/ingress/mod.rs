@@ -23,7 +23,7 @@ use anyhow::Result;
 use async_trait::async_trait;
 use channels::{Body, ChannelConfig, Chat, Event, Purpose, Sink};
 use durable::crash_points::crash_point;
-use durable::{Culprit, Delivery, FailedEvent, NO_SCOPE, OWNER, Sender, SessionId, SessionKey, SessionKind, Tx};
+use durable::{Culprit, Delivery, FailedEvent, NO_SCOPE, OWNER, SessionId, SessionKey, SessionKind, Tx};
 use tokio::sync::{Notify, watch};
 use tools::Role;
 

@@ -9,6 +9,7 @@ use crate::config::Config;
 use crate::home::Home;
 use crate::tasks::{JobAction, NewJob, Origin, Timing};
 use crate::{conversations, storage};
+use durable::Sender;
 
 const TYPED: &[&str] = &[
     "/approve #1 always",

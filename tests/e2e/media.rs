@@ -245,12 +245,3 @@ async fn a_picture_that_was_stored_without_a_copy_is_still_shown() {
     world.owner().ask("again").await;
     assert_eq!(world.model.request(2).await.pictures[0].content, content);
 }
-
-#[tokio::test]
-async fn a_name_comes_and_goes_whole_on_every_platform() {
-    use crate::contract::files::a_file_goes_back_under_the_name_that_it_came_with as check;
-    check::<Telegram>().await;
-    check::<crate::fakes::discord::Discord>().await;
-    check::<crate::fakes::slack::Slack>().await;
-    check::<crate::fakes::feishu::Feishu>().await;
-}

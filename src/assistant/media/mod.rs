@@ -10,7 +10,7 @@ use tokio::sync::{Mutex, Semaphore};
 
 pub use self::describe::describe;
 pub use self::names::safe_name;
-pub use self::pictures::{MAX_PICTURE_BYTES, load_pictures};
+pub use self::pictures::{MAX_PICTURES, load_pictures};
 pub use self::receive::{outstanding, receive};
 
 /// So many documents, or descriptions of pictures, fit in one turn.

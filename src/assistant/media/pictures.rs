@@ -11,8 +11,8 @@ use crate::assistant::{Budget, Engine};
 use crate::stored_pictures;
 
 /// These limits are for one request. Beyond 20 pictures, Anthropic lowers its limit on their size.
-const MAX_PICTURES: usize = 20;
-pub const MAX_PICTURE_BYTES: usize = 16_000_000;
+pub const MAX_PICTURES: usize = 20;
+const MAX_BASE64_BYTES: usize = 16_000_000;
 /// This much base64 holds the 12 bytes that tell a picture's type.
 const TYPE_BASE64_BYTES: usize = 16;
 
@@ -54,7 +54,7 @@ pub async fn load_pictures<'a>(
 fn oldest_left_out(messages: &[Message], most: usize) -> (usize, usize) {
     let (mut sizes, mut start) = (Vec::new(), 0);
     let fits = |sizes: &[usize], share: usize| {
-        sizes.len() * share <= most && sizes.iter().sum::<usize>() * share <= MAX_PICTURE_BYTES
+        sizes.len() * share <= most && sizes.iter().sum::<usize>() * share <= MAX_BASE64_BYTES
     };
     for step in messages.split(|message| matches!(message, Message::Assistant(_))) {
         let earlier = sizes.len();
@@ -90,8 +90,6 @@ pub(super) async fn load(engine: &Engine, picture: &Picture, caller: &Caller) ->
 }
 
 impl Engine {
-    pub const MAX_PICTURES: usize = MAX_PICTURES;
-
     /// Saves a picture among the owner's files, and reads it. The inner error says why it cannot be read.
     pub async fn keep_picture(&self, agent: &str, path: &str, content: &[u8]) -> Result<Result<Output, String>> {
         let session = Session { agent: agent.into(), scope: OWNER.into(), ..Session::default() };

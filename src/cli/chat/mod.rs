@@ -146,7 +146,7 @@ impl Chat {
                 line if WAYS_OUT.contains(&line) => return Ok(()),
                 line if let Some(path) = path_to_attach(line) => match self.attachments.add(&path) {
                     Ok(()) => note("It will go with your next message."),
-                    Err(error) => note(&format!("{error:#}")),
+                    Err(error) => note(format_args!("{error:#}")),
                 },
                 line if line.len() > MAX_MESSAGE_BYTES => note("A message may have 1 MiB; put the rest in a file."),
                 line => {

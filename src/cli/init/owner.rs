@@ -49,7 +49,7 @@ pub async fn pair(home: &Home, config: &Config, bot: &Bot, asker: &mut Asker) ->
 async fn is_taken_up(admin: &Admin, bot: &Bot) -> Result<bool> {
     let is_ours = |it: &AccountStatus| it.name == bot.account && it.identity.as_ref() == Some(&bot.name);
     let connected = async {
-        while !admin.transact(|tx| nodes::accounts(tx)).await?.iter().any(is_ours) {
+        while !admin.transact(nodes::accounts).await?.iter().any(is_ours) {
             crate::clock::sleep(100).await;
         }
         Ok(true)

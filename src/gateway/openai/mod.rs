@@ -18,7 +18,7 @@ use tools::Image;
 use self::answer::Answer;
 use self::error::ApiError;
 use self::request::{Asked, Said};
-use crate::assistant::{Engine, Node};
+use crate::assistant::{Engine, MAX_PICTURES, Node};
 use crate::chat_name::API;
 use crate::config::MAIN_AGENT;
 use crate::devices::Device;
@@ -44,7 +44,7 @@ pub async fn complete(
     let Asked { fingerprint, model, user, instructions, history, message, stream, include_usage } = asked?;
     let engine = node.engine();
     let agent = agent_named(&engine, &model)?;
-    let mut room = Engine::MAX_PICTURES;
+    let mut room = MAX_PICTURES;
     let (text, pictures) = kept(&engine, agent, message, &mut room).await?;
     let mut request = NewRequest {
         text,

@@ -46,6 +46,7 @@ macro_rules! contract {
                 a_document_lands_in_its_scope_and_is_read,
                 a_voice_message_is_transcribed,
                 a_file_that_is_too_large_is_named_with_the_limit,
+                a_file_goes_back_under_the_name_that_it_came_with,
                 files_and_pictures_go_out
             );
             contract!($platform => edits:
