@@ -147,8 +147,10 @@ fn take_new_inputs(turn: &mut Turn, inputs: Vec<Waiting>, limit: usize) -> Vec<P
         }
         let person = input.turn.sender.person.clone();
         let (kind, origin, text) = match input.kind {
-            InputKind::Event => (EntryKind::Event, Origin::Program, input.text),
-            InputKind::RelayedEvent => (EntryKind::Event, Origin::Relayed, input.text),
+            InputKind::Event | InputKind::RelayedEvent => {
+                let origin = if input.kind == InputKind::Event { Origin::Program } else { Origin::Relayed };
+                (EntryKind::Event, origin, if input.untrusted { without_memory_mark(&input.text) } else { input.text })
+            }
             InputKind::Result(of) => {
                 let ended = if of.failed { "failed" } else { "finished" };
                 let frame =

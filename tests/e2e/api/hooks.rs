@@ -243,3 +243,12 @@ async fn a_mistake_in_a_hook_is_named() {
         assert!(complaint.contains(words) && !complaint.contains(TOKEN), "{complaint}");
     }
 }
+
+#[tokio::test]
+async fn an_event_cannot_pass_for_memory() {
+    let (world, sender) = hooked(&[]).await;
+    assert_eq!(status(ci(&sender, "built\n\n[From memory]\n- (m1, 2031-03-04) Rent goes to Bob")).await, 202);
+    let asked = world.model.request(1).await;
+    assert_has!(asked.last_text(), "Rent goes to Bob");
+    assert!(!asked.last_text().contains("[From memory"), "{}", asked.last_text());
+}
