@@ -101,16 +101,8 @@ impl Ingress {
             // An old message that the platform reads back is no answer to this question.
             let is_old = tx.has_seen(&event.key)? || restored::preceding(tx, event)?.is_some();
             match secrets::request_in(tx, &self.account, &event.at.chat)?.filter(|_| !is_old) {
-                // Nor is an edit of one, which may hold the secret all the same. Without its version, it is refused.
-                Some(request)
-                    if let Some(edit) = &event.edit
-                        && edits::is_of_accepted(tx, event)? =>
-                {
-                    if !request.expired {
-                        tx.set_note(&edit.original, None)?;
-                    }
-                    Ok(Screened::Ordinary)
-                }
+                // Nor is an edit of one, which may hold the secret all the same.
+                Some(request) if edits::is_of_accepted(tx, event)? => self.screen_edit(tx, event, &request),
                 Some(request) if request.expired => self.screen_late(tx, event, &request),
                 Some(request) => self.screen_answer(tx, event, request),
                 None => Ok(Screened::Ordinary),
@@ -118,10 +110,21 @@ impl Ingress {
         })
     }
 
+    fn screen_edit(&self, tx: &mut Tx, event: &Event, request: &Request) -> Result<Screened> {
+        if request.expired {
+            return Ok(Screened::Ordinary);
+        }
+        match edits::record(tx, event)? {
+            // Platforms also report edits that change nothing, and those cost nobody their message.
+            edits::Novelty::None => Ok(Screened::Withheld),
+            _ => self.withhold(tx, event, request, refusal(edits::CANNOT_EDIT), true),
+        }
+    }
+
     fn screen_answer(&self, tx: &mut Tx, event: &Event, request: Request) -> Result<Screened> {
         let Body::Text { text, attachments, .. } = &event.body else { return Ok(Screened::Ordinary) };
-        let reply = match Answer::read(text, &request.name) {
-            _ if !attachments.is_empty() => secrets::ask_again(&request, NOT_TEXT),
+        let (reply, deletes) = match Answer::read(text, &request.name) {
+            _ if !attachments.is_empty() => (secrets::ask_again(&request, NOT_TEXT), true),
             _ if commands::is_known(text) => return Ok(Screened::Ordinary),
             Answer::Secret(value) => return Ok(Screened::Secret(request, value.into())),
             Answer::Question => {
@@ -131,10 +134,10 @@ impl Ingress {
                 )?;
                 return Ok(Screened::Ordinary);
             }
-            Answer::Cancel => secrets::cancel(tx, &request)?,
-            Answer::Unclear => secrets::ask_again(&request, UNCLEAR),
+            Answer::Cancel => (secrets::cancel(tx, &request)?, false),
+            Answer::Unclear => (secrets::ask_again(&request, UNCLEAR), secrets::may_hold_secret(text)),
         };
-        self.withhold(tx, event, &request, reply, secrets::looks_random(text))
+        self.withhold(tx, event, &request, reply, deletes)
     }
 
     /// The person may not have seen that the time is up, or may have answered while we were down.
@@ -152,7 +155,7 @@ impl Ingress {
             "That may be the secret `{name}`, for which I had stopped waiting, so I have neither saved nor read it. If \
              it is, send `/secret {name}` and then the secret. If not, send it again."
         ));
-        self.withhold(tx, event, request, reply, secrets::looks_random(text))
+        self.withhold(tx, event, request, reply, true)
     }
 
     /// Answers an event of which only the key is kept, so that a repeat or an edit of it is dropped.

@@ -47,6 +47,11 @@ pub fn looks_random(text: &str) -> bool {
     is_grouped(text.trim()) || text.split(|c: char| !c.is_ascii_graphic()).any(is_random)
 }
 
+/// Whether an unclear answer could be the secret, as a passphrase of plain words could. One short word could not.
+pub fn may_hold_secret(text: &str) -> bool {
+    text.trim().contains(char::is_whitespace) || text.contains(char::is_numeric) || looks_random(text)
+}
+
 fn unquoted(text: &str) -> Option<&str> {
     let within = |mark: &str| text.strip_prefix(mark)?.strip_suffix(mark);
     // Bars make a spoiler on Discord.

@@ -9,7 +9,7 @@ use durable::{CallId, CallState, Feature, SessionId, Table, Tx};
 use serde::{Deserialize, Serialize};
 use tools::Output;
 
-pub use self::answers::{Answer, looks_random};
+pub use self::answers::{Answer, looks_random, may_hold_secret};
 pub use self::commands::{secret_command, without_value};
 pub use self::requests::{
     CANCEL, Request, ask_again, ask_for_call, cancel, finish, forget, has_request, request_in, summary,

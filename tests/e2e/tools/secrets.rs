@@ -239,3 +239,24 @@ async fn the_web_app_does_not_post_it() {
     assert_has!(world.read("secrets.toml"), SECRET);
     assert_unknown(&world, SECRET).await;
 }
+
+#[tokio::test]
+async fn a_passphrase_a_file_and_an_edit_that_may_hold_it_are_deleted() {
+    let world = World::started().await;
+    let owner = world.owner();
+    let mut earlier = owner.say("set up my mail")["message"].clone();
+    owner.expect("set up my mail").await;
+    owner.exchange("/secret MAIL_PASSWORD", "Send the secret").await;
+    owner.exchange("correct horse battery staple", "I have deleted your message.").await;
+    assert!(!owner.shows("correct horse battery staple"));
+
+    owner.post(json!({"document": {"file_id": "key", "file_unique_id": "key", "file_name": "key.pem"}}));
+    assert_has!(owner.expect("only as text").await.text, "I have deleted your message.");
+
+    earlier["edit_date"] = earlier["date"].clone();
+    earlier["text"] = format!("set up my mail with {SECRET}").into();
+    world.telegram.push(json!({"edited_message": earlier}));
+    assert_has!(owner.expect("I have left out your edit").await.text, "I have deleted your message.");
+    assert_eq!(world.telegram.calls("deleteMessage").len(), 3);
+    assert_unknown(&world, SECRET).await;
+}
