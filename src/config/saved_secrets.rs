@@ -51,6 +51,10 @@ impl SavedSecrets {
         self.0.keys().map(String::as_str)
     }
 
+    pub fn has(&self, name: &str) -> bool {
+        self.0.contains_key(name)
+    }
+
     /// Hides even those that are too short to be masked everywhere, in a text that may well be one of them.
     pub fn hide_in(&self, text: &str) -> String {
         let values = self.0.values().map(ExposeSecret::expose_secret).filter(|value| !value.is_empty());

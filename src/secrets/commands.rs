@@ -39,7 +39,7 @@ pub fn secret_command(tx: &mut Tx, saved: &SavedSecrets, arrival: &Arrival, argu
         }
     } else {
         match SavedSecrets::parse_name(name) {
-            Ok(name) => requests::ask(tx, &session, &name, None, &[])?,
+            Ok(name) => requests::ask(tx, &session, &name, None, &[], saved.has(&name))?,
             Err(why) => refusal(why),
         }
     };

@@ -41,23 +41,24 @@ pub fn summary(name: &str) -> String {
 }
 
 /// Makes the call wait as a row until the secret has come. `uses` are the keys of the config that name it.
-pub fn ask_for_call(tx: &mut Tx, call: &ClaimedCall, name: &str, uses: &[String]) -> Result<()> {
+pub fn ask_for_call(tx: &mut Tx, call: &ClaimedCall, name: &str, uses: &[String], exists: bool) -> Result<()> {
     if call.session.kind.answers_requests() {
         let why = "A client of the API would send the secret again with each request. Ask for it in another chat.";
         return tx.end_call(call.id, CallState::Failed, &Output::failed(why));
     }
     approvals::hold_for_answer(tx, call, &summary(name))?;
-    let question = ask(tx, &call.session, name, Some(call.id), uses)?;
+    let question = ask(tx, &call.session, name, Some(call.id), uses, exists)?;
     tx.deliver(call.session.id, &question.replying_to(call.context.turn.reply_to.clone()))
 }
 
-/// Returns the question, for the caller to deliver.
+/// Returns the question, for the caller to deliver. `exists` says that a secret of this name is saved already.
 pub(super) fn ask(
     tx: &mut Tx,
     session: &Session,
     name: &str,
     call: Option<CallId>,
     uses: &[String],
+    exists: bool,
 ) -> Result<Delivery> {
     if let Some(former) = request_in(tx, &session.account, &session.at.chat)?
         && let Some(former_call) = forget(tx, former.session)?.filter(|former| Some(*former) != call)
@@ -69,9 +70,10 @@ pub(super) fn ask(
     tx.execute(insert, &[&session.id, &name, &call, &{ tx.now }])?;
     tx.set_timer(&SecretTimer::SecretOverdue { session: session.id }, tx.now + PATIENCE)?;
     let used = if uses.is_empty() { String::new() } else { format!(" It will be used for `{}`.", uses.join("`, `")) };
+    let replaces = if exists { " It replaces the one that is saved under that name." } else { "" };
     Ok(question(&format!(
         "Send the secret `{name}` as your next message, with nothing else in it. It goes into a private file, and \
-         neither the model nor this conversation's record sees it.{used} I will wait for {} minutes.",
+         neither the model nor this conversation's record sees it.{replaces}{used} I will wait for {} minutes.",
         PATIENCE / MINUTE
     )))
 }

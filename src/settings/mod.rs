@@ -138,7 +138,11 @@ fn read_config(home: &Home, key: &str) -> Result<String> {
 fn ask_for_secret(name: String, home: &Home) -> Result<Prepared, String> {
     let intent = Intent { tool: TOOL.into(), summary: secrets::summary(&name), repeatable: true, ..Intent::default() };
     let uses = Draft::open(home).and_then(|draft| draft.keys_naming(&name)).map_err(|error| format!("{error:#}"))?;
-    Ok(Prepared { intent, work: Work::Asking(Box::new(move |tx, call| secrets::ask_for_call(tx, call, &name, &uses))) })
+    let exists = SavedSecrets::read(home).map_err(|error| error.to_string())?.has(&name);
+    Ok(Prepared {
+        intent,
+        work: Work::Asking(Box::new(move |tx, call| secrets::ask_for_call(tx, call, &name, &uses, exists))),
+    })
 }
 
 fn reading(summary: String, work: impl Future<Output = Result<String>> + Send + 'static) -> Prepared {

@@ -260,3 +260,14 @@ async fn a_passphrase_a_file_and_an_edit_that_may_hold_it_are_deleted() {
     assert_eq!(world.telegram.calls("deleteMessage").len(), 3);
     assert_unknown(&world, SECRET).await;
 }
+
+#[tokio::test]
+async fn the_question_says_when_a_saved_secret_would_be_replaced() {
+    let world = World::started().await;
+    let owner = world.owner();
+    assert!(!owner.exchange("/secret MAIL_PASSWORD", "Send the secret").await.text.contains("replaces"));
+    owner.exchange(SECRET, "is saved").await;
+    owner.exchange("/secret MAIL_PASSWORD", "It replaces the one that is saved").await;
+    owner.exchange("/secret cancel", "no longer waiting").await;
+    assert_has!(ask(&world, &owner).await.text, "It replaces the one that is saved");
+}
