@@ -108,6 +108,7 @@ fn lasting_actions(tx: &mut Tx, session: SessionId, first: i64, mask: &impl Fn(S
 fn take_back(tx: &mut Tx, session: SessionId, memories: &Memories, entries: &[TranscriptEntry]) -> Result<bool> {
     let (first, window, info) = (entries[0].seq, tx.window(session)?, tx.session(session)?);
     let earlier_digest = memories.of(&info).take_back(tx, session, window.fresh_from, first)?;
+    conversations::note_received_from(tx, session, first)?;
     let is_elsewhere_too = conversations::unlink_copies_from(tx, session, first)?;
     if !is_elsewhere_too {
         let mut clipped = entries.iter().flat_map(|entry| names_in(&entry.body));

@@ -9,7 +9,7 @@ use crate::clock::Millis;
 /// How many ended ones of a session can be resumed.
 const MAX_KEPT: usize = 20;
 /// Holds for the sessions in which people talk.
-const HAS_PEOPLE: &str = "kind NOT IN ('worker', 'one_off')";
+pub(super) const HAS_PEOPLE: &str = "kind NOT IN ('worker', 'one_off')";
 
 row! {
     /// The entries of `session` from `first` to before `end`.
@@ -37,7 +37,13 @@ pub struct ConversationsFeature;
 
 impl Feature for ConversationsFeature {
     fn tables(&self) -> &'static [Table] {
-        const { &[Table::named("ended_conversations").of_session(), Table::named("copies").of_session()] }
+        const {
+            &[
+                Table::named("ended_conversations").of_session(),
+                Table::named("copies").of_session(),
+                Table::named("received_files").of_session(),
+            ]
+        }
     }
 
     fn conversation_ended(&self, tx: &mut Tx, session: SessionId) -> Result<()> {
@@ -57,6 +63,7 @@ impl Feature for ConversationsFeature {
 
     fn transcript_cleared(&self, tx: &mut Tx, session: SessionId) -> Result<()> {
         tx.execute("DELETE FROM ended_conversations WHERE session = ?1", &[&session])?;
+        tx.execute("DELETE FROM received_files WHERE session = ?1", &[&session])?;
         copies::forget_copies_in(tx, session)
     }
 }

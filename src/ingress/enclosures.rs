@@ -6,8 +6,8 @@ use durable::{Enclosed, SessionId, Tx};
 
 use super::{Arrival, Ingress};
 use crate::assistant::safe_name;
-use crate::clock;
 use crate::clock::Millis;
+use crate::{clock, conversations};
 
 /// How long after a burst's first message another still belongs to it.
 const BURST: Millis = 1500;
@@ -31,13 +31,16 @@ impl Ingress {
             return Ok(None);
         }
         let day = clock::day(tx.now, &engine.zone);
-        let place = |file: &Attachment| {
+        let mut unfetched = Vec::new();
+        for file in attachments {
             let name = safe_name(&file.name);
-            (format!("received/{day}-{:06x}-{name}", fastrand::u32(..1 << 24)), Attachment { name, ..file.clone() })
-        };
+            let saved_as = format!("{day}-{:06x}-{name}", fastrand::u32(..1 << 24));
+            conversations::note_received(tx, arrival.session, &saved_as)?;
+            unfetched.push((format!("received/{saved_as}"), Attachment { name, ..file.clone() }));
+        }
         let is_whole = !is_burst && attachments.iter().all(|file| file.is_voice);
         let held_until = if is_whole { 0 } else { tx.now + HOLD };
-        Ok(Some(Enclosed { unfetched: attachments.iter().map(place).collect(), pictures: Vec::new(), held_until }))
+        Ok(Some(Enclosed { unfetched, pictures: Vec::new(), held_until }))
     }
 }
 

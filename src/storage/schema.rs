@@ -32,6 +32,7 @@ pub const MIGRATIONS: &[&str] = &[
     include_str!("migrations/model_commands.sql"),
     include_str!("migrations/resuming.sql"),
     include_str!("migrations/overheard.sql"),
+    include_str!("migrations/received.sql"),
 ];
 
 pub async fn upgrade(store: &Store, home: &Home, config: &StoreConfig, steps: &'static [&str]) -> Result<()> {

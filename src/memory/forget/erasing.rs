@@ -1,7 +1,5 @@
 //! Deleting a session, with every copy that was made of it.
 
-use std::collections::BTreeSet;
-
 use anyhow::{Result, ensure};
 use durable::{SessionId, Tx};
 
@@ -68,23 +66,6 @@ fn erase_copy_in(tx: &mut Tx, mut task: Task, session: SessionId, scope: &str) -
     tasks::halt_worker(tx, worker, &task)?;
     let scope = tx.session(worker)?.scope;
     erase_with_copies(tx, worker, &scope)
-}
-
-/// The names, in the folder `received`, of the files that came with a session's messages and tools' results.
-pub fn received_in(tx: &mut Tx, session: SessionId) -> Result<BTreeSet<String>> {
-    let bodies = tx.all::<(String, bool)>(
-        "SELECT body, kind = 'said' FROM transcript WHERE session = ?1 AND body LIKE '%received/%'
-         UNION ALL SELECT body || COALESCE(enclosed, ''), is_result = 0 FROM inbox WHERE session = ?1",
-        &[&session],
-    )?;
-    // In JSON: a picture, a file's note, and a file that has not been fetched whole. Their names need no escapes.
-    // A tool's result may quote another session's note, so only its pictures count.
-    let marks = [r#""path":"received/"#, r#"saved as \"received/"#, r#"["received/"#];
-    let rests = bodies.iter().flat_map(|(body, is_message)| {
-        marks[..if *is_message { marks.len() } else { 1 }].iter().flat_map(move |mark| body.split(mark).skip(1))
-    });
-    let names = rests.filter_map(|rest| rest.split(['"', '\\']).next());
-    Ok(names.filter(|name| !name.contains('/')).map(String::from).collect())
 }
 
 /// The filed messages and the episodes of a session, under each scope that it has had. Imported ones have no

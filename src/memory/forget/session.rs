@@ -18,7 +18,7 @@ impl Memories {
     pub fn erase_session(&self, tx: &mut Tx, id: SessionId) -> Result<()> {
         self.check_backend(tx)?;
         conversations::session_info(tx, id)?;
-        let (session, received) = (tx.session(id)?, erasing::received_in(tx, id)?);
+        let (session, received) = (tx.session(id)?, conversations::received_in(tx, id)?);
         erasing::erase_session(tx, id)?;
         self.erase_resumed_copies(tx, id)?;
 
@@ -52,6 +52,11 @@ impl Memories {
             }
         }
         // A worker's files are its parent's.
-        if session.is_worker() { Ok(()) } else { self.erase_received_later(tx, &session, &received) }
+        if session.is_worker() {
+            return Ok(());
+        }
+        // This comes last, because the copies that have just been erased showed the same files.
+        let received = conversations::without_shown_elsewhere(tx, &session, received)?;
+        self.erase_received_later(tx, &session, &received)
     }
 }

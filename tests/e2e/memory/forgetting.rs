@@ -424,3 +424,22 @@ async fn a_restore_drops_a_queued_command_and_says_so() {
     world.owner().expect("dropped a /memory command").await;
     world.owner().exchange("/memory", "no facts").await;
 }
+
+#[tokio::test]
+async fn a_deleted_session_takes_its_undone_files_and_a_deleted_copy_leaves_the_originals() {
+    let stage = Stage::<Telegram>::started().await;
+    let (world, chat) = (&stage.world, stage.private(OWNER));
+    let received = || contents(&world.home().join("workspace/files/received"));
+    for (caption, words) in [("one", "The okapi is well"), ("two", "The tapir is ill")] {
+        chat.send(caption, vec![document("vet.txt", words)]);
+        chat.sees(words).await;
+    }
+    chat.exchange("/undo", "Undone").await;
+    assert_has!(world.cli(&["chat", "-m", "/resume 1"]).await, "Resumed");
+
+    world.cli(&["sessions", "delete", "2"]).await;
+    assert!(received().contains("okapi") && received().contains("tapir"), "{}", received());
+    world.cli(&["sessions", "delete", "1"]).await;
+    assert_eq!(received(), "");
+    assert!(!dump(world).await.contains("vet.txt"));
+}
