@@ -40,6 +40,20 @@ pub struct Revision {
     pub corrects: Option<Millis>,
     /// Whether the model has its files already.
     pub has_files: bool,
+    /// It is set if the input that is replaced has the same files, which then need not be read again.
+    pub former_words: Option<Words>,
+}
+
+/// The length and the checksum of an input's text as it arrived. What its files say is appended to that.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Words(usize, u32);
+
+impl Words {
+    /// What has been appended. `None` if the text no longer begins with these words, as when it has been clipped.
+    pub fn rest_of(self, text: &str) -> Option<&str> {
+        let (words, rest) = text.split_at_checked(self.0)?;
+        (hash::stable(words) as u32 == self.1).then_some(rest)
+    }
 }
 
 /// There is one for each message of the last month, so the stored names are short.
@@ -61,6 +75,9 @@ struct Version {
     /// The contents of earlier versions with the same time. Telegram counts only whole seconds.
     #[serde(rename = "s", default, skip_serializing_if = "Vec::is_empty")]
     superseded: Vec<u32>,
+    /// Only a message with files has this.
+    #[serde(rename = "w", default, skip_serializing_if = "Option::is_none")]
+    words: Option<Words>,
 }
 
 fn is_zero<T: Default + PartialEq>(value: &T) -> bool {
@@ -87,6 +104,7 @@ impl Version {
             edited_at: edited.map_or(0, |age| age.as_millis() as u64),
             is_correction: false,
             superseded: Vec::new(),
+            words: None,
         }
     }
 
@@ -137,6 +155,19 @@ pub fn record(tx: &mut Tx, event: &Event) -> Result<Novelty> {
     Ok(Novelty::Edit(Edited { accepted_at, former }))
 }
 
+/// The key of the message that an event is a version of.
+pub fn message_key(event: &Event) -> &str {
+    event.edit.as_ref().map_or(event.key.as_str(), |edit| edit.original.as_str())
+}
+
+/// Notes the text of a message's input before its files are read, so that an edit can replace just that.
+pub fn note_words(tx: &mut Tx, event: &Event, text: &str) -> Result<()> {
+    let Some((_, Some(note))) = tx.seen(message_key(event))? else { return Ok(()) };
+    let text = text.trim_end();
+    let version = Version { words: Some(Words(text.len(), hash::stable(text) as u32)), ..Version::from_note(&note)? };
+    tx.set_note(message_key(event), Some(&version.to_note(event)?))
+}
+
 /// Drops a message's version, so that no edit of it is taken in. An edited command must not run a second time.
 pub fn seal(tx: &mut Tx, event: &Event) -> Result<()> {
     let Some(edit) = &event.edit else { return tx.set_note(&event.key, None) };
@@ -161,6 +192,7 @@ pub fn revise(tx: &mut Tx, Arrival { event, session, sender, .. }: &Arrival, edi
     let (Edited { accepted_at, former }, version) = (edited, Version::of(event));
     let is_correction = replaces.is_none() || former.is_correction;
     let has_files = is_correction && version.files == former.files;
+    let former_words = former.words.filter(|_| !is_correction && version.files == former.files);
     let files = if is_correction { former.files } else { version.files };
     let superseded = match version.edited_at == former.edited_at {
         true => former.superseded.iter().copied().chain([former.content]).collect(),
@@ -168,5 +200,5 @@ pub fn revise(tx: &mut Tx, Arrival { event, session, sender, .. }: &Arrival, edi
     };
     let note = Version { is_correction, files, superseded, ..version }.to_note(event)?;
     event.edit.iter().try_for_each(|edit| tx.set_note(&edit.original, Some(&note)))?;
-    Ok(Revision { replaces, corrects: is_correction.then_some(*accepted_at), has_files })
+    Ok(Revision { replaces, corrects: is_correction.then_some(*accepted_at), has_files, former_words })
 }

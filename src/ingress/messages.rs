@@ -2,9 +2,9 @@
 
 use anyhow::Result;
 use channels::{Attachment, Body, Purpose, Quote};
-use durable::{Delivery, Input, InputKind, InputState, OWNER, Turn, Tx};
+use durable::{Delivery, Input, InputKind, InputState, OWNER, Turn, Tx, hash};
 
-use super::edits::Revision;
+use super::edits::{self, Revision};
 use super::{Ingress, local_time, one_line};
 use crate::command::Arrival;
 use crate::conversations;
@@ -38,7 +38,9 @@ impl Ingress {
             words += if text.is_empty() { "" } else { "\n" };
             words += &format!("[You cannot read this part of the message, and its sender has been told: {parts}.]");
             let notice = Delivery::new(Purpose::Notice, format!("I cannot read {parts}, so that is left out."));
-            tx.deliver(*session, &notice.replying_to(event.message_id.clone()))?;
+            // An edit has the same parts again.
+            let key = format!("unreadable:{}:{}", edits::message_key(event), hash::stable(&parts) as u32);
+            tx.deliver(*session, &notice.once(key).replying_to(event.message_id.clone()))?;
         }
         let skill = if *forwarded { None } else { self.load_called_skill(tx, arrival, text)? };
         let untrusted = *forwarded || quoted.as_ref().is_some_and(|quote| quote.foreign);
@@ -53,6 +55,17 @@ impl Ingress {
 
         let own_files = if revision.has_files { &[][..] } else { attachments };
         let files = [own_files, quoted_files(tx, arrival, quoted.as_ref(), revision)?].concat();
+        if !files.is_empty() {
+            edits::note_words(tx, event, &input.text)?;
+        }
+        if let Some((id, words)) = revision.replaces.zip(revision.former_words) {
+            let former = tx.input(id)?;
+            if let Some(of_files) = words.rest_of(&former.input.text) {
+                input.text = format!("{}{of_files}", input.text.trim_end());
+                input.untrusted |= former.input.untrusted;
+                return tx.replace_input(*session, id, &input, Some(&former.enclosed));
+            }
+        }
         let mut enclosed = self.enclosed(tx, arrival, &files)?;
         match revision.replaces {
             Some(id) => tx.replace_input(*session, id, &input, enclosed.as_ref()),

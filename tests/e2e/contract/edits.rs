@@ -6,6 +6,7 @@ use crate::fakes::model::{Asked, Gate, Reply};
 use crate::fakes::platform::{Place, Platform, Said};
 use crate::fakes::telegram::Telegram;
 use crate::wait;
+use crate::world::contents;
 
 fn count(asked: &Asked, words: &str) -> usize {
     asked.turns.iter().map(|turn| turn.text().matches(words).count()).sum()
@@ -153,4 +154,19 @@ async fn forgetting_and_deleting_drop_the_checksums_of_their_own_chats() {
 
     stage.platform.edit(&tea, "tea at 7pm");
     member.sees("tea at 7pm").await;
+}
+
+#[tokio::test]
+async fn an_edit_keeps_the_files_that_have_been_read() {
+    let stage = Stage::<Telegram>::started().await;
+    let (world, owner) = (&stage.world, stage.private(OWNER));
+    world.model.script([Reply::text("Never").held(&Gate::default()), Reply::text("Never").held(&Gate::default())]);
+    let id = owner.post(Said { files: vec![document("rent.csv", "rent,950")], ..owner.message("how mcuh?") });
+    world.model.request(1).await;
+    for (number, caption) in [(2, "how much?"), (3, "how much is it?")] {
+        stage.platform.edit(&id, caption);
+        let asked = world.model.request(number).await;
+        assert_eq!((count(&asked, "rent,950"), count(&asked, caption), count(&asked, "how m")), (1, 1, 1));
+    }
+    assert_eq!(contents(&world.home().join("workspace/files/received")), "rent,950");
 }
