@@ -239,3 +239,11 @@ async fn text_in_another_encoding_is_read_searched_and_changed_in_that_encoding(
     save(&world, western(&format!("{}Käse und Müsli", "a line\n".repeat(20_000))));
     assert_has!(on_file(&world, "read_file", json!({"line": 20_001})).await, "Käse und Müsli");
 }
+
+#[tokio::test]
+async fn an_rtf_file_keeps_its_headers_and_footers() {
+    let world = World::started().await;
+    let margins = r"{\headerl \par}{\headerr\pard K\'e4se {\f0 Ltd}\par}{\footer Draft\par}";
+    let file = [r"{\rtf1\ansi\ansicpg1252{\fonttbl{\f0 Arial;}}\headery720", margins, r"\pard Lease\par}"].concat();
+    assert_eq!(read(&world, file).await, "Lease\n\n[Page footer]\nDraft\n\n[Page header]\nKäse Ltd");
+}

@@ -2,6 +2,7 @@
 
 mod markdown;
 pub mod package;
+mod rtf;
 mod spelled_out;
 
 use anydoc::{ConvertError, Format};
@@ -19,7 +20,10 @@ pub fn read(bytes: &[u8], format: Format, request: &Request) -> Result<Reading, 
         ConvertError::ResourceLimit { detail, .. } => format!("it is too large once it is unpacked ({detail})."),
         error => format!("the document is damaged ({error})."),
     })?;
-    let (text, assets) = markdown::of(&document);
+    let (mut text, assets) = markdown::of(&document);
+    if format == Format::Rtf {
+        text += &rtf::margins(bytes);
+    }
     with_pictures(Reading::of_text(text), &Vec::from_iter(assets.iter().map(|asset| &asset.bytes)), request)
 }
 
