@@ -247,3 +247,19 @@ async fn an_rtf_file_keeps_its_headers_and_footers() {
     let file = [r"{\rtf1\ansi\ansicpg1252{\fonttbl{\f0 Arial;}}\headery720", margins, r"\pard Lease\par}"].concat();
     assert_eq!(read(&world, file).await, "Lease\n\n[Page footer]\nDraft\n\n[Page header]\nKäse Ltd");
 }
+
+#[tokio::test]
+async fn a_sheet_keeps_its_links_and_an_opendocument_time_reads_as_one() {
+    let world = World::started().await;
+    let row = "<row><c t='inlineStr'><is><t>Hose</t></is></c></row>";
+    let book = build::xlsx_linked(&[("Garden", row)], Some("https://a.example/hose"));
+    assert_has!(read(&world, book).await, "| Hose (https://a.example/hose) |");
+
+    let cells = "<table:table-cell office:value-type='time' office:time-value='PT36H00M00S'/>\
+                 <table:table-cell office:value-type='date' office:date-value='2026-01-01T18:00:00'/>\
+                 <table:table-cell office:value-type='string'><text:p>\
+                 <text:a xlink:href='https://a.example/hose'>Hose</text:a></text:p></table:table-cell>";
+    let text = read(&world, build::ods(cells)).await;
+    assert_has!(text, "| 36:00:00 | 2026-01-01 18:00:00 | Hose |");
+    assert_has!(text, "[Links]\nHose (https://a.example/hose)");
+}

@@ -36,6 +36,8 @@ pub fn read(bytes: &[u8], format: anydoc::Format, request: &Request) -> Result<R
         return Err(format!("the workbook ends at sheet {}.", sheets.len()));
     }
     let (mut text, mut room, is_uncalculated) = (String::new(), MAX_CELLS, package::is_uncalculated(bytes));
+    // Finding a sheet's links means parsing it again, which most workbooks can be spared.
+    let may_have_links = package::has_sheet_relations(bytes);
     for sheet in &sheets[first - 1..] {
         let hidden = if sheet.visible == SheetVisible::Visible { "" } else { " (hidden)" };
         text += &format!("## {}{hidden}\n\n", sheet.name);
@@ -45,11 +47,19 @@ pub fn read(bytes: &[u8], format: anydoc::Format, request: &Request) -> Result<R
             text += "[This sheet is not shown. Give its number as `page`.]\n";
         } else {
             match cells_of(&mut book, &sheet.name, room, is_uncalculated) {
-                Ok(cells) => push_table(&mut text, &cells, &mut room),
+                Ok(mut cells) => {
+                    if may_have_links && let Err(error) = add_links(&mut book, &sheet.name, &mut cells) {
+                        text += &format!("[The addresses behind its links could not be read: {error}.]\n\n");
+                    }
+                    push_table(&mut text, &cells, &mut room);
+                }
                 Err(error) => text += &format!("[This sheet could not be read: {error}.]\n"),
             }
         }
         text.push('\n');
+    }
+    if format == anydoc::Format::Ods {
+        text += &package::open_document_links(bytes)?;
     }
     let mut reading = Reading::of_text(text.trim_end());
     if sheets.len() > 1 && (room == 0 || text.len() > request.max_bytes()) {
@@ -95,6 +105,20 @@ fn xlsx_cells(book: &mut Xlsx<Source<'_>>, name: &str, most: usize, is_uncalcula
         }
     }
     Ok(cells)
+}
+
+/// Writes each link's address into its cell, unless that shows it already.
+fn add_links(book: &mut Sheets<Source<'_>>, name: &str, cells: &mut Cells) -> Result<(), XlsxError> {
+    let Sheets::Xlsx(book) = book else { return Ok(()) };
+    for link in book.hyperlinks_by_sheet_name(name)? {
+        let Some(target) = link.target else { continue };
+        let fragment = link.location.map(|it| format!("#{it}")).unwrap_or_default();
+        let (address, cell) = (format!("{target}{fragment}"), cells.entry(link.range.start).or_default());
+        if !cell.contains(address.trim_start_matches("mailto:").trim_end_matches('/')) {
+            cell.push_str(&format!(" ({address})"));
+        }
+    }
+    Ok(())
 }
 
 /// Some libraries save 0 as the result of every formula.
@@ -166,10 +190,20 @@ fn text_of(value: &Data) -> String {
     match value {
         Data::Float(number) => number_text(*number),
         Data::DateTime(date) => date_text(date),
+        Data::DateTimeIso(date) => date.replacen('T', " ", 1),
+        Data::DurationIso(time) => clock_text(time).unwrap_or_else(|| time.clone()),
         Data::Bool(value) => value.to_string().to_uppercase(),
         Data::String(text) => text.trim().into(),
         other => other.to_string(),
     }
+}
+
+/// OpenDocument stores a time or a duration as `PT36H00M00S`.
+fn clock_text(iso: &str) -> Option<String> {
+    let (sign, rest) = iso.split_once("PT")?;
+    let (hours, rest) = rest.split_once('H')?;
+    let (minutes, seconds) = rest.strip_suffix('S')?.split_once('M')?;
+    Some(format!("{sign}{hours:0>2}:{minutes:0>2}:{seconds:0>2}"))
 }
 
 /// Excel shows 15 digits of a fraction, so that 0.1 + 0.2 is 0.3.

@@ -161,6 +161,11 @@ pub fn pptx(slides: &[&str]) -> Vec<u8> {
 /// Each sheet is a name and its rows. Styles 1 to 7 are a date, a date and time, a Chinese date, a percentage, five
 /// digits, euros and a duration.
 pub fn xlsx(sheets: &[(&str, &str)]) -> Vec<u8> {
+    xlsx_linked(sheets, None)
+}
+
+/// The first cell of each sheet links to `address`.
+pub fn xlsx_linked(sheets: &[(&str, &str)], address: Option<&str>) -> Vec<u8> {
     let names =
         format!("xmlns='{OFFICE}/spreadsheetml/2006/main' xmlns:r='{OFFICE}/officeDocument/2006/relationships'");
     let list = sheets.iter().enumerate().map(|(index, (name, _))| format!("<sheet name='{name}' r:id='r{index}'/>"));
@@ -178,7 +183,11 @@ pub fn xlsx(sheets: &[(&str, &str)]) -> Vec<u8> {
         ("xl/styles.xml".into(), styles),
     ];
     for (index, (_, rows)) in sheets.iter().enumerate() {
-        let sheet = format!("<worksheet {names}><sheetData>{rows}</sheetData></worksheet>");
+        let link = if address.is_some() { "<hyperlinks><hyperlink ref='A1' r:id='r0'/></hyperlinks>" } else { "" };
+        let sheet = format!("<worksheet {names}><sheetData>{rows}</sheetData>{link}</worksheet>");
+        parts.extend(
+            address.map(|it| (format!("xl/worksheets/_rels/{index}.xml.rels"), links([("hyperlink", it.into())]))),
+        );
         parts.push((format!("xl/worksheets/{index}.xml"), sheet));
     }
     zip_owned(parts)
@@ -190,6 +199,18 @@ pub fn odt(body: &str) -> Vec<u8> {
     let body = format!("<office:body><office:text>{body}</office:text></office:body>");
     let content = format!("<office:document-content {names}>{body}</office:document-content>");
     zip(&[("mimetype", "application/vnd.oasis.opendocument.text"), ("content.xml", &content)])
+}
+
+/// A workbook with one row.
+pub fn ods(cells: &str) -> Vec<u8> {
+    let names =
+        ["office", "table", "text"].map(|it| format!("xmlns:{it}='urn:oasis:names:tc:opendocument:xmlns:{it}:1.0' "));
+    let sheet = format!("<table:table table:name='Hours'><table:table-row>{cells}</table:table-row></table:table>");
+    let body = format!("<office:body><office:spreadsheet>{sheet}</office:spreadsheet></office:body>");
+    let names = names.concat() + "xmlns:xlink='http://www.w3.org/1999/xlink'";
+    let content = format!("<office:document-content {names}>{body}</office:document-content>");
+    let kind = ("mimetype", "application/vnd.oasis.opendocument.spreadsheet");
+    zip(&[kind, ("META-INF/manifest.xml", "<manifest:manifest/>"), ("content.xml", &content)])
 }
 
 pub fn epub(body: &str) -> Vec<u8> {

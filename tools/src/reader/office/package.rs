@@ -92,6 +92,33 @@ pub fn is_uncalculated(bytes: &[u8]) -> bool {
     book.is_ok_and(|xml| xml.contains("fullCalcOnLoad=\"1\""))
 }
 
+/// Whether any sheet of an `.xlsx` refers to something outside itself, as one with links does.
+pub fn has_sheet_relations(bytes: &[u8]) -> bool {
+    let names = open(bytes).map_err(damaged).and_then(|archive| names_in(&archive));
+    names.is_ok_and(|names| names.iter().any(|name| name.starts_with("xl/worksheets/_rels/")))
+}
+
+/// Returns a section with the words and the address of each link in an OpenDocument, or nothing if it has none.
+pub fn open_document_links(bytes: &[u8]) -> Result<String, String> {
+    let mut archive = open(bytes).map_err(damaged)?;
+    let xml = archive.by_name("content.xml").and_then(text_of).map_err(damaged)?;
+    let mut lines = String::new();
+    for link in xml.match_indices("<text:a ").map(|(at, _)| &xml[at..]) {
+        let mut parts = events(link);
+        let Some(Event::Open(tag)) = parts.next() else { continue };
+        let Some(address) = tag.attribute("xlink:href").filter(|_| !tag.is_self_closing()) else { continue };
+        for part in parts {
+            match part {
+                Event::Text(words) => lines.push_str(&words),
+                Event::Close(name) if name == "text:a" => break,
+                _ => {}
+            }
+        }
+        lines += &format!(" ({address})\n");
+    }
+    Ok(if lines.is_empty() { lines } else { format!("[Links]\n{lines}") })
+}
+
 /// Returns the text of headers, footers, comments and the like, to follow the document's own.
 pub fn margins(bytes: &[u8], is_odt: bool) -> Result<String, String> {
     let (mut archive, mut sections) = (open(bytes).map_err(damaged)?, Vec::new());
