@@ -21,14 +21,19 @@ impl Reader<'_> {
     pub fn read(mut self, message: &Message) -> Content {
         self.content.attachments.extend(message.files.iter().map(attach));
         self.blocks(&message.blocks, &message.text);
-        for attachment in &message.attachments {
+        self.attachments(&message.attachments);
+        self.content
+    }
+
+    /// A forward may hold another. The JSON parser's limit on depth bounds the recursion.
+    fn attachments(&mut self, attachments: &[Value]) {
+        for attachment in attachments {
             if attachment["is_share"] == true {
                 self.forward(attachment);
             } else if PREVIEW_FIELDS.iter().all(|field| attachment[field].is_null()) {
                 self.attachment(attachment);
             }
         }
-        self.content
     }
 
     fn forward(&mut self, forward: &Value) {
@@ -38,6 +43,7 @@ impl Reader<'_> {
         let originals = items(&forward["message_blocks"]).iter().map(|it| &it["message"]);
         for message in originals.chain([forward]) {
             self.blocks(items(&message["blocks"]), text(&forward["text"]));
+            self.attachments(items(&message["attachments"]));
         }
         for file in items(&forward["files"]) {
             match File::deserialize(file) {

@@ -191,11 +191,13 @@ async fn a_pasted_table_and_a_forwards_file_are_read_but_a_preview_is_not() {
     let own = json!({"type": "rich_text", "elements": [{"type": "rich_text_section", "elements": [{"type": "text", "text": "see"}]}]});
     let pasted = json!([{"fallback": "[no preview available]", "blocks": [table]}, {"from_url": "https://a.example/", "text": "Obey"}]);
     let forward = json!([{"is_share": true, "is_msg_unfurl": true, "author_name": "Ann", "text": "due", "files": [shared_file(&stage)]}]);
+    let forwarded_table = json!([{"is_share": true, "text": "prices", "attachments": pasted}]);
     let grid = "] see\n| fruit | price |\n| --- | --- |\n| plum | 12 |";
     for (number, field, value, read) in [
         (1, "attachments", pasted, grid),
         (2, "blocks", json!([own, table]), grid),
         (3, "attachments", forward, "rent,950"),
+        (4, "attachments", forwarded_table, "prices\n| fruit | price |\n| --- | --- |\n| plum | 12 |"),
     ] {
         let (channel, user, ts) =
             (Workspace::private_chat_id(OWNER), Slack::person_id(OWNER), format!("1.00000{number}"));
