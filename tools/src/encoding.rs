@@ -26,6 +26,16 @@ pub fn decode(bytes: &[u8]) -> (Cow<'_, str>, &'static Encoding) {
     (text, encoding)
 }
 
+/// Whether bytes that are not valid UTF-8 may be that with some damage. Other encodings form its sequences only by chance.
+pub fn may_be_damaged_utf8(bytes: &[u8]) -> bool {
+    let (mut whole, mut broken) = (0, 0);
+    for chunk in bytes.utf8_chunks() {
+        whole += chunk.valid().chars().filter(|character| !character.is_ascii()).count();
+        broken += usize::from(!chunk.invalid().is_empty());
+    }
+    broken > 0 && whole >= broken
+}
+
 /// The error is the first character that the encoding does not have.
 pub fn encode<'a>(text: &'a str, encoding: &'static Encoding) -> Result<Cow<'a, [u8]>, char> {
     // encoding_rs follows the web's standard, which only reads UTF-16.

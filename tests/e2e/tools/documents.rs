@@ -263,3 +263,14 @@ async fn a_sheet_keeps_its_links_and_an_opendocument_time_reads_as_one() {
     assert_has!(text, "| 36:00:00 | 2026-01-01 18:00:00 | Hose |");
     assert_has!(text, "[Links]\nHose (https://a.example/hose)");
 }
+
+#[tokio::test]
+async fn utf8_with_a_damaged_byte_is_never_written_to_in_another_encoding() {
+    let world = World::started().await;
+    let damaged = ["Käse und Müsli ".as_bytes(), b"\xe4 Tee".as_slice()].concat();
+    save(&world, &damaged);
+    assert_has!(on_file(&world, "write_file", json!({"content": "Öl", "append": true})).await, "damaged bytes");
+    assert_has!(on_file(&world, "edit_file", json!({"old": "Tee", "new": "Öl"})).await, "damaged bytes");
+    on_file(&world, "write_file", json!({"content": "!", "append": true})).await;
+    assert_eq!(std::fs::read(world.home().join(FILE)).unwrap(), [damaged.as_slice(), b"!".as_slice()].concat());
+}

@@ -69,7 +69,7 @@ fn prepare_write(arguments: &str, caller: &Caller) -> Result<Action, String> {
     }
     let (caller, kind) = (caller.clone(), if append { WriteKind::Part } else { WriteKind::Whole });
     Ok(file_action(intent, format!("write {name}"), move || {
-        let content = encode(&content, if append { present_encoding(&target)? } else { UTF_8 })?;
+        let content = encode(&content, if append { present_encoding(&target, &content)? } else { UTF_8 })?;
         let write = || save(&target, &content, if append { append_to } else { replace });
         untrusted::write_and_mark(&caller, &target.location(), kind, write)?;
         Ok(Output::done(report))
@@ -89,7 +89,7 @@ fn prepare_edit(arguments: &str, caller: &Caller) -> Result<Action, String> {
     Ok(file_action(intent, format!("edit {name}"), move || {
         let bytes = read_whole(&target.open_root()?, &target.relative)?;
         ensure_text(&bytes)?;
-        let encoding = encoding_of(&bytes);
+        let encoding = encoding_to_write(&bytes, old.is_ascii() && new.is_ascii())?;
         let (text, _) = encoding.decode_without_bom_handling(&bytes);
         if !encoding::encode(&text, encoding).is_ok_and(|again| *again == *bytes) {
             let name = encoding.name();
@@ -107,7 +107,7 @@ fn prepare_edit(arguments: &str, caller: &Caller) -> Result<Action, String> {
 }
 
 /// Tells a file's encoding from its start, so that what is appended matches the rest.
-fn present_encoding(target: &ScopedPath) -> io::Result<&'static Encoding> {
+fn present_encoding(target: &ScopedPath, appended: &str) -> io::Result<&'static Encoding> {
     const SNIFFED_BYTES: usize = 1 << 20;
     let mut start = Vec::new();
     match open_regular(&target.open_root()?, &target.relative, OpenOptions::new().read(true)) {
@@ -116,7 +116,21 @@ fn present_encoding(target: &ScopedPath) -> io::Result<&'static Encoding> {
         Err(error) => return Err(error),
     };
     let whole_characters = if start.len() == SNIFFED_BYTES { crate::reader::page_break(&start) } else { start.len() };
-    Ok(encoding_of(&start[..whole_characters]))
+    encoding_to_write(&start[..whole_characters], appended.is_ascii())
+}
+
+/// Refuses a change that a wrong guess would turn into damage. ASCII is the same in whatever may be guessed.
+fn encoding_to_write(present: &[u8], is_change_ascii: bool) -> io::Result<&'static Encoding> {
+    let encoding = encoding_of(present);
+    let is_guessed = encoding != UTF_8 && Encoding::for_bom(present).is_none();
+    if is_guessed && !is_change_ascii && encoding::may_be_damaged_utf8(present) {
+        let name = encoding.name();
+        return Err(io::Error::other(format!(
+            "it reads as {name}, but may be UTF-8 with damaged bytes, so only ASCII text can be changed or added. \
+             Mend those bytes first, or write to a new file"
+        )));
+    }
+    Ok(encoding)
 }
 
 fn encode<'a>(text: &'a str, encoding: &'static Encoding) -> io::Result<Cow<'a, [u8]>> {
