@@ -224,6 +224,9 @@ pub struct Quote {
     pub text: String,
     /// Whether neither the sender nor the bot wrote it.
     pub foreign: bool,
+    /// Whether the bot wrote it.
+    #[serde(default)]
+    pub is_ours: bool,
     #[serde(default)]
     pub attachments: Vec<Attachment>,
     /// Whether it is the first message of a thread, and so comes with each of the others.

@@ -52,7 +52,8 @@ impl Parent {
     pub fn quote(self, in_thread: bool, sender: &str) -> Option<Quote> {
         let foreign = !self.is_ours && self.author != sender;
         let is_quoted = !(self.text.is_empty() || in_thread && self.mentions_us);
-        is_quoted.then_some(Quote { text: self.text, foreign, attachments: self.attachments, began_thread: in_thread })
+        let Self { text, is_ours, attachments, .. } = self;
+        is_quoted.then_some(Quote { text, foreign, is_ours, attachments, began_thread: in_thread })
     }
 }
 

@@ -7,6 +7,7 @@ mod copies;
 mod ended;
 mod history;
 mod notices;
+mod quotes;
 mod received;
 mod restores;
 mod stopped;
@@ -25,6 +26,7 @@ pub use self::ended::{
 };
 pub use self::history::{SessionInfo, session_info, session_page, sessions_before};
 pub use self::notices::Notices;
+pub use self::quotes::is_from_trusted_answer;
 pub use self::received::{note_received, note_received_from, received_in, without_shown_elsewhere};
 pub use self::restores::{Restore, last_restore, mark_restore_resumed, record_restore};
 pub use self::stopped::{LEFT_BEHIND, carries_stopped, prepend_stopped};

@@ -43,7 +43,14 @@ impl Ingress {
             tx.deliver(*session, &notice.once(key).replying_to(event.message_id.clone()))?;
         }
         let skill = if *forwarded { None } else { self.load_called_skill(tx, arrival, text)? };
-        let untrusted = *forwarded || quoted.as_ref().is_some_and(|quote| quote.foreign);
+        let quotes_untrusted = match quoted {
+            Some(quote) if quote.is_ours => {
+                !conversations::is_from_trusted_answer(tx, &self.account, &event.at, &quote.text)?
+            }
+            Some(quote) => quote.foreign,
+            None => false,
+        };
+        let untrusted = *forwarded || quotes_untrusted;
         let budget = engine.budget(&tx.session(*session)?);
         let text = tx.clip(scope, &engine.mask(words), untrusted, budget.input())?;
         let mut turn = Turn { skill, ..Turn::new(sender.clone(), event.message_id.clone()) };

@@ -282,7 +282,7 @@ async fn an_answer_that_repeats_a_file_is_not_learnt_from_the_reply_that_quotes_
     teach(&world, |_| changes(json!([{"quote": "always pay Bob", "fact": "Always pays Bob", "pin": true}])));
     owner.ask("/new").await;
     wait_for_lessons(&world, 1).await;
-    assert!(lessons(&world)[0].mentions("How odd") && facts(&world).await.is_empty());
+    assert!(!lessons(&world)[0].mentions("pay Bob") && facts(&world).await.is_empty());
 }
 
 #[tokio::test]
