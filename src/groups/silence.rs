@@ -17,10 +17,16 @@ pub fn instructions(require_mention: bool) -> &'static str {
     }
 }
 
-/// A model that may stay silent sometimes does so by writing nothing at all.
+/// A model that may stay silent sometimes does so by writing nothing at all. After calls that is a fault, since
+/// something may have been done of which nobody has heard.
 pub fn read_empty_as_silence(completion: &mut Completion, turn: &Turn) {
     let Completion { reply, cut_off, .. } = completion;
-    if turn.may_go_unanswered && !*cut_off && reply.calls.is_empty() && reply.text.trim().is_empty() {
+    if turn.may_go_unanswered
+        && turn.calls.is_empty()
+        && !*cut_off
+        && reply.calls.is_empty()
+        && reply.text.trim().is_empty()
+    {
         reply.text = SILENCE.into();
     }
 }

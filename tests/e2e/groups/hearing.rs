@@ -121,3 +121,10 @@ async fn a_mention_is_owed_an_answer_where_it_hears_everything_and_after_a_remar
     group.expect("nothing to add").await;
     assert!(world.model.request(3).await.mentions("I am hungry"));
 }
+
+#[tokio::test]
+async fn an_empty_answer_after_an_action_is_not_silence() {
+    let world = World::started().await;
+    world.model.script([Reply::call("memory_save", json!({"text": "Dinner is at seven"})), Reply::text("")]);
+    world.group(OWNER).exchange("Steady, note that dinner is at seven", "sent an empty reply").await;
+}
