@@ -70,6 +70,15 @@ impl Command<'_> {
         ["approve", "deny"].contains(&self.name.as_str())
     }
 
+    pub(super) fn is_about_skills(&self) -> bool {
+        ["skills", "skill"].contains(&self.name.as_str())
+    }
+
+    /// What follows `/new`, which may call a skill as any message may.
+    pub(super) fn first_message(&self) -> Option<&str> {
+        ["new", "reset"].contains(&self.name.as_str()).then_some(self.arguments)
+    }
+
     /// Returns the answer, or `None` if it is delivered later.
     pub(super) fn apply(&self, tx: &mut Tx, ingress: &Ingress, arrival: &Arrival) -> Result<Option<Delivery>> {
         let (Arrival { session, sender, scope, .. }, arguments) = (arrival, self.arguments);

@@ -51,6 +51,7 @@ pub struct Ingress {
     account: Arc<str>,
     access: watch::Sender<Arc<ChannelConfig>>,
     names: hearing::Names,
+    skills: skill_calls::SkillsRead,
     /// It is told when events that address the bot have been stored.
     arrivals: Arc<Notify>,
 }
@@ -74,6 +75,7 @@ impl Sink for Ingress {
         if events.iter().any(|event| !event.addressed) {
             ingress.names.read_personas(&self.node.engine());
         }
+        events.iter().for_each(|event| ingress.read_skills_for_event(event));
         let accepted = ingress.admit_all(events, cursor).await;
         self.node.store.report("store new input", &accepted);
         accepted.map_err(|error| channels::Error::Unavailable(format!("could not store new input: {error:#}")))?;
@@ -98,6 +100,7 @@ impl Ingress {
             account: account.into(),
             access: watch::Sender::new(access.into()),
             names: Default::default(),
+            skills: Default::default(),
             arrivals: Arc::default(),
         }
     }

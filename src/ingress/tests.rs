@@ -43,16 +43,40 @@ fn typed(chat: &str, text: &str) -> Event {
     }
 }
 
-#[tokio::test]
-async fn fuzz_what_is_typed_is_answered_or_queued() {
-    let folder = tempfile::tempdir().unwrap();
-    let home = Home::at(folder.path()).unwrap();
+async fn ingress_in(folder: &std::path::Path) -> Ingress {
+    let home = Home::at(folder).unwrap();
     std::fs::write(home.config_file(), "agent.model = 'ollama/m'").unwrap();
     let config = Config::load(&home).unwrap();
     let store = storage::open(&home, &config.store).await.unwrap();
-    let (_engines, engine) = watch::channel(Arc::new(Engine::new(&home, &config, store.clone()).unwrap()));
+    let (_engines, engine) = watch::channel(Arc::new(Engine::new(&home, &config, store).unwrap()));
     let access = ChannelConfig { owners: vec!["1".into()], ..ChannelConfig::default() };
-    let ingress = Ingress::new(Node::new(engine, Epoch(0)), "bot", access);
+    Ingress::new(Node::new(engine, Epoch(0)), "bot", access)
+}
+
+#[tokio::test]
+async fn the_transaction_reads_no_skill() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut ingress = ingress_in(folder.path()).await;
+    let skill = ingress.node.engine().agents.get(crate::config::MAIN_AGENT).workspace.join("skills/tea");
+    std::fs::create_dir_all(&skill).unwrap();
+    std::fs::write(skill.join("SKILL.md"), "---\ndescription: Brewing\n---\nLet it steep.").unwrap();
+    let events = [typed("a", "/tea two cups"), typed("b", "/new /skill tea")];
+    events.iter().for_each(|event| ingress.read_skills_for_event(event));
+    std::fs::remove_dir_all(skill).unwrap();
+
+    let store = ingress.node.store.clone();
+    let admit = move |tx: &mut Tx| -> Result<usize> {
+        events.iter().try_for_each(|event| ingress.admit(tx, event))?;
+        tx.one("SELECT COUNT(*) FROM inbox WHERE body LIKE '%Let it steep.%'", &[])
+    };
+    assert_eq!(store.transact(admit).await.unwrap(), 2);
+}
+
+#[tokio::test]
+async fn fuzz_what_is_typed_is_answered_or_queued() {
+    let folder = tempfile::tempdir().unwrap();
+    let ingress = ingress_in(folder.path()).await;
+    let store = ingress.node.store.clone();
 
     let fuzz = move |tx: &mut Tx| {
         let (action, timing) = (JobAction::Text("hi".into()), Timing { every: Some("1d".into()), ..Timing::default() });
@@ -64,6 +88,8 @@ async fn fuzz_what_is_typed_is_answered_or_queued() {
         let mut chats = 0_u32..;
         fuzzer::text(TYPED, |text| {
             let chat = chats.next().unwrap().to_string();
+            let mut ingress = ingress.clone();
+            ingress.read_skills_for(text);
             ingress.admit(tx, &typed(&chat, text)).unwrap();
             let session =
                 conversations::known_chat(tx, &ChatName::parse(&format!("bot:{chat}")).unwrap()).unwrap().unwrap();

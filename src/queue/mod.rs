@@ -14,7 +14,7 @@ use durable::{CallId, Delivery, DeliveryId, InputId, InputState, OWNER, Sender, 
 use serde::{Serialize, Serializer};
 
 pub use self::gauges::{Depth, queue_depths, running_and_stuck};
-pub use self::parked::{EVENT_RETRIED, QueueFeature, is_event_parked, take_retried_event};
+pub use self::parked::{EVENT_RETRIED, QueueFeature, is_event_parked, next_retried_event, take_retried_event};
 pub use self::strays::find_strays;
 use crate::approvals;
 use crate::approvals::Verdict;

@@ -189,10 +189,16 @@ pub fn is_event_parked(tx: &mut Tx, key: &str) -> Result<bool> {
     tx.one("SELECT EXISTS (SELECT 1 FROM parked WHERE kind = 'event' AND key = ?1)", &[&key])
 }
 
-/// Takes out the oldest event that the owner wants tried again.
-pub fn take_retried_event(tx: &mut Tx) -> Result<Option<FailedEvent>> {
-    let take = "DELETE FROM parked WHERE id = (SELECT MIN(id) FROM parked WHERE retry = 1) RETURNING body";
-    Ok(tx.maybe(take, &[])?.map(|Json(failed)| failed))
+/// The oldest event that the owner wants tried again, with the id of its row.
+pub fn next_retried_event(tx: &mut Tx) -> Result<Option<(i64, FailedEvent)>> {
+    let oldest = "SELECT id, body FROM parked WHERE retry = 1 ORDER BY id LIMIT 1";
+    let oldest: Option<(i64, Json<FailedEvent>)> = tx.maybe(oldest, &[])?;
+    Ok(oldest.map(|(id, Json(failed))| (id, failed)))
+}
+
+/// False if it has been discarded since, or another node has taken it.
+pub fn take_retried_event(tx: &mut Tx, id: i64) -> Result<bool> {
+    Ok(tx.maybe::<i64>("DELETE FROM parked WHERE id = ?1 AND retry = 1 RETURNING id", &[&id])?.is_some())
 }
 
 /// False if `parked` has no such row.

@@ -4,7 +4,7 @@
 mod commands;
 mod tool;
 
-pub use self::commands::{Called, find_called, skills_command, unknown_skill};
+pub use self::commands::{find_called, skills_command, unknown_skill};
 pub use self::tool::SkillsTool;
 
 /// Held while a skill's folder and its grants change, so that the two stay in step.

@@ -66,7 +66,8 @@ pub async fn complete(
     request.history.reverse();
 
     let is_sole_reader = request.key.is_none() && request.user.is_none();
-    let (ingress, signals) = (Ingress::new(node.clone(), API, ChannelConfig::default()), node.store.signals());
+    let (mut ingress, signals) = (Ingress::new(node.clone(), API, ChannelConfig::default()), node.store.signals());
+    ingress.read_skills_for(&request.text);
     crash_point("request.received");
     let accepted = node.store.transact(move |tx| ingress.admit_request(tx, &request)).await??;
     crash_point("request.committed");
