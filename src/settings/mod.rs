@@ -55,8 +55,11 @@ enum Action {
 impl Settings {
     pub fn new(home: &Home, store: &Store, reloads: &Reloads) -> Self {
         let description = "Check or change your own set-up. get, set, unset: a dotted config key (agent.model, \
-            agent.timezone) or a table, with a JSON object. A change asks by itself. secret: the only way to ask for a \
-            password or token; you never see it, and use it as ${KEY} in the config or in shell's secrets.";
+            agent.timezone) or a table, with a JSON object. A change asks by itself. secret, with a NAME as key, is the \
+            only way to ask for a password or token. First say which one you need and where it is found. You never see \
+            it, and use it as ${NAME} in the config or in shell's secrets. pair lets someone in: key is the channel, and \
+            value their code. Read the skill steadyclaw/settings before you add a channel or a provider, and \
+            steadyclaw/configuration for other keys.";
         let actions = ["get", "set", "unset", "secret", "pair", "status", "doctor", "queue", "models", "usage"];
         let text = json!({"type": "string"});
         let properties = json!({"action": {"type": "string", "enum": actions}, "key": text, "value": text});

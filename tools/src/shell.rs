@@ -241,7 +241,7 @@ fn spec(config: &ShellConfig, is_confined: bool) -> Spec {
         }
     }
     if !config.secrets.is_empty() {
-        description.push_str(" Ask for secrets to get them as variables.");
+        description.push_str(" `secrets` sets saved ones as variables.");
         let names = Vec::from_iter(config.secrets.keys());
         properties["secrets"] = json!({"type": "array", "items": {"type": "string", "enum": names}});
     }
