@@ -8,6 +8,8 @@ const CONDUCT: &str = "Be direct and brief, and answer in the person's language,
 
 const MANUAL: &str = " The skill steadyclaw is your manual: read it before you explain or set up a feature of yours.";
 
+const ZONE_NOT_CHOSEN: &str = " That is only this machine's: if your owner is elsewhere, change it with settings.";
+
 const SAVE: &str = "A new conversation begins with only the facts that you saved. When you are told something that will matter \
     later, such as a name, a place, a liking or a plan, save it with memory_save at once, unasked: one fact a call, in a \
     sentence that stands alone. Pin who someone is, their health and their standing wishes. People see and change the \
@@ -85,8 +87,11 @@ impl Situation<'_> {
             [model, ..] => format!(" Your model is {model}, or a fallback while that fails."),
         };
         let manual = if self.has("read_skill") { MANUAL } else { "" };
+        let doubt = if self.has("settings") && !self.is_zone_chosen { ZONE_NOT_CHOSEN } else { "" };
         let (place, zone) = (self.place(), self.zone);
-        format!("You are a personal assistant that runs on steadyclaw.{model} {place} The time zone is {zone}.{manual}")
+        format!(
+            "You are a personal assistant that runs on steadyclaw.{model} {place} The time zone is {zone}.{doubt}{manual}"
+        )
     }
 
     fn place(&self) -> String {
