@@ -22,6 +22,8 @@ const DESCRIPTION: &str = "Reminders and jobs. One sends `text` as it is, or run
     network, read:PATH, write:PATH, secret:NAME, mcp:SERVER, share:CHAT. edit changes only what you give. list with \
     an id shows its runs and what failed.";
 
+const UNTRIED: &str = "\nNothing has checked that it can reach its pages or files. If in doubt, try them here now.";
+
 const ONE_ACTION: &str = "Give one of text, prompt and command.";
 
 pub struct Schedule {
@@ -227,8 +229,9 @@ fn create(
     if let Some(Err(why)) = audience.as_ref().map(|chat| may_write_to(tx, call, chat)).transpose()? {
         return Ok(Err(why));
     }
+    let remark = if matches!(job.action, JobAction::Text(_)) { "" } else { UNTRIED };
     match job.create(tx, &origin(call), audience.map(|chat| chat.id), zone)? {
-        Ok(task) => Ok(Ok(TaskView::of(tx, &task, zone)?.outline())),
+        Ok(task) => Ok(Ok(format!("{}{remark}", TaskView::of(tx, &task, zone)?.outline()))),
         Err(why) => Ok(Err(why)),
     }
 }
