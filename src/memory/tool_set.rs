@@ -255,7 +255,9 @@ fn search(setup: &Setup, arguments: &str) -> Result<(String, Work), String> {
                 if entry.kind == MemoryKind::Turn && session == here && first >= start)
         };
         let found = found.into_iter().filter(|found| !is_in_sight(&found.entry)).take(MAX_RESULTS);
-        Ok(step.show(tx, "the best matches first", found)?.unwrap_or_else(|| Output::done("Nothing was found.")))
+        Ok(step
+            .show(tx, "the best matches first, and some turns next to them", found)?
+            .unwrap_or_else(|| Output::done("Nothing was found.")))
     });
     Ok((summary, work))
 }
