@@ -8,7 +8,7 @@ use providers::{Message, ToolResult, UserMessage};
 use super::catalogue::{MemoryEntry, MemoryKind, SpaceId};
 use super::render::line_start;
 use super::{MAX_FACT_BYTES, Scoped, clean, new_entry, recalls, transcripts};
-use crate::quoting::verbatim;
+use crate::quoting::{abridged, verbatim};
 
 impl Scoped {
     /// Pins or unpins all of these facts or none, on a person's word. Whoever pins one vouches for it, so it is no
@@ -97,6 +97,20 @@ pub fn offer_to_pin(fact: &MemoryEntry, former: Option<&MemoryEntry>) -> Deliver
          {instead}`{command}` pins it, so that I always know it.",
         verbatim(&fact.text)
     );
+    offer(text, label, command)
+}
+
+/// Asks the person whether to forget the `texts` that the model named with untrusted text in view.
+pub fn offer_to_forget(command: String, texts: &[String]) -> Delivery {
+    let text = format!(
+        "I have not forgotten this, because outside content in this chat may have suggested it:\n{}\n\
+         `{command}` erases it for good, with whatever repeats it.",
+        abridged(&texts.join("\n"))
+    );
+    offer(text, "Forget it", command)
+}
+
+fn offer(text: String, label: &str, command: String) -> Delivery {
     // An imported fact's id may be too long for a button.
     let buttons = Vec::from_iter((command.len() <= 64).then(|| Button { label: label.into(), command }));
     Delivery { buttons, ..Delivery::new(Purpose::Notice, text) }

@@ -166,6 +166,17 @@ impl Step<'_> {
         Ok(format!("{why}{kept} The person can pin it with /memory pin {}.", fact.key))
     }
 
+    /// Leaves it to the person to forget the entries with these ids and texts.
+    fn ask_to_forget(&self, tx: &mut Tx, ids: &[String], texts: &[String]) -> Result<Output> {
+        let (session, command) = (&self.call.session, format!("/memory forget {}", ids.join(" ")));
+        let why = "Not forgotten: outside content is in this chat, and a pinned fact could be lost.";
+        if session.is_worker() || session.kind.answers_requests() {
+            return Ok(Output::failed(format!("{why} The person can forget it with {command}.")));
+        }
+        tx.deliver(session.id, &editing::offer_to_forget(command, texts))?;
+        Ok(Output::failed(format!("{why} The person has been asked whether to forget it.")))
+    }
+
     /// `first`, and then the entries if there are any.
     fn say(&self, tx: &mut Tx, first: String, heading: &str, found: impl Iterator<Item = Found>) -> Result<Output> {
         Ok(match self.show(tx, heading, found.take(MAX_SIMILAR))? {
@@ -288,6 +299,11 @@ fn forget(setup: &Setup, arguments: &str) -> Result<(String, Work), String> {
         let key = by_words.map_or(step.query, |found| &found.entry.key);
         let asked_in = (step.call.session.id, transcripts::seq_of_call(tx, step.call.id)?);
         let ids = step.scoped.ids_in(tx, key)?;
+        if step.call.context.untrusted
+            && let Some(texts) = step.scoped.texts_if_pins_at_risk(tx, &ids)?
+        {
+            return step.ask_to_forget(tx, &ids, &texts);
+        }
         match step.scoped.forget(tx, &ids, Some(asked_in))? {
             Ok(report) => {
                 let report = report.with_remarks(&remarks);

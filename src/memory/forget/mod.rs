@@ -79,6 +79,19 @@ impl Scoped {
         Ok(Ok(report))
     }
 
+    /// The texts that these ids name, if they all exist and the scope has a pinned fact. Forgetting also takes what
+    /// derives from an entry or repeats its values, so any id may reach that fact.
+    pub(super) fn texts_if_pins_at_risk(&self, tx: &mut Tx, ids: &[String]) -> Result<Option<Vec<String>>> {
+        let mut has_pins = false;
+        for memory in self.under_each_agent(tx)? {
+            has_pins |= !memory.pinned(tx, 1)?.is_empty();
+        }
+        if !has_pins {
+            return Ok(None);
+        }
+        ids.iter().map(|id| self.target(tx, id).map(|found| found.ok().map(|it| it.entry.text))).collect()
+    }
+
     /// Whether this very entry has been forgotten, so that nothing but a person's wish may save it again.
     pub fn is_forgotten(&self, tx: &mut Tx, entry: &MemoryEntry) -> Result<bool> {
         let find = "SELECT EXISTS (SELECT 1 FROM forgotten WHERE scope = ?1 AND key = ?2)";
