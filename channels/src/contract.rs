@@ -140,6 +140,9 @@ pub struct Event {
     /// It is set if this is a later version of a message, which may or may not have arrived before.
     #[serde(default)]
     pub edit: Option<Edit>,
+    /// The id that the items of an album share, where each is an event of its own.
+    #[serde(default)]
+    pub album: Option<String>,
     pub body: Body,
 }
 

@@ -195,6 +195,7 @@ impl Connected {
                         author: Author { id: OWNER.into(), ..Author::default() },
                         sent_at: None,
                         edit: None,
+                        album: None,
                         body,
                         key: format!("{TERMINAL}:{key}"),
                         message_id: Some(key),

@@ -41,8 +41,16 @@ impl Names {
 }
 
 impl Ingress {
+    /// Whether a message names the assistant, or follows one that did in its album, where only one item has a caption.
+    pub(super) fn is_called_by(&self, tx: &mut Tx, event: &Event, group: &str) -> Result<bool> {
+        let is_named = self.is_named_in(event, group);
+        let Some(album) = &event.album else { return Ok(is_named) };
+        let key = format!("named-album:{}:{}:{album}", self.account, event.at.chat);
+        if is_named { tx.first_time(&key).map(|_| true) } else { tx.has_seen(&key) }
+    }
+
     /// `group` is the first id that the event's group had. A name in forwarded words, or in a command, calls nobody.
-    pub(super) fn is_named_in(&self, event: &Event, group: &str) -> bool {
+    fn is_named_in(&self, event: &Event, group: &str) -> bool {
         let Body::Text { text, forwarded: false, .. } = &event.body else { return false };
         let engine = self.node.engine();
         let agent = engine.agents.serving(&self.account, [&event.at.chat, group]);

@@ -139,7 +139,7 @@ impl Ingress {
             .is_some_and(|origin| access.groups.contains(origin) || access.groups.contains(&event.at.chat));
         if !event.addressed && access.require_mention && !edits::is_of_accepted(tx, event)? {
             let Some(group) = &group else { return Ok(()) };
-            if !self.is_named_in(event, group) {
+            if !self.is_called_by(tx, event, group)? {
                 return if in_listed_group { self.overhear(tx, event, group) } else { Ok(()) };
             }
         }

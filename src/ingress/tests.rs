@@ -40,6 +40,7 @@ fn typed(chat: &str, text: &str) -> Event {
         in_group: false,
         sent_at: None,
         edit: None,
+        album: None,
     }
 }
 

@@ -59,6 +59,16 @@ async fn an_album_whose_items_come_one_by_one_is_one_turn() {
 }
 
 #[tokio::test]
+async fn an_album_that_calls_the_bot_by_name_brings_all_its_files() {
+    let stage = Stage::<Telegram>::started().await;
+    let group = stage.at(Place::Group(GROUP), MEMBER);
+    for (caption, labels) in [("our holiday", ["a", "b", "c"]), ("Steady, which?", ["one", "two", "three"])] {
+        group.post(Said { mentions_the_bot: false, files: labels.map(picture).into(), ..group.message(caption) });
+    }
+    assert_eq!(stage.world.model.request(1).await.images(), 3);
+}
+
+#[tokio::test]
 async fn a_pdf_is_read() {
     let stage = Stage::<Telegram>::started().await;
     let objects = [

@@ -88,6 +88,7 @@ impl Discord {
             // A resumed session delivers the interaction again.
             sent_at: Some(crate::backfill::system_time(super::history::time_of(&id))),
             edit: None,
+            album: None,
             body: Body::text(command),
         };
         backfill.store_live(TimedEvent { time: 0, event }).await?;

@@ -243,6 +243,7 @@ impl Discord {
             author: message.author.author(message.member.nick.as_deref()),
             sent_at: None,
             edit: None,
+            album: None,
             body: content.into_body(quoted, &me.handle()),
             message_id: Some(message.id.clone()),
         };

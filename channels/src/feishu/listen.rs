@@ -166,6 +166,7 @@ impl Feishu {
             message_id: Some(text("/context/open_message_id")),
             sent_at: None,
             edit: None,
+            album: None,
             body: Body::text(text("/action/value/command")),
         })
     }

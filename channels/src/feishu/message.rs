@@ -161,6 +161,7 @@ impl Feishu {
             message_id: Some(message.message_id.clone()),
             sent_at: None,
             edit: None,
+            album: None,
             body: content.into_body(parent.quote(in_thread, sender), &me.handle()),
         };
         Ok(TimedEvent { time: message.time(), event: event.edited(message.edited_at().map(system_time)) })

@@ -221,6 +221,7 @@ impl Slack {
             message_id: Some(trigger),
             sent_at: None,
             edit: None,
+            album: None,
             body: Body::text(command),
         };
         backfill.store_live(TimedEvent { time: 0, event }).await.map(|()| Receipt::Taken)

@@ -109,6 +109,7 @@ impl Slack {
             message_id: Some(message.ts.clone()),
             sent_at: None,
             edit: None,
+            album: None,
             body: content.into_body(root.quote(true, &message.user), &me.handle()),
         };
         Ok(TimedEvent { time: history::time_of(&message.ts), event: event.edited(edited) })

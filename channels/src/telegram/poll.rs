@@ -92,7 +92,9 @@ impl Telegram {
         let (mut events, mut presses, mut cursor) = (Vec::new(), Vec::new(), None);
         for raw in batch {
             let mut parsed = update::read(raw.get(), me);
-            if let Some((album, item)) = parsed.album.zip(parsed.event.as_mut()) {
+            if let Some(item) = parsed.event.as_mut()
+                && let Some(album) = item.album.clone()
+            {
                 cursor = albums.track(album, item).or(cursor);
             }
             parsed.forum.iter().for_each(|chat| self.forums.put(chat, ()));

@@ -98,8 +98,6 @@ pub(super) struct ParsedUpdate {
     pub event: Option<Event>,
     /// A button press that Telegram wants answered.
     pub press: Option<CallbackQueryId>,
-    /// The id of the album that the event is an item of.
-    pub album: Option<String>,
     /// The id of the chat, if it is a forum.
     pub forum: Option<String>,
 }
@@ -137,6 +135,7 @@ impl Press {
             message_id: None,
             sent_at: None,
             edit: None,
+            album: None,
             body: Body::text(self.data.as_deref()?),
         })
     }
@@ -178,6 +177,7 @@ impl Envelope {
             message_id: Some(self.message_id.to_string()),
             sent_at: None,
             edit: None,
+            album: None,
             body,
         })
     }
@@ -192,7 +192,7 @@ impl Message {
     fn parsed(&self, event: Option<Event>) -> ParsedUpdate {
         let album = self.others.get("media_group_id").and_then(Value::as_str).map(str::to_owned);
         let forum = self.envelope.chat.is_forum.then(|| self.envelope.chat.id.to_string());
-        ParsedUpdate { event, press: None, album, forum }
+        ParsedUpdate { event: event.map(|event| Event { album, ..event }), press: None, forum }
     }
 
     fn event(&self, me: &Me) -> Option<Event> {

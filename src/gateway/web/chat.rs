@@ -77,6 +77,7 @@ pub async fn send(State(node): State<Node>, Path(chat): Path<String>, Json(messa
         at: Address { chat, thread: String::new() },
         sent_at: None,
         edit: None,
+        album: None,
         in_group: false,
         addressed: true,
         author: Author { id: OWNER.into(), ..Author::default() },

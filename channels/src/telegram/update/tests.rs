@@ -47,6 +47,7 @@ fn a_private_message_is_always_for_us() {
         message_id: Some("5".into()),
         sent_at: None,
         edit: None,
+        album: None,
         body: Body::text("hi"),
     };
     assert_eq!(hear(json!({"chat": {"id": ANN, "type": "private"}, "text": "hi"})), Some(expected));
