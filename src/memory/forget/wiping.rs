@@ -2,8 +2,12 @@
 //! delete the file is therefore written anew. `secure_delete` would cost every turn, and miss the gaps and all that was
 //! deleted before it was set.
 
+use std::time::{Duration, Instant};
+
 use anyhow::{Context, Result, ensure};
 use durable::{Store, Tx};
+
+const CHECKPOINT_WITHIN: Duration = Duration::from_secs(5);
 
 /// Tries again a wipe that has not ended.
 pub async fn finish_wiping(store: &Store) -> Result<()> {
@@ -39,7 +43,11 @@ pub fn wipe_file(db: &rusqlite::Connection) -> Result<()> {
     let rewritten = db.execute_batch("PRAGMA temp_store = FILE; VACUUM");
     db.execute_batch("PRAGMA temp_store = MEMORY")?;
     rewritten?;
-    let is_busy: bool = db.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))?;
-    ensure!(!is_busy, "another process is reading it");
+    // SQLite waits for readers, but gives up at once while another process makes a checkpoint.
+    let deadline = Instant::now() + CHECKPOINT_WITHIN;
+    while db.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))? {
+        ensure!(Instant::now() < deadline, "another process is reading it");
+        std::thread::sleep(Duration::from_millis(10));
+    }
     Ok(db.execute_batch("DELETE FROM wipes")?)
 }
