@@ -95,7 +95,8 @@ async fn fuzz_what_is_typed_is_answered_or_queued() {
             let session =
                 conversations::known_chat(tx, &ChatName::parse(&format!("bot:{chat}")).unwrap()).unwrap().unwrap();
             let backlog = conversations::backlog(tx, session.id, &Sender::owner().person).unwrap();
-            let queued = "SELECT COUNT(*) FROM memory_commands WHERE session = ?1";
+            let queued = "SELECT (SELECT COUNT(*) FROM memory_commands WHERE session = ?1)
+                              + (SELECT COUNT(*) FROM model_commands WHERE session = ?1)";
             let replies = backlog.deliveries + tx.one::<usize>(queued, &[&session.id]).unwrap();
             assert_eq!(replies, usize::from(commands::parse(text).is_some()));
             assert!(replies + backlog.messages > 0);

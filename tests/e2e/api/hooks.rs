@@ -213,8 +213,10 @@ async fn a_job_runs_with_each_event_and_one_that_cannot_is_reported() {
     assert_eq!(status(ci(&sender, "build 4")).await, 409);
     world.owner().expect("Job 1 is paused").await;
     world.cli(&["cron", "resume", "1"]).await;
+    world.model.script([Reply::text("It is green.")]);
     assert_eq!(status(ci(&sender, "build 5")).await, 202);
-    world.owner().expect("build 5").await;
+    world.owner().expect("It is green.").await;
+    assert!(world.model.request(3).await.mentions("build 5"));
 }
 
 #[tokio::test]

@@ -85,6 +85,8 @@ pub async fn an_edit_brings_back_a_stopped_message_and_no_file_twice<P: Platform
     owner.sees("Yes.").await;
     assert_eq!(count(&stage.world.model.request(3).await, "rent,950"), 1);
 
+    // On Slack the reply went to a thread, so the file is still stopped here.
+    owner.exchange("/new", "fresh").await;
     stage.world.model.script([Reply::text("Never").held(&Gate::default())]);
     let id = owner.say("a tpyo");
     stage.world.model.request(4).await;

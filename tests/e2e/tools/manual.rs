@@ -10,7 +10,12 @@ use crate::world::World;
 async fn the_manual_is_read_by_index_page_and_section() {
     let world = World::started().await;
     let owner = world.owner();
-    let read = async |name: &str| call(&world, &owner, "read_skill", json!({ "name": name })).await;
+    // An echo of a whole page would come in several messages.
+    let read = async |name: &str| {
+        world.model.script([Reply::call("read_skill", json!({ "name": name })), Reply::text("Read.")]);
+        owner.exchange("look it up", "Read.").await;
+        world.model.requests().last().unwrap().last_text().to_owned()
+    };
     let index = read("steadyclaw").await;
     assert_has!(world.model.request(1).await.system, "The skill steadyclaw is your manual");
     assert_has!(index, "- discord: Discord. Sections: Set-up;");
