@@ -28,7 +28,8 @@ pub fn start_anew_for(tx: &mut Tx, Arrival { session, sender, .. }: &Arrival) ->
         return Ok(Err(refusal("I am working on someone else's request here. Try again when that is done.")));
     }
     let had_waiting = super::backlog(tx, *session, &sender.person)?.messages > 0;
-    tx.start_anew(*session, &sender.person).map(|_| Ok(had_waiting))
+    tx.start_anew(*session, &sender.person)?;
+    Ok(Ok(had_waiting))
 }
 
 pub fn stop_command(tx: &mut Tx, Arrival { event, session, sender, .. }: &Arrival) -> Result<Delivery> {
