@@ -127,6 +127,7 @@ impl Daemon {
             // Before any waiting message is answered, which must be in its sender's own scope.
             accounts.iter().try_for_each(|(account, access)| access::review_owners(tx, account, access))?;
             crate::tasks::resume_restored(tx, &zone, guest)?;
+            crate::tasks::wake_jobs_of_former_zones(tx, &zone)?;
             join(tx, &node, guest)
         });
         let epoch = joined

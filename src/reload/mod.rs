@@ -110,7 +110,11 @@ impl Reloader {
         let check =
             move |tx: &mut Tx| memory.check_backend(tx).map(Ok).or_else(|it| crate::memory::refusal(it).map(Err));
         store.persist("check the memory's backend", check).await?.map_err(anyhow::Error::msg)?;
+        let zone = engine.zone.clone();
         self.engines.send_replace(engine);
+        store
+            .persist_or_log("move jobs to the time zone", move |tx| crate::tasks::wake_jobs_of_former_zones(tx, &zone))
+            .await;
         store.persist_or_log("take up what waited for the config", |tx| tx.end_waits()).await;
         Ok(trouble)
     }

@@ -11,6 +11,7 @@ use tools::{Caller, Capability, Intent, Level, PolicyConfig, Role, Situation};
 use super::commands::Answer;
 use super::records::{JobAction, Plan, ScheduledJob, Task, TaskState, When};
 use super::rights::summary;
+use super::zone_change::zone_name;
 use super::{NewJob, TaskActor, TaskId, TaskView, Timing, create_worker, records, short_name, workers};
 use crate::chat_name::ChatName;
 use crate::config::MAIN_AGENT;
@@ -162,6 +163,7 @@ impl JobEdit {
                 (job.when, task.next_at) = timing.resolve(now, actor.zone)?;
                 (job.zone, job.start_in_words, job.caught_up_until) = (timing.zone, timing.at, None);
                 (job.made_at, job.made_behind) = (Some(now), behind);
+                job.agent_zone = Some(zone_name(actor.zone).to_owned());
             }
             // A run's end is read by the kind of job that it is, and goes to the chat that it was for.
             let is_transformed = job.action.kind() != former_job.action.kind() || task.audience != former.audience;

@@ -14,6 +14,7 @@ use super::runs::{DeliveryState, KEPT_RUNS, RunOutcome};
 use super::set_back::is_run_for;
 use super::when::Calendar;
 use super::workers::Allowance;
+use super::zone_change::zone_name;
 use super::{
     Ending, MAX_TEXT_BYTES, Origin, TaskTx, Timing, check_text, create_worker, notice, records, runs, workers,
 };
@@ -93,6 +94,7 @@ impl NewJob {
             action: self.action.clone(),
             when,
             zone: self.timing.zone.clone(),
+            agent_zone: Some(zone_name(zone).to_owned()),
             skips_missed: self.skips_missed,
             is_asked_for: false,
             is_watched: false,
@@ -166,6 +168,7 @@ impl TaskTx<'_, '_> {
         if let Some(due_at) = due_at {
             self.start_job(&mut job, due_at)?;
         }
+        self.follow_zone(&mut job)?;
         if self.task.state == TaskState::Active && !self.may_run_again(&job) && self.task.run.is_none() {
             self.task.state = if self.task.failures == 0 { TaskState::Done } else { TaskState::Failed };
         }

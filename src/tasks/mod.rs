@@ -31,6 +31,7 @@ mod tools;
 mod view;
 mod when;
 mod workers;
+mod zone_change;
 
 use anyhow::{Context, Result};
 use durable::{Delivery, Input, InputKind, InputState, Sender, Session, SessionId, Turn, Tx};
@@ -55,6 +56,7 @@ pub use self::tools::tools;
 pub use self::view::{RunView, TaskView};
 pub use self::when::{Timing, moment, rfc3339, zone_named};
 pub use self::workers::{charge_task, halt_worker, refuse_unattended};
+pub use self::zone_change::wake_jobs_of_former_zones;
 #[cfg(test)]
 pub use self::{
     runs::{DeliveryState, RunOutcome, list_runs},

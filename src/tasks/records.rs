@@ -85,6 +85,9 @@ pub struct ScheduledJob {
     pub when: When,
     /// An IANA name. With none it follows the agent's.
     pub zone: Option<String>,
+    /// The agent's zone when its times were worked out.
+    #[serde(default)]
+    pub agent_zone: Option<String>,
     /// A run that is long overdue is left out.
     pub skips_missed: bool,
     /// Someone wants a run now, outside the schedule.

@@ -8,6 +8,7 @@ mod missions;
 mod reports;
 mod rights;
 mod scope;
+mod zones;
 
 use std::time::Instant;
 
