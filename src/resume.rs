@@ -6,7 +6,7 @@ use jiff::tz::TimeZone;
 use providers::Message;
 
 use crate::command::{Arrival, answer, refusal};
-use crate::conversations::{Conversation, Digest, as_written};
+use crate::conversations::{Conversation, Digest, as_shown};
 use crate::quoting::glimpse;
 use crate::{clock, context, conversations, memory};
 
@@ -76,7 +76,7 @@ fn said_in(tx: &mut Tx, Conversation { session, first, end, .. }: &Conversation,
     );
     let body: Option<String> = tx.maybe(&find, &[session, first, end])?;
     let message = body.and_then(|body| serde_json::from_str::<Message>(&body).ok());
-    Ok(message.map(|message| as_written(message.text()).to_owned()).unwrap_or_default())
+    Ok(message.map(|message| as_shown(message.text())).unwrap_or_default())
 }
 
 fn place_of(tx: &mut Tx, conversation: &Conversation, here: &Session) -> Result<String> {

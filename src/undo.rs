@@ -5,7 +5,7 @@ use durable::{CallState, Delivery, InputId, SessionId, Tx, Waiting, names_in};
 use tools::Role;
 
 use crate::command::{Arrival, answer, refusal};
-use crate::conversations::{Digest, LEFT_BEHIND, TranscriptEntry, as_written};
+use crate::conversations::{Digest, LEFT_BEHIND, TranscriptEntry, as_shown};
 use crate::memory::Memories;
 use crate::quoting::glimpse;
 use crate::{context, conversations, memory};
@@ -45,7 +45,7 @@ pub fn undo_command(
     let actions = lasting_actions(tx, *session, first, &mask)?;
     let is_elsewhere_too = take_back(tx, *session, memories, &entries)?;
 
-    let words = entries[0].message().map(|message| as_written(message.text()).to_owned()).unwrap_or_default();
+    let words = entries[0].message().map(|message| as_shown(message.text())).unwrap_or_default();
     let rest = if is_running { "stopped my work on it" } else { "my answer" };
     let elsewhere =
         if is_elsewhere_too { " Because of /resume another conversation has it too, and keeps it." } else { "" };
@@ -67,7 +67,7 @@ fn drop_unanswered(tx: &mut Tx, Arrival { session, sender, .. }: &Arrival) -> Re
         names_in(&input.text).try_for_each(|name| tx.delete_blob(&scope, name))?;
         tx.discard_input(*session, *id)?;
     }
-    Ok(unanswered.first().map(|waiting| as_written(&waiting.input.text).to_owned()))
+    Ok(unanswered.first().map(|waiting| as_shown(&waiting.input.text)))
 }
 
 /// The last message of a person, or the first of several that were answered as one.

@@ -29,7 +29,7 @@ pub use self::notices::Notices;
 pub use self::quotes::is_from_trusted_answer;
 pub use self::received::{note_received, note_received_from, received_in, without_shown_elsewhere};
 pub use self::restores::{Restore, last_restore, mark_restore_resumed, record_restore};
-pub use self::stopped::{LEFT_BEHIND, carries_stopped, prepend_stopped};
+pub use self::stopped::{LEFT_BEHIND, as_shown, carries_stopped, prepend_stopped};
 pub use self::transcript::{
     FROM_MEMORY, TranscriptEntry, as_written, entries_after, last_said, own_words, read_entries, without_memory_mark,
 };

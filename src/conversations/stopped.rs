@@ -3,6 +3,8 @@
 use anyhow::Result;
 use durable::{Enclosed, Input, InputId, InputState, SessionId, Tx, Waiting};
 
+use super::transcript::{as_written, own_words};
+
 /// As many as an album has.
 const MAX_MESSAGES: usize = 10;
 /// The cause of those that were stopped in an earlier conversation. Only `/retry` brings them back.
@@ -43,6 +45,12 @@ pub fn prepend_stopped(
     let taken = "SELECT id FROM inbox WHERE session = ?1 AND state = 'stopped' AND person = ?2";
     let taken: Vec<InputId> = tx.all(taken, &[&session, &input.turn.sender.person])?;
     taken.into_iter().try_for_each(|id| tx.discard_input(session, id).map(drop))
+}
+
+/// A stored message for people to read: as it was written, and without our remark after stopped messages.
+pub fn as_shown(text: &str) -> String {
+    let remark = format!("\n{REMARK}\n");
+    Vec::from_iter(own_words(text).split(remark.as_str()).map(as_written)).join("\n")
 }
 
 /// Whether the message with this id on its platform was given stopped messages, which are then stored nowhere else.

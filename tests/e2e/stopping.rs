@@ -121,3 +121,14 @@ async fn what_was_stopped_does_not_enter_a_fresh_conversation() {
     world.owner().exchange("/reset", "fresh conversation").await;
     assert!(!world.owner().ask("hello").await.contains("unanswered"));
 }
+
+#[tokio::test]
+async fn undo_after_a_stop_quotes_only_the_persons_words() {
+    let world = World::started().await;
+    world.model.script([Reply::text("").then_stalling(), Reply::text("It is 42.")]);
+    world.owner().say("explain this bill");
+    world.model.request(1).await;
+    world.owner().exchange("/stop", "Stopped.").await;
+    world.owner().exchange("just the total", "It is 42.").await;
+    world.owner().exchange("/undo", "explain this bill just the total").await;
+}

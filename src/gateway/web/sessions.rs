@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::{PAGE, Reply, act, cut_to_page, markdown};
 use crate::assistant::Node;
 use crate::conversations;
-use crate::conversations::{SessionInfo, TranscriptEntry, as_written};
+use crate::conversations::{SessionInfo, TranscriptEntry, as_shown};
 use crate::quoting::visible;
 
 const PREVIEW_CHARS: usize = 160;
@@ -69,7 +69,7 @@ fn entry(line: &TranscriptEntry) -> Result<Value> {
     let TranscriptEntry { seq, kind, person, at, .. } = line;
     let mut entry = json!({ "seq": seq, "kind": kind, "person": person, "at": at });
     match line.message()? {
-        Message::User(message) => entry["text"] = as_written(&message.text).into(),
+        Message::User(message) => entry["text"] = as_shown(&message.text).into(),
         Message::Result(result) => (entry["text"], entry["failed"]) = (result.text.into(), result.failed.into()),
         Message::Assistant(reply) => {
             let calls = reply.calls.iter().map(|call| json!({ "tool": call.name, "action": visible(&call.arguments) }));
