@@ -12,8 +12,8 @@ use tools::{Caller, Capability, Intent, Output, Role, Spec};
 use super::{actor, expect_no_id, given, given_id, has_room, list, named, order, origin, prepared, spec, summary};
 use crate::chat_name::ChatName;
 use crate::store_tool::{Prepared, StoreTool, StoreWork, Work};
-use crate::tasks::records::{self, JobAction, TaskKind};
-use crate::tasks::{JobEdit, NewJob, TaskCommand, TaskId, TaskView, Timing, may_write_to, parse_rights};
+use crate::tasks::records::{self, JobAction, Plan, TaskKind};
+use crate::tasks::{JobEdit, NewJob, TaskCommand, TaskId, TaskView, Timing, may_write_to, parse_rights, workers};
 use crate::{clock, conversations};
 
 const DESCRIPTION: &str = "Reminders and jobs. One sends `text` as it is, or runs a `prompt` (fresh, or with this \
@@ -168,6 +168,30 @@ impl Schedule {
         };
         Ok(Prepared { intent, work: Work::InStoreAsPlanned(Box::new(plan)) })
     }
+
+    /// Runs or resumes a job. Whoever is asked about that must see what the job does, so it is read first.
+    fn set_going(&self, verb: &str, id: TaskId, command: TaskCommand) -> Prepared {
+        let (tool, needs, zone) = (self.spec.name.clone(), vec![Capability::Job], self.zone.clone());
+        let intent = Intent { tool, summary: format!("{verb} job {id}"), needs, repeatable: true, ..Intent::default() };
+        let bare = intent.clone();
+        let plan = move |tx: &mut Tx, call: &ClaimedCall| -> Result<Result<(Intent, StoreWork), String>> {
+            if call.session.is_worker() {
+                return Ok(Err(format!("Only someone in a chat can change job {id}.")));
+            }
+            let missing = format!("There is no job {id}.");
+            let Ok(task) = actor(call, &zone).find(tx, id)? else { return Ok(Err(missing)) };
+            let Plan::Job(job) = &task.plan else { return Ok(Err(missing)) };
+            let rights = task.worker.map(|worker| workers::granted_rights(tx, worker, &task)).transpose()?;
+            let what = format!("{}, a {}", bare.summary, job.action.kind());
+            let summary = summary(&what, &rights.unwrap_or_default(), job.action.text());
+            let (command, zone) = (command.clone(), zone.clone());
+            let work = move |tx: &mut Tx, call: &ClaimedCall| -> Result<Output> {
+                Ok(actor(call, &zone).apply(tx, id, &command)?.map_or_else(Output::failed, Output::done))
+            };
+            Ok(Ok((Intent { summary, ..bare.clone() }, Box::new(work) as StoreWork)))
+        };
+        Prepared { intent, work: Work::InStoreAsPlanned(Box::new(plan)) }
+    }
 }
 
 impl StoreTool for Schedule {
@@ -179,7 +203,7 @@ impl StoreTool for Schedule {
         let arguments: Arguments = tools::parse_arguments(arguments)?;
         let id = given_id(arguments.id);
         let action = arguments.action.unwrap_or(if id.is_some() { Action::Edit } else { Action::Add });
-        let (what, needs) = match action {
+        let what = match action {
             Action::Add => return expect_no_id(id, "edit").and_then(|()| self.add(arguments, caller)),
             Action::Edit => return self.edit(named(id)?, arguments, caller),
             Action::List => return Ok(list(&self.spec, TaskKind::Job, id, &self.zone)),
@@ -190,13 +214,13 @@ impl StoreTool for Schedule {
             {
                 return Err("Nothing was done. That action takes only an id; edit changes a job's times.".into());
             }
-            Action::Pause => (TaskCommand::Pause, None),
-            Action::Cancel => (TaskCommand::Cancel, None),
-            Action::Resume => (TaskCommand::Resume { tokens: None }, Some(Capability::Job)),
-            Action::Run => (TaskCommand::Run, Some(Capability::Job)),
+            Action::Pause => TaskCommand::Pause,
+            Action::Cancel => TaskCommand::Cancel,
+            Action::Resume => return Ok(self.set_going("Resume", named(id)?, TaskCommand::Resume { tokens: None })),
+            Action::Run => return Ok(self.set_going("Run", named(id)?, TaskCommand::Run)),
         };
         let (id, zone) = (named(id)?, self.zone.clone());
-        Ok(prepared(&self.spec, format!("{action:?} job {id}"), Vec::from_iter(needs), move |tx, call| {
+        Ok(prepared(&self.spec, format!("{action:?} job {id}"), Vec::new(), move |tx, call| {
             match records::task_of(tx, call.session.id)?.filter(|own| own.id == id && own.kind() == TaskKind::Job) {
                 // A job that has found what it was watching for still gets to say so.
                 Some(_) if what == TaskCommand::Cancel => {

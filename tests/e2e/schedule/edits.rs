@@ -207,3 +207,16 @@ async fn a_job_that_is_sent_elsewhere_takes_nothing_private_along() {
     let back = run(world.owner(), "Hello again", 3).await;
     assert!(back.mentions("Graz") && !back.mentions("Hello all"));
 }
+
+#[tokio::test]
+async fn the_question_before_a_run_shows_what_the_job_does() {
+    let world = world_at(NOON).await;
+    let owner = world.owner();
+    world.cli(&["cron", "add", "--every", "1d", "--prompt", "Brief me", "--allow", "network"]).await;
+    distrust(&owner).await;
+    let question = schedule(&world, &owner, json!({"action": "run", "id": 1}), "Run job 1").await;
+    for words in ["use the network", "Brief me"] {
+        assert_has!(question.text, words);
+    }
+    deny(&owner, &question).await;
+}
