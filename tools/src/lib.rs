@@ -25,6 +25,7 @@ mod web;
 pub use atomic_file::{rename_durably, write_atomically};
 pub use contract::{Action, Caller, Capability, Image, Intent, MAX_OUTPUT_BYTES, Output, Role, Spec, Tool};
 pub use disk::{Disk, Supply};
+pub use files::untrusted::drop_untrusted_mark;
 pub use files::{Export, Import, MAX_RECEIVED_BYTES, file_tools};
 pub use helper::{helper_command, own_program, run_helper_if_asked};
 pub use http::HttpBuilder;

@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use durable::crash_points::crash_point;
@@ -13,6 +13,7 @@ use rustix::io::Errno;
 use tokio::task::spawn_blocking;
 
 use super::wiping;
+use crate::agents::scope_folder;
 use crate::home::{MIGRATION_COPY, SQLITE_FILE};
 use crate::memory::backend::MemoryBackend;
 use crate::memory::files::{self, Mirror};
@@ -65,8 +66,12 @@ impl Memories {
         let (mut done, mut has_names, mut outcome) = (Vec::new(), false, Ok(()));
         for (id, scope, received) in noted.into_iter().filter(|(_, scope, _)| only.is_none_or(|only| only == scope)) {
             crash_point("erase.before_files");
-            let erased = match received.as_ref().map(|path| self.0.home.root().join(path)) {
-                Some(path) => spawn_blocking(move || remove_received(&path)).await?,
+            let erased = match received.clone().map(PathBuf::from) {
+                Some(key) => {
+                    let (path, state) =
+                        (self.0.home.root().join(&key), scope_folder(&self.0.home, &scope).join("state"));
+                    spawn_blocking(move || unmark(&state, &key, &path).and(remove_received(&path))).await?
+                }
                 None => self.erase_copies(&scope).await,
             };
             has_names |= erased.is_ok() && received.is_some();
@@ -137,6 +142,12 @@ fn remove_copy(path: &Path) -> Result<()> {
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(()),
         removed => removed.with_context(|| Refusal(format!("cannot delete {}, which has a copy", path.display()))),
     }
+}
+
+/// A file that the person has moved keeps its mark, by which it is still known as untrusted.
+fn unmark(state: &Path, key: &Path, path: &Path) -> Result<()> {
+    let dropped = if path.is_file() { tools::drop_untrusted_mark(state, key) } else { Ok(()) };
+    dropped.with_context(|| Refusal(format!("cannot take a file's name off the list in {}", state.display())))
 }
 
 fn remove_received(path: &Path) -> Result<()> {

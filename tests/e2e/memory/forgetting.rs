@@ -441,5 +441,6 @@ async fn a_deleted_session_takes_its_undone_files_and_a_deleted_copy_leaves_the_
     assert!(received().contains("okapi") && received().contains("tapir"), "{}", received());
     world.cli(&["sessions", "delete", "1"]).await;
     assert_eq!(received(), "");
-    assert!(!dump(world).await.contains("vet.txt"));
+    let left = dump(world).await;
+    assert_eq!(left.find("vet.txt").map(|at| &left[left.floor_char_boundary(at.saturating_sub(200))..at]), None);
 }

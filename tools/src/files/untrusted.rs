@@ -28,6 +28,7 @@ use self::run_record::{RunRecord, Time};
 use crate::Caller;
 use crate::paths::real_path;
 
+const FOLDER: &str = "untrusted";
 /// Attachments are saved in this folder. Everything in it is untrusted, with or without a mark.
 pub(super) const RECEIVED: &str = "received";
 const OWN_FOLDERS: usize = 2;
@@ -222,8 +223,18 @@ pub(crate) fn read_is_untrusted(caller: &Caller, decide: impl FnOnce(&Marks) -> 
     !caller.untrusted && Marks::open(caller, &[]).map_or_else(assume_untrusted, |marks| decide(&marks))
 }
 
+/// Drops the mark of a file that is about to be deleted for good, since a name may tell as much as the content.
+/// `state` is the scope's, as in [`Caller`], and `key` is the file's path from the home folder.
+pub fn drop_untrusted_mark(state: &Path, key: &Path) -> io::Result<()> {
+    let folder = state.join(FOLDER);
+    let _lock = lock_folder(&folder)?;
+    let mut list = List::load(&folder)?;
+    list.remove(key);
+    list.save(&folder)
+}
+
 fn folder_of(caller: &Caller) -> PathBuf {
-    caller.state.join("untrusted")
+    caller.state.join(FOLDER)
 }
 
 /// Returns the lasting folders that every command may write: the scope's files and its private `$HOME`.
@@ -233,8 +244,12 @@ fn own_folders(caller: &Caller) -> [PathBuf; OWN_FOLDERS] {
 
 /// Waits for the scope's lock, which lasts as long as the file is open.
 fn lock(caller: &Caller) -> io::Result<File> {
-    fs::create_dir_all(folder_of(caller))?;
-    let file = File::options().append(true).create(true).open(folder_of(caller).join("lock"))?;
+    lock_folder(&folder_of(caller))
+}
+
+fn lock_folder(folder: &Path) -> io::Result<File> {
+    fs::create_dir_all(folder)?;
+    let file = File::options().append(true).create(true).open(folder.join("lock"))?;
     file.lock().map(|()| file)
 }
 
