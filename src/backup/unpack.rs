@@ -30,7 +30,9 @@ pub fn unpack(file: &Path, folder: &Path) -> Result<Manifest> {
     ensure!(manifest.format <= FORMAT, "steadyclaw {} wrote it; upgrade to restore it", manifest.version);
     let unpacked = entries.try_for_each(|entry| unpack_entry(entry?, folder));
     // The checksum is at the very end. Damage also shows as an entry that makes no sense, so it is named first.
-    io::copy(&mut archive.into_inner(), &mut io::sink()).context("it is cut short or damaged")?;
+    // The decoder reports a failure only once, so after one the file is read anew.
+    let mut rest = if unpacked.is_ok() { archive } else { open(file)? }.into_inner();
+    io::copy(&mut rest, &mut io::sink()).context("it is cut short or damaged")?;
     unpacked.map(|()| manifest)
 }
 
