@@ -233,9 +233,16 @@ async fn a_session_that_a_job_names_outlasts_the_sweep() {
     // The sweep believes a month's leap only on the day after it.
     for days in [31, 32] {
         world.stop().await;
-        world
-            .set_clock(&(jiff::Timestamp::now() + jiff::SignedDuration::from_hours(24 * days + days - 31)).to_string());
+        let now = jiff::Timestamp::now() + jiff::SignedDuration::from_hours(24 * days + days - 31);
+        world.set_clock(&now.to_string());
         world.start().await;
+        // This collides with the sweep's timer once that has been set for the next day.
+        let copy = format!(
+            "INSERT INTO timers SELECT * FROM timers WHERE alarm = '\"sweep\"' AND due_at > {}",
+            now.as_millisecond()
+        );
+        let is_collision = |error: String| error.to_lowercase().contains("unique");
+        crate::wait::until("that day's sweep", || world.try_sql(&copy).is_err_and(is_collision)).await;
     }
     // The sweep has run, for the other stranger's session is gone and its name is free.
     let insert = format!(
