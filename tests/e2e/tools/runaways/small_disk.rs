@@ -95,7 +95,8 @@ async fn on_a_full_disk_chats_go_on_the_owner_is_told_once_and_cleans_up() {
     let reserve = || fs::metadata(world.home().join("disk-reserve")).unwrap().len();
     let whole = reserve();
     world.owner().exchange("hello", "hello").await;
-    for _ in 0..3 {
+    // SQLite first uses up the room that its log already has, which takes a varying number of turns.
+    for _ in (0..50).take_while(|turn| *turn < 3 || reserve() == whole) {
         disk.fill_with("workspace/files/out.log");
         world.member().exchange("hello", "hello").await;
     }
